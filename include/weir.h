@@ -1,0 +1,323 @@
+/* weir: runs mixture-of-experts models that are larger than memory.
+ * SPDX-License-Identifier: Apache-2.0
+ *
+ * Conventions
+ * - A function that can fail returns a weir_status and, if `err` is not NULL, explains there.
+ * - `open`/`new` hand out an object that `close`/`free` takes back; those accept NULL.
+ * - A struct whose first field is `size` can grow. Zero it, set `size` to its sizeof, and fill in
+ *   what you need: zero means the default. A NULL pointer to options means all defaults.
+ * - Text is UTF-8. Sizes are in bytes.
+ * - The library never prints, exits or reads the environment, and writes only where it is told. */
+#ifndef WEIR_H
+#define WEIR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define WEIR_API __attribute__((visibility("default")))
+#else
+#define WEIR_API
+#endif
+
+#define WEIR_VERSION "0.1.0"
+
+/* ---- Status, notices and progress ---- */
+
+typedef enum weir_status {
+    WEIR_OK = 0,
+    WEIR_E_ARGUMENT = 1,     /* the call itself is wrong */
+    WEIR_E_NOT_FOUND = 2,    /* a file or tensor is missing */
+    WEIR_E_IO = 3,           /* a read or write failed */
+    WEIR_E_CORRUPT = 4,      /* a file is cut short, malformed or fails its checksum */
+    WEIR_E_UNSUPPORTED = 5,  /* valid, but not implemented */
+    WEIR_E_LIMIT = 6,        /* past a stated limit of size, count or nesting */
+    WEIR_E_MEMORY = 7,       /* the system refused memory or a thread */
+    WEIR_E_BUDGET = 8,       /* it does not fit the memory budget */
+    WEIR_E_CONTEXT_FULL = 9, /* no room for more positions */
+    WEIR_E_CANCELLED = 10,   /* a callback asked to stop */
+} weir_status;
+
+typedef struct weir_error {
+    weir_status status;
+    char message[1020]; /* the cause and, where there is one, the remedy */
+} weir_error;
+
+/* Receives notices, one sentence at a time, possibly from the library's own threads. */
+typedef struct weir_log {
+    void (*write)(void *user, const char *notice);
+    void *user;
+} weir_log;
+
+/* Told how far a long call has come, never from two threads at once. Non-zero cancels the call. */
+typedef struct weir_progress {
+    int (*report)(void *user, uint64_t done, uint64_t total);
+    void *user;
+} weir_progress;
+
+/* The version of the library that is running. */
+WEIR_API const char *weir_version(void);
+
+/* The best kernels for this CPU, such as "avx2". */
+WEIR_API const char *weir_best_kernels(void);
+
+/* Frees an array or string that the library allocated for the caller. */
+WEIR_API void weir_free(void *memory);
+
+/* ---- Making containers ---- */
+
+/* How a class of weights is stored. */
+typedef enum weir_precision {
+    WEIR_PRECISION_DEFAULT = 0, /* experts: 3 bits; trunk: 4 bits, and 8 where quality needs it */
+    WEIR_PRECISION_2 = 2,       /* experts only */
+    WEIR_PRECISION_3 = 3,       /* experts only */
+    WEIR_PRECISION_4 = 4,
+    WEIR_PRECISION_8 = 8,       /* trunk only */
+    WEIR_PRECISION_EXACT = 100, /* as published */
+} weir_precision;
+
+/* The files of a published checkpoint, wherever they are. Several threads call at once. */
+typedef struct weir_source {
+    uint32_t size;
+    uint32_t reserved;
+    void *user;
+    const char *name;     /* recorded in the container and used in messages */
+    const char *revision; /* recorded in the container; may be NULL */
+    /* Returns WEIR_E_NOT_FOUND for a file that the checkpoint does not have. */
+    weir_status (*file_size)(void *user, const char *file, uint64_t *bytes, weir_error *err);
+    /* Reads all of the range, which lies inside the file. */
+    weir_status (*read)(void *user, const char *file, uint64_t offset, void *into, size_t bytes,
+                        weir_error *err);
+} weir_source;
+
+typedef struct weir_convert_options {
+    uint32_t size;
+    uint32_t n_jobs;  /* threads; 0: physical cores */
+    uint32_t experts; /* a weir_precision */
+    uint32_t trunk;   /* a weir_precision */
+    weir_log log;
+    weir_progress progress; /* bytes of the container; the first report has what was resumed */
+    uint64_t seed;          /* weir_synth only */
+    uint32_t alias;         /* weir_synth only: layers of one shape share their bytes on disk */
+    uint32_t reserved;
+} weir_convert_options;
+
+/* Writes a container into the folder `out`, creating it and its parents. After any interruption,
+ * the same call goes on from the last finished file. The bytes depend on neither CPU nor jobs. */
+WEIR_API weir_status weir_convert(const char *checkpoint_folder, const char *out,
+                                  const weir_convert_options *options, weir_error *err);
+WEIR_API weir_status weir_convert_source(const weir_source *source, const char *out,
+                                         const weir_convert_options *options, weir_error *err);
+
+/* Writes a container of random weights with the shapes of a config.json. */
+WEIR_API weir_status weir_synth(const char *config_path, const char *out,
+                                const weir_convert_options *options, weir_error *err);
+
+/* Reads a whole container. Each damaged file is named to `log`; the status is the first one's. */
+WEIR_API weir_status weir_verify(const char *path, weir_log log, weir_progress progress,
+                                 weir_error *err);
+
+/* ---- Models ---- */
+
+typedef struct weir_model weir_model;       /* shared between threads */
+typedef struct weir_context weir_context;   /* one sequence; one thread at a time */
+typedef struct weir_snapshot weir_snapshot; /* a context's state at one position; read-only */
+
+typedef struct weir_options {
+    uint32_t size;
+    uint32_t n_threads;    /* 0: physical cores */
+    uint64_t budget_bytes; /* the whole process's peak memory; 0: chosen from usable RAM */
+    uint64_t cache_bytes;  /* the expert cache alone; 0: what the budget leaves */
+    uint32_t context_size; /* most positions; 0: plan for 4,096 and grow as the budget allows */
+    uint32_t exact;        /* float32 activations and KV cache, to compare with a reference */
+    uint32_t no_lookahead; /* do not read experts that the next layer is likely to want */
+    uint32_t n_cpus;
+    const uint32_t *cpus; /* [n_cpus] CPUs to run on; NULL: wherever the system likes */
+    const char *kernels;  /* "scalar", "avx2", ...; NULL: the best for this CPU */
+    weir_log log;
+    weir_progress progress; /* bytes of the trunk loaded by weir_model_open */
+} weir_options;
+
+typedef struct weir_info {
+    uint32_t size;
+    uint32_t format_version; /* of the container; 0 for a bare config */
+    char family[32];         /* the config's model_type */
+    char expert_format[16];  /* such as "trellis3"; empty for a dense model */
+    char trunk_format[16];
+    char source[256]; /* where the weights came from */
+    char revision[64];
+    uint32_t n_layers;
+    uint32_t n_experts; /* in each layer that has them */
+    uint32_t n_active_experts;
+    uint32_t width;
+    uint32_t vocab_size;
+    uint32_t max_positions;
+    uint64_t n_weights;
+    uint64_t n_active_weights; /* multiplied for each token */
+    uint64_t n_expert_weights;
+    uint64_t expert_bytes; /* all routed experts, as stored */
+    uint64_t trunk_bytes;  /* everything else, as stored */
+} weir_info;
+
+typedef struct weir_plan {
+    uint32_t size;
+    uint32_t fits;           /* 0: the budget is below the floor, and opening would be refused */
+    uint64_t floor_bytes;    /* the least budget that runs */
+    uint64_t resident_bytes; /* the least budget with the whole trunk in RAM */
+    uint64_t budget_bytes;
+    uint64_t cache_bytes;
+    uint64_t disk_bytes;
+    uint64_t usable_bytes;         /* what this machine can give without paging */
+    uint64_t streamed_trunk_bytes; /* trunk read from disk in every step */
+    uint64_t token_trunk_bytes;    /* trunk weights that one token uses */
+    uint64_t token_expert_bytes;   /* expert weights that one token uses */
+    uint32_t context_size;         /* positions that the figures allow for */
+    uint32_t max_batch;            /* rows in one step */
+    uint32_t n_threads;
+    uint32_t reserved;
+    const char *kernels; /* a static string */
+} weir_plan;
+
+/* Counters since the model was opened. */
+typedef struct weir_stats {
+    uint32_t size;
+    uint32_t reserved;
+    uint64_t n_rows;       /* positions computed */
+    uint64_t read_bytes;   /* from disk, not counting the load */
+    uint64_t cache_hits;   /* experts that needed no read */
+    uint64_t cache_misses; /* experts that were read, ahead of need or not */
+    uint64_t cache_bytes;  /* the cache's capacity now */
+} weir_stats;
+
+/* What this machine can do, per second. */
+typedef struct weir_rates {
+    uint32_t size;
+    uint32_t reserved;
+    double disk_bytes;         /* direct reads of the model's files, several in flight */
+    double ram_bytes;          /* all threads reading */
+    double int8_multiply_adds; /* all threads, from registers */
+} weir_rates;
+
+/* These two load nothing. `path` is a container, or a config.json or a folder that holds one; the
+ * figures are then those of a default conversion. */
+WEIR_API weir_status weir_describe(const char *path, weir_info *info, weir_error *err);
+WEIR_API weir_status weir_make_plan(const char *path, const weir_options *options, weir_plan *plan,
+                                    weir_error *err);
+
+WEIR_API weir_status weir_model_open(const char *path, const weir_options *options,
+                                     weir_model **model, weir_error *err);
+/* Free the model's contexts and snapshots first. */
+WEIR_API void weir_model_close(weir_model *model);
+WEIR_API void weir_model_info(const weir_model *model, weir_info *info);
+WEIR_API void weir_model_plan(const weir_model *model, weir_plan *plan);
+WEIR_API void weir_model_stats(weir_model *model, weir_stats *stats);
+/* Takes about a second, within the model's budget, and empties the expert cache. */
+WEIR_API weir_status weir_model_measure(weir_model *model, weir_rates *rates, weir_error *err);
+
+/* ---- Contexts ---- */
+
+WEIR_API weir_status weir_context_new(weir_model *model, weir_context **context, weir_error *err);
+WEIR_API void weir_context_free(weir_context *context);
+WEIR_API void weir_context_reset(weir_context *context);
+WEIR_API size_t weir_context_length(const weir_context *context);
+
+/* Looks inside a forward pass. `position` counts from the start of the context. */
+typedef struct weir_observer {
+    /* A layer's routing of one position: `n` experts, best first, and their final weights. */
+    void (*routed)(void *user, uint32_t layer, size_t position, const uint32_t *experts,
+                   const float *weights, uint32_t n);
+    void *user;
+} weir_observer;
+
+typedef struct weir_feed_options {
+    uint32_t size;
+    uint32_t batch;     /* most tokens in one step; 0: the plan's. Never changes a result */
+    float *last_logits; /* [vocab], or NULL: receives the logits after the last token */
+    /* If set, receives every position's logits, [vocab], in order. */
+    void (*on_logits)(void *user, size_t position, const float *logits);
+    void *user;
+    weir_progress progress; /* tokens; asked at least once in every layer */
+    weir_observer observer;
+} weir_feed_options;
+
+/* Appends tokens to a context. A step commits only on success, so after an error or a cancel the
+ * context holds the steps that finished: see weir_context_length. Callbacks run inside a step and
+ * must not call the same model. */
+WEIR_API weir_status weir_feed(weir_context *context, const int32_t *ids, size_t n_ids,
+                               const weir_feed_options *options, weir_error *err);
+
+/* A snapshot counts against the budget. It restores into any context of the same model. */
+WEIR_API weir_status weir_snapshot_new(const weir_context *context, weir_snapshot **snapshot,
+                                       weir_error *err);
+WEIR_API void weir_snapshot_free(weir_snapshot *snapshot);
+WEIR_API weir_status weir_context_restore(weir_context *context, const weir_snapshot *snapshot,
+                                          weir_error *err);
+
+/* ---- Generating ---- */
+
+typedef struct weir_sampling {
+    uint32_t size;
+    uint32_t top_k;    /* 0: all */
+    float temperature; /* 0: always the likeliest token */
+    float top_p;       /* 0: all */
+    float min_p;
+    uint32_t reserved;
+    uint64_t seed;
+} weir_sampling;
+
+typedef enum weir_finish {
+    WEIR_FINISH_STOP = 0,         /* the model ended its turn */
+    WEIR_FINISH_LENGTH = 1,       /* max_tokens */
+    WEIR_FINISH_CONTEXT_FULL = 2, /* the context or the budget has no more room */
+    WEIR_FINISH_CALLER = 3,       /* on_token asked to stop */
+} weir_finish;
+
+typedef struct weir_generate_options {
+    uint32_t size;
+    uint32_t max_tokens;           /* 0: no cap */
+    const weir_sampling *sampling; /* NULL: the publisher's, with seed 0 */
+    const int32_t *stop_ids;       /* end the turn, as do the config's eos_token_id values */
+    size_t n_stop_ids;
+    /* Receives each token but the one that ends the turn. Non-zero stops. */
+    int (*on_token)(void *user, int32_t id);
+    void *user;
+    weir_progress progress; /* as weir_feed's, for the prompt; done == total while replying */
+} weir_generate_options;
+
+/* The publisher's sampling settings. */
+WEIR_API void weir_model_sampling(const weir_model *model, weir_sampling *sampling);
+
+/* Appends `prompt` (at least one token) to the context and samples a reply. The context then also
+ * holds the reply, less the last token sampled. */
+WEIR_API weir_status weir_generate(weir_context *context, const int32_t *prompt, size_t n_prompt,
+                                   const weir_generate_options *options, weir_finish *finish,
+                                   weir_error *err);
+
+/* ---- Text ---- */
+
+typedef struct weir_tokenizer weir_tokenizer; /* shared between threads */
+typedef struct weir_reply weir_reply;         /* turns one reply's tokens into text */
+
+/* Opens the tokenizer and chat format of a container or a checkpoint's folder; needs no weights.
+ * Returns WEIR_E_NOT_FOUND if the model has no tokenizer files. */
+WEIR_API weir_status weir_tokenizer_open(const char *path, weir_tokenizer **tokenizer,
+                                         weir_error *err);
+WEIR_API void weir_tokenizer_close(weir_tokenizer *tokenizer);
+
+/* Encodes ordinary text: it never yields a control token. Free `*ids` with weir_free. */
+WEIR_API weir_status weir_tokenize(const weir_tokenizer *tokenizer, const char *text, size_t length,
+                                   int32_t **ids, size_t *n_ids, weir_error *err);
+
+/* Joins the tokens' bytes, and adds a NUL. Free `*text` with weir_free. */
+WEIR_API weir_status weir_detokenize(const weir_tokenizer *tokenizer, const int32_t *ids,
+                                     size_t n_ids, char **text, size_t *length, weir_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
