@@ -300,7 +300,6 @@ WEIR_API weir_status weir_generate(weir_context *context, const int32_t *prompt,
 /* ---- Text ---- */
 
 typedef struct weir_tokenizer weir_tokenizer; /* shared between threads */
-typedef struct weir_reply weir_reply;         /* turns one reply's tokens into text */
 
 /* Opens the tokenizer and chat format of a container or a checkpoint's folder; needs no weights.
  * Returns WEIR_E_NOT_FOUND if the model has no tokenizer files. */
@@ -308,13 +307,129 @@ WEIR_API weir_status weir_tokenizer_open(const char *path, weir_tokenizer **toke
                                          weir_error *err);
 WEIR_API void weir_tokenizer_close(weir_tokenizer *tokenizer);
 
-/* Encodes ordinary text: it never yields a control token. Free `*ids` with weir_free. */
+/* The tokens that end a turn or a text, for weir_generate_options. They belong to the tokenizer. */
+WEIR_API const int32_t *weir_tokenizer_stop_ids(const weir_tokenizer *tokenizer, size_t *n_ids);
+
+/* Encodes ordinary text, up to 1 GiB: it never yields a control token. Bytes that are not UTF-8
+ * are encoded as they are. Free `*ids` with weir_free. */
 WEIR_API weir_status weir_tokenize(const weir_tokenizer *tokenizer, const char *text, size_t length,
                                    int32_t **ids, size_t *n_ids, weir_error *err);
 
 /* Joins the tokens' bytes, and adds a NUL. Free `*text` with weir_free. */
 WEIR_API weir_status weir_detokenize(const weir_tokenizer *tokenizer, const int32_t *ids,
                                      size_t n_ids, char **text, size_t *length, weir_error *err);
+
+/* ---- Chat ---- */
+
+/* Make a prompt, give its ids to weir_generate, and push each new token into a reply. Both borrow
+ * the tokenizer: free them before closing it. */
+typedef struct weir_prompt weir_prompt; /* read-only */
+typedef struct weir_reply weir_reply;   /* turns one reply's tokens into text and tool calls */
+
+/* How long the model thinks before it answers. Models that cannot think ignore it. */
+typedef enum weir_effort {
+    WEIR_EFFORT_DEFAULT = 0, /* the publisher's */
+    WEIR_EFFORT_OFF = 1,
+    WEIR_EFFORT_LOW = 2,
+    WEIR_EFFORT_HIGH = 3,
+    WEIR_EFFORT_MAX = 4,
+} weir_effort;
+
+/* In pixels, upright and before any scaling. An image takes one placeholder token in a prompt. */
+typedef struct weir_image_size {
+    uint32_t width, height;
+} weir_image_size;
+
+typedef struct weir_message {
+    uint32_t size; /* the same throughout an array */
+    uint32_t n_images;
+    const char *role; /* "system", "user" or "assistant" */
+    const char *content;
+    size_t content_length;         /* 0: up to its NUL */
+    const char *reasoning;         /* what the assistant thought first; may be NULL */
+    const weir_image_size *images; /* [n_images], shown before the content */
+} weir_message;
+
+typedef struct weir_chat_options {
+    uint32_t size;
+    uint32_t effort;  /* a weir_effort; a request's own setting comes first */
+    const char *date; /* "2025-01-31", for formats that tell the model the date; NULL: today */
+    /* Sizes each image of a JSON request, in the prompt's order. NULL: the size is read from the
+     * header of a base64 data URL that holds a PNG, JPEG or WebP file. */
+    weir_status (*measure_image)(void *user, const char *url, size_t url_length,
+                                 weir_image_size *size, weir_error *err);
+    void *user;
+} weir_chat_options;
+
+/* These two write a conversation in the model's chat format, up to the start of the next reply.
+ * They return WEIR_E_UNSUPPORTED if the format is not known, or cannot express the request.
+ * `json` is the body of an OpenAI chat-completions request; fields that do not shape the prompt are
+ * ignored. */
+WEIR_API weir_status weir_prompt_from_messages(const weir_tokenizer *tokenizer,
+                                               const weir_message *messages, size_t n_messages,
+                                               const weir_chat_options *options,
+                                               weir_prompt **prompt, weir_error *err);
+WEIR_API weir_status weir_prompt_from_json(const weir_tokenizer *tokenizer, const char *json,
+                                           size_t length, const weir_chat_options *options,
+                                           weir_prompt **prompt, weir_error *err);
+/* Text to continue: weir_tokenize's ids, after a start token if the tokenizer itself adds one. */
+WEIR_API weir_status weir_prompt_from_text(const weir_tokenizer *tokenizer, const char *text,
+                                           size_t length, weir_prompt **prompt, weir_error *err);
+WEIR_API void weir_prompt_free(weir_prompt *prompt);
+/* The ids belong to the prompt. */
+WEIR_API const int32_t *weir_prompt_ids(const weir_prompt *prompt, size_t *n_ids);
+
+typedef enum weir_event_type {
+    WEIR_EVENT_REASONING = 0,
+    WEIR_EVENT_CONTENT = 1,
+    WEIR_EVENT_CALL = 2,      /* a tool call begins; the text is the function's name */
+    WEIR_EVENT_ARGUMENTS = 3, /* more of that call's JSON arguments */
+} weir_event_type;
+
+/* Lent for one callback. Later versions may add fields, and types that a caller should skip. */
+typedef struct weir_event {
+    uint32_t type;       /* a weir_event_type */
+    uint32_t call_index; /* from 0, in the events of a call */
+    const char *call_id; /* in the events of a call; else NULL */
+    const char *text;    /* always valid UTF-8; not NUL-terminated */
+    size_t length;
+} weir_event;
+
+typedef struct weir_reply_options {
+    uint32_t size;
+    uint32_t n_stops;
+    const char *const *stops;   /* [n_stops] strings that end the content and are left out of it */
+    const char *call_id_prefix; /* a call's id is this and its index; NULL: "call_" */
+    void (*on_event)(void *user, const weir_event *event); /* may be NULL */
+    void *user;
+} weir_reply_options;
+
+/* The sum of a reply's events. The strings end in a NUL and belong to the reply. */
+typedef struct weir_reply_result {
+    uint32_t size;
+    uint32_t n_calls;
+    const char *finish_reason; /* "stop", "length" or "tool_calls" */
+    const char *stop;          /* the stop string that ended it, or NULL */
+    const char *content;
+    size_t content_length;
+    const char *reasoning;
+    size_t reasoning_length;
+    const char *message; /* the assistant's message as JSON, for the next request's history */
+} weir_reply_result;
+
+/* Reads what follows `prompt`, which it does not keep. After weir_prompt_from_text, or if `prompt`
+ * is NULL, the reply is raw: all its text is content. */
+WEIR_API weir_status weir_reply_new(const weir_tokenizer *tokenizer, const weir_prompt *prompt,
+                                    const weir_reply_options *options, weir_reply **reply,
+                                    weir_error *err);
+WEIR_API void weir_reply_free(weir_reply *reply);
+/* Takes the next token and sends the events that it completes. */
+WEIR_API weir_status weir_reply_push(weir_reply *reply, int32_t id, weir_error *err);
+/* Non-zero after a stop string or a token that ends the turn. Further tokens are ignored. */
+WEIR_API int weir_reply_ended(const weir_reply *reply);
+/* Sends what was held back and sums up. `finish` is weir_generate's; `result` may be NULL. */
+WEIR_API weir_status weir_reply_finish(weir_reply *reply, weir_finish finish,
+                                       weir_reply_result *result, weir_error *err);
 
 #ifdef __cplusplus
 }
