@@ -1,6 +1,7 @@
 # `make` needs only a C compiler. BUILD=dir keeps a second build beside the first.
 BUILD ?= build
 CFLAGS ?= -O2 -g
+KERNEL_CFLAGS ?= -O3
 
 TARGET := $(shell $(CC) -dumpmachine)
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
@@ -25,6 +26,8 @@ ARM_LEVELS := armcrc neon i8mm
 OTHER_LEVELS := $(if $(filter x86_64%,$(TARGET)),,$(X86_LEVELS)) \
 	$(if $(filter aarch64% arm64%,$(TARGET)),,$(ARM_LEVELS))
 isa_flags = $(ISA_FLAGS_$(lastword $(subst _, ,$(basename $(notdir $(1))))))
+# The flags of one library source. Kernels are worth the code size of -O3.
+source_flags = $(call isa_flags,$(1)) $(if $(filter src/kernels/%,$(1)),$(KERNEL_CFLAGS))
 
 LIB_SOURCES := $(filter-out $(OTHER_LEVELS:%=\%_%.c),$(wildcard src/*/*.c))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o)
@@ -35,7 +38,7 @@ all: $(BUILD)/weir $(BUILD)/libweir.a $(BUILD)/libweir.so
 
 $(BUILD)/src/%.o: src/%.c
 	@mkdir -p $(@D)
-	$(CC) $(LIB_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(call isa_flags,$<) -MMD -MP -c $< -o $@
+	$(CC) $(LIB_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(call source_flags,$<) -MMD -MP -c $< -o $@
 
 $(BUILD)/apps/%.o: apps/%.c
 	@mkdir -p $(@D)
@@ -53,5 +56,7 @@ $(BUILD)/weir: $(CLI_OBJECTS) $(BUILD)/libweir.a
 
 clean:
 	rm -rf $(BUILD)
+
+include mk/check.mk mk/lint.mk
 
 -include $(LIB_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d)

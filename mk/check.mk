@@ -1,0 +1,41 @@
+# The tests. Each tests/LAYER/test_*.c is one cmocka program, run from the repository's root.
+# `make unit ONLY=json` builds and runs those whose path holds "json".
+VENV ?= build/venv
+PYTHON ?= python3
+
+CMOCKA_CFLAGS = $(shell pkg-config --cflags cmocka 2>/dev/null)
+CMOCKA_LIBS = $(shell pkg-config --libs cmocka 2>/dev/null || echo -lcmocka)
+TEST_CFLAGS = $(BASE_CFLAGS) -Isrc -Itests $(CMOCKA_CFLAGS)
+
+# Only GNU-style linkers can put fault_alloc.c between the library and the allocator.
+ifneq ($(and $(wildcard tests/support/fault_alloc.c),$(findstring linux,$(TARGET))),)
+TEST_LDFLAGS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap
+endif
+
+SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
+UNIT_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
+CHOSEN_PROGRAMS := $(if $(ONLY),$(foreach p,$(UNIT_PROGRAMS),$(if $(findstring $(ONLY),$p),$p)),\
+	$(UNIT_PROGRAMS))
+
+$(BUILD)/tests/%.o: tests/%.c
+	@mkdir -p $(@D)
+	$(CC) $(TEST_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(UNIT_PROGRAMS): %: %.o $(SUPPORT_OBJECTS) $(BUILD)/libweir.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $(TEST_LDFLAGS) $^ $(CMOCKA_LIBS) $(LIBS) -o $@
+
+$(VENV)/installed: requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+.PHONY: unit e2e
+unit: $(CHOSEN_PROGRAMS)
+	@test -n "$^" || { echo "no unit test matches '$(ONLY)'" >&2; exit 1; }
+	@failed=; for program in $^; do echo "$$program"; $$program || failed="$$failed $$program"; \
+	done; test -z "$$failed" || { echo "FAILED:$$failed" >&2; exit 1; }
+
+e2e: $(BUILD)/weir $(VENV)/installed
+	WEIR=$(BUILD)/weir $(VENV)/bin/pytest $(PYTEST_FLAGS)
+
+-include $(SUPPORT_OBJECTS:.o=.d) $(UNIT_PROGRAMS:=.d)

@@ -1,0 +1,32 @@
+# Formatters and linters. `make tidy/src/base/json.c` runs clang-tidy on one file, and
+# `make format FILES="a.c b.py"` formats just those.
+CLANG_FORMAT ?= clang-format
+CLANG_TIDY ?= clang-tidy
+
+C_FILES := $(wildcard include/*.h src/*/*.[ch] apps/*/*.[ch] tests/*/*.[ch] bench/*.[ch] \
+	examples/*.[ch])
+PYTHON_SOURCES := $(wildcard scripts/*.py bench/*.py bench/*/*.py examples/*.py)
+FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*/*.py)
+TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(OTHER_LEVELS:%=\%_%.c),$(filter %.c,$(FILES))))
+# $(call on_files,COMMAND,FILES) does nothing when there are no files.
+on_files = $(if $(2),$(1) $(2))
+
+.PHONY: lint lint-format lint-python format $(TIDY_TARGETS)
+lint: lint-format lint-python $(TIDY_TARGETS)
+
+lint-format:
+	@$(call on_files,$(CLANG_FORMAT) --dry-run --Werror,$(filter %.c %.h,$(FILES)))
+
+lint-python: $(VENV)/installed
+	@$(call on_files,$(VENV)/bin/ruff format --check,$(filter %.py,$(FILES)))
+	@$(call on_files,$(VENV)/bin/ruff check,$(filter %.py,$(FILES)))
+	@$(call on_files,$(VENV)/bin/mypy,$(filter $(PYTHON_SOURCES),$(FILES)))
+
+$(TIDY_TARGETS): tidy/%:
+	@echo "clang-tidy $*"
+	@$(CLANG_TIDY) --quiet $* -- $(TEST_CFLAGS) $(CLI_CFLAGS) $(call isa_flags,$*) \
+		-fno-caret-diagnostics
+
+format: $(VENV)/installed
+	@$(call on_files,$(CLANG_FORMAT) -i,$(filter %.c %.h,$(FILES)))
+	@$(call on_files,$(VENV)/bin/ruff format,$(filter %.py,$(FILES)))

@@ -1,0 +1,63 @@
+"""Fixtures: the program under test, the data in ../shared, and files from Hugging Face."""
+
+import os
+import shutil
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("program")
+
+from program import Program  # noqa: E402
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def weir():
+    """weir("info", model) runs the program named by $WEIR; see Program."""
+    path = ROOT / os.environ.get("WEIR", "build/weir")
+    assert path.is_file(), f"{path} is missing: run make"
+    return Program(path)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """shared("bench/k3-slice.json") is a path. Without it a test skips, or under CI fails."""
+
+    def find(name):
+        path = ROOT.parent / "shared" / name
+        if not path.exists():
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{path} is missing")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def download():
+    """download(repo, *files) is a folder that holds them. Without the hub a test skips."""
+    hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
+
+    def fetch(repo, *files):
+        folder = ROOT / "build/downloads" / repo
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in files:
+            if (folder / name).exists():
+                continue
+            partial = folder / f"{name}.{os.getpid()}.partial"
+            try:
+                with (
+                    urllib.request.urlopen(f"{hub}/{repo}/resolve/main/{name}", timeout=60) as got,
+                    partial.open("wb") as out,
+                ):
+                    shutil.copyfileobj(got, out)
+                    if got.length:
+                        raise OSError("the reply was cut short")
+            except OSError as error:
+                pytest.skip(f"cannot download {repo}/{name}: {error}")
+            partial.rename(folder / name)
+        return folder
+
+    return fetch

@@ -1,0 +1,44 @@
+"""Runs the program under test."""
+
+import json
+import os
+import subprocess
+
+SANITIZER_STATUS = 86
+
+
+class Program:
+    def __init__(self, path):
+        self.path = path
+
+    def environment(self, extra=None):
+        """A sanitizer's report must not pass for one of the program's own failures."""
+        status = f"exitcode={SANITIZER_STATUS}"
+        return {**os.environ, "ASAN_OPTIONS": status, "UBSAN_OPTIONS": status, **(extra or {})}
+
+    def __call__(self, *args, stdin=b"", status=0, env=None, timeout=300):
+        """Runs to the end and checks the exit status. stdout is bytes, and stderr is text."""
+        done = subprocess.run(
+            [self.path, *args_of(args)],
+            input=stdin,
+            capture_output=True,
+            env=self.environment(env),
+            timeout=timeout,
+        )
+        done.stderr = done.stderr.decode(errors="replace")
+        assert done.returncode == status, done.stderr
+        return done
+
+    def json(self, *args, **options):
+        return json.loads(self(*args, "--json", **options).stdout)
+
+    def error(self, *args, status=1, **options):
+        """The message of a call that must fail."""
+        return self(*args, status=status, **options).stderr
+
+    def start(self, *args, env=None, **options):
+        return subprocess.Popen([self.path, *args_of(args)], env=self.environment(env), **options)
+
+
+def args_of(values):
+    return [value if isinstance(value, bytes) else str(value) for value in values]
