@@ -1,0 +1,145 @@
+"""Time weir beside the rivals whose paths are given, on random weights of the same shapes.
+
+The engines take turns, since a machine's speed drifts, and a ratio only ever compares two
+neighbouring runs. Models are written into the work folder once and kept.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from cases import CASE_NAMES, MOE, SHAPES, SLICES, Case, Shape
+from harness import ROOT, BenchError, completed, describe_run, note, run, run_main, size_of, table
+from memory_cap import NoCapError, drop_page_cache, memory_cap
+from random_gguf import MIXES, write_gguf
+from speed_report import Series, report
+from timers import Job, LlamaCpp, Timer, Timing, Waste, Weir, shared_library
+
+
+def config_of(shape: Shape, args: argparse.Namespace) -> Path:
+    path = Path(ROOT / "bench" if shape is MOE else args.configs, f"{shape.name}.json")
+    if not path.exists():
+        raise BenchError(f"{path} is missing: name its folder with --configs, or pick --shapes")
+    return path
+
+
+def weir_timer(shape: Shape, args: argparse.Namespace) -> Timer:
+    model = args.work / f"{shape.name}.weir"
+    if not model.exists():
+        note(f"writing {model}")
+        with completed(model) as out:
+            run([args.weir, "synth", config_of(shape, args), out])
+    return Weir(args.weir, model)
+
+
+def waste_timer(shape: Shape, args: argparse.Namespace) -> Timer:
+    model = (args.waste_models or args.work) / f"waste-{shape.name}"
+    if not model.is_dir():
+        raise BenchError(f"{model} is missing: name the folder that holds it with --waste-models")
+    return Waste(args.waste, model)
+
+
+def llama_timer(mix: str, args: argparse.Namespace) -> Timer:
+    model = args.work / f"{MOE.name}-{mix}.gguf"
+    if not model.exists():
+        note(f"writing {model}")
+        config = json.loads(config_of(MOE, args).read_text())
+        with completed(model) as out:
+            write_gguf(out, config, MIXES[mix], shared_library(args.llama_bin, "ggml-base"))
+    return LlamaCpp(args.llama_bin, model, f"llama.cpp {mix}")
+
+
+def timers_for(shape: Shape, args: argparse.Namespace) -> list[Timer]:
+    timers = [weir_timer(shape, args)] if args.weir else []
+    if args.waste and shape in SLICES:
+        timers.append(waste_timer(shape, args))
+    if args.llama_bin and shape is MOE:
+        timers += [llama_timer(mix, args) for mix in args.llama_formats]
+    return timers
+
+
+def cap_bytes(timers: Sequence[Timer]) -> int:
+    """One limit for all: half of the smallest model."""
+    return min(size_of(timer.model) for timer in timers) // 2
+
+
+def run_case(shape: Shape, case: Case, timers: Sequence[Timer], args: argparse.Namespace) -> Series:
+    timings: dict[str, list[Timing]] = {timer.name: [] for timer in timers}
+    for index in range(-args.discard, args.passes):
+        for timer in timers[:: -1 if index % 2 else 1]:
+            with memory_cap(cap_bytes(timers)) if case.capped else nullcontext(()) as launcher:
+                if not case.warm:
+                    drop_page_cache(timer.model)
+                timing = timer.time(Job(case, shape.cache_mib(case), args.threads, launcher))
+            turn = "discarded" if index < 0 else f"pass {index + 1}"
+            note(f"{shape.name} {case.name}, {turn}: {timer.name} {timing.tok_s:.2f} tok/s")
+            if index >= 0:
+                timings[timer.name].append(timing)
+    return Series(shape.name, case, timings)
+
+
+def run_shapes(args: argparse.Namespace) -> list[str]:
+    results, models, remarks = [], [], []
+    for shape in (SHAPES[name] for name in args.shapes):
+        cases = [case for case in shape.cases if case.name in args.cases]
+        timers = timers_for(shape, args) if cases else []
+        os.sync()
+        models += [[shape.name, t.name, f"{size_of(t.model) / 1e9:.2f}", t.build()] for t in timers]
+        for case in cases:
+            entrants = [timer for timer in timers if not case.alone or timer.name == "weir"]
+            if not entrants:
+                continue
+            try:
+                results.append(run_case(shape, case, entrants, args))
+            except NoCapError as error:
+                remarks.append(f"{case.name} was not run: {error}.")
+                continue
+            if case.capped:
+                remarks.append(f"{case.name} allows {cap_bytes(entrants) / 1e9:.2f} GB in all.")
+    if not results:
+        raise BenchError(" ".join(remarks) or "these engines run none of these cases and shapes")
+    return [*report(results), table(["Shape", "Engine", "GB", "Build"], models), *remarks]
+
+
+def absolute(text: str) -> Path:
+    return Path(text).resolve()
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--weir", type=absolute, metavar="PROGRAM", help="leave out to time the rivals alone")
+    add("--waste", type=absolute, metavar="DIR", help="holds WASTE's sweep and test_forward")
+    add("--waste-models", type=Path, metavar="DIR", help="holds waste-SHAPE (default: --work)")
+    add("--llama-bin", type=absolute, metavar="DIR", help="holds llama-bench and libllama")
+    add("--llama-formats", nargs="+", choices=MIXES, default=["Q2_K"], help="default: Q2_K")
+    add("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    add("--cases", nargs="+", choices=CASE_NAMES, default=CASE_NAMES)
+    add("--passes", type=int, default=3, help="timed runs of each case (default: 3)")
+    add("--discard", type=int, default=1, help="runs before those (default: 1)")
+    add("--threads", type=int, default=os.cpu_count(), help="best: the physical cores")
+    add("--configs", type=Path, default=ROOT.parent / "shared/bench", help="the slices' folder")
+    add("--work", type=Path, default=ROOT / "build/bench", metavar="DIR", help="for the models")
+    args = parser.parse_args()
+    if args.passes < 1 or args.discard < 0 or args.threads < 1:
+        parser.error("--passes and --threads must be at least 1, and --discard at least 0")
+    return args
+
+
+def main() -> None:
+    args = parse_arguments()
+    args.work.mkdir(parents=True, exist_ok=True)
+    title = (
+        f"Random weights. {describe_run(args.threads)} Each figure is the median (least-greatest)"
+        f" of {args.passes} passes, after {args.discard} discarded."
+    )
+    print("\n\n".join([title, *run_shapes(args)]))
+
+
+if __name__ == "__main__":
+    run_main(main)
