@@ -321,8 +321,8 @@ WEIR_API weir_status weir_detokenize(const weir_tokenizer *tokenizer, const int3
 
 /* ---- Chat ---- */
 
-/* Make a prompt, give its ids to weir_generate, and push each new token into a reply. Both borrow
- * the tokenizer: free them before closing it. */
+/* Make a prompt, give its ids to weir_generate, and push each new token into a reply. A reply
+ * borrows the tokenizer: free it first. */
 typedef struct weir_prompt weir_prompt; /* read-only */
 typedef struct weir_reply weir_reply;   /* turns one reply's tokens into text and tool calls */
 
@@ -335,7 +335,7 @@ typedef enum weir_effort {
     WEIR_EFFORT_MAX = 4,
 } weir_effort;
 
-/* In pixels, upright and before any scaling. An image takes one placeholder token in a prompt. */
+/* In pixels, before any scaling. An image takes one placeholder token in a prompt. */
 typedef struct weir_image_size {
     uint32_t width, height;
 } weir_image_size;
@@ -355,7 +355,7 @@ typedef struct weir_chat_options {
     uint32_t effort;  /* a weir_effort; a request's own setting comes first */
     const char *date; /* "2025-01-31", for formats that tell the model the date; NULL: today */
     /* Sizes each image of a JSON request, in the prompt's order. NULL: the size is read from the
-     * header of a base64 data URL that holds a PNG, JPEG or WebP file. */
+     * header of a base64 data URL that holds a PNG, JPEG or WebP file, without EXIF rotation. */
     weir_status (*measure_image)(void *user, const char *url, size_t url_length,
                                  weir_image_size *size, weir_error *err);
     void *user;

@@ -1,0 +1,136 @@
+/* The public functions for prompts and replies. */
+#include <stdlib.h>
+
+#include "api/sized.h"
+#include "chat/reader.h"
+#include "chat/writer.h"
+
+struct weir_reply {
+    weir_reader reader;
+};
+
+static weir_status read_options(weir_request *request, const weir_chat_options *options,
+                                weir_error *err)
+{
+    const weir_status st = weir_sized_read(&request->options, sizeof request->options, options,
+                                           "weir_chat_options", err);
+    if (st || request->options.effort <= WEIR_EFFORT_MAX) return st;
+    return weir_fail(err, WEIR_E_ARGUMENT, "%u is not a weir_effort", request->options.effort);
+}
+
+/* The array's stride is the size of a message as the caller compiled it. */
+static weir_status read_messages(weir_request *request, const weir_message *messages, size_t n,
+                                 weir_error *err)
+{
+    weir_status st = weir_request_reserve(request, messages ? n : 0, err);
+    for (size_t i = 0; !st && messages && i < n; i++) {
+        weir_message message;
+        st = weir_sized_read(&message, sizeof message, (const char *)messages + i * messages->size,
+                             "weir_message", err);
+        if (!st) st = weir_turn_from_message(&request->turns[i], &message, err);
+        if (st) weir_error_prefix(err, "messages[%zu]", i);
+    }
+    return st;
+}
+
+static weir_status hand_over(weir_prompt *made, weir_status st, weir_prompt **prompt)
+{
+    if (st) weir_prompt_free(made);
+    *prompt = st ? NULL : made;
+    return st;
+}
+
+/* Frees the request. `st` is the outcome of reading it. */
+static weir_status render(const weir_tokenizer *tokenizer, weir_request *request, weir_status st,
+                          weir_prompt **prompt, weir_error *err)
+{
+    weir_prompt *made = calloc(1, sizeof *made);
+    if (!st) st = made ? weir_write_prompt(tokenizer, request, made, err) : weir_fail_memory(err);
+    weir_request_free(request);
+    return hand_over(made, st, prompt);
+}
+
+weir_status weir_prompt_from_messages(const weir_tokenizer *tokenizer, const weir_message *messages,
+                                      size_t n_messages, const weir_chat_options *options,
+                                      weir_prompt **prompt, weir_error *err)
+{
+    weir_request request = {0};
+    weir_status st = read_options(&request, options, err);
+    if (!st) st = read_messages(&request, messages, n_messages, err);
+    return render(tokenizer, &request, st, prompt, err);
+}
+
+weir_status weir_prompt_from_json(const weir_tokenizer *tokenizer, const char *json, size_t length,
+                                  const weir_chat_options *options, weir_prompt **prompt,
+                                  weir_error *err)
+{
+    weir_request request = {0};
+    weir_status st = read_options(&request, options, err);
+    if (!st) st = weir_request_read_json(&request, (weir_span){json, length}, err);
+    return render(tokenizer, &request, st, prompt, err);
+}
+
+weir_status weir_prompt_from_text(const weir_tokenizer *tokenizer, const char *text, size_t length,
+                                  weir_prompt **prompt, weir_error *err)
+{
+    const weir_encoding *encoding = &tokenizer->encoding;
+    weir_prompt *made = calloc(1, sizeof *made);
+    if (!made) return hand_over(NULL, weir_fail_memory(err), prompt);
+    made->start = WEIR_START_RAW;
+    weir_buffer_append(&made->ids, &encoding->start_id,
+                       encoding->start_id == WEIR_NO_TOKEN ? 0 : sizeof encoding->start_id);
+    const weir_status st = weir_encode(encoding, (weir_span){text, length}, &made->ids, err);
+    return hand_over(made, st, prompt);
+}
+
+void weir_prompt_free(weir_prompt *prompt)
+{
+    if (prompt) weir_buffer_free(&prompt->ids);
+    free(prompt);
+}
+
+const int32_t *weir_prompt_ids(const weir_prompt *prompt, size_t *n_ids)
+{
+    *n_ids = prompt->ids.length / sizeof(int32_t);
+    return (const void *)prompt->ids.data;
+}
+
+weir_status weir_reply_new(const weir_tokenizer *tokenizer, const weir_prompt *prompt,
+                           const weir_reply_options *options, weir_reply **reply, weir_error *err)
+{
+    *reply = NULL;
+    weir_reply_options ours;
+    weir_status st = weir_sized_read(&ours, sizeof ours, options, "weir_reply_options", err);
+    if (st) return st;
+    weir_reply *made = calloc(1, sizeof *made);
+    if (!made) return weir_fail_memory(err);
+    const weir_reply_start start = prompt ? prompt->start : WEIR_START_RAW;
+    if ((st = weir_reader_init(&made->reader, tokenizer, start, &ours, err)))
+        weir_reply_free(made);
+    else
+        *reply = made;
+    return st;
+}
+
+void weir_reply_free(weir_reply *reply)
+{
+    if (reply) weir_reader_free(&reply->reader);
+    free(reply);
+}
+
+weir_status weir_reply_push(weir_reply *reply, int32_t id, weir_error *err)
+{
+    return weir_reader_push(&reply->reader, id, err);
+}
+
+int weir_reply_ended(const weir_reply *reply) { return reply->reader.ended; }
+
+weir_status weir_reply_finish(weir_reply *reply, weir_finish finish, weir_reply_result *result,
+                              weir_error *err)
+{
+    weir_reply_result ours;
+    const bool complete = finish == WEIR_FINISH_STOP;
+    const weir_status st = weir_reader_finish(&reply->reader, complete, &ours, err);
+    if (result) weir_sized_write(result, &ours, sizeof ours);
+    return st;
+}

@@ -1,0 +1,81 @@
+/* The public functions for text. */
+#include <stdlib.h>
+
+#include "chat/tokenizer.h"
+#include "format/folder.h"
+
+static weir_status read_from_folder(const void *folder, const char *name, weir_buffer *contents,
+                                    weir_error *err)
+{
+    return weir_folder_read(folder, name, contents, err);
+}
+
+weir_status weir_tokenizer_open(const char *path, weir_tokenizer **tokenizer, weir_error *err)
+{
+    *tokenizer = NULL;
+    if (!path) return weir_fail(err, WEIR_E_ARGUMENT, "the tokenizer's path is NULL");
+    weir_folder *folder;
+    weir_status st = weir_folder_open(&weir_io_system, path, &folder, err);
+    if (st) return st;
+    const weir_text_files files = {read_from_folder, folder, path};
+    weir_tokenizer *t = calloc(1, sizeof *t);
+    st = t ? weir_tokenizer_load(t, &files, err) : weir_fail_memory(err);
+    weir_folder_close(folder);
+    if (st)
+        weir_tokenizer_close(t);
+    else
+        *tokenizer = t;
+    return st;
+}
+
+void weir_tokenizer_close(weir_tokenizer *tokenizer)
+{
+    if (tokenizer) weir_tokenizer_unload(tokenizer);
+    free(tokenizer);
+}
+
+const int32_t *weir_tokenizer_stop_ids(const weir_tokenizer *tokenizer, size_t *n_ids)
+{
+    *n_ids = tokenizer->n_stop_ids;
+    return tokenizer->stop_ids;
+}
+
+/* Leaves an allocation for the caller, even an empty one, or after a failure nothing. */
+static weir_status hand_over(weir_buffer *out, weir_status st, weir_error *err)
+{
+    weir_buffer_extend(out, 0);
+    if (!st) st = weir_buffer_status(out, err);
+    if (st) weir_buffer_free(out);
+    return st;
+}
+
+weir_status weir_tokenize(const weir_tokenizer *tokenizer, const char *text, size_t length,
+                          int32_t **ids, size_t *n_ids, weir_error *err)
+{
+    weir_buffer out = {0};
+    weir_status st = weir_encode(&tokenizer->encoding, (weir_span){text, length}, &out, err);
+    st = hand_over(&out, st, err);
+    *ids = (void *)out.data;
+    *n_ids = out.length / sizeof **ids;
+    return st;
+}
+
+weir_status weir_detokenize(const weir_tokenizer *tokenizer, const int32_t *ids, size_t n_ids,
+                            char **text, size_t *length, weir_error *err)
+{
+    const weir_vocab *vocab = &tokenizer->encoding.vocab;
+    weir_buffer out = {0};
+    weir_status st = WEIR_OK;
+    for (size_t i = 0; !st && i < n_ids; i++) {
+        const weir_span bytes = weir_vocab_bytes(vocab, ids[i]);
+        weir_buffer_append(&out, bytes.text, bytes.length);
+        if (weir_vocab_kind(vocab, ids[i]) == WEIR_TOKEN_UNUSED)
+            st = weir_fail(err, WEIR_E_ARGUMENT,
+                           "%d is not a token id; this tokenizer's are below %u", ids[i],
+                           vocab->n_tokens);
+    }
+    st = hand_over(&out, st, err);
+    *text = out.data;
+    if (length) *length = out.length;
+    return st;
+}

@@ -1,0 +1,163 @@
+#include "chat/json_style.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+
+/* digits * 10^exponent */
+typedef struct {
+    unsigned long long digits;
+    int exponent;
+} decimal;
+
+static bool reads_back(decimal d, double number)
+{
+    char text[48];
+    snprintf(text, sizeof text, "%llue%d", d.digits, d.exponent);
+    return strtod(text, NULL) == number;
+}
+
+/* Takes only the digits from printf, whose decimal point follows the locale. */
+static decimal rounded(double number, int n_digits)
+{
+    char text[48];
+    snprintf(text, sizeof text, "%.*e", n_digits - 1, number);
+    decimal d = {0};
+    const char *c = text;
+    for (; *c != 'e'; c++)
+        if (*c >= '0' && *c <= '9') d.digits = d.digits * 10 + (unsigned)(*c - '0');
+    d.exponent = (int)strtol(c + 1, NULL, 10) - (n_digits - 1);
+    return d;
+}
+
+static decimal shortest(double number)
+{
+    enum { ALWAYS_ENOUGH = 17 };
+    for (int n_digits = 1; n_digits < ALWAYS_ENOUGH; n_digits++) {
+        decimal d = rounded(number, n_digits);
+        if (reads_back(d, number)) return d;
+        d.digits++; /* a power of two is further from the double above than from the one below */
+        if (reads_back(d, number)) return d;
+    }
+    return rounded(number, ALWAYS_ENOUGH);
+}
+
+static void write_real(weir_buffer *out, double number)
+{
+    static const char zeros[] = "0000000000000000";
+    const decimal d = shortest(fabs(number));
+    char digits[24];
+    const int n = snprintf(digits, sizeof digits, "%llu", d.digits);
+    const int point = n + d.exponent; /* digits before the decimal point */
+    if (signbit(number)) weir_buffer_append_text(out, "-");
+    if (point < -3 || point > 16)
+        weir_buffer_printf(out, "%c%s%se%+03d", digits[0], n > 1 ? "." : "", digits + 1, point - 1);
+    else if (point <= 0)
+        weir_buffer_printf(out, "0.%.*s%s", -point, zeros, digits);
+    else if (point >= n)
+        weir_buffer_printf(out, "%s%.*s.0", digits, point - n, zeros);
+    else
+        weir_buffer_printf(out, "%.*s.%s", point, digits, digits + point);
+}
+
+static void write_number(weir_buffer *out, const weir_json *value)
+{
+    double number = 0;
+    weir_json_double(value, &number);
+    const bool integer = strspn(value->text, "-0123456789") >= value->length;
+    if (integer && number == 0)
+        weir_buffer_append_text(out, "0");
+    else if (integer || isinf(number))
+        weir_buffer_append(out, value->text, value->length);
+    else
+        write_real(out, number);
+}
+
+/* UTF-8's byte order is the order of code points. */
+static int compare_keys(const weir_json *a, const weir_json *b)
+{
+    const int order = memcmp(a->key, b->key, WEIR_MIN(a->key_length, b->key_length));
+    return order ? order : (a->key_length > b->key_length) - (a->key_length < b->key_length);
+}
+
+static int by_place(const void *left, const void *right)
+{
+    const weir_member *a = left, *b = right;
+    return (a->first > b->first) - (a->first < b->first);
+}
+
+static int by_key(const void *left, const void *right)
+{
+    const weir_member *a = left, *b = right;
+    const int order = compare_keys(a->first, b->first);
+    return order ? order : by_place(a, b);
+}
+
+weir_member *weir_json_members(const weir_json *object, bool sorted, size_t *n)
+{
+    *n = 0;
+    weir_member *members = calloc((size_t)object->length + 1, sizeof *members);
+    if (!members) return NULL;
+    for (uint32_t i = 0; i < object->length; i++)
+        members[i] = (weir_member){&object->items[i], &object->items[i]};
+    qsort(members, object->length, sizeof *members, by_key);
+    for (uint32_t i = 0; i < object->length; i++) {
+        if (*n && compare_keys(members[*n - 1].first, members[i].first) == 0)
+            members[*n - 1].value = members[i].value;
+        else
+            members[(*n)++] = members[i];
+    }
+    if (!sorted) qsort(members, *n, sizeof *members, by_place);
+    return members;
+}
+
+static void write_value(weir_buffer *out, const weir_json *value, weir_json_style style, int depth);
+
+static void new_line(weir_buffer *out, weir_json_style style, int depth)
+{
+    if (style == WEIR_STYLE_INDENTED) weir_buffer_printf(out, "\n%*s", 4 * depth, "");
+}
+
+static void write_container(weir_buffer *out, const weir_json *container, weir_json_style style,
+                            int depth)
+{
+    const bool object = container->type == WEIR_JSON_OBJECT;
+    size_t n = container->length;
+    weir_member *members =
+        object ? weir_json_members(container, style == WEIR_STYLE_CANONICAL, &n) : NULL;
+    out->failed |= object && !members;
+    weir_buffer_append_text(out, object ? "{" : "[");
+    for (size_t i = 0; i < n; i++) {
+        const weir_json *item = members ? members[i].value : &container->items[i];
+        if (i) weir_buffer_append_text(out, style == WEIR_STYLE_SPACED ? ", " : ",");
+        new_line(out, style, depth + 1);
+        if (object) {
+            weir_json_quote(out, item->key, item->key_length);
+            weir_buffer_append_text(out, style == WEIR_STYLE_CANONICAL ? ":" : ": ");
+        }
+        write_value(out, item, style, depth + 1);
+    }
+    if (n) new_line(out, style, depth);
+    weir_buffer_append_text(out, object ? "}" : "]");
+    free(members);
+}
+
+static void write_value(weir_buffer *out, const weir_json *value, weir_json_style style, int depth)
+{
+    switch ((weir_json_type)value->type) {
+    case WEIR_JSON_NULL: weir_buffer_append_text(out, "null"); break;
+    case WEIR_JSON_FALSE: weir_buffer_append_text(out, "false"); break;
+    case WEIR_JSON_TRUE: weir_buffer_append_text(out, "true"); break;
+    case WEIR_JSON_NUMBER: write_number(out, value); break;
+    case WEIR_JSON_STRING: weir_json_quote(out, value->text, value->length); break;
+    case WEIR_JSON_ARRAY:
+    case WEIR_JSON_OBJECT: write_container(out, value, style, depth); break;
+    }
+}
+
+void weir_json_write(weir_buffer *out, const weir_json *value, weir_json_style style)
+{
+    write_value(out, value, style, 0);
+}

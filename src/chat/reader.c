@@ -1,0 +1,295 @@
+#include "chat/reader.h"
+
+#include "base/numbers.h"
+#include "base/utf8.h"
+
+typedef struct {
+    weir_buffer *items[11];
+} buffer_list;
+
+static buffer_list buffers_of(weir_reader *r)
+{
+    return (buffer_list){{&r->state.header_text, &r->state.held, &r->stops, &r->undecoded,
+                          &r->reasoning, &r->content, &r->calls, &r->arguments, &r->call_id,
+                          &r->quoted, &r->message}};
+}
+
+static bool out_of_memory(weir_reader *r)
+{
+    const buffer_list buffers = buffers_of(r);
+    for (size_t i = 0; i < WEIR_COUNT(buffers.items); i++) r->failed |= buffers.items[i]->failed;
+    return r->failed;
+}
+
+static weir_status status_of(weir_reader *r, weir_error *err)
+{
+    return out_of_memory(r) ? weir_fail_memory(err) : WEIR_OK;
+}
+
+void weir_reader_free(weir_reader *r)
+{
+    const buffer_list buffers = buffers_of(r);
+    for (size_t i = 0; i < WEIR_COUNT(buffers.items); i++) weir_buffer_free(buffers.items[i]);
+}
+
+/* The bytes of whole, valid characters at the start. */
+static size_t valid_prefix(weir_span text)
+{
+    size_t at = 0;
+    while (at < text.length) {
+        uint32_t code;
+        const size_t bytes = weir_utf8_decode(text.text + at, text.length - at, &code);
+        if (code >= WEIR_UTF8_INVALID) break;
+        at += bytes;
+    }
+    return at;
+}
+
+static weir_status copy_stops(weir_reader *r, const weir_reply_options *options, weir_error *err)
+{
+    if (options->n_stops > WEIR_MAX_STOPS)
+        return weir_fail(err, WEIR_E_LIMIT, "more than %d stop strings", WEIR_MAX_STOPS);
+    if (options->n_stops && !options->stops)
+        return weir_fail(err, WEIR_E_ARGUMENT, "n_stops is set but stops is NULL");
+    for (uint32_t i = 0; i < options->n_stops; i++) {
+        const weir_span stop = weir_span_of(options->stops[i]);
+        if (stop.length > WEIR_MAX_STOP_BYTES)
+            return weir_fail(err, WEIR_E_LIMIT, "a stop string is past the limit of %d bytes",
+                             WEIR_MAX_STOP_BYTES);
+        if (valid_prefix(stop) < stop.length)
+            return weir_fail(err, WEIR_E_ARGUMENT, "stop string %u is not UTF-8", i + 1);
+        if (stop.length) weir_buffer_append(&r->stops, stop.text, stop.length + 1);
+    }
+    return WEIR_OK;
+}
+
+weir_status weir_reader_init(weir_reader *r, const weir_tokenizer *tokenizer,
+                             weir_reply_start start, const weir_reply_options *options,
+                             weir_error *err)
+{
+    r->tokenizer = tokenizer;
+    r->format = start == WEIR_START_RAW ? NULL : tokenizer->format;
+    r->state.place = (int)start;
+    r->on_event = options->on_event;
+    r->user = options->user;
+    const char *prefix = options->call_id_prefix ? options->call_id_prefix : "call_";
+    r->call_id_prefix_length = strlen(prefix);
+    if (valid_prefix(weir_span_of(prefix)) < r->call_id_prefix_length)
+        return weir_fail(err, WEIR_E_ARGUMENT, "call_id_prefix is not UTF-8");
+    weir_buffer_append_text(&r->call_id, prefix);
+    const weir_status st = copy_stops(r, options, err);
+    return st ? st : status_of(r, err);
+}
+
+/* ---- Events ---- */
+
+static void send_event(weir_reader *r, weir_event_type type, weir_span text)
+{
+    if (!r->on_event || !text.length || out_of_memory(r)) return;
+    weir_event event = {.type = type, .text = text.text, .length = text.length};
+    if (type == WEIR_EVENT_CALL || type == WEIR_EVENT_ARGUMENTS) {
+        event.call_index = r->n_calls - 1;
+        event.call_id = r->call_id.data;
+    }
+    r->on_event(r->user, &event);
+}
+
+static weir_span unsent_content(const weir_reader *r)
+{
+    return weir_span_skip(weir_span_of_buffer(&r->content), r->content_sent);
+}
+
+static void send_content(weir_reader *r, size_t bytes)
+{
+    send_event(r, WEIR_EVENT_CONTENT, (weir_span){unsent_content(r).text, bytes});
+    r->content_sent += bytes;
+}
+
+/* Returns how much of `text` is certain to come before any stop string. Of those that it holds, the
+ * one that ends first wins, so that the result does not depend on where tokens end. */
+static size_t before_stop(weir_reader *r, weir_span text)
+{
+    size_t safe = text.length, match = 0, match_end = SIZE_MAX;
+    for (size_t at = 0, length; at < r->stops.length; at += length + 1) {
+        const char *stop = r->stops.data + at;
+        length = strlen(stop);
+        for (size_t start = 0; start < text.length; start++) {
+            const size_t overlap = WEIR_MIN(length, text.length - start), end = start + length;
+            if (text.text[start] != *stop || memcmp(text.text + start, stop, overlap) != 0)
+                continue;
+            safe = WEIR_MIN(safe, start);
+            if (overlap == length && (end < match_end || (end == match_end && start < match))) {
+                r->stop = stop;
+                match = start;
+                match_end = end;
+            }
+            break;
+        }
+    }
+    return r->stop ? match : safe;
+}
+
+void weir_emit_content(weir_reader *r, weir_span text)
+{
+    if (r->stop) return;
+    weir_buffer_append(&r->content, text.text, text.length);
+    send_content(r, before_stop(r, unsent_content(r)));
+    if (!r->stop) return;
+    weir_buffer_truncate(&r->content, r->content_sent);
+    r->ended = true;
+}
+
+void weir_emit_reasoning(weir_reader *r, weir_span text)
+{
+    weir_buffer_append(&r->reasoning, text.text, text.length);
+    send_event(r, WEIR_EVENT_REASONING, text);
+}
+
+static void append_quoted(weir_buffer *out, const char *before, weir_span text)
+{
+    weir_buffer_append_text(out, before);
+    weir_json_quote(out, text.text, text.length);
+}
+
+static void end_call(weir_reader *r)
+{
+    if (!r->n_calls) return;
+    append_quoted(&r->calls, ",\"arguments\":", weir_span_of_buffer(&r->arguments));
+    weir_buffer_append_text(&r->calls, "}}");
+    weir_buffer_truncate(&r->arguments, 0);
+}
+
+void weir_emit_call(weir_reader *r, weir_span name)
+{
+    send_content(r, unsent_content(r).length);
+    end_call(r);
+    weir_buffer_truncate(&r->call_id, r->call_id_prefix_length);
+    weir_buffer_printf(&r->call_id, "%u", r->n_calls);
+    append_quoted(&r->calls,
+                  r->n_calls ? ",{\"id\":" : "{\"id\":", weir_span_of_buffer(&r->call_id));
+    append_quoted(&r->calls, ",\"type\":\"function\",\"function\":{\"name\":", name);
+    r->n_calls++;
+    send_event(r, WEIR_EVENT_CALL, name);
+}
+
+void weir_emit_arguments(weir_reader *r, weir_span json)
+{
+    weir_buffer_append(&r->arguments, json.text, json.length);
+    send_event(r, WEIR_EVENT_ARGUMENTS, json);
+}
+
+void weir_emit_escaped_arguments(weir_reader *r, weir_span text)
+{
+    weir_buffer_truncate(&r->quoted, 0);
+    weir_json_quote(&r->quoted, text.text, text.length);
+    if (r->quoted.failed) return;
+    weir_emit_arguments(r, (weir_span){r->quoted.data + 1, r->quoted.length - 2});
+}
+
+weir_json_document *weir_reader_parse(weir_reader *r, weir_span text)
+{
+    weir_json_document *document;
+    r->failed |= weir_json_parse(text.text, text.length, &document, NULL) == WEIR_E_MEMORY;
+    return document;
+}
+
+/* ---- Tokens ---- */
+
+static void read_text(weir_reader *r, weir_span text)
+{
+    if (!text.length || r->stop) return;
+    if (r->format && r->format->read_text)
+        r->format->read_text(r, text);
+    else
+        weir_emit_content(r, text);
+}
+
+/* Passes on whole characters, and U+FFFD for bad bytes. Keeps a last, unfinished character if more
+ * text may follow. */
+static void decode(weir_reader *r, bool more_may_follow)
+{
+    weir_span text = weir_span_of_buffer(&r->undecoded);
+    for (;;) {
+        const size_t valid = valid_prefix(text);
+        read_text(r, (weir_span){text.text, valid});
+        text = weir_span_skip(text, valid);
+        if (!text.length) break;
+        uint32_t code;
+        const size_t bad = weir_utf8_decode(text.text, text.length, &code);
+        if (code == WEIR_UTF8_INCOMPLETE && more_may_follow) break;
+        read_text(r, weir_span_of("\xef\xbf\xbd"));
+        text = weir_span_skip(text, bad);
+    }
+    if (text.length) memmove(r->undecoded.data, text.text, text.length);
+    weir_buffer_truncate(&r->undecoded, text.length);
+}
+
+static int marker_of(const weir_reader *r, int32_t id)
+{
+    for (int i = 0; r->format && r->format->read_marker && i < WEIR_MAX_MARKERS; i++)
+        if (r->tokenizer->marker_ids[i] == id) return i;
+    return -1;
+}
+
+weir_status weir_reader_push(weir_reader *r, int32_t id, weir_error *err)
+{
+    if (id < 0) return weir_fail(err, WEIR_E_ARGUMENT, "%d is not a token id", id);
+    if (r->ended || r->failed) return status_of(r, err);
+    const weir_vocab *vocab = &r->tokenizer->encoding.vocab;
+    const int marker = marker_of(r, id);
+    if (weir_tokenizer_stops_at(r->tokenizer, id)) {
+        r->ended = true;
+    } else if (marker >= 0) {
+        decode(r, false);
+        if (!r->stop) r->format->read_marker(r, marker);
+    } else if (weir_vocab_kind(vocab, id) != WEIR_TOKEN_CONTROL) {
+        /* Models pad their vocabularies, so an id may have no token, and then no bytes. */
+        const weir_span bytes = weir_vocab_bytes(vocab, id);
+        weir_buffer_append(&r->undecoded, bytes.text, bytes.length);
+        decode(r, true);
+    }
+    return status_of(r, err);
+}
+
+static void write_message(weir_reader *r)
+{
+    append_quoted(&r->message,
+                  "{\"role\":\"assistant\",\"content\":", weir_span_of_buffer(&r->content));
+    if (r->reasoning.length)
+        append_quoted(&r->message, ",\"reasoning_content\":", weir_span_of_buffer(&r->reasoning));
+    end_call(r);
+    if (r->n_calls) {
+        weir_buffer_append_text(&r->message, ",\"tool_calls\":[");
+        weir_buffer_append(&r->message, r->calls.data, r->calls.length);
+        weir_buffer_append_text(&r->message, "]");
+    }
+    weir_buffer_append_text(&r->message, "}");
+}
+
+static void finish(weir_reader *r, bool complete)
+{
+    decode(r, false);
+    complete |= r->ended;
+    r->ended = true;
+    if (!r->stop && r->format && r->format->read_end) r->format->read_end(r, complete);
+    send_content(r, unsent_content(r).length);
+    write_message(r);
+    r->finish_reason = !complete ? "length" : r->n_calls ? "tool_calls" : "stop";
+}
+
+weir_status weir_reader_finish(weir_reader *r, bool complete, weir_reply_result *result,
+                               weir_error *err)
+{
+    if (!r->finish_reason) finish(r, complete);
+    *result = (weir_reply_result){
+        .n_calls = r->n_calls,
+        .finish_reason = r->finish_reason,
+        .stop = r->stop,
+        .content = weir_span_of_buffer(&r->content).text,
+        .content_length = r->content.length,
+        .reasoning = weir_span_of_buffer(&r->reasoning).text,
+        .reasoning_length = r->reasoning.length,
+        .message = weir_span_of_buffer(&r->message).text,
+    };
+    return status_of(r, err);
+}

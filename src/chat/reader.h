@@ -1,0 +1,62 @@
+/* Turns a reply's tokens into events and into the finished message. It does what all formats share:
+ * whole characters, stop strings, and the sum of the events. A lack of memory sticks. */
+#ifndef WEIR_CHAT_READER_H
+#define WEIR_CHAT_READER_H
+
+#include "chat/tokenizer.h"
+
+enum { WEIR_MAX_STOPS = 256, WEIR_MAX_STOP_BYTES = 1024 };
+
+/* What a format remembers between tokens; the meaning is the format's. */
+typedef struct {
+    int place; /* starts as a weir_reply_start */
+    int header;
+    bool has_arguments;
+    weir_buffer header_text, held;
+} weir_format_state;
+
+struct weir_reader {
+    const weir_tokenizer *tokenizer;
+    const weir_chat_format *format; /* NULL: raw */
+    weir_format_state state;
+
+    void (*on_event)(void *user, const weir_event *event);
+    void *user;
+    weir_buffer stops; /* each ends in a NUL */
+    const char *stop;  /* the one that matched */
+
+    weir_buffer undecoded; /* the first bytes of a character, and then the token that follows */
+    weir_buffer reasoning, content;
+    size_t content_sent; /* the rest may be the start of a stop string */
+    weir_buffer calls;   /* as JSON, up to the last call's arguments */
+    weir_buffer arguments, call_id;
+    size_t call_id_prefix_length;
+    uint32_t n_calls;
+    weir_buffer quoted, message;
+
+    bool ended, failed;
+    const char *finish_reason; /* set once finished */
+};
+
+/* Fills a zeroed reader, which the caller frees in any case. */
+weir_status weir_reader_init(weir_reader *r, const weir_tokenizer *tokenizer,
+                             weir_reply_start start, const weir_reply_options *options,
+                             weir_error *err);
+void weir_reader_free(weir_reader *r);
+weir_status weir_reader_push(weir_reader *r, int32_t id, weir_error *err);
+/* `complete`: the model ended its turn. */
+weir_status weir_reader_finish(weir_reader *r, bool complete, weir_reply_result *result,
+                               weir_error *err);
+
+/* For formats. */
+void weir_emit_reasoning(weir_reader *r, weir_span text);
+void weir_emit_content(weir_reader *r, weir_span text);
+void weir_emit_call(weir_reader *r, weir_span name);
+void weir_emit_arguments(weir_reader *r, weir_span json);
+/* The same for text that stands inside a JSON string. */
+void weir_emit_escaped_arguments(weir_reader *r, weir_span text);
+
+/* The parsed text, which the caller frees; NULL if it is not JSON. */
+weir_json_document *weir_reader_parse(weir_reader *r, weir_span text);
+
+#endif

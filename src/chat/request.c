@@ -1,0 +1,69 @@
+#include "chat/request.h"
+
+#include <stdlib.h>
+
+#include "base/numbers.h"
+
+static const char *const role_names[] = {"system", "user", "assistant", "tool"};
+
+const char *weir_role_name(weir_role role) { return role_names[role]; }
+
+weir_status weir_role_parse(weir_span name, weir_role *role, weir_error *err)
+{
+    if (weir_span_is(name, "developer")) name = weir_span_of("system");
+    for (size_t i = 0; i < WEIR_COUNT(role_names); i++)
+        if (weir_span_is(name, role_names[i])) {
+            *role = (weir_role)i;
+            return WEIR_OK;
+        }
+    return weir_fail(err, WEIR_E_ARGUMENT,
+                     "unknown role \"%.*s\"; use system, developer, user, assistant or tool",
+                     WEIR_SPAN_QUOTED(name));
+}
+
+weir_status weir_request_reserve(weir_request *request, size_t n, weir_error *err)
+{
+    if (!n) return weir_fail(err, WEIR_E_ARGUMENT, "there are no messages; give at least one");
+    if (!(request->turns = calloc(n, sizeof *request->turns))) return weir_fail_memory(err);
+    request->n_turns = n;
+    return WEIR_OK;
+}
+
+weir_status weir_turn_from_message(weir_turn *turn, const weir_message *message, weir_error *err)
+{
+    const weir_status st = weir_role_parse(weir_span_of(message->role), &turn->role, err);
+    if (st) return st;
+    if ((message->n_images && !message->images) || (message->content_length && !message->content))
+        return weir_fail(err, WEIR_E_ARGUMENT, "its content or images are NULL but have a length");
+    if (!(turn->parts = calloc((size_t)message->n_images + 1, sizeof *turn->parts)))
+        return weir_fail_memory(err);
+    for (uint32_t i = 0; i < message->n_images; i++) {
+        const weir_image_size size = message->images[i];
+        if (!size.width || !size.height)
+            return weir_fail(err, WEIR_E_ARGUMENT, "images[%u] has no width or height", i);
+        turn->parts[turn->n_parts++] = (weir_part){.is_image = true, .size = size};
+    }
+    turn->parts[turn->n_parts++].text = message->content_length
+                                            ? (weir_span){message->content, message->content_length}
+                                            : weir_span_of(message->content);
+    turn->reasoning = weir_span_of(message->reasoning);
+    turn->name = turn->call_id = turn->tool = weir_span_of(NULL);
+    return WEIR_OK;
+}
+
+void weir_request_free(weir_request *request)
+{
+    for (size_t i = 0; i < request->n_turns; i++) {
+        free(request->turns[i].parts);
+        free(request->turns[i].calls);
+    }
+    free(request->turns);
+    weir_json_free(request->document);
+}
+
+size_t weir_turn_find_call(const weir_turn *turn, weir_span id)
+{
+    for (size_t i = 0; id.length && i < turn->n_calls; i++)
+        if (weir_span_equal(turn->calls[i].id, id)) return i;
+    return turn->n_calls;
+}

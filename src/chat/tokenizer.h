@@ -1,0 +1,34 @@
+/* All that a model's small files say about text: its encoding, chat format and stop tokens. */
+#ifndef WEIR_CHAT_TOKENIZER_H
+#define WEIR_CHAT_TOKENIZER_H
+
+#include "chat/format.h"
+#include "text/encoding.h"
+
+enum { WEIR_MAX_STOP_IDS = 64 };
+
+struct weir_tokenizer {
+    weir_encoding encoding;
+    const weir_chat_format *format; /* NULL: unknown */
+    int32_t marker_ids[WEIR_MAX_MARKERS];
+    weir_buffer chat_template; /* never run, only searched; empty if there is none */
+    char model_type[32];
+    int32_t stop_ids[WEIR_MAX_STOP_IDS];
+    size_t n_stop_ids;
+};
+
+typedef struct {
+    /* Fills an empty buffer; WEIR_E_NOT_FOUND if there is no such file. */
+    weir_status (*read)(const void *user, const char *name, weir_buffer *contents, weir_error *err);
+    const void *user;
+    const char *location; /* for messages */
+} weir_text_files;
+
+/* Fills a zeroed tokenizer, which the caller unloads in any case. */
+weir_status weir_tokenizer_load(weir_tokenizer *tokenizer, const weir_text_files *files,
+                                weir_error *err);
+void weir_tokenizer_unload(weir_tokenizer *tokenizer);
+
+bool weir_tokenizer_stops_at(const weir_tokenizer *tokenizer, int32_t id);
+
+#endif

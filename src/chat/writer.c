@@ -1,0 +1,122 @@
+#include "chat/writer.h"
+
+#include <time.h>
+
+weir_status weir_write_prompt(const weir_tokenizer *tokenizer, const weir_request *request,
+                              weir_prompt *prompt, weir_error *err)
+{
+    if (!tokenizer->format)
+        return weir_fail(err, WEIR_E_UNSUPPORTED, "%s; use raw mode (--raw) to continue plain text",
+                         tokenizer->chat_template.length ? "this model's chat format is not known"
+                                                         : "this model has no chat format");
+    weir_writer w = {.tokenizer = tokenizer, .request = request, .prompt = prompt, .err = err};
+    tokenizer->format->write(&w);
+    weir_write_break(&w);
+    weir_buffer_free(&w.segment);
+    return w.status;
+}
+
+void weir_write(weir_writer *w, weir_span text)
+{
+    if (!w->status) weir_buffer_append(&w->segment, text.text, text.length);
+}
+
+void weir_write_text(weir_writer *w, const char *text) { weir_write(w, weir_span_of(text)); }
+
+void weir_write_json(weir_writer *w, const weir_json *value, weir_json_style style)
+{
+    if (!w->status) weir_json_write(&w->segment, value, style);
+}
+
+void weir_write_content(weir_writer *w, const weir_turn *turn)
+{
+    for (size_t i = 0; i < turn->n_parts; i++) {
+        if (turn->parts[i].is_image) weir_writer_refuse(w, "images");
+        weir_write(w, turn->parts[i].text);
+    }
+}
+
+void weir_write_arguments(weir_writer *w, const weir_call *call)
+{
+    const weir_span text = weir_span_of_json(call->arguments);
+    if (weir_json_is(call->arguments, WEIR_JSON_OBJECT))
+        weir_write_json(w, call->arguments, WEIR_STYLE_SPACED);
+    else
+        weir_write(w, weir_span_trim(text).length ? text : weir_span_of("{}"));
+}
+
+void weir_write_break(weir_writer *w)
+{
+    if (!w->status) w->status = weir_buffer_status(&w->segment, w->err);
+    if (!w->status)
+        w->status = weir_encode(&w->tokenizer->encoding, weir_span_of_buffer(&w->segment),
+                                &w->prompt->ids, w->err);
+    weir_buffer_truncate(&w->segment, 0);
+}
+
+void weir_write_marker(weir_writer *w, int marker)
+{
+    const int32_t id = w->tokenizer->marker_ids[marker];
+    weir_write_break(w);
+    if (!w->status && id == WEIR_NO_TOKEN)
+        w->status = weir_fail(w->err, WEIR_E_UNSUPPORTED,
+                              "the request needs the token %s, which this model does not have",
+                              w->tokenizer->format->markers[marker]);
+    weir_buffer_append(&w->prompt->ids, &id, sizeof id);
+}
+
+void weir_writer_refuse(weir_writer *w, const char *feature)
+{
+    if (w->status) return;
+    w->status = weir_fail(w->err, WEIR_E_UNSUPPORTED,
+                          "%s are not supported in the %s chat format; leave them out", feature,
+                          w->tokenizer->format->name);
+}
+
+const weir_json *weir_writer_usable_tools(weir_writer *w)
+{
+    for (size_t i = 0; i < w->request->n_turns; i++)
+        if (w->request->turns[i].tools) weir_writer_refuse(w, "tools in a system message");
+    return w->request->tool_choice == WEIR_TOOLS_NONE ? NULL : w->request->tools;
+}
+
+void weir_writer_refuse_tools(weir_writer *w)
+{
+    if (weir_writer_usable_tools(w)) weir_writer_refuse(w, "tools");
+    for (size_t i = 0; i < w->request->n_turns; i++) {
+        const weir_turn *turn = &w->request->turns[i];
+        if (turn->n_calls || turn->role == WEIR_ROLE_TOOL)
+            weir_writer_refuse(w, "tool calls and results");
+    }
+}
+
+static bool parse_date(const char *text, struct tm *date)
+{
+    int fields[3] = {0}, n = 0;
+    for (const char *shape = "0000-00-00"; *shape; shape++, text++) {
+        if (*shape == '-' ? *text != '-' : *text < '0' || *text > '9') return false;
+        if (*shape == '-')
+            n++;
+        else
+            fields[n] = fields[n] * 10 + *text - '0';
+    }
+    if (*text || fields[1] < 1 || fields[1] > 12 || fields[2] < 1 || fields[2] > 31) return false;
+    *date = (struct tm){.tm_year = fields[0] - 1900, .tm_mon = fields[1] - 1, .tm_mday = fields[2]};
+    return true;
+}
+
+weir_date weir_writer_date(weir_writer *w)
+{
+    static const char *const months[] = {"January",   "February", "March",    "April",
+                                         "May",       "June",     "July",     "August",
+                                         "September", "October",  "November", "December"};
+    const char *given = w->request->options.date;
+    const time_t now = time(NULL);
+    struct tm date = {0};
+    if (!given)
+        gmtime_r(&now, &date);
+    else if (!parse_date(given, &date) && !w->status)
+        w->status = weir_fail(w->err, WEIR_E_ARGUMENT,
+                              "the date \"%.40s\" is not of the form 2025-01-31", given);
+    return (weir_date){date.tm_year + 1900, date.tm_mday, months[date.tm_mon]};
+}

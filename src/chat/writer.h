@@ -1,0 +1,56 @@
+/* Builds a prompt from markers and text. Text is only ever encoded as ordinary text, so nothing in
+ * a request can become structure. The first failure sticks, and later calls do nothing. */
+#ifndef WEIR_CHAT_WRITER_H
+#define WEIR_CHAT_WRITER_H
+
+#include "chat/json_style.h"
+#include "chat/request.h"
+#include "chat/tokenizer.h"
+
+struct weir_prompt {
+    weir_buffer ids; /* int32_t */
+    weir_reply_start start;
+};
+
+struct weir_writer {
+    const weir_tokenizer *tokenizer;
+    const weir_request *request;
+    weir_prompt *prompt;
+    weir_buffer segment; /* text not yet encoded */
+    weir_status status;
+    weir_error *err;
+};
+
+/* Fills a zeroed prompt with a request in the tokenizer's chat format. */
+weir_status weir_write_prompt(const weir_tokenizer *tokenizer, const weir_request *request,
+                              weir_prompt *prompt, weir_error *err);
+
+/* These add to the segment. */
+void weir_write(weir_writer *w, weir_span text);
+void weir_write_text(weir_writer *w, const char *text);
+void weir_write_json(weir_writer *w, const weir_json *value, weir_json_style style);
+/* A turn's parts, joined. An image is refused. */
+void weir_write_content(weir_writer *w, const weir_turn *turn);
+/* A call's arguments as JSON text. */
+void weir_write_arguments(weir_writer *w, const weir_call *call);
+
+/* These end the segment and encode it. */
+void weir_write_break(weir_writer *w);
+void weir_write_marker(weir_writer *w, int marker);
+
+/* Fails, naming the format and a feature, in the plural, that it lacks. */
+void weir_writer_refuse(weir_writer *w, const char *feature);
+/* For formats of plain turns: refuses tools, calls and results. */
+void weir_writer_refuse_tools(weir_writer *w);
+/* For formats that declare tools once and cannot forbid their use: those to declare, or NULL. */
+const weir_json *weir_writer_usable_tools(weir_writer *w);
+
+typedef struct {
+    int year, day;
+    const char *month; /* in English */
+} weir_date;
+
+/* The caller's date, or today's in UTC. */
+weir_date weir_writer_date(weir_writer *w);
+
+#endif

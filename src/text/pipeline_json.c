@@ -1,0 +1,133 @@
+#include "text/pipeline_json.h"
+
+typedef struct {
+    weir_encoding *encoding;
+    bool byte_level; /* the ByteLevel pre-tokenizer has been seen */
+    weir_error *err;
+} pipeline;
+
+typedef weir_status (*step_reader)(pipeline *p, const weir_json *type, const weir_json *step);
+
+weir_status weir_pipeline_refuse(const char *setting, const weir_json *value, weir_error *err)
+{
+    const char *text = weir_json_string(value);
+    return weir_fail(err, WEIR_E_UNSUPPORTED,
+                     "%s%s%.300s is not supported; this model can only be given token ids", setting,
+                     text ? " " : "", text ? text : "");
+}
+
+static bool is_true(const weir_json *step, const char *key)
+{
+    return weir_json_is(weir_json_get(step, key), WEIR_JSON_TRUE);
+}
+
+/* Reads a step, or each step of a Sequence, which lists them under `list_key`. */
+static weir_status read_steps(pipeline *p, const weir_json *step, const char *list_key,
+                              step_reader read)
+{
+    if (!step) return WEIR_OK;
+    const weir_json *type = weir_json_get(step, "type"), *list = weir_json_get(step, list_key);
+    if (!weir_json_equals(type, "Sequence") || !weir_json_is(list, WEIR_JSON_ARRAY))
+        return read(p, type, step);
+    weir_status st = WEIR_OK;
+    for (uint32_t i = 0; !st && i < list->length; i++)
+        st = read_steps(p, &list->items[i], list_key, read);
+    return st;
+}
+
+static weir_status read_normalizer(pipeline *p, const weir_json *type, const weir_json *step)
+{
+    (void)step;
+    if (!weir_json_equals(type, "NFC")) return weir_pipeline_refuse("the normalizer", type, p->err);
+    p->encoding->nfc = true;
+    return WEIR_OK;
+}
+
+static weir_status add_splitter(pipeline *p, weir_splitter split)
+{
+    if (p->encoding->n_splitters == WEIR_MAX_SPLITTERS)
+        return weir_fail(p->err, WEIR_E_LIMIT, "more than %d pre-tokenizers", WEIR_MAX_SPLITTERS);
+    p->encoding->splitters[p->encoding->n_splitters++] = split;
+    return WEIR_OK;
+}
+
+static weir_status read_split(pipeline *p, const weir_json *step)
+{
+    const weir_json *pattern = weir_json_get(weir_json_get(step, "pattern"), "Regex");
+    const weir_json *behavior = weir_json_get(step, "behavior");
+    const weir_splitter split = weir_splitter_for(weir_span_of_json(pattern));
+    if (!split) return weir_pipeline_refuse("the Split pattern", pattern, p->err);
+    /* Each known pattern matches all of any text, so removing what does not match is the same. */
+    if (!weir_json_equals(behavior, "Isolated") &&
+        !(weir_json_equals(behavior, "Removed") && is_true(step, "invert")))
+        return weir_pipeline_refuse("the Split behavior", behavior, p->err);
+    return add_splitter(p, split);
+}
+
+static weir_status read_pre_tokenizer(pipeline *p, const weir_json *type, const weir_json *step)
+{
+    if (p->byte_level)
+        return weir_pipeline_refuse("after ByteLevel, the pre-tokenizer", type, p->err);
+    if (weir_json_equals(type, "Split")) return read_split(p, step);
+    if (weir_json_equals(type, "Digits"))
+        return add_splitter(p, is_true(step, "individual_digits") ? weir_split_each_digit
+                                                                  : weir_split_digit_runs);
+    if (!weir_json_equals(type, "ByteLevel"))
+        return weir_pipeline_refuse("the pre-tokenizer", type, p->err);
+    if (is_true(step, "add_prefix_space"))
+        return weir_pipeline_refuse("add_prefix_space", NULL, p->err);
+    p->byte_level = true;
+    if (weir_json_is(weir_json_get(step, "use_regex"), WEIR_JSON_FALSE)) return WEIR_OK;
+    return add_splitter(p, weir_split_gpt2);
+}
+
+static weir_status set_start_token(pipeline *p, const weir_json *step, const weir_json *item)
+{
+    const char *name = weir_json_string(weir_json_get(weir_json_get(item, "SpecialToken"), "id"));
+    const weir_json *token = weir_json_get(weir_json_get(step, "special_tokens"), name ? name : "");
+    const weir_json *ids = weir_json_get(token, "ids");
+    uint64_t id;
+    if (p->encoding->start_id != WEIR_NO_TOKEN || !weir_json_is(ids, WEIR_JSON_ARRAY) ||
+        ids->length != 1 || !weir_json_uint(ids->items, &id) || id >= WEIR_VOCAB_MAX_TOKENS)
+        return weir_pipeline_refuse(
+            "TemplateProcessing with anything but one token before the text", NULL, p->err);
+    p->encoding->start_id = (int32_t)id;
+    return WEIR_OK;
+}
+
+/* Tokens after the text mark its end, so a text to be continued does not get them. */
+static weir_status read_post_processor(pipeline *p, const weir_json *type, const weir_json *step)
+{
+    const weir_json *items = weir_json_get(step, "single");
+    if (weir_json_equals(type, "ByteLevel")) return WEIR_OK; /* it only moves offsets */
+    if (!weir_json_equals(type, "TemplateProcessing") || !weir_json_is(items, WEIR_JSON_ARRAY))
+        return weir_pipeline_refuse("the post-processor", type, p->err);
+    weir_status st = WEIR_OK;
+    for (uint32_t i = 0; !st && i < items->length; i++) {
+        if (weir_json_get(&items->items[i], "Sequence")) break;
+        st = set_start_token(p, step, &items->items[i]);
+    }
+    return st;
+}
+
+static weir_status read_decoder(pipeline *p, const weir_json *type, const weir_json *step)
+{
+    (void)step;
+    if (weir_json_equals(type, "ByteLevel")) return WEIR_OK;
+    return weir_pipeline_refuse("the decoder", type, p->err);
+}
+
+weir_status weir_pipeline_read(weir_encoding *encoding, const weir_json *root, weir_error *err)
+{
+    pipeline p = {.encoding = encoding, .err = err};
+    encoding->start_id = WEIR_NO_TOKEN;
+    const weir_json *pre = weir_json_get(root, "pre_tokenizer");
+    const weir_json *post = weir_json_get(root, "post_processor");
+    weir_status st =
+        read_steps(&p, weir_json_get(root, "normalizer"), "normalizers", read_normalizer);
+    if (!st) st = read_steps(&p, pre, "pretokenizers", read_pre_tokenizer);
+    if (!st) st = read_steps(&p, post, "processors", read_post_processor);
+    if (!st) st = read_steps(&p, weir_json_get(root, "decoder"), "decoders", read_decoder);
+    if (st || p.byte_level) return st;
+    return weir_pipeline_refuse("BPE without the ByteLevel pre-tokenizer", NULL, err);
+}

@@ -1,0 +1,14 @@
+/* The steps that a tokenizer.json puts around its model: normaliser, pre-tokenizer, post-processor
+ * and decoder. Whatever would change the ids and is not implemented is refused by name. */
+#ifndef WEIR_TEXT_PIPELINE_JSON_H
+#define WEIR_TEXT_PIPELINE_JSON_H
+
+#include "text/encoding.h"
+
+/* Sets `nfc`, the splitters and `start_id`. */
+weir_status weir_pipeline_read(weir_encoding *encoding, const weir_json *root, weir_error *err);
+
+/* Refuses `setting`, or its `value` if that is a string. */
+weir_status weir_pipeline_refuse(const char *setting, const weir_json *value, weir_error *err);
+
+#endif

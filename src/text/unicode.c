@@ -1,0 +1,78 @@
+#include "text/unicode.h"
+
+#include <stdlib.h>
+
+#include "text/unicode_tables.h"
+
+enum { CODE_BITS = 21, CODE_MASK = (1 << CODE_BITS) - 1 };
+
+static unsigned value_in_runs(const uint32_t *runs, size_t n, uint32_t code)
+{
+    while (n > 1) {
+        const size_t half = n / 2;
+        runs += runs[half] >> 8 <= code ? half : 0;
+        n -= half;
+    }
+    return *runs & 0xff;
+}
+
+unsigned weir_unicode_classes(uint32_t code)
+{
+    if (code >= 'a' && code <= 'z') return WEIR_CLASS_LOWER;
+    if (code == ' ') return WEIR_CLASS_SPACE;
+    return value_in_runs(weir_class_runs, weir_n_class_runs, code);
+}
+
+bool weir_unicode_is_blank(uint32_t code)
+{
+    return (code >= 0x1c && code <= 0x1f) || weir_unicode_classes(code) & WEIR_CLASS_SPACE;
+}
+
+unsigned weir_unicode_combining_class(uint32_t code)
+{
+    return value_in_runs(weir_combining_runs, weir_n_combining_runs, code);
+}
+
+static int compare_character(const void *key, const void *entry)
+{
+    const uint64_t a = *(const uint32_t *)key, b = *(const uint64_t *)entry >> 2 * CODE_BITS;
+    return (a > b) - (a < b);
+}
+
+bool weir_unicode_decompose(uint32_t code, uint32_t *first, uint32_t *second)
+{
+    const uint64_t *entry = bsearch(&code, weir_decompositions, weir_n_decompositions,
+                                    sizeof *entry, compare_character);
+    if (!entry) return false;
+    *first = *entry >> CODE_BITS & CODE_MASK;
+    *second = *entry & CODE_MASK;
+    return true;
+}
+
+static uint32_t compose_hangul(uint32_t first, uint32_t second)
+{
+    enum { LEAD = 0x1100, VOWEL = 0x1161, TAIL = 0x11a7, SYLLABLE = 0xac00 };
+    enum { N_LEADS = 19, N_VOWELS = 21, N_TAILS = 28 }; /* tail 0 is none */
+    if (first - LEAD < N_LEADS && second - VOWEL < N_VOWELS)
+        return SYLLABLE + ((first - LEAD) * N_VOWELS + second - VOWEL) * N_TAILS;
+    const uint32_t syllable = first - SYLLABLE;
+    const bool open = syllable < N_LEADS * N_VOWELS * N_TAILS && syllable % N_TAILS == 0;
+    return open && second > TAIL && second < TAIL + N_TAILS ? first + second - TAIL : 0;
+}
+
+static int compare_pair(const void *key, const void *index)
+{
+    const uint64_t mask = (UINT64_C(1) << 2 * CODE_BITS) - 1;
+    const uint64_t a = *(const uint64_t *)key;
+    const uint64_t b = weir_decompositions[*(const uint16_t *)index] & mask;
+    return (a > b) - (a < b);
+}
+
+uint32_t weir_unicode_compose(uint32_t first, uint32_t second)
+{
+    const uint64_t pair = (uint64_t)first << CODE_BITS | second;
+    const uint16_t *index =
+        bsearch(&pair, weir_compositions, weir_n_compositions, sizeof *index, compare_pair);
+    if (!index) return compose_hangul(first, second);
+    return (uint32_t)(weir_decompositions[*index] >> 2 * CODE_BITS);
+}

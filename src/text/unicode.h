@@ -1,0 +1,34 @@
+/* The properties of characters that tokenizers need, as of Unicode 16.0. */
+#ifndef WEIR_TEXT_UNICODE_H
+#define WEIR_TEXT_UNICODE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    WEIR_CLASS_UPPER = 1,    /* Lu, Lt */
+    WEIR_CLASS_LOWER = 2,    /* Ll */
+    WEIR_CLASS_CASELESS = 4, /* Lm, Lo */
+    WEIR_CLASS_MARK = 8,
+    WEIR_CLASS_NUMBER = 16,
+    WEIR_CLASS_SPACE = 32, /* White_Space */
+    WEIR_CLASS_HAN = 64,   /* the script, which overlaps the classes above */
+    WEIR_CLASS_LETTER = WEIR_CLASS_UPPER | WEIR_CLASS_LOWER | WEIR_CLASS_CASELESS,
+};
+
+/* Values past U+10FFFF, which stand for bytes that are not UTF-8, are in no class. */
+unsigned weir_unicode_classes(uint32_t code);
+
+/* What publishers' Python code takes for a space: White_Space and U+001C to U+001F. */
+bool weir_unicode_is_blank(uint32_t code);
+
+unsigned weir_unicode_combining_class(uint32_t code);
+
+/* One step of canonical decomposition; `*second` may become 0. False if there is none. Hangul
+ * syllables are left whole, since NFC would only put them together again. */
+bool weir_unicode_decompose(uint32_t code, uint32_t *first, uint32_t *second);
+
+/* The character that NFC makes of the two, or 0. */
+uint32_t weir_unicode_compose(uint32_t first, uint32_t second);
+
+#endif

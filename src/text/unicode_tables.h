@@ -1,0 +1,20 @@
+/* The tables that scripts/make_unicode_tables.py generates. */
+#ifndef WEIR_TEXT_UNICODE_TABLES_H
+#define WEIR_TEXT_UNICODE_TABLES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Runs of characters with one value, ascending from U+0000: first character << 8 | value. */
+extern const uint32_t weir_class_runs[], weir_combining_runs[];
+extern const size_t weir_n_class_runs, weir_n_combining_runs;
+
+/* Canonical decompositions, ascending: character << 42 | first << 21 | second, or 0 for none. */
+extern const uint64_t weir_decompositions[];
+extern const size_t weir_n_decompositions;
+
+/* Indexes of the decompositions that NFC puts together again, ascending by (first, second). */
+extern const uint16_t weir_compositions[];
+extern const size_t weir_n_compositions;
+
+#endif
