@@ -3,7 +3,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 KERNEL_CFLAGS ?= -O3
 
-TARGET := $(shell $(CC) -dumpmachine)
+TARGET := $(shell $(CC) -dumpmachine 2>/dev/null)
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
 # Contraction would let the compiler fuse one copy of a loop and not another, and logits must be
 # bit-identical however the work is split.
@@ -31,7 +31,16 @@ source_flags = $(call isa_flags,$(1)) $(if $(filter src/kernels/%,$(1)),$(KERNEL
 
 LIB_SOURCES := $(filter-out $(OTHER_LEVELS:%=\%_%.c),$(wildcard src/*/*.c))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o)
-CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard apps/cli/*.c))
+
+# `weir pull` is built if the headers of libcurl and Jansson are found. HUB=no leaves it out.
+HUB_CFLAGS := $(shell pkg-config --cflags libcurl jansson 2>/dev/null)
+HUB_LIBS := $(shell pkg-config --libs libcurl jansson 2>/dev/null || echo -lcurl -ljansson)
+HUB := $(shell $(CC) $(CPPFLAGS) $(HUB_CFLAGS) -include curl/curl.h -include jansson.h -E -x c \
+	/dev/null >/dev/null 2>&1 && echo yes || echo no)
+with_hub = $(if $(filter yes,$(HUB)),$(1))
+CLI_CFLAGS := -Iapps/cli $(call with_hub,-DWEIR_HAVE_HUB $(HUB_CFLAGS))
+CLI_SOURCES := $(wildcard apps/cli/*.c $(call with_hub,apps/cli/hub/*.c))
+CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 
 .PHONY: all clean
 all: $(BUILD)/weir $(BUILD)/libweir.a $(BUILD)/libweir.so
@@ -42,7 +51,14 @@ $(BUILD)/src/%.o: src/%.c
 
 $(BUILD)/apps/%.o: apps/%.c
 	@mkdir -p $(@D)
-	$(CC) $(BASE_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+	$(CC) $(BASE_CFLAGS) $(CLI_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+# This file's name changes when the libraries come or go, which rebuilds the program.
+$(BUILD)/apps/cli/pull.o: $(BUILD)/hub-$(HUB).stamp
+$(BUILD)/hub-$(HUB).stamp:
+	@mkdir -p $(@D)
+	@rm -f $(BUILD)/hub-*.stamp
+	@touch $@
 
 $(BUILD)/libweir.a: $(LIB_OBJECTS)
 	rm -f $@
@@ -52,11 +68,11 @@ $(BUILD)/libweir.so: $(LIB_OBJECTS)
 	$(CC) -shared $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 $(BUILD)/weir: $(CLI_OBJECTS) $(BUILD)/libweir.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(call with_hub,$(HUB_LIBS)) $(LIBS) -o $@
 
 clean:
 	rm -rf $(BUILD)
 
-include mk/check.mk mk/lint.mk
+include mk/setup.mk mk/check.mk mk/lint.mk bench/bench.mk
 
 -include $(LIB_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d)

@@ -1,7 +1,5 @@
 # The tests. Each tests/LAYER/test_*.c is one cmocka program, run from the repository's root.
 # `make unit ONLY=json` builds and runs those whose path holds "json".
-VENV ?= build/venv
-PYTHON ?= python3
 
 CMOCKA_CFLAGS = $(shell pkg-config --cflags cmocka 2>/dev/null)
 CMOCKA_LIBS = $(shell pkg-config --libs cmocka 2>/dev/null || echo -lcmocka)
@@ -24,12 +22,27 @@ $(BUILD)/tests/%.o: tests/%.c
 $(UNIT_PROGRAMS): %: %.o $(SUPPORT_OBJECTS) $(BUILD)/libweir.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TEST_LDFLAGS) $^ $(CMOCKA_LIBS) $(LIBS) -o $@
 
-$(VENV)/installed: requirements.txt
-	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
-	touch $@
+SANITIZED_CFLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer
 
-.PHONY: unit e2e
+.PHONY: check check-plain check-sanitized check-model unit e2e
+check:
+	@$(INSTALL_DEPS) check
+	@$(MAKE) $(SUBMAKE_FLAGS) check-plain
+	@$(MAKE) $(SUBMAKE_FLAGS) check-sanitized
+
+check-plain: all unit e2e
+
+check-sanitized:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized CFLAGS="$(SANITIZED_CFLAGS)" \
+		KERNEL_CFLAGS=-O2 unit e2e
+
+# Slow: downloads two trained models and PyTorch, and compares with their publishers' libraries.
+check-model:
+	@$(INSTALL_DEPS) check
+	@$(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/weir $(MODEL_VENV)/installed
+	WEIR=$(BUILD)/weir $(MODEL_VENV)/bin/pytest -s tests/model $(PYTEST_FLAGS)
+
 unit: $(CHOSEN_PROGRAMS)
 	@test -n "$^" || { echo "no unit test matches '$(ONLY)'" >&2; exit 1; }
 	@failed=; for program in $^; do echo "$$program"; $$program || failed="$$failed $$program"; \

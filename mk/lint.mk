@@ -3,16 +3,19 @@
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
 
-C_FILES := $(wildcard include/*.h src/*/*.[ch] apps/*/*.[ch] tests/*/*.[ch] bench/*.[ch] \
-	examples/*.[ch])
+C_FILES := $(wildcard include/*.h src/*/*.[ch] apps/*/*.[ch] apps/*/*/*.[ch] tests/*/*.[ch] \
+	bench/*.[ch] examples/*.[ch])
 PYTHON_SOURCES := $(wildcard scripts/*.py bench/*.py bench/*/*.py examples/*.py)
 FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*/*.py)
 TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(OTHER_LEVELS:%=\%_%.c),$(filter %.c,$(FILES))))
 # $(call on_files,COMMAND,FILES) does nothing when there are no files.
 on_files = $(if $(2),$(1) $(2))
 
-.PHONY: lint lint-format lint-python format $(TIDY_TARGETS)
-lint: lint-format lint-python $(TIDY_TARGETS)
+.PHONY: lint lint-includes lint-format lint-python format $(TIDY_TARGETS)
+lint: lint-includes lint-format lint-python $(TIDY_TARGETS)
+
+lint-includes:
+	@$(PYTHON) scripts/check_includes.py
 
 lint-format:
 	@$(call on_files,$(CLANG_FORMAT) --dry-run --Werror,$(filter %.c %.h,$(FILES)))

@@ -1,0 +1,109 @@
+#include "args.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "help.h"
+#include "messages.h"
+#include "values.h"
+
+const cli_flag common_flags[] = {
+    {"-q", NULL, parse_switch, ARG(quiet), "no progress or statistics"},
+    {"--quiet", NULL, parse_switch, ARG(quiet), NULL},
+    {"--help", NULL, parse_switch, ARG(help), "show this page"},
+    {"-h", NULL, parse_switch, ARG(help), NULL},
+    {0},
+};
+
+const cli_flag *command_flag(const cli_command *command, size_t n)
+{
+    for (size_t t = 0; t <= MAX_FLAG_TABLES; t++) {
+        const cli_flag *flag = t < MAX_FLAG_TABLES ? command->flags[t] : common_flags;
+        for (; flag && flag->name; flag++)
+            if (n-- == 0) return flag;
+    }
+    return NULL;
+}
+
+static weir_status find_flag(const cli_command *command, const char *word, size_t length,
+                             const cli_flag **found, weir_error *err)
+{
+    suggestion nearest = {.typed = word, .length = length};
+    const cli_flag *flag;
+    for (size_t n = 0; (flag = command_flag(command, n)); n++) {
+        if (strlen(flag->name) == length && !memcmp(flag->name, word, length)) {
+            *found = flag;
+            return WEIR_OK;
+        }
+        if (flag->help) suggestion_consider(&nearest, flag->name);
+    }
+    if (nearest.best)
+        return fail_usage(err, "%s has no flag %.*s; did you mean %s?", command->name, (int)length,
+                          word, nearest.best);
+    return fail_usage(err, "%s has no flag %.*s; put -- before text that starts with a dash",
+                      command->name, (int)length, word);
+}
+
+/* Takes the flag at words[*at], and moves `at` to its last word. */
+static weir_status take_flag(const cli_command *command, int n_words, char **words, int *at,
+                             cli_args *args, weir_error *err)
+{
+    const char *word = words[*at];
+    const size_t length = strcspn(word, "=");
+    const cli_flag *flag;
+    const weir_status status = find_flag(command, word, length, &flag, err);
+    if (status) return status;
+
+    const char *value = word[length] ? word + length + 1 : NULL;
+    if (!flag->value && value) return fail_usage(err, "%s takes no value", flag->name);
+    if (flag->value && !value) {
+        if (*at + 1 == n_words) return fail_usage(err, "%s needs %s", flag->name, flag->value);
+        value = words[++*at];
+    }
+    const char *problem = flag->parse(value, (char *)args + flag->offset);
+    if (problem == value_out_of_memory) return fail_memory(err);
+    if (problem) return fail_usage(err, "%s '%s': %s", flag->name, value ? value : "", problem);
+    return WEIR_OK;
+}
+
+static weir_status check_operands(const cli_command *command, const cli_args *args, weir_error *err)
+{
+    if (args->operands.count < command->min_operands)
+        return fail_usage(err, "usage: weir %s %s", command->name, command->operands);
+    if (args->operands.count > command->max_operands)
+        return fail_usage(err, "unexpected '%s' (quote text that has spaces); usage: weir %s %s",
+                          args_operand(args, command->max_operands), command->name,
+                          command->operands);
+    return WEIR_OK;
+}
+
+weir_status args_parse(const cli_command *command, int n_words, char **words, cli_args *args,
+                       weir_error *err)
+{
+    *args = (cli_args){0};
+    bool flags_ended = false;
+    for (int at = 0; at < n_words && !args->help; at++) {
+        const char *word = words[at];
+        if (!flags_ended && !strcmp(word, "--")) {
+            flags_ended = true;
+        } else if (!flags_ended && word[0] == '-' && word[1]) {
+            const weir_status status = take_flag(command, n_words, words, &at, args, err);
+            if (status) return status;
+        } else if (!text_list_add(&args->operands, word)) {
+            return fail_memory(err);
+        }
+    }
+    return args->help ? WEIR_OK : check_operands(command, args, err);
+}
+
+void args_free(cli_args *args)
+{
+    free(args->operands.items);
+    free(args->stops.items);
+    free(args->cpus.items);
+}
+
+const char *args_operand(const cli_args *args, uint32_t n)
+{
+    return n < args->operands.count ? args->operands.items[n] : NULL;
+}

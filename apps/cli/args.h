@@ -1,0 +1,102 @@
+/* The command line: tables of flags, the commands that list them, and the parser. */
+#ifndef WEIR_CLI_ARGS_H
+#define WEIR_CLI_ARGS_H
+
+#include <stdbool.h>
+
+#include "weir.h"
+
+/* Values whose absence differs from zero. */
+typedef struct {
+    bool given;
+    uint64_t value;
+} optional_count;
+
+typedef struct {
+    bool given;
+    float value;
+} optional_real;
+
+typedef struct {
+    const char **items; /* borrowed from argv */
+    uint32_t count;
+} text_list;
+
+typedef struct {
+    uint32_t *items;
+    uint32_t count;
+} cpu_list;
+
+/* What any command can be told. An absent flag leaves its field zero. */
+typedef struct {
+    text_list operands;
+    bool help, quiet, json;
+    optional_count seed;
+    const char *file, *ids;
+
+    /* Making a container */
+    uint32_t experts, trunk, jobs;
+    bool alias, dry_run;
+    const char *revision;
+
+    /* Running a model */
+    uint64_t budget, cache;
+    uint32_t context_size, threads;
+    cpu_list cpus;
+    const char *kernels;
+    bool no_lookahead, exact;
+
+    /* Generating */
+    optional_count max_tokens, top_k;
+    optional_real temperature, top_p, min_p;
+    text_list stops;
+    const char *system;
+    uint32_t effort;
+    bool raw;
+
+    /* eval, tokenize and bench */
+    const char *logits, *routes, *text, *against;
+    uint32_t batch;
+    bool request, warm;
+    optional_count prefill, decode;
+} cli_args;
+
+/* Stores a flag's value in `field`. On failure it returns what the value should have been. */
+typedef const char *value_parser(const char *text, void *field);
+
+typedef struct {
+    const char *name;  /* NULL ends a table */
+    const char *value; /* its name in help, such as "SIZE"; NULL if the flag takes none */
+    value_parser *parse;
+    size_t offset;    /* of its field in cli_args */
+    const char *help; /* NULL hides the flag */
+} cli_flag;
+
+#define ARG(field) offsetof(cli_args, field)
+#define MAX_FLAG_TABLES 5
+
+typedef struct {
+    const char *name;
+    const char *operands; /* as the usage line shows them */
+    uint32_t min_operands, max_operands;
+    const char *summary;
+    const char *example;
+    const cli_flag *flags[MAX_FLAG_TABLES];
+    weir_status (*run)(const cli_args *args, weir_error *err);
+} cli_command;
+
+/* Every command takes these. */
+extern const cli_flag common_flags[];
+
+/* The nth flag that `command` takes, or NULL after the last. */
+const cli_flag *command_flag(const cli_command *command, size_t n);
+
+/* Parses the words after the command's name. Call args_free whatever the result. */
+weir_status args_parse(const cli_command *command, int n_words, char **words, cli_args *args,
+                       weir_error *err);
+void args_free(cli_args *args);
+
+/* The nth operand, or NULL. */
+const char *args_operand(const cli_args *args, uint32_t n);
+
+#endif

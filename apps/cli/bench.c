@@ -1,0 +1,183 @@
+/* `weir bench`: times random ids, and states the limits that this machine sets. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "commands.h"
+#include "load.h"
+#include "messages.h"
+#include "progress.h"
+#include "results.h"
+#include "values.h"
+
+#define DEFAULT_PREFILL 128
+#define DEFAULT_DECODE 32
+
+static const cli_flag bench_flags[] = {
+    {"--prefill", "N", parse_optional_count, ARG(prefill), "tokens fed together (default 128)"},
+    {"--decode", "N", parse_optional_count, ARG(decode), "tokens fed one by one (default 32)"},
+    {"--warm", NULL, parse_switch, ARG(warm), "time a second pass over the same ids"},
+    {"--seed", "N", parse_seed, ARG(seed), "chooses the ids (default 0)"},
+    {0},
+};
+
+typedef struct {
+    size_t n_tokens;
+    double seconds;
+    weir_stats stats; /* of this phase alone */
+} phase;
+
+typedef struct {
+    loaded_model loaded;
+    int32_t *ids;  /* the prefill's, then the decode's */
+    float *logits; /* [vocab] */
+    phase prefill, decode;
+    weir_rates rates;
+    progress_bar bar;
+    weir_progress progress;
+} benchmark;
+
+static weir_status draw_ids(benchmark *b, uint64_t state, weir_error *err)
+{
+    const uint32_t vocab_size = b->loaded.info.vocab_size;
+    const size_t n_ids = b->prefill.n_tokens + b->decode.n_tokens;
+    if (b->loaded.info.max_positions && n_ids > b->loaded.info.max_positions)
+        return fail_usage(err,
+                          "--prefill and --decode add up to more than the model's %u positions",
+                          b->loaded.info.max_positions);
+    b->ids = calloc(n_ids, sizeof *b->ids);
+    b->logits = calloc(vocab_size, sizeof *b->logits);
+    if (!b->ids || !b->logits) return fail_memory(err);
+    for (size_t i = 0; i < n_ids;
+         i++) { /* Knuth's MMIX generator; its high bits are the good ones */
+        state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+        b->ids[i] = (int32_t)((state >> 32) * vocab_size >> 32);
+    }
+    return WEIR_OK;
+}
+
+/* Feeds the phase's tokens, `step` to a call. Each call computes its last logits, as a reply's do.
+ */
+static weir_status time_phase(benchmark *b, phase *p, size_t step, weir_error *err)
+{
+    const weir_feed_options options = {
+        .size = sizeof options, .last_logits = b->logits, .progress = b->progress};
+    const int32_t *ids = b->ids + weir_context_length(b->loaded.context);
+    const weir_stats before = model_stats(&b->loaded, NULL);
+    const double started = seconds_now();
+    for (size_t at = 0; at < p->n_tokens; at += step) {
+        const weir_status status = weir_feed(b->loaded.context, ids + at, step, &options, err);
+        if (status) return status;
+        b->bar.base += step;
+    }
+    p->seconds = seconds_now() - started;
+    p->stats = model_stats(&b->loaded, &before);
+    return WEIR_OK;
+}
+
+static weir_status time_passes(benchmark *b, const cli_args *args, weir_error *err)
+{
+    const size_t n_passes = args->warm ? 2 : 1;
+    b->progress = progress_start(&b->bar, "timing", PROGRESS_TOKENS, args);
+    b->bar.whole = n_passes * (b->prefill.n_tokens + b->decode.n_tokens);
+    weir_status status = WEIR_OK;
+    for (size_t pass = 0; !status && pass < n_passes; pass++) {
+        weir_context_reset(b->loaded.context);
+        status = time_phase(b, &b->prefill, b->prefill.n_tokens, err);
+        if (!status) status = time_phase(b, &b->decode, 1, err);
+    }
+    progress_end(&b->bar);
+    return status;
+}
+
+static double tokens_per_second(const phase *p, double seconds)
+{
+    return p->n_tokens ? (double)p->n_tokens / seconds : 0;
+}
+
+static double disk_seconds(const benchmark *b, const phase *p)
+{
+    return p->stats.read_bytes ? (double)p->stats.read_bytes / b->rates.disk_bytes : 0;
+}
+
+static void print_prefill(const benchmark *b, results *out)
+{
+    const phase *p = &b->prefill;
+    const weir_info *info = &b->loaded.info;
+    /* Only the last position goes through the head. */
+    const uint64_t head = (uint64_t)info->vocab_size * info->width;
+    const uint64_t each_token = info->n_active_weights - head;
+    const double multiply_adds = (double)each_token * (double)p->n_tokens + (double)head;
+    const double compute = multiply_adds / b->rates.int8_multiply_adds, disk = disk_seconds(b, p);
+    result_count(out, "prefill_tokens", "Prefill, tokens", p->n_tokens);
+    result_real(out, "prefill_tok_s", "  tok/s", tokens_per_second(p, p->seconds));
+    result_real(out, "prefill_limit_tok_s", "  limit, tok/s",
+                tokens_per_second(p, fmax(compute, disk)));
+    result_text(out, "prefill_limit", "  nearest limit", disk > compute ? "disk" : "compute");
+    result_bytes(out, "prefill_read_bytes", "  read", p->stats.read_bytes);
+    result_count(out, "multiply_adds_per_token", NULL, each_token);
+}
+
+static void print_decode(const benchmark *b, const weir_plan *plan, results *out)
+{
+    const phase *p = &b->decode;
+    const double n = fmax(1, (double)p->n_tokens), disk = disk_seconds(b, p) / n;
+    const uint64_t token_bytes = plan->token_trunk_bytes + plan->token_expert_bytes;
+    const double memory = (double)token_bytes / b->rates.ram_bytes;
+    result_count(out, "decode_tokens", "Decode, tokens", p->n_tokens);
+    result_real(out, "decode_tok_s", "  tok/s", tokens_per_second(p, p->seconds));
+    result_real(out, "limit_tok_s", "  limit, tok/s", 1 / fmax(disk, memory));
+    result_text(out, "limit", "  nearest limit", disk > memory ? "disk" : "memory");
+    result_bytes(out, "bytes_per_token", "  weights of each token", token_bytes);
+    result_bytes(out, "read_bytes_per_token", "  read for each token",
+                 (uint64_t)((double)p->stats.read_bytes / n));
+    result_real(out, "cache_hit_rate", "  cache hit rate", hit_rate(&p->stats));
+}
+
+static void print_results(const benchmark *b, bool json)
+{
+    weir_plan plan = {.size = sizeof plan};
+    weir_model_plan(b->loaded.model, &plan);
+    results out = {.json = json};
+    print_prefill(b, &out);
+    print_decode(b, &plan, &out);
+    result_bytes(&out, "disk_bytes_per_s", "Disk, per second", (uint64_t)b->rates.disk_bytes);
+    result_bytes(&out, "ram_bytes_per_s", "RAM, per second", (uint64_t)b->rates.ram_bytes);
+    result_real(&out, "int8_multiply_adds_per_s", "Int8 multiply-adds, per second",
+                b->rates.int8_multiply_adds);
+    result_bytes(&out, "cache_bytes", "Expert cache", plan.cache_bytes);
+    result_count(&out, "threads", "Threads", plan.n_threads);
+    result_text(&out, "kernels", "Kernels", plan.kernels);
+    results_end(&out);
+}
+
+static weir_status bench(const cli_args *args, weir_error *err)
+{
+    benchmark b = {
+        .prefill = {.n_tokens = args->prefill.given ? args->prefill.value : DEFAULT_PREFILL},
+        .decode = {.n_tokens = args->decode.given ? args->decode.value : DEFAULT_DECODE},
+        .rates = {.size = sizeof b.rates},
+    };
+    if (!b.prefill.n_tokens && !b.decode.n_tokens)
+        return fail_usage(err, "--prefill and --decode are both 0, which leaves nothing to time");
+    weir_status status =
+        model_load(args_operand(args, 0), model_options(args), args, &b.loaded, err);
+    if (!status) status = draw_ids(&b, args->seed.value, err);
+    if (!status) status = time_passes(&b, args, err);
+    if (!status) status = weir_model_measure(b.loaded.model, &b.rates, err);
+    if (!status) print_results(&b, args->json);
+    free(b.ids);
+    free(b.logits);
+    model_unload(&b.loaded);
+    return status;
+}
+
+const cli_command bench_command = {
+    .name = "bench",
+    .operands = "MODEL",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Time prefill and decode, beside this machine's limits",
+    .example = "weir bench granite.weir --cache 200M --decode 64",
+    .flags = {bench_flags, result_flags, model_flags},
+    .run = bench,
+};

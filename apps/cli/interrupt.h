@@ -1,0 +1,11 @@
+/* Ctrl-C. The first asks the work to stop; a second ends the program at once. */
+#ifndef WEIR_CLI_INTERRUPT_H
+#define WEIR_CLI_INTERRUPT_H
+
+#include <stdbool.h>
+
+/* Call before work that asks `interrupted`. Until then Ctrl-C ends the program as usual. */
+void interrupt_catch(void);
+bool interrupted(void);
+
+#endif

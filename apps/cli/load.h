@@ -1,0 +1,29 @@
+/* From flags to an open model with one context. */
+#ifndef WEIR_CLI_LOAD_H
+#define WEIR_CLI_LOAD_H
+
+#include "args.h"
+
+/* Taken wherever a model runs. */
+extern const cli_flag model_flags[];
+
+weir_options model_options(const cli_args *args);
+
+typedef struct {
+    weir_model *model;
+    weir_context *context;
+    weir_info info;
+} loaded_model;
+
+/* Call model_unload whatever the result. */
+weir_status model_load(const char *path, weir_options options, const cli_args *args,
+                       loaded_model *loaded, weir_error *err);
+void model_unload(loaded_model *loaded);
+
+/* The model's counters, less those of `since` unless it is NULL. */
+weir_stats model_stats(const loaded_model *loaded, const weir_stats *since);
+
+/* The share of experts that needed no read; 1 if none was asked for. */
+double hit_rate(const weir_stats *stats);
+
+#endif

@@ -1,0 +1,77 @@
+/* Chooses a command, runs it, and turns its status into a message and an exit status. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "commands.h"
+#include "help.h"
+#include "interrupt.h"
+#include "messages.h"
+
+enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2, EXIT_INTERRUPTED = 130 };
+
+static const cli_command *const commands[] = {
+    &pull_command,  &convert_command,  &synth_command,
+    &plan_command,  &run_command,      &eval_command,
+    &bench_command, &tokenize_command, &detokenize_command,
+    &info_command,  &verify_command,   &version_command,
+    NULL,
+};
+
+static weir_status find_command(const char *name, const cli_command **command, weir_error *err)
+{
+    if (!strcmp(name, "--version")) name = "version";
+    suggestion nearest = {.typed = name, .length = strlen(name)};
+    for (const cli_command *const *each = commands; *each; each++) {
+        if (!strcmp((*each)->name, name)) {
+            *command = *each;
+            return WEIR_OK;
+        }
+        suggestion_consider(&nearest, (*each)->name);
+    }
+    if (nearest.best)
+        return fail_usage(err, "there is no command '%s'; did you mean '%s'?", name, nearest.best);
+    return fail_usage(err, "there is no command '%s'; 'weir --help' lists them", name);
+}
+
+/* `words` starts with the command's name, or with a request for help. */
+static weir_status dispatch(int n_words, char **words, weir_error *err)
+{
+    const bool help =
+        !strcmp(words[0], "help") || !strcmp(words[0], "--help") || !strcmp(words[0], "-h");
+    if (help && n_words == 1) {
+        help_overview(stdout, commands);
+        return WEIR_OK;
+    }
+    const cli_command *command;
+    weir_status status = find_command(words[help], &command, err);
+    if (status) return status;
+
+    cli_args args = {.help = help};
+    if (!help) status = args_parse(command, n_words - 1, words + 1, &args, err);
+    if (!status && args.help)
+        help_command(command);
+    else if (!status)
+        status = command->run(&args, err);
+    args_free(&args);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        help_overview(stderr, commands);
+        return EXIT_WRONG_CALL;
+    }
+    weir_error err = {0};
+    weir_status status = dispatch(argc - 1, argv + 1, &err);
+    if ((fflush(stdout) || ferror(stdout)) && !status)
+        status = fail(&err, WEIR_E_IO, "cannot write to standard output: %s", strerror(errno));
+    if (!status) return 0;
+    if (status == WEIR_E_CANCELLED && interrupted()) {
+        notice("interrupted");
+        return EXIT_INTERRUPTED;
+    }
+    notice("%s", err.message);
+    return status == WEIR_E_ARGUMENT ? EXIT_WRONG_CALL : EXIT_FAILED;
+}

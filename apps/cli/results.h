@@ -1,0 +1,26 @@
+/* Prints a command's results as one JSON object, or as labelled lines for people. */
+#ifndef WEIR_CLI_RESULTS_H
+#define WEIR_CLI_RESULTS_H
+
+#include "args.h"
+
+/* --json */
+extern const cli_flag result_flags[];
+
+typedef struct {
+    bool json;
+    bool started;
+} results;
+
+/* A NULL `label` keeps a result out of the lines for people. */
+void result_text(results *out, const char *key, const char *label, const char *value);
+void result_truth(results *out, const char *key, const char *label, bool value);
+void result_count(results *out, const char *key, const char *label, uint64_t value);
+void result_bytes(results *out, const char *key, const char *label, uint64_t value);
+void result_real(results *out, const char *key, const char *label, double value);
+void results_end(const results *out);
+
+/* Prints a JSON string, with U+FFFD for bytes that are not UTF-8. */
+void print_json_string(const char *text, size_t length);
+
+#endif

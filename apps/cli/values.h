@@ -1,0 +1,31 @@
+/* Parsers for the values of flags. Beside each stands the type of the field that it fills. */
+#ifndef WEIR_CLI_VALUES_H
+#define WEIR_CLI_VALUES_H
+
+#include "args.h"
+
+/* What a parser returns when it cannot allocate. */
+extern const char value_out_of_memory[];
+
+value_parser parse_switch;         /* bool */
+value_parser parse_ignored;        /* none */
+value_parser parse_text;           /* const char * */
+value_parser parse_stop;           /* text_list */
+value_parser parse_count;          /* uint32_t */
+value_parser parse_optional_count; /* optional_count, within 32 bits */
+value_parser parse_seed;           /* optional_count */
+value_parser parse_temperature;    /* optional_real */
+value_parser parse_probability;    /* optional_real */
+value_parser parse_size;           /* uint64_t; never 0, which would mean "automatic" */
+value_parser parse_cpus;           /* cpu_list */
+value_parser parse_experts;        /* uint32_t, a weir_precision */
+value_parser parse_trunk;          /* uint32_t, a weir_precision */
+value_parser parse_effort;         /* uint32_t, a weir_effort */
+value_parser parse_image;          /* none: always refused */
+
+bool text_list_add(text_list *list, const char *text);
+
+/* Reads decimal digits and moves `*text` past them. False if there are none, or above `most`. */
+bool take_decimal(const char **text, uint64_t most, uint64_t *value);
+
+#endif

@@ -1,0 +1,42 @@
+# From a fresh machine to a model's answer: system packages, Python's tools, and the demo.
+PYTHON ?= python3
+VENV ?= build/venv
+MODEL_VENV ?= build/model-venv
+INSTALL_DEPS = CC="$(CC)" PYTHON="$(PYTHON)" sh scripts/deps.sh
+
+# Work that follows an installation runs in a second make, which looks at the machine afresh. It
+# uses every CPU unless the first was told how many.
+SUBMAKE_FLAGS = --no-print-directory \
+	$(if $(filter -j% --jobserver%,$(MAKEFLAGS)),,-j$(shell getconf _NPROCESSORS_ONLN))
+
+$(VENV)/installed: requirements.txt
+$(MODEL_VENV)/installed: tests/model/requirements.txt
+$(VENV)/installed $(MODEL_VENV)/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $^
+	touch $@
+
+DEMO_REPO := ibm-granite/granite-3.1-1b-a400m-instruct
+DEMO_MODEL ?= build/granite.weir
+# The experts take about 580 MiB, so with this cache they stream.
+DEMO_CACHE ?= 384M
+
+# The question goes through the environment, so that neither make nor the shell interprets it.
+PROMPT ?= Why is the sky blue? Answer in a short paragraph.
+unexport PROMPT
+export DEMO_PROMPT := $(value PROMPT)
+
+.PHONY: deps demo
+deps:
+	@$(INSTALL_DEPS) lint
+	@$(MAKE) --no-print-directory $(VENV)/installed
+
+demo:
+	@$(INSTALL_DEPS) demo
+	@echo "Building weir"
+	@$(MAKE) -s $(SUBMAKE_FLAGS) all
+	@test -f "$(DEMO_MODEL).ready" -a -d "$(DEMO_MODEL)" || { \
+		$(BUILD)/weir pull $(DEMO_REPO) "$(DEMO_MODEL)" --experts 4 --trunk 8 >/dev/null && \
+		touch "$(DEMO_MODEL).ready"; }
+	@printf '\n> %s\n\n' "$$DEMO_PROMPT"
+	@$(BUILD)/weir run "$(DEMO_MODEL)" --cache $(DEMO_CACHE) -n 512 -- "$$DEMO_PROMPT"

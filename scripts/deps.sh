@@ -1,0 +1,110 @@
+#!/bin/sh
+# Installs the system packages that are missing. As root it just does so; otherwise it shows the
+# command and asks. Usage: deps.sh demo|check|lint, each of which includes the one before.
+set -eu
+
+CC=${CC:-cc}
+PYTHON=${PYTHON:-python3}
+
+demo="compiler pkgconfig curl jansson certificates"
+check="$demo cmocka sanitizers python"
+case ${1:-} in
+demo) needs=$demo ;;
+check) needs=$check ;;
+lint) needs="$check clang_format clang_tidy" ;;
+*) echo "usage: $0 demo|check|lint" >&2 && exit 2 ;;
+esac
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# links HEADER [FLAG...]
+links() {
+    printf '#include <stdio.h>\n#include <%s>\nint main(void) { return 0; }\n' "$1" >"$scratch/probe.c"
+    shift
+    $CC "$scratch/probe.c" "$@" -o "$scratch/probe"
+}
+
+# has_library PKG_CONFIG_NAME HEADER
+has_library() {
+    # shellcheck disable=SC2046 # one word for each flag
+    links "$2" $(pkg-config --cflags --libs "$1")
+}
+
+has() {
+    case $1 in
+    compiler) links pthread.h ;;
+    pkgconfig) command -v pkg-config ;;
+    curl) has_library libcurl curl/curl.h ;;
+    jansson) has_library jansson jansson.h ;;
+    certificates) [ "$manager" != apt-get ] || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
+    cmocka) pkg-config --exists cmocka ;;
+    sanitizers) links stdlib.h -fsanitize=address,undefined ;;
+    python) $PYTHON -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 10))' ;;
+    clang_format) command -v clang-format ;;
+    clang_tidy) command -v clang-tidy ;;
+    esac >/dev/null 2>&1
+}
+
+# Columns: the need, then its packages for apt-get, dnf, pacman and brew.
+packages() {
+    while read -r need apt dnf pacman brew; do
+        [ "$need" = "$1" ] || continue
+        case $manager in
+        dnf) echo "$dnf" ;;
+        pacman) echo "$pacman" ;;
+        brew) echo "$brew" ;;
+        *) echo "$apt" ;;
+        esac
+    done <<TABLE | tr , '\n'
+compiler      gcc,libc6-dev         gcc,glibc-devel     gcc              gcc
+pkgconfig     pkg-config            pkgconf-pkg-config  pkgconf          pkgconf
+curl          libcurl4-openssl-dev  libcurl-devel       curl             curl
+jansson       libjansson-dev        jansson-devel       jansson          jansson
+certificates  ca-certificates       ca-certificates     ca-certificates  ca-certificates
+cmocka        libcmocka-dev         libcmocka-devel     cmocka           cmocka
+sanitizers    gcc                   libasan,libubsan    gcc              llvm
+python        python3,python3-venv  python3             python           python
+clang_format  clang-format          clang-tools-extra   clang            clang-format
+clang_tidy    clang-tidy            clang-tools-extra   clang            llvm
+TABLE
+}
+
+find_missing() {
+    missing=
+    for need in $needs; do has "$need" || missing="$missing $need"; done
+}
+
+for manager in apt-get dnf pacman brew none; do
+    if command -v "$manager" >/dev/null; then break; fi
+done
+
+find_missing
+[ -n "$missing" ] || exit 0
+wanted=$(for each in $missing; do packages "$each"; done | sort -u | paste -s -d ' ' -)
+
+if [ "$(id -u)" = 0 ]; then sudo=; else sudo="sudo "; fi
+case $manager in
+apt-get) install="${sudo}apt-get update && ${sudo}apt-get install -y --no-install-recommends $wanted" ;;
+dnf) install="${sudo}dnf install -y $wanted" ;;
+pacman) install="${sudo}pacman -S --needed --noconfirm $wanted" ;;
+brew) install="brew install $wanted" ;;
+*) echo "Install your system's equivalents of these Debian packages: $wanted" >&2 && exit 1 ;;
+esac
+
+printf 'Some packages are missing. This installs them:\n    %s\n' "$install" >&2
+if [ -n "$sudo" ]; then
+    printf 'Run it now? [y/N] ' >&2
+    read -r answer || answer=
+    case $answer in
+    [yY]*) ;;
+    *) printf '\nNothing was installed. Run that command, then make again.\n' >&2 && exit 1 ;;
+    esac
+fi
+DEBIAN_FRONTEND=noninteractive sh -c "$install"
+
+find_missing
+if [ -n "$missing" ]; then
+    echo "Still missing:$missing. Check PATH, and that CC ($CC) and PYTHON ($PYTHON, 3.10 or later) work." >&2
+    exit 1
+fi
