@@ -6,7 +6,7 @@ CLANG_TIDY ?= clang-tidy
 C_FILES := $(wildcard include/*.h src/*/*.[ch] apps/*/*.[ch] apps/*/*/*.[ch] tests/*/*.[ch] \
 	bench/*.[ch] examples/*.[ch])
 PYTHON_SOURCES := $(wildcard scripts/*.py bench/*.py bench/*/*.py examples/*.py)
-FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*/*.py)
+FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*.py tests/*/*.py)
 TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(OTHER_LEVELS:%=\%_%.c),$(filter %.c,$(FILES))))
 # $(call on_files,COMMAND,FILES) does nothing when there are no files.
 on_files = $(if $(2),$(1) $(2))

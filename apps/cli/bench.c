@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "clock.h"
 #include "commands.h"
 #include "load.h"
 #include "messages.h"

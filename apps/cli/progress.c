@@ -1,8 +1,8 @@
 #include "progress.h"
 
 #include <math.h>
-#include <time.h>
 
+#include "clock.h"
 #include "interrupt.h"
 #include "messages.h"
 #include "terminal.h"
@@ -11,13 +11,6 @@
 #define REDRAW_SECONDS 0.25
 #define FIRST_LINE_SECONDS 2.0
 #define MAX_LINE_SECONDS 60.0
-
-double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static size_text format_amount(const progress_bar *bar, double amount, int decimals)
 {

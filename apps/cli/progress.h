@@ -23,7 +23,4 @@ weir_progress progress_start(progress_bar *bar, const char *label, progress_unit
 /* Takes the bar off the screen for good; the callback still cancels. */
 void progress_end(progress_bar *bar);
 
-/* Seconds on a clock that never jumps. */
-double seconds_now(void);
-
 #endif

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "clock.h"
 #include "commands.h"
 #include "generate.h"
 #include "input.h"
@@ -144,7 +145,8 @@ static weir_status make_prompt(const cli_args *args, const weir_tokenizer *token
         {.size = size, .role = "system", .content = args->system},
         {.size = size, .role = "user", .content = text->data, .content_length = text->length},
     };
-    const weir_chat_options options = {.size = sizeof options, .effort = args->effort};
+    const date_text today = local_date();
+    const weir_chat_options options = {.size = sizeof options, .effort = args->effort, .date = today.text};
     const size_t first = args->system ? 0 : 1;
     const weir_status status =
         weir_prompt_from_messages(tokenizer, messages + first, 2 - first, &options, prompt, err);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "commands.h"
 #include "input.h"
 #include "messages.h"
@@ -56,9 +57,11 @@ static weir_status print_text_ids(const weir_tokenizer *tokenizer, const owned_t
 static weir_status print_request_ids(const weir_tokenizer *tokenizer, const owned_text *request,
                                      bool json, weir_error *err)
 {
+    const date_text today = local_date();
+    const weir_chat_options options = {.size = sizeof options, .date = today.text};
     weir_prompt *prompt;
     const weir_status status =
-        weir_prompt_from_json(tokenizer, request->data, request->length, NULL, &prompt, err);
+        weir_prompt_from_json(tokenizer, request->data, request->length, &options, &prompt, err);
     /* A bad request is bad input, not a wrong call of this program. */
     if (status) return status == WEIR_E_ARGUMENT ? WEIR_E_CORRUPT : status;
     size_t n_ids;

@@ -17,7 +17,7 @@ class Program:
         return {**os.environ, "ASAN_OPTIONS": status, "UBSAN_OPTIONS": status, **(extra or {})}
 
     def __call__(self, *args, stdin=b"", status=0, env=None, timeout=300):
-        """Runs to the end and checks the exit status. stdout is bytes, and stderr is text."""
+        """Runs to the end and checks the exit status (one, or a tuple). Only stderr is decoded."""
         done = subprocess.run(
             [self.path, *args_of(args)],
             input=stdin,
@@ -26,7 +26,7 @@ class Program:
             timeout=timeout,
         )
         done.stderr = done.stderr.decode(errors="replace")
-        assert done.returncode == status, done.stderr
+        assert done.returncode in (status if isinstance(status, tuple) else [status]), done.stderr
         return done
 
     def json(self, *args, **options):

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <time.h>
 
+#include "clock.h"
 #include "input.h"
 #include "messages.h"
-#include "progress.h"
 
 /* Waits double from a quarter of a second up to the longest: ten tries span 90 seconds. */
 #define MAX_TRIES 10

@@ -1,4 +1,4 @@
-"""Fixtures: the program under test, the data in ../shared, and files from Hugging Face."""
+"""Fixtures: the program under test, test models, the data in ../shared, and downloads."""
 
 import os
 import shutil
@@ -7,11 +7,15 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("program")
+# The matrices are small, and BLAS threads would only fight the engine for the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+pytest.register_assert_rewrite("program", "workshop")
 
 from program import Program  # noqa: E402
+from workshop import Workshop  # noqa: E402
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +24,11 @@ def weir():
     path = ROOT / os.environ.get("WEIR", "build/weir")
     assert path.is_file(), f"{path} is missing: run make"
     return Program(path)
+
+
+@pytest.fixture(scope="session")
+def workshop(weir, tmp_path_factory):
+    return Workshop(weir, tmp_path_factory.mktemp("workshop"))
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,56 @@
+"""Reads and writes safetensors files, with bfloat16 and MXFP4."""
+
+import json
+import struct
+
+import numpy as np
+
+STORAGE = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "U8": "u1"}
+E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
+
+
+def write_file(path, tensors):
+    """`tensors` maps a name to (dtype, values). bfloat16 is made by truncation."""
+    header, body = {}, bytearray()
+    for name, (dtype, values) in tensors.items():
+        stored = values.astype("<f4").view("<u4") >> 16 if dtype == "BF16" else values
+        start = len(body)
+        body += stored.astype(STORAGE[dtype]).tobytes()
+        header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": [start, len(body)]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    path.write_bytes(struct.pack("<Q", len(text)) + text + body)
+
+
+def read_file(path):
+    data = path.read_bytes()
+    (length,) = struct.unpack_from("<Q", data)
+    header = json.loads(data[8 : 8 + length])
+    header.pop("__metadata__", None)
+    tensors = {}
+    for name, entry in header.items():
+        start, end = (8 + length + offset for offset in entry["data_offsets"])
+        values = np.frombuffer(data[start:end], STORAGE[entry["dtype"]]).reshape(entry["shape"])
+        if entry["dtype"] == "BF16":
+            values = (values.astype("<u4") << 16).view("<f4")
+        tensors[name] = values
+    return tensors
+
+
+def unpack_mxfp4(packed, scales):
+    codes = np.stack([packed & 15, packed >> 4], axis=-1).reshape(len(packed), -1)
+    return E2M1[codes] * np.repeat(2.0 ** (scales.astype(int) - 127), 32, axis=1)
+
+
+def read_weights(folder):
+    """A checkpoint's tensors in float64, with MXFP4 unpacked and no multimodal prefix."""
+    stored = {}
+    for shard in folder.glob("model*.safetensors"):
+        stored |= read_file(shard)
+    weights = {}
+    for name, values in stored.items():
+        if name.endswith("_packed"):
+            name = name.removesuffix("_packed")
+            values = unpack_mxfp4(values, stored[f"{name}_scale"])
+        weights[name.removeprefix("language_model.")] = values.astype(np.float64)
+    return weights

@@ -1,0 +1,76 @@
+"""The engine in exact mode, against the NumPy reference and the publishers' own outputs."""
+
+import numpy as np
+import pytest
+import reference
+from recipes import RECIPES
+from tensors import read_file
+from workshop import EXACT, random_ids
+
+LOGIT_TOLERANCE = 2e-4
+WEIGHT_TOLERANCE = 1e-5
+CONFORMANCE = ["kimi-k3-tiny", "kimi-k3-odd", "kimi-linear-tiny", "granitemoe-tiny"]
+
+
+def clear_case(folder, length):
+    """Ids for which float32 rounding cannot flip a router, with the reference's results."""
+    for seed in range(50):
+        ids = random_ids(length, seed)
+        logits, model = reference.forward(folder, ids)
+        if model.margin > 2e-5:
+            return ids, logits, model.routes
+    raise AssertionError("every prompt has a near tie")
+
+
+def check(name, got, want, capsys):
+    (logits, routes), (want_logits, want_routes) = got, want
+    if want_routes is not None:
+        assert routes.keys() == want_routes.keys()
+        for layer, (experts, weights) in want_routes.items():
+            np.testing.assert_array_equal(routes[layer][0], experts, f"layer {layer}")
+            np.testing.assert_allclose(routes[layer][1], weights, 0, WEIGHT_TOLERANCE)
+    error = np.abs(logits - want_logits).max()
+    with capsys.disabled():
+        print(f"\n{name}: largest logit error {error:.1e}", end=" ")
+    assert error <= LOGIT_TOLERANCE
+
+
+def published_results(folder):
+    expected = read_file(folder / "expected.safetensors")
+    routes = None
+    if "experts" in expected:
+        pairs = zip(expected["experts"], expected["expert_weights"], strict=True)
+        routes = dict(zip(expected["moe_layers"].astype(int), pairs, strict=True))
+    return expected["input_ids"].astype(int), (expected["logits"], routes), expected["greedy"]
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_random_checkpoint_matches_the_reference(workshop, name, capsys):
+    ids, *want = clear_case(workshop.checkpoint(name), 300)
+    got = workshop.logits_and_routes(workshop.container(name, *EXACT), ids, "--exact")
+    check(name, got, want, capsys)
+
+
+@pytest.mark.parametrize("name", ["k3-odd", "granite-odd-f32"])
+def test_scalar_kernels_match_the_reference(workshop, name, capsys):
+    ids, *want = clear_case(workshop.checkpoint(name), 70)
+    model = workshop.container(name, *EXACT)
+    got = workshop.logits_and_routes(model, ids, "--exact", "--kernels", "scalar")
+    check(f"{name}, scalar", got, want, capsys)
+
+
+@pytest.mark.parametrize("name", CONFORMANCE)
+def test_conformance(workshop, shared, name, capsys):
+    folder = shared(f"conformance/models/{name}")
+    ids, want, greedy = published_results(folder)
+    model = workshop.container(folder, *EXACT)
+    check(name, workshop.logits_and_routes(model, ids, "--exact"), want, capsys)
+    assert workshop.continuation(model, ids, "--exact", "--temp", 0, "-n", 16) == list(greedy)
+
+
+@pytest.mark.parametrize("name", CONFORMANCE)
+def test_the_reference_itself_conforms(shared, name, capsys):
+    folder = shared(f"conformance/models/{name}")
+    ids, want, _ = published_results(folder)
+    logits, model = reference.forward(folder, ids)
+    check(f"{name}, NumPy", (logits, model.routes), want, capsys)

@@ -1,0 +1,76 @@
+"""plan, info and bench: their figures, and the refusal below the floor."""
+
+import math
+
+import pytest
+from checkpoints import random_tensors
+from recipes import RECIPES
+
+GIB = 1 << 30
+
+
+def test_k3_fits_its_promised_sizes(weir, shared):
+    config = shared("published/kimi-k3/config.json")
+    plan, info = weir.json("plan", config, "--ctx", 4096), weir.json("info", config)
+    assert 950 * GIB < plan["disk_bytes"] <= 990 * GIB
+    assert 25 * GIB < plan["resident_bytes"] <= 30 * GIB
+    assert plan["floor_bytes"] <= plan["resident_bytes"]
+    assert info["expert_weights"] == 92 * 896 * 3 * 3072 * 3584
+    assert 3 <= 8 * info["expert_bytes"] / info["expert_weights"] <= 3.02
+
+
+def test_kimi_linear_fits_its_promised_size(weir, shared):
+    plan = weir.json("plan", shared("published/kimi-linear/config.json"))
+    assert 16 * GIB < plan["disk_bytes"] <= 19 * GIB
+
+
+def test_a_config_predicts_its_container(weir, workshop):
+    model = workshop.container("linear")
+    predicted = weir.json("plan", workshop.checkpoint("linear") / "config.json")
+    on_disk = sum(path.stat().st_size for path in model.iterdir())
+    assert predicted["disk_bytes"] == pytest.approx(on_disk, rel=0.05)
+    assert weir.json("plan", model)["disk_bytes"] == pytest.approx(on_disk, rel=0.05)
+
+
+def test_below_the_floor_is_refused(weir, workshop):
+    model = workshop.container("k3")
+    short = weir.json("plan", model)["floor_bytes"] - 1
+    assert weir.json("plan", model, "--budget", short)["fits"] is False
+    assert "budget" in weir.error("eval", model, "--ids", "-", "--budget", short, stdin=b"1")
+
+
+@pytest.mark.parametrize("size", ["1.5G", "1.5g", "1.5GiB", "1.5 GB", "1536M", "1610612736"])
+def test_sizes_are_in_powers_of_1024(weir, workshop, size):
+    assert (
+        weir.json("plan", workshop.container("k3"), f"--budget={size}")["budget_bytes"] == 3 << 29
+    )
+
+
+def test_info_describes_the_model(weir, workshop):
+    model = workshop.container("granite")
+    info = weir.json("info", model)
+    want = {"family": "granitemoe", "layers": 3, "experts": 12, "active_experts": 4, "width": 128}
+    assert info.items() >= want.items()
+    tensors = random_tensors(RECIPES["granite"]).values()
+    assert info["weights"] == sum(values.size for _, values in tensors)
+    assert b"granitemoe" in weir("info", model).stdout
+
+
+def test_bench_counts_the_timed_decode(weir, workshop):
+    model = workshop.container("linear")
+    warm = weir.json("bench", model, "--prefill", 2, "--decode", 20, "--warm")
+    assert (warm["read_bytes_per_token"], warm["cache_hit_rate"]) == (0, 1)
+    assert warm["limit"] == "memory"
+    assert warm["limit_tok_s"] == pytest.approx(warm["ram_bytes_per_s"] / warm["bytes_per_token"])
+    assert warm["kernels"] == weir.json("version")["kernels"]
+
+    cold = weir.json("bench", model, "--decode", 20, "--cache", 0, "--no-lookahead")
+    used = weir.json("plan", model)["token_expert_bytes"]
+    assert cold["cache_hit_rate"] < 0.9
+    missed = used * (1 - cold["cache_hit_rate"])
+    assert cold["read_bytes_per_token"] == pytest.approx(missed, rel=0.3)
+    disk = cold["disk_bytes_per_s"] / cold["read_bytes_per_token"]
+    memory = cold["ram_bytes_per_s"] / cold["bytes_per_token"]
+    assert cold["limit_tok_s"] == pytest.approx(min(disk, memory), rel=1e-3)
+    for key in ("prefill_tok_s", "decode_tok_s", "prefill_limit_tok_s"):
+        assert 0 < cold[key] < math.inf
