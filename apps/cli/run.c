@@ -146,7 +146,8 @@ static weir_status make_prompt(const cli_args *args, const weir_tokenizer *token
         {.size = size, .role = "user", .content = text->data, .content_length = text->length},
     };
     const date_text today = local_date();
-    const weir_chat_options options = {.size = sizeof options, .effort = args->effort, .date = today.text};
+    const weir_chat_options options = {
+        .size = sizeof options, .effort = args->effort, .date = today.text};
     const size_t first = args->system ? 0 : 1;
     const weir_status status =
         weir_prompt_from_messages(tokenizer, messages + first, 2 - first, &options, prompt, err);
