@@ -130,7 +130,8 @@ def report(trial: Trial, ours: list[Result], rivals: list[Result], refused: list
     scores = [score_window(logits, logits, window.ids) for logits, window in pairs]
     parts = [
         "weir's formats are named experts/trunk, in bits. Sizes leave out the tokenizer, and keep"
-        " headers and padding, for both engines. ± is a standard error over windows.",
+        " headers and padding, for both engines. Each window's first position is not scored."
+        " ± is a standard error over windows.",
         scores_table(ours + rivals, Result("transformers float32", 0, "", scores)),
     ]
     if ours and rivals:
@@ -170,8 +171,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--llama-bin and --llama-source go together")
     if not (args.weir or args.llama_bin):
         parser.error("name an engine with --weir or --llama-bin")
-    if args.window < 2 or (args.text and len(set(args.text)) < 2):
-        parser.error("standard errors need at least two texts and two tokens from each")
+    if args.window < 3 or (args.text and len(set(args.text)) < 2):
+        parser.error("standard errors need at least two texts and three tokens from each")
     return args
 
 

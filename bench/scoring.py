@@ -18,7 +18,11 @@ Samples = NDArray[np.float64]
 
 
 class Score(NamedTuple):
-    """Means over one window's positions."""
+    """Means over one window's positions, except the first.
+
+    Models turn the first position into an attention sink, and its own prediction is so unstable
+    that it alone can add several nats, whatever the format.
+    """
 
     kl: float  # KL(reference || engine), in nats
     top1: float  # share of positions whose likeliest token is the reference's
@@ -49,12 +53,12 @@ def score_window(logits: Logits, reference: Logits, ids: Sequence[int]) -> Score
     if not np.isfinite(logits).all():
         raise BenchError("some logits are not finite")
     kl, surprise = [], []
-    for position in range(len(ids)):
+    for position in range(1, len(ids)):
         got, want = log_softmax(logits[position]), log_softmax(reference[position])
         kl.append((np.exp(want) * (want - got)).sum())
         if position + 1 < len(ids):
             surprise.append(-got[ids[position + 1]])
-    agree = logits.argmax(axis=1) == reference.argmax(axis=1)
+    agree = logits[1:].argmax(axis=1) == reference[1:].argmax(axis=1)
     return Score(float(np.mean(kl)), float(agree.mean()), float(np.mean(surprise)))
 
 
