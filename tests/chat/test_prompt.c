@@ -74,12 +74,12 @@ static void granite_renders(void **state)
                            "user") " Hi " END TURN("assistant"));
     assert_prompt(
         &weir_chat_granite, GRANITE_TEMPLATE, ROUND_TRIP,
-        TURN("system") "S" END
-            TURN("tools") "[\n    {\n        \"b\": {},\n        \"a\": [\n            100.0\n     "
-                          "   ]\n    }\n]" END TURN(
-                              "assistant") "«<|tool_call|>»[{\"name\": \"f\", \"arguments\": "
-                                           "{\"k\": 1}}, {\"name\": \"g\", \"arguments\": {}}]" END
-                                               TURN("tool") "R" END TURN("assistant"));
+        TURN("system") "S" END TURN(
+            "tools") "[\n    {\n        \"b\": {},\n        \"a\": [\n            100.0\n     "
+                     "   ]\n    }\n]" END TURN(
+                         "assistant") "«<|tool_call|>»[{\"name\": \"f\", \"arguments\": "
+                                      "{\"k\": 1}}, {\"name\": \"g\", \"arguments\": {}}]" END TURN(
+                                          "tool") "R" END TURN("assistant"));
 }
 
 static void chatml_takes_its_default_system_prompt_from_the_template(void **state)

@@ -25,7 +25,9 @@ def random_value(rng, depth):
 def random_request(seed, with_tools):
     rng = random.Random(seed)
     roles = ["system"] * (seed % 2) + ["user", "assistant"] * (seed % 3) + ["user"]
-    request = {"messages": [{"role": r, "content": random_text(rng.random(), 9, [])} for r in roles]}
+    request = {
+        "messages": [{"role": r, "content": random_text(rng.random(), 9, [])} for r in roles]
+    }
     if with_tools:
         function = {"name": "f", "parameters": {"a": [random_value(rng, 3) for _ in range(9)]}}
         request["tools"] = [{"type": "function", "function": function}]

@@ -40,8 +40,8 @@ PIPELINES = {
 }
 
 
-def assert_same_ids(weir, folder, encode):
-    for text in TEXTS:
+def assert_same_ids(weir, folder, encode, texts=TEXTS):
+    for text in texts:
         assert weir.json("tokenize", folder, "-", stdin=text.encode())["ids"] == encode(text)
 
 
@@ -94,7 +94,8 @@ def test_kimi_matches_tiktoken(weir, shared):
         mergeable_ranks={base64.b64decode(token): int(rank) for token, rank in lines},
         special_tokens={},
     )
-    assert_same_ids(weir, folder, reference.encode_ordinary)
+    han_marks = random_text(3, 20_000, ["\U00016ff0"])
+    assert_same_ids(weir, folder, reference.encode_ordinary, [*TEXTS, han_marks])
 
 
 def test_detokenize_reverses_any_bytes(weir, shared):
