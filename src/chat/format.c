@@ -15,12 +15,18 @@ static bool find_markers(const weir_chat_format *format, const weir_vocab *vocab
     return true;
 }
 
+static bool fits_template(const weir_chat_format *format, weir_span chat_template)
+{
+    for (size_t i = 0; i < WEIR_COUNT(format->signatures) && format->signatures[i]; i++)
+        if (weir_span_contains(chat_template, format->signatures[i])) return true;
+    return !format->signatures[0];
+}
+
 const weir_chat_format *weir_chat_format_for(const weir_vocab *vocab, weir_span chat_template,
                                              int32_t marker_ids[WEIR_MAX_MARKERS])
 {
     for (size_t i = 0; i < WEIR_COUNT(formats); i++) {
-        const char *signature = formats[i]->signature;
-        if (signature && !weir_span_contains(chat_template, signature)) continue;
+        if (!fits_template(formats[i], chat_template)) continue;
         if (find_markers(formats[i], vocab, marker_ids)) return formats[i];
     }
     return NULL;

@@ -17,9 +17,9 @@ typedef struct {
     const char *name;
     const char *markers[WEIR_MAX_MARKERS];
     int n_required; /* a tokenizer must have the first this many markers */
-    /* Text that the model's template must hold, since base models have the markers too. NULL if
-     * the markers are proof enough. */
-    const char *signature;
+    /* The model's template must hold one of these, since base models and other formats have the
+     * markers too. None if the markers are proof enough. */
+    const char *signatures[2];
     void (*write)(weir_writer *writer);
 
     /* Without these, all of a reply's text is content. Text arrives as valid UTF-8. */

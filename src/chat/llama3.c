@@ -57,6 +57,6 @@ const weir_chat_format weir_chat_llama3 = {
     .name = "Llama 3",
     .markers = {"<|eot_id|>", "<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>"},
     .n_required = HEADER_END + 1,
-    .signature = "<|start_header_id|>",
+    .signatures = {"<|start_header_id|>"},
     .write = write_prompt,
 };

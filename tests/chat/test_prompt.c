@@ -4,7 +4,7 @@
 #include "support/texts.h"
 
 #define GRANITE_TEMPLATE "<|start_of_role|>tools<|end_of_role|>"
-#define CHATML_TEMPLATE "<|im_start|>assistant"
+#define CHATML_TEMPLATE "<|im_start|>assistant\n"
 #define LLAMA_TEMPLATE "<|start_header_id|>"
 #define HI "{'role': 'user', 'content': ' Hi '}"
 #define ROUND_TRIP                                                                                 \
@@ -224,8 +224,8 @@ static void what_a_format_cannot_say_is_refused(void **state)
     assert_refused(&weir_chat_k2, "", image, WEIR_E_UNSUPPORTED, "images");
     assert_refused(&weir_chat_chatml, CHATML_TEMPLATE, ROUND_TRIP, WEIR_E_UNSUPPORTED, "tools");
     assert_refused(&weir_chat_chatml, "", "{'messages': [" HI "]}", WEIR_E_UNSUPPORTED, "--raw");
-    assert_refused(&weir_chat_granite, "other", "{'messages': [" HI "]}", WEIR_E_UNSUPPORTED,
-                   "--raw");
+    assert_refused(&weir_chat_chatml, "<|im_start|>assistant<|im_sep|>", "{'messages': [" HI "]}",
+                   WEIR_E_UNSUPPORTED, "--raw");
 }
 
 static weir_status measure_by_name(void *user, const char *url, size_t url_length,

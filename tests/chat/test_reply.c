@@ -16,7 +16,7 @@ static void assert_reply(const weir_chat_format *format, reply_setting setting, 
                          const char *want)
 {
     weir_tokenizer t;
-    load_toy(&t, format, format->signature ? format->signature : "");
+    load_toy(&t, format, weir_span_of(format->signatures[0]).text);
     weir_buffer ids = {0}, outcome = {0}, got = {0};
     encode_shown(&t, shown, &ids);
     read_reply(&t, &ids, setting, &outcome);
@@ -232,7 +232,7 @@ static void any_tokens_give_consistent_events_and_no_markup(void **state)
     const weir_chat_format *const formats[] = {&weir_chat_k3, &weir_chat_k2, &weir_chat_granite};
     for (size_t f = 0; f < WEIR_COUNT(formats); f++) {
         weir_tokenizer t;
-        load_toy(&t, formats[f], weir_chat_granite.signature);
+        load_toy(&t, formats[f], weir_chat_granite.signatures[0]);
         for (uint64_t seed = 0; seed < 1000; seed++) {
             uint64_t random = seed;
             weir_buffer ids = {0}, outcome = {0};
