@@ -1,0 +1,128 @@
+/* The arithmetic, as one table for each instruction set. A kernel computes what it is given on the
+ * calling thread; it does not allocate, lock or fail.
+ *
+ * Within one table, a result depends only on its own operands: never on how many rows or inputs
+ * share the call. Integer products, rotations and encoded tiles are also identical across tables. */
+#ifndef WEIR_KERNELS_KERNELS_H
+#define WEIR_KERNELS_KERNELS_H
+
+#include "base/status.h"
+#include "quant/format.h"
+
+/* One row of activations, in the forms that the weight formats need. */
+typedef struct {
+    const float *values; /* [cols] */
+    union {              /* [padded cols], rotated */
+        const int8_t *rounded;
+        const float *rotated; /* in exact mode */
+    };
+    float scale; /* of `rounded` */
+    int32_t sum; /* of `rounded` */
+} weir_input;
+
+/* out[i][r] = weight row r . input i */
+typedef struct {
+    const uint8_t *weights;
+    size_t stride; /* bytes from one weight row to the next; in a tiled format, one tile */
+    uint32_t rows, cols;
+    const weir_input *inputs;
+    uint32_t n_inputs;
+    float *out;
+    size_t out_stride; /* floats */
+    void *scratch;     /* tiled formats: weir_product_scratch_bytes, on a cache line */
+} weir_product;
+
+/* Splitting a product's rows at multiples of this keeps every kernel at full speed. */
+enum { WEIR_PANEL_ROWS = 2 * WEIR_TILE_ROWS };
+
+static inline size_t weir_product_scratch_bytes(uint32_t cols)
+{
+    return WEIR_PANEL_ROWS / WEIR_TILE_ROWS * weir_tile_bytes(WEIR_INT8, cols);
+}
+
+/* out[i] += sum over t of weights[i][t] * row t, in order of t */
+typedef struct {
+    const uint8_t *rows;
+    size_t stride; /* bytes */
+    uint32_t n_rows, cols;
+    const float *weights;
+    size_t weight_stride; /* floats */
+    float *out;           /* [n_outs][cols] */
+    uint32_t n_outs;
+} weir_blend;
+
+/* act(g, p) = b1 tanh(g / b1) sig(g) * b2 tanh(p / b2). A bound of 0 is none: both give SwiGLU. */
+typedef struct {
+    float gate_bound; /* b1 */
+    float up_bound;   /* b2 */
+} weir_activation;
+
+/* One position of the gated delta rule for one head. `from` may equal `to`. */
+typedef struct {
+    const float *from; /* [n_keys][n_values] */
+    float *to;
+    const float *query, *key, *decay; /* [n_keys] */
+    const float *value;               /* [n_values] */
+    float beta;
+    uint32_t n_keys, n_values;
+    float *out; /* [n_values] */
+} weir_delta_step;
+
+static inline size_t weir_encode_scratch_bytes(uint32_t cols)
+{
+    return (size_t)weir_padded_cols(cols) * WEIR_TILE_ROWS * (sizeof(float) + sizeof(uint32_t));
+}
+
+typedef struct {
+    const char *name;
+
+    /* Tiled formats multiply `rounded`, and the others `values`. NULL for MXFP4. */
+    void (*product[WEIR_N_FORMATS])(const weir_product *product);
+    void (*blend_f32)(const weir_blend *blend);
+    void (*blend_f16)(const weir_blend *blend);
+
+    /* x = Walsh-Hadamard(x * signs * scale), for n a power of two from 32 up. */
+    void (*hadamard)(float *x, const float *signs, float scale, size_t n);
+    /* Sets a row's `rounded`, `scale` and `sum`. n is a multiple of 32. */
+    void (*round_input)(const float *x, size_t n, int8_t *rounded, weir_input *input);
+    /* Encodes rotated rows, [16][padded cols]. False if a weight is not finite. */
+    bool (*encode_tile)(weir_format format, const float *rows, uint32_t cols, uint8_t *tile,
+                        void *scratch);
+
+    /* In these, an output may be one of the inputs. */
+    float (*dot)(const float *a, const float *b, size_t n);
+    float (*max)(const float *x, size_t n);
+    void (*add_scaled)(float *y, const float *x, float scale, size_t n); /* y += scale * x */
+    void (*scale)(float *y, const float *x, float scale, size_t n);      /* y = scale * x */
+    void (*multiply)(float *y, const float *x, const float *gain, float scale, size_t n);
+    void (*multiply_add)(float *y, const float *a, const float *b, size_t n); /* y += a * b */
+    /* y = exp((x - shift) * scale), exactly 0 far below zero. Returns the sum. */
+    float (*exp)(float *y, const float *x, float shift, float scale, size_t n);
+    void (*sigmoid)(float *y, const float *x, size_t n);
+    void (*softplus)(float *y, const float *x, size_t n);
+    void (*silu)(float *y, const float *x, size_t n);
+    void (*activate)(float *y, const float *gate, const float *up, weir_activation activation,
+                     size_t n);
+    void (*delta_step)(const weir_delta_step *step);
+
+    /* For measuring the machine: reads memory; does and counts multiply-adds in registers. */
+    uint32_t (*read_memory)(const uint8_t *memory, size_t bytes);
+    uint64_t (*multiply_in_registers)(uint32_t n_rounds);
+} weir_kernels;
+
+extern const weir_kernels weir_kernels_scalar; /* defines the right answer */
+extern const weir_kernels weir_kernels_avx2, weir_kernels_avxvnni, weir_kernels_avx512;
+extern const weir_kernels weir_kernels_neon, weir_kernels_i8mm;
+
+/* The tables that this CPU can run, best first; NULL past the last, which is the scalar one. */
+const weir_kernels *weir_kernels_at(size_t rank);
+
+/* The table of that name, or the best if `name` is NULL. */
+weir_status weir_kernels_find(const char *name, const weir_kernels **kernels, weir_error *err);
+
+/* The rotation of quant/rotation.h and its inverse, in place on a padded row. */
+void weir_rotate(const weir_kernels *kernels, const float *signs, float *row, uint32_t padded_cols);
+void weir_unrotate(const weir_kernels *kernels, const float *signs, float *row,
+                   uint32_t padded_cols);
+
+#endif

@@ -1,0 +1,88 @@
+/* The kernels for AVX-512 with VNNI and VBMI. */
+#include <immintrin.h>
+
+#define VECTOR_BYTES 64
+#define VECTOR_REGISTER "+v"
+#include "kernels/vector.h"
+
+enum {
+    FLOAT_INPUTS = 4,
+    DECODE_INPUTS = 8,
+    PANEL_INPUTS = 8,
+    PANEL_TILES = 2,
+    LEVEL_OFFSET = 64,
+    INT8_OFFSET = 128,
+};
+
+INLINE vfloat fuse(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vfloat larger(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
+INLINE vfloat smaller(vfloat a, vfloat b) { return _mm512_min_ps(a, b); }
+
+INLINE vfloat swap_lanes(vfloat v, const size_t span)
+{
+    return span == 1   ? _mm512_permute_ps(v, 0xb1)
+           : span == 2 ? _mm512_permute_ps(v, 0x4e)
+           : span == 4 ? _mm512_shuffle_f32x4(v, v, 0xb1)
+                       : _mm512_shuffle_f32x4(v, v, 0x4e);
+}
+
+INLINE vfloat widen_f16(const void *from) { return _mm512_cvtph_ps(_mm256_loadu_si256(from)); }
+INLINE vfloat widen_bf16(const void *from)
+{
+    return (vfloat)((vword)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16);
+}
+
+INLINE void sum_four(const vfloat v[4], float totals[4])
+{
+    const __m512 ab = _mm512_unpacklo_ps(v[0], v[1]) + _mm512_unpackhi_ps(v[0], v[1]);
+    const __m512 cd = _mm512_unpacklo_ps(v[2], v[3]) + _mm512_unpackhi_ps(v[2], v[3]);
+    const __m512 all = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee);
+    const __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
+    _mm_storeu_ps(totals, _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1));
+}
+
+/* A look-up reads six bits of its index. Repeating the table makes the spare ones harmless; a table
+ * of 16 comes already doubled. */
+typedef __m512i vtable;
+INLINE vtable make_table(const uint8_t *bytes)
+{
+    return _mm512_broadcast_i64x4(_mm256_loadu_si256((const void *)bytes));
+}
+
+INLINE vbyte high_nibbles(vbyte v) { return (vbyte)((vword)v >> 4); }
+INLINE vbyte select_bits(const uint8_t mask, vbyte a, vbyte b)
+{
+    return (vbyte)_mm512_ternarylogic_epi32((__m512i)a, (__m512i)b, _mm512_set1_epi8((char)mask), 0xe4);
+}
+
+INLINE vbyte look_up(vtable table, vbyte index)
+{
+    return (vbyte)_mm512_permutexvar_epi8((__m512i)index, table);
+}
+
+INLINE vbyte look_up_32(vtable table, vbyte index, vbyte top_bits, const int bit)
+{
+    const vword moved = bit < 4 ? (vword)top_bits << (4 - bit) % 8 : (vword)top_bits >> (bit - 4);
+    return look_up(table, select_bits(0x10, (vbyte)moved, index));
+}
+
+typedef const int8_t *vquad;
+INLINE vquad load_quad(const int8_t *values) { return values; }
+
+INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
+{
+    int32_t four;
+    memcpy(&four, quad + (size_t)4 * step, sizeof four);
+    /* With the intrinsic, GCC 12 copies each sum between registers at every step. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(levels), "v"(_mm512_set1_epi32(four)));
+    return sums;
+}
+
+INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)
+{
+    return dot_levels(sums, weights ^ INT8_OFFSET, quad, step);
+}
+
+#define TABLE weir_kernels_avx512
+#define NAME "avx512-vnni"
+#include "kernels/table_simd.h"

@@ -1,0 +1,20 @@
+/* The kernels for AVX2 with AVX-VNNI's dot product. */
+#include "kernels/x86_256.h"
+
+enum { DECODE_INPUTS = 3, PANEL_INPUTS = 6, INT8_OFFSET = 128 };
+
+INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
+{
+    /* With the intrinsic, GCC 12 copies each sum between registers at every step. */
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(levels), "x"(broadcast_step(quad, step)));
+    return sums;
+}
+
+INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)
+{
+    return dot_levels(sums, weights ^ INT8_OFFSET, quad, step);
+}
+
+#define TABLE weir_kernels_avxvnni
+#define NAME "avx-vnni"
+#include "kernels/table_simd.h"

@@ -1,0 +1,181 @@
+/* The kernels in plain C, for any CPU. They define the right answer for the other tables. */
+#include <math.h>
+
+#define VECTOR_BYTES 16
+#include "kernels/vector.h"
+
+#include "kernels/encode_simd.h"
+
+static void tiled_product(weir_format format, const weir_product *p)
+{
+    int8_t *levels = p->scratch;
+    for (size_t row = 0; row < p->rows; row++) {
+        const uint8_t *tile = p->weights + row / WEIR_TILE_ROWS * p->stride;
+        const size_t r = row % WEIR_TILE_ROWS;
+        if (r == 0) weir_tile_levels(format, tile, p->cols, levels);
+        float scale;
+        memcpy(&scale, tile + r * sizeof scale, sizeof scale);
+        for (size_t i = 0; i < p->n_inputs; i++) {
+            int32_t sum = 0;
+            for (size_t c = 0; c < weir_padded_cols(p->cols); c++)
+                sum += levels[c / WEIR_STEP_COLS * WEIR_LANES + r * WEIR_STEP_COLS + c % WEIR_STEP_COLS] *
+                       p->inputs[i].rounded[c];
+            p->out[i * p->out_stride + row] = (float)sum * scale * p->inputs[i].scale;
+        }
+    }
+}
+
+static float value_at(weir_format format, const uint8_t *row, size_t col)
+{
+    if (format == WEIR_F32) return ((const float *)(const void *)row)[col];
+    const uint16_t half = ((const uint16_t *)(const void *)row)[col];
+    return format == WEIR_F16 ? weir_f16_to_float(half) : weir_bf16_to_float(half);
+}
+
+static void float_product(weir_format format, const weir_product *p)
+{
+    for (size_t row = 0; row < p->rows; row++) {
+        for (size_t i = 0; i < p->n_inputs; i++) {
+            double sum = 0;
+            for (size_t c = 0; c < p->cols; c++)
+                sum += (double)value_at(format, p->weights + row * p->stride, c) * p->inputs[i].values[c];
+            p->out[i * p->out_stride + row] = (float)sum;
+        }
+    }
+}
+
+static void product_f32(const weir_product *p) { float_product(WEIR_F32, p); }
+static void product_bf16(const weir_product *p) { float_product(WEIR_BF16, p); }
+static void product_f16(const weir_product *p) { float_product(WEIR_F16, p); }
+static void product_trellis2(const weir_product *p) { tiled_product(WEIR_TRELLIS2, p); }
+static void product_trellis3(const weir_product *p) { tiled_product(WEIR_TRELLIS3, p); }
+static void product_trellis4(const weir_product *p) { tiled_product(WEIR_TRELLIS4, p); }
+static void product_int8(const weir_product *p) { tiled_product(WEIR_INT8, p); }
+
+static void blend(weir_format format, const weir_blend *b)
+{
+    for (size_t o = 0; o < b->n_outs; o++)
+        for (size_t t = 0; t < b->n_rows; t++)
+            for (size_t c = 0; c < b->cols; c++)
+                b->out[o * b->cols + c] +=
+                    b->weights[o * b->weight_stride + t] * value_at(format, b->rows + t * b->stride, c);
+}
+
+static void blend_f32(const weir_blend *b) { blend(WEIR_F32, b); }
+static void blend_f16(const weir_blend *b) { blend(WEIR_F16, b); }
+
+static void hadamard(float *x, const float *signs, float scale, size_t n)
+{
+    for (size_t i = 0; i < n; i++) x[i] = x[i] * signs[i] * scale;
+    for (size_t span = 1; span < n; span *= 2) {
+        for (size_t i = 0; i < n; i++) {
+            if (i & span) continue;
+            const float a = x[i], b = x[i + span];
+            x[i] = a + b;
+            x[i + span] = a - b;
+        }
+    }
+}
+
+static void round_input(const float *x, size_t n, int8_t *rounded, weir_input *input)
+{
+    float top = 0;
+    for (size_t i = 0; i < n; i++)
+        if (fabsf(x[i]) > top || isnan(x[i])) top = fabsf(x[i]);
+    const float gain = top > 1e-30F ? 127 / top : 0;
+    input->sum = 0;
+    for (size_t i = 0; i < n; i++) {
+        rounded[i] = (int8_t)(isfinite(top) ? lrintf(x[i] * gain) : 0);
+        input->sum += rounded[i];
+    }
+    input->rounded = rounded;
+    input->scale = top / 127;
+}
+
+static float dot(const float *a, const float *b, size_t n)
+{
+    double sum = 0;
+    for (size_t i = 0; i < n; i++) sum += (double)a[i] * b[i];
+    return (float)sum;
+}
+
+static float max_row(const float *x, size_t n)
+{
+    float top = -INFINITY;
+    for (size_t i = 0; i < n; i++) top = fmaxf(top, x[i]);
+    return top;
+}
+
+static float logistic(float x) { return 1 / (1 + expf(-x)); }
+static float bounded(float x, float bound) { return bound ? bound * tanhf(x / bound) : x; }
+
+#define MAP(expression)                                                                            \
+    for (size_t i = 0; i < n; i++) y[i] = (expression)
+
+static void add_scaled(float *y, const float *x, float scale, size_t n) { MAP(y[i] + scale * x[i]); }
+static void scale_row(float *y, const float *x, float scale, size_t n) { MAP(x[i] * scale); }
+static void multiply(float *y, const float *x, const float *gain, float scale, size_t n)
+{
+    MAP(x[i] * scale * gain[i]);
+}
+static void multiply_add(float *y, const float *a, const float *b, size_t n) { MAP(y[i] + a[i] * b[i]); }
+static void sigmoid(float *y, const float *x, size_t n) { MAP(logistic(x[i])); }
+static void softplus(float *y, const float *x, size_t n)
+{
+    MAP(fmaxf(x[i], 0) + log1pf(expf(-fabsf(x[i]))));
+}
+static void silu(float *y, const float *x, size_t n) { MAP(x[i] * logistic(x[i])); }
+static void activate(float *y, const float *gate, const float *up, weir_activation a, size_t n)
+{
+    MAP(bounded(gate[i], a.gate_bound) * logistic(gate[i]) * bounded(up[i], a.up_bound));
+}
+
+static float exp_row(float *y, const float *x, float shift, float scale, size_t n)
+{
+    float sum = 0;
+    for (size_t i = 0; i < n; i++) sum += y[i] = expf((x[i] - shift) * scale);
+    return sum;
+}
+
+static void delta_step(const weir_delta_step *s)
+{
+    for (size_t v = 0; v < s->n_values; v++) {
+        float recalled = 0, out = 0;
+        for (size_t k = 0; k < s->n_keys; k++) {
+            const size_t at = k * s->n_values + v;
+            s->to[at] = s->from[at] * s->decay[k];
+            recalled += s->key[k] * s->to[at];
+        }
+        const float change = s->beta * (s->value[v] - recalled);
+        for (size_t k = 0; k < s->n_keys; k++) {
+            const size_t at = k * s->n_values + v;
+            s->to[at] += s->key[k] * change;
+            out += s->query[k] * s->to[at];
+        }
+        s->out[v] = out;
+    }
+}
+
+static uint32_t read_memory(const uint8_t *memory, size_t bytes)
+{
+    uint32_t check = 0, word;
+    for (size_t i = 0; i + sizeof word <= bytes; i += sizeof word) {
+        memcpy(&word, memory + i, sizeof word);
+        check ^= word;
+    }
+    return check;
+}
+
+static uint64_t multiply_in_registers(uint32_t n_rounds)
+{
+    uint32_t sum = 0, weight = 3;
+    for (uint32_t round = 0; round < n_rounds; round++) {
+        sum += weight * round;
+        __asm__ volatile("" : "+r"(sum), "+r"(weight));
+    }
+    return n_rounds;
+}
+
+#define TABLE weir_kernels_scalar
+#define NAME "scalar"
+#include "kernels/table.h"

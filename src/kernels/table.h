@@ -1,0 +1,33 @@
+/* Gathers the including file's kernels into the table TABLE, named NAME. */
+const weir_kernels TABLE = {
+    .name = NAME,
+    .product =
+        {
+            [WEIR_F32] = product_f32,
+            [WEIR_BF16] = product_bf16,
+            [WEIR_F16] = product_f16,
+            [WEIR_TRELLIS2] = product_trellis2,
+            [WEIR_TRELLIS3] = product_trellis3,
+            [WEIR_TRELLIS4] = product_trellis4,
+            [WEIR_INT8] = product_int8,
+        },
+    .blend_f32 = blend_f32,
+    .blend_f16 = blend_f16,
+    .hadamard = hadamard,
+    .round_input = round_input,
+    .encode_tile = encode_tile,
+    .dot = dot,
+    .max = max_row,
+    .add_scaled = add_scaled,
+    .scale = scale_row,
+    .multiply = multiply,
+    .multiply_add = multiply_add,
+    .exp = exp_row,
+    .sigmoid = sigmoid,
+    .softplus = softplus,
+    .silu = silu,
+    .activate = activate,
+    .delta_step = delta_step,
+    .read_memory = read_memory,
+    .multiply_in_registers = multiply_in_registers,
+};

@@ -1,0 +1,7 @@
+/* Compiles every kernel from the primitives that the including file defines. */
+#include "kernels/encode_simd.h"
+#include "kernels/int8_simd.h"
+#include "kernels/matrix_simd.h"
+#include "kernels/rowwise_simd.h"
+
+#include "kernels/table.h"

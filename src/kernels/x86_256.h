@@ -1,0 +1,72 @@
+/* The primitives that AVX2 and AVX-VNNI share: all but the dot products. */
+#ifndef WEIR_KERNELS_X86_256_H
+#define WEIR_KERNELS_X86_256_H
+
+#include <immintrin.h>
+
+#define VECTOR_BYTES 32
+#define VECTOR_REGISTER "+x"
+#include "kernels/vector.h"
+
+enum { FLOAT_INPUTS = 3, PANEL_TILES = 1, LEVEL_OFFSET = 64 };
+
+INLINE vfloat fuse(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vfloat larger(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
+INLINE vfloat smaller(vfloat a, vfloat b) { return _mm256_min_ps(a, b); }
+
+INLINE vfloat swap_lanes(vfloat v, const size_t span)
+{
+    return span == 1   ? _mm256_permute_ps(v, 0xb1)
+           : span == 2 ? _mm256_permute_ps(v, 0x4e)
+                       : _mm256_permute2f128_ps(v, v, 1);
+}
+
+INLINE vfloat widen_f16(const void *from) { return _mm256_cvtph_ps(_mm_loadu_si128(from)); }
+INLINE vfloat widen_bf16(const void *from)
+{
+    return (vfloat)((vword)_mm256_cvtepu16_epi32(_mm_loadu_si128(from)) << 16);
+}
+
+INLINE void sum_four(const vfloat v[4], float totals[4])
+{
+    const __m256 all = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
+    _mm_storeu_ps(totals, _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1));
+}
+
+typedef struct {
+    __m256i low, high;
+} vtable;
+
+INLINE vtable make_table(const uint8_t *bytes)
+{
+    return (vtable){_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)bytes)),
+                    _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(bytes + 16)))};
+}
+
+INLINE vbyte high_nibbles(vbyte v) { return (vbyte)((vword)v >> 4); }
+INLINE vbyte select_bits(const uint8_t mask, vbyte a, vbyte b) { return b ^ ((a ^ b) & mask); }
+
+INLINE vbyte look_up(vtable table, vbyte index)
+{
+    return (vbyte)_mm256_shuffle_epi8(table.low, (__m256i)(index & 15));
+}
+
+INLINE vbyte look_up_32(vtable table, vbyte index, vbyte top_bits, const int bit)
+{
+    const __m256i nibble = (__m256i)(index & 15);
+    return (vbyte)_mm256_blendv_epi8(_mm256_shuffle_epi8(table.low, nibble),
+                                     _mm256_shuffle_epi8(table.high, nibble),
+                                     (__m256i)((vword)top_bits << (7 - bit)));
+}
+
+typedef const int8_t *vquad;
+INLINE vquad load_quad(const int8_t *values) { return values; }
+
+INLINE __m256i broadcast_step(vquad quad, const int step)
+{
+    int32_t four;
+    memcpy(&four, quad + (size_t)4 * step, sizeof four);
+    return _mm256_set1_epi32(four);
+}
+
+#endif

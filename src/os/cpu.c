@@ -1,0 +1,110 @@
+#include "os/cpu.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "os/sysfs.h"
+
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+
+static uint32_t sysctl_number(const char *name)
+{
+    uint32_t number = 0;
+    size_t bytes = sizeof number;
+    sysctlbyname(name, &number, &bytes, NULL, 0);
+    return number;
+}
+#endif
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+uint32_t weir_cpu_features(void)
+{
+    /* The compiler's checks also ask whether the system saves the wide registers. */
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+    uint32_t features = WEIR_CPU_AVX2;
+    unsigned a = 0, b, c, d;
+    if (__get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 4 & 1) features |= WEIR_CPU_AVX_VNNI;
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&
+        __builtin_cpu_supports("avx512vnni"))
+        features |= WEIR_CPU_AVX512;
+    return features;
+}
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+uint32_t weir_cpu_features(void)
+{
+    enum { DOTPROD_BIT = 20, I8MM_BIT = 13 };
+    return (getauxval(AT_HWCAP) >> DOTPROD_BIT & 1 ? WEIR_CPU_DOTPROD : 0) |
+           (getauxval(AT_HWCAP2) >> I8MM_BIT & 1 ? WEIR_CPU_I8MM : 0);
+}
+#elif defined(__aarch64__) && defined(__APPLE__)
+uint32_t weir_cpu_features(void)
+{
+    return WEIR_CPU_DOTPROD | (sysctl_number("hw.optional.arm.FEAT_I8MM") ? WEIR_CPU_I8MM : 0);
+}
+#else
+uint32_t weir_cpu_features(void) { return 0; }
+#endif
+
+weir_cpu_set weir_cpus_allowed(void)
+{
+    weir_cpu_set set = {0};
+#ifdef __linux__
+    if (sched_getaffinity(0, sizeof set, (cpu_set_t *)&set) == 0) return set;
+#endif
+    const long online = sysconf(_SC_NPROCESSORS_ONLN);
+    for (uint32_t cpu = 0; cpu < WEIR_MIN(online, WEIR_MAX_CPUS); cpu++) weir_cpu_set_add(&set, cpu);
+    return set;
+}
+
+void weir_cpus_confine(const weir_cpu_set *set)
+{
+#ifdef __linux__
+    sched_setaffinity(0, sizeof *set, (const cpu_set_t *)set);
+#else
+    (void)set;
+#endif
+}
+
+static void apply_quota(const weir_io *io, const char *folder, void *user)
+{
+    uint32_t *n_cores = user;
+    uint64_t quota = 0, period = 0;
+    char text[64], *rest;
+    if (weir_sysfs_text(io, folder, "cpu.max", text, sizeof text)) { /* "QUOTA PERIOD" */
+        quota = strtoull(text, &rest, 10);
+        period = strtoull(rest, NULL, 10);
+    } else if (weir_sysfs_number(io, folder, "cpu.cfs_quota_us", "", &quota)) {
+        weir_sysfs_number(io, folder, "cpu.cfs_period_us", "", &period);
+    }
+    if (quota && period) *n_cores = (uint32_t)WEIR_MIN(*n_cores, weir_ceil_div(quota, period));
+}
+
+uint32_t weir_count_cores(const weir_io *io, const weir_cpu_set *set)
+{
+    weir_cpu_set seen = {0}; /* cores, each known by its first CPU */
+    uint32_t n_cores = 0;
+    for (uint32_t cpu = 0; cpu < WEIR_MAX_CPUS; cpu++) {
+        if (!weir_cpu_set_has(set, cpu)) continue;
+        char folder[64];
+        uint64_t first = cpu;
+        snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%u/topology", cpu);
+        weir_sysfs_number(io, folder, "thread_siblings_list", "", &first);
+        n_cores += !weir_cpu_set_has(&seen, first % WEIR_MAX_CPUS);
+        weir_cpu_set_add(&seen, first % WEIR_MAX_CPUS);
+    }
+#ifdef __APPLE__
+    const uint32_t physical = sysctl_number("hw.physicalcpu");
+    if (physical) n_cores = WEIR_MIN(n_cores, physical);
+#endif
+    weir_cgroup_walk(io, "cpu", apply_quota, &n_cores);
+    return WEIR_MAX(n_cores, 1);
+}

@@ -1,0 +1,51 @@
+/* Whole reads and writes over the I/O seam, with retries and with errors that name the file. */
+#ifndef WEIR_OS_FILE_H
+#define WEIR_OS_FILE_H
+
+#include "base/buffer.h"
+#include "os/io.h"
+
+typedef struct {
+    const weir_io *io; /* NULL when closed */
+    int handle;
+    bool direct;
+    uint64_t bytes; /* when it was opened */
+    char *path;
+} weir_file;
+
+/* A malloc'd "folder/name"; either may be NULL, and the result is NULL without memory. */
+char *weir_path_join(const char *folder, const char *name);
+
+/* Whether a name taken from a file stays inside the folder that it is joined to. */
+bool weir_path_is_inside(const char *name);
+
+/* Opens folder/name. A missing file is WEIR_E_NOT_FOUND; a folder, unless it is being locked, is
+ * WEIR_E_ARGUMENT; a refused direct open is WEIR_E_UNSUPPORTED. */
+weir_status weir_file_open(weir_file *file, const weir_io *io, const char *folder, const char *name,
+                           weir_open_mode mode, weir_error *err);
+void weir_file_close(weir_file *file);
+
+/* Reads all of a range. For a direct file, `offset` and `into` are aligned, and `into` has room up
+ * to the next alignment; a refused direct read is WEIR_E_UNSUPPORTED. */
+weir_status weir_file_read(const weir_file *file, uint64_t offset, void *into, size_t bytes,
+                           weir_error *err);
+weir_status weir_file_write(const weir_file *file, uint64_t offset, const void *from, size_t bytes,
+                            weir_error *err);
+weir_status weir_file_sync(const weir_file *file, weir_error *err);
+
+/* Appends folder/name to `contents`, to its real end: the kernel's own files report no size. */
+weir_status weir_file_load(const weir_io *io, const char *folder, const char *name, size_t limit,
+                           weir_buffer *contents, weir_error *err);
+
+/* A new file is written as NAME.partial, and has its own name only once complete and synced. */
+weir_status weir_file_begin(weir_file *file, const weir_io *io, const char *folder,
+                            const char *name, weir_error *err);
+/* Closes a begun file: publishes it if `outcome` is WEIR_OK, else removes it. Returns the result. */
+weir_status weir_file_end(weir_file *file, weir_status outcome, weir_error *err);
+weir_status weir_file_save(const weir_io *io, const char *folder, const char *name,
+                           const void *data, size_t bytes, weir_error *err);
+
+/* Creates a folder and any missing parents. */
+weir_status weir_make_folders(const weir_io *io, const char *path, weir_error *err);
+
+#endif

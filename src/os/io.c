@@ -1,0 +1,124 @@
+/* The I/O seam on POSIX. */
+#include "os/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+static int result(long returned) { return returned < 0 ? errno : 0; }
+
+static int system_open(const weir_io *io, const char *path, weir_open_mode mode, int *file)
+{
+    (void)io;
+    /* Without O_NONBLOCK, a FIFO in a model's folder would hang the open. */
+    int flags = O_CLOEXEC | O_NONBLOCK;
+    flags |= mode == WEIR_OPEN_CREATE ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY;
+    if (mode == WEIR_OPEN_LOCK) flags |= O_DIRECTORY;
+#ifdef O_DIRECT
+    if (mode == WEIR_OPEN_DIRECT) flags |= O_DIRECT;
+#endif
+    if ((*file = open(path, flags, 0666)) < 0) return errno;
+#ifdef F_NOCACHE
+    if (mode == WEIR_OPEN_DIRECT) fcntl(*file, F_NOCACHE, 1);
+#endif
+    /* A file system that has no locks is used without one. */
+    if (mode == WEIR_OPEN_LOCK && flock(*file, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+        close(*file);
+        return EWOULDBLOCK;
+    }
+    return 0;
+}
+
+static void system_close(const weir_io *io, int file)
+{
+    (void)io;
+    close(file);
+}
+
+static int system_size(const weir_io *io, int file, uint64_t *bytes)
+{
+    (void)io;
+    struct stat status;
+    if (fstat(file, &status)) return errno;
+    *bytes = (uint64_t)status.st_size;
+    return S_ISDIR(status.st_mode) ? EISDIR : 0;
+}
+
+/* macOS refuses a transfer of 2 GiB or more. */
+static size_t one_transfer(size_t bytes) { return bytes < 1U << 30 ? bytes : 1U << 30; }
+
+static int system_read(const weir_io *io, int file, uint64_t offset, void *into, size_t bytes,
+                       size_t *moved)
+{
+    (void)io;
+    const ssize_t n = pread(file, into, one_transfer(bytes), (off_t)offset);
+    *moved = n < 0 ? 0 : (size_t)n;
+    return result(n);
+}
+
+static int system_write(const weir_io *io, int file, uint64_t offset, const void *from,
+                        size_t bytes, size_t *moved)
+{
+    (void)io;
+    const ssize_t n = pwrite(file, from, one_transfer(bytes), (off_t)offset);
+    *moved = n < 0 ? 0 : (size_t)n;
+    return result(n);
+}
+
+static int system_sync(const weir_io *io, int file)
+{
+    (void)io;
+#ifdef F_FULLFSYNC
+    if (fcntl(file, F_FULLFSYNC) == 0) return 0;
+#endif
+    if (fsync(file) && errno != EINVAL) return errno;
+#ifdef POSIX_FADV_DONTNEED
+    /* What we write is read back directly, so a copy in the page cache only crowds out others. */
+    posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+#endif
+    return 0;
+}
+
+static int system_rename(const weir_io *io, const char *from, const char *to)
+{
+    (void)io;
+    return result(rename(from, to));
+}
+
+static int system_remove(const weir_io *io, const char *path)
+{
+    (void)io;
+    return result(unlink(path));
+}
+
+static int system_make_folder(const weir_io *io, const char *path)
+{
+    (void)io;
+    return result(mkdir(path, 0777));
+}
+
+static int system_free_space(const weir_io *io, int file, uint64_t *bytes)
+{
+    (void)io;
+    struct statvfs status;
+    if (fstatvfs(file, &status)) return errno;
+    *bytes = (uint64_t)status.f_bavail * status.f_frsize;
+    return 0;
+}
+
+const weir_io weir_io_system = {
+    .open = system_open,
+    .close = system_close,
+    .size = system_size,
+    .read = system_read,
+    .write = system_write,
+    .sync = system_sync,
+    .rename = system_rename,
+    .remove = system_remove,
+    .make_folder = system_make_folder,
+    .free_space = system_free_space,
+};
