@@ -2,10 +2,21 @@
 #ifndef WEIR_FORMAT_FOLDER_H
 #define WEIR_FORMAT_FOLDER_H
 
-#include "base/buffer.h"
+#include "format/manifest.h"
 #include "os/io.h"
 
-typedef struct weir_folder weir_folder;
+/* Written first and removed last by the converter, to tell its folders from anybody else's. */
+#define WEIR_UNFINISHED_NAME "unfinished"
+
+enum { WEIR_MAX_SMALL_FILE_BYTES = WEIR_JSON_MAX_BYTES };
+
+typedef struct weir_folder {
+    const weir_io *io;
+    char *path;
+    bool is_file;
+    bool is_container;
+    weir_manifest manifest; /* empty unless it is a container */
+} weir_folder;
 
 /* `path` may also be a file, which then stands in as the config.json of an empty folder. */
 weir_status weir_folder_open(const weir_io *io, const char *path, weir_folder **folder,
@@ -16,5 +27,9 @@ void weir_folder_close(weir_folder *folder);
  * checked against the manifest. WEIR_E_NOT_FOUND if the model has no such file. */
 weir_status weir_folder_read(const weir_folder *folder, const char *name, weir_buffer *contents,
                              weir_error *err);
+
+/* Reads and parses a JSON file. */
+weir_status weir_folder_read_json(const weir_folder *folder, const char *name,
+                                  weir_json_document **document, weir_error *err);
 
 #endif

@@ -52,7 +52,8 @@ static void encode_int8(const float *steps, size_t n_steps, const float *peak, u
  * bits from 8 + 4z are h for subset z. A state is the last three path bits, the newest on top. */
 enum { CHOICE_H_SHIFT = 8, CHOICE_H_BITS = 4 };
 
-/* The Viterbi search's forward pass for one vector of lanes. Returns each lane's best last state. */
+/* The Viterbi search's forward pass for one vector of lanes. Returns each lane's best last state.
+ */
 INLINE vint search(const uint32_t bits, const float *steps, size_t n_steps, vfloat gain,
                    vint *choices)
 {
@@ -102,7 +103,8 @@ INLINE vint search(const uint32_t bits, const float *steps, size_t n_steps, vflo
     return best;
 }
 
-/* Follows the choices back from `state` and writes the planes. Leaves level indices in `choices`. */
+/* Follows the choices back from `state` and writes the planes. Leaves level indices in `choices`.
+ */
 INLINE void trace_back(const uint32_t bits, vint state, size_t n_steps, vint *choices,
                        uint8_t *blocks)
 {
@@ -135,11 +137,13 @@ INLINE void encode_trellis(const uint32_t bits, const float *steps, size_t n_ste
     for (size_t i = 0; i < WEIR_COUNT(squares); i++)
         squares[i] = (float)(code->levels[i] * code->levels[i]);
     for (size_t lane = 0; lane < WEIR_LANES; lane++) {
-        const float mean = row_sum(energy, lane / WEIR_STEP_COLS) / (float)(n_steps * WEIR_STEP_COLS);
+        const float mean =
+            row_sum(energy, lane / WEIR_STEP_COLS) / (float)(n_steps * WEIR_STEP_COLS);
         gains[lane] = mean > 0 ? code->rms / sqrtf(mean) : 0;
     }
     for (size_t lane = 0; lane < WEIR_LANES; lane += WIDTH) {
-        const vint last = search(bits, steps + lane, n_steps, load_floats(gains + lane, WIDTH), choices);
+        const vint last =
+            search(bits, steps + lane, n_steps, load_floats(gains + lane, WIDTH), choices);
         trace_back(bits, last, n_steps, choices, tile + WEIR_TILE_HEADER_BYTES + lane);
         vfloat sum = {0};
         for (size_t t = 0; t < n_steps; t++) sum += look_up_float(squares, choices[t]);

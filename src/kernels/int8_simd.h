@@ -111,8 +111,8 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
     UNROLLED for (int v = 0; v < n_vectors; v++)
     {
         last[v] = (vbyte){0};
-        UNROLLED for (int i = 0; i < n_inputs * n_chains; i++)
-            sums[v][i / n_chains][i % n_chains] = (vint){0};
+        UNROLLED for (int i = 0; i < n_inputs * n_chains; i++) sums[v][i / n_chains][i % n_chains] =
+            (vint){0};
     }
     UNROLLED for (int i = 0; i < n_inputs; i++) x[i] = p->inputs[i].rounded;
 
@@ -142,8 +142,8 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
             UNROLLED for (int s = 0; s < 4; s++)
             {
                 vbyte w[MAX_VECTORS];
-                UNROLLED for (int v = 0; v < n_vectors; v++)
-                    w[v] = load_bytes(VECTOR_AT(v) + (size_t)(4 * quad + s) * WEIR_LANES);
+                UNROLLED for (int v = 0; v < n_vectors; v++) w[v] =
+                    load_bytes(VECTOR_AT(v) + (size_t)(4 * quad + s) * WEIR_LANES);
                 UNROLLED for (int n = 0; n < n_sums; n++)
                 {
                     const int i = n / n_vectors, v = n % n_vectors;
@@ -232,8 +232,8 @@ INLINE void decode_tile(const weir_format format, const decoder *d, const uint8_
             const size_t quad = n / PARTS, part = n % PARTS;
             vbyte levels[4];
             decode_quad(format, d, block + part * VECTOR_BYTES, (int)quad, &last[part], levels);
-            UNROLLED for (size_t s = 0; s < 4; s++)
-                memcpy(out + (4 * quad + s) * WEIR_LANES + part * VECTOR_BYTES, &levels[s], VECTOR_BYTES);
+            UNROLLED for (size_t s = 0; s < 4; s++) memcpy(
+                out + (4 * quad + s) * WEIR_LANES + part * VECTOR_BYTES, &levels[s], VECTOR_BYTES);
         }
         block += block_planes(format) * WEIR_LANES;
         out += (size_t)WEIR_BLOCK_STEPS * WEIR_LANES;
@@ -256,7 +256,8 @@ INLINE void multiply_trellis(const weir_format format, const weir_product *p)
         panel.weights = p->scratch;
         panel.stride = weir_tile_bytes(WEIR_INT8, p->cols);
         for (size_t t = 0; t * WEIR_TILE_ROWS < panel.rows; t++)
-            decode_tile(format, &d, tiles + t * p->stride, p->cols, (uint8_t *)p->scratch + t * panel.stride);
+            decode_tile(format, &d, tiles + t * p->stride, p->cols,
+                        (uint8_t *)p->scratch + t * panel.stride);
         product_decoded(&panel);
     }
 }

@@ -2,7 +2,8 @@
  * calling thread; it does not allocate, lock or fail.
  *
  * Within one table, a result depends only on its own operands: never on how many rows or inputs
- * share the call. Integer products, rotations and encoded tiles are also identical across tables. */
+ * share the call. Integer products, rotations and encoded tiles are also identical across tables.
+ */
 #ifndef WEIR_KERNELS_KERNELS_H
 #define WEIR_KERNELS_KERNELS_H
 

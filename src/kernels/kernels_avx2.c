@@ -6,9 +6,11 @@ enum { DECODE_INPUTS = 2, PANEL_INPUTS = 4, INT8_OFFSET = 0 };
 /* The pairs of products are 16 bits wide and saturate, so `small` must stay within 128. */
 INLINE vint add_products(vint sums, __m256i small, __m256i values)
 {
-    const __m256i four = _mm256_madd_epi16(_mm256_maddubs_epi16(small, values), _mm256_set1_epi16(1));
+    const __m256i four =
+        _mm256_madd_epi16(_mm256_maddubs_epi16(small, values), _mm256_set1_epi16(1));
     sums = (vint)((vword)sums + (vword)four);
-    __asm__("" : "+x"(sums)); /* or the compiler regroups the additions, and runs out of registers */
+    __asm__(""
+            : "+x"(sums)); /* or the compiler regroups the additions, and runs out of registers */
     return sums;
 }
 

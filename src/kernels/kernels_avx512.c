@@ -52,7 +52,8 @@ INLINE vtable make_table(const uint8_t *bytes)
 INLINE vbyte high_nibbles(vbyte v) { return (vbyte)((vword)v >> 4); }
 INLINE vbyte select_bits(const uint8_t mask, vbyte a, vbyte b)
 {
-    return (vbyte)_mm512_ternarylogic_epi32((__m512i)a, (__m512i)b, _mm512_set1_epi8((char)mask), 0xe4);
+    return (vbyte)_mm512_ternarylogic_epi32((__m512i)a, (__m512i)b, _mm512_set1_epi8((char)mask),
+                                            0xe4);
 }
 
 INLINE vbyte look_up(vtable table, vbyte index)

@@ -6,7 +6,9 @@ enum { DECODE_INPUTS = 3, PANEL_INPUTS = 6, INT8_OFFSET = 128 };
 INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
 {
     /* With the intrinsic, GCC 12 copies each sum between registers at every step. */
-    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(levels), "x"(broadcast_step(quad, step)));
+    __asm__("%{vex%} vpdpbusd %2, %1, %0"
+            : "+x"(sums)
+            : "x"(levels), "x"(broadcast_step(quad, step)));
     return sums;
 }
 

@@ -18,7 +18,8 @@ static void tiled_product(weir_format format, const weir_product *p)
         for (size_t i = 0; i < p->n_inputs; i++) {
             int32_t sum = 0;
             for (size_t c = 0; c < weir_padded_cols(p->cols); c++)
-                sum += levels[c / WEIR_STEP_COLS * WEIR_LANES + r * WEIR_STEP_COLS + c % WEIR_STEP_COLS] *
+                sum += levels[c / WEIR_STEP_COLS * WEIR_LANES + r * WEIR_STEP_COLS +
+                              c % WEIR_STEP_COLS] *
                        p->inputs[i].rounded[c];
             p->out[i * p->out_stride + row] = (float)sum * scale * p->inputs[i].scale;
         }
@@ -38,7 +39,8 @@ static void float_product(weir_format format, const weir_product *p)
         for (size_t i = 0; i < p->n_inputs; i++) {
             double sum = 0;
             for (size_t c = 0; c < p->cols; c++)
-                sum += (double)value_at(format, p->weights + row * p->stride, c) * p->inputs[i].values[c];
+                sum += (double)value_at(format, p->weights + row * p->stride, c) *
+                       p->inputs[i].values[c];
             p->out[i * p->out_stride + row] = (float)sum;
         }
     }
@@ -57,8 +59,8 @@ static void blend(weir_format format, const weir_blend *b)
     for (size_t o = 0; o < b->n_outs; o++)
         for (size_t t = 0; t < b->n_rows; t++)
             for (size_t c = 0; c < b->cols; c++)
-                b->out[o * b->cols + c] +=
-                    b->weights[o * b->weight_stride + t] * value_at(format, b->rows + t * b->stride, c);
+                b->out[o * b->cols + c] += b->weights[o * b->weight_stride + t] *
+                                           value_at(format, b->rows + t * b->stride, c);
 }
 
 static void blend_f32(const weir_blend *b) { blend(WEIR_F32, b); }
@@ -112,13 +114,19 @@ static float bounded(float x, float bound) { return bound ? bound * tanhf(x / bo
 #define MAP(expression)                                                                            \
     for (size_t i = 0; i < n; i++) y[i] = (expression)
 
-static void add_scaled(float *y, const float *x, float scale, size_t n) { MAP(y[i] + scale * x[i]); }
+static void add_scaled(float *y, const float *x, float scale, size_t n)
+{
+    MAP(y[i] + scale * x[i]);
+}
 static void scale_row(float *y, const float *x, float scale, size_t n) { MAP(x[i] * scale); }
 static void multiply(float *y, const float *x, const float *gain, float scale, size_t n)
 {
     MAP(x[i] * scale * gain[i]);
 }
-static void multiply_add(float *y, const float *a, const float *b, size_t n) { MAP(y[i] + a[i] * b[i]); }
+static void multiply_add(float *y, const float *a, const float *b, size_t n)
+{
+    MAP(y[i] + a[i] * b[i]);
+}
 static void sigmoid(float *y, const float *x, size_t n) { MAP(logistic(x[i])); }
 static void softplus(float *y, const float *x, size_t n)
 {

@@ -25,8 +25,8 @@ INLINE void multiply_four_rows(const weir_format format, const int n_inputs, con
     const uint8_t *rows[4];
     const float *x[4];
     vfloat sums[4][4];
-    UNROLLED for (uint32_t r = 0; r < 4; r++)
-        rows[r] = p->weights + (row + WEIR_MIN(r, n_rows - 1)) * p->stride;
+    UNROLLED for (uint32_t r = 0; r < 4; r++) rows[r] =
+        p->weights + (row + WEIR_MIN(r, n_rows - 1)) * p->stride;
     UNROLLED for (int n = 0; n < n_inputs; n++)
     {
         x[n] = p->inputs[input + (uint32_t)n].values;
@@ -96,8 +96,8 @@ INLINE void blend_strip(const weir_format format, const size_t n_outs, const wei
         UNROLLED for (size_t v = 0; v < n_vectors; v++)
         {
             const vfloat x = load_values(format, b->rows + t * b->stride, first + v * WIDTH, m);
-            UNROLLED for (size_t o = 0; o < n_outs; o++)
-                sums[o][v] = fuse(splat(weights[o * b->weight_stride + t]), x, sums[o][v]);
+            UNROLLED for (size_t o = 0; o < n_outs; o++) sums[o][v] =
+                fuse(splat(weights[o * b->weight_stride + t]), x, sums[o][v]);
         }
     }
     UNROLLED for (size_t o = 0; o < n_outs; o++) UNROLLED for (size_t v = 0; v < n_vectors; v++)
@@ -127,11 +127,11 @@ INLINE void delta_strip(const weir_delta_step *s, size_t first, const size_t n_v
     vfloat change[4] = {{0}}, out[4] = {{0}};
     for (size_t k = 0; k < n_keys; k++) {
         const vfloat decayed_key = splat(key[k] * decay[k]);
-        UNROLLED for (size_t v = 0; v < n_vectors; v++)
-            change[v] = fuse(decayed_key, load_floats(from + k * stride + v * WIDTH, m), change[v]);
+        UNROLLED for (size_t v = 0; v < n_vectors; v++) change[v] =
+            fuse(decayed_key, load_floats(from + k * stride + v * WIDTH, m), change[v]);
     }
-    UNROLLED for (size_t v = 0; v < n_vectors; v++)
-        change[v] = s->beta * (load_floats(s->value + first + v * WIDTH, m) - change[v]);
+    UNROLLED for (size_t v = 0; v < n_vectors; v++) change[v] =
+        s->beta * (load_floats(s->value + first + v * WIDTH, m) - change[v]);
     for (size_t k = 0; k < n_keys; k++) {
         const vfloat a = splat(decay[k]), b = splat(key[k]), q = splat(query[k]);
         UNROLLED for (size_t v = 0; v < n_vectors; v++)
@@ -142,7 +142,8 @@ INLINE void delta_strip(const weir_delta_step *s, size_t first, const size_t n_v
             out[v] = fuse(q, state, out[v]);
         }
     }
-    UNROLLED for (size_t v = 0; v < n_vectors; v++) store_floats(s->out + first + v * WIDTH, out[v], m);
+    UNROLLED for (size_t v = 0; v < n_vectors; v++)
+        store_floats(s->out + first + v * WIDTH, out[v], m);
 }
 
 static void delta_step(const weir_delta_step *s)

@@ -29,11 +29,13 @@ INLINE vfloat exp_parts(vfloat x, vfloat *power)
     x = smaller(splat(88), larger(splat(-88), x)); /* at -88 the power's exponent field is 0 */
     const vfloat shifted = fuse(x, splat(1.44269504F), splat(ROUND_TO_LOW_BITS));
     const vfloat n = shifted - ROUND_TO_LOW_BITS;
-    const vfloat r = fuse(n, splat(2.12194440e-4F), fuse(n, splat(-0.693359375F), x)); /* x - n ln 2 */
+    const vfloat r =
+        fuse(n, splat(2.12194440e-4F), fuse(n, splat(-0.693359375F), x)); /* x - n ln 2 */
     *power = (vfloat)(((vword)shifted + 127) << 23);
     vfloat series = splat(1.0F / 5040);
     static const float terms[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 1.0F / 2};
-    UNROLLED for (size_t i = 0; i < WEIR_COUNT(terms); i++) series = fuse(series, r, splat(terms[i]));
+    UNROLLED for (size_t i = 0; i < WEIR_COUNT(terms); i++) series =
+        fuse(series, r, splat(terms[i]));
     return fuse(series * r, r, r);
 }
 
@@ -58,7 +60,8 @@ INLINE vfloat vsoftplus(vfloat x)
 {
     const vfloat e = vexp(smaller(-x, x)), t = e / (2 + e);
     vfloat series = splat(1.0F / 15);
-    UNROLLED for (int odd = 13; odd > 0; odd -= 2) series = fuse(series, t * t, splat(1 / (float)odd));
+    UNROLLED for (int odd = 13; odd > 0; odd -= 2) series =
+        fuse(series, t * t, splat(1 / (float)odd));
     return fuse(t + t, series, larger(splat(0), x));
 }
 
@@ -110,8 +113,8 @@ static float dot(const float *x, const float *y, size_t n)
 {
     vfloat sums[4] = {{0}};
     for (; n >= 4 * WIDTH; n -= 4 * WIDTH) {
-        UNROLLED for (size_t v = 0; v < 4; v++, x += WIDTH, y += WIDTH)
-            sums[v] = fuse(load_floats(x, WIDTH), load_floats(y, WIDTH), sums[v]);
+        UNROLLED for (size_t v = 0; v < 4; v++, x += WIDTH, y += WIDTH) sums[v] =
+            fuse(load_floats(x, WIDTH), load_floats(y, WIDTH), sums[v]);
     }
     EACH_VECTOR(n, sums[0] = fuse(X, load_floats(y + i, m), sums[0]));
     return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
@@ -143,8 +146,8 @@ static void round_input(const float *x, size_t n, int8_t *rounded, weir_input *i
 /* The butterflies whose two ends lie in one vector. Multiplying by +-1 is exact. */
 INLINE vfloat butterflies_within(vfloat v)
 {
-    UNROLLED for (size_t span = 1; span < WIDTH; span *= 2)
-        v = fuse(v, choose((lane_numbers() & (int32_t)span) == 0, splat(1), splat(-1)), swap_lanes(v, span));
+    UNROLLED for (size_t span = 1; span < WIDTH; span *= 2) v = fuse(
+        v, choose((lane_numbers() & (int32_t)span) == 0, splat(1), splat(-1)), swap_lanes(v, span));
     return v;
 }
 
@@ -155,7 +158,8 @@ INLINE void butterflies_across(float *x, size_t n, size_t span, const size_t cou
         for (float *at = x + start; at < x + start + span; at += WIDTH) {
             vfloat v[8];
             UNROLLED for (size_t j = 0; j < count; j++) v[j] = load_floats(at + j * span, WIDTH);
-            UNROLLED for (size_t gap = 1; gap < count; gap *= 2) UNROLLED for (size_t j = 0; j < count; j++)
+            UNROLLED for (size_t gap = 1; gap < count; gap *= 2)
+                UNROLLED for (size_t j = 0; j < count; j++)
             {
                 if (j & gap) continue;
                 const vfloat a = v[j], b = v[j + gap];

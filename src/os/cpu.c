@@ -61,7 +61,8 @@ weir_cpu_set weir_cpus_allowed(void)
     if (sched_getaffinity(0, sizeof set, (cpu_set_t *)&set) == 0) return set;
 #endif
     const long online = sysconf(_SC_NPROCESSORS_ONLN);
-    for (uint32_t cpu = 0; cpu < WEIR_MIN(online, WEIR_MAX_CPUS); cpu++) weir_cpu_set_add(&set, cpu);
+    for (uint32_t cpu = 0; cpu < WEIR_MIN(online, WEIR_MAX_CPUS); cpu++)
+        weir_cpu_set_add(&set, cpu);
     return set;
 }
 

@@ -40,7 +40,8 @@ weir_status weir_file_load(const weir_io *io, const char *folder, const char *na
 /* A new file is written as NAME.partial, and has its own name only once complete and synced. */
 weir_status weir_file_begin(weir_file *file, const weir_io *io, const char *folder,
                             const char *name, weir_error *err);
-/* Closes a begun file: publishes it if `outcome` is WEIR_OK, else removes it. Returns the result. */
+/* Closes a begun file: publishes it if `outcome` is WEIR_OK, else removes it. Returns the result.
+ */
 weir_status weir_file_end(weir_file *file, weir_status outcome, weir_error *err);
 weir_status weir_file_save(const weir_io *io, const char *folder, const char *name,
                            const void *data, size_t bytes, weir_error *err);

@@ -44,9 +44,9 @@ static void tiled_row(const weir_matrix *m, uint32_t row, float *values)
     float scale;
     memcpy(&scale, tile + r * sizeof scale, sizeof scale);
     for (size_t c = 0; c < weir_padded_cols(m->cols); c++)
-        values[c] = scale * (float)tile_level(m->format, tile,
-                                              r * WEIR_STEP_COLS + c % WEIR_STEP_COLS,
-                                              c / WEIR_STEP_COLS);
+        values[c] =
+            scale * (float)tile_level(m->format, tile, r * WEIR_STEP_COLS + c % WEIR_STEP_COLS,
+                                      c / WEIR_STEP_COLS);
 }
 
 static void mxfp4_row(const weir_matrix *m, uint32_t row, float *values)
@@ -80,5 +80,16 @@ void weir_matrix_row(const weir_matrix *m, uint32_t row, float *values)
         break;
     case WEIR_MXFP4: mxfp4_row(m, row, values); break;
     default: tiled_row(m, row, values);
+    }
+}
+
+void weir_row_store(weir_format format, const float *values, size_t n, uint8_t *row)
+{
+    uint16_t *halves = (void *)row;
+    if (format == WEIR_F32) memcpy(row, values, n * sizeof(float));
+    for (size_t i = 0; format == WEIR_F16 && i < n; i++) halves[i] = weir_float_to_f16(values[i]);
+    for (size_t i = 0; format == WEIR_BF16 && i < n; i++) {
+        const uint32_t bits = weir_float_bits(values[i]);
+        halves[i] = (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
     }
 }

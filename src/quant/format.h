@@ -71,4 +71,7 @@ void weir_tile_levels(weir_format format, const uint8_t *tile, uint32_t cols, in
 /* One row as float32. A tiled format gives the padded row, still rotated. */
 void weir_matrix_row(const weir_matrix *matrix, uint32_t row, float *values);
 
+/* Stores values as WEIR_F32, WEIR_BF16 or WEIR_F16, rounding to nearest even. */
+void weir_row_store(weir_format format, const float *values, size_t n, uint8_t *row);
+
 #endif

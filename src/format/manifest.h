@@ -1,0 +1,48 @@
+/* A container's manifest.json: its version, its provenance, and a checksum for each file. It is
+ * written last, so a half-made container has none and never opens. */
+#ifndef WEIR_FORMAT_MANIFEST_H
+#define WEIR_FORMAT_MANIFEST_H
+
+#include "base/json.h"
+
+#define WEIR_MANIFEST_NAME "manifest.json"
+#define WEIR_DAMAGE_REMEDY "replace the file, or delete it and convert or pull again"
+
+enum { WEIR_CONTAINER_VERSION = 1, WEIR_MAX_FILES = 4096, WEIR_FILE_NAME_BYTES = 64 };
+
+typedef struct {
+    char name[WEIR_FILE_NAME_BYTES];
+    char stored_as[WEIR_FILE_NAME_BYTES]; /* another file's name if this is an alias, else `name` */
+    uint64_t bytes;
+    uint32_t checksum; /* of a weight file's index, or of all of any other file */
+} weir_manifest_file;
+
+typedef struct {
+    uint32_t version;
+    uint32_t checksum; /* covers, through the files' own, every byte of the container */
+    char source[256];
+    char revision[64];
+    weir_buffer files; /* weir_manifest_file */
+} weir_manifest;
+
+static inline size_t weir_manifest_count(const weir_manifest *manifest)
+{
+    return manifest->files.length / sizeof(weir_manifest_file);
+}
+
+static inline const weir_manifest_file *weir_manifest_at(const weir_manifest *manifest, size_t i)
+{
+    return (const weir_manifest_file *)(const void *)manifest->files.data + i;
+}
+
+const weir_manifest_file *weir_manifest_find(const weir_manifest *manifest, const char *name);
+void weir_manifest_add(weir_manifest *manifest, const char *name, const char *stored_as,
+                       uint64_t bytes, uint32_t checksum);
+
+/* Errors lack the file's name. Free the manifest in any case. */
+weir_status weir_manifest_parse(weir_manifest *manifest, const char *text, size_t length,
+                                weir_error *err);
+weir_status weir_manifest_print(const weir_manifest *manifest, weir_buffer *out, weir_error *err);
+void weir_manifest_free(weir_manifest *manifest);
+
+#endif

@@ -1,0 +1,136 @@
+#include "format/records.h"
+
+#include "base/numbers.h"
+#include "os/io.h"
+
+enum { CACHE_LINE = 64 };
+
+weir_status weir_recipe_init(weir_recipe *recipe, uint32_t experts, uint32_t trunk, weir_error *err)
+{
+    *recipe = (weir_recipe){experts ? experts : WEIR_PRECISION_3, trunk ? trunk : WEIR_PRECISION_4};
+    if (experts && experts != WEIR_PRECISION_EXACT && (experts < 2 || experts > 4))
+        return weir_fail(err, WEIR_E_ARGUMENT, "experts can have 2, 3 or 4 bits, or be exact");
+    if (trunk && trunk != WEIR_PRECISION_EXACT && trunk != 4 && trunk != 8)
+        return weir_fail(err, WEIR_E_ARGUMENT, "the trunk can have 4 or 8 bits, or be exact");
+    return WEIR_OK;
+}
+
+static weir_format choose_format(weir_role role, weir_recipe recipe, weir_format published)
+{
+    if (role == WEIR_ROLE_VECTOR) return WEIR_F32;
+    if (role == WEIR_ROLE_EXPERTS)
+        return recipe.experts == WEIR_PRECISION_EXACT
+                   ? published
+                   : (weir_format)(WEIR_TRELLIS2 + recipe.experts - WEIR_PRECISION_2);
+    /* MXFP4 cannot be cut between rows, and bf16 holds its values exactly. */
+    if (role == WEIR_ROLE_PUBLISHED || recipe.trunk == WEIR_PRECISION_EXACT)
+        return published == WEIR_MXFP4 ? WEIR_BF16 : published;
+    return role == WEIR_ROLE_TRUNK && recipe.trunk == WEIR_PRECISION_4 ? WEIR_TRELLIS4 : WEIR_INT8;
+}
+
+static uint32_t choose_record_rows(const weir_tensor_spec *spec, weir_format format)
+{
+    if (spec->n_groups > 1 || spec->role == WEIR_ROLE_EXPERTS) return spec->rows;
+    /* Large enough to stream at a drive's full rate; an embedding's is read for a single row. */
+    const uint64_t target = spec->role == WEIR_ROLE_EMBEDDING ? 64 * WEIR_KIB
+                            : spec->role == WEIR_ROLE_TIED    ? WEIR_MIB
+                                                              : 4 * WEIR_MIB;
+    uint64_t n_tiles = target / weir_matrix_bytes(format, WEIR_TILE_ROWS, spec->cols);
+    n_tiles = n_tiles > 1 ? n_tiles / 2 * 2 : 1; /* kernels take tiles in pairs */
+    return (uint32_t)WEIR_MIN(n_tiles * WEIR_TILE_ROWS, spec->rows);
+}
+
+weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recipe,
+                                 weir_format published)
+{
+    weir_storage storage = {.format = choose_format(spec->role, recipe, published)};
+    storage.record_rows = choose_record_rows(spec, storage.format);
+    const uint64_t payload = weir_record_payload(spec, &storage, 0);
+    const bool large = spec->role == WEIR_ROLE_EXPERTS && payload >= 8 * WEIR_MIB;
+    storage.stride = weir_round_up(payload, large ? 64 * WEIR_KIB : WEIR_IO_ALIGNMENT);
+    if (!weir_storage_complete(&storage, spec)) storage.n_records = 0;
+    return storage;
+}
+
+bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec)
+{
+    const bool experts = spec->role == WEIR_ROLE_EXPERTS,
+               whole = storage->record_rows == spec->rows;
+    if (!storage->record_rows || storage->record_rows > spec->rows) return false;
+    if (!whole && (experts || spec->n_groups > 1 || storage->record_rows % WEIR_TILE_ROWS))
+        return false;
+    if (spec->role == WEIR_ROLE_VECTOR && storage->format != WEIR_F32) return false;
+    if (storage->format == WEIR_MXFP4 &&
+        (!experts || spec->rows % WEIR_MXFP4_GROUP || spec->cols % WEIR_MXFP4_GROUP))
+        return false;
+    const uint64_t payload = weir_record_payload(spec, storage, 0);
+    if (storage->stride < payload || storage->stride - payload >= 64 * WEIR_KIB ||
+        storage->stride % WEIR_IO_ALIGNMENT || storage->stride > WEIR_MAX_RECORD_BYTES)
+        return false;
+
+    storage->n_records =
+        experts ? spec->n_groups : (uint32_t)weir_ceil_div(spec->rows, storage->record_rows);
+    const uint32_t last = storage->n_records - 1;
+    storage->bytes =
+        last * storage->stride +
+        (whole ? storage->stride
+               : weir_round_up(weir_record_payload(spec, storage, last), WEIR_IO_ALIGNMENT));
+    return true;
+}
+
+uint32_t weir_record_rows(const weir_tensor_spec *spec, const weir_storage *storage,
+                          uint32_t record)
+{
+    if (spec->role == WEIR_ROLE_EXPERTS) return spec->rows;
+    return WEIR_MIN(storage->record_rows, spec->rows - record * storage->record_rows);
+}
+
+/* Where a record holds several matrices, each starts on a cache line. */
+static uint64_t spaced_bytes(const weir_tensor_spec *spec, weir_format format, uint32_t matrix)
+{
+    return weir_round_up(
+        weir_matrix_bytes(format, weir_spec_rows(spec, matrix), weir_spec_cols(spec, matrix)),
+        CACHE_LINE);
+}
+
+uint64_t weir_record_payload(const weir_tensor_spec *spec, const weir_storage *storage,
+                             uint32_t record)
+{
+    const weir_format format = storage->format;
+    if (spec->role == WEIR_ROLE_EXPERTS)
+        return 2 * spaced_bytes(spec, format, WEIR_GATE) + spaced_bytes(spec, format, WEIR_DOWN) +
+               (weir_format_is_tiled(format) ? spec->rows * sizeof(float) : 0);
+    if (spec->n_groups > 1) return spec->n_groups * spaced_bytes(spec, format, 0);
+    return weir_matrix_bytes(format, weir_record_rows(spec, storage, record), spec->cols);
+}
+
+uint64_t weir_record_bytes(const weir_storage *storage, uint32_t record)
+{
+    return WEIR_MIN(storage->stride, storage->bytes - record * storage->stride);
+}
+
+uint64_t weir_tensor_payload(const weir_tensor_spec *spec, const weir_storage *storage)
+{
+    const uint32_t last = storage->n_records - 1;
+    return last * weir_record_payload(spec, storage, 0) + weir_record_payload(spec, storage, last);
+}
+
+weir_matrix weir_record_group(const weir_tensor_spec *spec, weir_format format,
+                              const uint8_t *record, uint32_t group)
+{
+    return (weir_matrix){format, spec->rows, spec->cols,
+                         record + group * spaced_bytes(spec, format, 0)};
+}
+
+weir_expert weir_record_expert(const weir_tensor_spec *spec, weir_format format,
+                               const uint8_t *record)
+{
+    weir_expert expert = {0};
+    for (uint32_t m = 0; m < WEIR_EXPERT_MATRICES; m++) {
+        expert.matrices[m] =
+            (weir_matrix){format, weir_spec_rows(spec, m), weir_spec_cols(spec, m), record};
+        record += spaced_bytes(spec, format, m);
+    }
+    if (weir_format_is_tiled(format)) expert.gains = (const void *)record;
+    return expert;
+}

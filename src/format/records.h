@@ -1,0 +1,58 @@
+/* How a tensor is cut into records: the units that are read, checksummed and cached. A record is
+ * one expert, or a range of a trunk tensor's rows. */
+#ifndef WEIR_FORMAT_RECORDS_H
+#define WEIR_FORMAT_RECORDS_H
+
+#include "format/tensors.h"
+
+enum { WEIR_MAX_RECORD_BYTES = 1 << 30, WEIR_MAX_RECORDS = 1 << 24 };
+
+typedef struct {
+    weir_format format;
+    uint32_t record_rows; /* in all but the last record */
+    uint32_t n_records;
+    uint64_t stride; /* bytes of all but the last record, padding included */
+    uint64_t bytes;  /* of all records */
+} weir_storage;
+
+typedef struct {
+    weir_precision experts, trunk;
+} weir_recipe;
+
+/* Fills in defaults, and refuses a precision that a class of weights cannot have. */
+weir_status weir_recipe_init(weir_recipe *recipe, uint32_t experts, uint32_t trunk,
+                             weir_error *err);
+
+/* How the converter stores a tensor whose published format is `published`. */
+weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recipe,
+                                 weir_format published);
+
+/* Completes a storage from the three fields that a file states. False if they cannot be right. */
+bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec);
+
+/* Bytes of a record: those that hold weights, and with padding. */
+uint64_t weir_record_payload(const weir_tensor_spec *spec, const weir_storage *storage,
+                             uint32_t record);
+uint64_t weir_record_bytes(const weir_storage *storage, uint32_t record);
+
+uint32_t weir_record_rows(const weir_tensor_spec *spec, const weir_storage *storage,
+                          uint32_t record);
+
+/* Bytes of a tensor's records without their padding. Joined so, they are one matrix. */
+uint64_t weir_tensor_payload(const weir_tensor_spec *spec, const weir_storage *storage);
+
+/* A tensor of several groups is one record. This is one of them. */
+weir_matrix weir_record_group(const weir_tensor_spec *spec, weir_format format,
+                              const uint8_t *record, uint32_t group);
+
+typedef struct {
+    weir_matrix matrices[WEIR_EXPERT_MATRICES];
+    /* [hidden width], in tiled formats: the down matrix's columns were divided by these to make
+     * them equally large, so its input must be multiplied by them. */
+    const float *gains;
+} weir_expert;
+
+weir_expert weir_record_expert(const weir_tensor_spec *spec, weir_format format,
+                               const uint8_t *record);
+
+#endif

@@ -1,0 +1,28 @@
+/* Matrices of any format times rows of activations. */
+#ifndef WEIR_OPS_MATMUL_H
+#define WEIR_OPS_MATMUL_H
+
+#include "ops/ops.h"
+
+/* out[i][r] = row r of the matrix . input i */
+typedef struct {
+    weir_matrix matrix;
+    const weir_input *inputs;
+    uint32_t n_inputs;
+    float *out;
+    size_t out_stride; /* floats */
+} weir_matmul;
+
+enum { WEIR_MAX_MATMULS = 128 };
+
+/* Several products as one parallel loop, so that threads wait for each other only once. */
+void weir_matmul_all(const weir_ops *ops, const weir_matmul *products, size_t n_products);
+
+/* One product on the calling thread. */
+void weir_matmul_here(const weir_ops *ops, uint32_t thread, const weir_matmul *product);
+
+/* One row of a matrix, as it was before any rotation. */
+void weir_matrix_plain_row(const weir_ops *ops, uint32_t thread, const weir_matrix *matrix,
+                           uint32_t row, float *values);
+
+#endif

@@ -1,0 +1,55 @@
+/* What the threaded maths runs on, and the preparing of activations for it. */
+#ifndef WEIR_OPS_OPS_H
+#define WEIR_OPS_OPS_H
+
+#include "base/arena.h"
+#include "kernels/kernels.h"
+#include "os/pool.h"
+
+typedef struct {
+    const weir_kernels *kernels;
+    weir_pool *pool;
+    uint32_t n_threads;
+    bool exact;        /* float32 activations */
+    uint32_t max_cols; /* of any matrix */
+    float *signs;      /* of the rotation */
+    uint8_t *scratch;  /* [n_threads][scratch_stride] */
+    size_t scratch_stride;
+} weir_ops;
+
+/* Lays out, and on a real arena fills in, what follows `max_cols` above. */
+void weir_ops_layout(weir_ops *ops, weir_arena *arena);
+
+static inline void *weir_ops_scratch(const weir_ops *ops, uint32_t thread)
+{
+    return ops->scratch + thread * ops->scratch_stride;
+}
+
+/* Rows of activations and room for their rotated forms. */
+typedef struct {
+    weir_input *rows;
+    uint8_t *rotated; /* [row][row_bytes] */
+    size_t row_bytes;
+    uint32_t cols;
+} weir_inputs;
+
+weir_inputs weir_inputs_layout(weir_arena *arena, const weir_ops *ops, uint64_t n_rows,
+                               uint32_t cols);
+
+/* Makes `values` one row, on the calling thread. They must stay in place while it is used. */
+void weir_inputs_set(const weir_ops *ops, uint32_t thread, const weir_inputs *inputs, uint32_t row,
+                     const float *values);
+
+/* Sets the first `n_rows` from consecutive rows of `values`, on all threads. If `gain` is not NULL,
+ * each is RMS-normalised in place first. */
+void weir_inputs_set_all(const weir_ops *ops, const weir_inputs *inputs, float *values,
+                         uint32_t n_rows, const float *gain, float epsilon);
+
+/* 1 / sqrt(mean(x * x) + epsilon) */
+float weir_rms_scale(const weir_kernels *kernels, const float *x, size_t n, float epsilon);
+void weir_rms_norm(const weir_kernels *kernels, float *out, const float *x, const float *gain,
+                   size_t n, float epsilon);
+
+void weir_softmax(const weir_kernels *kernels, float *x, size_t n);
+
+#endif

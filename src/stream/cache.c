@@ -1,0 +1,347 @@
+#include "stream/cache.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/numbers.h"
+#include "os/pages.h"
+#include "os/thread.h"
+
+typedef enum { EMPTY, QUEUED, READING, READY, FAILED } slot_state;
+
+struct weir_slot {
+    uint8_t *data;
+    slot_state state;
+    uint32_t record;
+    uint32_t n_pins;
+    bool guessed;    /* among the current guesses */
+    bool never_used; /* not pinned since it was read */
+    uint64_t tick;   /* when it was last asked for */
+    weir_slot *next; /* in the queue */
+};
+
+struct weir_cache {
+    weir_store *store;
+    weir_cache_shape shape;
+    weir_arena books, data;
+    bool confined;
+    weir_cpu_set cpus;
+    pthread_t readers[WEIR_MAX_READERS];
+    uint32_t n_readers;
+
+    pthread_mutex_t lock; /* guards all below, and the slots but for their data */
+    pthread_cond_t work_ready, read_ended;
+    weir_slot *slots;
+    weir_slot **slot_of; /* [record] */
+    weir_slot **guesses; /* [n_guesses] */
+    weir_slot *queue;    /* QUEUED slots, in no order */
+    weir_lfru lfru;
+    weir_cache_stats stats;
+    uint32_t n_guesses, n_reading_guesses;
+    uint64_t clock;
+    bool closing;
+    weir_error failure; /* of the last pinned read that failed */
+};
+
+static void layout_books(weir_cache *cache, weir_arena *arena, uint32_t n_records)
+{
+    cache->slots = weir_arena_take(arena, cache->shape.n_slots, sizeof(weir_slot));
+    cache->guesses = weir_arena_take(arena, cache->shape.n_slots, sizeof(weir_slot *));
+    cache->slot_of = weir_arena_take(arena, n_records, sizeof(weir_slot *));
+    cache->lfru.counts = weir_arena_take(arena, n_records, sizeof(uint32_t));
+}
+
+uint64_t weir_cache_footprint(const weir_cache_shape *shape, uint32_t n_records)
+{
+    weir_cache cache = {.shape = *shape};
+    layout_books(&cache, &cache.books, n_records);
+    return cache.books.used + shape->n_slots * shape->slot_bytes +
+           (uint64_t)shape->n_readers * WEIR_THREAD_BYTES;
+}
+
+/* Forgets a slot's record. The slot is neither pinned nor being read. */
+static void empty_slot(weir_cache *cache, weir_slot *slot)
+{
+    if (slot->state == EMPTY) return;
+    if (slot->state == QUEUED) {
+        weir_slot **link = &cache->queue;
+        while (*link != slot) link = &(*link)->next;
+        *link = slot->next;
+    }
+    cache->slot_of[slot->record] = NULL;
+    cache->stats.n_filled--;
+    *slot = (weir_slot){.data = slot->data};
+}
+
+/* Empties a slot that holds nothing useful and that nobody waits for. */
+static void tidy_slot(weir_cache *cache, weir_slot *slot)
+{
+    if (!slot->n_pins && (slot->state == FAILED || (slot->state == QUEUED && !slot->guessed)))
+        empty_slot(cache, slot);
+}
+
+/* Takes the next slot to read from the queue: pinned ones first, then by age. */
+static weir_slot *dequeue(weir_cache *cache)
+{
+    weir_slot **best = NULL;
+    for (weir_slot **link = &cache->queue; *link; link = &(*link)->next) {
+        const weir_slot *slot = *link;
+        if (!slot->n_pins && cache->n_reading_guesses >= cache->shape.n_guess_readers) continue;
+        if (!best ||
+            (!slot->n_pins == !(*best)->n_pins ? slot->tick < (*best)->tick : slot->n_pins))
+            best = link;
+    }
+    if (!best) return NULL;
+    weir_slot *slot = *best;
+    *best = slot->next;
+    return slot;
+}
+
+static void *read_records(void *argument)
+{
+    weir_cache *cache = argument;
+    if (cache->confined) weir_cpus_confine(&cache->cpus);
+    pthread_mutex_lock(&cache->lock);
+    while (!cache->closing) {
+        weir_slot *slot = dequeue(cache);
+        if (!slot) {
+            pthread_cond_wait(&cache->work_ready, &cache->lock);
+            continue;
+        }
+        const bool is_guess = !slot->n_pins;
+        cache->n_reading_guesses += is_guess;
+        slot->state = READING;
+        pthread_mutex_unlock(&cache->lock);
+        weir_error err;
+        const weir_status st = weir_store_read(cache->store, slot->record, slot->data, &err);
+        pthread_mutex_lock(&cache->lock);
+        cache->n_reading_guesses -= is_guess;
+        slot->state = st ? FAILED : READY;
+        if (st && slot->n_pins) cache->failure = err;
+        tidy_slot(cache, slot);
+        pthread_cond_signal(&cache->read_ended);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return NULL;
+}
+
+static weir_status start_cache(weir_cache *cache, weir_error *err)
+{
+    const uint32_t n_records = weir_store_count(cache->store);
+    weir_status st;
+    layout_books(cache, &cache->books, n_records);
+    weir_arena_take(&cache->data, cache->shape.n_slots, cache->shape.slot_bytes);
+    if ((st = weir_arena_map(&cache->books, err)) || (st = weir_arena_map(&cache->data, err)))
+        return st;
+    layout_books(cache, &cache->books, n_records);
+    for (uint32_t i = 0; i < cache->shape.n_slots; i++)
+        cache->slots[i].data = weir_arena_take(&cache->data, 1, cache->shape.slot_bytes);
+    cache->lfru.n_records = n_records;
+    cache->lfru.half_life = WEIR_MAX(cache->shape.half_life, 1);
+    cache->stats.n_slots = cache->shape.n_slots;
+    for (; cache->n_readers < cache->shape.n_readers; cache->n_readers++)
+        if ((st = weir_thread_start(&cache->readers[cache->n_readers], read_records, cache, err)))
+            break;
+    return st;
+}
+
+weir_status weir_cache_new(weir_store *store, const weir_cache_shape *shape,
+                           const weir_cpu_set *cpus, weir_cache **out, weir_error *err)
+{
+    weir_cache *cache = calloc(1, sizeof *cache);
+    if (!(*out = cache)) return weir_fail_memory(err);
+    cache->store = store;
+    cache->shape = *shape;
+    cache->confined = cpus != NULL;
+    if (cpus) cache->cpus = *cpus;
+    pthread_mutex_init(&cache->lock, NULL);
+    pthread_cond_init(&cache->work_ready, NULL);
+    pthread_cond_init(&cache->read_ended, NULL);
+    const weir_status st = start_cache(cache, err);
+    if (st) {
+        weir_cache_free(cache);
+        *out = NULL;
+    }
+    return st;
+}
+
+void weir_cache_free(weir_cache *cache)
+{
+    if (!cache) return;
+    pthread_mutex_lock(&cache->lock);
+    cache->closing = true;
+    pthread_cond_broadcast(&cache->work_ready);
+    pthread_mutex_unlock(&cache->lock);
+    for (uint32_t i = 0; i < cache->n_readers; i++) pthread_join(cache->readers[i], NULL);
+    pthread_cond_destroy(&cache->work_ready);
+    pthread_cond_destroy(&cache->read_ended);
+    pthread_mutex_destroy(&cache->lock);
+    weir_arena_unmap(&cache->books);
+    weir_arena_unmap(&cache->data);
+    free(cache);
+}
+
+/* The slot to reuse. A guess gives way only to a pin, and only when nothing else can. */
+static weir_slot *choose_victim(weir_cache *cache, bool for_pin)
+{
+    weir_slot *victim = NULL;
+    uint64_t least = UINT64_MAX;
+    for (weir_slot *slot = cache->slots; slot < cache->slots + cache->stats.n_slots; slot++) {
+        if (slot->state == EMPTY) return slot;
+        if (slot->n_pins || slot->state == READING || (slot->guessed && !for_pin)) continue;
+        const uint64_t worth = slot->guessed
+                                   ? UINT64_MAX - slot->tick /* the least likely first */
+                                   : weir_lfru_worth(&cache->lfru, slot->record, slot->tick);
+        if (worth < least) {
+            least = worth;
+            victim = slot;
+        }
+    }
+    return victim;
+}
+
+static void enqueue(weir_cache *cache, weir_slot *slot, uint32_t record)
+{
+    empty_slot(cache, slot);
+    *slot = (weir_slot){slot->data, QUEUED, record, .never_used = true, .next = cache->queue};
+    cache->queue = cache->slot_of[record] = slot;
+    cache->stats.n_filled++;
+}
+
+static bool unwanted_read_in_flight(const weir_cache *cache)
+{
+    for (uint32_t i = 0; i < cache->stats.n_slots; i++)
+        if (cache->slots[i].state == READING && !cache->slots[i].n_pins) return true;
+    return false;
+}
+
+bool weir_cache_has(weir_cache *cache, uint32_t record)
+{
+    pthread_mutex_lock(&cache->lock);
+    const bool has = cache->slot_of[record];
+    pthread_mutex_unlock(&cache->lock);
+    return has;
+}
+
+weir_slot *weir_cache_pin(weir_cache *cache, uint32_t record, uint32_t n_uses)
+{
+    pthread_mutex_lock(&cache->lock);
+    weir_slot *slot = cache->slot_of[record];
+    if (!slot) {
+        while (!(slot = choose_victim(cache, true)) && unwanted_read_in_flight(cache))
+            pthread_cond_wait(&cache->read_ended, &cache->lock);
+        if (slot) enqueue(cache, slot, record);
+    }
+    if (slot) {
+        weir_lfru_count(&cache->lfru, record, n_uses);
+        *(slot->never_used ? &cache->stats.misses : &cache->stats.hits) += 1;
+        slot->never_used = slot->guessed = false;
+        slot->n_pins++;
+        slot->tick = ++cache->clock;
+        if (slot->state == QUEUED) pthread_cond_signal(&cache->work_ready);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return slot;
+}
+
+void weir_cache_unpin(weir_cache *cache, weir_slot *slot)
+{
+    pthread_mutex_lock(&cache->lock);
+    slot->n_pins--;
+    tidy_slot(cache, slot);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+bool weir_cache_landed(weir_cache *cache, const weir_slot *slot)
+{
+    pthread_mutex_lock(&cache->lock);
+    const bool landed = slot->state >= READY;
+    pthread_mutex_unlock(&cache->lock);
+    return landed;
+}
+
+void weir_cache_wait(weir_cache *cache, weir_slot *const *slots, size_t n_slots)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_nsec += 100000000;
+    deadline.tv_sec += deadline.tv_nsec / 1000000000;
+    deadline.tv_nsec %= 1000000000;
+    pthread_mutex_lock(&cache->lock);
+    for (bool landed = false; !landed;) {
+        for (size_t i = 0; i < n_slots; i++) landed |= slots[i]->state >= READY;
+        if (!landed && pthread_cond_timedwait(&cache->read_ended, &cache->lock, &deadline)) break;
+    }
+    pthread_mutex_unlock(&cache->lock);
+}
+
+weir_status weir_cache_data(weir_cache *cache, const weir_slot *slot, const uint8_t **data,
+                            weir_error *err)
+{
+    pthread_mutex_lock(&cache->lock);
+    const weir_status st = slot->state == READY ? WEIR_OK : cache->failure.status;
+    if (st && err) *err = cache->failure;
+    pthread_mutex_unlock(&cache->lock);
+    *data = slot->data;
+    return st;
+}
+
+static void add_guess(weir_cache *cache, weir_slot *slot)
+{
+    if (slot->guessed || slot->n_pins) return;
+    slot->guessed = true;
+    cache->guesses[cache->n_guesses++] = slot;
+}
+
+void weir_cache_guess(weir_cache *cache, const uint32_t *records, size_t n_records)
+{
+    pthread_mutex_lock(&cache->lock);
+    while (cache->n_guesses) {
+        weir_slot *slot = cache->guesses[--cache->n_guesses];
+        slot->guessed = false;
+        tidy_slot(cache, slot);
+    }
+    /* Those already here come first, or the others could evict them. */
+    for (size_t i = 0; i < n_records; i++)
+        if (cache->slot_of[records[i]]) add_guess(cache, cache->slot_of[records[i]]);
+    for (size_t i = 0; i < n_records; i++) {
+        weir_slot *slot = cache->slot_of[records[i]];
+        if (!slot) {
+            if (!(slot = choose_victim(cache, false))) break;
+            enqueue(cache, slot, records[i]);
+            add_guess(cache, slot);
+            if (cache->n_reading_guesses < cache->shape.n_guess_readers)
+                pthread_cond_signal(&cache->work_ready);
+        }
+        if (slot->guessed) slot->tick = ++cache->clock;
+    }
+    pthread_mutex_unlock(&cache->lock);
+}
+
+void weir_cache_resize(weir_cache *cache, uint32_t n_slots)
+{
+    n_slots = WEIR_MIN(n_slots, cache->shape.n_slots);
+    if (n_slots < cache->stats.n_slots) weir_cache_guess(cache, NULL, 0);
+    pthread_mutex_lock(&cache->lock);
+    /* Always the last slots: holes in the middle would be refilled as huge pages. */
+    for (uint32_t i = n_slots; i < cache->stats.n_slots; i++) {
+        while (cache->slots[i].state == READING)
+            pthread_cond_wait(&cache->read_ended, &cache->lock);
+        empty_slot(cache, &cache->slots[i]);
+    }
+    if (n_slots < cache->stats.n_slots)
+        weir_pages_release(cache->slots[n_slots].data,
+                           cache->data.capacity - n_slots * cache->shape.slot_bytes);
+    cache->stats.n_slots = n_slots;
+    pthread_mutex_unlock(&cache->lock);
+}
+
+weir_cache_stats weir_cache_get_stats(weir_cache *cache)
+{
+    pthread_mutex_lock(&cache->lock);
+    const weir_cache_stats stats = cache->stats;
+    pthread_mutex_unlock(&cache->lock);
+    return stats;
+}
+
+weir_lfru *weir_cache_policy(weir_cache *cache) { return &cache->lfru; }

@@ -1,0 +1,28 @@
+/* The cache's policy: keep the records used most often, and among equals those used last.
+ *
+ * Counts outlive eviction and count rows, not steps. So a wide batch, which touches nearly every
+ * expert once, teaches the cache instead of flushing it. Counts halve as time passes. */
+#ifndef WEIR_STREAM_LFRU_H
+#define WEIR_STREAM_LFRU_H
+
+#include <stdint.h>
+
+typedef struct {
+    uint32_t *counts; /* [n_records], zero at first */
+    uint32_t n_records;
+    uint64_t half_life; /* uses between halvings; not 0 */
+    uint64_t n_uses;    /* since the last halving */
+} weir_lfru;
+
+void weir_lfru_count(weir_lfru *lfru, uint32_t record, uint32_t n_uses);
+
+/* The record with the least worth is evicted first. `last_use` is a tick of any rising clock. */
+static inline uint64_t weir_lfru_worth(const weir_lfru *lfru, uint32_t record, uint64_t last_use)
+{
+    return (uint64_t)lfru->counts[record] << 40 | (last_use & ((UINT64_C(1) << 40) - 1));
+}
+
+/* The half-life for a model that has `n_experts` in all its layers. */
+static inline uint64_t weir_lfru_half_life(uint64_t n_experts) { return 16 * n_experts + 1; }
+
+#endif
