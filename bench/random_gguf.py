@@ -36,6 +36,7 @@ MIXES = {
     "Q3_K": Mix("Q3_K", "Q3_K"),
     "Q4_0": Mix("Q4_0", "Q4_0"),
 }
+NEAREST_MIXES = ("Q2_K", "IQ3_XXS")
 
 
 class Tensor(NamedTuple):

@@ -16,7 +16,7 @@ from pathlib import Path
 from cases import CASE_NAMES, MOE, SHAPES, SLICES, Case, Shape
 from harness import ROOT, BenchError, completed, describe_run, note, run, run_main, size_of, table
 from memory_cap import NoCapError, drop_page_cache, memory_cap
-from random_gguf import MIXES, write_gguf
+from random_gguf import MIXES, NEAREST_MIXES, write_gguf
 from speed_report import Series, report
 from timers import Job, LlamaCpp, Timer, Timing, Waste, Weir, shared_library
 
@@ -117,7 +117,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--waste", type=absolute, metavar="DIR", help="holds WASTE's sweep and test_forward")
     add("--waste-models", type=Path, metavar="DIR", help="holds waste-SHAPE (default: --work)")
     add("--llama-bin", type=absolute, metavar="DIR", help="holds llama-bench and libllama")
-    add("--llama-formats", nargs="+", choices=MIXES, default=["Q2_K"], help="default: Q2_K")
+    add("--llama-formats", nargs="+", choices=MIXES, default=NEAREST_MIXES, help="of the experts")
     add("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     add("--cases", nargs="+", choices=CASE_NAMES, default=CASE_NAMES)
     add("--passes", type=int, default=3, help="timed runs of each case (default: 3)")

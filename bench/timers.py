@@ -100,11 +100,10 @@ class LlamaCpp:
         command = [*job.launcher, self.binaries / "llama-bench", "-m", self.model, "-o", "json"]
         command += ["-t", job.threads, "-r", 1, "-ngl", 0, "-n", case.decode]
         command += ["-p", 0, "-d", case.prompt] if case.decode else ["-p", case.prompt]
-        if case.capped:
-            # Repacking copies weights out of the mapped file, into memory that cannot be evicted.
-            command += ["--repack", 0]
-        (result,) = json.loads(run(command))
-        return Timing(result["avg_ts"])
+        # Repacking helps some types and cases and not others, so the better setting counts. It
+        # copies weights into memory that cannot be evicted, which rules it out under a cap.
+        command += ["--repack", "0" if case.capped else "0,1"]
+        return Timing(max(result["avg_ts"] for result in json.loads(run(command))))
 
     def build(self) -> str:
         llama = ctypes.CDLL(str(shared_library(self.binaries, "llama")))
