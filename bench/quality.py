@@ -97,7 +97,7 @@ def scores_table(results: Sequence[Result], exact: Result) -> str:
     rows = [
         [
             result.label,
-            f"{result.n_bytes / 1e6:.1f}",
+            f"{result.n_bytes / 1e6:.1f}" if result.n_bytes else "-",
             with_error(estimate(float, result.column("kl")), 4),
             with_error(estimate(lambda share: 100 * share, result.column("top1")), 1),
             f"{math.exp(result.column('surprise').mean()):.3f}",
