@@ -175,5 +175,6 @@ def write_checkpoint(folder, recipe, tensors=None):
         names = sorted(tensors)[index :: recipe.n_shards]
         write_file(folder / shard, {name: tensors[name] for name in names})
         shard_of |= dict.fromkeys(names, shard)
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+    listing = {"metadata": {}, "weight_map": shard_of}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(listing))
     return folder

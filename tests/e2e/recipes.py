@@ -174,7 +174,7 @@ RECIPES = {
     "llama3-odd-f16": Recipe(
         LLAMA
         | {
-            "hidden_size": 77,
+            "hidden_size": 75,
             "intermediate_size": 131,
             "num_attention_heads": 3,
             "num_key_value_heads": 3,
