@@ -215,7 +215,7 @@ WEIR_API void weir_model_close(weir_model *model);
 WEIR_API void weir_model_info(const weir_model *model, weir_info *info);
 WEIR_API void weir_model_plan(const weir_model *model, weir_plan *plan);
 WEIR_API void weir_model_stats(weir_model *model, weir_stats *stats);
-/* Takes about a second, within the model's budget, and empties the expert cache. */
+/* Takes about a second. It works within the budget, so it may take memory from the cache. */
 WEIR_API weir_status weir_model_measure(weir_model *model, weir_rates *rates, weir_error *err);
 
 /* ---- Contexts ---- */

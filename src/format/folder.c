@@ -74,16 +74,3 @@ weir_status weir_folder_read(const weir_folder *folder, const char *name, weir_b
                          st ? "missing" : "bad checksum");
     return WEIR_OK;
 }
-
-weir_status weir_folder_read_json(const weir_folder *folder, const char *name,
-                                  weir_json_document **document, weir_error *err)
-{
-    weir_buffer text = {0};
-    *document = NULL;
-    weir_status st = weir_folder_read(folder, name, &text, err);
-    if (!st && (st = weir_json_parse_file(text.data, text.length, document, err)))
-        weir_error_prefix(err, "%s%s%s", folder->path, folder->is_file ? "" : "/",
-                          folder->is_file ? "" : name);
-    weir_buffer_free(&text);
-    return st;
-}

@@ -28,8 +28,4 @@ void weir_folder_close(weir_folder *folder);
 weir_status weir_folder_read(const weir_folder *folder, const char *name, weir_buffer *contents,
                              weir_error *err);
 
-/* Reads and parses a JSON file. */
-weir_status weir_folder_read_json(const weir_folder *folder, const char *name,
-                                  weir_json_document **document, weir_error *err);
-
 #endif

@@ -252,3 +252,11 @@ weir_status weir_weight_file_open(weir_file *file, weir_index *index, const weir
                          file->path);
     return st;
 }
+
+weir_status weir_fail_record(const char *folder, const char *file, const weir_tensor_spec *spec,
+                             uint32_t record, weir_error *err)
+{
+    return weir_fail(err, WEIR_E_CORRUPT, "%s/%s: %s, %s %u: bad checksum; " WEIR_DAMAGE_REMEDY,
+                     folder, file, spec->name,
+                     spec->role == WEIR_ROLE_EXPERTS ? "expert" : "record", record);
+}

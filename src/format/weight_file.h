@@ -59,4 +59,8 @@ weir_status weir_weight_file_open(weir_file *file, weir_index *index, const weir
                                   const char *folder, const weir_manifest_file *listed,
                                   weir_error *err);
 
+/* Says that a record fails its checksum. */
+weir_status weir_fail_record(const char *folder, const char *file, const weir_tensor_spec *spec,
+                             uint32_t record, weir_error *err);
+
 #endif

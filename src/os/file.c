@@ -5,8 +5,6 @@
 
 #include "base/numbers.h"
 
-#define PARTIAL ".partial"
-
 enum { READ_ATTEMPTS = 3 };
 
 static weir_status fail_errno(weir_error *err, int code, const char *action, const char *path)
@@ -164,7 +162,7 @@ weir_status weir_file_begin(weir_file *file, const weir_io *io, const char *fold
                             const char *name, weir_error *err)
 {
     weir_buffer partial = {0};
-    weir_buffer_printf(&partial, "%s" PARTIAL, name);
+    weir_buffer_printf(&partial, "%s" WEIR_PARTIAL_SUFFIX, name);
     *file = (weir_file){0};
     weir_status st = weir_buffer_status(&partial, err);
     if (!st) st = weir_file_open(file, io, folder, partial.data, WEIR_OPEN_CREATE, err);
@@ -175,7 +173,7 @@ weir_status weir_file_begin(weir_file *file, const weir_io *io, const char *fold
 static weir_status publish(const weir_file *file, weir_error *err)
 {
     weir_buffer final = {0};
-    weir_buffer_append(&final, file->path, strlen(file->path) - strlen(PARTIAL));
+    weir_buffer_append(&final, file->path, strlen(file->path) - strlen(WEIR_PARTIAL_SUFFIX));
     weir_status st = weir_buffer_status(&final, err);
     if (!st) st = weir_file_sync(file, err);
     const int code = st ? 0 : file->io->rename(file->io, file->path, final.data);

@@ -5,6 +5,8 @@
 #include "base/buffer.h"
 #include "os/io.h"
 
+#define WEIR_PARTIAL_SUFFIX ".partial"
+
 typedef struct {
     const weir_io *io; /* NULL when closed */
     int handle;

@@ -166,21 +166,40 @@ static weir_status read_range(weir_store *store, stored_file *file, uint64_t off
     return weir_file_read(&file->buffered, offset, into, bytes, err);
 }
 
+typedef struct {
+    const stored_record *record;
+    const weir_tensor *tensor;
+    stored_file *file;
+    uint32_t nth; /* in its tensor */
+    size_t bytes;
+} location;
+
+static location locate(const weir_store *store, uint32_t number)
+{
+    location at = {.record = (const stored_record *)(void *)store->records.data + number};
+    at.tensor = &store->tensors[at.record->tensor];
+    at.file = &store->files[store->tensor_files[at.record->tensor]];
+    at.nth = number - at.tensor->first_record;
+    at.bytes = weir_record_bytes(&at.tensor->storage, at.nth);
+    return at;
+}
+
+uint64_t weir_store_time_read(weir_store *store, uint32_t number, void *into)
+{
+    const location at = locate(store, number);
+    return read_range(store, at.file, at.record->offset, into, at.bytes, NULL) ? 0 : at.bytes;
+}
+
 weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir_error *err)
 {
-    const stored_record *record = (const stored_record *)(void *)store->records.data + number;
-    const weir_tensor *tensor = &store->tensors[record->tensor];
-    stored_file *file = &store->files[store->tensor_files[record->tensor]];
-    const uint32_t nth = number - tensor->first_record;
-    const size_t bytes = weir_record_bytes(&tensor->storage, nth);
+    const location at = locate(store, number);
     /* A second read tells a fault on the way from one on the drive. */
     for (int attempt = 0; attempt < 2; attempt++) {
-        const weir_status st = read_range(store, file, record->offset, into, bytes, err);
+        const weir_status st = read_range(store, at.file, at.record->offset, into, at.bytes, err);
         if (st) return st;
-        store->read_bytes += bytes;
-        if (weir_crc32c(0, into, bytes) == record->checksum) return WEIR_OK;
+        store->read_bytes += at.bytes;
+        if (weir_crc32c(0, into, at.bytes) == at.record->checksum) return WEIR_OK;
     }
-    return weir_fail(err, WEIR_E_CORRUPT, "%s/%s: %s, %s %u: bad checksum; " WEIR_DAMAGE_REMEDY,
-                     store->folder->path, file->listed->stored_as, tensor->spec->name,
-                     tensor->spec->role == WEIR_ROLE_EXPERTS ? "expert" : "record", nth);
+    return weir_fail_record(store->folder->path, at.file->listed->stored_as, at.tensor->spec,
+                            at.nth, err);
 }

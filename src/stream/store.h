@@ -30,6 +30,9 @@ uint64_t weir_store_footprint(uint64_t n_records);
 /* One direct read. `into` is aligned for that, and has room for the record's stride. */
 weir_status weir_store_read(weir_store *store, uint32_t record, void *into, weir_error *err);
 
+/* For timing the drive: the read alone, unchecked and uncounted. Returns its bytes, or 0. */
+uint64_t weir_store_time_read(weir_store *store, uint32_t record, void *into);
+
 /* All that has been read so far. */
 uint64_t weir_store_read_bytes(const weir_store *store);
 

@@ -1,0 +1,93 @@
+/* The public functions on contexts and their snapshots. */
+#include <stdlib.h>
+
+#include "api/sized.h"
+#include "engine/generate.h"
+
+weir_status weir_context_new(weir_model *model, weir_context **context, weir_error *err)
+{
+    if (!(*context = malloc(sizeof **context))) return weir_fail_memory(err);
+    const weir_status st = weir_context_init(*context, model, err);
+    if (st) {
+        weir_context_free(*context);
+        *context = NULL;
+    }
+    return st;
+}
+
+void weir_context_free(weir_context *context)
+{
+    if (context) weir_context_close(context);
+    free(context);
+}
+
+void weir_context_reset(weir_context *context)
+{
+    pthread_mutex_lock(&context->model->lock);
+    weir_state_reset(&context->state);
+    pthread_mutex_unlock(&context->model->lock);
+}
+
+size_t weir_context_length(const weir_context *context) { return context->state.length; }
+
+weir_status weir_feed(weir_context *context, const int32_t *ids, size_t n_ids,
+                      const weir_feed_options *options, weir_error *err)
+{
+    weir_feed_options o;
+    const weir_status st = weir_sized_read(&o, sizeof o, options, "weir_feed_options", err);
+    return st ? st : weir_context_feed(context, ids, n_ids, &o, err);
+}
+
+weir_status weir_generate(weir_context *context, const int32_t *prompt, size_t n_prompt,
+                          const weir_generate_options *options, weir_finish *finish,
+                          weir_error *err)
+{
+    weir_generate_options o;
+    weir_sampling sampling = context->model->description.blueprint.sampling;
+    weir_finish unwanted;
+    weir_status st = weir_sized_read(&o, sizeof o, options, "weir_generate_options", err);
+    if (!st && o.sampling)
+        st = weir_sized_read(&sampling, sizeof sampling, o.sampling, "weir_sampling", err);
+    o.sampling = &sampling;
+    return st ? st
+              : weir_context_generate(context, prompt, n_prompt, &o, finish ? finish : &unwanted,
+                                      err);
+}
+
+weir_status weir_snapshot_new(const weir_context *context, weir_snapshot **out, weir_error *err)
+{
+    weir_model *m = context->model;
+    weir_snapshot *snapshot = malloc(sizeof *snapshot);
+    if (!(*out = snapshot)) return weir_fail_memory(err);
+    snapshot->model = m;
+    pthread_mutex_lock(&m->lock);
+    weir_status st =
+        weir_state_init(&snapshot->state, &m->ledger, &m->description.blueprint, m->ops.exact, err);
+    if (!st) st = weir_state_copy(&snapshot->state, &context->state, err);
+    pthread_mutex_unlock(&m->lock);
+    if (st) {
+        weir_snapshot_free(snapshot);
+        *out = NULL;
+    }
+    return st;
+}
+
+void weir_snapshot_free(weir_snapshot *snapshot)
+{
+    if (!snapshot) return;
+    pthread_mutex_lock(&snapshot->model->lock);
+    weir_state_free(&snapshot->state);
+    pthread_mutex_unlock(&snapshot->model->lock);
+    free(snapshot);
+}
+
+weir_status weir_context_restore(weir_context *context, const weir_snapshot *snapshot,
+                                 weir_error *err)
+{
+    if (snapshot->model != context->model)
+        return weir_fail(err, WEIR_E_ARGUMENT, "the snapshot belongs to another model");
+    pthread_mutex_lock(&context->model->lock);
+    const weir_status st = weir_state_copy(&context->state, &snapshot->state, err);
+    pthread_mutex_unlock(&context->model->lock);
+    return st;
+}

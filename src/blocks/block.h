@@ -1,0 +1,94 @@
+/* A block is one half of a layer: a mixer (attention) or a feed-forward network. It declares its
+ * tensors and its state to a blueprint, and runs on all the rows of a step.
+ *
+ * State comes in two kinds, and the engine owns the memory of both, so every block gets snapshots,
+ * restores and all-or-nothing steps by declaring how much it needs. Recurrent state is read from
+ * one buffer and written whole to another. Cache pages are only ever appended to. */
+#ifndef WEIR_BLOCKS_BLOCK_H
+#define WEIR_BLOCKS_BLOCK_H
+
+#include "ops/attention.h"
+#include "ops/matmul.h"
+#include "stream/trunk.h"
+
+/* The rows of a step that continue one sequence. */
+typedef struct {
+    uint32_t first_row, n_rows;
+    size_t position; /* of the first row */
+    const uint8_t *state;
+    uint8_t *next_state;
+    uint8_t *const *pages; /* enough for the last row */
+    weir_observer observer;
+} weir_segment;
+
+typedef struct weir_lookahead weir_lookahead;
+
+typedef struct {
+    const weir_ops *ops;
+    const weir_tensor *tensors; /* [weir_tensor_id] */
+    weir_trunk *trunk;
+    weir_cache *experts;
+    weir_lookahead *lookahead; /* NULL if it is off */
+    weir_progress progress;    /* asked whether to go on, and told `done` of `total` */
+    uint64_t done, total;
+
+    uint32_t n_rows, n_segments;
+    const weir_segment *segments;
+    const weir_segment **segment_of; /* [row] */
+
+    /* For the block that is running: */
+    const float *unnormed;    /* [row][width] */
+    const weir_input *inputs; /* [row] those rows after the block's norm */
+    float *out;               /* [row][width] */
+    weir_arena scratch;
+} weir_step;
+
+typedef struct weir_block weir_block;
+
+typedef struct {
+    /* Takes what `run` takes from the step's scratch, for a step of `n_rows`. */
+    void (*plan)(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena);
+    weir_status (*run)(const weir_block *block, const weir_step *step, weir_error *err);
+} weir_block_ops;
+
+/* How a block reads the residual stream; see blocks/residual.h. */
+typedef struct {
+    weir_tensor_id norm;
+    weir_tensor_id mix_norm, mix_query; /* attention residuals only */
+    uint32_t n_saved;                   /* vectors that the mix looks back on */
+    bool saves;                         /* afterwards, the stream is saved and starts again */
+} weir_reading;
+
+/* The first member of every block. */
+struct weir_block {
+    const weir_block_ops *ops;
+    weir_block *next;
+    uint32_t layer;
+    uint32_t width;
+    float epsilon;
+    weir_reading reading;
+};
+
+static inline const float *weir_step_vector(const weir_step *step, weir_tensor_id id)
+{
+    return (const void *)step->tensors[id].resident;
+}
+
+static inline size_t weir_step_position(const weir_step *step, uint32_t row)
+{
+    return step->segment_of[row]->position + row - step->segment_of[row]->first_row;
+}
+
+static inline weir_strip weir_step_strip(const weir_step *step, uint32_t row, size_t column,
+                                         uint32_t width)
+{
+    return (weir_strip){step->segment_of[row]->pages, step->ops->exact ? WEIR_F32 : WEIR_F16,
+                        column, width};
+}
+
+static inline weir_status weir_step_check(const weir_step *step, weir_error *err)
+{
+    return weir_report(&step->progress, step->done, step->total, err);
+}
+
+#endif

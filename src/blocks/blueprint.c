@@ -1,0 +1,108 @@
+#include "blocks/blueprint.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+
+void weir_blueprint_free(weir_blueprint *bp)
+{
+    for (weir_block *block = bp->blocks, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+    weir_buffer_free(&bp->tensors);
+    *bp = (weir_blueprint){0};
+}
+
+void weir_blueprint_enter(weir_blueprint *bp, uint32_t layer, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(bp->prefix, sizeof bp->prefix, format, args);
+    va_end(args);
+    bp->layer = layer;
+    bp->scope[0] = '\0';
+}
+
+void weir_blueprint_scope(weir_blueprint *bp, const char *scope)
+{
+    snprintf(bp->scope, sizeof bp->scope, "%s", scope);
+}
+
+weir_tensor_spec weir_blueprint_spec(weir_blueprint *bp, weir_role role, const char *name,
+                                     uint64_t rows, uint64_t cols)
+{
+    weir_tensor_spec spec = {.role = role,
+                             .layer = bp->layer,
+                             .n_groups = 1,
+                             .rows = (uint32_t)rows,
+                             .cols = (uint32_t)cols};
+    weir_origin *origin = &spec.origins[0];
+    *origin = (weir_origin){.rows = rows, .cols = spec.cols};
+    const bool named =
+        snprintf(spec.name, sizeof spec.name, "%s%s", bp->scope, name) < WEIR_NAME_BYTES &&
+        snprintf(origin->name, sizeof origin->name, "%s%s", bp->prefix, spec.name) <
+            WEIR_NAME_BYTES;
+    if (!bp->status && (!named || !rows || !cols || rows > WEIR_MAX_VOCAB || cols > WEIR_MAX_COLS))
+        bp->status = weir_fail(bp->err, WEIR_E_LIMIT,
+                               "%s%s would be [%llu, %llu]; the limits are %d rows, %d columns and "
+                               "names of %d bytes",
+                               bp->scope, name, (unsigned long long)rows, (unsigned long long)cols,
+                               WEIR_MAX_VOCAB, WEIR_MAX_COLS, WEIR_NAME_BYTES - 1);
+    return spec;
+}
+
+weir_tensor_id weir_blueprint_add(weir_blueprint *bp, const weir_tensor_spec *spec)
+{
+    if (bp->status) return 0;
+    weir_buffer_append(&bp->tensors, spec, sizeof *spec);
+    if ((bp->status = weir_buffer_status(&bp->tensors, bp->err))) return 0;
+    for (uint32_t m = 0; m < weir_spec_matrices(spec); m++)
+        bp->max_cols = WEIR_MAX(bp->max_cols, weir_spec_cols(spec, m));
+    return (weir_tensor_id)weir_blueprint_count(bp) - 1;
+}
+
+weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_role role, const char *name, uint64_t rows,
+                               uint64_t cols)
+{
+    const weir_tensor_spec spec = weir_blueprint_spec(bp, role, name, rows, cols);
+    return weir_blueprint_add(bp, &spec);
+}
+
+weir_tensor_id weir_add_vector(weir_blueprint *bp, const char *name, uint64_t length, float typical)
+{
+    weir_tensor_spec spec = weir_blueprint_spec(bp, WEIR_ROLE_VECTOR, name, 1, length);
+    spec.typical = typical;
+    return weir_blueprint_add(bp, &spec);
+}
+
+void *weir_add_block(weir_blueprint *bp, const weir_block_ops *ops, size_t bytes,
+                     weir_reading reading, const char *scope)
+{
+    if (bp->status) return NULL;
+    weir_block *block = calloc(1, bytes);
+    if (!block) {
+        bp->status = weir_fail_memory(bp->err);
+        return NULL;
+    }
+    *block = (weir_block){ops, NULL, bp->layer, bp->width, bp->epsilon, reading};
+    *(bp->last_block ? &bp->last_block->next : &bp->blocks) = block;
+    bp->last_block = block;
+    weir_blueprint_scope(bp, scope);
+    return block;
+}
+
+uint64_t weir_add_state(weir_blueprint *bp, uint64_t n_floats)
+{
+    const uint64_t start = bp->state_bytes;
+    bp->state_bytes += weir_round_up(n_floats * sizeof(float), 64);
+    return start;
+}
+
+uint64_t weir_add_cache(weir_blueprint *bp, uint64_t width)
+{
+    bp->cache_width += width;
+    return bp->cache_width - width;
+}

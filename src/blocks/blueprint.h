@@ -1,0 +1,84 @@
+/* A model without its weights: the tensor table and the chain of blocks. A family fills one in.
+ * The first failure sticks in `status` and later calls do nothing, so a builder checks once. */
+#ifndef WEIR_BLOCKS_BLUEPRINT_H
+#define WEIR_BLOCKS_BLUEPRINT_H
+
+#include "blocks/block.h"
+
+enum {
+    WEIR_MAX_VOCAB = 1 << 22,
+    WEIR_MAX_EXPERTS = 1 << 14,
+    WEIR_MAX_ACTIVE = 64,
+    WEIR_MAX_HEADS = 1024,
+    WEIR_MAX_HEAD_WIDTH = 1024,
+    WEIR_MAX_STOP_IDS = 16,
+    WEIR_EMBEDDING = 0, /* its weir_tensor_id */
+};
+
+typedef struct {
+    char family[32];
+    uint32_t n_layers, width, vocab_size, max_positions;
+    uint32_t n_experts, n_active;
+    float epsilon;
+    float embedding_scale, residual_scale, logit_scale;
+    int32_t stop_ids[WEIR_MAX_STOP_IDS];
+    uint32_t n_stop_ids;
+    weir_sampling sampling;
+    /* Published tensors whose names start so are stored as they are; the list ends with NULL. */
+    const char *const *carried_prefixes;
+
+    weir_buffer tensors; /* weir_tensor_spec, in the order that a step uses them */
+    weir_block *blocks;
+    weir_reading final_reading;
+    weir_tensor_id head;
+    uint32_t n_saved;     /* most vectors that attention residuals keep */
+    uint32_t max_cols;    /* of any matrix */
+    uint64_t state_bytes; /* recurrent, for one sequence */
+    uint64_t cache_width; /* values cached for each position */
+
+    /* While building: */
+    uint32_t layer;
+    char prefix[64]; /* that published names have and stored ones drop */
+    char scope[64];  /* that both have */
+    weir_block *last_block;
+    weir_status status;
+    weir_error *err;
+} weir_blueprint;
+
+void weir_blueprint_free(weir_blueprint *blueprint);
+
+static inline size_t weir_blueprint_count(const weir_blueprint *blueprint)
+{
+    return blueprint->tensors.length / sizeof(weir_tensor_spec);
+}
+
+static inline weir_tensor_spec *weir_blueprint_tensor(const weir_blueprint *blueprint, size_t id)
+{
+    return (weir_tensor_spec *)(void *)blueprint->tensors.data + id;
+}
+
+/* Tensors added next belong to `layer`, and their published names start with the format's text. */
+void weir_blueprint_enter(weir_blueprint *blueprint, uint32_t layer, const char *format, ...)
+    WEIR_PRINTF(3);
+void weir_blueprint_scope(weir_blueprint *blueprint, const char *scope);
+
+/* A tensor of one group that is published under the same name and shape. Adjust it before adding
+ * it. */
+weir_tensor_spec weir_blueprint_spec(weir_blueprint *blueprint, weir_role role, const char *name,
+                                     uint64_t rows, uint64_t cols);
+weir_tensor_id weir_blueprint_add(weir_blueprint *blueprint, const weir_tensor_spec *spec);
+
+weir_tensor_id weir_add_matrix(weir_blueprint *blueprint, weir_role role, const char *name,
+                               uint64_t rows, uint64_t cols);
+weir_tensor_id weir_add_vector(weir_blueprint *blueprint, const char *name, uint64_t length,
+                               float typical);
+
+/* Appends a zeroed block of `bytes`, and enters its scope. NULL after any failure. */
+void *weir_add_block(weir_blueprint *blueprint, const weir_block_ops *ops, size_t bytes,
+                     weir_reading reading, const char *scope);
+
+/* These reserve state, and return where it starts. */
+uint64_t weir_add_state(weir_blueprint *blueprint, uint64_t n_floats);
+uint64_t weir_add_cache(weir_blueprint *blueprint, uint64_t width);
+
+#endif

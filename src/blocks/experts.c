@@ -1,0 +1,165 @@
+#include "blocks/experts.h"
+
+#include "base/numbers.h"
+
+/* A wave is the experts that are applied together: enough to keep all threads busy, and few enough
+ * that their hidden values stay in the CPU's cache. */
+enum { MAX_WAVE_EXPERTS = WEIR_MAX_MATMULS / 2, WAVE_ROWS = 128 };
+
+weir_dispatch weir_dispatch_layout(weir_arena *arena, const weir_experts *experts,
+                                   const weir_router *router, const weir_ops *ops, uint32_t n_rows)
+{
+    const uint64_t n_pairs = (uint64_t)n_rows * router->n_active;
+    weir_dispatch d = {.experts = experts, .router = router};
+    d.pair_of = weir_arena_take(arena, n_pairs, sizeof *d.pair_of);
+    d.pair_inputs = weir_arena_take(arena, n_pairs, sizeof *d.pair_inputs);
+    d.pair_outputs = weir_arena_f32(arena, n_pairs, experts->width);
+    d.counts = weir_arena_take(arena, router->n_experts, sizeof *d.counts);
+    d.demands = weir_arena_take(arena, router->n_experts, sizeof *d.demands);
+    d.slots = weir_arena_take(arena, router->n_experts, sizeof(weir_slot *));
+    d.max_wave_rows = (uint32_t)WEIR_MAX(n_rows, WEIR_MIN(n_pairs, WAVE_ROWS));
+    d.hidden = weir_hidden_layout(arena, ops, d.max_wave_rows, experts->hidden);
+    return d;
+}
+
+static uint32_t record_of(const weir_dispatch *d, uint32_t expert)
+{
+    return d->step->tensors[d->experts->tensor].first_record + expert;
+}
+
+static void ask_for_more(weir_dispatch *d)
+{
+    for (; d->n_asked < d->n_demands && d->n_pinned_misses < d->max_pinned_misses; d->n_asked++) {
+        const weir_demand demand = d->demands[d->n_asked];
+        weir_slot *slot =
+            weir_cache_pin(d->step->experts, record_of(d, demand.expert), demand.n_pairs);
+        if (!slot) return;
+        d->n_pinned_misses += demand.missed;
+        d->slots[d->n_pinned] = slot;
+        d->demands[d->n_pinned++] = demand;
+    }
+}
+
+/* Lists the experts in use. Those in the cache come first, so that no read evicts one of them. */
+static void list_demands(weir_dispatch *d)
+{
+    uint32_t n_pairs = 0;
+    for (int missed = 0; missed < 2; missed++) {
+        for (uint32_t e = 0; e < d->router->n_experts; e++) {
+            if (!d->counts[e] || (!missed && !weir_cache_has(d->step->experts, record_of(d, e))))
+                continue;
+            d->demands[d->n_demands++] = (weir_demand){e, n_pairs, d->counts[e], missed};
+            d->n_misses += (uint32_t)missed;
+            n_pairs += d->counts[e];
+            d->counts[e] = 0;
+        }
+    }
+}
+
+void weir_dispatch_begin(weir_dispatch *d, const weir_step *step, const weir_routes *routes)
+{
+    const size_t n_pairs = (size_t)step->n_rows * d->router->n_active;
+    d->step = step;
+    memset(d->counts, 0, d->router->n_experts * sizeof *d->counts);
+    for (size_t i = 0; i < n_pairs; i++) d->counts[routes->experts[i]]++;
+    list_demands(d);
+    for (uint32_t i = 0; i < d->n_demands; i++)
+        d->counts[d->demands[i].expert] = d->demands[i].first_pair;
+    for (size_t i = 0; i < n_pairs; i++) d->pair_of[i] = d->counts[routes->experts[i]]++;
+
+    /* Every miss in flight has evicted something, so a wide batch gets only a corner of the cache.
+     */
+    const weir_cache_stats cache = weir_cache_get_stats(step->experts);
+    d->max_pinned_misses =
+        WEIR_MAX(2 * d->router->n_active, cache.n_slots / 8) + cache.n_slots - cache.n_filled;
+    ask_for_more(d);
+}
+
+void weir_dispatch_bind(weir_dispatch *d, const weir_input *inputs)
+{
+    const uint32_t n_active = d->router->n_active;
+    for (size_t i = 0; i < (size_t)d->step->n_rows * n_active; i++)
+        d->pair_inputs[d->pair_of[i]] = inputs[i / n_active];
+}
+
+typedef struct {
+    uint32_t n_experts, n_rows;
+    uint32_t members[MAX_WAVE_EXPERTS]; /* indices of pinned demands, rising */
+    weir_matmul in[2 * MAX_WAVE_EXPERTS], out[MAX_WAVE_EXPERTS];
+} wave;
+
+static void join_wave(const weir_dispatch *d, wave *w, uint32_t member, const uint8_t *record)
+{
+    const weir_tensor *tensor = &d->step->tensors[d->experts->tensor];
+    const weir_expert expert = weir_record_expert(tensor->spec, tensor->storage.format, record);
+    const weir_demand *demand = &d->demands[member];
+    const size_t hidden = d->experts->hidden, width = d->experts->width;
+    for (size_t m = WEIR_GATE; m <= WEIR_UP; m++)
+        w->in[2 * (size_t)w->n_experts + m] =
+            (weir_matmul){expert.matrices[m], d->pair_inputs + demand->first_pair, demand->n_pairs,
+                          d->hidden.values + (2 * (size_t)w->n_rows + m) * hidden, 2 * hidden};
+    w->out[w->n_experts] =
+        (weir_matmul){expert.matrices[WEIR_DOWN], d->hidden.inputs.rows + w->n_rows,
+                      demand->n_pairs, d->pair_outputs + demand->first_pair * width, width};
+    for (uint32_t i = 0; i < demand->n_pairs; i++) d->hidden.gains[w->n_rows++] = expert.gains;
+    w->members[w->n_experts++] = member;
+}
+
+static void release_wave(weir_dispatch *d, const wave *w)
+{
+    uint32_t n_kept = 0;
+    for (uint32_t i = 0, next = 0; i < d->n_pinned; i++) {
+        if (next < w->n_experts && w->members[next] == i) {
+            next++;
+            weir_cache_unpin(d->step->experts, d->slots[i]);
+            d->n_pinned_misses -= d->demands[i].missed;
+            continue;
+        }
+        d->slots[n_kept] = d->slots[i];
+        d->demands[n_kept++] = d->demands[i];
+    }
+    d->n_pinned = n_kept;
+}
+
+weir_status weir_dispatch_advance(weir_dispatch *d, weir_error *err)
+{
+    const weir_step *step = d->step;
+    wave w;
+    w.n_experts = w.n_rows = 0;
+    for (uint32_t i = 0; i < d->n_pinned && w.n_experts < MAX_WAVE_EXPERTS && w.n_rows < WAVE_ROWS;
+         i++) {
+        if (w.n_rows + d->demands[i].n_pairs > d->max_wave_rows ||
+            !weir_cache_landed(step->experts, d->slots[i]))
+            continue;
+        const uint8_t *record;
+        const weir_status st = weir_cache_data(step->experts, d->slots[i], &record, err);
+        if (st) return st;
+        join_wave(d, &w, i, record);
+    }
+    if (w.n_experts) {
+        weir_matmul_all(step->ops, w.in, 2 * (size_t)w.n_experts);
+        weir_hidden_activate(step->ops, &d->hidden, w.n_rows, d->experts->activation);
+        weir_matmul_all(step->ops, w.out, w.n_experts);
+        release_wave(d, &w);
+        ask_for_more(d);
+    } else {
+        weir_pool_rest(step->ops->pool);
+        weir_cache_wait(step->experts, d->slots, d->n_pinned);
+    }
+    return weir_step_check(step, err);
+}
+
+void weir_dispatch_end(weir_dispatch *d)
+{
+    while (d->n_pinned) weir_cache_unpin(d->step->experts, d->slots[--d->n_pinned]);
+}
+
+/* In router order, not arrival order: float addition is not associative, and logits must not depend
+ * on the disk's timing. */
+void weir_dispatch_add(const weir_dispatch *d, const weir_routes *routes, uint32_t row, float *sum)
+{
+    const size_t n_active = d->router->n_active, width = d->experts->width;
+    for (size_t i = row * n_active; i < (row + 1) * n_active; i++)
+        d->step->ops->kernels->add_scaled(sum, d->pair_outputs + d->pair_of[i] * width,
+                                          routes->weights[i], width);
+}

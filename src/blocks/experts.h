@@ -1,0 +1,60 @@
+/* Applies a layer's routed experts to their rows. Each distinct expert is asked for once, and is
+ * applied when it lands, in whatever order that is. A pair is one row's use of one expert. */
+#ifndef WEIR_BLOCKS_EXPERTS_H
+#define WEIR_BLOCKS_EXPERTS_H
+
+#include "blocks/mlp.h"
+#include "blocks/router.h"
+
+typedef struct {
+    weir_tensor_id tensor;
+    uint32_t width, hidden;
+    weir_activation activation;
+} weir_experts;
+
+typedef struct {
+    uint32_t expert;
+    uint32_t first_pair, n_pairs;
+    bool missed; /* it was not in the cache */
+} weir_demand;
+
+typedef struct {
+    const weir_experts *experts;
+    const weir_router *router;
+    const weir_step *step;
+    uint32_t *pair_of;       /* [row][n_active]; pairs are numbered expert by expert */
+    weir_input *pair_inputs; /* [pair] */
+    float *pair_outputs;     /* [pair][width] */
+    uint32_t *counts;        /* [n_experts] */
+    weir_demand
+        *demands;      /* the pinned ones, then a gap, then from `n_asked` those still to ask for */
+    weir_slot **slots; /* [n_pinned] */
+    uint32_t n_demands, n_asked, n_pinned;
+    uint32_t n_pinned_misses, max_pinned_misses;
+    uint32_t n_misses;
+    weir_hidden hidden;
+    uint32_t max_wave_rows;
+} weir_dispatch;
+
+weir_dispatch weir_dispatch_layout(weir_arena *arena, const weir_experts *experts,
+                                   const weir_router *router, const weir_ops *ops, uint32_t n_rows);
+
+/* Starts the reads. From here on, weir_dispatch_end must be called. */
+void weir_dispatch_begin(weir_dispatch *dispatch, const weir_step *step, const weir_routes *routes);
+
+/* Gives the experts their inputs, [row]. */
+void weir_dispatch_bind(weir_dispatch *dispatch, const weir_input *inputs);
+
+/* Applies some of the experts that have landed, or waits a while for one. Repeat until done. */
+weir_status weir_dispatch_advance(weir_dispatch *dispatch, weir_error *err);
+
+static inline bool weir_dispatch_done(const weir_dispatch *dispatch) { return !dispatch->n_pinned; }
+
+/* Lets go of whatever is still pinned. */
+void weir_dispatch_end(weir_dispatch *dispatch);
+
+/* Adds a row's weighted expert outputs to `sum`. */
+void weir_dispatch_add(const weir_dispatch *dispatch, const weir_routes *routes, uint32_t row,
+                       float *sum);
+
+#endif

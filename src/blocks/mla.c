@@ -1,0 +1,228 @@
+#include "blocks/mla.h"
+
+#include <math.h>
+
+#include "base/numbers.h"
+#include "blocks/project.h"
+#include "blocks/queries.h"
+
+#define LATENT_EPSILON 1e-6F /* whatever the config's epsilon is */
+
+typedef struct {
+    weir_block base;
+    weir_mla_config config;
+    weir_tensor_id query_down, query_norm, query, latent, latent_norm, gate, keys, values, out;
+    uint64_t column; /* in the cache: [latent | shared key] */
+} mla_block;
+
+typedef struct {
+    const mla_block *block;
+    const weir_step *step;
+    float *low_query;     /* [row][query_rank] */
+    float *queries;       /* [row][head][key_width + shared_width] */
+    float *latents;       /* [row][cached width] */
+    float *gate, *result; /* [row][head][value_width] */
+    weir_inputs low_inputs, out_inputs;
+    /* [thread][WEIR_MAX_QUERIES] rows: */
+    float *absorbed, *attended;
+    weir_inputs key_inputs, value_inputs;
+    weir_loan keys, values;
+} mla_job;
+
+static uint32_t cached_width(const weir_mla_config *c) { return c->latent_width + c->shared_width; }
+static size_t query_width(const weir_mla_config *c) { return c->key_width + c->shared_width; }
+
+static mla_job layout(const mla_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
+{
+    const weir_mla_config *c = &b->config;
+    const uint32_t out_width = c->n_heads * c->value_width,
+                   n_held = ops->n_threads * WEIR_MAX_QUERIES;
+    mla_job job = {.block = b};
+    job.low_query = weir_arena_f32(arena, n_rows, c->query_rank);
+    job.queries = weir_arena_f32(arena, n_rows, c->n_heads * query_width(c));
+    job.latents = weir_arena_f32(arena, n_rows, cached_width(c));
+    job.gate = weir_arena_f32(arena, n_rows, c->gated ? out_width : 0);
+    job.result = weir_arena_f32(arena, n_rows, out_width);
+    job.low_inputs = weir_inputs_layout(arena, ops, n_rows, c->query_rank);
+    job.out_inputs = weir_inputs_layout(arena, ops, n_rows, out_width);
+    job.absorbed = weir_arena_f32(arena, n_held, cached_width(c));
+    job.attended = weir_arena_f32(arena, n_held, c->latent_width);
+    job.key_inputs = weir_inputs_layout(arena, ops, n_held, c->key_width);
+    job.value_inputs = weir_inputs_layout(arena, ops, n_held, c->latent_width);
+    return job;
+}
+
+static void cache_row(void *argument, uint32_t row, uint32_t thread)
+{
+    (void)thread;
+    const mla_job *job = argument;
+    const weir_step *step = job->step;
+    const weir_mla_config *c = &job->block->config;
+    float *latent = job->latents + (size_t)row * cached_width(c);
+    weir_rms_norm(step->ops->kernels, latent, latent,
+                  weir_step_vector(step, job->block->latent_norm), c->latent_width, LATENT_EPSILON);
+    const weir_strip strip = weir_step_strip(step, row, job->block->column, cached_width(c));
+    weir_strip_write(&strip, weir_step_position(step, row), latent);
+}
+
+static weir_matrix head_matrix(const mla_job *job, weir_tensor_id id, const weir_loan *loan,
+                               uint32_t head)
+{
+    const weir_tensor *tensor = &job->step->tensors[id];
+    return weir_record_group(tensor->spec, tensor->storage.format, loan->data, head);
+}
+
+/* Moves one head's queries into the latent's space, as the held rows from `held` on. */
+static void absorb(const mla_job *job, const weir_queries *q, uint32_t head, uint32_t held,
+                   uint32_t thread)
+{
+    const weir_mla_config *c = &job->block->config;
+    const size_t width = cached_width(c);
+    float *absorbed = job->absorbed + held * width;
+    for (uint32_t r = 0; r < q->n_rows; r++) {
+        const float *query =
+            job->queries + ((size_t)(q->first_row + r) * c->n_heads + head) * query_width(c);
+        weir_inputs_set(job->step->ops, thread, &job->key_inputs, held + r, query);
+        memcpy(absorbed + r * width + c->latent_width, query + c->key_width,
+               c->shared_width * sizeof *query);
+    }
+    weir_matmul_here(job->step->ops, thread,
+                     &(weir_matmul){head_matrix(job, job->block->keys, &job->keys, head),
+                                    job->key_inputs.rows + held, q->n_rows, absorbed, width});
+}
+
+/* Turns one head's attended latents into its values, and gates them. */
+static void expand(const mla_job *job, const weir_queries *q, uint32_t head, uint32_t held,
+                   uint32_t thread)
+{
+    const weir_mla_config *c = &job->block->config;
+    const weir_ops *ops = job->step->ops;
+    const size_t n = c->value_width, stride = c->n_heads * n,
+                 first = q->first_row * stride + head * n;
+    for (uint32_t r = held; r < held + q->n_rows; r++)
+        weir_inputs_set(ops, thread, &job->value_inputs, r,
+                        job->attended + (size_t)r * c->latent_width);
+    weir_matmul_here(ops, thread,
+                     &(weir_matmul){head_matrix(job, job->block->values, &job->values, head),
+                                    job->value_inputs.rows + held, q->n_rows, job->result + first,
+                                    stride});
+    for (size_t at = first; c->gated && at < first + q->n_rows * stride; at += stride) {
+        ops->kernels->sigmoid(job->gate + at, job->gate + at, n);
+        ops->kernels->multiply(job->result + at, job->result + at, job->gate + at, 1, n);
+    }
+}
+
+static void attend(void *argument, const weir_queries *q, uint32_t thread)
+{
+    const mla_job *job = argument;
+    const weir_mla_config *c = &job->block->config;
+    const uint32_t held = thread * WEIR_MAX_QUERIES;
+    const weir_strip strip =
+        weir_step_strip(job->step, q->first_row, job->block->column, cached_width(c));
+    weir_attention a = {.keys = strip,
+                        .values = strip,
+                        .value_cols = c->latent_width,
+                        .scale = 1 / sqrtf((float)query_width(c)),
+                        .n_queries = q->n_heads * q->n_rows,
+                        .out = job->attended + (size_t)held * c->latent_width};
+    for (uint32_t i = 0; i < a.n_queries; i++) {
+        a.queries[i].values = job->absorbed + (size_t)(held + i) * cached_width(c);
+        a.lengths[i] = weir_step_position(job->step, q->first_row + i % q->n_rows) + 1;
+    }
+    for (uint32_t h = 0; h < q->n_heads; h++)
+        absorb(job, q, q->first_head + h, held + h * q->n_rows, thread);
+    weir_attend(job->step->ops->kernels, &a);
+    for (uint32_t h = 0; h < q->n_heads; h++)
+        expand(job, q, q->first_head + h, held + h * q->n_rows, thread);
+}
+
+static weir_status project_inputs(const mla_job *job, weir_error *err)
+{
+    const mla_block *b = job->block;
+    const weir_mla_config *c = &b->config;
+    const weir_step *step = job->step;
+    if (c->query_rank) {
+        const weir_projection down = {b->query_down, step->inputs, job->low_query, c->query_rank};
+        const weir_status st = weir_project(step, step->n_rows, &down, 1, err);
+        if (st) return st;
+        weir_inputs_set_all(step->ops, &job->low_inputs, job->low_query, step->n_rows,
+                            weir_step_vector(step, b->query_norm), LATENT_EPSILON);
+    }
+    const weir_projection wide[] = {
+        {b->gate, step->inputs, c->gated ? job->gate : NULL, job->out_inputs.cols},
+        {b->query, c->query_rank ? job->low_inputs.rows : step->inputs, job->queries,
+         c->n_heads * query_width(c)},
+        {b->latent, step->inputs, job->latents, cached_width(c)},
+    };
+    return weir_project(step, step->n_rows, wide, WEIR_COUNT(wide), err);
+}
+
+static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)
+{
+    const mla_block *b = (const mla_block *)block;
+    weir_arena arena = step->scratch;
+    mla_job job = layout(b, step->ops, step->n_rows, &arena);
+    job.step = step;
+    weir_status st = project_inputs(&job, err);
+    if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->keys], 0, &job.keys, err);
+    if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->values], 0, &job.values, err);
+    if (!st) {
+        weir_pool_run(step->ops->pool, cache_row, &job, step->n_rows);
+        weir_for_queries(step, b->config.n_heads, b->config.n_heads, attend, &job);
+    }
+    weir_trunk_unpin(step->trunk, &job.keys);
+    weir_trunk_unpin(step->trunk, &job.values);
+    return st ? st : weir_project_out(step, b->out, &job.out_inputs, job.result, err);
+}
+
+static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
+{
+    layout((const mla_block *)block, ops, n_rows, arena);
+}
+
+/* kv_b_proj has, for each head, the rows of its key matrix and then those of its value matrix. */
+static weir_tensor_id add_head_matrices(weir_blueprint *bp, const weir_mla_config *c, bool keys)
+{
+    const uint32_t head_rows = c->key_width + c->value_width;
+    weir_origin origin = weir_blueprint_spec(bp, WEIR_ROLE_FINE, "kv_b_proj.weight",
+                                             (uint64_t)c->n_heads * head_rows, c->latent_width)
+                             .origins[0];
+    origin.first_row = keys ? 0 : c->key_width;
+    origin.group_stride = head_rows;
+    origin.transposed = keys;
+    weir_tensor_spec spec = keys ? weir_blueprint_spec(bp, WEIR_ROLE_FINE, "kv_b_proj.keys",
+                                                       c->latent_width, c->key_width)
+                                 : weir_blueprint_spec(bp, WEIR_ROLE_FINE, "kv_b_proj.values",
+                                                       c->value_width, c->latent_width);
+    spec.n_groups = c->n_heads;
+    spec.origins[0] = origin;
+    return weir_blueprint_add(bp, &spec);
+}
+
+void weir_add_mla(weir_blueprint *bp, weir_reading reading, const char *scope,
+                  const weir_mla_config *c)
+{
+    static const weir_block_ops ops = {.plan = plan, .run = run};
+    mla_block *b = weir_add_block(bp, &ops, sizeof *b, reading, scope);
+    if (!b) return;
+    const uint64_t out_width = (uint64_t)c->n_heads * c->value_width;
+    b->config = *c;
+    if (c->query_rank) {
+        b->query_down =
+            weir_add_matrix(bp, WEIR_ROLE_TRUNK, "q_a_proj.weight", c->query_rank, bp->width);
+        b->query_norm = weir_add_vector(bp, "q_a_layernorm.weight", c->query_rank, 1);
+    }
+    if (c->gated)
+        b->gate = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "g_proj.weight", out_width, bp->width);
+    b->query =
+        weir_add_matrix(bp, WEIR_ROLE_TRUNK, c->query_rank ? "q_b_proj.weight" : "q_proj.weight",
+                        c->n_heads * query_width(c), c->query_rank ? c->query_rank : bp->width);
+    /* Every head's keys and values pass through this one small matrix. */
+    b->latent = weir_add_matrix(bp, WEIR_ROLE_FINE, "kv_a_proj_with_mqa.weight", cached_width(c),
+                                bp->width);
+    b->latent_norm = weir_add_vector(bp, "kv_a_layernorm.weight", c->latent_width, 1);
+    b->keys = add_head_matrices(bp, c, true);
+    b->values = add_head_matrices(bp, c, false);
+    b->out = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "o_proj.weight", bp->width, out_width);
+    b->column = weir_add_cache(bp, cached_width(c));
+}

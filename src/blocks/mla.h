@@ -1,0 +1,21 @@
+/* Multi-head latent attention, in its absorbed form: the cache holds one latent for each position,
+ * and each head's key and value matrices are applied to its query and to its result instead. */
+#ifndef WEIR_BLOCKS_MLA_H
+#define WEIR_BLOCKS_MLA_H
+
+#include "blocks/blueprint.h"
+
+typedef struct {
+    uint32_t n_heads;
+    uint32_t query_rank; /* 0: queries are projected in one go */
+    uint32_t latent_width;
+    uint32_t key_width;    /* the part of a key that comes from the latent */
+    uint32_t shared_width; /* the part that all heads share */
+    uint32_t value_width;
+    bool gated;
+} weir_mla_config;
+
+void weir_add_mla(weir_blueprint *blueprint, weir_reading reading, const char *scope,
+                  const weir_mla_config *config);
+
+#endif

@@ -1,0 +1,87 @@
+#include "blocks/mlp.h"
+
+#include "base/numbers.h"
+#include "blocks/project.h"
+
+weir_mlp weir_mlp_declare(weir_blueprint *bp, uint64_t hidden, weir_activation activation)
+{
+    weir_mlp mlp = {.hidden = (uint32_t)hidden, .activation = activation};
+    mlp.gate = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "gate_proj.weight", hidden, bp->width);
+    mlp.up = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "up_proj.weight", hidden, bp->width);
+    mlp.down = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "down_proj.weight", bp->width, hidden);
+    return mlp;
+}
+
+weir_hidden weir_hidden_layout(weir_arena *arena, const weir_ops *ops, uint32_t n_rows,
+                               uint32_t hidden)
+{
+    weir_hidden h;
+    h.values = weir_arena_f32(arena, n_rows, 2ULL * hidden);
+    h.gains = weir_arena_take(arena, n_rows, sizeof *h.gains);
+    h.inputs = weir_inputs_layout(arena, ops, n_rows, hidden);
+    return h;
+}
+
+typedef struct {
+    const weir_ops *ops;
+    const weir_hidden *hidden;
+    weir_activation activation;
+} activate_job;
+
+static void activate_row(void *argument, uint32_t row, uint32_t thread)
+{
+    const activate_job *job = argument;
+    const weir_hidden *h = job->hidden;
+    const size_t n = h->inputs.cols;
+    float *gate = h->values + 2 * n * row;
+    job->ops->kernels->activate(gate, gate, gate + n, job->activation, n);
+    if (h->gains[row]) job->ops->kernels->multiply(gate, gate, h->gains[row], 1, n);
+    weir_inputs_set(job->ops, thread, &h->inputs, row, gate);
+}
+
+void weir_hidden_activate(const weir_ops *ops, const weir_hidden *hidden, uint32_t n_rows,
+                          weir_activation activation)
+{
+    weir_pool_run(ops->pool, activate_row, &(activate_job){ops, hidden, activation}, n_rows);
+}
+
+weir_status weir_mlp_apply(const weir_mlp *mlp, const weir_step *step, const weir_hidden *hidden,
+                           weir_error *err)
+{
+    const size_t stride = 2 * (size_t)mlp->hidden;
+    const weir_projection in[] = {{mlp->gate, step->inputs, hidden->values, stride},
+                                  {mlp->up, step->inputs, hidden->values + mlp->hidden, stride}};
+    const weir_projection out = {mlp->down, hidden->inputs.rows, step->out,
+                                 step->tensors[mlp->down].spec->rows};
+    const weir_status st = weir_project(step, step->n_rows, in, WEIR_COUNT(in), err);
+    if (st) return st;
+    for (uint32_t row = 0; row < step->n_rows; row++) hidden->gains[row] = NULL;
+    weir_hidden_activate(step->ops, hidden, step->n_rows, mlp->activation);
+    return weir_project(step, step->n_rows, &out, 1, err);
+}
+
+typedef struct {
+    weir_block base;
+    weir_mlp mlp;
+} mlp_block;
+
+static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
+{
+    weir_hidden_layout(arena, ops, n_rows, ((const mlp_block *)block)->mlp.hidden);
+}
+
+static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)
+{
+    const weir_mlp *mlp = &((const mlp_block *)block)->mlp;
+    weir_arena arena = step->scratch;
+    const weir_hidden hidden = weir_hidden_layout(&arena, step->ops, step->n_rows, mlp->hidden);
+    return weir_mlp_apply(mlp, step, &hidden, err);
+}
+
+void weir_add_mlp(weir_blueprint *bp, weir_reading reading, const char *scope, uint32_t hidden,
+                  weir_activation activation)
+{
+    static const weir_block_ops ops = {.plan = plan, .run = run};
+    mlp_block *block = weir_add_block(bp, &ops, sizeof *block, reading, scope);
+    if (block) block->mlp = weir_mlp_declare(bp, hidden, activation);
+}

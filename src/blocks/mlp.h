@@ -1,0 +1,35 @@
+/* The gated feed-forward network: a dense layer's block, and an MoE layer's shared experts. */
+#ifndef WEIR_BLOCKS_MLP_H
+#define WEIR_BLOCKS_MLP_H
+
+#include "blocks/blueprint.h"
+
+typedef struct {
+    uint32_t hidden; /* 0: there is none */
+    weir_activation activation;
+    weir_tensor_id gate, up, down;
+} weir_mlp;
+
+/* Adds the tensors, in the blueprint's current scope. */
+weir_mlp weir_mlp_declare(weir_blueprint *blueprint, uint64_t hidden, weir_activation activation);
+
+/* Rows of [gate | up] values on their way to a down projection. */
+typedef struct {
+    float *values;       /* [row][2 * inputs.cols] */
+    const float **gains; /* [row] to apply after the activation, or NULL */
+    weir_inputs inputs;
+} weir_hidden;
+
+weir_hidden weir_hidden_layout(weir_arena *arena, const weir_ops *ops, uint32_t n_rows,
+                               uint32_t hidden);
+void weir_hidden_activate(const weir_ops *ops, const weir_hidden *hidden, uint32_t n_rows,
+                          weir_activation activation);
+
+/* Writes the step's output. */
+weir_status weir_mlp_apply(const weir_mlp *mlp, const weir_step *step, const weir_hidden *hidden,
+                           weir_error *err);
+
+void weir_add_mlp(weir_blueprint *blueprint, weir_reading reading, const char *scope,
+                  uint32_t hidden, weir_activation activation);
+
+#endif

@@ -1,0 +1,111 @@
+#include "blocks/residual.h"
+
+#include <stdio.h>
+#include <string.h>
+
+weir_reading weir_add_reading(weir_blueprint *bp, const char *norm)
+{
+    weir_blueprint_scope(bp, "");
+    return (weir_reading){.norm = weir_add_vector(bp, norm, bp->width, 1)};
+}
+
+weir_reading weir_add_mixed_reading(weir_blueprint *bp, const char *norm, const char *mix,
+                                    bool saves)
+{
+    weir_reading reading = weir_add_reading(bp, norm);
+    char name[WEIR_NAME_BYTES];
+    snprintf(name, sizeof name, "%s_norm.weight", mix);
+    reading.mix_norm = weir_add_vector(bp, name, bp->width, 1);
+    snprintf(name, sizeof name, "%s_proj.weight", mix);
+    reading.mix_query = weir_add_vector(bp, name, bp->width, 0);
+    reading.n_saved = bp->n_saved;
+    reading.saves = saves;
+    bp->n_saved += saves;
+    return reading;
+}
+
+weir_residual weir_residual_layout(weir_arena *arena, const weir_blueprint *bp, const weir_ops *ops,
+                                   uint32_t n_rows)
+{
+    weir_residual r = {.blueprint = bp};
+    r.stream = weir_arena_f32(arena, n_rows, bp->width);
+    r.mixed = bp->n_saved ? weir_arena_f32(arena, n_rows, bp->width) : r.stream;
+    r.normed = weir_arena_f32(arena, n_rows, bp->width);
+    r.out = weir_arena_f32(arena, n_rows, bp->width);
+    r.saved = weir_arena_f32(arena, (uint64_t)n_rows * bp->n_saved, bp->width);
+    r.inputs = weir_inputs_layout(arena, ops, n_rows, bp->width);
+    return r;
+}
+
+weir_status weir_residual_embed(weir_residual *r, const weir_step *step, const int32_t *ids,
+                                weir_error *err)
+{
+    const weir_tensor *table = &step->tensors[WEIR_EMBEDDING];
+    const uint32_t width = r->blueprint->width, record_rows = table->storage.record_rows;
+    for (uint32_t row = 0; row < step->n_rows; row++) {
+        const uint32_t id = (uint32_t)ids[row];
+        float *x = r->stream + (size_t)row * width;
+        weir_loan loan;
+        const weir_status st =
+            weir_trunk_pin_aside(step->trunk, table, id / record_rows, &loan, err);
+        if (st) return st;
+        const weir_matrix rows = {table->storage.format, record_rows, width, loan.data};
+        weir_matrix_plain_row(step->ops, 0, &rows, id % record_rows, x);
+        weir_trunk_unpin(step->trunk, &loan);
+        step->ops->kernels->scale(x, x, r->blueprint->embedding_scale, width);
+    }
+    r->has_output = false;
+    return WEIR_OK;
+}
+
+typedef struct {
+    const weir_residual *residual;
+    const weir_step *step;
+    const weir_reading *reading;
+} read_job;
+
+/* Scores the normalised vectors, but blends the raw ones. */
+static void mix(const read_job *job, const float *saved, const float *x, float *query, float *mixed)
+{
+    const weir_kernels *k = job->step->ops->kernels;
+    const weir_blueprint *bp = job->residual->blueprint;
+    const size_t width = bp->width, n_saved = job->reading->n_saved;
+    float weights[WEIR_MAX_LAYERS + 1];
+    k->multiply(query, weir_step_vector(job->step, job->reading->mix_query),
+                weir_step_vector(job->step, job->reading->mix_norm), 1, width);
+    for (size_t i = 0; i <= n_saved; i++) {
+        const float *v = i < n_saved ? saved + i * width : x;
+        weights[i] = k->dot(query, v, width) * weir_rms_scale(k, v, width, bp->epsilon);
+    }
+    weir_softmax(k, weights, n_saved + 1);
+    k->scale(mixed, x, weights[n_saved], width);
+    for (size_t i = 0; i < n_saved; i++) k->add_scaled(mixed, saved + i * width, weights[i], width);
+}
+
+static void read_row(void *argument, uint32_t row, uint32_t thread)
+{
+    const read_job *job = argument;
+    const weir_residual *r = job->residual;
+    const weir_blueprint *bp = r->blueprint;
+    const weir_ops *ops = job->step->ops;
+    const size_t width = bp->width, at = row * width;
+    float *x = r->stream + at, *saved = r->saved + at * bp->n_saved;
+    if (r->has_output) ops->kernels->add_scaled(x, r->out + at, bp->residual_scale, width);
+    if (bp->n_saved) mix(job, saved, x, weir_ops_scratch(ops, thread), r->mixed + at);
+    if (job->reading->saves) {
+        memcpy(saved + job->reading->n_saved * width, x, width * sizeof *x);
+        memset(x, 0, width * sizeof *x);
+    }
+    weir_rms_norm(ops->kernels, r->normed + at, r->mixed + at,
+                  weir_step_vector(job->step, job->reading->norm), width, bp->epsilon);
+    weir_inputs_set(ops, thread, &r->inputs, row, r->normed + at);
+}
+
+void weir_residual_read(weir_residual *r, weir_step *step, const weir_reading *reading)
+{
+    weir_pool_run(step->ops->pool, read_row, &(read_job){r, step, reading}, step->n_rows);
+    step->unnormed = r->mixed;
+    step->inputs = r->inputs.rows;
+    step->out = r->out;
+    r->has_output = true;
+}

@@ -1,0 +1,36 @@
+/* The residual stream: what carries each row from block to block.
+ *
+ * Ordinarily a block reads the stream, normalised, and its output is added to it. With attention
+ * residuals the stream is saved and restarted every few layers, and a block reads a softmax blend
+ * of the saved vectors and the stream. */
+#ifndef WEIR_BLOCKS_RESIDUAL_H
+#define WEIR_BLOCKS_RESIDUAL_H
+
+#include "blocks/blueprint.h"
+
+/* Adds the norm named `norm`. */
+weir_reading weir_add_reading(weir_blueprint *blueprint, const char *norm);
+
+/* The same with a blend, whose tensors are MIX_norm and MIX_proj. */
+weir_reading weir_add_mixed_reading(weir_blueprint *blueprint, const char *norm, const char *mix,
+                                    bool saves);
+
+typedef struct {
+    const weir_blueprint *blueprint;
+    float *stream, *mixed, *normed, *out; /* [row][width] */
+    float *saved;                         /* [row][n_saved][width] */
+    weir_inputs inputs;
+    bool has_output; /* `out` is yet to be added */
+} weir_residual;
+
+weir_residual weir_residual_layout(weir_arena *arena, const weir_blueprint *blueprint,
+                                   const weir_ops *ops, uint32_t n_rows);
+
+/* Starts each row's stream from its token's embedding. */
+weir_status weir_residual_embed(weir_residual *residual, const weir_step *step, const int32_t *ids,
+                                weir_error *err);
+
+/* Adds the last block's output, and gives the step the next block's input and output. */
+void weir_residual_read(weir_residual *residual, weir_step *step, const weir_reading *reading);
+
+#endif

@@ -1,0 +1,29 @@
+/* Chooses each row's experts. Always in float32, from weights as published: one flipped near-tie
+ * changes the output visibly. */
+#ifndef WEIR_BLOCKS_ROUTER_H
+#define WEIR_BLOCKS_ROUTER_H
+
+#include "blocks/blueprint.h"
+
+typedef struct {
+    uint32_t n_experts, n_active;
+    uint32_t n_groups, n_kept_groups; /* experts come only from the groups that score best */
+    bool softmax;                     /* scores; otherwise sigmoid */
+    bool renormalise;                 /* the chosen weights sum to 1 before scaling */
+    float scale;
+    weir_tensor_id weights;
+    weir_tensor_id bias; /* added to scores for choosing, but not for weighing */
+} weir_router;
+
+typedef struct {
+    float *scores;     /* [row][2][n_experts] */
+    uint32_t *experts; /* [row][n_active], best first */
+    float *weights;    /* [row][n_active] */
+} weir_routes;
+
+weir_routes weir_routes_layout(weir_arena *arena, const weir_router *router, uint32_t n_rows);
+
+weir_status weir_route(const weir_router *router, const weir_step *step, const weir_input *inputs,
+                       const weir_routes *routes, weir_error *err);
+
+#endif

@@ -1,0 +1,263 @@
+#include "convert/writer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/crc32c.h"
+#include "base/numbers.h"
+#include "convert/file_writer.h"
+#include "format/folder.h"
+#include "os/pages.h"
+
+typedef struct {
+    const weir_order *order;
+    weir_placed *tensors; /* file by file */
+    weir_planned_file *files;
+    size_t n_files;
+    weir_workshop shop;
+    weir_file folder; /* holds the lock */
+} writer;
+
+static uint32_t file_rank(const weir_tensor_spec *spec)
+{
+    return 2 * spec->layer + (spec->role == WEIR_ROLE_EXPERTS);
+}
+
+/* Orders the files, and keeps the table's order within each. */
+static int compare_places(const void *left, const void *right)
+{
+    const weir_tensor_spec *a = ((const weir_placed *)left)->spec,
+                           *b = ((const weir_placed *)right)->spec;
+    return file_rank(a) != file_rank(b) ? (int)file_rank(a) - (int)file_rank(b) : (a > b) - (a < b);
+}
+
+static bool same_header(const weir_index *a, const weir_index *b)
+{
+    return a->table_offset == b->table_offset && a->file_bytes == b->file_bytes &&
+           memcmp(a->bytes.data, b->bytes.data, a->table_offset) == 0;
+}
+
+static weir_status place_tensors(writer *w, weir_recipe recipe, weir_error *err)
+{
+    const weir_order *order = w->order;
+    w->tensors = calloc(order->n_specs, sizeof *w->tensors);
+    w->files = calloc(2 * (size_t)(WEIR_LAYER_VISION + 1), sizeof *w->files);
+    if (!w->tensors || !w->files) return weir_fail_memory(err);
+    for (size_t t = 0; t < order->n_specs; t++) {
+        weir_format published;
+        const weir_status st =
+            order->supplier.inspect(order->supplier.user, &order->specs[t], &published, err);
+        if (st) return st;
+        w->tensors[t] =
+            (weir_placed){.spec = &order->specs[t],
+                          .storage = weir_storage_choose(&order->specs[t], recipe, published)};
+        weir_arena scratch = {.used = w->tensors[t].storage.stride};
+        order->supplier.plan(&w->tensors[t], &scratch);
+        weir_arena_align(&scratch, WEIR_IO_ALIGNMENT);
+        w->shop.thread_bytes = WEIR_MAX(w->shop.thread_bytes, scratch.used);
+    }
+    qsort(w->tensors, order->n_specs, sizeof *w->tensors, compare_places);
+    return WEIR_OK;
+}
+
+static weir_status plan_files(writer *w, bool alias, weir_error *err)
+{
+    for (weir_placed *t = w->tensors; t < w->tensors + w->order->n_specs; t++) {
+        const weir_file_name name = weir_weight_file_name(t->spec);
+        if (!w->n_files || strcmp(name.text, w->files[w->n_files - 1].name.text) != 0)
+            w->files[w->n_files++] = (weir_planned_file){.name = name, .tensors = t};
+        w->files[w->n_files - 1].n_tensors++;
+    }
+    for (weir_planned_file *file = w->files; file < w->files + w->n_files; file++) {
+        const weir_status st =
+            weir_index_build(&file->index, file->tensors, file->n_tensors, 0, err);
+        if (st) return st;
+        for (const weir_planned_file *earlier = w->files;
+             alias && !file->stored_as && earlier < file; earlier++)
+            if (same_header(&earlier->index, &file->index)) file->stored_as = earlier->name.text;
+        if (!file->stored_as) w->shop.total += file->index.file_bytes;
+    }
+    return WEIR_OK;
+}
+
+/* A file that is missing or damaged is simply written again. */
+static weir_status check_existing(writer *w, weir_planned_file *file, weir_error *err)
+{
+    weir_file existing;
+    weir_index index = {0};
+    weir_status st = weir_file_open(&existing, w->order->io, w->order->folder, file->name.text,
+                                    WEIR_OPEN_READ, err);
+    if (!st) st = weir_index_read(&index, &existing, err);
+    if (st == WEIR_E_NOT_FOUND || st == WEIR_E_CORRUPT) {
+        st = WEIR_OK;
+    } else if (!st && !(st = weir_identify_file(&w->shop, file, err))) {
+        const uint64_t bytes = index.file_bytes;
+        index.file_bytes = file->index.file_bytes;
+        if (file->stored_as || !same_header(&index, &file->index))
+            st = weir_fail(
+                err, WEIR_E_IO,
+                "%s was made from other weights or with other options; choose another folder, or "
+                "delete this one",
+                existing.path);
+        file->finished = !st && bytes == index.file_bytes;
+    }
+    if (file->finished) {
+        memcpy(file->index.bytes.data, index.bytes.data,
+               WEIR_MIN(index.bytes.length, file->index.bytes.length));
+        w->shop.done += index.file_bytes;
+    }
+    weir_index_free(&index);
+    weir_file_close(&existing);
+    return st;
+}
+
+static bool exists(const writer *w, const char *name)
+{
+    weir_file file;
+    const weir_status st =
+        weir_file_open(&file, w->order->io, w->order->folder, name, WEIR_OPEN_READ, NULL);
+    weir_file_close(&file);
+    return st != WEIR_E_NOT_FOUND;
+}
+
+static weir_status refuse_foreign_files(const writer *w, weir_error *err)
+{
+    if (w->shop.done || exists(w, WEIR_UNFINISHED_NAME)) return WEIR_OK;
+    const size_t n_small = w->order->n_small_files;
+    for (size_t i = 0; i <= n_small + w->n_files; i++) {
+        const char *name = i < n_small    ? w->order->small_files[i].name
+                           : i == n_small ? WEIR_MANIFEST_NAME
+                                          : w->files[i - n_small - 1].name.text;
+        if (exists(w, name))
+            return weir_fail(err, WEIR_E_IO,
+                             "%s already holds a %s that would be overwritten; choose a new folder",
+                             w->order->folder, name);
+    }
+    return WEIR_OK;
+}
+
+static void remove_file(const writer *w, const char *name, const char *suffix)
+{
+    weir_buffer path = {0};
+    weir_buffer_printf(&path, "%s/%s%s", w->order->folder, name, suffix);
+    if (!path.failed) w->order->io->remove(w->order->io, path.data);
+    weir_buffer_free(&path);
+}
+
+static weir_status check_space(const writer *w, weir_error *err)
+{
+    const weir_io *io = w->order->io;
+    const uint64_t needed = w->shop.total - w->shop.done;
+    uint64_t free_bytes;
+    for (size_t i = 0; i < w->n_files; i++)
+        remove_file(w, w->files[i].name.text, WEIR_PARTIAL_SUFFIX);
+    if (io->free_space(io, w->folder.handle, &free_bytes) || free_bytes >= needed) return WEIR_OK;
+    return weir_fail(
+        err, WEIR_E_IO,
+        "%s needs %s more and its drive has %s free; free some space or choose another drive",
+        w->order->folder, weir_size(needed).text, weir_size(free_bytes).text);
+}
+
+static weir_status prepare_folder(writer *w, weir_error *err)
+{
+    static const char note[] =
+        "This container is not finished. Run the command that made it again.\n";
+    const weir_order *order = w->order;
+    weir_status st = weir_make_folders(order->io, order->folder, err);
+    if (!st) st = weir_file_open(&w->folder, order->io, order->folder, NULL, WEIR_OPEN_LOCK, err);
+    for (size_t i = 0; !st && i < w->n_files; i++) st = check_existing(w, &w->files[i], err);
+    if (!st) st = refuse_foreign_files(w, err);
+    if (!st) st = check_space(w, err);
+    if (!st) st = weir_report(&w->shop.progress, w->shop.done, w->shop.total, err);
+    if (!st)
+        st = weir_file_save(order->io, order->folder, WEIR_UNFINISHED_NAME, note, sizeof note - 1,
+                            err);
+    return st;
+}
+
+static uint32_t checksum_of(const writer *w, const weir_planned_file *file)
+{
+    const weir_planned_file *stored = file;
+    if (file->stored_as)
+        for (stored = w->files; stored->name.text != file->stored_as;) stored++;
+    return weir_index_own_checksum(&stored->index);
+}
+
+static weir_status finish(const writer *w, weir_error *err)
+{
+    const weir_order *order = w->order;
+    weir_manifest manifest = {0};
+    weir_buffer text = {0};
+    weir_status st = WEIR_OK;
+    snprintf(manifest.source, sizeof manifest.source, "%s", order->source);
+    snprintf(manifest.revision, sizeof manifest.revision, "%s",
+             order->revision ? order->revision : "");
+    for (const weir_small_file *f = order->small_files;
+         !st && f < order->small_files + order->n_small_files; f++) {
+        if (!f->contents.data) continue;
+        st = weir_file_save(order->io, order->folder, f->name, f->contents.data, f->contents.length,
+                            err);
+        weir_manifest_add(&manifest, f->name, NULL, f->contents.length,
+                          weir_crc32c(0, f->contents.data, f->contents.length));
+    }
+    for (const weir_planned_file *f = w->files; f < w->files + w->n_files; f++)
+        weir_manifest_add(&manifest, f->name.text, f->stored_as, f->index.file_bytes,
+                          checksum_of(w, f));
+    if (!st) st = weir_manifest_print(&manifest, &text, err);
+    if (!st)
+        st = weir_file_sync(&w->folder,
+                            err); /* so that a power cut cannot keep the manifest alone */
+    if (!st)
+        st = weir_file_save(order->io, order->folder, WEIR_MANIFEST_NAME, text.data, text.length,
+                            err);
+    if (!st) remove_file(w, WEIR_UNFINISHED_NAME, "");
+    if (!st) st = weir_file_sync(&w->folder, err);
+    weir_buffer_free(&text);
+    weir_manifest_free(&manifest);
+    return st;
+}
+
+static weir_status open_workshop(writer *w, uint32_t n_jobs, weir_error *err)
+{
+    const weir_cpu_set cpus = weir_cpus_allowed();
+    if (n_jobs > WEIR_MAX_THREADS)
+        return weir_fail(err, WEIR_E_ARGUMENT, "the limit is %d jobs", WEIR_MAX_THREADS);
+    if (!n_jobs) {
+        const uint64_t affordable = WEIR_MAX(3 * WEIR_GIB / 2 / w->shop.thread_bytes, 1);
+        const uint32_t n_cores = weir_count_cores(w->order->io, &cpus);
+        n_jobs = (uint32_t)WEIR_MIN(WEIR_MIN(n_cores, affordable), WEIR_MAX_THREADS);
+    }
+    weir_arena_take(&w->shop.memory, n_jobs, w->shop.thread_bytes);
+    const weir_status st = weir_arena_map(&w->shop.memory, err);
+    return st ? st : weir_pool_new(n_jobs, NULL, &w->shop.pool, err);
+}
+
+weir_status weir_write_container(const weir_order *order, const weir_convert_options *o,
+                                 weir_error *err)
+{
+    writer w = {.order = order, .shop = {.order = order, .progress = o->progress}};
+    weir_recipe recipe;
+    weir_status st = weir_recipe_init(&recipe, o->experts, o->trunk, err);
+    if (!st) st = place_tensors(&w, recipe, err);
+    if (!st) st = plan_files(&w, o->alias, err);
+    if (!st) st = open_workshop(&w, o->n_jobs, err);
+    if (!st) st = prepare_folder(&w, err);
+    if (!st && w.shop.done && w.shop.done < w.shop.total)
+        weir_notice(&o->log, "resuming: %s of %s is already there", weir_size(w.shop.done).text,
+                    weir_size(w.shop.total).text);
+    for (size_t i = 0; !st && i < w.n_files; i++) {
+        weir_planned_file *file = &w.files[i];
+        if (file->finished || file->stored_as) continue;
+        if (!(st = weir_identify_file(&w.shop, file, err)))
+            st = weir_write_file(&w.shop, file, err);
+    }
+    if (!st) st = finish(&w, err);
+
+    weir_file_close(&w.folder);
+    weir_pool_free(w.shop.pool);
+    weir_arena_unmap(&w.shop.memory);
+    for (size_t i = 0; i < w.n_files; i++) weir_index_free(&w.files[i].index);
+    free(w.files);
+    free(w.tensors);
+    return st;
+}

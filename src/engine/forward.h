@@ -1,0 +1,24 @@
+/* The forward pass: layer by layer over a batch of rows, which may be one token, a piece of a
+ * prompt or several sequences at once. It knows no family, and commits nothing. */
+#ifndef WEIR_ENGINE_FORWARD_H
+#define WEIR_ENGINE_FORWARD_H
+
+#include "blocks/blueprint.h"
+
+/* What one segment brings to a step and wants from it. */
+typedef struct {
+    const int32_t *ids;
+    uint32_t n_logit_rows; /* its last rows, whose logits go to `on_logits` in order */
+    void (*on_logits)(void *user, size_t position, const float *logits);
+    void *user;
+} weir_feeding;
+
+/* The scratch memory of a step of up to `n_rows`, measured by laying it out. */
+uint64_t weir_forward_scratch_bytes(const weir_blueprint *blueprint, const weir_ops *ops,
+                                    uint32_t n_rows);
+
+/* `step` comes with its resources, its segments, and scratch enough for their rows. */
+weir_status weir_forward(const weir_blueprint *blueprint, weir_step *step,
+                         const weir_feeding *feedings, weir_error *err);
+
+#endif

@@ -1,0 +1,46 @@
+#include "engine/ledger.h"
+
+#include "base/numbers.h"
+#include "os/pages.h"
+
+uint64_t weir_ledger_cost(uint64_t bytes)
+{
+    return weir_round_up(WEIR_MAX(bytes, 1), WEIR_PAGE_BYTES);
+}
+
+uint64_t weir_ledger_room(const weir_ledger *ledger)
+{
+    return ledger->total_bytes - ledger->taken_bytes - ledger->min_slots * ledger->slot_bytes;
+}
+
+static void fit_cache(const weir_ledger *ledger)
+{
+    if (!ledger->cache) return;
+    const uint64_t n_slots = (ledger->total_bytes - ledger->taken_bytes) / ledger->slot_bytes;
+    weir_cache_resize(ledger->cache, (uint32_t)WEIR_MIN(n_slots, UINT32_MAX));
+}
+
+weir_status weir_ledger_map(weir_ledger *ledger, uint64_t bytes, weir_arena *memory,
+                            weir_error *err)
+{
+    const uint64_t cost = weir_ledger_cost(bytes), room = weir_ledger_room(ledger);
+    *memory = (weir_arena){0};
+    if (cost > room)
+        return weir_fail(err, WEIR_E_BUDGET,
+                         "the budget is %s short; raise it, or free a context or a snapshot",
+                         weir_size(cost - room).text);
+    memory->used = cost;
+    const weir_status st = weir_arena_map(memory, err);
+    if (st) return st;
+    ledger->taken_bytes += weir_ledger_cost(memory->capacity);
+    fit_cache(ledger);
+    return WEIR_OK;
+}
+
+void weir_ledger_unmap(weir_ledger *ledger, weir_arena *memory)
+{
+    if (!memory->base) return;
+    ledger->taken_bytes -= weir_ledger_cost(memory->capacity);
+    weir_arena_unmap(memory);
+    fit_cache(ledger);
+}

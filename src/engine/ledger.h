@@ -1,0 +1,28 @@
+/* Keeps the part of the budget that changes hands while a model runs. Contexts and snapshots take
+ * what they need, and the expert cache has the rest. Guarded by the model's lock. */
+#ifndef WEIR_ENGINE_LEDGER_H
+#define WEIR_ENGINE_LEDGER_H
+
+#include "base/arena.h"
+#include "stream/cache.h"
+
+typedef struct {
+    weir_cache *cache; /* NULL for a dense model */
+    uint64_t slot_bytes;
+    uint32_t min_slots;
+    uint64_t total_bytes;
+    uint64_t taken_bytes;
+} weir_ledger;
+
+/* What an allocation of this size counts as. */
+uint64_t weir_ledger_cost(uint64_t bytes);
+
+/* The most that can still be taken. */
+uint64_t weir_ledger_room(const weir_ledger *ledger);
+
+/* Zeroed memory, for which the cache makes way. WEIR_E_BUDGET if there is no room. */
+weir_status weir_ledger_map(weir_ledger *ledger, uint64_t bytes, weir_arena *memory,
+                            weir_error *err);
+void weir_ledger_unmap(weir_ledger *ledger, weir_arena *memory);
+
+#endif

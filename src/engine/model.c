@@ -1,0 +1,124 @@
+#include "engine/model.h"
+
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "engine/forward.h"
+#include "os/pages.h"
+
+static weir_status check_plan(const weir_model *m, const weir_options *o, weir_error *err)
+{
+    const weir_plan *plan = &m->layout.figures;
+    if (!plan->fits)
+        return weir_fail(
+            err, WEIR_E_BUDGET,
+            "%s needs at least %s (%llu bytes) for %u positions%s, and %s %s; %s",
+            m->description.folder->path, weir_size(plan->floor_bytes).text,
+            (unsigned long long)plan->floor_bytes, plan->context_size,
+            o->cache_bytes ? " and this cache" : "",
+            o->budget_bytes ? "the budget is" : "the usable memory is",
+            weir_size(plan->budget_bytes).text,
+            o->budget_bytes
+                ? "raise the budget to that floor, or ask for a smaller context or cache"
+                : "that is below the floor, so close other programs, or ask for a smaller context "
+                  "or cache");
+    if (o->context_size > plan->context_size)
+        weir_notice(&m->log, "the model's limit is %u positions, so the context has that many",
+                    plan->context_size);
+    const uint64_t used = plan->budget_bytes - m->layout.flexible_bytes + plan->cache_bytes;
+    if (o->budget_bytes && used > plan->usable_bytes)
+        weir_notice(
+            &m->log,
+            "a budget of %s may make this machine page, which is many times slower; %s is safe",
+            weir_size(plan->budget_bytes).text, weir_size(plan->usable_bytes).text);
+    if (plan->streamed_trunk_bytes)
+        weir_notice(&m->log,
+                    "%s of the trunk does not fit in %s and is read from disk for every token, "
+                    "beside at most "
+                    "%s of experts; a budget of %s would hold it",
+                    weir_size(plan->streamed_trunk_bytes).text,
+                    o->budget_bytes ? "the budget" : "the memory that is free",
+                    weir_size(plan->token_expert_bytes).text, weir_size(plan->resident_bytes).text);
+    return WEIR_OK;
+}
+
+static void layout_fixed(weir_model *m)
+{
+    weir_ops_layout(&m->ops, &m->fixed);
+    weir_lookahead_layout(&m->lookahead, &m->fixed, m->description.blueprint.n_experts);
+}
+
+static weir_status allocate(weir_model *m, const weir_options *o, weir_error *err)
+{
+    weir_description *d = &m->description;
+    const weir_layout *layout = &m->layout;
+    const weir_cpu_set *cpus = layout->confined ? &layout->cpus : NULL;
+    weir_status st;
+    m->ops = layout->ops;
+    layout_fixed(m);
+    if ((st = weir_arena_map(&m->fixed, err))) return st;
+    layout_fixed(m);
+    m->scratch.used = weir_forward_scratch_bytes(&d->blueprint, &m->ops, layout->figures.max_batch);
+    if ((st = weir_arena_map(&m->scratch, err))) return st;
+    if ((st = weir_pool_new(m->ops.n_threads, cpus, &m->ops.pool, err))) return st;
+    if (layout->cache.n_slots &&
+        (st = weir_cache_new(d->store, &layout->cache, cpus, &m->experts, err)))
+        return st;
+    m->ledger = (weir_ledger){m->experts, layout->cache.slot_bytes, layout->min_slots,
+                              layout->flexible_bytes, 0};
+    st = weir_trunk_open(d->store, d->tensors, layout->keep, d->n_tensors, &layout->ring, cpus,
+                         &o->progress, &m->trunk, err);
+    m->loaded_bytes = weir_store_read_bytes(d->store);
+    return st;
+}
+
+weir_status weir_model_load(const weir_io *io, const char *path, const weir_options *o,
+                            weir_model **out, weir_error *err)
+{
+    weir_model *m = calloc(1, sizeof *m);
+    if (!(*out = m)) return weir_fail_memory(err);
+    pthread_mutex_init(&m->lock, NULL);
+    m->log = o->log;
+    m->looks_ahead = !o->no_lookahead;
+    weir_status st;
+    if ((st = weir_description_open(&m->description, io, path, o->log, err))) goto fail;
+    if (!m->description.store) {
+        st =
+            weir_fail(err, WEIR_E_UNSUPPORTED,
+                      "%s is not a weir container; make one with weir convert or weir synth", path);
+        goto fail;
+    }
+    if ((st = weir_layout_plan(&m->layout, &m->description, o, err))) goto fail;
+    if ((st = check_plan(m, o, err))) goto fail;
+    if ((st = allocate(m, o, err))) goto fail;
+    return WEIR_OK;
+fail:
+    weir_model_unload(m);
+    *out = NULL;
+    return st;
+}
+
+void weir_model_unload(weir_model *m)
+{
+    if (!m) return;
+    weir_trunk_close(m->trunk);
+    weir_cache_free(m->experts);
+    weir_pool_free(m->ops.pool);
+    weir_arena_unmap(&m->scratch);
+    weir_arena_unmap(&m->fixed);
+    weir_layout_free(&m->layout);
+    weir_description_close(&m->description);
+    pthread_mutex_destroy(&m->lock);
+    free(m);
+}
+
+weir_stats weir_model_counters(weir_model *m)
+{
+    const weir_cache_stats cache =
+        m->experts ? weir_cache_get_stats(m->experts) : (weir_cache_stats){0};
+    return (weir_stats){.n_rows = m->n_rows,
+                        .read_bytes = weir_store_read_bytes(m->description.store) - m->loaded_bytes,
+                        .cache_hits = cache.hits,
+                        .cache_misses = cache.misses,
+                        .cache_bytes = cache.n_slots * m->layout.cache.slot_bytes};
+}

@@ -1,0 +1,38 @@
+/* An open model: the weights, the caches and the threads that all its contexts share. */
+#ifndef WEIR_ENGINE_MODEL_H
+#define WEIR_ENGINE_MODEL_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "blocks/lookahead.h"
+#include "engine/ledger.h"
+#include "engine/plan.h"
+
+struct weir_model {
+    weir_description description;
+    weir_layout layout;
+    weir_log log;
+    uint64_t loaded_bytes; /* read while opening */
+    atomic_uint_fast64_t n_rows;
+
+    /* Held for a whole step: steps on several threads would only fight for the cores and the disk.
+     */
+    pthread_mutex_t lock;
+    weir_ops ops;
+    weir_arena fixed, scratch;
+    weir_trunk *trunk;
+    weir_cache *experts; /* NULL for a dense model */
+    weir_ledger ledger;
+    bool looks_ahead;
+    weir_lookahead lookahead;
+};
+
+/* `options` has every field. */
+weir_status weir_model_load(const weir_io *io, const char *path, const weir_options *options,
+                            weir_model **model, weir_error *err);
+void weir_model_unload(weir_model *model);
+
+weir_stats weir_model_counters(weir_model *model);
+
+#endif

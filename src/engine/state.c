@@ -1,0 +1,115 @@
+#include "engine/state.h"
+
+#include "base/numbers.h"
+#include "os/pages.h"
+
+/* Stands before a page's bytes, in the same memory. */
+typedef struct {
+    _Alignas(64) weir_arena memory;
+    size_t n_owners;
+} page_header;
+
+static uint64_t page_bytes(const weir_blueprint *bp, bool exact)
+{
+    return bp->cache_width * WEIR_PAGE_POSITIONS * (exact ? sizeof(float) : sizeof(uint16_t));
+}
+
+static size_t pages_for(uint64_t bytes_each, size_t n_positions)
+{
+    return bytes_each ? weir_ceil_div(n_positions, WEIR_PAGE_POSITIONS) : 0;
+}
+
+static size_t page_count(const weir_state *state)
+{
+    return state->pages.length / sizeof(uint8_t *);
+}
+static page_header *header_of(uint8_t *page) { return (page_header *)(void *)page - 1; }
+
+uint64_t weir_context_footprint(const weir_blueprint *bp, bool exact, uint32_t n_positions)
+{
+    const uint64_t bytes = page_bytes(bp, exact);
+    return weir_saturating_add(2 * weir_ledger_cost(bp->state_bytes),
+                               weir_saturating_mul(pages_for(bytes, n_positions),
+                                                   weir_ledger_cost(sizeof(page_header) + bytes)));
+}
+
+weir_status weir_state_init(weir_state *state, weir_ledger *ledger, const weir_blueprint *bp,
+                            bool exact, weir_error *err)
+{
+    *state = (weir_state){.ledger = ledger, .page_bytes = page_bytes(bp, exact)};
+    return weir_ledger_map(ledger, bp->state_bytes, &state->recurrent, err);
+}
+
+static void drop_page(weir_state *state, uint8_t *page)
+{
+    weir_arena memory = header_of(page)->memory;
+    if (--header_of(page)->n_owners == 0) weir_ledger_unmap(state->ledger, &memory);
+}
+
+static void drop_pages(weir_state *state)
+{
+    for (size_t i = 0; i < page_count(state); i++) drop_page(state, weir_state_pages(state)[i]);
+    weir_buffer_free(&state->pages);
+}
+
+void weir_state_free(weir_state *state)
+{
+    drop_pages(state);
+    weir_ledger_unmap(state->ledger, &state->recurrent);
+}
+
+void weir_state_reset(weir_state *state)
+{
+    drop_pages(state);
+    if (state->length) memset(state->recurrent.base, 0, state->recurrent.capacity);
+    state->length = 0;
+}
+
+static weir_status new_page(weir_state *state, uint8_t **page, weir_error *err)
+{
+    weir_arena memory;
+    const weir_status st =
+        weir_ledger_map(state->ledger, sizeof(page_header) + state->page_bytes, &memory, err);
+    if (st) return st;
+    *page = memory.base + sizeof(page_header);
+    *header_of(*page) = (page_header){memory, 1};
+    return WEIR_OK;
+}
+
+weir_status weir_state_reserve(weir_state *state, size_t n_more, weir_error *err)
+{
+    const size_t first = state->length / WEIR_PAGE_POSITIONS;
+    weir_status st;
+    uint8_t *page;
+    if (first < page_count(state) && header_of(weir_state_pages(state)[first])->n_owners > 1) {
+        uint8_t **shared = &weir_state_pages(state)[first];
+        if ((st = new_page(state, &page, err))) return st;
+        memcpy(page, *shared, state->page_bytes);
+        drop_page(state, *shared);
+        *shared = page;
+    }
+    while (page_count(state) < pages_for(state->page_bytes, state->length + n_more)) {
+        if ((st = new_page(state, &page, err))) return st;
+        weir_buffer_append(&state->pages, &page, sizeof page);
+        if (state->pages.failed) {
+            state->pages.failed = false; /* the list is intact, and the next call may succeed */
+            drop_page(state, page);
+            return weir_fail_memory(err);
+        }
+    }
+    return WEIR_OK;
+}
+
+weir_status weir_state_copy(weir_state *to, const weir_state *from, weir_error *err)
+{
+    const size_t n_pages = pages_for(from->page_bytes, from->length);
+    weir_buffer pages = {0};
+    weir_buffer_append(&pages, from->pages.data, n_pages * sizeof(uint8_t *));
+    if (pages.failed) return weir_fail_memory(err);
+    for (size_t i = 0; i < n_pages; i++) header_of(weir_state_pages(from)[i])->n_owners++;
+    drop_pages(to);
+    to->pages = pages;
+    to->length = from->length;
+    memcpy(to->recurrent.base, from->recurrent.base, from->recurrent.capacity);
+    return WEIR_OK;
+}

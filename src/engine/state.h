@@ -1,0 +1,39 @@
+/* What a sequence has computed so far: the blocks' recurrent state, and their cache in pages.
+ * Copies share pages; a shared page is copied before it is appended to. Guarded by the model's
+ * lock. */
+#ifndef WEIR_ENGINE_STATE_H
+#define WEIR_ENGINE_STATE_H
+
+#include "blocks/blueprint.h"
+#include "engine/ledger.h"
+
+typedef struct {
+    weir_ledger *ledger;
+    uint64_t page_bytes;
+    size_t length;        /* positions */
+    weir_arena recurrent; /* the blueprint's state_bytes */
+    weir_buffer pages;    /* uint8_t *; may go beyond `length` */
+} weir_state;
+
+/* One context of this many positions: two recurrent states, since a step commits only on success.
+ */
+uint64_t weir_context_footprint(const weir_blueprint *blueprint, bool exact, uint32_t n_positions);
+
+/* Free it in any case. */
+weir_status weir_state_init(weir_state *state, weir_ledger *ledger, const weir_blueprint *blueprint,
+                            bool exact, weir_error *err);
+void weir_state_free(weir_state *state);
+void weir_state_reset(weir_state *state);
+
+/* Makes pages of its own ready for `n_more` positions. */
+weir_status weir_state_reserve(weir_state *state, size_t n_more, weir_error *err);
+
+/* On failure `to` is unchanged. */
+weir_status weir_state_copy(weir_state *to, const weir_state *from, weir_error *err);
+
+static inline uint8_t **weir_state_pages(const weir_state *state)
+{
+    return (uint8_t **)(void *)state->pages.data;
+}
+
+#endif

@@ -1,0 +1,154 @@
+/* Moonshot's Kimi-Linear, and Kimi K3, whose text model is the same with more parts switched on. */
+#include "blocks/kda.h"
+#include "blocks/mla.h"
+#include "blocks/mlp.h"
+#include "blocks/moe.h"
+#include "blocks/residual.h"
+#include "families/family.h"
+
+static weir_activation read_activation(weir_config config)
+{
+    if (weir_config_choice(config, "hidden_act", "silu situ") == 0) return (weir_activation){0};
+    return (weir_activation){weir_config_positive(config, "activation_situ_beta", 1),
+                             weir_config_positive(config, "activation_situ_linear_beta", 0)};
+}
+
+static weir_mla_config read_mla(weir_config config)
+{
+    if (!weir_config_flag(config, "mla_use_nope", false))
+        weir_config_refuse(config, "mla_use_nope",
+                           "weir implements only true for this architecture");
+    weir_mla_config mla = {.gated = weir_config_flag(config, "mla_use_output_gate", false)};
+    mla.n_heads = weir_config_count(config, "num_attention_heads", WEIR_REQUIRED, WEIR_MAX_HEADS);
+    mla.query_rank = weir_config_count(config, "q_lora_rank", 0, WEIR_MAX_COLS);
+    mla.latent_width = weir_config_count(config, "kv_lora_rank", WEIR_REQUIRED, WEIR_MAX_COLS);
+    mla.key_width =
+        weir_config_count(config, "qk_nope_head_dim", WEIR_REQUIRED, WEIR_MAX_HEAD_WIDTH);
+    mla.shared_width = weir_config_count(config, "qk_rope_head_dim", 0, WEIR_MAX_HEAD_WIDTH);
+    mla.value_width = weir_config_count(config, "v_head_dim", WEIR_REQUIRED, WEIR_MAX_HEAD_WIDTH);
+    return mla;
+}
+
+static weir_kda_config read_kda(weir_config linear)
+{
+    weir_kda_config kda = {.full_rank_gate = weir_config_flag(linear, "use_full_rank_gate", false)};
+    kda.n_heads = weir_config_count(linear, "num_heads", WEIR_REQUIRED, WEIR_MAX_HEADS);
+    kda.head_width = weir_config_count(linear, "head_dim", WEIR_REQUIRED, WEIR_MAX_HEAD_WIDTH);
+    kda.n_taps = weir_config_count(linear, "short_conv_kernel_size", WEIR_REQUIRED, WEIR_MAX_TAPS);
+    kda.decay_bound = weir_config_real(linear, "gate_lower_bound", 0);
+    if (weir_config_has(linear, "gate_lower_bound") && kda.decay_bound >= 0)
+        weir_config_refuse(linear, "gate_lower_bound", "it must be below 0");
+    return kda;
+}
+
+/* The list counts layers from 1. */
+static void read_kda_layers(weir_config linear, bool *is_kda)
+{
+    const weir_json *layers = weir_json_get(linear.object, "kda_layers");
+    bool valid = weir_json_is(layers, WEIR_JSON_ARRAY);
+    for (uint32_t i = 0; valid && i < layers->length; i++) {
+        uint64_t number;
+        valid =
+            weir_json_uint(&layers->items[i], &number) && number >= 1 && number <= WEIR_MAX_LAYERS;
+        if (valid) is_kda[number - 1] = true;
+    }
+    if (!valid) weir_config_refuse(linear, "kda_layers", "it must list layers, counting from 1");
+}
+
+static weir_router read_router(weir_config config)
+{
+    weir_router router = {.scale = weir_config_real(config, "routed_scaling_factor", 1)};
+    weir_family_count_experts(config, "num_experts", "num_experts_per_token", &router);
+    router.softmax = weir_config_choice(config, "moe_router_activation_func", "sigmoid softmax");
+    router.renormalise = weir_config_flag(config, "moe_renormalize", true) && router.n_active > 1;
+    weir_config_choice(config, "topk_method", "noaux_tc");
+    router.n_groups = weir_config_count(config, "num_expert_group", 1, WEIR_MAX_ACTIVE);
+    router.n_kept_groups = weir_config_count(config, "topk_group", 1, WEIR_MAX_ACTIVE);
+    const uint32_t group_size = router.n_experts / router.n_groups;
+    if (router.n_groups > router.n_kept_groups &&
+        (router.n_experts % router.n_groups || group_size < 2 ||
+         group_size * router.n_kept_groups < router.n_active))
+        weir_config_refuse(
+            config, "num_expert_group",
+            "groups must be equal, have two experts or more, and leave enough to choose");
+    return router;
+}
+
+static weir_moe_config read_moe(weir_config config, weir_activation activation)
+{
+    weir_moe_config moe = {
+        .router = read_router(config),
+        .activation = activation,
+        .router_name = "gate.weight",
+        .bias_name = "gate.e_score_correction_bias",
+        .expert_names = {"experts.#.w1.weight", "experts.#.w3.weight", "experts.#.w2.weight"},
+    };
+    moe.hidden = weir_config_count(config, "moe_intermediate_size", WEIR_REQUIRED, WEIR_MAX_COLS);
+    moe.shared_hidden =
+        (uint64_t)moe.hidden * weir_config_count(config, "num_shared_experts", 0, WEIR_MAX_EXPERTS);
+    moe.latent_width = weir_config_count(config, "routed_expert_hidden_size", 0, WEIR_MAX_COLS);
+    moe.latent_norm = weir_config_flag(config, "latent_moe_use_norm", false);
+    return moe;
+}
+
+static weir_reading add_reading(weir_blueprint *bp, uint32_t block_layers, const char *norm,
+                                const char *mix, bool saves)
+{
+    return block_layers ? weir_add_mixed_reading(bp, norm, mix, saves) : weir_add_reading(bp, norm);
+}
+
+static void build(weir_config config, const char *prefix, bool tied)
+{
+    weir_blueprint *bp = config.blueprint;
+    weir_family_begin(config, prefix, weir_config_flag(config, "tie_word_embeddings", tied));
+    const weir_config linear = weir_config_child(config, "linear_attn_config");
+    if (!linear.object) weir_config_refuse(config, "linear_attn_config", "it is required");
+    bool is_kda[WEIR_MAX_LAYERS] = {false};
+    read_kda_layers(linear, is_kda);
+    const weir_kda_config kda = read_kda(linear);
+    const weir_mla_config mla = read_mla(config);
+    const weir_activation activation = read_activation(config);
+    const weir_moe_config moe = read_moe(config, activation);
+    const uint32_t first_moe =
+        weir_config_count(config, "first_k_dense_replace", 0, WEIR_MAX_LAYERS);
+    const uint32_t moe_every = weir_config_count(config, "moe_layer_freq", 1, WEIR_MAX_LAYERS);
+    const uint32_t block_layers =
+        weir_config_count(config, "attn_res_block_size", 0, WEIR_MAX_LAYERS);
+
+    for (uint32_t layer = 0; layer < bp->n_layers; layer++) {
+        weir_family_enter_layer(bp, prefix, layer);
+        weir_reading reading =
+            add_reading(bp, block_layers, "input_layernorm.weight", "self_attention_res",
+                        block_layers && layer % block_layers == 0);
+        if (is_kda[layer])
+            weir_add_kda(bp, reading, "self_attn.", &kda);
+        else
+            weir_add_mla(bp, reading, "self_attn.", &mla);
+        reading =
+            add_reading(bp, block_layers, "post_attention_layernorm.weight", "mlp_res", false);
+        if (layer >= first_moe && layer % moe_every == 0)
+            weir_add_moe(bp, reading, "block_sparse_moe.", &moe);
+        else
+            weir_add_mlp(
+                bp, reading, "mlp.",
+                weir_config_count(config, "intermediate_size", WEIR_REQUIRED, WEIR_MAX_COLS),
+                activation);
+    }
+    weir_blueprint_enter(bp, WEIR_LAYER_OUTER, "%s", prefix);
+    weir_family_end(
+        bp, add_reading(bp, block_layers, "model.norm.weight", "model.output_attn_res", false));
+    bp->sampling.temperature = 1;
+    bp->sampling.top_p = 0.95F;
+}
+
+void weir_family_kimi_linear(weir_config config) { build(config, "", false); }
+
+void weir_family_kimi_k3(weir_config config)
+{
+    static const char *const vision[] = {"vision_tower.", "mm_projector.", NULL};
+    const weir_config text = weir_config_child(config, "text_config");
+    if (!text.object) weir_config_refuse(config, "text_config", "it is required");
+    weir_config_choice(text, "model_type", "kimi_linear kimi_k3");
+    config.blueprint->carried_prefixes = vision;
+    build(text, "language_model.", weir_config_flag(config, "tie_word_embeddings", false));
+}
