@@ -1,43 +1,63 @@
-"""More bits take more bytes and come closer to the exact model."""
+"""More bits take more bytes, and a format harms a model no more than its rounding error must.
+
+How far an error moves the logits depends on the model: random routers flip easily. So the
+yardstick is the reference, with Gaussian noise of the format's size on the same weights.
+"""
 
 import itertools
 
+import numpy as np
 import pytest
-from workshop import EXACT, mean_kl, random_ids
+import reference
+from workshop import mean_kl, random_ids
 
 MODELS = ["k3", "linear-odd-f16", "granite"]
+EXPERT_ERRORS = {4: 0.08, 3: 0.156, 2: 0.3}  # relative RMS, by bits
+TRUNK_ERRORS = {8: 0.01, 4: 0.085}
 
 
-def divergences(workshop, name, formats):
+def part_of(name, values):
+    if values.ndim == 1 or any(kept in name for kept in (".gate.", "router", "conv1d", "A_log")):
+        return None
+    return "experts" if ".experts." in name or "_linear." in name else "trunk"
+
+
+def with_noise(model, part, error):
+    random = np.random.default_rng(0)
+    weights = {
+        name: random.normal(values, error * values.std())
+        if part_of(name, values) == part
+        else values
+        for name, values in model.weights.items()
+    }
+    return type(model)(model.config, weights)
+
+
+def check_formats(weir, workshop, name, part, errors):
     ids = random_ids(200)
-    truth = workshop.logits(workshop.container(name, *EXACT), ids, "--exact")
-    models = [workshop.container(name, "--experts", e, "--trunk", t) for e, t in formats]
-    return [mean_kl(truth, workshop.logits(model, ids)) for model in models], models
-
-
-def rising(values):
-    return all(a < b for a, b in itertools.pairwise(values))
+    truth, exact = reference.forward(workshop.checkpoint(name), ids)
+    other = "--trunk" if part == "experts" else "--experts"
+    results = []
+    for bits, error in errors.items():
+        model = workshop.container(name, f"--{part}", bits, other, "exact")
+        kl = mean_kl(truth, workshop.logits(model, ids))
+        assert 0 < kl < 2 * mean_kl(truth, with_noise(exact, part, error).logits(ids)), bits
+        size = weir.json("info", model)["expert_bytes" if part == "experts" else "trunk_bytes"]
+        results.append((kl, size))
+    for (fine_kl, fine_size), (coarse_kl, coarse_size) in itertools.pairwise(results):
+        assert fine_kl < coarse_kl
+        assert fine_size >= coarse_size  # small records are padded to whole disk blocks
+    assert results[0][1] > results[-1][1]
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_expert_formats_are_in_order(weir, workshop, name):
-    kl, models = divergences(workshop, name, [(bits, "exact") for bits in ("exact", 4, 3, 2)])
-    assert rising(kl), kl
-    # Unrelated logits with this spread are 2 to 4 nats apart.
-    assert kl[0] < 0.02
-    assert kl[2] < 0.3
-    sizes = [weir.json("info", model)["expert_bytes"] for model in models[1:]]
-    assert sizes == sorted(sizes, reverse=True)
+def test_expert_formats(weir, workshop, name):
+    check_formats(weir, workshop, name, "experts", EXPERT_ERRORS)
 
 
 @pytest.mark.parametrize("name", [*MODELS, "llama3-odd-f16"])
-def test_trunk_formats_are_in_order(weir, workshop, name):
-    kl, models = divergences(workshop, name, [("exact", bits) for bits in (8, 4)])
-    assert rising(kl), kl
-    assert kl[0] < 0.05
-    assert kl[1] < 0.5
-    eight, four = (weir.json("info", model)["trunk_bytes"] for model in models)
-    assert eight > four
+def test_trunk_formats(weir, workshop, name):
+    check_formats(weir, workshop, name, "trunk", TRUNK_ERRORS)
 
 
 @pytest.mark.parametrize("name", ["granite-odd-f32", "llama3-odd-f16"])
