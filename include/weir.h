@@ -140,6 +140,12 @@ typedef struct weir_options {
     const char *kernels;  /* "scalar", "avx2", ...; NULL: the best for this CPU */
     weir_log log;
     weir_progress progress; /* bytes of the trunk loaded by weir_model_open */
+    /* Folders on other drives that hold copies of some or all of the container's files. */
+    const char *const *mirrors; /* [n_mirrors], at most 7 */
+    uint32_t n_mirrors;
+    uint32_t active_experts; /* lossy: a token uses at most this many experts; 0: the model's */
+    /* Where to keep, between runs, how often each expert was used. NULL: nowhere. */
+    const char *usage_folder;
 } weir_options;
 
 typedef struct weir_info {
@@ -202,11 +208,27 @@ typedef struct weir_rates {
     double int8_multiply_adds; /* all threads, from registers */
 } weir_rates;
 
+/* A prediction, for experts that are all equally likely. Trained models hit the cache more. */
+typedef struct weir_forecast {
+    uint32_t size;
+    uint32_t prefill_tokens; /* the length of the prompt that is predicted */
+    double decode_tokens_per_second;
+    double prefill_tokens_per_second;
+    double disk_bytes_per_second; /* 0: no drive was timed, and the rates leave out all reading */
+} weir_forecast;
+
 /* These two load nothing. `path` is a container, or a config.json or a folder that holds one; the
  * figures are then those of a default conversion. */
 WEIR_API weir_status weir_describe(const char *path, weir_info *info, weir_error *err);
 WEIR_API weir_status weir_make_plan(const char *path, const weir_options *options, weir_plan *plan,
                                     weir_error *err);
+
+/* Predicts the speed of that plan from a probe of this machine, which takes about a second. A
+ * container's own files are timed. For a bare config, a temporary file is timed in `probe_folder`,
+ * which may be NULL. `prefill_tokens` of 0 means 512. */
+WEIR_API weir_status weir_make_forecast(const char *path, const weir_options *options,
+                                        const char *probe_folder, uint32_t prefill_tokens,
+                                        weir_forecast *forecast, weir_error *err);
 
 WEIR_API weir_status weir_model_open(const char *path, const weir_options *options,
                                      weir_model **model, weir_error *err);
@@ -286,6 +308,10 @@ typedef struct weir_generate_options {
     int (*on_token)(void *user, int32_t id);
     void *user;
     weir_progress progress; /* as weir_feed's, for the prompt; done == total while replying */
+    /* Speculation checks text that seems to repeat several tokens at a time, while that is faster.
+     * It never changes the reply. */
+    uint32_t no_speculation;
+    uint32_t reserved;
 } weir_generate_options;
 
 /* The publisher's sampling settings. */

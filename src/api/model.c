@@ -23,6 +23,7 @@ weir_status weir_make_plan(const char *path, const weir_options *options, weir_p
     weir_layout layout = {0};
     weir_status st = weir_sized_read(&o, sizeof o, options, "weir_options", err);
     if (!st) st = weir_description_open(&d, &weir_io_system, path, o.log, err);
+    if (!st) st = weir_description_adjust(&d, &o, err);
     if (!st) st = weir_layout_plan(&layout, &d, &o, err);
     if (!st) weir_sized_write(plan, &layout.figures, sizeof layout.figures);
     weir_layout_free(&layout);

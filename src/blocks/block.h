@@ -11,6 +11,14 @@
 #include "ops/matmul.h"
 #include "stream/trunk.h"
 
+enum { WEIR_MAX_TRACED_ROWS = 12 };
+
+/* Asks for the recurrent state as it is after a segment's first `n_rows`. */
+typedef struct {
+    uint32_t n_rows;
+    uint8_t *state;
+} weir_mark;
+
 /* The rows of a step that continue one sequence. */
 typedef struct {
     uint32_t first_row, n_rows;
@@ -19,6 +27,10 @@ typedef struct {
     uint8_t *next_state;
     uint8_t *const *pages; /* enough for the last row */
     weir_observer observer;
+    const weir_mark *marks; /* [n_marks], rising */
+    uint32_t n_marks;
+    /* NULL, or room for WEIR_MAX_TRACED_ROWS of what blocks need in order to rewind. */
+    float *trace;
 } weir_segment;
 
 typedef struct weir_lookahead weir_lookahead;
@@ -49,6 +61,9 @@ typedef struct {
     /* Takes what `run` takes from the step's scratch, for a step of `n_rows`. */
     void (*plan)(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena);
     weir_status (*run)(const weir_block *block, const weir_step *step, weir_error *err);
+    /* After a traced run, writes the next state again for segments that now have fewer rows. NULL
+     * in a block without recurrent state. */
+    void (*rewind)(const weir_block *block, const weir_step *step);
 } weir_block_ops;
 
 /* How a block reads the residual stream; see blocks/residual.h. */

@@ -106,3 +106,9 @@ uint64_t weir_add_cache(weir_blueprint *bp, uint64_t width)
     bp->cache_width += width;
     return bp->cache_width - width;
 }
+
+uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width)
+{
+    bp->trace_width += width;
+    return (bp->trace_width - width) * WEIR_MAX_TRACED_ROWS;
+}

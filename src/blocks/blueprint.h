@@ -35,6 +35,7 @@ typedef struct {
     uint32_t max_cols;    /* of any matrix */
     uint64_t state_bytes; /* recurrent, for one sequence */
     uint64_t cache_width; /* values cached for each position */
+    uint64_t trace_width; /* floats that a row leaves for rewinding */
 
     /* While building: */
     uint32_t layer;
@@ -80,5 +81,6 @@ void *weir_add_block(weir_blueprint *blueprint, const weir_block_ops *ops, size_
 /* These reserve state, and return where it starts. */
 uint64_t weir_add_state(weir_blueprint *blueprint, uint64_t n_floats);
 uint64_t weir_add_cache(weir_blueprint *blueprint, uint64_t width);
+uint64_t weir_add_trace(weir_blueprint *blueprint, uint64_t width); /* in floats */
 
 #endif

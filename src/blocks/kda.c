@@ -16,13 +16,14 @@ typedef struct {
     weir_tensor_id gate_down, gate, out_norm, out;
     uint64_t matrices; /* state: [head][key][value] */
     uint64_t history;  /* state: [3][n_taps - 1][channels], the last projections, oldest first */
+    uint64_t trace;    /* of the rows of `drive` */
 } kda_block;
 
 typedef struct {
     const kda_block *block;
     const weir_step *step;
     float *drive;  /* [row][query | key | value | decay | beta]: all that moves the state */
-    float *gate;   /* [row][channels]; becomes the heads' output */
+    float *gate;   /* [row][channels]; becomes the heads' output. NULL when rewinding */
     float *low[2]; /* [row][head_width], on the way to the decay and to a low-rank gate */
     weir_inputs low_inputs[2], out_inputs;
 } kda_job;
@@ -45,14 +46,19 @@ static kda_job layout(const kda_block *b, const weir_ops *ops, uint32_t n_rows, 
     return job;
 }
 
+static const float *drive_of(const kda_job *job, const weir_segment *segment)
+{
+    return job->gate ? job->drive + segment->first_row * drive_width(job->block)
+                     : segment->trace + job->block->trace;
+}
+
 /* Channel 0 of a projection at row `t` of a segment; rows before its first are in the history. */
 static const float *projection_at(const kda_job *job, const weir_segment *segment, size_t which,
                                   int64_t t)
 {
     const kda_block *b = job->block;
     const size_t n_past = b->config.n_taps - 1;
-    if (t >= 0)
-        return job->drive + (segment->first_row + (size_t)t) * drive_width(b) + which * b->channels;
+    if (t >= 0) return drive_of(job, segment) + (size_t)t * drive_width(b) + which * b->channels;
     const float *history = (const void *)(segment->state + b->history);
     return history + ((which + 1) * n_past - (size_t)-t) * b->channels;
 }
@@ -93,15 +99,19 @@ static void compute_decay(const kda_job *job, const float *projected, size_t fir
     }
 }
 
-static void save_history(const kda_job *job, const weir_segment *segment, size_t first)
+/* Completes one head's part of `mark`, given its matrix after that many rows. */
+static void save_state(const kda_job *job, const weir_segment *segment, weir_mark mark,
+                       size_t first, const float *matrix)
 {
     const kda_block *b = job->block;
+    const size_t d = b->config.head_width;
     const int64_t n_past = b->config.n_taps - 1;
-    float *to = (float *)(void *)(segment->next_state + b->history) + first;
+    float *to = (float *)(void *)(mark.state + b->matrices) + first * d;
+    if (to != matrix) memcpy(to, matrix, d * d * sizeof *to);
+    to = (float *)(void *)(mark.state + b->history) + first;
     for (size_t which = 0; which < N_CONVOLVED; which++)
-        for (int64_t t = segment->n_rows - n_past; t < segment->n_rows; t++, to += b->channels)
-            memcpy(to, projection_at(job, segment, which, t) + first,
-                   b->config.head_width * sizeof *to);
+        for (int64_t t = mark.n_rows - n_past; t < mark.n_rows; t++, to += b->channels)
+            memcpy(to, projection_at(job, segment, which, t) + first, d * sizeof *to);
 }
 
 /* One head over all the rows of one segment, so that its state stays in the CPU's cache. */
@@ -125,19 +135,28 @@ static void run_head(void *argument, uint32_t task, uint32_t thread)
                              .n_keys = d,
                              .n_values = d,
                              .out = out};
-    for (uint32_t t = 0; t < segment->n_rows; t++, delta.from = delta.to) {
+    for (uint32_t t = 0, m = 0; t < segment->n_rows; t++, delta.from = delta.to) {
         for (size_t which = 0; which < N_CONVOLVED; which++)
             convolve(job, segment, which, t, first, values[which]);
         compute_decay(job, projection_at(job, segment, DECAY, t), first, rate, values[DECAY]);
         delta.beta = 1 / (1 + expf(-projection_at(job, segment, BETA, t)[head]));
         k->delta_step(&delta);
+        for (; m < segment->n_marks && segment->marks[m].n_rows == t + 1; m++)
+            save_state(job, segment, segment->marks[m], first, delta.to);
+        if (!job->gate) continue;
 
         float *gate = job->gate + (size_t)(segment->first_row + t) * b->channels + first;
         weir_rms_norm(k, out, out, weir_step_vector(job->step, b->out_norm), d, b->base.epsilon);
         k->sigmoid(gate, gate, d);
         k->multiply(gate, gate, out, 1, d);
     }
-    save_history(job, segment, first);
+    save_state(job, segment, (weir_mark){segment->n_rows, segment->next_state}, first, delta.to);
+}
+
+static void rewind_rows(const weir_block *block, const weir_step *step)
+{
+    kda_job job = {.block = (const kda_block *)block, .step = step};
+    weir_pool_run(step->ops->pool, run_head, &job, step->n_segments * job.block->config.n_heads);
 }
 
 static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)
@@ -164,6 +183,9 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
         weir_inputs_set_all(step->ops, &job.low_inputs[i], job.low[i], step->n_rows, NULL, 0);
     if ((st = weir_project(step, step->n_rows, wide, WEIR_COUNT(wide), err))) return st;
     weir_pool_run(step->ops->pool, run_head, &job, step->n_segments * b->config.n_heads);
+    for (const weir_segment *s = step->segments; s < step->segments + step->n_segments; s++)
+        if (s->trace)
+            memcpy(s->trace + b->trace, drive_of(&job, s), s->n_rows * stride * sizeof(float));
     return weir_project_out(step, b->out, &job.out_inputs, job.gate, err);
 }
 
@@ -187,7 +209,7 @@ static weir_tensor_id add_taps(weir_blueprint *bp, const char *name, uint32_t ch
 void weir_add_kda(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_kda_config *config)
 {
-    static const weir_block_ops ops = {.plan = plan, .run = run};
+    static const weir_block_ops ops = {.plan = plan, .run = run, .rewind = rewind_rows};
     static const char *const projections[] = {"q_proj.weight", "k_proj.weight", "v_proj.weight"};
     static const char *const taps[] = {"q_conv1d.weight", "k_conv1d.weight", "v_conv1d.weight"};
     kda_block *b = weir_add_block(bp, &ops, sizeof *b, reading, scope);
@@ -217,6 +239,7 @@ void weir_add_kda(weir_blueprint *bp, weir_reading reading, const char *scope,
     b->out_norm = weir_add_vector(bp, "o_norm.weight", d, 1);
     b->out = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "o_proj.weight", bp->width, channels);
 
+    b->trace = weir_add_trace(bp, drive_width(b));
     b->matrices = weir_add_state(bp, (uint64_t)channels * d);
     b->history = weir_add_state(bp, (uint64_t)N_CONVOLVED * (config->n_taps - 1) * channels);
 }

@@ -204,3 +204,11 @@ void weir_add_moe(weir_blueprint *bp, weir_reading reading, const char *scope,
     }
     become_target(bp, b);
 }
+
+void weir_limit_active_experts(weir_blueprint *bp, uint32_t n_active)
+{
+    if (n_active >= bp->n_active) return;
+    bp->n_active = n_active;
+    for (weir_block *block = bp->blocks; block; block = block->next)
+        if (block->ops == &moe_ops) ((moe_block *)block)->router.n_active = n_active;
+}

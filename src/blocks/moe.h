@@ -23,4 +23,7 @@ typedef struct {
 void weir_add_moe(weir_blueprint *blueprint, weir_reading reading, const char *scope,
                   const weir_moe_config *config);
 
+/* Lossy: makes every MoE block choose at most `n_active` experts. */
+void weir_limit_active_experts(weir_blueprint *blueprint, uint32_t n_active);
+
 #endif

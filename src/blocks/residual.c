@@ -37,24 +37,23 @@ weir_residual weir_residual_layout(weir_arena *arena, const weir_blueprint *bp, 
     return r;
 }
 
-weir_status weir_residual_embed(weir_residual *r, const weir_step *step, const int32_t *ids,
-                                weir_error *err)
+weir_status weir_residual_embed(weir_residual *r, const weir_step *step, uint32_t row, uint32_t id,
+                                const float *embedding, weir_error *err)
 {
     const weir_tensor *table = &step->tensors[WEIR_EMBEDDING];
     const uint32_t width = r->blueprint->width, record_rows = table->storage.record_rows;
-    for (uint32_t row = 0; row < step->n_rows; row++) {
-        const uint32_t id = (uint32_t)ids[row];
-        float *x = r->stream + (size_t)row * width;
-        weir_loan loan;
-        const weir_status st =
-            weir_trunk_pin_aside(step->trunk, table, id / record_rows, &loan, err);
-        if (st) return st;
-        const weir_matrix rows = {table->storage.format, record_rows, width, loan.data};
-        weir_matrix_plain_row(step->ops, 0, &rows, id % record_rows, x);
-        weir_trunk_unpin(step->trunk, &loan);
-        step->ops->kernels->scale(x, x, r->blueprint->embedding_scale, width);
+    float *x = r->stream + (size_t)row * width;
+    if (embedding) {
+        memcpy(x, embedding, width * sizeof *x);
+        return WEIR_OK;
     }
-    r->has_output = false;
+    weir_loan loan;
+    const weir_status st = weir_trunk_pin_aside(step->trunk, table, id / record_rows, &loan, err);
+    if (st) return st;
+    const weir_matrix rows = {table->storage.format, record_rows, width, loan.data};
+    weir_matrix_plain_row(step->ops, 0, &rows, id % record_rows, x);
+    weir_trunk_unpin(step->trunk, &loan);
+    step->ops->kernels->scale(x, x, r->blueprint->embedding_scale, width);
     return WEIR_OK;
 }
 

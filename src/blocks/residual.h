@@ -26,9 +26,9 @@ typedef struct {
 weir_residual weir_residual_layout(weir_arena *arena, const weir_blueprint *blueprint,
                                    const weir_ops *ops, uint32_t n_rows);
 
-/* Starts each row's stream from its token's embedding. */
-weir_status weir_residual_embed(weir_residual *residual, const weir_step *step, const int32_t *ids,
-                                weir_error *err);
+/* Starts a row's stream from `embedding`, or if that is NULL from the token's own. */
+weir_status weir_residual_embed(weir_residual *residual, const weir_step *step, uint32_t row,
+                                uint32_t id, const float *embedding, weir_error *err);
 
 /* Adds the last block's output, and gives the step the next block's input and output. */
 void weir_residual_read(weir_residual *residual, weir_step *step, const weir_reading *reading);

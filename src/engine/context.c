@@ -18,6 +18,7 @@ void weir_context_close(weir_context *c)
     pthread_mutex_lock(&c->model->lock);
     weir_state_free(&c->state);
     weir_ledger_unmap(&c->model->ledger, &c->next_recurrent);
+    weir_ledger_unmap(&c->model->ledger, &c->trace);
     pthread_mutex_unlock(&c->model->lock);
 }
 
@@ -50,48 +51,89 @@ static weir_status reserve(weir_context *c, size_t n_ids, weir_error *err)
                      c->state.length + n_ids);
 }
 
+static weir_status prepare_turn(const weir_turn *turn, weir_error *err)
+{
+    weir_context *c = turn->context;
+    const uint64_t trace_bytes =
+        c->model->description.blueprint.trace_width * WEIR_MAX_TRACED_ROWS * sizeof(float);
+    weir_status st = check_ids(c, turn->feeding.ids, turn->n_ids, err);
+    if (!st) st = reserve(c, turn->n_ids, err);
+    if (!st && turn->is_trial && trace_bytes && !c->trace.base)
+        st = weir_ledger_map(&c->model->ledger, trace_bytes, &c->trace, err);
+    if (!st)
+        memcpy(weir_state_ids(&c->state) + c->state.length, turn->feeding.ids,
+               turn->n_ids * sizeof(int32_t));
+    return st;
+}
+
+static weir_segment segment_of(const weir_turn *turn, uint32_t first_row)
+{
+    const weir_context *c = turn->context;
+    return (weir_segment){.first_row = first_row,
+                          .n_rows = turn->n_ids,
+                          .position = c->state.length,
+                          .state = c->state.recurrent.base,
+                          .next_state = c->next_recurrent.base,
+                          .pages = weir_state_pages(&c->state),
+                          .observer = turn->observer,
+                          .marks = turn->marks,
+                          .n_marks = turn->n_marks,
+                          .trace = turn->is_trial ? (void *)c->trace.base : NULL};
+}
+
+static weir_step step_of(weir_model *m, const weir_segment *segments, uint32_t n_segments)
+{
+    return (weir_step){.ops = &m->ops,
+                       .tensors = m->description.tensors,
+                       .trunk = m->trunk,
+                       .experts = m->experts,
+                       .lookahead = m->looks_ahead ? &m->lookahead : NULL,
+                       .n_segments = n_segments,
+                       .segments = segments,
+                       .scratch = m->scratch};
+}
+
+static void commit(weir_context *c, uint32_t n_rows)
+{
+    const weir_arena before = c->state.recurrent;
+    c->state.recurrent = c->next_recurrent;
+    c->next_recurrent = before;
+    c->state.length += n_rows;
+}
+
 static weir_status run_step(weir_model *m, const weir_turn *turns, uint32_t n_turns,
                             weir_headway headway, weir_error *err)
 {
     weir_segment segments[WEIR_MAX_TURNS];
     weir_feeding feedings[WEIR_MAX_TURNS] = {0};
-    weir_step step = {.ops = &m->ops,
-                      .tensors = m->description.tensors,
-                      .trunk = m->trunk,
-                      .experts = m->experts,
-                      .lookahead = m->looks_ahead ? &m->lookahead : NULL,
-                      .progress = headway.progress,
-                      .done = headway.done,
-                      .total = headway.total,
-                      .n_segments = n_turns,
-                      .segments = segments,
-                      .scratch = m->scratch};
+    weir_step step = step_of(m, segments, n_turns);
+    step.progress = headway.progress;
+    step.done = headway.done;
+    step.total = headway.total;
     weir_status st;
     for (uint32_t i = 0; i < n_turns; i++) {
-        weir_context *c = turns[i].context;
-        if ((st = check_ids(c, turns[i].feeding.ids, turns[i].n_ids, err)) ||
-            (st = reserve(c, turns[i].n_ids, err)))
-            return st;
-        segments[i] = (weir_segment){step.n_rows,
-                                     turns[i].n_ids,
-                                     c->state.length,
-                                     c->state.recurrent.base,
-                                     c->next_recurrent.base,
-                                     weir_state_pages(&c->state),
-                                     turns[i].observer};
+        if ((st = prepare_turn(&turns[i], err))) return st;
+        segments[i] = segment_of(&turns[i], step.n_rows);
         feedings[i] = turns[i].feeding;
         step.n_rows += turns[i].n_ids;
     }
     if ((st = weir_forward(&m->description.blueprint, &step, feedings, err))) return st;
-    for (uint32_t i = 0; i < n_turns; i++) {
-        weir_context *c = turns[i].context;
-        const weir_arena before = c->state.recurrent;
-        c->state.recurrent = c->next_recurrent;
-        c->next_recurrent = before;
-        c->state.length += turns[i].n_ids;
-    }
+    for (uint32_t i = 0; i < n_turns; i++)
+        if (!turns[i].is_trial) commit(turns[i].context, turns[i].n_ids);
     m->n_rows += step.n_rows;
     return WEIR_OK;
+}
+
+void weir_context_accept(weir_context *c, uint32_t n_kept, uint32_t n_tried)
+{
+    weir_model *m = c->model;
+    pthread_mutex_lock(&m->lock);
+    const weir_segment segment =
+        segment_of(&(weir_turn){.context = c, .n_ids = n_kept, .is_trial = true}, 0);
+    const weir_step step = step_of(m, &segment, 1);
+    if (n_kept < n_tried) weir_rewind(&m->description.blueprint, &step);
+    commit(c, n_kept);
+    pthread_mutex_unlock(&m->lock);
 }
 
 weir_status weir_take_turns(const weir_turn *turns, uint32_t n_turns, weir_headway headway,
@@ -140,7 +182,10 @@ weir_status weir_context_feed(weir_context *c, const int32_t *ids, size_t n_ids,
     for (size_t done = 0; !st && done < n_ids; done += batch) {
         const uint32_t n = (uint32_t)WEIR_MIN(batch, n_ids - done);
         const uint32_t n_logit_rows = o->on_logits ? n : o->last_logits && done + n == n_ids;
-        const weir_turn turn = {c, n, {ids + done, n_logit_rows, pass_logits, &sink}, o->observer};
+        const weir_turn turn = {.context = c,
+                                .n_ids = n,
+                                .feeding = {ids + done, n_logit_rows, pass_logits, &sink, NULL},
+                                .observer = o->observer};
         st = weir_take_turns(&turn, 1, (weir_headway){o->progress, done, n_ids}, err);
     }
     if (!st) weir_report(&o->progress, n_ids, n_ids, NULL); /* too late to cancel */

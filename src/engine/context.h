@@ -10,6 +10,7 @@ struct weir_context {
     weir_model *model;
     weir_state state;
     weir_arena next_recurrent; /* what a step writes; swapped in when it commits */
+    weir_arena trace;          /* for rewinding a trial; mapped at the first one */
 };
 
 struct weir_snapshot {
@@ -27,6 +28,11 @@ typedef struct {
     uint32_t n_ids;
     weir_feeding feeding;
     weir_observer observer;
+    const weir_mark *marks; /* recurrent states to capture on the way, for snapshots */
+    uint32_t n_marks;
+    /* A trial has at most WEIR_MAX_TRACED_ROWS, and commits only through weir_context_accept. It
+     * fails with WEIR_E_BUDGET if there is no room for its trace. */
+    bool is_trial;
 } weir_turn;
 
 enum { WEIR_MAX_TURNS = 64 };
@@ -41,6 +47,9 @@ typedef struct {
  * All of them commit, or none does. */
 weir_status weir_take_turns(const weir_turn *turns, uint32_t n_turns, weir_headway headway,
                             weir_error *err);
+
+/* Commits the first `n_kept` of the `n_tried` rows of the context's last turn, a trial. */
+void weir_context_accept(weir_context *context, uint32_t n_kept, uint32_t n_tried);
 
 /* weir_feed, where `options` has every field. */
 weir_status weir_context_feed(weir_context *context, const int32_t *ids, size_t n_ids,

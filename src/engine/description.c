@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "blocks/moe.h"
 #include "families/family.h"
 
 static weir_status read_blueprint(weir_description *d, weir_error *err)
@@ -57,6 +58,20 @@ weir_status weir_description_open(weir_description *d, const weir_io *io, const 
         if (strcmp(file->name, file->stored_as) == 0) d->disk_bytes += file->bytes;
     }
     return WEIR_OK;
+}
+
+weir_status weir_description_adjust(weir_description *d, const weir_options *o, weir_error *err)
+{
+    if (o->active_experts && o->active_experts < d->blueprint.n_active) {
+        weir_notice(&o->log,
+                    "using %u of each token's %u experts; this is lossy, and changes the answers",
+                    o->active_experts, d->blueprint.n_active);
+        weir_limit_active_experts(&d->blueprint, o->active_experts);
+    }
+    weir_status st = WEIR_OK;
+    for (uint32_t i = 0; !st && d->store && i < o->n_mirrors; i++)
+        st = weir_store_add_mirror(d->store, o->mirrors[i], err);
+    return st;
 }
 
 void weir_description_close(weir_description *d)

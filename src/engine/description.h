@@ -17,6 +17,9 @@ typedef struct {
 /* Close it in any case. */
 weir_status weir_description_open(weir_description *description, const weir_io *io,
                                   const char *path, weir_log log, weir_error *err);
+/* Takes in the options that change what is read: mirrors, and fewer active experts. */
+weir_status weir_description_adjust(weir_description *description, const weir_options *options,
+                                    weir_error *err);
 void weir_description_close(weir_description *description);
 
 weir_info weir_description_info(const weir_description *description);

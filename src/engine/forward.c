@@ -1,7 +1,5 @@
 #include "engine/forward.h"
 
-#include <string.h>
-
 #include "base/numbers.h"
 #include "blocks/project.h"
 #include "blocks/residual.h"
@@ -9,7 +7,6 @@
 enum { HEAD_ROWS = 16 }; /* a vocabulary is wide, so logits are made a few rows at a time */
 
 typedef struct {
-    int32_t *ids;
     const weir_segment **segment_of;
     weir_residual residual;
 } step_rows;
@@ -18,7 +15,6 @@ static step_rows layout_rows(weir_arena *arena, const weir_blueprint *bp, const 
                              uint32_t n_rows)
 {
     step_rows rows;
-    rows.ids = weir_arena_take(arena, n_rows, sizeof *rows.ids);
     rows.segment_of = weir_arena_take(arena, n_rows, sizeof(weir_segment *));
     rows.residual = weir_residual_layout(arena, bp, ops, n_rows);
     return rows;
@@ -83,16 +79,18 @@ weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_f
                          weir_error *err)
 {
     step_rows rows = layout_rows(&step->scratch, bp, step->ops, step->n_rows);
-    for (uint32_t s = 0; s < step->n_segments; s++) {
-        const weir_segment *segment = &step->segments[s];
-        memcpy(rows.ids + segment->first_row, feedings[s].ids, segment->n_rows * sizeof *rows.ids);
-        for (uint32_t i = 0; i < segment->n_rows; i++)
-            rows.segment_of[segment->first_row + i] = segment;
+    weir_status st = WEIR_OK;
+    for (uint32_t s = 0, row = 0; s < step->n_segments; s++) {
+        const weir_feeding *feeding = &feedings[s];
+        for (uint32_t i = 0; !st && i < step->segments[s].n_rows; i++, row++) {
+            rows.segment_of[row] = &step->segments[s];
+            st = weir_residual_embed(&rows.residual, step, row, (uint32_t)feeding->ids[i],
+                                     feeding->embeddings ? feeding->embeddings[i] : NULL, err);
+        }
     }
     step->segment_of = rows.segment_of;
 
     const uint64_t done_before = step->done;
-    weir_status st = weir_residual_embed(&rows.residual, step, rows.ids, err);
     for (const weir_block *block = bp->blocks; !st && block; block = block->next) {
         step->done = done_before + (uint64_t)step->n_rows * block->layer / bp->n_layers;
         if ((st = weir_step_check(step, err))) break;
@@ -102,4 +100,10 @@ weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_f
     if (st) return st;
     weir_residual_read(&rows.residual, step, &bp->final_reading);
     return run_head(bp, step, feedings, err);
+}
+
+void weir_rewind(const weir_blueprint *bp, const weir_step *step)
+{
+    for (const weir_block *block = bp->blocks; block; block = block->next)
+        if (block->ops->rewind) block->ops->rewind(block, step);
 }

@@ -11,6 +11,8 @@ typedef struct {
     uint32_t n_logit_rows; /* its last rows, whose logits go to `on_logits` in order */
     void (*on_logits)(void *user, size_t position, const float *logits);
     void *user;
+    /* NULL, or for each row NULL or a [width] vector that stands in for its token's embedding. */
+    const float *const *embeddings;
 } weir_feeding;
 
 /* The scratch memory of a step of up to `n_rows`, measured by laying it out. */
@@ -20,5 +22,9 @@ uint64_t weir_forward_scratch_bytes(const weir_blueprint *blueprint, const weir_
 /* `step` comes with its resources, its segments, and scratch enough for their rows. */
 weir_status weir_forward(const weir_blueprint *blueprint, weir_step *step,
                          const weir_feeding *feedings, weir_error *err);
+
+/* Makes the next state of a traced step's segments match their `n_rows`, which have been lowered.
+ */
+void weir_rewind(const weir_blueprint *blueprint, const weir_step *step);
 
 #endif

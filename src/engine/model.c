@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "engine/forward.h"
 #include "os/pages.h"
+#include "stream/usage.h"
 
 static weir_status check_plan(const weir_model *m, const weir_options *o, weir_error *err)
 {
@@ -72,6 +73,28 @@ static weir_status allocate(weir_model *m, const weir_options *o, weir_error *er
     return st;
 }
 
+static weir_status load_usage(weir_model *m, const char *usage_folder, weir_error *err)
+{
+    const weir_folder *folder = m->description.folder;
+    if (!usage_folder || !m->experts) return WEIR_OK;
+    if (!(m->usage_folder = strdup(usage_folder))) return weir_fail_memory(err);
+    weir_usage_load(weir_cache_policy(m->experts), folder->io, usage_folder,
+                    folder->manifest.checksum);
+    return WEIR_OK;
+}
+
+static void save_usage(weir_model *m)
+{
+    const weir_folder *folder = m->description.folder;
+    weir_error err;
+    if (m->usage_folder && m->n_rows &&
+        weir_usage_save(weir_cache_policy(m->experts), folder->io, m->usage_folder,
+                        folder->manifest.checksum, &err))
+        weir_notice(&m->log, "the next run's cache will start without this one's counts: %s",
+                    err.message);
+    free(m->usage_folder);
+}
+
 weir_status weir_model_load(const weir_io *io, const char *path, const weir_options *o,
                             weir_model **out, weir_error *err)
 {
@@ -88,9 +111,11 @@ weir_status weir_model_load(const weir_io *io, const char *path, const weir_opti
                       "%s is not a weir container; make one with weir convert or weir synth", path);
         goto fail;
     }
+    if ((st = weir_description_adjust(&m->description, o, err))) goto fail;
     if ((st = weir_layout_plan(&m->layout, &m->description, o, err))) goto fail;
     if ((st = check_plan(m, o, err))) goto fail;
     if ((st = allocate(m, o, err))) goto fail;
+    if ((st = load_usage(m, o->usage_folder, err))) goto fail;
     return WEIR_OK;
 fail:
     weir_model_unload(m);
@@ -101,6 +126,7 @@ fail:
 void weir_model_unload(weir_model *m)
 {
     if (!m) return;
+    save_usage(m);
     weir_trunk_close(m->trunk);
     weir_cache_free(m->experts);
     weir_pool_free(m->ops.pool);

@@ -13,6 +13,7 @@ struct weir_model {
     weir_description description;
     weir_layout layout;
     weir_log log;
+    char *usage_folder;    /* NULL unless the cache's counts are to be saved */
     uint64_t loaded_bytes; /* read while opening */
     atomic_uint_fast64_t n_rows;
 

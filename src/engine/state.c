@@ -46,21 +46,22 @@ static void drop_page(weir_state *state, uint8_t *page)
     if (--header_of(page)->n_owners == 0) weir_ledger_unmap(state->ledger, &memory);
 }
 
-static void drop_pages(weir_state *state)
+static void drop_positions(weir_state *state)
 {
     for (size_t i = 0; i < page_count(state); i++) drop_page(state, weir_state_pages(state)[i]);
     weir_buffer_free(&state->pages);
+    weir_buffer_free(&state->ids);
 }
 
 void weir_state_free(weir_state *state)
 {
-    drop_pages(state);
+    drop_positions(state);
     weir_ledger_unmap(state->ledger, &state->recurrent);
 }
 
 void weir_state_reset(weir_state *state)
 {
-    drop_pages(state);
+    drop_positions(state);
     if (state->length) memset(state->recurrent.base, 0, state->recurrent.capacity);
     state->length = 0;
 }
@@ -79,6 +80,12 @@ static weir_status new_page(weir_state *state, uint8_t **page, weir_error *err)
 weir_status weir_state_reserve(weir_state *state, size_t n_more, weir_error *err)
 {
     const size_t first = state->length / WEIR_PAGE_POSITIONS;
+    const size_t id_bytes = (state->length + n_more) * sizeof(int32_t);
+    /* A failed append leaves a list intact, and the next call may succeed. */
+    state->ids.failed = state->pages.failed = false;
+    if (id_bytes > state->ids.length &&
+        !weir_buffer_extend(&state->ids, id_bytes - state->ids.length))
+        return weir_fail_memory(err);
     weir_status st;
     uint8_t *page;
     if (first < page_count(state) && header_of(weir_state_pages(state)[first])->n_owners > 1) {
@@ -92,7 +99,6 @@ weir_status weir_state_reserve(weir_state *state, size_t n_more, weir_error *err
         if ((st = new_page(state, &page, err))) return st;
         weir_buffer_append(&state->pages, &page, sizeof page);
         if (state->pages.failed) {
-            state->pages.failed = false; /* the list is intact, and the next call may succeed */
             drop_page(state, page);
             return weir_fail_memory(err);
         }
@@ -103,12 +109,18 @@ weir_status weir_state_reserve(weir_state *state, size_t n_more, weir_error *err
 weir_status weir_state_copy(weir_state *to, const weir_state *from, weir_error *err)
 {
     const size_t n_pages = pages_for(from->page_bytes, from->length);
-    weir_buffer pages = {0};
+    weir_buffer pages = {0}, ids = {0};
     weir_buffer_append(&pages, from->pages.data, n_pages * sizeof(uint8_t *));
-    if (pages.failed) return weir_fail_memory(err);
+    weir_buffer_append(&ids, from->ids.data, from->length * sizeof(int32_t));
+    if (pages.failed || ids.failed) {
+        weir_buffer_free(&pages);
+        weir_buffer_free(&ids);
+        return weir_fail_memory(err);
+    }
     for (size_t i = 0; i < n_pages; i++) header_of(weir_state_pages(from)[i])->n_owners++;
-    drop_pages(to);
+    drop_positions(to);
     to->pages = pages;
+    to->ids = ids;
     to->length = from->length;
     memcpy(to->recurrent.base, from->recurrent.base, from->recurrent.capacity);
     return WEIR_OK;

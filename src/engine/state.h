@@ -13,6 +13,7 @@ typedef struct {
     size_t length;        /* positions */
     weir_arena recurrent; /* the blueprint's state_bytes */
     weir_buffer pages;    /* uint8_t *; may go beyond `length` */
+    weir_buffer ids;      /* int32_t, one a position; may go beyond `length` */
 } weir_state;
 
 /* One context of this many positions: two recurrent states, since a step commits only on success.
@@ -25,7 +26,7 @@ weir_status weir_state_init(weir_state *state, weir_ledger *ledger, const weir_b
 void weir_state_free(weir_state *state);
 void weir_state_reset(weir_state *state);
 
-/* Makes pages of its own ready for `n_more` positions. */
+/* Makes pages of its own, and room among the ids, ready for `n_more` positions. */
 weir_status weir_state_reserve(weir_state *state, size_t n_more, weir_error *err);
 
 /* On failure `to` is unchanged. */
@@ -34,6 +35,11 @@ weir_status weir_state_copy(weir_state *to, const weir_state *from, weir_error *
 static inline uint8_t **weir_state_pages(const weir_state *state)
 {
     return (uint8_t **)(void *)state->pages.data;
+}
+
+static inline int32_t *weir_state_ids(const weir_state *state)
+{
+    return (int32_t *)(void *)state->ids.data;
 }
 
 #endif

@@ -2,11 +2,10 @@
 
 #include "base/numbers.h"
 
-enum { MAX_COUNT = (1 << 22) - 1 }; /* leaves the top bits of a worth to the cache */
-
 void weir_lfru_count(weir_lfru *lfru, uint32_t record, uint32_t n_uses)
 {
-    lfru->counts[record] = (uint32_t)WEIR_MIN((uint64_t)lfru->counts[record] + n_uses, MAX_COUNT);
+    lfru->counts[record] =
+        (uint32_t)WEIR_MIN((uint64_t)lfru->counts[record] + n_uses, WEIR_LFRU_MAX_COUNT);
     lfru->n_uses += n_uses;
     if (lfru->n_uses < lfru->half_life) return;
     lfru->n_uses = 0;

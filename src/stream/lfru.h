@@ -7,6 +7,8 @@
 
 #include <stdint.h>
 
+enum { WEIR_LFRU_MAX_COUNT = (1 << 22) - 1 }; /* leaves the top bits of a worth to the cache */
+
 typedef struct {
     uint32_t *counts; /* [n_records], zero at first */
     uint32_t n_records;

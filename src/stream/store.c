@@ -3,10 +3,11 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/crc32c.h"
-#include "format/weight_file.h"
+#include "os/clock.h"
+#include "stream/balance.h"
+#include "stream/drive.h"
 
 typedef struct {
     uint64_t offset;
@@ -14,23 +15,19 @@ typedef struct {
     uint32_t tensor;
 } stored_record;
 
-typedef struct {
-    const weir_manifest_file *listed;
-    weir_file direct;   /* closed if the file system refused it */
-    weir_file buffered; /* opened, under the store's lock, once direct reads fail */
-    atomic_bool is_buffered;
-} stored_file;
-
 struct weir_store {
     const weir_folder *folder;
     const weir_tensor *tensors;
     weir_log log;
-    weir_buffer records;    /* stored_record */
-    uint32_t *tensor_files; /* [tensor] index into `files` */
-    stored_file *files;     /* one for each entry of the manifest */
+    weir_buffer records;                 /* stored_record */
+    uint32_t *tensor_files;              /* [tensor] an entry of the manifest */
+    weir_drive *drives[WEIR_MAX_DRIVES]; /* the container itself, then its mirrors */
+    uint32_t n_drives;
     atomic_uint_fast64_t read_bytes;
-    pthread_mutex_t lock;
-    bool told_of_buffering; /* guarded by `lock` */
+
+    pthread_mutex_t lock; /* guards these two */
+    weir_balance balance;
+    uint32_t dropped; /* a bit for each mirror that has failed */
 };
 
 uint64_t weir_store_footprint(uint64_t n_records)
@@ -44,24 +41,6 @@ uint32_t weir_store_count(const weir_store *store)
 }
 
 uint64_t weir_store_read_bytes(const weir_store *store) { return store->read_bytes; }
-
-static weir_status use_buffered_reads(weir_store *store, stored_file *file, weir_error *err)
-{
-    weir_status st = WEIR_OK;
-    pthread_mutex_lock(&store->lock);
-    if (!file->is_buffered)
-        st = weir_file_open(&file->buffered, store->folder->io, store->folder->path,
-                            file->listed->stored_as, WEIR_OPEN_READ, err);
-    file->is_buffered = !st;
-    if (!store->told_of_buffering)
-        weir_notice(&store->log,
-                    "%s does not allow direct reads; using buffered ones, which are slower and "
-                    "fill the page cache",
-                    store->folder->path);
-    store->told_of_buffering = true;
-    pthread_mutex_unlock(&store->lock);
-    return st;
-}
 
 static weir_status add_records(weir_store *store, const weir_index *index, weir_tensor *tensor,
                                weir_error *err)
@@ -82,46 +61,40 @@ static weir_status add_records(weir_store *store, const weir_index *index, weir_
     return weir_buffer_status(&store->records, err);
 }
 
-/* Opens file `nth` of the manifest and takes from it every tensor that lives there. */
-static weir_status open_file(weir_store *store, uint32_t nth, weir_tensor *tensors,
+/* Opens the file of tensor `first`, and takes from it every tensor that lives there. */
+static weir_status open_file(weir_store *store, weir_tensor *tensors, size_t first,
                              size_t n_tensors, weir_error *err)
 {
-    const weir_folder *folder = store->folder;
-    stored_file *file = &store->files[nth];
-    weir_file plain;
+    const uint32_t file = store->tensor_files[first];
     weir_index index;
-    weir_status st =
-        weir_weight_file_open(&plain, &index, folder->io, folder->path, file->listed, err);
-    for (size_t t = 0; !st && t < n_tensors; t++)
-        if (store->tensor_files[t] == nth && (st = add_records(store, &index, &tensors[t], err)))
-            weir_error_prefix(err, "%s", plain.path);
+    weir_status st = weir_drive_open(store->drives[0], file, &index, err);
+    for (size_t t = first; !st && t < n_tensors; t++)
+        if (store->tensor_files[t] == file && (st = add_records(store, &index, &tensors[t], err)))
+            weir_error_prefix(err, "%s/%s", store->folder->path,
+                              weir_manifest_at(&store->folder->manifest, file)->stored_as);
     weir_index_free(&index);
-    weir_file_close(&plain);
-    if (st) return st;
-    st = weir_file_open(&file->direct, folder->io, folder->path, file->listed->stored_as,
-                        WEIR_OPEN_DIRECT, err);
-    return st == WEIR_E_UNSUPPORTED ? use_buffered_reads(store, file, err) : st;
+    return st;
 }
 
 static weir_status open_files(weir_store *store, weir_tensor *tensors, size_t n_tensors,
                               weir_error *err)
 {
-    const weir_manifest *manifest = &store->folder->manifest;
-    store->tensor_files = calloc(n_tensors, sizeof *store->tensor_files);
-    store->files = calloc(weir_manifest_count(manifest) + 1, sizeof *store->files);
-    if (!store->tensor_files || !store->files) return weir_fail_memory(err);
+    const weir_folder *folder = store->folder;
+    if (!(store->tensor_files = calloc(n_tensors, sizeof *store->tensor_files)))
+        return weir_fail_memory(err);
     for (size_t t = 0; t < n_tensors; t++) {
         const weir_file_name name = weir_weight_file_name(tensors[t].spec);
-        const weir_manifest_file *listed = weir_manifest_find(manifest, name.text);
+        const weir_manifest_file *listed = weir_manifest_find(&folder->manifest, name.text);
         if (!listed)
-            return weir_fail(err, WEIR_E_CORRUPT, "%s: the manifest does not list %s",
-                             store->folder->path, name.text);
-        store->tensor_files[t] = (uint32_t)(listed - weir_manifest_at(manifest, 0));
-        store->files[store->tensor_files[t]].listed = listed;
+            return weir_fail(err, WEIR_E_CORRUPT, "%s: the manifest does not list %s", folder->path,
+                             name.text);
+        store->tensor_files[t] = (uint32_t)(listed - weir_manifest_at(&folder->manifest, 0));
     }
-    weir_status st = WEIR_OK;
-    for (uint32_t f = 0; !st && f < weir_manifest_count(manifest); f++)
-        if (store->files[f].listed) st = open_file(store, f, tensors, n_tensors, err);
+    weir_status st = weir_drive_new(folder->io, folder->path, &folder->manifest, store->log,
+                                    &store->drives[store->n_drives++], err);
+    for (size_t t = 0; !st && t < n_tensors; t++)
+        if (!weir_drive_has(store->drives[0], store->tensor_files[t]))
+            st = open_file(store, tensors, t, n_tensors, err);
     return st;
 }
 
@@ -145,31 +118,57 @@ weir_status weir_store_open(const weir_folder *folder, weir_tensor *tensors, siz
 void weir_store_close(weir_store *store)
 {
     if (!store) return;
-    for (size_t f = 0; store->files && f < weir_manifest_count(&store->folder->manifest); f++) {
-        weir_file_close(&store->files[f].direct);
-        weir_file_close(&store->files[f].buffered);
-    }
+    for (uint32_t d = 0; d < store->n_drives; d++) weir_drive_free(store->drives[d]);
     pthread_mutex_destroy(&store->lock);
     weir_buffer_free(&store->records);
     free(store->tensor_files);
-    free(store->files);
     free(store);
 }
 
-static weir_status read_range(weir_store *store, stored_file *file, uint64_t offset, void *into,
-                              size_t bytes, weir_error *err)
+static weir_status open_mirrored_files(const weir_store *store, weir_drive *mirror, weir_error *err)
 {
-    if (!file->is_buffered) {
-        weir_status st = weir_file_read(&file->direct, offset, into, bytes, err);
-        if (st != WEIR_E_UNSUPPORTED || (st = use_buffered_reads(store, file, err))) return st;
+    size_t n_found = 0;
+    for (uint32_t file = 0; file < weir_manifest_count(&store->folder->manifest); file++) {
+        if (!weir_drive_has(store->drives[0], file)) continue;
+        weir_index index;
+        const weir_status st = weir_drive_open(mirror, file, &index, err);
+        weir_index_free(&index);
+        if (st && st != WEIR_E_NOT_FOUND) return st;
+        n_found += !st;
     }
-    return weir_file_read(&file->buffered, offset, into, bytes, err);
+    return n_found ? WEIR_OK
+                   : weir_fail(err, WEIR_E_NOT_FOUND, "it has none of the model's weight files");
+}
+
+static void tell_of_dropping(const weir_store *store, const weir_drive *mirror,
+                             const weir_error *cause)
+{
+    weir_notice(&store->log, "dropping the mirror %s: %s", weir_drive_folder(mirror),
+                cause->message);
+}
+
+weir_status weir_store_add_mirror(weir_store *store, const char *folder, weir_error *err)
+{
+    if (store->n_drives == WEIR_MAX_DRIVES)
+        return weir_fail(err, WEIR_E_ARGUMENT, "the limit is %d mirrors", WEIR_MAX_DRIVES - 1);
+    weir_drive *mirror;
+    weir_error cause;
+    weir_status st = weir_drive_new(store->folder->io, folder, &store->folder->manifest, store->log,
+                                    &mirror, err);
+    if (st) return st;
+    if (!(st = open_mirrored_files(store, mirror, &cause))) {
+        store->drives[store->n_drives++] = mirror;
+        return WEIR_OK;
+    }
+    if (st != WEIR_E_MEMORY) tell_of_dropping(store, mirror, &cause);
+    weir_drive_free(mirror);
+    return st == WEIR_E_MEMORY ? weir_fail_memory(err) : WEIR_OK;
 }
 
 typedef struct {
     const stored_record *record;
     const weir_tensor *tensor;
-    stored_file *file;
+    uint32_t file;
     uint32_t nth; /* in its tensor */
     size_t bytes;
 } location;
@@ -178,28 +177,65 @@ static location locate(const weir_store *store, uint32_t number)
 {
     location at = {.record = (const stored_record *)(void *)store->records.data + number};
     at.tensor = &store->tensors[at.record->tensor];
-    at.file = &store->files[store->tensor_files[at.record->tensor]];
+    at.file = store->tensor_files[at.record->tensor];
     at.nth = number - at.tensor->first_record;
     at.bytes = weir_record_bytes(&at.tensor->storage, at.nth);
     return at;
 }
 
+/* Reads from the best drive that has the file, and says which that was. */
+static weir_status read_somewhere(weir_store *store, const location *at, void *into,
+                                  uint32_t *drive, weir_error *err)
+{
+    uint32_t candidates = 0;
+    for (uint32_t d = 0; d < store->n_drives; d++)
+        candidates |= (uint32_t)weir_drive_has(store->drives[d], at->file) << d;
+    pthread_mutex_lock(&store->lock);
+    *drive = weir_balance_begin(&store->balance, candidates & ~store->dropped, at->bytes,
+                                weir_seconds());
+    pthread_mutex_unlock(&store->lock);
+    const weir_status st =
+        weir_drive_read(store->drives[*drive], at->file, at->record->offset, into, at->bytes, err);
+    pthread_mutex_lock(&store->lock);
+    weir_balance_end(&store->balance, *drive, at->bytes, weir_seconds());
+    pthread_mutex_unlock(&store->lock);
+    return st;
+}
+
+static void drop_mirror(weir_store *store, uint32_t drive, const weir_error *cause)
+{
+    pthread_mutex_lock(&store->lock);
+    const bool is_news = !(store->dropped >> drive & 1);
+    store->dropped |= 1U << drive;
+    pthread_mutex_unlock(&store->lock);
+    if (is_news) tell_of_dropping(store, store->drives[drive], cause);
+}
+
 uint64_t weir_store_time_read(weir_store *store, uint32_t number, void *into)
 {
     const location at = locate(store, number);
-    return read_range(store, at.file, at.record->offset, into, at.bytes, NULL) ? 0 : at.bytes;
+    uint32_t drive;
+    return read_somewhere(store, &at, into, &drive, NULL) ? 0 : at.bytes;
 }
 
 weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir_error *err)
 {
     const location at = locate(store, number);
-    /* A second read tells a fault on the way from one on the drive. */
-    for (int attempt = 0; attempt < 2; attempt++) {
-        const weir_status st = read_range(store, at.file, at.record->offset, into, at.bytes, err);
-        if (st) return st;
-        store->read_bytes += at.bytes;
-        if (weir_crc32c(0, into, at.bytes) == at.record->checksum) return WEIR_OK;
+    for (int n_mismatches = 0;;) {
+        weir_error cause;
+        uint32_t drive;
+        const weir_status st = read_somewhere(store, &at, into, &drive, &cause);
+        if (!st) {
+            store->read_bytes += at.bytes;
+            if (weir_crc32c(0, into, at.bytes) == at.record->checksum) return WEIR_OK;
+            weir_fail_record(weir_drive_folder(store->drives[drive]),
+                             weir_manifest_at(&store->folder->manifest, at.file)->stored_as,
+                             at.tensor->spec, at.nth, &cause);
+        }
+        if (drive)
+            drop_mirror(store, drive, &cause);
+        else if (st || ++n_mismatches ==
+                           2) /* a second read tells a fault on the way from one on the drive */
+            return weir_fail(err, cause.status, "%s", cause.message);
     }
-    return weir_fail_record(store->folder->path, at.file->listed->stored_as, at.tensor->spec,
-                            at.nth, err);
 }

@@ -22,6 +22,10 @@ weir_status weir_store_open(const weir_folder *folder, weir_tensor *tensors, siz
                             weir_log log, weir_store **store, weir_error *err);
 void weir_store_close(weir_store *store);
 
+/* Before any read: adds a folder with copies of some of the files. One that differs from the
+ * container, or fails later, is dropped with a notice. */
+weir_status weir_store_add_mirror(weir_store *store, const char *folder, weir_error *err);
+
 uint32_t weir_store_count(const weir_store *store);
 
 /* The memory that a store of this many records holds. */
