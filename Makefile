@@ -73,6 +73,6 @@ $(BUILD)/weir: $(CLI_OBJECTS) $(BUILD)/libweir.a
 clean:
 	rm -rf $(BUILD)
 
-include mk/setup.mk mk/check.mk mk/lint.mk bench/bench.mk
+include mk/setup.mk mk/check.mk mk/safety.mk mk/lint.mk bench/bench.mk
 
 -include $(LIB_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d)

@@ -1,0 +1,164 @@
+"""Writes each fuzz target's first inputs, and a dictionary of the words that its parser knows.
+
+Usage: seeds.py FOLDER. Needs only the standard library.
+"""
+
+import base64
+import json
+import re
+import struct
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tests/e2e"))
+
+from recipes import RECIPES  # noqa: E402
+from small_tokenizer import MARKERS, TEMPLATE, byte_vocabulary  # noqa: E402
+
+SEPARATOR = b"\x1e\x1e"
+TEXT = "It's 12345 ab  e\u0301 水\n\n<|im_end|><x> aab"
+
+
+def joined(*parts):
+    """A number is one byte, and anything else but text is written as JSON."""
+
+    def encode(part):
+        if isinstance(part, int):
+            return bytes([part])
+        if isinstance(part, bytes):
+            return part
+        return (part if isinstance(part, str) else json.dumps(part, separators=(",", ":"))).encode()
+
+    return SEPARATOR.join(map(encode, parts))
+
+
+def entry(dtype, shape, begin, end):
+    return {"dtype": dtype, "shape": shape, "data_offsets": [begin, end]}
+
+
+def json_seeds():
+    value = {"a": [0, -1.5e300, 2**53, True, None, {}], "水🌊": 'x"\\\n\0'}
+    for ascii_only in (True, False):
+        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+            yield json.dumps(value, indent=1, ensure_ascii=ascii_only).encode(encoding)
+    yield b"[" * 199 + b"]" * 199
+
+
+def checkpoint_seeds():
+    plain = {"__metadata__": {}, "v": entry("F32", [4], 0, 16), "m": entry("BF16", [2, 1, 4], 16, 32)}
+    packed = {"e_packed": entry("U8", [2, 16], 0, 32), "e_scale": entry("U8", [2, 1], 32, 34)}
+    yield joined(0, "", plain)
+    yield joined(0, {"weight_map": {"v": "model.safetensors", "e_packed": "b"}}, plain, packed)
+    yield joined(1, "", struct.pack("<Q", len(joined(packed))) + joined(packed) + bytes(34))
+
+
+def container_seeds():
+    files = {"a": {"bytes": 1, "crc32c": 2}, "b": {"bytes": 1, "crc32c": 2, "stored_as": "a"}}
+    manifest = {"format": "weir", "version": 1, "source": "s", "revision": "r", "files": files}
+    yield joined(0, b"," + joined(manifest)[1:])
+    for description, size in [
+        ("matrix f32 1 1 100 1 4096 0", 4096),
+        ("matrix trellis4 1 40 64 16 4096 1", 3 * 4096),
+        ("matrix int8 2 16 32 16 4096 0", 4096),
+        ("experts trellis3 4 32 64 32 4096 2", 4 * 4096),
+        ("experts mxfp4 2 32 64 32 4096 0", 2 * 4096),
+    ]:
+        tensors = {"checksums": entry("U32", [16], 0, 64), "t": entry("U8", [size], 64, 64 + size)}
+        yield joined(1, {"__metadata__": {"t": description}} | tensors)
+
+
+def config_seeds():
+    generation = {"do_sample": True, "temperature": 0.7, "top_k": 5, "eos_token_id": [1, 2]}
+    for mode, recipe in enumerate(RECIPES.values()):
+        yield joined(mode, recipe.config, generation)
+
+
+def tokenizer_seeds():
+    words = [bytes([byte]) for byte in range(256)] + [b"ab", b"aab", b"  "]
+    ranks = b"".join(b"%s %d\n" % (base64.b64encode(word), i) for i, word in enumerate(words))
+    added = [{"id": i + 10, "content": text, "special": True} for i, text in MARKERS.items()]
+    settings = {"eos_token": "<|im_end|>", "chat_template": TEMPLATE}
+    decoder = {"added_tokens_decoder": {str(token["id"]): token for token in added}}
+    yield joined(TEXT, settings | decoder, "", ranks, "", {"eos_token_id": 1})
+
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
+    steps = [{"type": "Digits", "individual_digits": True}, byte_level]
+    start = {
+        "type": "TemplateProcessing",
+        "single": [{"SpecialToken": {"id": "s"}}, {"Sequence": {"id": "A"}}],
+        "special_tokens": {"s": {"ids": [266]}},
+    }
+    for merges in (["a b", "a ab"], [["a", "b"], ["a", "ab"]]):
+        vocab = byte_vocabulary() | {"ab": 256, "aab": 257}
+        tokenizer = {
+            "added_tokens": [*added, {"id": 258, "content": "<x>", "normalized": True}],
+            "normalizer": {"type": "NFC"},
+            "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
+            "post_processor": start,
+            "decoder": byte_level,
+            "model": {"type": "BPE", "merges": merges, "vocab": vocab},
+        }
+        yield joined(TEXT, settings, tokenizer, "", TEMPLATE)
+
+
+def chat_seeds():
+    schema = {"type": "object", "properties": {"k": {"anyOf": [{"type": "string"}], "default": 1.5}}}
+    call = {"id": "c", "function": {"name": "f", "arguments": '{"k": [1, "x"], "s": "y"}'}}
+    png = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 30, 20)
+    jpeg = b"\xff\xd8\xff\xe0\0\x02\xff\xc0\0\x11\x08" + struct.pack(">HH", 20, 30) + bytes(12)
+    webp = b"RIFF\0\0\0\0WEBPVP8X" + bytes(18)
+    urls = ["data:image/png;base64," + base64.b64encode(x).decode() for x in (png, jpeg, webp)]
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    user = {"role": "user", "content": TEXT}
+    requests = [
+        {"messages": [{"role": "system", "content": "s"}, user], "reasoning_effort": "low"},
+        {"messages": [{"role": "user", "content": [{"type": "text", "text": "t"}, *images]}]},
+        {
+            "messages": [
+                user,
+                {"role": "assistant", "reasoning_content": "r", "tool_calls": [call]},
+                {"role": "tool", "tool_call_id": "c", "content": "done"},
+            ],
+            "tools": [{"type": "function", "function": {"name": "f", "parameters": schema}}],
+            "tool_choice": "required",
+            "response_format": {"type": "json_schema", "json_schema": {"schema": schema}},
+        },
+    ]
+    replies = [
+        't\3think\4\2response\4ab\3response\4\2tools\4\2call tool="f" index="1"\4'
+        '\2argument key="k" type="object"\4{"a":1}\3argument\4\3call\4\3tools\4\1',
+        '\x10t\x11c\6\x08functions.f:0\x0e{"k": 1}\x0f\7\1',
+        'c\4[{"name": "f", "arguments": {"k": 1}}]\1',
+        "\3t\4水\n\nc\1",
+        "a\3b\1",
+    ]
+    for chat_format, reply in enumerate(replies):
+        for mode, request in enumerate(requests):
+            yield joined(chat_format, request, 1 + 7 * mode, reply)
+
+
+TARGETS = {
+    "json": (json_seeds, "base/json.c"),
+    "checkpoint": (checkpoint_seeds, "format/*.c"),
+    "container": (container_seeds, "format/*.c"),
+    "config": (config_seeds, "families/*.c"),
+    "tokenizer": (tokenizer_seeds, "text/*.c"),
+    "chat": (chat_seeds, "chat/*.c"),
+}
+NUMBERS = [str(2**power + step) for power in (10, 17, 22, 31, 32, 53, 64) for step in (-1, 0)]
+
+
+def main():
+    for name, (seeds, sources) in TARGETS.items():
+        folder = Path(sys.argv[1], name)
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds()):
+            (folder / str(number)).write_bytes(seed)
+        code = "".join(path.read_text("utf-8") for path in (ROOT / "src").glob(sources))
+        words = sorted({*re.findall(r'"(\w{2,40})"', code, re.ASCII), *NUMBERS})
+        folder.with_suffix(".dict").write_text("".join(f'"{word}"\n' for word in words))
+
+
+if __name__ == "__main__":
+    main()
