@@ -23,12 +23,13 @@ static inline uint64_t weir_round_up(uint64_t n, uint64_t unit)
     return weir_ceil_div(n, unit) * unit;
 }
 
-/* Sums and products that stick at UINT64_MAX, which no limit or budget then admits. */
+/* Arithmetic that sticks at 0, or at UINT64_MAX, which no limit or budget then admits. */
 static inline uint64_t weir_saturating_add(uint64_t a, uint64_t b)
 {
     uint64_t sum;
     return __builtin_add_overflow(a, b, &sum) ? UINT64_MAX : sum;
 }
+static inline uint64_t weir_saturating_sub(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 static inline uint64_t weir_saturating_mul(uint64_t a, uint64_t b)
 {
     uint64_t product;

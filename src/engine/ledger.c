@@ -1,6 +1,7 @@
 #include "engine/ledger.h"
 
 #include "base/numbers.h"
+#include "os/clock.h"
 #include "os/pages.h"
 
 uint64_t weir_ledger_cost(uint64_t bytes)
@@ -13,11 +14,30 @@ uint64_t weir_ledger_room(const weir_ledger *ledger)
     return ledger->total_bytes - ledger->taken_bytes - ledger->min_slots * ledger->slot_bytes;
 }
 
+static uint64_t cache_allowance(const weir_ledger *ledger)
+{
+    return WEIR_MIN(ledger->total_bytes - ledger->taken_bytes,
+                    ledger->max_slots * ledger->slot_bytes);
+}
+
 static void fit_cache(const weir_ledger *ledger)
 {
     if (!ledger->cache) return;
-    const uint64_t n_slots = (ledger->total_bytes - ledger->taken_bytes) / ledger->slot_bytes;
-    weir_cache_resize(ledger->cache, (uint32_t)WEIR_MIN(n_slots, UINT32_MAX));
+    const uint64_t ceiling = ledger->pressure.ceiling_bytes,
+                   bytes = WEIR_MIN(cache_allowance(ledger), ceiling ? ceiling : UINT64_MAX);
+    weir_cache_resize(ledger->cache, (uint32_t)(bytes / ledger->slot_bytes));
+}
+
+void weir_ledger_watch(weir_ledger *ledger)
+{
+    const double now = weir_seconds();
+    if (!ledger->cache || now - ledger->pressure.looked_at < WEIR_LOOK_SECONDS) return;
+    const weir_cache_extent extent = {.least = ledger->min_slots * ledger->slot_bytes,
+                                      .filled = weir_cache_get_stats(ledger->cache).n_filled *
+                                                ledger->slot_bytes,
+                                      .most = cache_allowance(ledger)};
+    weir_pressure_look(&ledger->pressure, now, extent);
+    fit_cache(ledger);
 }
 
 weir_status weir_ledger_map(weir_ledger *ledger, uint64_t bytes, weir_arena *memory,

@@ -4,14 +4,16 @@
 #define WEIR_ENGINE_LEDGER_H
 
 #include "base/arena.h"
+#include "engine/pressure.h"
 #include "stream/cache.h"
 
 typedef struct {
     weir_cache *cache; /* NULL for a dense model */
     uint64_t slot_bytes;
-    uint32_t min_slots;
+    uint32_t min_slots, max_slots;
     uint64_t total_bytes;
     uint64_t taken_bytes;
+    weir_pressure pressure;
 } weir_ledger;
 
 /* What an allocation of this size counts as. */
@@ -24,5 +26,9 @@ uint64_t weir_ledger_room(const weir_ledger *ledger);
 weir_status weir_ledger_map(weir_ledger *ledger, uint64_t bytes, weir_arena *memory,
                             weir_error *err);
 void weir_ledger_unmap(weir_ledger *ledger, weir_arena *memory);
+
+/* Shrinks the cache while the system is short of memory, and grows it again afterwards. Call it
+ * often, with no expert pinned: all but a few calls a second only read the clock. */
+void weir_ledger_watch(weir_ledger *ledger);
 
 #endif

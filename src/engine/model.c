@@ -65,8 +65,7 @@ static weir_status allocate(weir_model *m, const weir_options *o, weir_error *er
     if (layout->cache.n_slots &&
         (st = weir_cache_new(d->store, &layout->cache, cpus, &m->experts, err)))
         return st;
-    m->ledger = (weir_ledger){m->experts, layout->cache.slot_bytes, layout->min_slots,
-                              layout->flexible_bytes, 0};
+    m->ledger = weir_layout_ledger(layout, m->experts, d->folder->io, o->log);
     st = weir_trunk_open(d->store, d->tensors, layout->keep, d->n_tensors, &layout->ring, cpus,
                          &o->progress, &m->trunk, err);
     m->loaded_bytes = weir_store_read_bytes(d->store);

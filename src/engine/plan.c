@@ -6,7 +6,6 @@
 #include "blocks/lookahead.h"
 #include "engine/forward.h"
 #include "engine/state.h"
-#include "os/memory.h"
 #include "os/thread.h"
 
 enum {
@@ -62,10 +61,13 @@ static weir_status choose_threads(weir_layout *layout, const weir_io *io, const 
     return weir_kernels_find(o->kernels, &layout->ops.kernels, err);
 }
 
-/* Three quarters of the RAM, since one page-out costs more than any cache gains. */
+/* Three quarters of the RAM, since one page-out costs more than any cache gains. Of what is
+ * available, it leaves enough that a full cache does not count as pressure. */
 static uint64_t usable_bytes(weir_memory memory)
 {
-    return WEIR_MIN(memory.limit_bytes / 4 * 3, memory.available_bytes / 10 * 9);
+    const uint64_t available = memory.available_bytes,
+                   left = WEIR_MAX(available / 10, 2 * weir_pressure_margin(memory));
+    return WEIR_MIN(memory.limit_bytes / 4 * 3, available - WEIR_MIN(left, available / 2));
 }
 
 static void survey_tensors(planner *p)
@@ -126,16 +128,21 @@ static uint64_t scratch_bytes(const planner *p, uint32_t n_rows)
     return weir_forward_scratch_bytes(&p->d->blueprint, &p->layout->ops, n_rows);
 }
 
-/* These two spend at most `allowance`. */
+/* What a batch costs beyond the floor's. */
+static uint64_t batch_cost(const planner *p, uint32_t n_rows)
+{
+    return scratch_bytes(p, n_rows) - scratch_bytes(p, MIN_ROWS);
+}
+
+/* These three spend at most `allowance`. What one leaves goes to contexts and not to the next, or a
+ * larger budget could give that one less. */
 
 static void grow_batch(planner *p, uint32_t most, uint64_t allowance)
 {
     uint32_t *n_rows = &p->layout->figures.max_batch;
-    const uint64_t before = scratch_bytes(p, *n_rows);
     for (uint32_t step = MAX_ROWS; step >= MIN_ROWS; step /= 2)
-        if (*n_rows + step <= most && scratch_bytes(p, *n_rows + step) - before <= allowance)
-            *n_rows += step;
-    p->spare -= scratch_bytes(p, *n_rows) - before;
+        if (*n_rows + step <= most && batch_cost(p, *n_rows + step) <= allowance) *n_rows += step;
+    p->spare -= batch_cost(p, *n_rows);
 }
 
 static void grow_slots(planner *p, weir_cache_shape *shape, uint32_t most, uint64_t allowance)
@@ -146,77 +153,71 @@ static void grow_slots(planner *p, weir_cache_shape *shape, uint32_t most, uint6
     p->spare -= n * shape->slot_bytes;
 }
 
-/* Keeps an even share of every layer, so that the disk reads on while kept tensors are used. */
-static void keep_part_of_trunk(planner *p)
+/* Takes what fits in golden-ratio order, of which every stretch is spread evenly over the layers,
+ * so that the disk reads on while kept tensors are used. Three rounds of it reach every tensor. */
+static void keep_trunk(planner *p, uint64_t allowance)
 {
     const weir_description *d = p->d;
-    const double share = (double)p->spare / (double)p->trunk_bytes;
-    uint64_t n_seen = 0, n_kept = 0;
-    for (int pass = 0; pass < 2; pass++) {
-        for (size_t t = 0; t < d->n_tensors; t++) {
-            if (p->layout->keep[t] || !is_streamable(&d->tensors[t])) continue;
-            const uint64_t bytes = held_bytes(&d->tensors[t]);
-            n_seen += bytes;
-            if (bytes > p->spare ||
-                (pass == 0 && (double)(n_kept + bytes) > share * (double)n_seen))
-                continue;
-            p->layout->keep[t] = true;
-            p->spare -= bytes;
-            n_kept += bytes;
-        }
+    uint64_t kept = 0;
+    for (uint32_t i = 0; i < 3 * d->n_tensors; i++) {
+        const size_t t = (uint64_t)(i * UINT32_C(0x9e3779b9)) * d->n_tensors >> 32;
+        if (p->layout->keep[t] || !is_streamable(&d->tensors[t])) continue;
+        const uint64_t bytes = held_bytes(&d->tensors[t]);
+        p->layout->keep[t] = bytes <= allowance - kept;
+        kept += p->layout->keep[t] ? bytes : 0;
     }
-    p->layout->figures.streamed_trunk_bytes = p->trunk_bytes - n_kept;
+    p->spare -= kept;
+    p->layout->figures.streamed_trunk_bytes = p->trunk_bytes - kept;
 }
 
-/* What a useful batch and slots for one token's experts cost, on top of the floor. */
-static uint64_t comfort_bytes(const planner *p, uint32_t n_rows, uint32_t n_slots)
+/* The ring is worth a part of what it streams. */
+static void share_trunk(planner *p, uint64_t allowance)
 {
-    const weir_cache_shape *cache = &p->layout->cache;
-    return scratch_bytes(p, n_rows) - scratch_bytes(p, MIN_ROWS) +
-           (n_slots - cache->n_slots) * cache->slot_bytes;
+    weir_cache_shape *ring = &p->layout->ring;
+    const uint64_t worth = WEIR_MIN(allowance / 8, (p->trunk_bytes - allowance) / 4),
+                   for_ring = WEIR_MIN(worth, (MAX_RING_SLOTS - ring->n_slots) * ring->slot_bytes);
+    grow_slots(p, ring, MAX_RING_SLOTS, for_ring);
+    keep_trunk(p, allowance - for_ring);
+}
+
+/* With everything else in RAM, even one small read a token shows. */
+static void keep_embedding(planner *p)
+{
+    const uint64_t bytes = held_bytes(&p->d->tensors[WEIR_EMBEDDING]);
+    if (p->d->tensors[WEIR_EMBEDDING].spec->role != WEIR_ROLE_EMBEDDING || bytes > p->spare / 8)
+        return;
+    p->layout->keep[WEIR_EMBEDDING] = true;
+    p->spare -= bytes;
 }
 
 static void share_out(planner *p, bool cache_is_fixed)
 {
     weir_layout *layout = p->layout;
-    weir_plan *figures = &layout->figures;
+    weir_cache_shape *cache = &layout->cache;
     const uint32_t most_rows =
         (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS), MAX_ROWS);
-    const uint32_t useful_rows = WEIR_MIN(most_rows, USEFUL_ROWS);
-    const uint32_t most_slots = cache_is_fixed ? layout->cache.n_slots : p->n_experts;
+    const uint32_t most_slots = cache_is_fixed ? cache->n_slots : p->n_experts;
     const uint32_t useful_slots =
-        WEIR_MIN(most_slots, WEIR_MAX(p->d->blueprint.n_active, layout->cache.n_slots));
+        WEIR_MIN(most_slots, WEIR_MAX(p->d->blueprint.n_active, cache->n_slots));
 
-    /* Comfort takes at most a quarter of what is spare, so a third of what the trunk gets. */
-    const uint64_t comfort =
-        WEIR_MIN(comfort_bytes(p, useful_rows, useful_slots), p->trunk_bytes / 3);
-    figures->resident_bytes = weir_saturating_add(figures->floor_bytes, comfort + p->trunk_bytes);
-    const bool resident = figures->budget_bytes >= figures->resident_bytes;
-    const uint64_t rest = p->spare - (resident ? comfort : WEIR_MIN(comfort, p->spare / 4));
-    grow_slots(p, &layout->cache, useful_slots, (p->spare - rest) / 3 * 2);
-    grow_batch(p, useful_rows, p->spare - rest);
-    grow_slots(p, &layout->cache, useful_slots, p->spare - rest);
-    if (!resident) {
-        /* A streamed trunk is read once a batch; the ring is worth a part of what it streams. */
-        grow_slots(p, &layout->ring, MAX_RING_SLOTS,
-                   WEIR_MIN(p->spare / 8, (p->trunk_bytes - WEIR_MIN(p->trunk_bytes, rest)) / 4));
-        const uint64_t beyond = p->spare - WEIR_MIN(p->spare, rest);
-        p->spare -= beyond;
-        keep_part_of_trunk(p);
-        p->spare += beyond;
-        return;
-    }
-    for (size_t t = 0; t < p->d->n_tensors; t++)
-        layout->keep[t] |= is_streamable(&p->d->tensors[t]);
-    p->spare -= p->trunk_bytes;
-    grow_batch(p, most_rows, p->spare / 8);
-    grow_slots(p, &layout->cache, most_slots, p->spare);
-    /* With everything else in RAM, even one small read a token shows. */
-    const weir_tensor *embedding = &p->d->tensors[WEIR_EMBEDDING];
-    if (!layout->keep[WEIR_EMBEDDING] && held_bytes(embedding) <= p->spare / 8) {
-        layout->keep[WEIR_EMBEDDING] = true;
-        p->spare -= held_bytes(embedding);
-    }
+    /* Comfort is a useful batch and slots for one token's experts. Until the trunk is resident it
+     * gets a quarter of what is spare, so a third of what the trunk gets. */
+    const uint64_t useful_batch = batch_cost(p, WEIR_MIN(most_rows, USEFUL_ROWS)),
+                   comfort = useful_batch + (useful_slots - cache->n_slots) * cache->slot_bytes,
+                   early = WEIR_MIN(comfort, p->trunk_bytes / 3);
+    layout->figures.resident_bytes =
+        weir_saturating_add(layout->figures.floor_bytes, early + p->trunk_bytes);
+    const uint64_t beyond_comfort =
+                       weir_saturating_sub(p->spare, WEIR_MIN(early, p->spare / 4 + 1)),
+                   for_trunk = WEIR_MIN(beyond_comfort, p->trunk_bytes),
+                   rest = p->spare - for_trunk;
+    const uint64_t for_batch =
+        rest < comfort ? (uint64_t)((double)useful_batch / (double)comfort * (double)rest)
+                       : WEIR_MIN(useful_batch + (rest - comfort) / 8, batch_cost(p, most_rows));
+    share_trunk(p, for_trunk);
+    grow_batch(p, most_rows, for_batch);
+    grow_slots(p, cache, most_slots, rest - for_batch);
+    if (cache->n_slots == most_slots && for_trunk == p->trunk_bytes) keep_embedding(p);
 }
 
 weir_status weir_layout_plan(weir_layout *layout, const weir_description *d, const weir_options *o,
@@ -268,4 +269,15 @@ void weir_layout_free(weir_layout *layout)
 {
     free(layout->keep);
     layout->keep = NULL;
+}
+
+weir_ledger weir_layout_ledger(const weir_layout *layout, weir_cache *cache, const weir_io *io,
+                               weir_log log)
+{
+    return (weir_ledger){.cache = cache,
+                         .slot_bytes = layout->cache.slot_bytes,
+                         .min_slots = layout->min_slots,
+                         .max_slots = layout->cache.n_slots,
+                         .total_bytes = layout->flexible_bytes,
+                         .pressure = {.io = io, .log = log}};
 }

@@ -1,5 +1,6 @@
 #include "os/memory.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
@@ -20,6 +21,15 @@ weir_memory weir_memory_probe(const weir_io *io)
     return (weir_memory){physical, physical / 100 * percent_free};
 }
 
+weir_strain weir_strain_probe(const weir_io *io)
+{
+    (void)io;
+    uint32_t level = 1; /* normal; 2 is a warning and 4 is critical */
+    size_t bytes = sizeof level;
+    sysctlbyname("kern.memorystatus_vm_pressure_level", &level, &bytes, NULL, 0);
+    return (weir_strain){.warned = level > 1};
+}
+
 #else
 
 /* A group's usage includes the page cache, which the kernel drops before it swaps. */
@@ -32,7 +42,7 @@ static uint64_t cgroup_usage(const weir_io *io, const char *folder)
                       &active);
     weir_sysfs_number(io, folder, "memory.stat", v2 ? "inactive_file " : "total_inactive_file ",
                       &inactive);
-    return usage - WEIR_MIN(usage, active + inactive);
+    return weir_saturating_sub(usage, active + inactive);
 }
 
 static void apply_cgroup(const weir_io *io, const char *folder, void *user)
@@ -43,7 +53,7 @@ static void apply_cgroup(const weir_io *io, const char *folder, void *user)
     for (size_t i = 0; i < WEIR_COUNT(limit_files); i++)
         if (weir_sysfs_number(io, folder, limit_files[i], "", &one)) limit = WEIR_MIN(limit, one);
     if (limit >> 62) return; /* v1 writes "no limit" as a number near 2^63 */
-    const uint64_t usage = cgroup_usage(io, folder), room = limit - WEIR_MIN(limit, usage);
+    const uint64_t room = weir_saturating_sub(limit, cgroup_usage(io, folder));
     memory->limit_bytes = WEIR_MIN(memory->limit_bytes, limit);
     memory->available_bytes = WEIR_MIN(memory->available_bytes, room);
 }
@@ -60,6 +70,39 @@ weir_memory weir_memory_probe(const weir_io *io)
                                  : memory.limit_bytes;
     weir_cgroup_walk(io, "memory", apply_cgroup, &memory);
     return memory;
+}
+
+/* The first line is "some avg10=0.00 avg60=0.00 avg300=0.00 total=MICROSECONDS". */
+static void read_stalls(const weir_io *io, const char *folder, const char *name, uint64_t *total)
+{
+    char text[128];
+    if (*total != UINT64_MAX || !weir_sysfs_text(io, folder, name, text, sizeof text)) return;
+    const char *field = strstr(text, "total=");
+    if (field) *total = strtoull(field + strlen("total="), NULL, 10);
+}
+
+static void read_cgroup_stalls(const weir_io *io, const char *folder, void *total)
+{
+    read_stalls(io, folder, "memory.pressure", total);
+}
+
+/* The twelfth field. The second is the program's name, in brackets, and may hold anything. */
+static uint64_t major_faults(const weir_io *io)
+{
+    char text[512];
+    if (!weir_sysfs_text(io, "/proc/self", "stat", text, sizeof text)) return 0;
+    const char *at = strrchr(text, ')');
+    for (int field = 2; at && field < 12; field++) at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
+weir_strain weir_strain_probe(const weir_io *io)
+{
+    uint64_t stalled = UINT64_MAX; /* of the nearest cgroup that tells, or of the whole system */
+    weir_cgroup_walk(io, "memory", read_cgroup_stalls, &stalled);
+    read_stalls(io, "/proc/pressure", "memory", &stalled);
+    return (weir_strain){.stalled_us = stalled == UINT64_MAX ? 0 : stalled,
+                         .major_faults = major_faults(io)};
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* How much RAM this process may use. */
+/* How much RAM this process may use, and whether the system is short of it. */
 #ifndef WEIR_OS_MEMORY_H
 #define WEIR_OS_MEMORY_H
 
@@ -12,5 +12,14 @@ typedef struct {
 } weir_memory;
 
 weir_memory weir_memory_probe(const weir_io *io);
+
+/* Signs of a shortage. The counters only rise, and stay 0 where the system lacks them. */
+typedef struct {
+    uint64_t stalled_us;   /* Linux's PSI: time in which some task waited for memory */
+    uint64_t major_faults; /* of this process */
+    bool warned;           /* macOS's pressure level is above normal */
+} weir_strain;
+
+weir_strain weir_strain_probe(const weir_io *io);
 
 #endif

@@ -13,10 +13,10 @@ bool weir_sysfs_text(const weir_io *io, const char *folder, const char *name, ch
     int file;
     snprintf(path, sizeof path, "%s/%s", folder, name);
     if (io->open(io, path, WEIR_OPEN_READ, &file)) return false;
-    size_t length = 0, moved = 0;
-    while (length + 1 < capacity &&
-           !io->read(io, file, length, text + length, capacity - 1 - length, &moved) && moved)
-        length += moved;
+    size_t length = 0;
+    for (size_t moved = 1; moved && length + 1 < capacity; length += moved)
+        if (io->read(io, file, length, text + length, capacity - 1 - length, &moved))
+            length = moved = 0; /* half a number would be a wrong one */
     io->close(io, file);
     text[length] = '\0';
     return length > 0;

@@ -32,8 +32,10 @@ static void check_text(const weir_tokenizer *t, weir_span text)
     weir_free(back);
     weir_free(ids);
 
-    const weir_message message = {
-        .size = sizeof message, .role = "user", .content = text.text, .content_length = text.length};
+    const weir_message message = {.size = sizeof message,
+                                  .role = "user",
+                                  .content = text.text,
+                                  .content_length = text.length};
     weir_prompt *prompt = NULL;
     if (text.length) accepted(weir_prompt_from_messages(t, &message, 1, NULL, &prompt, &err), &err);
     weir_prompt_free(prompt);

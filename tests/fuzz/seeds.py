@@ -46,7 +46,11 @@ def json_seeds():
 
 
 def checkpoint_seeds():
-    plain = {"__metadata__": {}, "v": entry("F32", [4], 0, 16), "m": entry("BF16", [2, 1, 4], 16, 32)}
+    plain = {
+        "__metadata__": {},
+        "v": entry("F32", [4], 0, 16),
+        "m": entry("BF16", [2, 1, 4], 16, 32),
+    }
     packed = {"e_packed": entry("U8", [2, 16], 0, 32), "e_scale": entry("U8", [2, 1], 32, 34)}
     yield joined(0, "", plain)
     yield joined(0, {"weight_map": {"v": "model.safetensors", "e_packed": "b"}}, plain, packed)
@@ -103,7 +107,10 @@ def tokenizer_seeds():
 
 
 def chat_seeds():
-    schema = {"type": "object", "properties": {"k": {"anyOf": [{"type": "string"}], "default": 1.5}}}
+    schema = {
+        "type": "object",
+        "properties": {"k": {"anyOf": [{"type": "string"}], "default": 1.5}},
+    }
     call = {"id": "c", "function": {"name": "f", "arguments": '{"k": [1, "x"], "s": "y"}'}}
     png = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 30, 20)
     jpeg = b"\xff\xd8\xff\xe0\0\x02\xff\xc0\0\x11\x08" + struct.pack(">HH", 20, 30) + bytes(12)
