@@ -56,8 +56,7 @@ def test_logits_match_transformers(weir, workshop, folder, repo):
     got = workshop.logits(workshop.container(folder, *EXACT), ids, "--exact")
     error = np.abs(got - want).max()
     print(f"\n{repo}: largest error {error:.1e}, in logits up to {np.abs(want).max():.0f}")
-    # Two float32 passes, on logits several times the size of the random checkpoints'.
-    assert error < 1e-3
+    assert error <= 2e-4
     assert (got.argmax(-1) == want.argmax(-1)).all()
 
 
