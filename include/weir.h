@@ -203,9 +203,10 @@ typedef struct weir_stats {
 typedef struct weir_rates {
     uint32_t size;
     uint32_t reserved;
-    double disk_bytes;         /* direct reads of the model's files, several in flight */
-    double ram_bytes;          /* all threads reading */
-    double int8_multiply_adds; /* all threads, from registers */
+    double disk_bytes;          /* direct reads of the model's files, several in flight */
+    double ram_bytes;           /* all threads reading */
+    double int8_multiply_adds;  /* all threads, from registers */
+    double float_multiply_adds; /* the same in float32 */
 } weir_rates;
 
 /* A prediction, for experts that are all equally likely. Trained models hit the cache more. */

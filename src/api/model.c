@@ -1,7 +1,7 @@
 /* The public functions that plan, open and ask about models. */
 #include "engine/model.h"
 #include "api/sized.h"
-#include "engine/measure.h"
+#include "engine/forecast.h"
 
 weir_status weir_describe(const char *path, weir_info *info, weir_error *err)
 {
@@ -15,19 +15,52 @@ weir_status weir_describe(const char *path, weir_info *info, weir_error *err)
     return st;
 }
 
+typedef struct {
+    weir_options options;
+    weir_description description;
+    weir_layout layout;
+} unloaded_model;
+
+/* Close it in any case. */
+static weir_status open_unloaded(unloaded_model *m, const char *path, const weir_options *options,
+                                 weir_error *err)
+{
+    *m = (unloaded_model){0};
+    weir_status st = weir_sized_read(&m->options, sizeof m->options, options, "weir_options", err);
+    if (!st)
+        st = weir_description_open(&m->description, &weir_io_system, path, m->options.log, err);
+    if (!st) st = weir_description_adjust(&m->description, &m->options, err);
+    return st ? st : weir_layout_plan(&m->layout, &m->description, &m->options, err);
+}
+
+static void close_unloaded(unloaded_model *m)
+{
+    weir_layout_free(&m->layout);
+    weir_description_close(&m->description);
+}
+
 weir_status weir_make_plan(const char *path, const weir_options *options, weir_plan *plan,
                            weir_error *err)
 {
-    weir_options o;
-    weir_description d = {0};
-    weir_layout layout = {0};
-    weir_status st = weir_sized_read(&o, sizeof o, options, "weir_options", err);
-    if (!st) st = weir_description_open(&d, &weir_io_system, path, o.log, err);
-    if (!st) st = weir_description_adjust(&d, &o, err);
-    if (!st) st = weir_layout_plan(&layout, &d, &o, err);
-    if (!st) weir_sized_write(plan, &layout.figures, sizeof layout.figures);
-    weir_layout_free(&layout);
-    weir_description_close(&d);
+    unloaded_model m;
+    const weir_status st = open_unloaded(&m, path, options, err);
+    if (!st) weir_sized_write(plan, &m.layout.figures, sizeof m.layout.figures);
+    close_unloaded(&m);
+    return st;
+}
+
+weir_status weir_make_forecast(const char *path, const weir_options *options,
+                               const char *probe_folder, uint32_t prefill_tokens,
+                               weir_forecast *forecast, weir_error *err)
+{
+    unloaded_model m;
+    weir_forecast ours = {.prefill_tokens = prefill_tokens ? prefill_tokens : 512};
+    weir_status st = open_unloaded(&m, path, options, err);
+    if (!st)
+        st =
+            weir_forecast_speed(&m.description, &m.layout, probe_folder, m.options.log, &ours, err);
+    if (!st) weir_sized_write(forecast, &ours, sizeof ours);
+    close_unloaded(&m);
     return st;
 }
 
@@ -67,7 +100,7 @@ void weir_model_sampling(const weir_model *model, weir_sampling *sampling)
 weir_status weir_model_measure(weir_model *model, weir_rates *rates, weir_error *err)
 {
     weir_rates ours = {0};
-    const weir_status st = weir_measure_model(model, &ours, err);
+    const weir_status st = weir_model_probe(model, &ours, err);
     if (!st) weir_sized_write(rates, &ours, sizeof ours);
     return st;
 }

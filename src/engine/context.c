@@ -110,6 +110,7 @@ static weir_status run_step(weir_model *m, const weir_turn *turns, uint32_t n_tu
     step.progress = headway.progress;
     step.done = headway.done;
     step.total = headway.total;
+    weir_ledger_watch(&m->ledger);
     weir_status st;
     for (uint32_t i = 0; i < n_turns; i++) {
         if ((st = prepare_turn(&turns[i], err))) return st;

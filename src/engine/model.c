@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "engine/forward.h"
+#include "engine/probe.h"
 #include "os/pages.h"
 #include "stream/usage.h"
 
@@ -146,4 +147,26 @@ weir_stats weir_model_counters(weir_model *m)
                         .cache_hits = cache.hits,
                         .cache_misses = cache.misses,
                         .cache_bytes = cache.n_slots * m->layout.cache.slot_bytes};
+}
+
+weir_status weir_model_probe(weir_model *m, weir_rates *rates, weir_error *err)
+{
+    const uint64_t slot_bytes = WEIR_MAX(m->layout.cache.slot_bytes, m->layout.ring.slot_bytes);
+    weir_arena memory;
+    pthread_mutex_lock(&m->lock);
+    const uint64_t room = weir_ledger_room(&m->ledger) / WEIR_MIB * WEIR_MIB;
+    weir_status st = weir_ledger_map(
+        &m->ledger, WEIR_MAX(WEIR_MIN(WEIR_PROBE_BYTES, room), slot_bytes), &memory, err);
+    if (!st) {
+        weir_probe_fill(&memory);
+        rates->int8_multiply_adds =
+            weir_probe_registers(&m->ops, m->ops.kernels->multiply_in_registers);
+        rates->float_multiply_adds =
+            weir_probe_registers(&m->ops, m->ops.kernels->fuse_in_registers);
+        rates->ram_bytes = weir_probe_memory(&m->ops, &memory);
+        st = weir_probe_store(&m->description, &memory, slot_bytes, &rates->disk_bytes, err);
+    }
+    weir_ledger_unmap(&m->ledger, &memory);
+    pthread_mutex_unlock(&m->lock);
+    return st;
 }

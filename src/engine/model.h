@@ -35,5 +35,6 @@ weir_status weir_model_load(const weir_io *io, const char *path, const weir_opti
 void weir_model_unload(weir_model *model);
 
 weir_stats weir_model_counters(weir_model *model);
+weir_status weir_model_probe(weir_model *model, weir_rates *rates, weir_error *err);
 
 #endif

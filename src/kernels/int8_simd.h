@@ -118,6 +118,16 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
 
     const size_t stride = p->stride, cols = weir_padded_cols(p->cols);
     const uint8_t *block = p->weights + WEIR_TILE_HEADER_BYTES;
+#ifdef HAS_MATRIX_INSTRUCTION
+    if (!is_trellis(format) && n_inputs > MATRIX_INPUTS / 2) {
+        vint totals[PARTS][MATRIX_INPUTS];
+        UNROLLED for (int i = n_inputs; i < MATRIX_INPUTS; i++) x[i] = x[0];
+        multiply_matrices(block, cols, x, totals);
+        UNROLLED for (int n = 0; n < n_sums; n++)
+            store_rows(format, p, n % PARTS, n / PARTS, totals[n % PARTS][n / PARTS]);
+        return;
+    }
+#endif
     for (size_t col = 0; col < cols; col += WEIR_BLOCK_COLS) {
         UNROLLED for (int t = 0; t < n_vectors / PARTS; t++) if (format != DECODED)
             prefetch_block(format, block + (size_t)t * stride);

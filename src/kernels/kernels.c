@@ -16,6 +16,9 @@ static const struct {
     {&weir_kernels_avx512, WEIR_CPU_AVX512},
     {&weir_kernels_avxvnni, WEIR_CPU_AVX_VNNI},
     {&weir_kernels_avx2, WEIR_CPU_AVX2},
+#elif defined(__aarch64__)
+    {&weir_kernels_i8mm, WEIR_CPU_DOTPROD | WEIR_CPU_I8MM},
+    {&weir_kernels_neon, WEIR_CPU_DOTPROD},
 #endif
     {&weir_kernels_scalar, 0},
 };

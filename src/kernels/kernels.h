@@ -108,7 +108,8 @@ typedef struct {
 
     /* For measuring the machine: reads memory; does and counts multiply-adds in registers. */
     uint32_t (*read_memory)(const uint8_t *memory, size_t bytes);
-    uint64_t (*multiply_in_registers)(uint32_t n_rounds);
+    uint64_t (*multiply_in_registers)(uint32_t n_rounds); /* int8 */
+    uint64_t (*fuse_in_registers)(uint32_t n_rounds);     /* float32 */
 } weir_kernels;
 
 extern const weir_kernels weir_kernels_scalar; /* defines the right answer */

@@ -184,6 +184,17 @@ static uint64_t multiply_in_registers(uint32_t n_rounds)
     return n_rounds;
 }
 
+static uint64_t fuse_in_registers(uint32_t n_rounds)
+{
+    enum { N_SUMS = 8 };
+    volatile float factor = 1.0F / 1024;
+    float sums[N_SUMS] = {0};
+    for (uint32_t round = 0; round < n_rounds; round++)
+        for (int i = 0; i < N_SUMS; i++) sums[i] += factor * factor;
+    for (int i = 0; i < N_SUMS; i++) factor = sums[i];
+    return (uint64_t)n_rounds * N_SUMS;
+}
+
 #define TABLE weir_kernels_scalar
 #define NAME "scalar"
 #include "kernels/table.h"

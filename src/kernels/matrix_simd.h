@@ -150,3 +150,17 @@ static void delta_step(const weir_delta_step *s)
 {
     EACH_STRIP(s->n_values, delta_strip(s, first, n_vectors, m));
 }
+
+static uint64_t fuse_in_registers(uint32_t n_rounds)
+{
+    enum { N_SUMS = 12 };
+    vfloat sums[N_SUMS] = {{0}}, factor = splat(1.0F / 1024);
+    for (uint32_t round = 0; round < n_rounds; round++) {
+        UNROLLED for (int i = 0; i < N_SUMS; i++)
+        {
+            sums[i] = fuse(factor, factor, sums[i]);
+            __asm__ volatile("" : VECTOR_REGISTER(sums[i]), VECTOR_REGISTER(factor));
+        }
+    }
+    return (uint64_t)n_rounds * N_SUMS * WIDTH;
+}

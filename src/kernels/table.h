@@ -30,4 +30,5 @@ const weir_kernels TABLE = {
     .delta_step = delta_step,
     .read_memory = read_memory,
     .multiply_in_registers = multiply_in_registers,
+    .fuse_in_registers = fuse_in_registers,
 };

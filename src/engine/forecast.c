@@ -1,0 +1,170 @@
+#include "engine/forecast.h"
+
+#include <math.h>
+
+#include "base/numbers.h"
+#include "engine/probe.h"
+#include "os/clock.h"
+#include "os/pages.h"
+
+#define SLOW_DRIVE 1e9 /* bytes a second; any NVMe drive does better */
+
+enum {
+    MAX_TIMED_INPUTS = 128, /* beyond this a product's time is in proportion to its inputs */
+    TIMED_WORK = 1 << 30,   /* multiply-adds in a trial, at most */
+    N_TRIALS = 5,
+    /* What the rest of a step costs, as passes over memory: for the recurrent state, reading it,
+     * and reading and writing its copy; for each value that a matrix takes or gives. */
+    STATE_PASSES = 3,
+    VALUE_BYTES = 16,
+};
+
+typedef struct {
+    const weir_description *d;
+    const weir_layout *layout;
+    weir_ops ops;
+    weir_arena fixed, memory;
+    uint64_t offset; /* in `memory`: trials move on, so that no weights are in the CPU's cache */
+    float *values, *out;
+    weir_inputs inputs;
+    double memory_rate, disk_rate, float_rate;
+} forecaster;
+
+static uint32_t timed_cols(const forecaster *f) { return f->d->blueprint.width; }
+
+static uint32_t timed_rows(const forecaster *f, uint32_t n_inputs)
+{
+    const uint64_t n_weights =
+        WEIR_MIN((uint64_t)TIMED_WORK / WEIR_MAX(n_inputs, 16), f->memory.capacity / 8);
+    return (uint32_t)weir_round_up(WEIR_MIN(n_weights / timed_cols(f), 1 << 16) + 1,
+                                   WEIR_PANEL_ROWS);
+}
+
+static void layout_fixed(forecaster *f)
+{
+    weir_ops_layout(&f->ops, &f->fixed);
+    f->values = weir_arena_f32(&f->fixed, MAX_TIMED_INPUTS, timed_cols(f));
+    f->out = weir_arena_f32(&f->fixed, MAX_TIMED_INPUTS, timed_rows(f, 1));
+    f->inputs = weir_inputs_layout(&f->fixed, &f->ops, MAX_TIMED_INPUTS, timed_cols(f));
+}
+
+/* Seconds for each weight of a matrix that comes from RAM. */
+static double time_weights(forecaster *f, weir_format format, double n_inputs)
+{
+    const uint32_t n = (uint32_t)fmin(ceil(n_inputs), MAX_TIMED_INPUTS), rows = timed_rows(f, n);
+    const uint64_t bytes = weir_round_up(weir_matrix_bytes(format, rows, timed_cols(f)), 64);
+    double best = HUGE_VAL;
+    for (int i = 0; i < N_TRIALS; i++, f->offset += bytes) {
+        if (f->offset + bytes > f->memory.capacity) f->offset = 0;
+        const weir_matmul product = {{format, rows, timed_cols(f), f->memory.base + f->offset},
+                                     f->inputs.rows,
+                                     n,
+                                     f->out,
+                                     rows};
+        const double start = weir_seconds();
+        weir_matmul_all(&f->ops, &product, 1);
+        best = fmin(best, weir_seconds() - start);
+    }
+    return best / rows / timed_cols(f) * fmax(1, n_inputs / n);
+}
+
+typedef struct {
+    double trunk, experts; /* seconds of computing */
+    double missed_bytes;
+} step_cost;
+
+static step_cost cost_step(forecaster *f, double n_rows)
+{
+    const weir_blueprint *bp = &f->d->blueprint;
+    const double share_used =
+        bp->n_experts ? 1 - pow(1 - (double)bp->n_active / bp->n_experts, n_rows) : 0;
+    double seconds_each[3][WEIR_N_FORMATS] = {{0}}, expert_bytes = 0, n_values = 0;
+    step_cost cost = {0};
+    for (size_t id = 0; id < f->d->n_tensors; id++) {
+        const weir_tensor *t = &f->d->tensors[id];
+        const weir_tensor_spec *spec = t->spec;
+        if (spec->role == WEIR_ROLE_VECTOR || spec->role == WEIR_ROLE_EMBEDDING) continue;
+        const bool experts = spec->role == WEIR_ROLE_EXPERTS, head = id == bp->head;
+        const double n_uses = experts ? n_rows * bp->n_active : head ? 1 : n_rows * spec->n_groups;
+        const double share = experts ? share_used : 1;
+        double *each = &seconds_each[experts ? 2 : head][t->storage.format];
+        if (*each == 0) *each = time_weights(f, t->storage.format, n_uses / share / spec->n_groups);
+        *(experts ? &cost.experts : &cost.trunk) += *each * share * (double)weir_spec_weights(spec);
+        n_values += n_uses * weir_spec_matrices(spec) * (spec->rows + spec->cols / 2.0);
+        expert_bytes += experts ? (double)t->storage.bytes : 0;
+    }
+    const double state_bytes = (double)bp->state_bytes;
+    cost.trunk +=
+        (STATE_PASSES * state_bytes + VALUE_BYTES * n_values) / f->memory_rate +
+        n_rows * state_bytes * 2 / f->float_rate; /* four operations a float, at half the peak */
+    cost.missed_bytes = share_used * fmax(0, expert_bytes - (double)f->layout->figures.cache_bytes);
+    return cost;
+}
+
+/* Experts are applied while others are read. The trunk overlaps only its own reading. Checking what
+ * has been read is one more pass over it. */
+static double step_seconds(forecaster *f, double n_rows)
+{
+    const step_cost cost = cost_step(f, n_rows);
+    if (f->disk_rate == 0) return cost.trunk + cost.experts;
+    const double streamed_bytes = (double)f->layout->figures.streamed_trunk_bytes;
+    return fmax(cost.trunk + streamed_bytes / f->memory_rate, streamed_bytes / f->disk_rate) +
+           fmax(cost.experts + cost.missed_bytes / f->memory_rate,
+                cost.missed_bytes / f->disk_rate);
+}
+
+static weir_status probe_disk(forecaster *f, const char *folder, uint64_t slot_bytes,
+                              const weir_log *log, weir_error *err)
+{
+    weir_error cause;
+    if (f->d->store) return weir_probe_store(f->d, &f->memory, slot_bytes, &f->disk_rate, err);
+    if (folder &&
+        weir_probe_folder(f->d->folder->io, folder, &f->memory, slot_bytes, &f->disk_rate, &cause))
+        weir_notice(log, "the forecast leaves out the drive, which could not be timed: %s",
+                    cause.message);
+    return WEIR_OK;
+}
+
+weir_status weir_forecast_speed(const weir_description *d, const weir_layout *layout,
+                                const char *folder, weir_log log, weir_forecast *forecast,
+                                weir_error *err)
+{
+    const uint64_t slot_bytes =
+        layout->cache.slot_bytes ? layout->cache.slot_bytes : layout->ring.slot_bytes;
+    const uint64_t least = WEIR_MAX(WEIR_MAX(slot_bytes, layout->ring.slot_bytes), 64 * WEIR_MIB);
+    forecaster f = {.d = d, .layout = layout, .ops = layout->ops};
+    f.memory.used =
+        WEIR_MAX(WEIR_MIN(WEIR_PROBE_BYTES / 2, layout->figures.usable_bytes / 2), least);
+    weir_status st = weir_arena_map(&f.memory, err);
+    if (!st) layout_fixed(&f);
+    if (!st) st = weir_arena_map(&f.fixed, err);
+    if (!st)
+        st = weir_pool_new(f.ops.n_threads, layout->confined ? &layout->cpus : NULL, &f.ops.pool,
+                           err);
+    if (!st)
+        st = probe_disk(&f, folder,
+                        d->store ? WEIR_MAX(slot_bytes, layout->ring.slot_bytes) : slot_bytes, &log,
+                        err);
+    if (!st) {
+        layout_fixed(&f);
+        weir_probe_fill(&f.memory);
+        weir_inputs_set_all(&f.ops, &f.inputs, f.values, MAX_TIMED_INPUTS, NULL, 0);
+        f.memory_rate = weir_probe_memory(&f.ops, &f.memory);
+        f.float_rate = weir_probe_registers(&f.ops, f.ops.kernels->fuse_in_registers);
+        const double n_tokens = forecast->prefill_tokens,
+                     n_steps = ceil(n_tokens / layout->figures.max_batch);
+        forecast->decode_tokens_per_second = 1 / step_seconds(&f, 1);
+        forecast->prefill_tokens_per_second =
+            n_tokens / n_steps / step_seconds(&f, n_tokens / n_steps);
+        forecast->disk_bytes_per_second = f.disk_rate;
+    }
+    if (f.disk_rate > 0 && f.disk_rate < SLOW_DRIVE)
+        weir_notice(
+            &log,
+            "this drive reads only %s a second; an internal NVMe drive is several times faster",
+            weir_size((uint64_t)f.disk_rate).text);
+    weir_pool_free(f.ops.pool);
+    weir_arena_unmap(&f.fixed);
+    weir_arena_unmap(&f.memory);
+    return st;
+}

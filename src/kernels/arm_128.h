@@ -1,0 +1,89 @@
+/* The primitives of NEON with the dot-product extension. */
+#ifndef WEIR_KERNELS_ARM_128_H
+#define WEIR_KERNELS_ARM_128_H
+
+#include <arm_neon.h>
+
+#define VECTOR_BYTES 16
+#define VECTOR_REGISTER "+w"
+#include "kernels/vector.h"
+
+/* The instruction takes signed bytes on both sides, so nothing is offset. */
+enum {
+    FLOAT_INPUTS = 4,
+    DECODE_INPUTS = 3,
+    PANEL_INPUTS = 4,
+    PANEL_TILES = 1,
+    LEVEL_OFFSET = 0,
+    INT8_OFFSET = 0
+};
+
+#define FLOATS(v) ((float32x4_t)(v))
+#define BYTES(v) ((uint8x16_t)(v))
+
+INLINE vfloat fuse(vfloat a, vfloat b, vfloat c)
+{
+    return (vfloat)vfmaq_f32(FLOATS(c), FLOATS(a), FLOATS(b));
+}
+INLINE vfloat larger(vfloat a, vfloat b) { return (vfloat)vmaxq_f32(FLOATS(a), FLOATS(b)); }
+INLINE vfloat smaller(vfloat a, vfloat b) { return (vfloat)vminq_f32(FLOATS(a), FLOATS(b)); }
+
+INLINE vfloat swap_lanes(vfloat v, const size_t span)
+{
+    return (vfloat)(span == 1 ? vrev64q_f32(FLOATS(v)) : vextq_f32(FLOATS(v), FLOATS(v), 2));
+}
+
+INLINE vfloat widen_f16(const void *from)
+{
+    return (vfloat)vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+}
+INLINE vfloat widen_bf16(const void *from) { return (vfloat)vshll_n_u16(vld1_u16(from), 16); }
+
+INLINE void sum_four(const vfloat v[4], float totals[4])
+{
+    vst1q_f32(totals, vpaddq_f32(vpaddq_f32(FLOATS(v[0]), FLOATS(v[1])),
+                                 vpaddq_f32(FLOATS(v[2]), FLOATS(v[3]))));
+}
+
+typedef uint8x16x2_t vtable;
+INLINE vtable make_table(const uint8_t *bytes)
+{
+    return (vtable){{vld1q_u8(bytes), vld1q_u8(bytes + 16)}};
+}
+
+INLINE vbyte high_nibbles(vbyte v) { return v >> 4; }
+INLINE vbyte select_bits(const uint8_t mask, vbyte a, vbyte b)
+{
+    return (vbyte)vbslq_u8(vdupq_n_u8(mask), BYTES(a), BYTES(b));
+}
+
+INLINE vbyte look_up(vtable table, vbyte index)
+{
+    return (vbyte)vqtbl1q_u8(table.val[0], BYTES(index & 15));
+}
+
+INLINE vbyte look_up_32(vtable table, vbyte index, vbyte top_bits, const int bit)
+{
+    const vbyte moved = (vbyte)vshlq_u8(BYTES(top_bits), vdupq_n_s8((int8_t)(4 - bit)));
+    return (vbyte)vqtbl2q_u8(table, BYTES((index & 15) | (moved & 16)));
+}
+
+typedef int8x16_t vquad;
+INLINE vquad load_quad(const int8_t *values) { return vld1q_s8(values); }
+
+INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
+{
+    const int32x4_t s = (int32x4_t)sums;
+    const int8x16_t w = (int8x16_t)levels;
+    return (vint)(step == 0   ? vdotq_laneq_s32(s, w, quad, 0)
+                  : step == 1 ? vdotq_laneq_s32(s, w, quad, 1)
+                  : step == 2 ? vdotq_laneq_s32(s, w, quad, 2)
+                              : vdotq_laneq_s32(s, w, quad, 3));
+}
+
+INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)
+{
+    return dot_levels(sums, weights, quad, step);
+}
+
+#endif
