@@ -45,6 +45,8 @@ CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 .PHONY: all clean
 all: $(BUILD)/weir $(BUILD)/libweir.a $(BUILD)/libweir.so
 
+-include mk/images.mk
+
 $(BUILD)/src/%.o: src/%.c
 	@mkdir -p $(@D)
 	$(CC) $(LIB_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(call source_flags,$<) -MMD -MP -c $< -o $@
@@ -67,8 +69,8 @@ $(BUILD)/libweir.a: $(LIB_OBJECTS)
 $(BUILD)/libweir.so: $(LIB_OBJECTS)
 	$(CC) -shared $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
-$(BUILD)/weir: $(CLI_OBJECTS) $(BUILD)/libweir.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(call with_hub,$(HUB_LIBS)) $(LIBS) -o $@
+$(BUILD)/weir: $(CLI_OBJECTS) $(IMAGES_OBJECTS) $(BUILD)/libweir.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(call with_hub,$(HUB_LIBS)) $(IMAGES_LIBS) $(LIBS) -o $@
 
 clean:
 	rm -rf $(BUILD)

@@ -241,6 +241,44 @@ WEIR_API void weir_model_stats(weir_model *model, weir_stats *stats);
 /* Takes about a second. It works within the budget, so it may take memory from the cache. */
 WEIR_API weir_status weir_model_measure(weir_model *model, weir_rates *rates, weir_error *err);
 
+/* Takes memory from the model's budget, for the program to spend itself: the expert cache shrinks
+ * to make way. WEIR_E_BUDGET if there is no room. Free it before closing the model. */
+typedef struct weir_reservation weir_reservation;
+WEIR_API weir_status weir_reservation_new(weir_model *model, uint64_t bytes,
+                                          weir_reservation **reservation, weir_error *err);
+WEIR_API void weir_reservation_free(weir_reservation *reservation);
+
+/* ---- Images ---- */
+
+typedef struct weir_image weir_image; /* belongs to one model; shared between threads */
+
+typedef struct weir_pixels {
+    uint32_t size;
+    uint32_t n_channels;    /* 3: R, G, B; 4: then alpha, not premultiplied. A byte each */
+    uint32_t width, height; /* at most 65,535 each */
+    size_t stride;          /* from one row to the one below; 0: width * n_channels */
+    const uint8_t *data;
+} weir_pixels;
+
+typedef struct weir_image_options {
+    uint32_t size;
+    uint32_t max_positions; /* a larger image is shrunk to fit; 0: the publisher's limit */
+    weir_progress progress; /* of the vision tower, whenever it runs; the image keeps this */
+} weir_image_options;
+
+/* Keeps a scaled copy of the pixels, within the budget. This is quick: the vision tower runs when
+ * the image is first fed, and never if a snapshot already covers it. WEIR_E_UNSUPPORTED if the
+ * model takes no images. Free images before closing their model. */
+WEIR_API weir_status weir_image_new(weir_model *model, const weir_pixels *pixels,
+                                    const weir_image_options *options, weir_image **image,
+                                    weir_error *err);
+WEIR_API void weir_image_free(weir_image *image);
+/* The positions that it takes in a context. */
+WEIR_API size_t weir_image_positions(const weir_image *image);
+/* Runs the tower now, unless it has run. The values, [positions][width], belong to the image. */
+WEIR_API weir_status weir_image_embeddings(weir_image *image, const float **values,
+                                           weir_error *err);
+
 /* ---- Contexts ---- */
 
 WEIR_API weir_status weir_context_new(weir_model *model, weir_context **context, weir_error *err);
@@ -265,6 +303,10 @@ typedef struct weir_feed_options {
     void *user;
     weir_progress progress; /* tokens; asked at least once in every layer */
     weir_observer observer;
+    /* If not NULL, the ids hold exactly `n_images` placeholder tokens, and each stands for all the
+     * positions of the next image. Batches, logits and progress then count positions. */
+    weir_image *const *images;
+    size_t n_images;
 } weir_feed_options;
 
 /* Appends tokens to a context. A step commits only on success, so after an error or a cancel the
@@ -313,6 +355,8 @@ typedef struct weir_generate_options {
      * It never changes the reply. */
     uint32_t no_speculation;
     uint32_t reserved;
+    weir_image *const *images; /* of the prompt, as in weir_feed_options */
+    size_t n_images;
 } weir_generate_options;
 
 /* The publisher's sampling settings. */

@@ -7,7 +7,7 @@ CC=${CC:-cc}
 PYTHON=${PYTHON:-python3}
 
 demo="compiler pkgconfig curl jansson certificates"
-check="$demo cmocka sanitizers python"
+check="$demo jpeg png webp cmocka sanitizers python"
 case ${1:-} in
 demo) needs=$demo ;;
 check) needs=$check ;;
@@ -37,6 +37,9 @@ has() {
     pkgconfig) command -v pkg-config ;;
     curl) has_library libcurl curl/curl.h ;;
     jansson) has_library jansson jansson.h ;;
+    jpeg) has_library libjpeg jpeglib.h ;;
+    png) has_library libpng png.h ;;
+    webp) has_library libwebpdemux webp/demux.h ;;
     certificates) [ "$manager" != apt-get ] || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
     cmocka) pkg-config --exists cmocka ;;
     sanitizers) links stdlib.h -fsanitize=address,undefined ;;
@@ -61,7 +64,13 @@ compiler      gcc,libc6-dev         gcc,glibc-devel     gcc              gcc
 pkgconfig     pkg-config            pkgconf-pkg-config  pkgconf          pkgconf
 curl          libcurl4-openssl-dev  libcurl-devel       curl             curl
 jansson       libjansson-dev        jansson-devel       jansson          jansson
-certificates  ca-certificates       ca-certificates     ca-certificates  ca-certificates
+jpeg          libjpeg-dev           libjpeg-turbo-devel libjpeg-turbo    jpeg-turbo
+png           libpng-dev            libpng-devel        libpng           libpng
+webp          libwebp-dev           libwebp-devel       libwebp          webp
+certificates  ca-certificates       ca-certificates     ca-jpeg          libjpeg-dev           libjpeg-turbo-devel libjpeg-turbo    jpeg-turbo
+png           libpng-dev            libpng-devel        libpng           libpng
+webp          libwebp-dev           libwebp-devel       libwebp          webp
+certificates  ca-certificates
 cmocka        libcmocka-dev         libcmocka-devel     cmocka           cmocka
 sanitizers    gcc                   libasan,libubsan    gcc              llvm
 python        python3,python3-venv  python3             python           python
