@@ -1,0 +1,157 @@
+#include "engine/image.h"
+
+#include "base/numbers.h"
+#include "engine/image_config.h"
+#include "vision/resize.h"
+#include "vision/tower.h"
+
+static weir_status check_pixels(const weir_pixels *p, weir_error *err)
+{
+    if (!p->data || !p->width || !p->height)
+        return weir_fail(err, WEIR_E_ARGUMENT, "the image has no pixels");
+    if (p->n_channels != WEIR_COLOURS && p->n_channels != WEIR_COLOURS + 1)
+        return weir_fail(err, WEIR_E_ARGUMENT, "an image has 3 or 4 channels, not %u",
+                         p->n_channels);
+    if (p->width > WEIR_MAX_IMAGE_SIDE || p->height > WEIR_MAX_IMAGE_SIDE)
+        return weir_fail(err, WEIR_E_LIMIT,
+                         "the image is %ux%u, and the limit is %d pixels a side; shrink it",
+                         p->width, p->height, WEIR_MAX_IMAGE_SIDE);
+    if (p->stride < (size_t)p->width * p->n_channels)
+        return weir_fail(err, WEIR_E_ARGUMENT, "a stride of %zu is less than a row of the image",
+                         p->stride);
+    return WEIR_OK;
+}
+
+/* Maps the memory that two arenas have counted, or explains what the budget lacks. */
+static weir_status map_both(const weir_image *image, weir_arena *kept, weir_arena *scratch,
+                            weir_error *err)
+{
+    weir_ledger *ledger = &image->model->ledger;
+    const uint64_t bytes = weir_saturating_add(kept->used, scratch->used);
+    weir_status st = weir_ledger_map(ledger, kept->used, kept, err);
+    if (!st) st = weir_ledger_map(ledger, scratch->used, scratch, err);
+    if (st) weir_ledger_unmap(ledger, kept);
+    if (st != WEIR_E_BUDGET) return st;
+    return weir_fail(err, st,
+                     "an image of %zu positions needs %s, and the budget has %s to spare; raise "
+                     "it, or cap the image's positions",
+                     image->n_positions, weir_size(bytes).text,
+                     weir_size(weir_ledger_room(ledger)).text);
+}
+
+static weir_status scale(weir_image *image, const weir_pixels *pixels, weir_error *err)
+{
+    weir_resize resize;
+    weir_arena scratch = {0};
+    weir_resize_layout(&resize, &scratch, pixels, image->picture.size);
+    image->colours.used = weir_picture_bytes(&image->picture);
+    const weir_status st = map_both(image, &image->colours, &scratch, err);
+    if (st) return st;
+    weir_resize_layout(&resize, &scratch, pixels, image->picture.size);
+    weir_resize_run(&resize, image->model->ops.pool);
+    image->picture.colours = image->colours.base;
+    weir_picture_paint(&image->config, &image->picture, &resize.result);
+    weir_ledger_unmap(&image->model->ledger, &scratch);
+    return WEIR_OK;
+}
+
+/* The calling thread is one of the pool's, so it is confined too. Returns the CPUs that it had. */
+static weir_cpu_set enter(weir_model *m)
+{
+    const weir_cpu_set own = weir_cpus_allowed();
+    if (m->layout.confined) weir_cpus_confine(&m->layout.cpus);
+    pthread_mutex_lock(&m->lock);
+    return own;
+}
+
+static void leave(weir_model *m, const weir_cpu_set *own)
+{
+    pthread_mutex_unlock(&m->lock);
+    if (m->layout.confined) weir_cpus_confine(own);
+}
+
+weir_status weir_image_init(weir_image *image, weir_model *m, const weir_pixels *given,
+                            const weir_image_options *o, weir_error *err)
+{
+    *image = (weir_image){.model = m, .progress = o->progress};
+    weir_pixels pixels = *given;
+    if (!pixels.stride) pixels.stride = (size_t)pixels.width * pixels.n_channels;
+    weir_status st = check_pixels(&pixels, err);
+    if (st || (st = weir_image_config_read(&m->description, &image->config, err))) return st;
+    /* A tower that is missing should show now, not in the middle of a prompt. */
+    weir_vision_weights weights;
+    st = weir_vision_weights_open(&weights, &image->config, m->description.folder, err);
+    weir_vision_weights_close(&weights);
+    if (st) return st;
+
+    image->picture = weir_picture_plan(
+        &image->config, (weir_image_size){pixels.width, pixels.height}, o->max_positions);
+    image->n_positions = weir_picture_patches(&image->picture) / WEIR_MERGED;
+    const weir_cpu_set own_cpus = enter(m);
+    st = scale(image, &pixels, err);
+    leave(m, &own_cpus);
+    if (st) return st;
+
+    weir_hasher hasher = weir_hash_start();
+    weir_hash_add(&hasher, &image->picture.size, sizeof image->picture.size);
+    weir_hash_add(&hasher, image->picture.colours, weir_picture_bytes(&image->picture));
+    image->digest = weir_hash_digest(&hasher);
+    return WEIR_OK;
+}
+
+void weir_image_close(weir_image *image)
+{
+    weir_model *m = image->model;
+    pthread_mutex_lock(&m->lock);
+    weir_ledger_unmap(&m->ledger, &image->embeddings);
+    weir_ledger_unmap(&m->ledger, &image->colours);
+    pthread_mutex_unlock(&m->lock);
+}
+
+typedef struct {
+    weir_progress own;
+    weir_headway job;
+} audience;
+
+static int report_to_both(void *user, uint64_t done, uint64_t total)
+{
+    const audience *to = user;
+    return weir_report(&to->own, done, total, NULL) ||
+           weir_report(&to->job.progress, to->job.done, to->job.total, NULL);
+}
+
+static weir_status run_tower(weir_image *image, weir_tower *tower, weir_error *err)
+{
+    weir_ledger *ledger = &image->model->ledger;
+    weir_arena embeddings = {0}, scratch = {0};
+    weir_arena_f32(&embeddings, image->n_positions, image->config.text_width);
+    weir_tower_layout(tower, &scratch);
+    weir_status st = map_both(image, &embeddings, &scratch, err);
+    if (st) return st;
+    tower->embeddings = (void *)embeddings.base;
+    weir_tower_layout(tower, &scratch);
+    st = weir_tower_run(tower, err);
+    weir_ledger_unmap(ledger, &scratch);
+    if (st) weir_ledger_unmap(ledger, &embeddings);
+    image->embeddings = embeddings;
+    return st;
+}
+
+weir_status weir_image_embed(weir_image *image, weir_headway job, float *merged, weir_error *err)
+{
+    weir_model *m = image->model;
+    weir_vision_weights weights = {0};
+    weir_tower tower = {.picture = &image->picture,
+                        .weights = &weights,
+                        .ops = m->ops,
+                        .progress = {report_to_both, &(audience){image->progress, job}},
+                        .merged = merged};
+    weir_status st = WEIR_OK;
+    const weir_cpu_set own_cpus = enter(m);
+    if (!image->embeddings.base &&
+        !(st = weir_vision_weights_open(&weights, &image->config, m->description.folder, err)))
+        st = run_tower(image, &tower, err);
+    leave(m, &own_cpus);
+    weir_vision_weights_close(&weights);
+    return st;
+}
