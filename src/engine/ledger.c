@@ -43,7 +43,10 @@ void weir_ledger_watch(weir_ledger *ledger)
 weir_status weir_ledger_map(weir_ledger *ledger, uint64_t bytes, weir_arena *memory,
                             weir_error *err)
 {
-    const uint64_t cost = weir_ledger_cost(bytes), room = weir_ledger_room(ledger);
+    const uint64_t cost = weir_ledger_cost(bytes);
+    while (cost > weir_ledger_room(ledger) && ledger->reclaim)
+        if (!ledger->reclaim(ledger->reclaim_user)) break;
+    const uint64_t room = weir_ledger_room(ledger);
     *memory = (weir_arena){0};
     if (cost > room)
         return weir_fail(err, WEIR_E_BUDGET,

@@ -14,6 +14,9 @@ typedef struct {
     uint64_t total_bytes;
     uint64_t taken_bytes;
     weir_pressure pressure;
+    /* If set, asked to unmap something before a request is refused. False once nothing is left. */
+    bool (*reclaim)(void *user);
+    void *reclaim_user;
 } weir_ledger;
 
 /* What an allocation of this size counts as. */
