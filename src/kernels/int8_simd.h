@@ -3,6 +3,8 @@
  *
  * The including file defines:
  *   DECODE_INPUTS, PANEL_INPUTS   inputs that fit the registers while decoding, and while not
+ *   MIN_PANEL_INPUTS              from which it pays to decode a panel once
+ *   MAX_SPLIT_SUMS                up to which a product has too few sums to hide its latency
  *   PANEL_TILES                   tiles that a plain product takes at once
  *   LEVEL_OFFSET, INT8_OFFSET     what is added to weights for an instruction that wants unsigned
  *   vtable, make_table()          32 bytes to look up in
@@ -19,7 +21,7 @@ enum {
     PARTS = WEIR_LANES / VECTOR_BYTES, /* vectors in a step */
     MAX_VECTORS = PANEL_TILES * PARTS,
     MAX_INPUTS = 8,
-    PREFETCH_BYTES = 2048,
+    PREFETCH_BYTES = 6144, /* one core needs this much in flight to reach the bandwidth of RAM */
 };
 
 typedef struct {
@@ -103,7 +105,7 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
                            const decoder *shared_decoder, const weir_product *p)
 {
     /* A dot product takes several cycles, so few sums are each split into several chains. */
-    const int n_sums = n_vectors * n_inputs, n_chains = n_sums == 1 ? 4 : n_sums <= 4 ? 2 : 1;
+    const int n_sums = n_vectors * n_inputs, n_chains = n_sums == 1 ? 4 : n_sums <= MAX_SPLIT_SUMS ? 2 : 1;
     const decoder d = *shared_decoder;
     vint sums[MAX_VECTORS][MAX_INPUTS][4];
     vbyte last[MAX_VECTORS];
@@ -181,7 +183,7 @@ INLINE void multiply_tiles(const weir_format format, const int n_tiles, const ui
                            const decoder *d, weir_product p)
 {
     for (uint32_t n_groups = (p.n_inputs + max_inputs - 1) / max_inputs; n_groups; n_groups--) {
-        const uint32_t n = p.n_inputs / n_groups;
+        const uint32_t n = (p.n_inputs + n_groups - 1) / n_groups;
 #define CASE(count)                                                                                \
     if ((count) <= max_inputs && n == (count)) multiply_block(format, n_tiles *PARTS, count, d, &p)
         CASE(1);
@@ -254,7 +256,7 @@ INLINE void decode_tile(const weir_format format, const decoder *d, const uint8_
 INLINE void multiply_trellis(const weir_format format, const weir_product *p)
 {
     const decoder d = make_decoder(format);
-    if (p->n_inputs <= 2 * DECODE_INPUTS) {
+    if (p->n_inputs < MIN_PANEL_INPUTS) {
         for (uint32_t row = 0; row < p->rows; row += WEIR_TILE_ROWS)
             multiply_tiles(format, 1, DECODE_INPUTS, &d, rows_from(p, row));
         return;

@@ -9,6 +9,8 @@ enum {
     FLOAT_INPUTS = 4,
     DECODE_INPUTS = 8,
     PANEL_INPUTS = 8,
+    MIN_PANEL_INPUTS = 33,
+    MAX_SPLIT_SUMS = 7,
     PANEL_TILES = 2,
     LEVEL_OFFSET = 64,
     INT8_OFFSET = 128,
