@@ -114,6 +114,19 @@ static void save_state(const kda_job *job, const weir_segment *segment, weir_mar
             memcpy(to, projection_at(job, segment, which, t) + first, d * sizeof *to);
 }
 
+/* A head's part of each row is a few short, distant runs, which no hardware prefetcher foresees. */
+static void prefetch_row(const kda_job *job, const weir_segment *segment, uint32_t t, size_t first)
+{
+    const kda_block *b = job->block;
+    if (t >= segment->n_rows || !job->gate) return;
+    const float *drive = projection_at(job, segment, QUERY, t), *gate = job->gate + (size_t)(segment->first_row + t) * b->channels;
+    for (size_t c = first; c < first + b->config.head_width; c += 16) {
+        for (size_t which = 0; which <= DECAY; which++) __builtin_prefetch(drive + which * b->channels + c, 0, 2);
+        __builtin_prefetch(gate + c, 1, 2);
+    }
+    __builtin_prefetch(drive + (size_t)BETA * b->channels + first / b->config.head_width, 0, 2);
+}
+
 /* One head over all the rows of one segment, so that its state stays in the CPU's cache. */
 static void run_head(void *argument, uint32_t task, uint32_t thread)
 {
@@ -139,6 +152,7 @@ static void run_head(void *argument, uint32_t task, uint32_t thread)
         for (size_t which = 0; which < N_CONVOLVED; which++)
             convolve(job, segment, which, t, first, values[which]);
         compute_decay(job, projection_at(job, segment, DECAY, t), first, rate, values[DECAY]);
+        prefetch_row(job, segment, t + 1, first);
         delta.beta = 1 / (1 + expf(-projection_at(job, segment, BETA, t)[head]));
         k->delta_step(&delta);
         for (; m < segment->n_marks && segment->marks[m].n_rows == t + 1; m++)

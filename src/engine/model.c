@@ -6,6 +6,7 @@
 #include "engine/forward.h"
 #include "engine/probe.h"
 #include "os/pages.h"
+#include "os/thread.h"
 #include "stream/usage.h"
 
 static weir_status check_plan(const weir_model *m, const weir_options *o, weir_error *err)
@@ -50,6 +51,41 @@ static void layout_fixed(weir_model *m)
     weir_lookahead_layout(&m->lookahead, &m->fixed, m->description.blueprint.n_experts);
 }
 
+typedef struct {
+    weir_model *model;
+    atomic_bool abandoned;
+} commit_job;
+
+static void commit_slot(void *argument, uint32_t slot, uint32_t thread)
+{
+    (void)thread;
+    const commit_job *job = argument;
+    if (!job->abandoned) weir_cache_commit(job->model->experts, slot);
+}
+
+static void *commit_cache(void *argument)
+{
+    const weir_model *m = ((commit_job *)argument)->model;
+    weir_pool_run(m->ops.pool, commit_slot, argument, m->layout.cache.n_slots);
+    return NULL;
+}
+
+/* The system takes longer to hand out a new page than a drive takes to fill it, and a first prompt
+ * fills the whole cache. So the cores, which are idle while the trunk is read, take its pages now. */
+static weir_status load_trunk(weir_model *m, const weir_cpu_set *cpus, const weir_progress *progress, weir_error *err)
+{
+    weir_description *d = &m->description;
+    commit_job job = {.model = m};
+    pthread_t thread;
+    weir_status st = weir_thread_start(&thread, commit_cache, &job, err);
+    if (st) return st;
+    st = weir_trunk_open(d->store, d->tensors, m->layout.keep, d->n_tensors, &m->layout.ring, cpus, progress, &m->trunk, err);
+    job.abandoned = st != WEIR_OK;
+    pthread_join(thread, NULL);
+    m->loaded_bytes = weir_store_read_bytes(d->store);
+    return st;
+}
+
 static weir_status allocate(weir_model *m, const weir_options *o, weir_error *err)
 {
     weir_description *d = &m->description;
@@ -67,10 +103,7 @@ static weir_status allocate(weir_model *m, const weir_options *o, weir_error *er
         (st = weir_cache_new(d->store, &layout->cache, cpus, &m->experts, err)))
         return st;
     m->ledger = weir_layout_ledger(layout, m->experts, d->folder->io, o->log);
-    st = weir_trunk_open(d->store, d->tensors, layout->keep, d->n_tensors, &layout->ring, cpus,
-                         &o->progress, &m->trunk, err);
-    m->loaded_bytes = weir_store_read_bytes(d->store);
-    return st;
+    return load_trunk(m, cpus, &o->progress, err);
 }
 
 static weir_status load_usage(weir_model *m, const char *usage_folder, weir_error *err)

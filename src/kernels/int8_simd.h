@@ -116,7 +116,13 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
         UNROLLED for (int i = 0; i < n_inputs * n_chains; i++) sums[v][i / n_chains][i % n_chains] =
             (vint){0};
     }
-    UNROLLED for (int i = 0; i < n_inputs; i++) x[i] = p->inputs[i].rounded;
+    UNROLLED for (int i = 0; i < n_inputs; i++)
+    {
+        x[i] = p->inputs[i].rounded;
+        /* The results go to scattered lines, which no hardware prefetcher foresees. */
+        UNROLLED for (int t = 0; t < n_vectors / PARTS; t++)
+            __builtin_prefetch(p->out + i * p->out_stride + (size_t)t * WEIR_TILE_ROWS, 1);
+    }
 
     const size_t stride = p->stride, cols = weir_padded_cols(p->cols);
     const uint8_t *block = p->weights + WEIR_TILE_HEADER_BYTES;

@@ -37,7 +37,7 @@ struct weir_cache {
     weir_slot *queue;    /* QUEUED slots, in no order */
     weir_lfru lfru;
     weir_cache_stats stats;
-    uint32_t n_guesses, n_reading_guesses;
+    uint32_t n_guesses, n_reading;
     uint64_t clock;
     bool closing;
     weir_error failure; /* of the last pinned read that failed */
@@ -86,7 +86,7 @@ static weir_slot *dequeue(weir_cache *cache)
     weir_slot **best = NULL;
     for (weir_slot **link = &cache->queue; *link; link = &(*link)->next) {
         const weir_slot *slot = *link;
-        if (!slot->n_pins && cache->n_reading_guesses >= cache->shape.n_guess_readers) continue;
+        if (!slot->n_pins && cache->n_reading >= cache->shape.n_guess_readers) continue;
         if (!best ||
             (!slot->n_pins == !(*best)->n_pins ? slot->tick < (*best)->tick : slot->n_pins))
             best = link;
@@ -108,14 +108,13 @@ static void *read_records(void *argument)
             pthread_cond_wait(&cache->work_ready, &cache->lock);
             continue;
         }
-        const bool is_guess = !slot->n_pins;
-        cache->n_reading_guesses += is_guess;
+        cache->n_reading++;
         slot->state = READING;
         pthread_mutex_unlock(&cache->lock);
         weir_error err;
         const weir_status st = weir_store_read(cache->store, slot->record, slot->data, &err);
         pthread_mutex_lock(&cache->lock);
-        cache->n_reading_guesses -= is_guess;
+        cache->n_reading--;
         slot->state = st ? FAILED : READY;
         if (st && slot->n_pins) cache->failure = err;
         tidy_slot(cache, slot);
@@ -179,6 +178,11 @@ void weir_cache_free(weir_cache *cache)
     weir_arena_unmap(&cache->books);
     weir_arena_unmap(&cache->data);
     free(cache);
+}
+
+void weir_cache_commit(weir_cache *cache, uint32_t slot)
+{
+    for (uint64_t at = 0; at < cache->shape.slot_bytes; at += WEIR_IO_ALIGNMENT) cache->slots[slot].data[at] = 0;
 }
 
 /* The slot to reuse. A guess gives way only to a pin, and only when nothing else can. */
@@ -310,7 +314,7 @@ void weir_cache_guess(weir_cache *cache, const uint32_t *records, size_t n_recor
             if (!(slot = choose_victim(cache, false))) break;
             enqueue(cache, slot, records[i]);
             add_guess(cache, slot);
-            if (cache->n_reading_guesses < cache->shape.n_guess_readers)
+            if (cache->n_reading < cache->shape.n_guess_readers)
                 pthread_cond_signal(&cache->work_ready);
         }
         if (slot->guessed) slot->tick = ++cache->clock;

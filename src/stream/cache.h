@@ -18,7 +18,7 @@ typedef struct {
     uint64_t slot_bytes; /* a multiple of the direct-I/O alignment */
     uint32_t n_slots;
     uint32_t n_readers;
-    uint32_t n_guess_readers; /* those that may be busy with guesses */
+    uint32_t n_guess_readers; /* a guess is read only while fewer reads than this are in flight */
     uint64_t half_life;       /* see stream/lfru.h */
 } weir_cache_shape;
 
@@ -28,6 +28,10 @@ uint64_t weir_cache_footprint(const weir_cache_shape *shape, uint32_t n_records)
 weir_status weir_cache_new(weir_store *store, const weir_cache_shape *shape,
                            const weir_cpu_set *cpus, weir_cache **cache, weir_error *err);
 void weir_cache_free(weir_cache *cache); /* waits for reads in flight */
+
+/* Before its first use: takes the RAM behind a slot now, rather than in the middle of a read. Any
+ * thread may call it. */
+void weir_cache_commit(weir_cache *cache, uint32_t slot);
 
 /* Whether a record is in the cache or on its way. */
 bool weir_cache_has(weir_cache *cache, uint32_t record);
