@@ -7,6 +7,10 @@
 
 enum { QUERY, KEY, VALUE, N_CONVOLVED, DECAY = N_CONVOLVED, BETA };
 
+/* A head's matrix is too large for a first-level cache, but its columns are independent. So it is
+ * kept in strips, and each strip goes through several rows at a time. */
+enum { STRIP_VALUES = 64, STAGED_ROWS = 8, OUT = DECAY + 1, N_STAGED };
+
 typedef struct {
     weir_block base;
     weir_kda_config config;
@@ -14,7 +18,7 @@ typedef struct {
     weir_tensor_id projections[N_CONVOLVED], taps[N_CONVOLVED];
     weir_tensor_id beta, decay_down, decay_up, decay_bias, decay_rate;
     weir_tensor_id gate_down, gate, out_norm, out;
-    uint64_t matrices; /* state: [head][key][value] */
+    uint64_t matrices; /* state: [head][strip][key][value] */
     uint64_t history;  /* state: [3][n_taps - 1][channels], the last projections, oldest first */
     uint64_t trace;    /* of the rows of `drive` */
 } kda_block;
@@ -25,6 +29,7 @@ typedef struct {
     float *drive;  /* [row][query | key | value | decay | beta]: all that moves the state */
     float *gate;   /* [row][channels]; becomes the heads' output. NULL when rewinding */
     float *low[2]; /* [row][head_width], on the way to the decay and to a low-rank gate */
+    float *staged; /* [thread][STAGED_ROWS][query | key | value | decay | out], of one head */
     weir_inputs low_inputs[2], out_inputs;
 } kda_job;
 
@@ -42,6 +47,8 @@ static kda_job layout(const kda_block *b, const weir_ops *ops, uint32_t n_rows, 
         job.low[i] = weir_arena_f32(arena, n_rows, b->config.head_width);
         job.low_inputs[i] = weir_inputs_layout(arena, ops, n_rows, b->config.head_width);
     }
+    job.staged = weir_arena_f32(arena, (uint64_t)ops->n_threads * STAGED_ROWS * N_STAGED,
+                                b->config.head_width);
     job.out_inputs = weir_inputs_layout(arena, ops, n_rows, b->channels);
     return job;
 }
@@ -81,12 +88,12 @@ static void convolve(const kda_job *job, const weir_segment *segment, size_t whi
     k->scale(out, out, which == QUERY ? unit / sqrtf((float)d) : unit, d);
 }
 
-static void compute_decay(const kda_job *job, const float *projected, size_t first, float rate,
-                          float *decay)
+static void compute_decay(const kda_job *job, const float *projected, uint32_t head, float *decay)
 {
     const kda_block *b = job->block;
     const weir_kernels *k = job->step->ops->kernels;
-    const size_t d = b->config.head_width;
+    const size_t d = b->config.head_width, first = head * d;
+    const float rate = expf(weir_step_vector(job->step, b->decay_rate)[head]);
     memcpy(decay, projected + first, d * sizeof *decay);
     k->add_scaled(decay, weir_step_vector(job->step, b->decay_bias) + first, 1, d);
     if (b->config.decay_bound) {
@@ -99,77 +106,114 @@ static void compute_decay(const kda_job *job, const float *projected, size_t fir
     }
 }
 
-/* Completes one head's part of `mark`, given its matrix after that many rows. */
+/* Completes one head's part of `mark`, when the next state's matrix has come that far. */
 static void save_state(const kda_job *job, const weir_segment *segment, weir_mark mark,
-                       size_t first, const float *matrix)
+                       uint32_t head)
 {
     const kda_block *b = job->block;
-    const size_t d = b->config.head_width;
+    const size_t d = b->config.head_width, first = head * d,
+                 matrix = b->matrices + first * d * sizeof(float);
     const int64_t n_past = b->config.n_taps - 1;
-    float *to = (float *)(void *)(mark.state + b->matrices) + first * d;
-    if (to != matrix) memcpy(to, matrix, d * d * sizeof *to);
-    to = (float *)(void *)(mark.state + b->history) + first;
+    if (mark.state != segment->next_state)
+        memcpy(mark.state + matrix, segment->next_state + matrix, d * d * sizeof(float));
+    float *to = (float *)(void *)(mark.state + b->history) + first;
     for (size_t which = 0; which < N_CONVOLVED; which++)
         for (int64_t t = mark.n_rows - n_past; t < mark.n_rows; t++, to += b->channels)
             memcpy(to, projection_at(job, segment, which, t) + first, d * sizeof *to);
 }
 
-/* A head's part of each row is a few short, distant runs, which no hardware prefetcher foresees. */
-static void prefetch_row(const kda_job *job, const weir_segment *segment, uint32_t t, size_t first)
+/* Computes what one head's recurrence takes from row `t`. */
+static void stage_row(const kda_job *job, const weir_segment *segment, uint32_t t, uint32_t head,
+                      float *staged)
+{
+    const size_t d = job->block->config.head_width, first = head * d;
+    for (size_t which = 0; which < N_CONVOLVED; which++)
+        convolve(job, segment, which, t, first, staged + which * d);
+    compute_decay(job, projection_at(job, segment, DECAY, t), head, staged + DECAY * d);
+}
+
+/* A head's part of a row is a few short, distant runs, which no hardware prefetcher foresees. */
+static void prefetch_row(const kda_job *job, const weir_segment *segment, uint32_t t, uint32_t head)
 {
     const kda_block *b = job->block;
     if (t >= segment->n_rows || !job->gate) return;
-    const float *drive = projection_at(job, segment, QUERY, t), *gate = job->gate + (size_t)(segment->first_row + t) * b->channels;
-    for (size_t c = first; c < first + b->config.head_width; c += 16) {
-        for (size_t which = 0; which <= DECAY; which++) __builtin_prefetch(drive + which * b->channels + c, 0, 2);
+    const size_t d = b->config.head_width;
+    const float *drive = projection_at(job, segment, QUERY, t),
+                *gate = job->gate + (size_t)(segment->first_row + t) * b->channels;
+    for (size_t c = head * d; c < (head + 1) * d; c += 16) {
+        for (size_t which = 0; which <= DECAY; which++)
+            __builtin_prefetch(drive + which * b->channels + c, 0, 2);
         __builtin_prefetch(gate + c, 1, 2);
     }
-    __builtin_prefetch(drive + (size_t)BETA * b->channels + first / b->config.head_width, 0, 2);
+    __builtin_prefetch(drive + (size_t)BETA * b->channels + head, 0, 2);
+}
+
+/* Takes a head through the staged rows [start, end), one strip of its matrix after another. */
+static void recur(const kda_job *job, const weir_segment *segment, uint32_t head, uint32_t start,
+                  uint32_t end, float *staged)
+{
+    const kda_block *b = job->block;
+    const size_t d = b->config.head_width;
+    for (size_t column = 0; column < d; column += STRIP_VALUES) {
+        const size_t at = b->matrices + (head * d + column) * d * sizeof(float);
+        for (uint32_t t = start; t < end; t++) {
+            float *row = staged + (size_t)(t - start) * N_STAGED * d;
+            if (!column) prefetch_row(job, segment, t + STAGED_ROWS, head);
+            job->step->ops->kernels->delta_step(&(weir_delta_step){
+                .from = (const void *)((t ? segment->next_state : segment->state) + at),
+                .to = (void *)(segment->next_state + at),
+                .query = row + QUERY * d,
+                .key = row + KEY * d,
+                .decay = row + DECAY * d,
+                .value = row + VALUE * d + column,
+                .beta = 1 / (1 + expf(-projection_at(job, segment, BETA, t)[head])),
+                .n_keys = (uint32_t)d,
+                .n_values = (uint32_t)WEIR_MIN(STRIP_VALUES, d - column),
+                .out = row + OUT * d + column});
+        }
+    }
+}
+
+static void gate_row(const kda_job *job, size_t row, uint32_t head, float *out)
+{
+    const kda_block *b = job->block;
+    const weir_kernels *k = job->step->ops->kernels;
+    const size_t d = b->config.head_width;
+    float *gate = job->gate + row * b->channels + head * d;
+    weir_rms_norm(k, out, out, weir_step_vector(job->step, b->out_norm), d, b->base.epsilon);
+    k->sigmoid(gate, gate, d);
+    k->multiply(gate, gate, out, 1, d);
 }
 
 /* One head over all the rows of one segment, so that its state stays in the CPU's cache. */
 static void run_head(void *argument, uint32_t task, uint32_t thread)
 {
-    (void)thread;
     const kda_job *job = argument;
-    const kda_block *b = job->block;
-    const weir_kernels *k = job->step->ops->kernels;
-    const weir_segment *segment = &job->step->segments[task / b->config.n_heads];
-    const uint32_t head = task % b->config.n_heads, d = b->config.head_width;
-    const size_t first = (size_t)head * d, matrix = b->matrices + first * d * sizeof(float);
-    const float rate = expf(weir_step_vector(job->step, b->decay_rate)[head]);
-    _Alignas(64) float values[DECAY + 1][WEIR_MAX_HEAD_WIDTH], out[WEIR_MAX_HEAD_WIDTH];
-    weir_delta_step delta = {.from = (const void *)(segment->state + matrix),
-                             .to = (void *)(segment->next_state + matrix),
-                             .query = values[QUERY],
-                             .key = values[KEY],
-                             .decay = values[DECAY],
-                             .value = values[VALUE],
-                             .n_keys = d,
-                             .n_values = d,
-                             .out = out};
-    for (uint32_t t = 0, m = 0; t < segment->n_rows; t++, delta.from = delta.to) {
-        for (size_t which = 0; which < N_CONVOLVED; which++)
-            convolve(job, segment, which, t, first, values[which]);
-        compute_decay(job, projection_at(job, segment, DECAY, t), first, rate, values[DECAY]);
-        prefetch_row(job, segment, t + 1, first);
-        delta.beta = 1 / (1 + expf(-projection_at(job, segment, BETA, t)[head]));
-        k->delta_step(&delta);
-        for (; m < segment->n_marks && segment->marks[m].n_rows == t + 1; m++)
-            save_state(job, segment, segment->marks[m], first, delta.to);
-        if (!job->gate) continue;
-
-        float *gate = job->gate + (size_t)(segment->first_row + t) * b->channels + first;
-        weir_rms_norm(k, out, out, weir_step_vector(job->step, b->out_norm), d, b->base.epsilon);
-        k->sigmoid(gate, gate, d);
-        k->multiply(gate, gate, out, 1, d);
+    const weir_kda_config *c = &job->block->config;
+    const weir_segment *segment = &job->step->segments[task / c->n_heads];
+    const uint32_t head = task % c->n_heads;
+    const size_t d = c->head_width, stride = N_STAGED * d;
+    float *staged = job->staged + thread * stride * STAGED_ROWS;
+    for (uint32_t start = 0, end, m = 0; start < segment->n_rows; start = end) {
+        end = WEIR_MIN(start + STAGED_ROWS,
+                       m < segment->n_marks ? segment->marks[m].n_rows : segment->n_rows);
+        for (uint32_t t = start; t < end; t++)
+            stage_row(job, segment, t, head, staged + (t - start) * stride);
+        recur(job, segment, head, start, end, staged);
+        for (uint32_t t = start; job->gate && t < end; t++)
+            gate_row(job, segment->first_row + t, head, staged + (t - start) * stride + OUT * d);
+        for (; m < segment->n_marks && segment->marks[m].n_rows == end; m++)
+            save_state(job, segment, segment->marks[m], head);
     }
-    save_state(job, segment, (weir_mark){segment->n_rows, segment->next_state}, first, delta.to);
+    save_state(job, segment, (weir_mark){segment->n_rows, segment->next_state}, head);
 }
 
 static void rewind_rows(const weir_block *block, const weir_step *step)
 {
-    kda_job job = {.block = (const kda_block *)block, .step = step};
+    weir_arena arena = step->scratch;
+    kda_job job = layout((const kda_block *)block, step->ops, 0, &arena);
+    job.step = step;
+    job.gate = NULL;
     weir_pool_run(step->ops->pool, run_head, &job, step->n_segments * job.block->config.n_heads);
 }
 

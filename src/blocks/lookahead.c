@@ -2,8 +2,8 @@
 
 #include "base/numbers.h"
 
-/* A wrong guess delays the right reads by as much as a right one advances them. */
-#define MAX_WASTE 0.45F
+/* A wrong guess always delays the right reads; a right one helps only if the disk was idle. */
+#define MAX_WASTE 0.33F
 #define FORGETTING (1.0F / 32)
 
 enum { QUIET_LAYERS = 16, PROBE_INTERVAL = 17 }; /* a prime, so that probes visit every layer */

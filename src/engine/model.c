@@ -71,15 +71,18 @@ static void *commit_cache(void *argument)
 }
 
 /* The system takes longer to hand out a new page than a drive takes to fill it, and a first prompt
- * fills the whole cache. So the cores, which are idle while the trunk is read, take its pages now. */
-static weir_status load_trunk(weir_model *m, const weir_cpu_set *cpus, const weir_progress *progress, weir_error *err)
+ * fills the whole cache. So the cores, which are idle while the trunk is read, take its pages now.
+ */
+static weir_status load_trunk(weir_model *m, const weir_cpu_set *cpus,
+                              const weir_progress *progress, weir_error *err)
 {
     weir_description *d = &m->description;
     commit_job job = {.model = m};
     pthread_t thread;
     weir_status st = weir_thread_start(&thread, commit_cache, &job, err);
     if (st) return st;
-    st = weir_trunk_open(d->store, d->tensors, m->layout.keep, d->n_tensors, &m->layout.ring, cpus, progress, &m->trunk, err);
+    st = weir_trunk_open(d->store, d->tensors, m->layout.keep, d->n_tensors, &m->layout.ring, cpus,
+                         progress, &m->trunk, err);
     job.abandoned = st != WEIR_OK;
     pthread_join(thread, NULL);
     m->loaded_bytes = weir_store_read_bytes(d->store);

@@ -105,7 +105,9 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
                            const decoder *shared_decoder, const weir_product *p)
 {
     /* A dot product takes several cycles, so few sums are each split into several chains. */
-    const int n_sums = n_vectors * n_inputs, n_chains = n_sums == 1 ? 4 : n_sums <= MAX_SPLIT_SUMS ? 2 : 1;
+    const int n_sums = n_vectors * n_inputs, n_chains = n_sums == 1                ? 4
+                                                        : n_sums <= MAX_SPLIT_SUMS ? 2
+                                                                                   : 1;
     const decoder d = *shared_decoder;
     vint sums[MAX_VECTORS][MAX_INPUTS][4];
     vbyte last[MAX_VECTORS];

@@ -1,7 +1,13 @@
 /* The kernels for AVX2 with FMA and F16C. */
 #include "kernels/x86_256.h"
 
-enum { DECODE_INPUTS = 2, PANEL_INPUTS = 4, MIN_PANEL_INPUTS = 3, MAX_SPLIT_SUMS = 0, INT8_OFFSET = 0 };
+enum {
+    DECODE_INPUTS = 2,
+    PANEL_INPUTS = 4,
+    MIN_PANEL_INPUTS = 3,
+    MAX_SPLIT_SUMS = 0,
+    INT8_OFFSET = 0
+};
 
 /* The pairs of products are 16 bits wide and saturate, so `small` must stay within 128. */
 INLINE vint add_products(vint sums, __m256i small, __m256i values)

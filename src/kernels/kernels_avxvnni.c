@@ -1,7 +1,13 @@
 /* The kernels for AVX2 with AVX-VNNI's dot product. */
 #include "kernels/x86_256.h"
 
-enum { DECODE_INPUTS = 3, PANEL_INPUTS = 6, MIN_PANEL_INPUTS = 4, MAX_SPLIT_SUMS = 2, INT8_OFFSET = 128 };
+enum {
+    DECODE_INPUTS = 3,
+    PANEL_INPUTS = 6,
+    MIN_PANEL_INPUTS = 4,
+    MAX_SPLIT_SUMS = 2,
+    INT8_OFFSET = 128
+};
 
 INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
 {

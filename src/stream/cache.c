@@ -182,7 +182,8 @@ void weir_cache_free(weir_cache *cache)
 
 void weir_cache_commit(weir_cache *cache, uint32_t slot)
 {
-    for (uint64_t at = 0; at < cache->shape.slot_bytes; at += WEIR_IO_ALIGNMENT) cache->slots[slot].data[at] = 0;
+    for (uint64_t at = 0; at < cache->shape.slot_bytes; at += WEIR_IO_ALIGNMENT)
+        cache->slots[slot].data[at] = 0;
 }
 
 /* The slot to reuse. A guess gives way only to a pin, and only when nothing else can. */
