@@ -67,10 +67,7 @@ jansson       libjansson-dev        jansson-devel       jansson          jansson
 jpeg          libjpeg-dev           libjpeg-turbo-devel libjpeg-turbo    jpeg-turbo
 png           libpng-dev            libpng-devel        libpng           libpng
 webp          libwebp-dev           libwebp-devel       libwebp          webp
-certificates  ca-certificates       ca-certificates     ca-jpeg          libjpeg-dev           libjpeg-turbo-devel libjpeg-turbo    jpeg-turbo
-png           libpng-dev            libpng-devel        libpng           libpng
-webp          libwebp-dev           libwebp-devel       libwebp          webp
-certificates  ca-certificates
+certificates  ca-certificates       ca-certificates     ca-certificates  ca-certificates
 cmocka        libcmocka-dev         libcmocka-devel     cmocka           cmocka
 sanitizers    gcc                   libasan,libubsan    gcc              llvm
 python        python3,python3-venv  python3             python           python
