@@ -19,11 +19,11 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 @pytest.fixture(scope="session")
-def weir():
+def weir(tmp_path_factory):
     """weir("info", model) runs the program named by $WEIR; see Program."""
     path = ROOT / os.environ.get("WEIR", "build/weir")
     assert path.is_file(), f"{path} is missing: run make"
-    return Program(path)
+    return Program(path, tmp_path_factory.mktemp("home"))
 
 
 @pytest.fixture(scope="session")

@@ -101,6 +101,7 @@ void args_free(cli_args *args)
     free(args->operands.items);
     free(args->stops.items);
     free(args->cpus.items);
+    free(args->mirrors.items);
 }
 
 const char *args_operand(const cli_args *args, uint32_t n)

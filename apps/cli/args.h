@@ -44,7 +44,13 @@ typedef struct {
     uint32_t context_size, threads;
     cpu_list cpus;
     const char *kernels;
+    text_list mirrors;
+    uint32_t active_experts;
     bool no_lookahead, exact;
+
+    /* plan */
+    const char *drive;
+    bool no_forecast;
 
     /* Generating */
     optional_count max_tokens, top_k;
@@ -52,7 +58,7 @@ typedef struct {
     text_list stops;
     const char *system;
     uint32_t effort;
-    bool raw;
+    bool raw, no_speculation, no_learn;
 
     /* eval, tokenize and bench */
     const char *logits, *routes, *text, *against;

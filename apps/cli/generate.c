@@ -20,6 +20,8 @@ const cli_flag generate_flags[] = {
     {"--stop", "STR", parse_stop, ARG(stops), "end the reply before STR; repeatable"},
     {"--system", "STR", parse_text, ARG(system), "the system prompt"},
     {"--think", "off|low|high|max", parse_effort, ARG(effort), "effort, for models that think"},
+    {"--no-speculation", NULL, parse_switch, ARG(no_speculation), "write one token at a time"},
+    {"--no-learn", NULL, parse_switch, ARG(no_learn), "keep no counts of the experts used"},
     {0},
 };
 
@@ -68,6 +70,7 @@ weir_status generate(const loaded_model *loaded, const cli_args *args, generatio
         .on_token = take_token,
         .user = job,
         .progress = progress_start(&job->bar, "prompt", PROGRESS_TOKENS, args),
+        .no_speculation = args->no_speculation,
     };
     const weir_feed_options feed = {.size = sizeof feed, .progress = options.progress};
     job->seed = sampling.seed;

@@ -1,5 +1,9 @@
 #include "load.h"
 
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "folders.h"
 #include "messages.h"
 #include "progress.h"
 #include "values.h"
@@ -11,6 +15,8 @@ const cli_flag model_flags[] = {
     {"--threads", "N", parse_count, ARG(threads), "threads (default: physical cores)"},
     {"--cpus", "LIST", parse_cpus, ARG(cpus), "CPUs to run on, such as 0-3,8"},
     {"--kernels", "NAME", parse_text, ARG(kernels), "such as scalar (default: the CPU's best)"},
+    {"--mirror", "DIR", parse_paths, ARG(mirrors), "a copy on another drive; repeatable"},
+    {"--active-experts", "N", parse_count, ARG(active_experts), "lossy: fewer experts a token"},
     {"--no-lookahead", NULL, parse_switch, ARG(no_lookahead), "read experts only when chosen"},
     {"--exact", NULL, parse_switch, ARG(exact), "float32 activations, to compare with a reference"},
     /* Accepted so that WASTE's command lines carry over. Checksums are always verified. */
@@ -19,8 +25,22 @@ const cli_flag model_flags[] = {
     {0},
 };
 
+/* Every file of a container and of its mirrors stays open. Some systems refuse their own maximum.
+ */
+static void raise_file_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit)) return;
+    for (rlim_t wanted = 1 << 16; wanted > limit.rlim_cur; wanted /= 2) {
+        const struct rlimit raised = {wanted < limit.rlim_max ? wanted : limit.rlim_max,
+                                      limit.rlim_max};
+        if (!setrlimit(RLIMIT_NOFILE, &raised)) return;
+    }
+}
+
 weir_options model_options(const cli_args *args)
 {
+    raise_file_limit();
     return (weir_options){
         .size = sizeof(weir_options),
         .n_threads = args->threads,
@@ -33,6 +53,9 @@ weir_options model_options(const cli_args *args)
         .cpus = args->cpus.items,
         .kernels = args->kernels,
         .log = notice_log,
+        .mirrors = args->mirrors.items,
+        .n_mirrors = args->mirrors.count,
+        .active_experts = args->active_experts,
     };
 }
 
@@ -47,6 +70,16 @@ weir_status model_load(const char *path, weir_options options, const cli_args *a
     if (status) return status;
     weir_model_info(loaded->model, &loaded->info);
     return weir_context_new(loaded->model, &loaded->context, err);
+}
+
+weir_status model_load_to_reply(const cli_args *args, loaded_model *loaded, weir_error *err)
+{
+    weir_options options = model_options(args);
+    char *folder = args->no_learn ? NULL : usage_folder();
+    options.usage_folder = folder;
+    const weir_status status = model_load(args_operand(args, 0), options, args, loaded, err);
+    free(folder);
+    return status;
 }
 
 void model_unload(loaded_model *loaded)

@@ -18,6 +18,8 @@ typedef struct {
 /* Call model_unload whatever the result. */
 weir_status model_load(const char *path, weir_options options, const cli_args *args,
                        loaded_model *loaded, weir_error *err);
+/* The same for the command's own model, whose cache then learns from one run to the next. */
+weir_status model_load_to_reply(const cli_args *args, loaded_model *loaded, weir_error *err);
 void model_unload(loaded_model *loaded);
 
 /* The model's counters, less those of `since` unless it is NULL. */

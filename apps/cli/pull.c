@@ -4,6 +4,7 @@
 
 #include "commands.h"
 #include "convert.h"
+#include "folders.h"
 #include "hub/pull.h"
 #include "messages.h"
 #include "results.h"
@@ -33,17 +34,13 @@ static bool is_repo_id(const char *text)
 static weir_status choose_folder(const cli_args *args, char **folder, weir_error *err)
 {
     const char *repo = args_operand(args, 0), *given = args_operand(args, 1);
-    const char *data = getenv("XDG_DATA_HOME"), *home = getenv("HOME");
-    const char *suffix = args->raw ? "" : ".weir";
     if (given && !*given) return fail_usage(err, "OUT is empty");
-    if (given)
-        *folder = format_new("%s", given);
-    else if (data && data[0] == '/')
-        *folder = format_new("%s/weir/models/%s%s", data, repo, suffix);
-    else if (home && *home)
-        *folder = format_new("%s/.local/share/weir/models/%s%s", home, repo, suffix);
-    else
+    char *models = given ? NULL : models_folder();
+    if (!given && !models)
         return fail_usage(err, "HOME is not set, so name a folder: weir pull %s OUT", repo);
+    *folder = given ? format_new("%s", given)
+                    : format_new("%s/%s%s", models, repo, args->raw ? "" : ".weir");
+    free(models);
     return *folder ? WEIR_OK : fail_memory(err);
 }
 

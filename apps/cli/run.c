@@ -80,7 +80,7 @@ static weir_status answer(const cli_args *args, generation *job, reply_printer *
                           weir_error *err)
 {
     loaded_model loaded;
-    weir_status status = model_load(args_operand(args, 0), model_options(args), args, &loaded, err);
+    weir_status status = model_load_to_reply(args, &loaded, err);
     if (!status) {
         job->user = printer;
         status = generate(&loaded, args, job, err);

@@ -65,6 +65,12 @@ const char *parse_stop(const char *text, void *field)
     return text_list_add(field, text) ? NULL : value_out_of_memory;
 }
 
+const char *parse_paths(const char *text, void *field)
+{
+    if (!*text) return "a path cannot be empty";
+    return text_list_add(field, text) ? NULL : value_out_of_memory;
+}
+
 const char *parse_optional_count(const char *text, void *field)
 {
     optional_count *count = field;

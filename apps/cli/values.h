@@ -11,6 +11,7 @@ value_parser parse_switch;         /* bool */
 value_parser parse_ignored;        /* none */
 value_parser parse_text;           /* const char * */
 value_parser parse_stop;           /* text_list */
+value_parser parse_paths;          /* text_list */
 value_parser parse_count;          /* uint32_t */
 value_parser parse_optional_count; /* optional_count, within 32 bits */
 value_parser parse_seed;           /* optional_count */

@@ -15,7 +15,7 @@ ADAM7 += [(0, 1, 1, 2)]
 
 class Probe(Program):
     def __init__(self, weir):
-        super().__init__(weir.path.parent / "tests/vision/probe")
+        super().__init__(weir.path.parent / "tests/vision/probe", weir.home)
 
     def array(self, stage, *args, **options):
         shape, _, data = self(stage, *args, **options).stdout.partition(b"\n")

@@ -8,13 +8,16 @@ SANITIZER_STATUS = 86
 
 
 class Program:
-    def __init__(self, path):
+    def __init__(self, path, home):
         self.path = path
+        self.home = home
 
     def environment(self, extra=None):
         """A sanitizer's report must not pass for one of the program's own failures."""
         status = f"exitcode={SANITIZER_STATUS}"
-        return {**os.environ, "ASAN_OPTIONS": status, "UBSAN_OPTIONS": status, **(extra or {})}
+        outer = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
+        ours = {"ASAN_OPTIONS": status, "UBSAN_OPTIONS": status, "HOME": str(self.home)}
+        return outer | ours | (extra or {})
 
     def __call__(self, *args, stdin=b"", status=0, env=None, timeout=300):
         """Runs to the end and checks the exit status (one, or a tuple). Only stderr is decoded."""
@@ -31,6 +34,10 @@ class Program:
 
     def json(self, *args, **options):
         return json.loads(self(*args, "--json", **options).stdout)
+
+    def plan(self, *args):
+        """Without the forecast, whose probe takes a second."""
+        return self.json("plan", *args, "--no-forecast")
 
     def error(self, *args, status=1, **options):
         """The message of a call that must fail."""

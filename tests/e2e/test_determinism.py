@@ -31,7 +31,7 @@ SPLITS = [
 def test_logits_do_not_depend_on_the_split(weir, workshop, name, formats, mode):
     model, ids = workshop.container(name, *formats), random_ids(150)
     want = workshop.logits(model, ids, *mode).tobytes()
-    plan = weir.json("plan", model, *mode)
+    plan = weir.plan(model, *mode)
     budgets = [("--budget", plan[key]) for key in ("floor_bytes", "resident_bytes")]
     for flags in SPLITS + budgets:
         assert workshop.logits(model, ids, *mode, *flags).tobytes() == want, flags
@@ -45,5 +45,5 @@ def test_a_prefix_has_the_same_logits(workshop):
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="no CPU affinity here")
 def test_pinning_to_a_cpu_changes_nothing(weir, workshop):
     model, ids, cpu = workshop.container("k3"), random_ids(20), min(os.sched_getaffinity(0))
-    assert weir.json("plan", model, "--cpus", f"{cpu}-{cpu},{cpu}")["threads"] == 1
+    assert weir.plan(model, "--cpus", f"{cpu}-{cpu},{cpu}")["threads"] == 1
     assert (workshop.logits(model, ids, "--cpus", cpu) == workshop.logits(model, ids)).all()

@@ -44,7 +44,7 @@ def test_scores_follow_from_the_logits(weir, workshop, model, window):
 
 def test_two_models_share_one_budget(weir, workshop, model):
     exact = workshop.container("granite", *EXACT)
-    floors = sum(weir.json("plan", each, "--ctx", 512)["floor_bytes"] for each in (model, exact))
+    floors = sum(weir.plan(each, "--ctx", 512)["floor_bytes"] for each in (model, exact))
     call = ("eval", model, "--text", "-", "--against", exact)
     tight = weir.json(*call, "--budget", floors + 50_000, stdin=TEXT.encode())
     assert tight == weir.json(*call, stdin=TEXT.encode())

@@ -11,7 +11,7 @@ GIB = 1 << 30
 
 def test_k3_fits_its_promised_sizes(weir, shared):
     config = shared("published/kimi-k3/config.json")
-    plan, info = weir.json("plan", config, "--ctx", 4096), weir.json("info", config)
+    plan, info = weir.plan(config, "--ctx", 4096), weir.json("info", config)
     assert 950 * GIB < plan["disk_bytes"] <= 990 * GIB
     assert 25 * GIB < plan["resident_bytes"] <= 30 * GIB
     assert plan["floor_bytes"] <= plan["resident_bytes"]
@@ -20,30 +20,28 @@ def test_k3_fits_its_promised_sizes(weir, shared):
 
 
 def test_kimi_linear_fits_its_promised_size(weir, shared):
-    plan = weir.json("plan", shared("published/kimi-linear/config.json"))
+    plan = weir.plan(shared("published/kimi-linear/config.json"))
     assert 16 * GIB < plan["disk_bytes"] <= 19 * GIB
 
 
 def test_a_config_predicts_its_container(weir, workshop):
     model = workshop.container("linear")
-    predicted = weir.json("plan", workshop.checkpoint("linear") / "config.json")
+    predicted = weir.plan(workshop.checkpoint("linear") / "config.json")
     on_disk = sum(path.stat().st_size for path in model.iterdir())
     assert predicted["disk_bytes"] == pytest.approx(on_disk, rel=0.05)
-    assert weir.json("plan", model)["disk_bytes"] == pytest.approx(on_disk, rel=0.05)
+    assert weir.plan(model)["disk_bytes"] == pytest.approx(on_disk, rel=0.05)
 
 
 def test_below_the_floor_is_refused(weir, workshop):
     model = workshop.container("k3")
-    short = weir.json("plan", model)["floor_bytes"] - 1
-    assert weir.json("plan", model, "--budget", short)["fits"] is False
+    short = weir.plan(model)["floor_bytes"] - 1
+    assert weir.plan(model, "--budget", short)["fits"] is False
     assert "budget" in weir.error("eval", model, "--ids", "-", "--budget", short, stdin=b"1")
 
 
 @pytest.mark.parametrize("size", ["1.5G", "1.5g", "1.5GiB", "1.5 GB", "1536M", "1610612736"])
 def test_sizes_are_in_powers_of_1024(weir, workshop, size):
-    assert (
-        weir.json("plan", workshop.container("k3"), f"--budget={size}")["budget_bytes"] == 3 << 29
-    )
+    assert weir.plan(workshop.container("k3"), f"--budget={size}")["budget_bytes"] == 3 << 29
 
 
 def test_info_describes_the_model(weir, workshop):
@@ -65,7 +63,7 @@ def test_bench_counts_the_timed_decode(weir, workshop):
     assert warm["kernels"] == weir.json("version")["kernels"]
 
     cold = weir.json("bench", model, "--decode", 20, "--cache", 0, "--no-lookahead")
-    used = weir.json("plan", model)["token_expert_bytes"]
+    used = weir.plan(model)["token_expert_bytes"]
     assert cold["cache_hit_rate"] < 0.9
     missed = used * (1 - cold["cache_hit_rate"])
     assert cold["read_bytes_per_token"] == pytest.approx(missed, rel=0.3)
@@ -74,3 +72,15 @@ def test_bench_counts_the_timed_decode(weir, workshop):
     assert cold["limit_tok_s"] == pytest.approx(min(disk, memory), rel=1e-3)
     for key in ("prefill_tok_s", "decode_tok_s", "prefill_limit_tok_s"):
         assert 0 < cold[key] < math.inf
+
+
+def test_the_forecast_is_labelled_and_leaves_no_file(weir, workshop, tmp_path):
+    config = workshop.checkpoint("linear") / "config.json"
+    plan = weir.json("plan", config, "--prefill", 77, env={"HOME": str(tmp_path)})
+    assert plan["forecast_prefill_tokens"] == 77
+    for key in ("decode_tok_s", "prefill_tok_s", "disk_bytes_per_s"):
+        assert 0 < plan[f"forecast_{key}"] < math.inf
+    assert not list(tmp_path.iterdir())
+    assert b"Predicted decode" in weir("plan", workshop.container("linear")).stdout
+    assert not any(key.startswith("forecast") for key in weir.plan(config))
+    assert "nowhere" in weir.error("plan", config, "--drive", tmp_path / "nowhere")

@@ -204,7 +204,7 @@ def test_dry_run_fetches_no_weights(weir, workshop, hub, pull, tmp_path):
     assert got["download_bytes"] == sum(
         path.stat().st_size for path in source.glob("*.safetensors")
     )
-    assert got["disk_bytes"] == weir.json("plan", source / "config.json")["disk_bytes"]
+    assert got["disk_bytes"] == weir.plan(source / "config.json")["disk_bytes"]
     assert bytes_asked(hub) == 0
     assert not list(tmp_path.iterdir())
 
