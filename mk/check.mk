@@ -1,19 +1,19 @@
 # The tests. Each tests/LAYER/test_*.c is one cmocka program, run from the repository's root.
-# `make unit ONLY=json` builds and runs those whose path holds "json".
+# `make unit ONLY=json` builds and runs those whose path holds "json"; ONLY may be a list.
 
 CMOCKA_CFLAGS = $(shell pkg-config --cflags cmocka 2>/dev/null)
 CMOCKA_LIBS = $(shell pkg-config --libs cmocka 2>/dev/null || echo -lcmocka)
 TEST_CFLAGS = $(BASE_CFLAGS) -Isrc -Itests $(CMOCKA_CFLAGS)
 
 # Only GNU-style linkers can put fault_alloc.c between the library and the allocator.
-ifneq ($(and $(wildcard tests/support/fault_alloc.c),$(findstring linux,$(TARGET))),)
-TEST_LDFLAGS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap
+ifneq ($(findstring linux,$(TARGET)),)
+TEST_LDFLAGS := $(foreach f,malloc calloc realloc mmap munmap pthread_create,-Wl,--wrap=$(f))
 endif
 
 SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 UNIT_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
-CHOSEN_PROGRAMS := $(if $(ONLY),$(foreach p,$(UNIT_PROGRAMS),$(if $(findstring $(ONLY),$p),$p)),\
-	$(UNIT_PROGRAMS))
+CHOSEN_PROGRAMS := $(sort $(foreach word,$(or $(ONLY),test_),\
+	$(foreach p,$(UNIT_PROGRAMS),$(if $(findstring $(word),$p),$p))))
 
 $(BUILD)/tests/%.o: tests/%.c
 	@mkdir -p $(@D)

@@ -1,14 +1,22 @@
 # Fuzzing and ThreadSanitizer; docs/testing.md explains them. Each has a build folder of its own.
 #   make fuzz [ONLY=json] [FUZZ_SECONDS=600]
-FUZZ_CC ?= clang
+CLANG ?= clang
 FUZZ_SECONDS ?= 600
 FUZZ_CFLAGS := $(SANITIZED_CFLAGS) -fsanitize=fuzzer-no-link
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_$(ONLY)*.c))
 FUZZ_PROGRAMS := $(FUZZ_NAMES:%=$(BUILD)/tests/fuzz/fuzz_%)
 FUZZ_SUPPORT := $(patsubst %,$(BUILD)/tests/support/%.o,memory_io replies shared texts)
-# No parser calls a kernel, so those are compiled as quickly as can be.
-make_fuzzers = @$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) \
-	CFLAGS="$(FUZZ_CFLAGS)" KERNEL_CFLAGS="-O0 -g0 -fno-sanitize=all" $(1)
+THREADED_TESTS := os/test_pool stream/test_cache stream/test_storage engine/test_threads \
+	convert/test_fidelity
+
+# The vector kernels take longer to instrument than all the rest. No parser calls them, and the
+# scalar ones stand in for them under ThreadSanitizer.
+QUICK_KERNELS = $(if $(call isa_flags,$<),-O0 -g0 -fno-sanitize=all)
+# $(call with_clang,FOLDER,CFLAGS)
+with_clang = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) CC=$(CLANG) CFLAGS="$(2)" \
+	KERNEL_CFLAGS='$$(QUICK_KERNELS)'
+# Older sanitizers cannot start under the wide address randomisation of newer Linux kernels.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 $(FUZZ_PROGRAMS): %: %.o $(FUZZ_SUPPORT) $(BUILD)/libweir.a
 	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $^ $(CMOCKA_LIBS) $(LIBS) -o $@
@@ -23,14 +31,19 @@ RUN_FUZZERS := $(FUZZ_NAMES:%=run-fuzzer/%)
 run-fuzzers: $(RUN_FUZZERS)
 $(RUN_FUZZERS): run-fuzzer/%: $(BUILD)/tests/fuzz/fuzz_% $(BUILD)/seeds/made
 	@mkdir -p $(BUILD)/corpus/$*
-	CMOCKA_TEST_ABORT=1 $< $(FUZZ_FLAGS) -timeout=25 -max_len=16384 -dict=$(BUILD)/seeds/$*.dict \
-		-artifact_prefix=$(BUILD)/$*- $(BUILD)/corpus/$* $(BUILD)/seeds/$* \
-		2>$(BUILD)/$*.log || { tail -n 60 $(BUILD)/$*.log; exit 1; }
+	CMOCKA_TEST_ABORT=1 $(FIXED_ADDRESSES) $< $(FUZZ_FLAGS) -timeout=25 -max_len=16384 \
+		-dict=$(BUILD)/seeds/$*.dict -artifact_prefix=$(BUILD)/$*- \
+		$(BUILD)/corpus/$* $(BUILD)/seeds/$* 2>$(BUILD)/$*.log || \
+		{ tail -n 60 $(BUILD)/$*.log; exit 1; }
 
 fuzz:
-	+$(call make_fuzzers,FUZZ_FLAGS=-max_total_time=$(FUZZ_SECONDS) run-fuzzers)
+	@+$(call with_clang,fuzz,$(FUZZ_CFLAGS)) FUZZ_FLAGS=-max_total_time=$(FUZZ_SECONDS) run-fuzzers
 
 check-fuzz:
-	+$(call make_fuzzers,FUZZ_FLAGS="-seed=1 -runs=2000" run-fuzzers)
+	@+$(call with_clang,fuzz,$(FUZZ_CFLAGS)) FUZZ_FLAGS="-seed=1 -runs=5000" run-fuzzers
+
+check-threads:
+	@+TSAN_OPTIONS=halt_on_error=1 $(FIXED_ADDRESSES) \
+		$(call with_clang,threads,-O1 -g -fsanitize=thread) ONLY="$(THREADED_TESTS)" unit
 
 -include $(FUZZ_PROGRAMS:=.d)

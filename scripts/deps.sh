@@ -11,7 +11,7 @@ check="$demo jpeg png webp cmocka sanitizers python"
 case ${1:-} in
 demo) needs=$demo ;;
 check) needs=$check ;;
-lint) needs="$check clang_format clang_tidy" ;;
+lint) needs="$check clang_format clang_tidy fuzzer" ;;
 *) echo "usage: $0 demo|check|lint" >&2 && exit 2 ;;
 esac
 
@@ -46,6 +46,7 @@ has() {
     python) $PYTHON -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 10))' ;;
     clang_format) command -v clang-format ;;
     clang_tidy) command -v clang-tidy ;;
+    fuzzer) (CC=${CLANG:-clang} && links stdlib.h -fsanitize=thread,fuzzer-no-link) ;;
     esac >/dev/null 2>&1
 }
 
@@ -73,6 +74,7 @@ sanitizers    gcc                   libasan,libubsan    gcc              llvm
 python        python3,python3-venv  python3             python           python
 clang_format  clang-format          clang-tools-extra   clang            clang-format
 clang_tidy    clang-tidy            clang-tools-extra   clang            llvm
+fuzzer        clang,libclang-rt-dev clang,compiler-rt   clang,compiler-rt llvm
 TABLE
 }
 

@@ -187,8 +187,7 @@ static bool parse_container(parser *p, int depth, weir_json *value)
 
 static bool parse_value(parser *p, int depth, weir_json *value)
 {
-    if (++p->n_values > WEIR_JSON_MAX_VALUES)
-        return refuse(p, WEIR_E_LIMIT, "more than 8,388,608 values");
+    p->n_values++;
     skip_space(p);
     const char *start = p->at;
     bool ok;
@@ -221,6 +220,24 @@ static weir_status explain(const parser *p, const char *text, weir_error *err)
                      p->problem);
 }
 
+/* Counted before parsing, since a value takes up to 16 times its text. One comes first, one after
+ * each comma, and one at the start of each container that is not empty. */
+static bool has_too_many_values(const char *text, size_t length)
+{
+    if (length <= WEIR_JSON_MAX_VALUES) return false;
+    size_t n_values = 1;
+    bool opened = false;
+    for (size_t i = 0; i < length && n_values <= WEIR_JSON_MAX_VALUES; i++) {
+        const unsigned char c = (unsigned char)text[i];
+        if (c <= ' ') continue;
+        n_values += c == ',' || (opened && c != ']' && c != '}');
+        opened = c == '[' || c == '{';
+        if (c == '"')
+            while (++i < length && text[i] != '"') i += text[i] == '\\';
+    }
+    return n_values > WEIR_JSON_MAX_VALUES;
+}
+
 weir_status weir_json_parse(const char *text, size_t length, weir_json_document **document,
                             weir_error *err)
 {
@@ -228,6 +245,8 @@ weir_status weir_json_parse(const char *text, size_t length, weir_json_document 
     if (length > WEIR_JSON_MAX_BYTES)
         return weir_fail(err, WEIR_E_LIMIT, "JSON of %s is past the limit of 256 MiB",
                          weir_size(length).text);
+    if (has_too_many_values(text, length))
+        return weir_fail(err, WEIR_E_LIMIT, "the JSON has more than 8,388,608 values");
     parser p = {.document = calloc(1, sizeof *p.document + length + 1)};
     if (!p.document) return weir_fail_memory(err);
     if (length) memcpy(p.document->text, text, length);

@@ -111,37 +111,32 @@ static weir_status check_existing(writer *w, weir_planned_file *file, weir_error
     return st;
 }
 
-static bool exists(const writer *w, const char *name)
+static weir_status look_for(const writer *w, const char *name, bool *found, weir_error *err)
 {
     weir_file file;
     const weir_status st =
-        weir_file_open(&file, w->order->io, w->order->folder, name, WEIR_OPEN_READ, NULL);
+        weir_file_open(&file, w->order->io, w->order->folder, name, WEIR_OPEN_READ, err);
     weir_file_close(&file);
-    return st != WEIR_E_NOT_FOUND;
+    *found = st != WEIR_E_NOT_FOUND;
+    return st == WEIR_E_IO || st == WEIR_E_MEMORY ? st : WEIR_OK;
 }
 
 static weir_status refuse_foreign_files(const writer *w, weir_error *err)
 {
-    if (w->shop.done || exists(w, WEIR_UNFINISHED_NAME)) return WEIR_OK;
+    bool found;
+    weir_status st = look_for(w, WEIR_UNFINISHED_NAME, &found, err);
+    if (found || w->shop.done) return st;
     const size_t n_small = w->order->n_small_files;
-    for (size_t i = 0; i <= n_small + w->n_files; i++) {
+    for (size_t i = 0; !st && i <= n_small + w->n_files; i++) {
         const char *name = i < n_small    ? w->order->small_files[i].name
                            : i == n_small ? WEIR_MANIFEST_NAME
                                           : w->files[i - n_small - 1].name.text;
-        if (exists(w, name))
+        if (!(st = look_for(w, name, &found, err)) && found)
             return weir_fail(err, WEIR_E_IO,
                              "%s already holds a %s that would be overwritten; choose a new folder",
                              w->order->folder, name);
     }
-    return WEIR_OK;
-}
-
-static void remove_file(const writer *w, const char *name, const char *suffix)
-{
-    weir_buffer path = {0};
-    weir_buffer_printf(&path, "%s/%s%s", w->order->folder, name, suffix);
-    if (!path.failed) w->order->io->remove(w->order->io, path.data);
-    weir_buffer_free(&path);
+    return st;
 }
 
 static weir_status check_space(const writer *w, weir_error *err)
@@ -149,8 +144,11 @@ static weir_status check_space(const writer *w, weir_error *err)
     const weir_io *io = w->order->io;
     const uint64_t needed = w->shop.total - w->shop.done;
     uint64_t free_bytes;
-    for (size_t i = 0; i < w->n_files; i++)
-        remove_file(w, w->files[i].name.text, WEIR_PARTIAL_SUFFIX);
+    for (size_t i = 0; i < w->n_files; i++) { /* what a killed run left would count as used */
+        char partial[WEIR_FILE_NAME_BYTES + sizeof WEIR_PARTIAL_SUFFIX];
+        snprintf(partial, sizeof partial, "%s" WEIR_PARTIAL_SUFFIX, w->files[i].name.text);
+        weir_file_remove(io, w->order->folder, partial, NULL);
+    }
     if (io->free_space(io, w->folder.handle, &free_bytes) || free_bytes >= needed) return WEIR_OK;
     return weir_fail(
         err, WEIR_E_IO,
@@ -204,13 +202,12 @@ static weir_status finish(const writer *w, weir_error *err)
         weir_manifest_add(&manifest, f->name.text, f->stored_as, f->index.file_bytes,
                           checksum_of(w, f));
     if (!st) st = weir_manifest_print(&manifest, &text, err);
-    if (!st)
-        st = weir_file_sync(&w->folder,
-                            err); /* so that a power cut cannot keep the manifest alone */
+    /* So that a power cut cannot keep the manifest alone. */
+    if (!st) st = weir_file_sync(&w->folder, err);
     if (!st)
         st = weir_file_save(order->io, order->folder, WEIR_MANIFEST_NAME, text.data, text.length,
                             err);
-    if (!st) remove_file(w, WEIR_UNFINISHED_NAME, "");
+    if (!st) st = weir_file_remove(order->io, order->folder, WEIR_UNFINISHED_NAME, err);
     if (!st) st = weir_file_sync(&w->folder, err);
     weir_buffer_free(&text);
     weir_manifest_free(&manifest);

@@ -10,7 +10,11 @@
 #define RECIPE_KEY "recipe"
 #define SUFFIX ".safetensors"
 
-enum { CHECKSUM_BYTES = 4, MAX_TABLE_BYTES = WEIR_MAX_RECORDS * CHECKSUM_BYTES + (1 << 17) };
+enum {
+    CHECKSUM_BYTES = 4,
+    MAX_TABLE_BYTES = WEIR_MAX_RECORDS * CHECKSUM_BYTES + (1 << 17),
+    MAX_HEADER_BYTES = WEIR_MAX_FILE_TENSORS * 2048,
+};
 
 weir_file_name weir_weight_file_name(const weir_tensor_spec *spec)
 {
@@ -65,6 +69,9 @@ weir_status weir_index_build(weir_index *index, weir_placed *tensors, size_t n_t
                              uint32_t recipe_id, weir_error *err)
 {
     *index = (weir_index){0};
+    if (n_tensors > WEIR_MAX_FILE_TENSORS)
+        return weir_fail(err, WEIR_E_LIMIT, "%s would hold more than %d tensors",
+                         weir_weight_file_name(tensors->spec).text, WEIR_MAX_FILE_TENSORS);
     uint32_t n_records = 0;
     for (weir_placed *t = tensors; t < tensors + n_tensors; t++) {
         if (!t->storage.n_records || t->storage.n_records > WEIR_MAX_RECORDS - n_records)
@@ -147,13 +154,15 @@ weir_status weir_index_read(weir_index *index, const weir_file *file, weir_error
     if (!st)
         st = weir_safetensors_data_start((uint8_t *)index->bytes.data, file->bytes,
                                          &index->table_offset, err);
+    if (!st && index->table_offset > MAX_HEADER_BYTES) st = WEIR_E_CORRUPT;
     if (!st) st = read_up_to(index, file, index->table_offset, err);
     if (!st)
         st = weir_safetensors_parse(&index->header, (uint8_t *)index->bytes.data,
                                     index->table_offset, file->bytes, err);
     const weir_safetensor *table = st ? NULL : weir_safetensors_find(&index->header, TABLE_NAME);
     const bool has_table = table && table->offset == index->table_offset && table->bytes &&
-                           table->bytes % CHECKSUM_BYTES == 0 && table->bytes <= MAX_TABLE_BYTES;
+                           table->bytes % CHECKSUM_BYTES == 0 && table->bytes <= MAX_TABLE_BYTES &&
+ weir_index_count(index) <= WEIR_MAX_FILE_TENSORS;
     if (has_table) st = read_up_to(index, file, table->offset + table->bytes, err);
     if (st == WEIR_E_IO || st == WEIR_E_MEMORY) return st;
     if (st || !has_table || compute_own_checksum(index) != weir_index_own_checksum(index))

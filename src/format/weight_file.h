@@ -8,6 +8,8 @@
 #include "format/safetensors.h"
 #include "os/file.h"
 
+enum { WEIR_MAX_FILE_TENSORS = 4096 };
+
 typedef struct {
     char text[WEIR_FILE_NAME_BYTES];
 } weir_file_name;

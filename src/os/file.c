@@ -5,7 +5,7 @@
 
 #include "base/numbers.h"
 
-enum { READ_ATTEMPTS = 3 };
+enum { READ_ATTEMPTS = 3, MAX_REPEATS = 10000 };
 
 static weir_status fail_errno(weir_error *err, int code, const char *action, const char *path)
 {
@@ -25,7 +25,11 @@ static weir_status fail_errno(weir_error *err, int code, const char *action, con
     return weir_fail(err, status, "cannot %s %s: %s%s", action, path, reason, remedy);
 }
 
-static bool worth_repeating(int code) { return code == EINTR || code == EAGAIN; }
+/* Counts in `n_repeats`, so that a file system which never stops saying so cannot hang us. */
+static bool worth_repeating(int code, int *n_repeats)
+{
+    return (code == EINTR || code == EAGAIN) && ++*n_repeats < MAX_REPEATS;
+}
 
 char *weir_path_join(const char *folder, const char *name)
 {
@@ -53,7 +57,9 @@ weir_status weir_file_open(weir_file *file, const weir_io *io, const char *folde
 {
     *file = (weir_file){.direct = mode == WEIR_OPEN_DIRECT, .path = weir_path_join(folder, name)};
     if (!file->path) return weir_fail_memory(err);
-    int code = io->open(io, file->path, mode, &file->handle);
+    int code, n_repeats = 0;
+    do code = io->open(io, file->path, mode, &file->handle);
+    while (code == EINTR && worth_repeating(code, &n_repeats));
     if (!code) file->io = io;
     if (!code && mode != WEIR_OPEN_LOCK) code = io->size(io, file->handle, &file->bytes);
     if (!code) return WEIR_OK;
@@ -80,12 +86,12 @@ void weir_file_close(weir_file *file)
 static weir_status read_some(const weir_file *file, uint64_t offset, void *into, size_t bytes,
                              size_t *moved, weir_error *err)
 {
-    for (int failures = 0;;) {
+    for (int failures = 0, n_repeats = 0;;) {
         const int code = file->io->read(file->io, file->handle, offset, into, bytes, moved);
         if (!code) return WEIR_OK;
         if (code == EINVAL && file->direct)
             return weir_fail(err, WEIR_E_UNSUPPORTED, "%s cannot be read directly", file->path);
-        if (!worth_repeating(code) && ++failures == READ_ATTEMPTS)
+        if (!worth_repeating(code, &n_repeats) && ++failures == READ_ATTEMPTS)
             return fail_errno(err, code, "read", file->path);
     }
 }
@@ -104,7 +110,9 @@ weir_status weir_file_read(const weir_file *file, uint64_t offset, void *into, s
         if (start + moved > done) {
             done = start + moved;
         } else if (++stalls == READ_ATTEMPTS) {
-            if (moved && file->direct)
+            uint64_t size = 0;
+            file->io->size(file->io, file->handle, &size);
+            if (file->direct && size >= offset + bytes)
                 return weir_fail(err, WEIR_E_UNSUPPORTED, "%s cannot be read directly", file->path);
             return weir_fail(err, WEIR_E_CORRUPT, "%s is cut short; copy or download it again",
                              file->path);
@@ -116,11 +124,12 @@ weir_status weir_file_read(const weir_file *file, uint64_t offset, void *into, s
 weir_status weir_file_write(const weir_file *file, uint64_t offset, const void *from, size_t bytes,
                             weir_error *err)
 {
+    int n_repeats = 0;
     for (size_t done = 0; done < bytes;) {
         size_t moved = 0;
         const int code = file->io->write(file->io, file->handle, offset + done,
                                          (const char *)from + done, bytes - done, &moved);
-        if (worth_repeating(code)) continue;
+        if (worth_repeating(code, &n_repeats)) continue;
         if (code || !moved) return fail_errno(err, code ? code : ENOSPC, "write", file->path);
         done += moved;
     }
@@ -129,8 +138,9 @@ weir_status weir_file_write(const weir_file *file, uint64_t offset, const void *
 
 weir_status weir_file_sync(const weir_file *file, weir_error *err)
 {
-    int code = EINTR;
-    while (code == EINTR) code = file->io->sync(file->io, file->handle);
+    int code, n_repeats = 0;
+    do code = file->io->sync(file->io, file->handle);
+    while (worth_repeating(code, &n_repeats));
     return code ? fail_errno(err, code, "write", file->path) : WEIR_OK;
 }
 
@@ -198,6 +208,17 @@ weir_status weir_file_save(const weir_io *io, const char *folder, const char *na
     weir_status st = weir_file_begin(&file, io, folder, name, err);
     if (!st) st = weir_file_write(&file, 0, data, bytes, err);
     return weir_file_end(&file, st, err);
+}
+
+weir_status weir_file_remove(const weir_io *io, const char *folder, const char *name,
+                             weir_error *err)
+{
+    char *path = weir_path_join(folder, name);
+    if (!path) return weir_fail_memory(err);
+    const int code = io->remove(io, path);
+    const weir_status st = code && code != ENOENT ? fail_errno(err, code, "remove", path) : WEIR_OK;
+    free(path);
+    return st;
 }
 
 weir_status weir_make_folders(const weir_io *io, const char *path, weir_error *err)

@@ -48,6 +48,10 @@ weir_status weir_file_end(weir_file *file, weir_status outcome, weir_error *err)
 weir_status weir_file_save(const weir_io *io, const char *folder, const char *name,
                            const void *data, size_t bytes, weir_error *err);
 
+/* Succeeds if there is no such file. */
+weir_status weir_file_remove(const weir_io *io, const char *folder, const char *name,
+                             weir_error *err);
+
 /* Creates a folder and any missing parents. */
 weir_status weir_make_folders(const weir_io *io, const char *path, weir_error *err);
 

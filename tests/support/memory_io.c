@@ -186,6 +186,15 @@ void memory_io_print(memory_io *disk, const char *path, const char *format, ...)
     memory_io_put(disk, path, text, strlen(text));
 }
 
+size_t memory_io_resize(memory_io *disk, memory_node *file, size_t bytes)
+{
+    enter(&disk->io);
+    const size_t before = file->bytes;
+    file->bytes = bytes;
+    leave(disk, 0);
+    return before;
+}
+
 static bool is_within(memory_io *part, memory_io *whole, const char *prefix)
 {
     for (const memory_node *node = part->nodes; node < part->nodes + MEMORY_IO_FILES; node++) {

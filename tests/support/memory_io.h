@@ -35,8 +35,11 @@ void memory_io_put(memory_io *disk, const char *path, const void *data, size_t b
 void memory_io_print(memory_io *disk, const char *path, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* NULL if there is no such file. The caller may change its bytes, or make it shorter. */
+/* NULL if there is no such file. The caller may change its bytes while nothing reads them. */
 memory_node *memory_io_find(memory_io *disk, const char *path);
+
+/* Cuts a file short, or undoes that, at any time. Returns the size it had. */
+size_t memory_io_resize(memory_io *disk, memory_node *file, size_t bytes);
 
 /* Whether both have the same files, with the same bytes, under `prefix`. */
 bool memory_io_equal(memory_io *a, memory_io *b, const char *prefix);
