@@ -162,7 +162,7 @@ weir_status weir_index_read(weir_index *index, const weir_file *file, weir_error
     const weir_safetensor *table = st ? NULL : weir_safetensors_find(&index->header, TABLE_NAME);
     const bool has_table = table && table->offset == index->table_offset && table->bytes &&
                            table->bytes % CHECKSUM_BYTES == 0 && table->bytes <= MAX_TABLE_BYTES &&
- weir_index_count(index) <= WEIR_MAX_FILE_TENSORS;
+                           weir_index_count(index) <= WEIR_MAX_FILE_TENSORS;
     if (has_table) st = read_up_to(index, file, table->offset + table->bytes, err);
     if (st == WEIR_E_IO || st == WEIR_E_MEMORY) return st;
     if (st || !has_table || compute_own_checksum(index) != weir_index_own_checksum(index))

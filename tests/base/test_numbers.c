@@ -11,7 +11,8 @@ static void every_half_has_its_value_and_comes_back(void **state)
     (void)state;
     for (uint32_t half = 0; half < 0x7c00; half++) {
         const int exponent = (int)half >> 10;
-        const float want = ldexpf((float)(half % 1024 + (exponent ? 1024 : 0)), WEIR_MAX(exponent, 1) - 25);
+        const float want =
+            ldexpf((float)(half % 1024 + (exponent ? 1024 : 0)), WEIR_MAX(exponent, 1) - 25);
         assert_true(weir_f16_to_float((uint16_t)half) == want);
         assert_true(weir_f16_to_float((uint16_t)(half | 0x8000)) == -want);
         assert_int_equal(weir_float_to_f16(want), half);

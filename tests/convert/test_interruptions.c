@@ -1,5 +1,6 @@
 /* Stops a conversion at every point. What is left must not open, and the same call must then give
- * the bytes of an unbroken run. When every call fails for good, that is as kill -9 would leave it. */
+ * the bytes of an unbroken run. When every call fails for good, that is as kill -9 would leave it.
+ */
 #include <errno.h>
 
 #include "convert/convert.h"
@@ -50,7 +51,8 @@ static void check_remains(rig *r, rig *whole)
     assert_true(memory_io_equal(&r->disk, &whole->disk, RIG_MODEL "/t"));
 }
 
-static void sweep(rig *r, fault_trigger *trigger, weir_convert_options options, weir_status expected)
+static void sweep(rig *r, fault_trigger *trigger, weir_convert_options options,
+                  weir_status expected)
 {
     const size_t mapped = fault_alloc_mapped();
     rig *whole = new_source();

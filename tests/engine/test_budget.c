@@ -15,7 +15,8 @@ static void set_ram(rig *r, uint64_t total, uint64_t available)
 #ifdef __APPLE__
     skip(); /* it has no /proc to mock */
 #endif
-    memory_io_print(&r->disk, "/proc/meminfo", "MemTotal: %llu kB\nMemFree: 1 kB\nMemAvailable: %llu kB\n",
+    memory_io_print(&r->disk, "/proc/meminfo",
+                    "MemTotal: %llu kB\nMemFree: 1 kB\nMemAvailable: %llu kB\n",
                     (unsigned long long)total >> 10, (unsigned long long)available >> 10);
 }
 
@@ -96,7 +97,8 @@ static void check_rising_budgets(rig *r)
     uint64_t random = 1;
     weir_plan last = plan_within(r, sizes.floor_bytes);
     for (int i = 0; i < 600; i++) {
-        const uint64_t budget = last.budget_bytes + random_below(&random, i < 500 ? step : step * 99);
+        const uint64_t budget =
+            last.budget_bytes + random_below(&random, i < 500 ? step : step * 99);
         const weir_plan plan = plan_within(r, budget);
         assert_true(plan.fits && plan.streamed_trunk_bytes <= last.streamed_trunk_bytes);
         assert_true(plan.cache_bytes >= last.cache_bytes && plan.max_batch >= last.max_batch);
@@ -119,7 +121,8 @@ static void opening_warns_of_paging_and_of_streaming(void **state)
     rig *r = rig_with_model(rig_k3);
     const uint64_t floor = rig_floor(r).budget_bytes;
     notice_counter paging = {.topic = "is safe"}, streaming = {.topic = "memory that is free"};
-    weir_options options = {.n_threads = 1, .budget_bytes = 2 * floor, .log = {count_notice, &paging}};
+    weir_options options = {
+        .n_threads = 1, .budget_bytes = 2 * floor, .log = {count_notice, &paging}};
     set_ram(r, WEIR_GIB, WEIR_GIB);
     weir_model_close(rig_open(r, options));
     assert_int_equal(paging.count, 0);
@@ -192,7 +195,8 @@ static void the_cache_gives_way_at_once_and_comes_back_slowly(void **state)
     assert_int_equal(machine_run(&m, 3, 5 * WEIR_GIB), 10 * WEIR_GIB);
     assert_int_equal(machine_run(&m, 1, 6 * WEIR_GIB), 9 * WEIR_GIB);
     for (uint64_t i = 0; i < 40; i++) /* a swing within the margin moves nothing */
-        assert_int_equal(machine_run(&m, 1, 5700 * WEIR_MIB + i % 2 * 900 * WEIR_MIB), 9 * WEIR_GIB);
+        assert_int_equal(machine_run(&m, 1, 5700 * WEIR_MIB + i % 2 * 900 * WEIR_MIB),
+                         9 * WEIR_GIB);
     assert_int_equal(machine_run(&m, 20, RAM), m.cache.least);
     assert_int_equal(machine_run(&m, 9, WEIR_GIB), m.cache.least);
     assert_in_range(machine_run(&m, 1, WEIR_GIB), WEIR_GIB, 2 * WEIR_GIB);

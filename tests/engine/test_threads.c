@@ -51,7 +51,8 @@ static void check_talkers(const char *config, uint32_t n_models)
     talker together[N_TALKERS], alone[N_TALKERS];
     pthread_t threads[N_TALKERS];
     for (uint32_t i = 0; i < N_TALKERS; i++) {
-        alone[i] = (talker){.model = models[i % n_models], .start = starts[i % n_models], .text = i};
+        alone[i] =
+            (talker){.model = models[i % n_models], .start = starts[i % n_models], .text = i};
         together[i] = alone[i];
         assert_int_equal(pthread_create(&threads[i], NULL, talk, &together[i]), 0);
     }

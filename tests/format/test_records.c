@@ -67,7 +67,8 @@ static void an_index_reads_back_as_it_was_built(void **state)
         weir_index built, read;
         weir_file file;
         assert_succeeds(weir_index_build(&built, placed, n, 7, &err));
-        for (uint32_t t = 0; t < n; t++) weir_index_set_checksum(&built, placed[t].first_checksum, t);
+        for (uint32_t t = 0; t < n; t++)
+            weir_index_set_checksum(&built, placed[t].first_checksum, t);
         weir_index_seal(&built);
         memory_io_put(&disk, "index", built.bytes.data, built.bytes.length);
         assert_succeeds(weir_file_open(&file, &disk.io, NULL, "index", WEIR_OPEN_READ, &err));

@@ -1,4 +1,5 @@
-/* Random calls on a cache whose reads land in any order: a pinned record always has its own bytes. */
+/* Random calls on a cache whose reads land in any order: a pinned record always has its own bytes.
+ */
 #include "base/crc32c.h"
 #include "support/rig.h"
 
@@ -18,7 +19,8 @@ typedef struct {
 static void pin_one(trial *t)
 {
     /* Half of the time among a few, so that there are hits and double pins. */
-    const uint32_t record = random_below(&t->random, weir_random(&t->random) % 2 ? 4 : t->n_records);
+    const uint32_t record =
+        random_below(&t->random, weir_random(&t->random) % 2 ? 4 : t->n_records);
     weir_slot *slot = weir_cache_pin(t->cache, record, 1);
     if (!slot) {
         assert_true(t->n_pins >= t->n_slots);

@@ -130,7 +130,8 @@ static void a_flipped_bit_anywhere_is_named(void **state)
         if (strncmp(file->path, RIG_MODEL "/", strlen(RIG_MODEL "/")) != 0) continue;
         const size_t step = file->bytes < PAGE ? 64 : PAGE;
         for (size_t at = 0; at < file->bytes; at += step, n_flips++) {
-            uint8_t *byte = file->data + at + random_below(&random, WEIR_MIN(step, file->bytes - at));
+            uint8_t *byte =
+                file->data + at + random_below(&random, WEIR_MIN(step, file->bytes - at));
             const uint8_t bit = (uint8_t)(1 << random_below(&random, 8));
             *byte ^= bit;
             assert_damage_is_named(r, options, file->path);

@@ -17,7 +17,10 @@ static uint64_t draw(const weir_io *io)
     return weir_random(&state);
 }
 
-static bool interrupts(const weir_io *io) { return has_quirk(io, QUIRK_INTERRUPTS) && draw(io) % 2; }
+static bool interrupts(const weir_io *io)
+{
+    return has_quirk(io, QUIRK_INTERRUPTS) && draw(io) % 2;
+}
 
 static int fault(const weir_io *io, unsigned kind)
 {
@@ -35,7 +38,10 @@ static int faulty_open(const weir_io *io, const char *path, weir_open_mode mode,
     return code;
 }
 
-static void faulty_close(const weir_io *io, int file) { inner(io)->close(inner(io), file % DIRECT); }
+static void faulty_close(const weir_io *io, int file)
+{
+    inner(io)->close(inner(io), file % DIRECT);
+}
 
 static int faulty_size(const weir_io *io, int file, uint64_t *bytes)
 {
