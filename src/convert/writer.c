@@ -31,9 +31,10 @@ static int compare_places(const void *left, const void *right)
     return file_rank(a) != file_rank(b) ? (int)file_rank(a) - (int)file_rank(b) : (a > b) - (a < b);
 }
 
+/* A header fixes the size of the table and of every tensor. */
 static bool same_header(const weir_index *a, const weir_index *b)
 {
-    return a->table_offset == b->table_offset && a->file_bytes == b->file_bytes &&
+    return a->table_offset == b->table_offset &&
            memcmp(a->bytes.data, b->bytes.data, a->table_offset) == 0;
 }
 
@@ -80,6 +81,24 @@ static weir_status plan_files(writer *w, bool alias, weir_error *err)
     return WEIR_OK;
 }
 
+/* Takes the index of a file that is already there. One of the wrong size is written again. */
+static weir_status adopt(writer *w, weir_planned_file *file, const weir_index *found,
+                         const char *path, weir_error *err)
+{
+    const weir_status st = weir_identify_file(&w->shop, file, err);
+    if (st) return st;
+    if (file->stored_as || !same_header(found, &file->index))
+        return weir_fail(err, WEIR_E_IO,
+                         "%s was made from other weights or with other options; choose another "
+                         "folder, or delete this one",
+                         path);
+    if (found->file_bytes != file->index.file_bytes) return WEIR_OK;
+    memcpy(file->index.bytes.data, found->bytes.data, file->index.bytes.length);
+    file->finished = true;
+    w->shop.done += found->file_bytes;
+    return WEIR_OK;
+}
+
 /* A file that is missing or damaged is simply written again. */
 static weir_status check_existing(writer *w, weir_planned_file *file, weir_error *err)
 {
@@ -88,24 +107,10 @@ static weir_status check_existing(writer *w, weir_planned_file *file, weir_error
     weir_status st = weir_file_open(&existing, w->order->io, w->order->folder, file->name.text,
                                     WEIR_OPEN_READ, err);
     if (!st) st = weir_index_read(&index, &existing, err);
-    if (st == WEIR_E_NOT_FOUND || st == WEIR_E_CORRUPT) {
+    if (!st)
+        st = adopt(w, file, &index, existing.path, err);
+    else if (st == WEIR_E_NOT_FOUND || st == WEIR_E_CORRUPT)
         st = WEIR_OK;
-    } else if (!st && !(st = weir_identify_file(&w->shop, file, err))) {
-        const uint64_t bytes = index.file_bytes;
-        index.file_bytes = file->index.file_bytes;
-        if (file->stored_as || !same_header(&index, &file->index))
-            st = weir_fail(
-                err, WEIR_E_IO,
-                "%s was made from other weights or with other options; choose another folder, or "
-                "delete this one",
-                existing.path);
-        file->finished = !st && bytes == index.file_bytes;
-    }
-    if (file->finished) {
-        memcpy(file->index.bytes.data, index.bytes.data,
-               WEIR_MIN(index.bytes.length, file->index.bytes.length));
-        w->shop.done += index.file_bytes;
-    }
     weir_index_free(&index);
     weir_file_close(&existing);
     return st;

@@ -20,21 +20,24 @@ static uint64_t cache_allowance(const weir_ledger *ledger)
                     ledger->max_slots * ledger->slot_bytes);
 }
 
-static void fit_cache(const weir_ledger *ledger)
+static void fit_cache(weir_ledger *ledger)
 {
     if (!ledger->cache) return;
     const uint64_t ceiling = ledger->pressure.ceiling_bytes,
                    bytes = WEIR_MIN(cache_allowance(ledger), ceiling ? ceiling : UINT64_MAX);
-    weir_cache_resize(ledger->cache, (uint32_t)(bytes / ledger->slot_bytes));
+    const uint32_t n_slots = (uint32_t)(bytes / ledger->slot_bytes);
+    weir_cache_resize(ledger->cache, n_slots);
+    ledger->held_slots = WEIR_MIN(ledger->held_slots, n_slots);
 }
 
 void weir_ledger_watch(weir_ledger *ledger)
 {
     const double now = weir_seconds();
     if (!ledger->cache || now - ledger->pressure.looked_at < WEIR_LOOK_SECONDS) return;
+    const uint32_t n_filled = weir_cache_get_stats(ledger->cache).n_filled;
+    ledger->held_slots = WEIR_MAX(ledger->held_slots, n_filled);
     const weir_cache_extent extent = {.least = ledger->min_slots * ledger->slot_bytes,
-                                      .filled = weir_cache_get_stats(ledger->cache).n_filled *
-                                                ledger->slot_bytes,
+                                      .held = ledger->held_slots * ledger->slot_bytes,
                                       .most = cache_allowance(ledger)};
     weir_pressure_look(&ledger->pressure, now, extent);
     fit_cache(ledger);

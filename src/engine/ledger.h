@@ -11,6 +11,7 @@ typedef struct {
     weir_cache *cache; /* NULL for a dense model */
     uint64_t slot_bytes;
     uint32_t min_slots, max_slots;
+    uint32_t held_slots; /* with RAM behind them */
     uint64_t total_bytes;
     uint64_t taken_bytes;
     weir_pressure pressure;

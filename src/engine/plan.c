@@ -16,7 +16,8 @@ enum {
     MIN_SLOTS = 2,
     MIN_RING_SLOTS = 4,
     MAX_RING_SLOTS = 64,
-    RING_READERS = 4,
+    RING_READERS = 4, /* these two for each drive */
+    GUESS_READERS = 2,
 };
 
 typedef struct {
@@ -70,7 +71,12 @@ static uint64_t usable_bytes(weir_memory memory)
     return WEIR_MIN(memory.limit_bytes / 4 * 3, available - WEIR_MIN(left, available / 2));
 }
 
-static void survey_tensors(planner *p)
+static uint32_t readers_for(uint64_t each, uint64_t n_drives)
+{
+    return (uint32_t)WEIR_MIN(each * n_drives, WEIR_MAX_READERS);
+}
+
+static void survey_tensors(planner *p, uint64_t n_drives)
 {
     weir_layout *layout = p->layout;
     for (const weir_tensor *t = p->d->tensors; t < p->d->tensors + p->d->n_tensors; t++) {
@@ -87,13 +93,13 @@ static void survey_tensors(planner *p)
         layout->keep[t - p->d->tensors] = t->spec->role == WEIR_ROLE_VECTOR;
     }
     layout->ring.n_slots = MIN_RING_SLOTS;
-    layout->ring.n_readers = layout->ring.n_guess_readers = RING_READERS;
+    layout->ring.n_readers = layout->ring.n_guess_readers = readers_for(RING_READERS, n_drives);
     if (!p->n_experts) return;
     /* Enough bytes in flight to fill a drive's queue. More would only make all reads land at once,
      * at the end, with no work done meanwhile. */
-    layout->cache.n_readers =
-        (uint32_t)WEIR_MIN(WEIR_MAX(16 * WEIR_MIB / layout->cache.slot_bytes, 3), 8);
-    layout->cache.n_guess_readers = layout->cache.n_readers - 1;
+    const uint64_t n_in_flight = WEIR_MIN(WEIR_MAX(48 * WEIR_MIB / layout->cache.slot_bytes, 4), 8);
+    layout->cache.n_readers = readers_for(n_in_flight, n_drives);
+    layout->cache.n_guess_readers = readers_for(GUESS_READERS, n_drives);
     layout->cache.half_life = weir_lfru_half_life(p->n_experts);
     layout->cache.n_slots = layout->min_slots = WEIR_MIN(MIN_SLOTS, p->n_experts);
 }
@@ -229,7 +235,7 @@ weir_status weir_layout_plan(weir_layout *layout, const weir_description *d, con
     if (st) return st;
     if (!(layout->keep = calloc(d->n_tensors, sizeof *layout->keep))) return weir_fail_memory(err);
     planner p = {.d = d, .layout = layout};
-    survey_tensors(&p);
+    survey_tensors(&p, 1ULL + o->n_mirrors);
     weir_cache_shape *cache = &layout->cache;
     if (o->cache_bytes && p.n_experts)
         cache->n_slots = (uint32_t)WEIR_MAX(
@@ -262,6 +268,10 @@ weir_status weir_layout_plan(weir_layout *layout, const weir_description *d, con
     figures->n_threads = layout->ops.n_threads;
     figures->kernels = layout->ops.kernels->name;
     layout->flexible_bytes = p.spare + context + figures->cache_bytes;
+    const uint64_t excess =
+        weir_saturating_sub(figures->budget_bytes - p.spare, figures->usable_bytes);
+    if (figures->cache_bytes > excess)
+        layout->safe_slots = (uint32_t)((figures->cache_bytes - excess) / cache->slot_bytes);
     return WEIR_OK;
 }
 
@@ -278,6 +288,7 @@ weir_ledger weir_layout_ledger(const weir_layout *layout, weir_cache *cache, con
                          .slot_bytes = layout->cache.slot_bytes,
                          .min_slots = layout->min_slots,
                          .max_slots = layout->cache.n_slots,
+                         .held_slots = layout->safe_slots,
                          .total_bytes = layout->flexible_bytes,
                          .pressure = {.io = io, .log = log}};
 }

@@ -17,7 +17,8 @@ typedef struct {
     uint32_t max_positions; /* of a context */
     bool *keep;             /* [tensor] resident */
     weir_cache_shape ring, cache;
-    uint32_t min_slots; /* of the cache */
+    uint32_t min_slots;  /* of the cache */
+    uint32_t safe_slots; /* those that can be given RAM at once, without making the machine page */
     /* For contexts and snapshots; what they leave holds the cache's slots. */
     uint64_t flexible_bytes;
 } weir_layout;

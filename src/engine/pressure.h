@@ -20,13 +20,14 @@ typedef struct {
     uint64_t ceiling_bytes; /* of the cache; 0: none */
     double looked_at, shrunk_at;
     weir_strain strain; /* these two as they were at the last look */
-    uint64_t filled_bytes;
+    uint64_t held_bytes;
     bool told;
 } weir_pressure;
 
 /* The cache's bytes. */
 typedef struct {
-    uint64_t least, filled;
+    uint64_t least;
+    uint64_t held; /* in RAM now */
     uint64_t most; /* that the budget leaves it */
 } weir_cache_extent;
 

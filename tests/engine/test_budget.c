@@ -161,16 +161,16 @@ static void machine_start(machine *m, uint64_t most)
 static uint64_t machine_run(machine *m, int seconds, uint64_t others)
 {
     for (int i = 0; i < seconds; i++) {
-        set_ram(m->rig, RAM, weir_saturating_sub(RAM, others + m->cache.filled));
+        set_ram(m->rig, RAM, weir_saturating_sub(RAM, others + m->cache.held));
         memory_io_print(&m->rig->disk, "/proc/pressure/memory",
                         "some avg10=0.00 avg60=0.00 avg300=0.00 total=%llu\nfull total=1\n",
                         (unsigned long long)m->stalled_us);
         memory_io_print(&m->rig->disk, "/proc/self/stat", "1 (a) b) R 4 5 6 7 8 9 10 11 %llu 13\n",
                         (unsigned long long)m->major_faults);
         weir_pressure_look(&m->pressure, ++m->now, m->cache);
-        m->cache.filled = m->pressure.ceiling_bytes ? m->pressure.ceiling_bytes : m->cache.most;
+        m->cache.held = m->pressure.ceiling_bytes ? m->pressure.ceiling_bytes : m->cache.most;
     }
-    return m->cache.filled;
+    return m->cache.held;
 }
 
 static void no_cache_grows_large_enough_to_page(void **state)
@@ -273,6 +273,22 @@ static void pressure_in_mid_reply_changes_only_the_cache(void **state)
     rig_free(r);
 }
 
+/* The cache's RAM is taken at the load, so it is no longer available though it is still empty. */
+static void a_model_that_took_its_default_budget_feels_no_pressure(void **state)
+{
+    (void)state;
+    rig *r = rig_with_model(rig_k3);
+    const uint64_t ram = 64 * WEIR_MIB;
+    set_ram(r, ram, ram);
+    weir_model *model = rig_open(r, two_threads);
+    const uint64_t whole = model->layout.figures.cache_bytes;
+    set_ram(r, ram, weir_pressure_margin((weir_memory){ram, ram}));
+    rig_run(model, 0, 1);
+    assert_int_equal(weir_model_counters(model).cache_bytes, whole);
+    weir_model_close(model);
+    rig_free(r);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -284,6 +300,7 @@ int main(void)
         cmocka_unit_test(the_cache_gives_way_at_once_and_comes_back_slowly),
         cmocka_unit_test(stalls_and_faults_count_only_when_memory_is_scarce),
         cmocka_unit_test(pressure_in_mid_reply_changes_only_the_cache),
+        cmocka_unit_test(a_model_that_took_its_default_budget_feels_no_pressure),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

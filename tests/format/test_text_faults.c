@@ -1,6 +1,7 @@
 /* Fails every allocation and read on the way from a folder's tokenizer files to a prompt and a
  * reply. An optional file that cannot be read must not pass for a missing one. */
 #include <errno.h>
+#include <string.h>
 
 #include "base/crc32c.h"
 #include "format/folder.h"
