@@ -109,14 +109,15 @@ void weir_image_close(weir_image *image)
 }
 
 typedef struct {
-    weir_progress own;
+    weir_image *image;
     weir_headway job;
 } audience;
 
 static int report_to_both(void *user, uint64_t done, uint64_t total)
 {
     const audience *to = user;
-    return weir_report(&to->own, done, total, NULL) ||
+    weir_ledger_watch(&to->image->model->ledger); /* a large image takes minutes */
+    return weir_report(&to->image->progress, done, total, NULL) ||
            weir_report(&to->job.progress, to->job.done, to->job.total, NULL);
 }
 
@@ -144,7 +145,7 @@ weir_status weir_image_embed(weir_image *image, weir_headway job, float *merged,
     weir_tower tower = {.picture = &image->picture,
                         .weights = &weights,
                         .ops = m->ops,
-                        .progress = {report_to_both, &(audience){image->progress, job}},
+                        .progress = {report_to_both, &(audience){image, job}},
                         .merged = merged};
     weir_status st = WEIR_OK;
     const weir_cpu_set own_cpus = enter(m);

@@ -5,16 +5,17 @@
 
 #include "ops/ops.h"
 
-/* Keys are taken a span at a time, and at most a span's patches are stored or attend in one call.
- */
-enum { WEIR_SPAN = 128 };
+enum {
+    WEIR_SPAN = 256,    /* keys that are taken at once */
+    WEIR_MAX_RUN = 128, /* patches that are stored, or attend, in one call */
+};
 
 typedef struct {
     weir_format format; /* WEIR_F16, or WEIR_F32 in exact mode */
     uint32_t n_patches, head_width;
-    size_t span_bytes, head_bytes;
-    uint8_t *keys;   /* [head][span][head_width][WEIR_SPAN] */
-    uint8_t *values; /* [head][span][WEIR_SPAN][head_width] */
+    size_t key_stride, value_stride; /* bytes of a row of each */
+    uint8_t *keys;                   /* [head][span][head_width][WEIR_SPAN] */
+    uint8_t *values;                 /* [head][span][WEIR_SPAN][head_width] */
 } weir_patch_cache;
 
 weir_patch_cache weir_patch_cache_layout(weir_arena *arena, const weir_ops *ops, uint32_t n_patches,
@@ -26,7 +27,7 @@ void weir_patch_cache_write(const weir_patch_cache *cache, uint32_t head, uint32
 
 static inline size_t weir_patch_attend_scratch_floats(uint32_t head_width)
 {
-    return (size_t)WEIR_SPAN * (WEIR_SPAN + 2 * head_width);
+    return (size_t)WEIR_MAX_RUN * (WEIR_SPAN + 2 * head_width);
 }
 
 /* Replaces one head's `n` queries, `stride` floats apart, by their results. */

@@ -17,9 +17,9 @@ weir_desk weir_desk_layout(weir_arena *arena, const weir_tower *t, uint32_t thre
         WEIR_MAX(t->ops.max_cols, 2 * c->n_heads * c->head_width + WEIR_TILE_ROWS);
     /* An odd number of cache lines, so that rows do not compete for cache sets. */
     weir_desk d = {.thread = thread, .stride = weir_round_up(widest, 16) | 16};
-    d.a = weir_arena_f32(arena, WEIR_SPAN, d.stride);
-    d.b = weir_arena_f32(arena, WEIR_SPAN, d.stride);
-    d.inputs = weir_inputs_layout(arena, &t->ops, WEIR_SPAN, t->ops.max_cols);
+    d.a = weir_arena_f32(arena, WEIR_MAX_RUN, d.stride);
+    d.b = weir_arena_f32(arena, WEIR_MAX_RUN, d.stride);
+    d.inputs = weir_inputs_layout(arena, &t->ops, WEIR_MAX_RUN, t->ops.max_cols);
     d.attention = weir_arena_f32(arena, 1, weir_patch_attend_scratch_floats(c->head_width));
     return d;
 }

@@ -7,7 +7,7 @@
 /* One thread's scratch memory. */
 typedef struct {
     uint32_t thread;
-    float *a, *b; /* [WEIR_SPAN][stride] */
+    float *a, *b; /* [WEIR_MAX_RUN][stride] */
     size_t stride;
     weir_inputs inputs;
     float *attention;

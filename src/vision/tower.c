@@ -80,7 +80,7 @@ static void run_task(void *argument, uint32_t task, uint32_t thread)
 /* Long runs reuse weights and keys from the cache; short ones give every thread a share. */
 static uint32_t choose_run_rows(uint32_t n_rows, uint32_t n_threads)
 {
-    uint32_t run_rows = WEIR_SPAN;
+    uint32_t run_rows = WEIR_MAX_RUN;
     while (run_rows > MIN_RUN && run_rows * RUNS_A_THREAD * n_threads > n_rows) run_rows /= 2;
     return run_rows;
 }
