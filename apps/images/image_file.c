@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "images/codec.h"
 #include "images/typed_path.h"
@@ -159,6 +162,15 @@ weir_status image_file_decode(const image_file *file, weir_pixels *pixels, weir_
     return status;
 }
 
+/* The expert cache grows back at once, so what was freed must really have left the process. */
+static void give_back(weir_reservation *reservation)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+    weir_reservation_free(reservation);
+}
+
 weir_status image_file_attach(const image_file *file, weir_model *model,
                               const weir_image_options *options, weir_image **image,
                               weir_error *err)
@@ -175,9 +187,9 @@ weir_status image_file_attach(const image_file *file, weir_model *model,
                         "budget, or shrink the image",
                         (unsigned long long)((kept + file->working_bytes) >> 20) + 1);
     if (!status) status = image_file_decode(file, &pixels, err);
-    weir_reservation_free(for_codec);
+    give_back(for_codec);
     if (!status) status = weir_image_new(model, &pixels, options, image, err);
     free((void *)pixels.data);
-    weir_reservation_free(for_pixels);
+    give_back(for_pixels);
     return status;
 }
