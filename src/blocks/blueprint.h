@@ -46,41 +46,41 @@ typedef struct {
     weir_error *err;
 } weir_blueprint;
 
-void weir_blueprint_free(weir_blueprint *blueprint);
+void weir_blueprint_free(weir_blueprint *bp);
 
-static inline size_t weir_blueprint_count(const weir_blueprint *blueprint)
+static inline size_t weir_blueprint_count(const weir_blueprint *bp)
 {
-    return blueprint->tensors.length / sizeof(weir_tensor_spec);
+    return bp->tensors.length / sizeof(weir_tensor_spec);
 }
 
-static inline weir_tensor_spec *weir_blueprint_tensor(const weir_blueprint *blueprint, size_t id)
+static inline weir_tensor_spec *weir_blueprint_tensor(const weir_blueprint *bp, size_t id)
 {
-    return (weir_tensor_spec *)(void *)blueprint->tensors.data + id;
+    return (weir_tensor_spec *)(void *)bp->tensors.data + id;
 }
 
 /* Tensors added next belong to `layer`, and their published names start with the format's text. */
-void weir_blueprint_enter(weir_blueprint *blueprint, uint32_t layer, const char *format, ...)
+void weir_blueprint_enter(weir_blueprint *bp, uint32_t layer, const char *format, ...)
     WEIR_PRINTF(3);
-void weir_blueprint_scope(weir_blueprint *blueprint, const char *scope);
+void weir_blueprint_scope(weir_blueprint *bp, const char *scope);
 
 /* A tensor of one group that is published under the same name and shape. Adjust it before adding
  * it. */
-weir_tensor_spec weir_blueprint_spec(weir_blueprint *blueprint, weir_role role, const char *name,
+weir_tensor_spec weir_blueprint_spec(weir_blueprint *bp, weir_role role, const char *name,
                                      uint64_t rows, uint64_t cols);
-weir_tensor_id weir_blueprint_add(weir_blueprint *blueprint, const weir_tensor_spec *spec);
+weir_tensor_id weir_blueprint_add(weir_blueprint *bp, const weir_tensor_spec *spec);
 
-weir_tensor_id weir_add_matrix(weir_blueprint *blueprint, weir_role role, const char *name,
+weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_role role, const char *name,
                                uint64_t rows, uint64_t cols);
-weir_tensor_id weir_add_vector(weir_blueprint *blueprint, const char *name, uint64_t length,
+weir_tensor_id weir_add_vector(weir_blueprint *bp, const char *name, uint64_t length,
                                float typical);
 
 /* Appends a zeroed block of `bytes`, and enters its scope. NULL after any failure. */
-void *weir_add_block(weir_blueprint *blueprint, const weir_block_ops *ops, size_t bytes,
+void *weir_add_block(weir_blueprint *bp, const weir_block_ops *ops, size_t bytes,
                      weir_reading reading, const char *scope);
 
 /* These reserve state, and return where it starts. */
-uint64_t weir_add_state(weir_blueprint *blueprint, uint64_t n_floats);
-uint64_t weir_add_cache(weir_blueprint *blueprint, uint64_t width);
-uint64_t weir_add_trace(weir_blueprint *blueprint, uint64_t width); /* in floats */
+uint64_t weir_add_state(weir_blueprint *bp, uint64_t n_floats);
+uint64_t weir_add_cache(weir_blueprint *bp, uint64_t width);
+uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width); /* in floats */
 
 #endif

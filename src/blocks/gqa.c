@@ -88,13 +88,14 @@ static void attend(void *argument, const weir_queries *q, uint32_t thread)
                         .n_queries = q->n_heads * q->n_rows,
                         .out = job->attended + thread * d * WEIR_MAX_QUERIES};
     float *places[WEIR_MAX_QUERIES];
-    for (uint32_t i = 0; i < a.n_queries; i++) {
+    const uint32_t n_queries = a.n_queries;
+    for (uint32_t i = 0; i < n_queries; i++) {
         const uint32_t row = q->first_row + i % q->n_rows, head = q->first_head + i / q->n_rows;
         a.queries[i].values = places[i] = job->queries + ((size_t)row * c->n_heads + head) * d;
         a.lengths[i] = weir_step_position(job->step, row) + 1;
     }
     weir_attend(job->step->ops->kernels, &a);
-    for (uint32_t i = 0; i < a.n_queries; i++) memcpy(places[i], a.out + i * d, d * sizeof(float));
+    for (uint32_t i = 0; i < n_queries; i++) memcpy(places[i], a.out + i * d, d * sizeof(float));
 }
 
 static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)

@@ -12,7 +12,7 @@ typedef struct {
     float frequencies[WEIR_MAX_HEAD_WIDTH / 2];
 } weir_gqa_config;
 
-void weir_add_gqa(weir_blueprint *blueprint, weir_reading reading, const char *scope,
+void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_gqa_config *config);
 
 #endif

@@ -14,7 +14,7 @@ typedef struct {
     bool full_rank_gate;
 } weir_kda_config;
 
-void weir_add_kda(weir_blueprint *blueprint, weir_reading reading, const char *scope,
+void weir_add_kda(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_kda_config *config);
 
 #endif

@@ -29,34 +29,34 @@ static bool is_wide(const weir_step *step, const weir_router *router)
     return (uint64_t)step->n_rows * router->n_active >= router->n_experts;
 }
 
-void weir_lookahead_score(weir_lookahead *la, const weir_step *step, const weir_router *router,
+void weir_lookahead_score(weir_lookahead *lookahead, const weir_step *step, const weir_router *router,
                           const weir_routes *routes, uint32_t n_misses)
 {
     enum { USED = 0x80 };
-    la->n_quiet_layers = n_misses ? 0 : WEIR_MIN(la->n_quiet_layers + 1, QUIET_LAYERS);
-    if (la->target == router && !is_wide(step, router)) {
+    lookahead->n_quiet_layers = n_misses ? 0 : WEIR_MIN(lookahead->n_quiet_layers + 1, QUIET_LAYERS);
+    if (lookahead->target == router && !is_wide(step, router)) {
         for (size_t i = 0; i < (size_t)step->n_rows * router->n_active; i++)
-            la->ranks[routes->experts[i]] |= USED;
+            lookahead->ranks[routes->experts[i]] |= USED;
         for (uint32_t e = 0; e < router->n_experts; e++) {
-            const unsigned rank = la->ranks[e] & ~USED;
+            const unsigned rank = lookahead->ranks[e] & ~USED;
             if (rank)
-                la->waste[rank - 1] +=
-                    FORGETTING * ((float)!(la->ranks[e] & USED) - la->waste[rank - 1]);
+                lookahead->waste[rank - 1] +=
+                    FORGETTING * ((float)!(lookahead->ranks[e] & USED) - lookahead->waste[rank - 1]);
         }
     }
-    la->target = NULL;
-    la->n_guesses = 0;
+    lookahead->target = NULL;
+    lookahead->n_guesses = 0;
 }
 
-static bool is_worth_guessing(weir_lookahead *la, const weir_step *step, const weir_router *router)
+static bool is_worth_guessing(weir_lookahead *lookahead, const weir_step *step, const weir_router *router)
 {
     const weir_tensor *weights = &step->tensors[router->weights];
     /* A streamed router would have to be read twice, from a disk that the trunk keeps busy. */
-    if (la->n_quiet_layers == QUIET_LAYERS || !weights->resident ||
+    if (lookahead->n_quiet_layers == QUIET_LAYERS || !weights->resident ||
         weir_format_is_tiled(weights->storage.format))
         return false;
-    return is_wide(step, router) || la->waste[0] <= MAX_WASTE ||
-           ++la->n_skipped % PROBE_INTERVAL == 0;
+    return is_wide(step, router) || lookahead->waste[0] <= MAX_WASTE ||
+           ++lookahead->n_skipped % PROBE_INTERVAL == 0;
 }
 
 typedef struct {
@@ -77,11 +77,11 @@ static void norm_row(void *argument, uint32_t row, uint32_t thread)
     job->scratch->inputs[row] = (weir_input){.values = normed};
 }
 
-void weir_lookahead_guess(weir_lookahead *la, const weir_step *step, const weir_target *target,
+void weir_lookahead_guess(weir_lookahead *lookahead, const weir_step *step, const weir_target *target,
                           const weir_guess_scratch *scratch)
 {
     const weir_router *router = target->router;
-    if (!is_worth_guessing(la, step, router)) return;
+    if (!is_worth_guessing(lookahead, step, router)) return;
     weir_pool_run(step->ops->pool, norm_row, &(norm_job){step, target->block, scratch},
                   step->n_rows);
     if (weir_route(router, step, scratch->inputs, &scratch->routes, NULL)) return;
@@ -89,21 +89,21 @@ void weir_lookahead_guess(weir_lookahead *la, const weir_step *step, const weir_
     const weir_cache_stats cache = weir_cache_get_stats(step->experts);
     const uint32_t max_guesses =
         WEIR_MAX(router->n_active, cache.n_slots / 8) + cache.n_slots - cache.n_filled;
-    la->target = router;
-    memset(la->ranks, 0, router->n_experts);
+    lookahead->target = router;
+    memset(lookahead->ranks, 0, router->n_experts);
     for (uint32_t rank = 0; rank < router->n_active; rank++) {
-        const bool pays = is_wide(step, router) || la->waste[rank] <= MAX_WASTE;
+        const bool pays = is_wide(step, router) || lookahead->waste[rank] <= MAX_WASTE;
         for (uint32_t row = 0; row < step->n_rows; row++) {
             const uint32_t expert = scratch->routes.experts[(size_t)row * router->n_active + rank];
-            if (la->ranks[expert]) continue;
-            la->ranks[expert] = (uint8_t)(rank + 1);
-            if (pays && la->n_guesses < max_guesses)
-                la->guesses[la->n_guesses++] = step->tensors[target->experts].first_record + expert;
+            if (lookahead->ranks[expert]) continue;
+            lookahead->ranks[expert] = (uint8_t)(rank + 1);
+            if (pays && lookahead->n_guesses < max_guesses)
+                lookahead->guesses[lookahead->n_guesses++] = step->tensors[target->experts].first_record + expert;
         }
     }
 }
 
-void weir_lookahead_read(const weir_lookahead *la, const weir_step *step)
+void weir_lookahead_read(const weir_lookahead *lookahead, const weir_step *step)
 {
-    weir_cache_guess(step->experts, la->guesses, la->n_guesses);
+    weir_cache_guess(step->experts, lookahead->guesses, lookahead->n_guesses);
 }

@@ -15,7 +15,7 @@ typedef struct {
     bool gated;
 } weir_mla_config;
 
-void weir_add_mla(weir_blueprint *blueprint, weir_reading reading, const char *scope,
+void weir_add_mla(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_mla_config *config);
 
 #endif

@@ -11,7 +11,7 @@ typedef struct {
 } weir_mlp;
 
 /* Adds the tensors, in the blueprint's current scope. */
-weir_mlp weir_mlp_declare(weir_blueprint *blueprint, uint64_t hidden, weir_activation activation);
+weir_mlp weir_mlp_declare(weir_blueprint *bp, uint64_t hidden, weir_activation activation);
 
 /* Rows of [gate | up] values on their way to a down projection. */
 typedef struct {
@@ -29,7 +29,7 @@ void weir_hidden_activate(const weir_ops *ops, const weir_hidden *hidden, uint32
 weir_status weir_mlp_apply(const weir_mlp *mlp, const weir_step *step, const weir_hidden *hidden,
                            weir_error *err);
 
-void weir_add_mlp(weir_blueprint *blueprint, weir_reading reading, const char *scope,
+void weir_add_mlp(weir_blueprint *bp, weir_reading reading, const char *scope,
                   uint32_t hidden, weir_activation activation);
 
 #endif

@@ -20,10 +20,10 @@ typedef struct {
     const char *expert_names[WEIR_EXPERT_MATRICES];
 } weir_moe_config;
 
-void weir_add_moe(weir_blueprint *blueprint, weir_reading reading, const char *scope,
+void weir_add_moe(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_moe_config *config);
 
 /* Lossy: makes every MoE block choose at most `n_active` experts. */
-void weir_limit_active_experts(weir_blueprint *blueprint, uint32_t n_active);
+void weir_limit_active_experts(weir_blueprint *bp, uint32_t n_active);
 
 #endif

@@ -9,10 +9,10 @@
 #include "blocks/blueprint.h"
 
 /* Adds the norm named `norm`. */
-weir_reading weir_add_reading(weir_blueprint *blueprint, const char *norm);
+weir_reading weir_add_reading(weir_blueprint *bp, const char *norm);
 
 /* The same with a blend, whose tensors are MIX_norm and MIX_proj. */
-weir_reading weir_add_mixed_reading(weir_blueprint *blueprint, const char *norm, const char *mix,
+weir_reading weir_add_mixed_reading(weir_blueprint *bp, const char *norm, const char *mix,
                                     bool saves);
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
     bool has_output; /* `out` is yet to be added */
 } weir_residual;
 
-weir_residual weir_residual_layout(weir_arena *arena, const weir_blueprint *blueprint,
+weir_residual weir_residual_layout(weir_arena *arena, const weir_blueprint *bp,
                                    const weir_ops *ops, uint32_t n_rows);
 
 /* Starts a row's stream from `embedding`, or if that is NULL from the token's own. */

@@ -31,7 +31,7 @@ struct weir_model {
 
 /* `options` has every field. */
 weir_status weir_model_load(const weir_io *io, const char *path, const weir_options *options,
-                            weir_model **model, weir_error *err);
+                            weir_model **out, weir_error *err);
 void weir_model_unload(weir_model *model);
 
 weir_stats weir_model_counters(weir_model *model);

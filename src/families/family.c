@@ -74,7 +74,10 @@ static void read_file(weir_blueprint *bp, const weir_buffer *text, void (*read)(
     bp->status = weir_json_parse_file(text->data, text->length, &document, bp->err);
     if (!bp->status) read((weir_config){weir_json_root(document), bp});
     weir_json_free(document);
-    if (bp->status) weir_error_prefix(bp->err, "%s: %s", where, name);
+    if (!bp->status) return;
+    const size_t length = strlen(where);
+    const bool is_file = length > 5 && strcmp(where + length - 5, ".json") == 0;
+    weir_error_prefix(bp->err, "%s%s%s", where, is_file ? "" : "/", is_file ? "" : name);
 }
 
 weir_status weir_blueprint_build(weir_blueprint *bp, const weir_buffer *config,

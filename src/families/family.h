@@ -9,7 +9,7 @@
 
 /* Builds from the bytes of config.json and, if it is not NULL, generation_config.json. `where`
  * names the model in errors. Free the blueprint in any case. */
-weir_status weir_blueprint_build(weir_blueprint *blueprint, const weir_buffer *config,
+weir_status weir_blueprint_build(weir_blueprint *bp, const weir_buffer *config,
                                  const weir_buffer *generation, const char *where, weir_error *err);
 
 /* The families; each takes the whole config. */
@@ -22,9 +22,9 @@ void weir_family_granitemoe(weir_config config);
 
 /* Reads the sizes that all have, and adds the embedding. */
 void weir_family_begin(weir_config config, const char *prefix, bool tied);
-void weir_family_enter_layer(weir_blueprint *blueprint, const char *prefix, uint32_t layer);
+void weir_family_enter_layer(weir_blueprint *bp, const char *prefix, uint32_t layer);
 /* Adds the head. Enter WEIR_LAYER_OUTER first. */
-void weir_family_end(weir_blueprint *blueprint, weir_reading final_reading);
+void weir_family_end(weir_blueprint *bp, weir_reading final_reading);
 
 /* Reads how many experts a layer has, and how many of them a token uses. */
 void weir_family_count_experts(weir_config config, const char *all_key, const char *active_key,

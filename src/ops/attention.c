@@ -45,7 +45,7 @@ static void weigh_page(const weir_kernels *k, const weir_attention *a, running_s
 void weir_attend(const weir_kernels *k, const weir_attention *a)
 {
     float scores[WEIR_MAX_QUERIES][WEIR_PAGE_POSITIONS];
-    running_softmax softmaxes[WEIR_MAX_QUERIES];
+    running_softmax softmaxes[WEIR_MAX_QUERIES] = {0};
     const size_t cols = a->value_cols;
     size_t length = 0;
     for (uint32_t q = 0; q < a->n_queries; q++) {

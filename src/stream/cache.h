@@ -26,7 +26,7 @@ typedef struct {
 uint64_t weir_cache_footprint(const weir_cache_shape *shape, uint32_t n_records);
 
 weir_status weir_cache_new(weir_store *store, const weir_cache_shape *shape,
-                           const weir_cpu_set *cpus, weir_cache **cache, weir_error *err);
+                           const weir_cpu_set *cpus, weir_cache **out, weir_error *err);
 void weir_cache_free(weir_cache *cache); /* waits for reads in flight */
 
 /* Before its first use: takes the RAM behind a slot now, rather than in the middle of a read. Any

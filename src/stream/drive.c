@@ -52,7 +52,7 @@ void weir_drive_free(weir_drive *drive)
 }
 
 const char *weir_drive_folder(const weir_drive *drive) { return drive->folder; }
-bool weir_drive_has(const weir_drive *drive, uint32_t file) { return drive->files[file].is_open; }
+bool weir_drive_has(const weir_drive *drive, uint32_t nth) { return drive->files[nth].is_open; }
 
 static weir_status open_as(const weir_drive *drive, uint32_t nth, weir_open_mode mode,
                            weir_file *file, weir_error *err)

@@ -19,7 +19,7 @@ typedef struct {
 /* Finds each tensor's `spec` in a container, and fills in its storage and records. The folder and
  * the tensors must outlive the store. */
 weir_status weir_store_open(const weir_folder *folder, weir_tensor *tensors, size_t n_tensors,
-                            weir_log log, weir_store **store, weir_error *err);
+                            weir_log log, weir_store **out, weir_error *err);
 void weir_store_close(weir_store *store);
 
 /* Before any read: adds a folder with copies of some of the files. One that differs from the
@@ -32,10 +32,10 @@ uint32_t weir_store_count(const weir_store *store);
 uint64_t weir_store_footprint(uint64_t n_records);
 
 /* One direct read. `into` is aligned for that, and has room for the record's stride. */
-weir_status weir_store_read(weir_store *store, uint32_t record, void *into, weir_error *err);
+weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir_error *err);
 
 /* For timing the drive: the read alone, unchecked and uncounted. Returns its bytes, or 0. */
-uint64_t weir_store_time_read(weir_store *store, uint32_t record, void *into);
+uint64_t weir_store_time_read(weir_store *store, uint32_t number, void *into);
 
 /* All that has been read so far. */
 uint64_t weir_store_read_bytes(const weir_store *store);

@@ -16,7 +16,7 @@
 /* Runs the statement for each table that this CPU has, as `k`, the scalar one included. */
 #define EACH_LEVEL(k)                                                                              \
     for (size_t rank = 0; weir_kernels_at(rank); rank++)                                           \
-        for (const weir_kernels *k = weir_kernels_at(rank); k; (k) = NULL)
+        for (const weir_kernels *(k) = weir_kernels_at(rank); (k); (k) = NULL)
 
 static inline float gaussian(uint64_t *seed)
 {
