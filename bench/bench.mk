@@ -16,3 +16,11 @@ quality: $(BENCH_NEEDS)
 	$(if $(CHECKPOINT),,$(error name a published model's folder: make quality CHECKPOINT=dir))
 	@$(BENCH_PYTHON) bench/quality.py "$(CHECKPOINT)" $(BENCH_ENGINES) \
 		$(call bench_option,--llama-source,$(LLAMA_SOURCE)) $(BENCH_FLAGS)
+
+# Each bench/NAME.c times one part of the engine; `make bench-parts` builds them.
+BENCH_PARTS := $(patsubst bench/%.c,$(BUILD)/parts/%,$(wildcard bench/*.c))
+.PHONY: bench-parts
+bench-parts: $(BENCH_PARTS)
+$(BENCH_PARTS): $(BUILD)/parts/%: bench/%.c bench/parts.h $(BUILD)/libweir.a
+	@mkdir -p $(@D)
+	$(CC) $(BASE_CFLAGS) -Isrc $(CFLAGS) $(LDFLAGS) $< $(BUILD)/libweir.a $(LIBS) -o $@

@@ -69,8 +69,8 @@ weir_tensor_spec weir_blueprint_spec(weir_blueprint *bp, weir_role role, const c
                                      uint64_t rows, uint64_t cols);
 weir_tensor_id weir_blueprint_add(weir_blueprint *bp, const weir_tensor_spec *spec);
 
-weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_role role, const char *name,
-                               uint64_t rows, uint64_t cols);
+weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_role role, const char *name, uint64_t rows,
+                               uint64_t cols);
 weir_tensor_id weir_add_vector(weir_blueprint *bp, const char *name, uint64_t length,
                                float typical);
 

@@ -29,26 +29,28 @@ static bool is_wide(const weir_step *step, const weir_router *router)
     return (uint64_t)step->n_rows * router->n_active >= router->n_experts;
 }
 
-void weir_lookahead_score(weir_lookahead *lookahead, const weir_step *step, const weir_router *router,
-                          const weir_routes *routes, uint32_t n_misses)
+void weir_lookahead_score(weir_lookahead *lookahead, const weir_step *step,
+                          const weir_router *router, const weir_routes *routes, uint32_t n_misses)
 {
     enum { USED = 0x80 };
-    lookahead->n_quiet_layers = n_misses ? 0 : WEIR_MIN(lookahead->n_quiet_layers + 1, QUIET_LAYERS);
+    lookahead->n_quiet_layers =
+        n_misses ? 0 : WEIR_MIN(lookahead->n_quiet_layers + 1, QUIET_LAYERS);
     if (lookahead->target == router && !is_wide(step, router)) {
         for (size_t i = 0; i < (size_t)step->n_rows * router->n_active; i++)
             lookahead->ranks[routes->experts[i]] |= USED;
         for (uint32_t e = 0; e < router->n_experts; e++) {
             const unsigned rank = lookahead->ranks[e] & ~USED;
             if (rank)
-                lookahead->waste[rank - 1] +=
-                    FORGETTING * ((float)!(lookahead->ranks[e] & USED) - lookahead->waste[rank - 1]);
+                lookahead->waste[rank - 1] += FORGETTING * ((float)!(lookahead->ranks[e] & USED) -
+                                                            lookahead->waste[rank - 1]);
         }
     }
     lookahead->target = NULL;
     lookahead->n_guesses = 0;
 }
 
-static bool is_worth_guessing(weir_lookahead *lookahead, const weir_step *step, const weir_router *router)
+static bool is_worth_guessing(weir_lookahead *lookahead, const weir_step *step,
+                              const weir_router *router)
 {
     const weir_tensor *weights = &step->tensors[router->weights];
     /* A streamed router would have to be read twice, from a disk that the trunk keeps busy. */
@@ -77,8 +79,8 @@ static void norm_row(void *argument, uint32_t row, uint32_t thread)
     job->scratch->inputs[row] = (weir_input){.values = normed};
 }
 
-void weir_lookahead_guess(weir_lookahead *lookahead, const weir_step *step, const weir_target *target,
-                          const weir_guess_scratch *scratch)
+void weir_lookahead_guess(weir_lookahead *lookahead, const weir_step *step,
+                          const weir_target *target, const weir_guess_scratch *scratch)
 {
     const weir_router *router = target->router;
     if (!is_worth_guessing(lookahead, step, router)) return;
@@ -98,7 +100,8 @@ void weir_lookahead_guess(weir_lookahead *lookahead, const weir_step *step, cons
             if (lookahead->ranks[expert]) continue;
             lookahead->ranks[expert] = (uint8_t)(rank + 1);
             if (pays && lookahead->n_guesses < max_guesses)
-                lookahead->guesses[lookahead->n_guesses++] = step->tensors[target->experts].first_record + expert;
+                lookahead->guesses[lookahead->n_guesses++] =
+                    step->tensors[target->experts].first_record + expert;
         }
     }
 }

@@ -29,7 +29,7 @@ void weir_hidden_activate(const weir_ops *ops, const weir_hidden *hidden, uint32
 weir_status weir_mlp_apply(const weir_mlp *mlp, const weir_step *step, const weir_hidden *hidden,
                            weir_error *err);
 
-void weir_add_mlp(weir_blueprint *bp, weir_reading reading, const char *scope,
-                  uint32_t hidden, weir_activation activation);
+void weir_add_mlp(weir_blueprint *bp, weir_reading reading, const char *scope, uint32_t hidden,
+                  weir_activation activation);
 
 #endif

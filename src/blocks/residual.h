@@ -23,8 +23,8 @@ typedef struct {
     bool has_output; /* `out` is yet to be added */
 } weir_residual;
 
-weir_residual weir_residual_layout(weir_arena *arena, const weir_blueprint *bp,
-                                   const weir_ops *ops, uint32_t n_rows);
+weir_residual weir_residual_layout(weir_arena *arena, const weir_blueprint *bp, const weir_ops *ops,
+                                   uint32_t n_rows);
 
 /* Starts a row's stream from `embedding`, or if that is NULL from the token's own. */
 weir_status weir_residual_embed(weir_residual *residual, const weir_step *step, uint32_t row,

@@ -32,6 +32,7 @@ uint32_t weir_balance_begin(weir_balance *balance, uint32_t candidates, uint64_t
             soonest = seconds;
         }
     }
+    if (soonest == HUGE_VAL && candidates != 1U << best) return WEIR_MAX_DRIVES;
     advance(&balance->drives[best], now);
     balance->drives[best].bytes_in_flight += bytes;
     return best;

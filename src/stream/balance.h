@@ -19,7 +19,9 @@ typedef struct {
     weir_drive_load drives[WEIR_MAX_DRIVES];
 } weir_balance;
 
-/* Picks among the drives whose bits are set in `candidates`, which is not 0. */
+/* Picks among the drives whose bits are set in `candidates`, which is not 0. Returns
+ * WEIR_MAX_DRIVES if there are several and each is still on its first read: ask again when one
+ * ends. */
 uint32_t weir_balance_begin(weir_balance *balance, uint32_t candidates, uint64_t bytes, double now);
 void weir_balance_end(weir_balance *balance, uint32_t drive, uint64_t bytes, double now);
 

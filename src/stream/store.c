@@ -25,7 +25,8 @@ struct weir_store {
     uint32_t n_drives;
     atomic_uint_fast64_t read_bytes;
 
-    pthread_mutex_t lock; /* guards these two */
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t read_ended;
     weir_balance balance;
     uint32_t dropped; /* a bit for each mirror that has failed */
 };
@@ -107,6 +108,7 @@ weir_status weir_store_open(const weir_folder *folder, weir_tensor *tensors, siz
     store->tensors = tensors;
     store->log = log;
     pthread_mutex_init(&store->lock, NULL);
+    pthread_cond_init(&store->read_ended, NULL);
     const weir_status st = open_files(store, tensors, n_tensors, err);
     if (st) {
         weir_store_close(store);
@@ -119,6 +121,7 @@ void weir_store_close(weir_store *store)
 {
     if (!store) return;
     for (uint32_t d = 0; d < store->n_drives; d++) weir_drive_free(store->drives[d]);
+    pthread_cond_destroy(&store->read_ended);
     pthread_mutex_destroy(&store->lock);
     weir_buffer_free(&store->records);
     free(store->tensor_files);
@@ -191,13 +194,15 @@ static weir_status read_somewhere(weir_store *store, const location *at, void *i
     for (uint32_t d = 0; d < store->n_drives; d++)
         candidates |= (uint32_t)weir_drive_has(store->drives[d], at->file) << d;
     pthread_mutex_lock(&store->lock);
-    *drive = weir_balance_begin(&store->balance, candidates & ~store->dropped, at->bytes,
-                                weir_seconds());
+    while ((*drive = weir_balance_begin(&store->balance, candidates & ~store->dropped, at->bytes,
+                                        weir_seconds())) == WEIR_MAX_DRIVES)
+        pthread_cond_wait(&store->read_ended, &store->lock);
     pthread_mutex_unlock(&store->lock);
     const weir_status st =
         weir_drive_read(store->drives[*drive], at->file, at->record->offset, into, at->bytes, err);
     pthread_mutex_lock(&store->lock);
     weir_balance_end(&store->balance, *drive, at->bytes, weir_seconds());
+    pthread_cond_broadcast(&store->read_ended);
     pthread_mutex_unlock(&store->lock);
     return st;
 }

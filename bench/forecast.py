@@ -1,0 +1,49 @@
+"""Compare `weir plan`'s forecast from a bare config with what `weir bench` then measures."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from pathlib import Path
+from statistics import median
+
+from cases import SLICES, Shape
+from harness import ROOT, describe_run, run, run_main, table
+
+PHASES = ("decode", "prefill")
+
+
+def errors(shape: Shape, cache_mib: int, args: argparse.Namespace) -> dict[str, float]:
+    """The forecast's error in each phase, as a share of the measurement."""
+    flags = ["--cache", f"{cache_mib}M", "--prefill", "512", "--json", "-q"]
+    config, model = args.configs / f"{shape.name}.json", args.work / f"{shape.name}.weir"
+    plan = json.loads(run([args.weir, "plan", config, "--drive", args.work, *flags]))
+    measured = json.loads(run([args.weir, "bench", model, "--warm", *flags]))
+    return {p: plan[f"forecast_{p}_tok_s"] / measured[f"{p}_tok_s"] - 1 for p in PHASES}
+
+
+def spread(values: list[float]) -> str:
+    return f"{median(values):+.0%} ({min(values):+.0%} to {max(values):+.0%})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--weir", type=Path, default=ROOT / "build/weir", metavar="PROGRAM")
+    add("--passes", type=int, default=3)
+    add("--configs", type=Path, default=ROOT.parent / "shared/bench", help="the slices' folder")
+    add("--work", type=Path, default=ROOT / "build/bench", help="holds `make bench`'s models")
+    args = parser.parse_args()
+    rows = []
+    for shape in SLICES:
+        for cache_mib in (shape.small_cache_mib, shape.whole_cache_mib):
+            passes = [errors(shape, cache_mib, args) for _ in range(args.passes)]
+            cells = [spread([one[phase] for one in passes]) for phase in PHASES]
+            rows.append([shape.name, f"{cache_mib} MiB", *cells])
+    print(f"Random weights. {describe_run(os.cpu_count() or 1)}\n")
+    print(table(["Shape", "Cache", "Decode", "Prefill, 512 tokens"], rows))
+
+
+if __name__ == "__main__":
+    run_main(main)
