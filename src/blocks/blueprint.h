@@ -11,7 +11,7 @@ enum {
     WEIR_MAX_ACTIVE = 64,
     WEIR_MAX_HEADS = 1024,
     WEIR_MAX_HEAD_WIDTH = 1024,
-    WEIR_MAX_STOP_IDS = 16,
+    WEIR_MAX_EOS_IDS = 16,
     WEIR_EMBEDDING = 0, /* its weir_tensor_id */
 };
 
@@ -21,7 +21,7 @@ typedef struct {
     uint32_t n_experts, n_active;
     float epsilon;
     float embedding_scale, residual_scale, logit_scale;
-    int32_t stop_ids[WEIR_MAX_STOP_IDS];
+    int32_t stop_ids[WEIR_MAX_EOS_IDS];
     uint32_t n_stop_ids;
     weir_sampling sampling;
     /* Published tensors whose names start so are stored as they are; the list ends with NULL. */

@@ -66,7 +66,7 @@ static void commit_slot(void *argument, uint32_t slot, uint32_t thread)
 static void *commit_cache(void *argument)
 {
     const weir_model *m = ((commit_job *)argument)->model;
-    weir_pool_run(m->ops.pool, commit_slot, argument, m->layout.cache.n_slots);
+    weir_pool_run(m->ops.pool, commit_slot, argument, m->layout.safe_slots);
     return NULL;
 }
 

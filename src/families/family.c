@@ -37,7 +37,7 @@ static void add_stop_ids(weir_config config)
     for (uint32_t i = 0; value && i < (list ? value->length : 1); i++) {
         uint64_t id;
         if (weir_json_uint(list ? &value->items[i] : value, &id) && id < bp->vocab_size &&
-            bp->n_stop_ids < WEIR_MAX_STOP_IDS)
+            bp->n_stop_ids < WEIR_MAX_EOS_IDS)
             bp->stop_ids[bp->n_stop_ids++] = (int32_t)id;
     }
 }

@@ -14,8 +14,8 @@ static double simulate(const double *rates, uint32_t n_drives)
 {
     enum { N_LAYERS = 200, N_READS = 16, DEPTH = 8, BYTES = 1 << 20 };
     weir_balance balance = {0};
-    double now = 1, free_at[WEIR_MAX_DRIVES] = {0}, ends[DEPTH];
-    uint32_t drives[DEPTH], n_flying = 0;
+    double now = 1, free_at[WEIR_MAX_DRIVES] = {0}, ends[DEPTH] = {0};
+    uint32_t drives[DEPTH] = {0}, n_flying = 0;
     for (int layer = 0; layer < N_LAYERS; layer++) {
         for (int n_left = N_READS; n_left || n_flying;) {
             for (; n_left && n_flying < DEPTH; n_left--) {
