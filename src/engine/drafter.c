@@ -3,13 +3,13 @@
 #include "base/numbers.h"
 
 #define LEARNING_RATE 0.1F
-#define LEAST_GAIN 1.1F /* a draft must promise this much, since the estimates are rough */
+#define LEAST_GAIN 1.2F /* a draft must promise this much, since the estimates are rough */
 
 weir_drafter weir_drafter_start(void)
 {
     weir_drafter d = {.row_cost = 0.4F};
     for (int length = 0; length <= WEIR_MAX_MATCH; length++)
-        d.continues[length] = (float)length / ((float)length + 3);
+        d.continues[length] = (float)length / ((float)length + 5);
     return d;
 }
 

@@ -12,7 +12,7 @@
 enum {
     MAX_TIMED_INPUTS = 128, /* beyond this a product's time is in proportion to its inputs */
     TIMED_WORK = 1 << 30,   /* multiply-adds in a trial, at most */
-    N_TRIALS = 5,
+    N_TRIALS = 9,
     /* What the rest of a step costs, as passes over memory: for the recurrent state, reading it,
      * and reading and writing its copy; for each value that a matrix takes or gives. */
     STATE_PASSES = 3,
@@ -53,7 +53,7 @@ static double time_weights(forecaster *f, weir_format format, double n_inputs)
 {
     const uint32_t n = (uint32_t)fmin(ceil(n_inputs), MAX_TIMED_INPUTS), rows = timed_rows(f, n);
     const uint64_t bytes = weir_round_up(weir_matrix_bytes(format, rows, timed_cols(f)), 64);
-    double best = HUGE_VAL;
+    double seconds = 0;
     for (int i = 0; i < N_TRIALS; i++, f->offset += bytes) {
         if (f->offset + bytes > f->memory.capacity) f->offset = 0;
         const weir_matmul product = {{format, rows, timed_cols(f), f->memory.base + f->offset},
@@ -63,14 +63,16 @@ static double time_weights(forecaster *f, weir_format format, double n_inputs)
                                      rows};
         const double start = weir_seconds();
         weir_matmul_all(&f->ops, &product, 1);
-        best = fmin(best, weir_seconds() - start);
+        if (i)
+            seconds += (weir_seconds() - start) / (N_TRIALS - 1); /* the first wakes the threads */
     }
-    return best / rows / timed_cols(f) * fmax(1, n_inputs / n);
+    return seconds / rows / timed_cols(f) * fmax(1, n_inputs / n);
 }
 
 typedef struct {
     double trunk, experts; /* seconds of computing */
     double missed_bytes;
+    double n_layers; /* that have experts */
 } step_cost;
 
 static step_cost cost_step(forecaster *f, double n_rows)
@@ -91,6 +93,7 @@ static step_cost cost_step(forecaster *f, double n_rows)
         if (*each == 0) *each = time_weights(f, t->storage.format, n_uses / share / spec->n_groups);
         *(experts ? &cost.experts : &cost.trunk) += *each * share * (double)weir_spec_weights(spec);
         n_values += n_uses * weir_spec_matrices(spec) * (spec->rows + spec->cols / 2.0);
+        cost.n_layers += experts;
         expert_bytes += experts ? (double)t->storage.bytes : 0;
     }
     const double state_bytes = (double)bp->state_bytes;
@@ -101,16 +104,19 @@ static step_cost cost_step(forecaster *f, double n_rows)
     return cost;
 }
 
-/* Experts are applied while others are read. The trunk overlaps only its own reading. Checking what
- * has been read is one more pass over it. */
+/* Experts are checked and applied while others are read, but for those of a layer that land last.
+ * The trunk overlaps only its own reading. A check is one more pass over memory. */
 static double step_seconds(forecaster *f, double n_rows)
 {
     const step_cost cost = cost_step(f, n_rows);
     if (f->disk_rate == 0) return cost.trunk + cost.experts;
     const double streamed_bytes = (double)f->layout->figures.streamed_trunk_bytes;
+    const weir_cache_shape *cache = &f->layout->cache;
+    const double busy = cost.experts + cost.missed_bytes / f->memory_rate;
+    const double last_bytes = cost.n_layers * cache->n_readers * (double)cache->slot_bytes;
+    const double exposed = busy * fmin(1, last_bytes / (cost.missed_bytes + 1));
     return fmax(cost.trunk + streamed_bytes / f->memory_rate, streamed_bytes / f->disk_rate) +
-           fmax(cost.experts + cost.missed_bytes / f->memory_rate,
-                cost.missed_bytes / f->disk_rate);
+           fmax(busy, cost.missed_bytes / f->disk_rate + exposed);
 }
 
 static weir_status probe_disk(forecaster *f, const char *folder, uint64_t slot_bytes,
