@@ -9,6 +9,7 @@
 #include "os/thread.h"
 
 enum {
+    PROGRAM_BYTES = 20 << 20, /* with its libraries */
     DEFAULT_POSITIONS = 4096,
     MIN_ROWS = 16,
     USEFUL_ROWS = 256,
@@ -123,10 +124,17 @@ static uint64_t fixed_bytes(const planner *p)
     books.n_slots = p->n_experts;
     books.n_readers = layout->cache.n_readers;
     if (p->n_experts) bytes += weir_cache_footprint(&books, d->n_records);
-    /* The program and its libraries; then a tokenizer, a sampler and a copy of the logits. */
-    bytes += 20 * WEIR_MIB + 96ULL * d->blueprint.vocab_size;
+    /* For each token: a tokenizer, a sampler and a copy of the logits. */
+    bytes += PROGRAM_BYTES + 96ULL * d->blueprint.vocab_size;
     return bytes + d->blueprint.tensors.capacity + weir_store_footprint(d->n_records) +
            (uint64_t)ops.n_threads * WEIR_THREAD_BYTES;
+}
+
+/* The peak while a tokenizer.json is parsed, which a program does before it opens the model. */
+static uint64_t parsing_bytes(const weir_description *d)
+{
+    const weir_manifest_file *file = weir_manifest_find(&d->folder->manifest, "tokenizer.json");
+    return file ? PROGRAM_BYTES + 6 * file->bytes : 0;
 }
 
 static uint64_t scratch_bytes(const planner *p, uint32_t n_rows)
@@ -252,6 +260,7 @@ weir_status weir_layout_plan(weir_layout *layout, const weir_description *d, con
         weir_saturating_add(context, fixed_bytes(&p) + scratch_bytes(&p, MIN_ROWS) +
                                          layout->ring.n_slots * layout->ring.slot_bytes +
                                          cache->n_slots * cache->slot_bytes);
+    figures->floor_bytes = WEIR_MAX(figures->floor_bytes, parsing_bytes(d));
     const weir_memory memory = weir_memory_probe(d->folder->io);
     figures->usable_bytes = usable_bytes(memory);
     /* Rather than refuse, use the margin that is normally left to the system. */

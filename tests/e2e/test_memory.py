@@ -39,7 +39,7 @@ CONFIGS = {
 MEASURE = """
 import os, sys
 _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
-print(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+print("", usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 sys.exit(status != 0)
 """
 
@@ -88,6 +88,17 @@ def test_a_full_context_stays_inside_every_budget(weir, measure, model):
     # Ten times the prompt costs only its KV cache, which is the floors' difference.
     short_floor = weir.json("plan", model, "--ctx", CONTEXT // 10)["floor_bytes"]
     assert long_peak - fill(CONTEXT // 10, short_floor)[1] <= floor - short_floor + 3 * MIB
+
+
+def test_the_floor_covers_parsing_a_large_tokenizer(weir, measure, workshop, tmp_path):
+    source = shutil.copytree(workshop.checkpoint("granite"), tmp_path / "source")
+    tokenizer = json.loads((source / "tokenizer.json").read_text())
+    tokenizer["as large as Llama 3's merges"] = [["left", "right"]] * 280_000
+    (source / "tokenizer.json").write_text(json.dumps(tokenizer, indent=4))
+    weir("convert", source, tmp_path / "model")
+    floor = weir.json("plan", tmp_path / "model")["floor_bytes"]
+    _, peak = measure("run", tmp_path / "model", "Hi", "-n", 1, "--budget", floor, stdin=b"")
+    assert 40 * MIB < peak <= floor
 
 
 def test_a_container_runs_from_tmpfs(workshop):

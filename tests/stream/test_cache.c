@@ -1,5 +1,8 @@
 /* Random calls on a cache whose reads land in any order: a pinned record always has its own bytes.
  */
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "base/crc32c.h"
 #include "support/rig.h"
 
@@ -105,8 +108,43 @@ static void pinned_records_have_their_own_bytes(void **state)
     rig_free(r);
 }
 
+static bool is_in_ram(const uint8_t *data)
+{
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    unsigned char flags;
+    assert_int_equal(mincore((void *)(data - (uintptr_t)data % page), page, (void *)&flags), 0);
+    return flags & 1;
+}
+
+static void shrinking_gives_the_ram_back(void **state)
+{
+    (void)state;
+    rig *r = rig_with_model(rig_granite);
+    weir_description d;
+    weir_cache *cache;
+    const weir_cache_shape shape = {.slot_bytes = 65536, .n_slots = 2, .n_readers = 1};
+    assert_succeeds(weir_description_open(&d, &r->disk.io, RIG_MODEL, (weir_log){0}, &err));
+    assert_succeeds(weir_cache_new(d.store, &shape, NULL, &cache, &err));
+    const uint8_t *data[2];
+    for (uint32_t record = 0; record < 2; record++) {
+        weir_slot *slot = weir_cache_pin(cache, record, 1);
+        while (!weir_cache_landed(cache, slot)) weir_cache_wait(cache, &slot, 1);
+        assert_succeeds(weir_cache_data(cache, slot, &data[record], &err));
+        weir_cache_unpin(cache, slot);
+    }
+    assert_int_equal(is_in_ram(data[0]) + is_in_ram(data[1]), 2);
+    weir_cache_resize(cache, 1);
+    assert_int_equal(is_in_ram(data[0]) + is_in_ram(data[1]), 1);
+    weir_cache_free(cache);
+    weir_description_close(&d);
+    rig_free(r);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(pinned_records_have_their_own_bytes)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(pinned_records_have_their_own_bytes),
+        cmocka_unit_test(shrinking_gives_the_ram_back),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
