@@ -72,13 +72,13 @@ def model(request, weir, measure, tmp_path_factory):
 def test_a_full_context_stays_inside_every_budget(weir, measure, model):
     def fill(context, budget):
         prompt = np.random.default_rng(0).integers(0, SIZES["vocab_size"], context - 7)
-        flags = ("--ctx", context, "--budget", budget, "-n", 8, "--seed", 1)
+        flags = ("--ctx", context, "--budget", budget, "-n", 8, "--seed", 1, "--threads", 2)
         reply, peak = measure("run", model, "--ids", "-", *flags, stdin=ids_text(prompt))
         assert len(reply) == 8
         assert budget - 28 * MIB < peak <= budget  # and the plan holds little back
         return reply, peak
 
-    plan = weir.json("plan", model, "--ctx", CONTEXT)
+    plan = weir.json("plan", model, "--ctx", CONTEXT, "--threads", 2)
     floor, resident = plan["floor_bytes"], plan["resident_bytes"]
     assert plan["disk_bytes"] > resident + 16 * MIB
     want, long_peak = fill(CONTEXT, floor)
@@ -86,7 +86,7 @@ def test_a_full_context_stays_inside_every_budget(weir, measure, model):
         assert fill(CONTEXT, budget)[0] == want
 
     # Ten times the prompt costs only its KV cache, which is the floors' difference.
-    short_floor = weir.json("plan", model, "--ctx", CONTEXT // 10)["floor_bytes"]
+    short_floor = weir.json("plan", model, "--ctx", CONTEXT // 10, "--threads", 2)["floor_bytes"]
     assert long_peak - fill(CONTEXT // 10, short_floor)[1] <= floor - short_floor + 3 * MIB
 
 
