@@ -286,6 +286,21 @@ WEIR_API void weir_context_free(weir_context *context);
 WEIR_API void weir_context_reset(weir_context *context);
 WEIR_API size_t weir_context_length(const weir_context *context);
 
+typedef struct weir_prefixes weir_prefixes; /* see "Reusing prefixes"; shared between threads */
+
+/* With this, weir_feed and weir_generate take a whole prompt. It replaces what the context holds,
+ * and only the positions after the deepest snapshot are computed, or seen by callbacks. */
+typedef struct weir_reuse {
+    uint32_t size;
+    uint32_t n_marks;
+    weir_prefixes *prefixes;
+    /* [n_marks] rising counts of ids after which later prompts are likely to differ, such as those
+     * of weir_prompt_marks. The first and the last seven get a snapshot that is evicted last. */
+    const size_t *marks;
+    /* Set when the call returns: the prompt's positions, and how many of them were not computed. */
+    size_t n_positions, n_reused;
+} weir_reuse;
+
 /* Looks inside a forward pass. `position` counts from the start of the context. */
 typedef struct weir_observer {
     /* A layer's routing of one position: `n` experts, best first, and their final weights. */
@@ -307,6 +322,7 @@ typedef struct weir_feed_options {
      * positions of the next image. Batches, logits and progress then count positions. */
     weir_image *const *images;
     size_t n_images;
+    weir_reuse *reuse; /* may be NULL */
 } weir_feed_options;
 
 /* Appends tokens to a context. A step commits only on success, so after an error or a cancel the
@@ -321,6 +337,49 @@ WEIR_API weir_status weir_snapshot_new(const weir_context *context, weir_snapsho
 WEIR_API void weir_snapshot_free(weir_snapshot *snapshot);
 WEIR_API weir_status weir_context_restore(weir_context *context, const weir_snapshot *snapshot,
                                           weir_error *err);
+
+/* ---- Reusing prefixes ---- */
+
+typedef struct weir_prefix_options {
+    uint32_t size;
+    /* Positions between the snapshots of a long prompt; 0: 512, and more as the prompt goes on. */
+    uint32_t interval;
+    uint64_t memory_bytes; /* the most to hold, within the budget; 0: a share of it */
+    const char *folder;    /* where snapshots outlive the process; NULL: nothing is written */
+    uint64_t folder_bytes; /* the most to keep there; 0: 16 GiB */
+} weir_prefix_options;
+
+/* A cache of snapshots, taken after each prompt and reply, at marks and at intervals. Reuse never
+ * changes a result. Its memory gives way to every other use of the budget. A file that is damaged,
+ * foreign or cannot be written is a notice, not a failure. A model has at most one; free it before
+ * closing the model. */
+WEIR_API weir_status weir_prefixes_new(weir_model *model, const weir_prefix_options *options,
+                                       weir_prefixes **prefixes, weir_error *err);
+WEIR_API void weir_prefixes_free(weir_prefixes *prefixes);
+
+/* A prompt, with its images as in weir_feed_options. */
+typedef struct weir_sequence {
+    uint32_t size;
+    uint32_t reserved;
+    const int32_t *ids;
+    size_t n_ids;
+    weir_image *const *images;
+    size_t n_images;
+} weir_sequence;
+
+/* Tells what weir_generate would reuse, and computes nothing. `context` may be NULL. */
+WEIR_API weir_status weir_prefixes_find(weir_prefixes *prefixes, const weir_context *context,
+                                        const weir_sequence *sequence, size_t *n_positions,
+                                        size_t *n_found, weir_error *err);
+
+/* For a saved conversation. Leaves in `folder` the few snapshots that best lead to `sequence`, from
+ * the cache or from `context`, which may be NULL. It removes every other snapshot there. */
+WEIR_API weir_status weir_prefixes_save(weir_prefixes *prefixes, const weir_context *context,
+                                        const weir_sequence *sequence, const char *folder,
+                                        weir_error *err);
+/* Has the cache look in such a folder too, in place of the last one. NULL: in none. */
+WEIR_API weir_status weir_prefixes_consult(weir_prefixes *prefixes, const char *folder,
+                                           weir_error *err);
 
 /* ---- Generating ---- */
 
@@ -357,6 +416,7 @@ typedef struct weir_generate_options {
     uint32_t reserved;
     weir_image *const *images; /* of the prompt, as in weir_feed_options */
     size_t n_images;
+    weir_reuse *reuse; /* may be NULL */
 } weir_generate_options;
 
 /* The publisher's sampling settings. */
@@ -419,6 +479,7 @@ typedef struct weir_message {
     size_t content_length;         /* 0: up to its NUL */
     const char *reasoning;         /* what the assistant thought first; may be NULL */
     const weir_image_size *images; /* [n_images], shown before the content */
+    size_t attached_length;        /* the content starts with a document this long, to be marked */
 } weir_message;
 
 typedef struct weir_chat_options {
@@ -449,6 +510,13 @@ WEIR_API weir_status weir_prompt_from_text(const weir_tokenizer *tokenizer, cons
 WEIR_API void weir_prompt_free(weir_prompt *prompt);
 /* The ids belong to the prompt. */
 WEIR_API const int32_t *weir_prompt_ids(const weir_prompt *prompt, size_t *n_ids);
+/* For weir_reuse: where the system prompt and tools end, and each message's attachments. */
+WEIR_API const size_t *weir_prompt_marks(const weir_prompt *prompt, size_t *n_marks);
+/* A model may sample a text as other tokens than the tokenizer would choose. This makes the prompt
+ * start with `ids`, an earlier prompt and its reply, for as long as both spell the same messages,
+ * so that the reply need not be computed again. Ask for its ids and marks afterwards. */
+WEIR_API weir_status weir_prompt_follow(weir_prompt *prompt, const weir_tokenizer *tokenizer,
+                                        const int32_t *ids, size_t n_ids, weir_error *err);
 
 typedef enum weir_event_type {
     WEIR_EVENT_REASONING = 0,
@@ -498,6 +566,9 @@ WEIR_API void weir_reply_free(weir_reply *reply);
 WEIR_API weir_status weir_reply_push(weir_reply *reply, int32_t id, weir_error *err);
 /* Non-zero after a stop string or a token that ends the turn. Further tokens are ignored. */
 WEIR_API int weir_reply_ended(const weir_reply *reply);
+/* The tokens that would close the model's thought here and start its answer; none unless it is in
+ * the middle of one. To use them, push them and feed them. They belong to the reply. */
+WEIR_API const int32_t *weir_reply_closing_ids(const weir_reply *reply, size_t *n_ids);
 /* Sends what was held back and sums up. `finish` is weir_generate's; `result` may be NULL. */
 WEIR_API weir_status weir_reply_finish(weir_reply *reply, weir_finish finish,
                                        weir_reply_result *result, weir_error *err);

@@ -3,10 +3,11 @@
 
 #include "api/sized.h"
 #include "chat/reader.h"
-#include "chat/writer.h"
+#include "chat/respell.h"
 
 struct weir_reply {
     weir_reader reader;
+    weir_buffer closing_ids;
 };
 
 static weir_status read_options(weir_request *request, const weir_chat_options *options,
@@ -85,7 +86,9 @@ weir_status weir_prompt_from_text(const weir_tokenizer *tokenizer, const char *t
 
 void weir_prompt_free(weir_prompt *prompt)
 {
-    if (prompt) weir_buffer_free(&prompt->ids);
+    if (!prompt) return;
+    weir_buffer_free(&prompt->ids);
+    weir_buffer_free(&prompt->marks);
     free(prompt);
 }
 
@@ -93,6 +96,18 @@ const int32_t *weir_prompt_ids(const weir_prompt *prompt, size_t *n_ids)
 {
     *n_ids = prompt->ids.length / sizeof(int32_t);
     return (const void *)prompt->ids.data;
+}
+
+const size_t *weir_prompt_marks(const weir_prompt *prompt, size_t *n_marks)
+{
+    *n_marks = prompt->marks.length / sizeof(size_t);
+    return (const void *)prompt->marks.data;
+}
+
+weir_status weir_prompt_follow(weir_prompt *prompt, const weir_tokenizer *tokenizer,
+                               const int32_t *ids, size_t n_ids, weir_error *err)
+{
+    return weir_respell(prompt, &tokenizer->encoding.vocab, ids, n_ids, err);
 }
 
 weir_status weir_reply_new(const weir_tokenizer *tokenizer, const weir_prompt *prompt,
@@ -105,7 +120,9 @@ weir_status weir_reply_new(const weir_tokenizer *tokenizer, const weir_prompt *p
     weir_reply *made = calloc(1, sizeof *made);
     if (!made) return weir_fail_memory(err);
     const weir_reply_start start = prompt ? prompt->start : WEIR_START_RAW;
-    if ((st = weir_reader_init(&made->reader, tokenizer, start, &ours, err)))
+    st = weir_reader_init(&made->reader, tokenizer, start, &ours, err);
+    if (!st) st = weir_write_thought_end(tokenizer, &made->closing_ids, err);
+    if (st)
         weir_reply_free(made);
     else
         *reply = made;
@@ -114,7 +131,9 @@ weir_status weir_reply_new(const weir_tokenizer *tokenizer, const weir_prompt *p
 
 void weir_reply_free(weir_reply *reply)
 {
-    if (reply) weir_reader_free(&reply->reader);
+    if (!reply) return;
+    weir_reader_free(&reply->reader);
+    weir_buffer_free(&reply->closing_ids);
     free(reply);
 }
 
@@ -124,6 +143,14 @@ weir_status weir_reply_push(weir_reply *reply, int32_t id, weir_error *err)
 }
 
 int weir_reply_ended(const weir_reply *reply) { return reply->reader.ended; }
+
+const int32_t *weir_reply_closing_ids(const weir_reply *reply, size_t *n_ids)
+{
+    const weir_reader *r = &reply->reader;
+    const bool thinking = r->state.place == WEIR_START_REASONING && !r->state.header && !r->ended;
+    *n_ids = thinking ? reply->closing_ids.length / sizeof(int32_t) : 0;
+    return (const void *)reply->closing_ids.data;
+}
 
 weir_status weir_reply_finish(weir_reply *reply, weir_finish finish, weir_reply_result *result,
                               weir_error *err)

@@ -3,6 +3,7 @@
 
 #include "api/sized.h"
 #include "engine/generate.h"
+#include "engine/prefix_cache.h"
 
 weir_status weir_context_new(weir_model *model, weir_context **context, weir_error *err)
 {
@@ -30,12 +31,31 @@ void weir_context_reset(weir_context *context)
 
 size_t weir_context_length(const weir_context *context) { return context->state.length; }
 
+/* Points `*reuse`, unless it is NULL, at a copy that has every field. */
+static weir_status read_reuse(weir_reuse **reuse, weir_reuse *ours, const weir_context *context,
+                              weir_error *err)
+{
+    const weir_status st = weir_sized_read(ours, sizeof *ours, *reuse, "weir_reuse", err);
+    if (st || !*reuse) return st;
+    if (!ours->prefixes || ours->prefixes->model != context->model)
+        return weir_fail(err, WEIR_E_ARGUMENT, "the prefix cache is NULL, or another model's");
+    if (ours->n_marks && !ours->marks)
+        return weir_fail(err, WEIR_E_ARGUMENT, "the marks are NULL but have a count");
+    ours->n_positions = ours->n_reused = 0;
+    *reuse = ours;
+    return WEIR_OK;
+}
+
 weir_status weir_feed(weir_context *context, const int32_t *ids, size_t n_ids,
                       const weir_feed_options *options, weir_error *err)
 {
     weir_feed_options o;
-    const weir_status st = weir_sized_read(&o, sizeof o, options, "weir_feed_options", err);
-    return st ? st : weir_context_feed(context, ids, n_ids, &o, err);
+    weir_reuse reuse;
+    weir_status st = weir_sized_read(&o, sizeof o, options, "weir_feed_options", err);
+    if (st || (st = read_reuse(&o.reuse, &reuse, context, err))) return st;
+    st = weir_context_feed(context, ids, n_ids, &o, err);
+    if (o.reuse) weir_sized_write(options->reuse, &reuse, sizeof reuse);
+    return st;
 }
 
 weir_status weir_generate(weir_context *context, const int32_t *prompt, size_t n_prompt,
@@ -44,14 +64,16 @@ weir_status weir_generate(weir_context *context, const int32_t *prompt, size_t n
 {
     weir_generate_options o;
     weir_sampling sampling = context->model->description.blueprint.sampling;
+    weir_reuse reuse;
     weir_finish unwanted;
     weir_status st = weir_sized_read(&o, sizeof o, options, "weir_generate_options", err);
     if (!st && o.sampling)
         st = weir_sized_read(&sampling, sizeof sampling, o.sampling, "weir_sampling", err);
+    if (st || (st = read_reuse(&o.reuse, &reuse, context, err))) return st;
     o.sampling = &sampling;
-    return st ? st
-              : weir_context_generate(context, prompt, n_prompt, &o, finish ? finish : &unwanted,
-                                      err);
+    st = weir_context_generate(context, prompt, n_prompt, &o, finish ? finish : &unwanted, err);
+    if (o.reuse) weir_sized_write(options->reuse, &reuse, sizeof reuse);
+    return st;
 }
 
 weir_status weir_snapshot_new(const weir_context *context, weir_snapshot **out, weir_error *err)

@@ -58,12 +58,20 @@ static void read_marker(weir_reader *r, int marker)
     if (marker == THINK_END) r->state.place = WEIR_START_CONTENT;
 }
 
+static void end_thought(weir_writer *w)
+{
+    if (w->tokenizer->marker_ids[THINK_END] == WEIR_NO_TOKEN) return;
+    weir_write_marker(w, THINK_END);
+    weir_write_text(w, "\n\n");
+}
+
 const weir_chat_format weir_chat_chatml = {
     .name = "ChatML",
     .markers = {"<|im_end|>", "<|im_start|>", "<think>", "</think>"},
     .n_required = THINK_BEGIN,
     .signatures = {"<|im_start|>assistant\n", "<|im_start|>assistant\\n"},
     .write = write_prompt,
+    .end_thought = end_thought,
     .read_text = read_text,
     .read_marker = read_marker,
 };

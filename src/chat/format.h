@@ -21,6 +21,8 @@ typedef struct {
      * markers too. None if the markers are proof enough. */
     const char *signatures[2];
     void (*write)(weir_writer *writer);
+    /* Writes what leads from the place WEIR_START_REASONING to the answer. May be NULL. */
+    void (*end_thought)(weir_writer *writer);
 
     /* Without these, all of a reply's text is content. Text arrives as valid UTF-8. */
     void (*read_text)(weir_reader *reader, weir_span text);

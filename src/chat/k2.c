@@ -180,6 +180,12 @@ static void read_marker(weir_reader *r, int marker)
     if (marker == THINK_BEGIN && place == IN_CONTENT) move_to(r, IN_THINK);
 }
 
+static void end_thought(weir_writer *w)
+{
+    if (w->tokenizer->marker_ids[THINK_END] == WEIR_NO_TOKEN) return;
+    weir_write_marker(w, THINK_END);
+}
+
 const weir_chat_format weir_chat_k2 = {
     .name = "Kimi K2",
     .markers = {"<|im_end|>", "<|im_system|>", "<|im_user|>", "<|im_assistant|>", "<|im_middle|>",
@@ -187,6 +193,7 @@ const weir_chat_format weir_chat_k2 = {
                 "<|tool_call_argument_begin|>", "<|tool_call_end|>", "<think>", "</think>"},
     .n_required = CALLS_BEGIN,
     .write = write_prompt,
+    .end_thought = end_thought,
     .read_text = read_text,
     .read_marker = read_marker,
     .read_end = read_end,

@@ -146,11 +146,13 @@ static void write_image(weir_writer *w, const weir_part *image)
 
 static void write_content(weir_writer *w, const weir_turn *turn)
 {
+    weir_write_content_start(w, turn);
     for (size_t i = 0; i < turn->n_parts; i++) {
         if (turn->parts[i].is_image)
             write_image(w, &turn->parts[i]);
         else
-            segment(w, turn->parts[i].text);
+            weir_write_part(w, turn, i);
+        weir_write_break(w);
     }
 }
 
@@ -351,12 +353,19 @@ static void write_prompt(weir_writer *w)
     w->prompt->start = thinking ? WEIR_START_REASONING : WEIR_START_CONTENT;
 }
 
+static void end_thought(weir_writer *w)
+{
+    close_element(w, "think");
+    open_element(w, "response");
+}
+
 const weir_chat_format weir_chat_k3 = {
     .name = "Kimi K3",
     .markers = {"<|end_of_msg|>", "<|open|>", "<|close|>", "<|sep|>", "<|media_begin|>",
                 "<|media_content|>", "<|media_pad|>", "<|media_end|>"},
     .n_required = K3_MEDIA_BEGIN,
     .write = write_prompt,
+    .end_thought = end_thought,
     .read_text = weir_k3_read_text,
     .read_marker = weir_k3_read_marker,
     .read_end = weir_k3_read_end,

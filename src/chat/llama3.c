@@ -1,6 +1,7 @@
 /* Llama 3's plain turns. From 3.1 on there is always a system turn, which opens with two dates. */
 #include <string.h>
 
+#include "base/numbers.h"
 #include "chat/writer.h"
 
 enum { END = WEIR_MARKER_END_OF_TURN, TEXT_BEGIN, HEADER_BEGIN, HEADER_END };
@@ -18,6 +19,8 @@ static void write_trimmed_content(weir_writer *w, const weir_turn *turn)
     const size_t start = w->segment.length;
     weir_write_content(w, turn);
     const weir_span kept = weir_span_trim(weir_span_skip(weir_span_of_buffer(&w->segment), start));
+    const size_t n_cut = kept.length ? (size_t)(kept.text - w->segment.data) - start : 0;
+    if (w->has_mark) w->mark_offset = weir_saturating_sub(w->mark_offset, n_cut);
     if (kept.length) memmove(w->segment.data + start, kept.text, kept.length);
     weir_buffer_truncate(&w->segment, start + kept.length);
 }

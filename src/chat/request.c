@@ -46,6 +46,11 @@ weir_status weir_turn_from_message(weir_turn *turn, const weir_message *message,
     turn->parts[turn->n_parts++].text = message->content_length
                                             ? (weir_span){message->content, message->content_length}
                                             : weir_span_of(message->content);
+    const weir_span content = turn->parts[turn->n_parts - 1].text;
+    if (message->attached_length > content.length)
+        return weir_fail(err, WEIR_E_ARGUMENT, "its attached_length is more than its content has");
+    if (message->attached_length || message->n_images)
+        turn->attachment_end = content.text + message->attached_length;
     turn->reasoning = weir_span_of(message->reasoning);
     turn->name = turn->call_id = turn->tool = weir_span_of(NULL);
     return WEIR_OK;

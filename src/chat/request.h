@@ -22,8 +22,9 @@ typedef struct {
 typedef struct {
     weir_role role;
     weir_span name, reasoning;
-    weir_span call_id, tool; /* of a tool's result */
-    const weir_json *tools;  /* that a system message adds; NULL if none */
+    const char *attachment_end; /* in the last part's text; NULL if nothing is attached */
+    weir_span call_id, tool;    /* of a tool's result */
+    const weir_json *tools;     /* that a system message adds; NULL if none */
     weir_part *parts;
     size_t n_parts;
     weir_call *calls;

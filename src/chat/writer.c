@@ -2,6 +2,9 @@
 
 #include <time.h>
 
+/* A few tokens are computed again for less than a snapshot costs. */
+enum { LEAST_MARKED_IDS = 16 };
+
 weir_status weir_write_prompt(const weir_tokenizer *tokenizer, const weir_request *request,
                               weir_prompt *prompt, weir_error *err)
 {
@@ -14,6 +17,56 @@ weir_status weir_write_prompt(const weir_tokenizer *tokenizer, const weir_reques
     weir_write_break(&w);
     weir_buffer_free(&w.segment);
     return w.status;
+}
+
+weir_status weir_write_thought_end(const weir_tokenizer *tokenizer, weir_buffer *ids,
+                                   weir_error *err)
+{
+    if (!tokenizer->format || !tokenizer->format->end_thought) return WEIR_OK;
+    weir_prompt prompt = {.ids = *ids};
+    weir_writer w = {.tokenizer = tokenizer, .prompt = &prompt, .err = err};
+    tokenizer->format->end_thought(&w);
+    weir_write_break(&w);
+    weir_buffer_free(&w.segment);
+    *ids = prompt.ids;
+    return w.status;
+}
+
+static size_t count_ids(const weir_writer *w) { return w->prompt->ids.length / sizeof(int32_t); }
+
+static void add_mark(weir_writer *w, size_t n_ids)
+{
+    if (n_ids >= LEAST_MARKED_IDS) weir_buffer_append(&w->prompt->marks, &n_ids, sizeof n_ids);
+    w->segment.failed |= w->prompt->marks.failed;
+}
+
+/* Marks the last of the ids from `first` on that ends within the marked part of the segment. */
+static void place_mark(weir_writer *w, size_t first)
+{
+    const int32_t *ids = (const void *)w->prompt->ids.data;
+    for (size_t bytes = 0; first < count_ids(w); first++) {
+        bytes += weir_vocab_bytes(&w->tokenizer->encoding.vocab, ids[first]).length;
+        if (bytes > w->mark_offset) break;
+    }
+    add_mark(w, first);
+    w->has_mark = false;
+}
+
+void weir_write_content_start(weir_writer *w, const weir_turn *turn)
+{
+    if (w->is_past_preamble || turn->role == WEIR_ROLE_SYSTEM) return;
+    w->is_past_preamble = true;
+    add_mark(w, count_ids(w));
+}
+
+void weir_write_part(weir_writer *w, const weir_turn *turn, size_t part)
+{
+    const weir_span text = turn->parts[part].text;
+    if (turn->attachment_end && part + 1 == turn->n_parts) {
+        w->has_mark = true;
+        w->mark_offset = w->segment.length + (size_t)(turn->attachment_end - text.text);
+    }
+    weir_write(w, text);
 }
 
 void weir_write(weir_writer *w, weir_span text)
@@ -30,9 +83,10 @@ void weir_write_json(weir_writer *w, const weir_json *value, weir_json_style sty
 
 void weir_write_content(weir_writer *w, const weir_turn *turn)
 {
+    weir_write_content_start(w, turn);
     for (size_t i = 0; i < turn->n_parts; i++) {
         if (turn->parts[i].is_image) weir_writer_refuse(w, "images");
-        weir_write(w, turn->parts[i].text);
+        weir_write_part(w, turn, i);
     }
 }
 
@@ -47,10 +101,12 @@ void weir_write_arguments(weir_writer *w, const weir_call *call)
 
 void weir_write_break(weir_writer *w)
 {
+    const size_t first = count_ids(w);
     if (!w->status) w->status = weir_buffer_status(&w->segment, w->err);
     if (!w->status)
         w->status = weir_encode(&w->tokenizer->encoding, weir_span_of_buffer(&w->segment),
                                 &w->prompt->ids, w->err);
+    if (!w->status && w->has_mark) place_mark(w, first);
     weir_buffer_truncate(&w->segment, 0);
 }
 

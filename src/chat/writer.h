@@ -8,7 +8,8 @@
 #include "chat/tokenizer.h"
 
 struct weir_prompt {
-    weir_buffer ids; /* int32_t */
+    weir_buffer ids;   /* int32_t */
+    weir_buffer marks; /* size_t, counts of ids */
     weir_reply_start start;
 };
 
@@ -17,6 +18,9 @@ struct weir_writer {
     const weir_request *request;
     weir_prompt *prompt;
     weir_buffer segment; /* text not yet encoded */
+    bool is_past_preamble;
+    bool has_mark;      /* in the segment, */
+    size_t mark_offset; /* after this many bytes */
     weir_status status;
     weir_error *err;
 };
@@ -25,7 +29,15 @@ struct weir_writer {
 weir_status weir_write_prompt(const weir_tokenizer *tokenizer, const weir_request *request,
                               weir_prompt *prompt, weir_error *err);
 
+/* Appends the ids that close a thought, if the format has them. */
+weir_status weir_write_thought_end(const weir_tokenizer *tokenizer, weir_buffer *ids,
+                                   weir_error *err);
+
+/* Call before a turn's content: the first that is not the system's gets a mark. */
+void weir_write_content_start(weir_writer *w, const weir_turn *turn);
+
 /* These add to the segment. */
+void weir_write_part(weir_writer *w, const weir_turn *turn, size_t part);
 void weir_write(weir_writer *w, weir_span text);
 void weir_write_text(weir_writer *w, const char *text);
 void weir_write_json(weir_writer *w, const weir_json *value, weir_json_style style);

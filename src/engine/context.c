@@ -1,6 +1,7 @@
 #include "engine/context.h"
 
 #include "base/numbers.h"
+#include "engine/prefix_keeper.h"
 
 weir_status weir_context_init(weir_context *c, weir_model *m, weir_error *err)
 {
@@ -22,7 +23,7 @@ void weir_context_close(weir_context *c)
     pthread_mutex_unlock(&c->model->lock);
 }
 
-static weir_status check_ids(const weir_context *c, const int32_t *ids, size_t n_ids,
+static weir_status check_ids(const weir_context *c, size_t first, const int32_t *ids, size_t n_ids,
                              weir_error *err)
 {
     const uint32_t vocab_size = c->model->description.blueprint.vocab_size,
@@ -31,11 +32,11 @@ static weir_status check_ids(const weir_context *c, const int32_t *ids, size_t n
         if (ids[i] < 0 || (uint32_t)ids[i] >= vocab_size)
             return weir_fail(err, WEIR_E_ARGUMENT, "token id %d is outside the vocabulary of %u",
                              ids[i], vocab_size);
-    if (n_ids > limit - c->state.length)
+    if (n_ids > limit - first)
         return weir_fail(
             err, WEIR_E_CONTEXT_FULL,
             "the context is full: %zu tokens do not fit in %u positions; shorten the text%s",
-            c->state.length + n_ids, limit,
+            first + n_ids, limit,
             limit < c->model->description.blueprint.max_positions ? " or ask for a larger context"
                                                                   : "");
     return WEIR_OK;
@@ -56,7 +57,7 @@ static weir_status prepare_turn(const weir_turn *turn, weir_error *err)
     weir_context *c = turn->context;
     const uint64_t trace_bytes =
         c->model->description.blueprint.trace_width * WEIR_MAX_TRACED_ROWS * sizeof(float);
-    weir_status st = check_ids(c, turn->feeding.ids, turn->n_ids, err);
+    weir_status st = check_ids(c, c->state.length, turn->feeding.ids, turn->n_ids, err);
     if (!st) st = reserve(c, turn->n_ids, err);
     if (!st && turn->is_trial && trace_bytes && !c->trace.base)
         st = weir_ledger_map(&c->model->ledger, trace_bytes, &c->trace, err);
@@ -168,27 +169,58 @@ static void pass_logits(void *user, size_t position, const float *logits)
         memcpy(o->last_logits, logits, sink->vocab_size * sizeof *logits);
 }
 
+static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done,
+                             const weir_feed_options *o, weir_keeper *keeper, weir_error *err)
+{
+    const weir_model *m = c->model;
+    const size_t total = rows->n_rows;
+    const uint32_t batch = WEIR_MIN(o->batch ? o->batch : UINT32_MAX, m->layout.figures.max_batch);
+    feed_sink sink = {o, c->state.length + total - done - 1, m->description.blueprint.vocab_size};
+    weir_status st = WEIR_OK;
+    while (!st && done < total) {
+        weir_turn turn = {.context = c,
+                          .n_ids = (uint32_t)WEIR_MIN(batch, total - done),
+                          .observer = o->observer};
+        weir_keeper_before_step(keeper, &turn);
+        const bool is_last = done + turn.n_ids == total;
+        turn.feeding =
+            (weir_feeding){rows->ids + done, o->on_logits ? turn.n_ids : o->last_logits && is_last,
+                           pass_logits, &sink, rows->embeddings ? rows->embeddings + done : NULL};
+        st = weir_take_turns(&turn, 1, (weir_headway){o->progress, done, total}, err);
+        weir_keeper_after_step(keeper, &turn, st, is_last);
+        done += turn.n_ids;
+    }
+    return st;
+}
+
+weir_status weir_context_prefill(weir_context *c, const int32_t *ids, size_t n_ids,
+                                 const weir_feed_options *o, weir_keeper *keeper, weir_error *err)
+{
+    weir_model *m = c->model;
+    weir_rows rows;
+    size_t first = 0;
+    /* A prompt can take hours, so learn first whether all of it fits. */
+    weir_status st = weir_rows_expand(&rows, m, ids, n_ids, o->images, o->n_images, err);
+    if (!st) st = check_ids(c, o->reuse ? 0 : c->state.length, rows.ids, rows.n_rows, err);
+    if (!st) st = weir_keeper_start(keeper, c, &rows, o->reuse, o->last_logits, &first, err);
+    pthread_mutex_lock(&m->lock);
+    if (!st && first < rows.n_rows) st = reserve(c, rows.n_rows - first, err);
+    pthread_mutex_unlock(&m->lock);
+
+    if (!st)
+        st = weir_rows_embed(&rows, first, (weir_headway){o->progress, first, rows.n_rows}, err);
+    if (!st) st = feed_rows(c, &rows, first, o, keeper, err);
+    if (!st) weir_keeper_keep(keeper, o->last_logits);
+    if (!st) weir_report(&o->progress, rows.n_rows, rows.n_rows, NULL); /* too late to cancel */
+    weir_rows_free(&rows);
+    return st;
+}
+
 weir_status weir_context_feed(weir_context *c, const int32_t *ids, size_t n_ids,
                               const weir_feed_options *o, weir_error *err)
 {
-    weir_model *m = c->model;
-    /* A prompt can take hours, so learn first whether all of it fits. */
-    weir_status st = check_ids(c, ids, n_ids, err);
-    pthread_mutex_lock(&m->lock);
-    if (!st) st = reserve(c, n_ids, err);
-    pthread_mutex_unlock(&m->lock);
-
-    const uint32_t batch = WEIR_MIN(o->batch ? o->batch : UINT32_MAX, m->layout.figures.max_batch);
-    feed_sink sink = {o, c->state.length + n_ids - 1, m->description.blueprint.vocab_size};
-    for (size_t done = 0; !st && done < n_ids; done += batch) {
-        const uint32_t n = (uint32_t)WEIR_MIN(batch, n_ids - done);
-        const uint32_t n_logit_rows = o->on_logits ? n : o->last_logits && done + n == n_ids;
-        const weir_turn turn = {.context = c,
-                                .n_ids = n,
-                                .feeding = {ids + done, n_logit_rows, pass_logits, &sink, NULL},
-                                .observer = o->observer};
-        st = weir_take_turns(&turn, 1, (weir_headway){o->progress, done, n_ids}, err);
-    }
-    if (!st) weir_report(&o->progress, n_ids, n_ids, NULL); /* too late to cancel */
+    weir_keeper keeper = {0};
+    const weir_status st = weir_context_prefill(c, ids, n_ids, o, &keeper, err);
+    weir_keeper_finish(&keeper);
     return st;
 }

@@ -51,7 +51,14 @@ weir_status weir_take_turns(const weir_turn *turns, uint32_t n_turns, weir_headw
 /* Commits the first `n_kept` of the `n_tried` rows of the context's last turn, a trial. */
 void weir_context_accept(weir_context *context, uint32_t n_kept, uint32_t n_tried);
 
-/* weir_feed, where `options` has every field. */
+typedef struct weir_keeper weir_keeper;
+
+/* weir_context_feed, but the caller finishes `keeper`, which starts zeroed, in any case. */
+weir_status weir_context_prefill(weir_context *context, const int32_t *ids, size_t n_ids,
+                                 const weir_feed_options *options, weir_keeper *keeper,
+                                 weir_error *err);
+
+/* weir_feed, where `options` and its reuse have every field. */
 weir_status weir_context_feed(weir_context *context, const int32_t *ids, size_t n_ids,
                               const weir_feed_options *options, weir_error *err);
 

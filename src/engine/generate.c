@@ -4,13 +4,14 @@
 
 #include "base/numbers.h"
 #include "engine/drafter.h"
+#include "engine/prefix_keeper.h"
 #include "os/clock.h"
 #include "sample/sampler.h"
 
 typedef struct {
     weir_context *context;
     const weir_generate_options *options;
-    size_t n_prompt;
+    size_t n_prompt; /* positions */
     weir_sampler *sampler;
     weir_drafter drafter;
     bool speculates;
@@ -116,17 +117,22 @@ weir_status weir_context_generate(weir_context *context, const int32_t *prompt, 
         return weir_fail(err, WEIR_E_ARGUMENT, "the prompt is empty; give at least one token");
     generation g = {.context = context,
                     .options = o,
-                    .n_prompt = n_prompt,
                     .drafter = weir_drafter_start(),
                     .speculates = !o->no_speculation};
     float *logits = malloc(vocab_size * sizeof *logits);
     weir_status st =
         logits ? weir_sampler_new(o->sampling, vocab_size, &g.sampler, err) : weir_fail_memory(err);
-    if (!st)
-        st = weir_context_feed(context, prompt, n_prompt,
-                               &(weir_feed_options){.last_logits = logits, .progress = o->progress},
-                               err);
+    const weir_feed_options feed = {.last_logits = logits,
+                                    .progress = o->progress,
+                                    .images = o->images,
+                                    .n_images = o->n_images,
+                                    .reuse = o->reuse};
+    const size_t n_before = o->reuse ? 0 : context->state.length;
+    weir_keeper keeper = {0};
+    if (!st) st = weir_context_prefill(context, prompt, n_prompt, &feed, &keeper, err);
+    g.n_prompt = context->state.length - n_before;
     if (!st) st = reply(&g, logits, finish, err);
+    weir_keeper_finish(&keeper);
     weir_sampler_free(g.sampler);
     free(logits);
     return st;

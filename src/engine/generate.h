@@ -4,7 +4,7 @@
 
 #include "engine/context.h"
 
-/* weir_generate, where `options` and its sampling have every field. */
+/* weir_generate, where `options`, its sampling and its reuse have every field. */
 weir_status weir_context_generate(weir_context *context, const int32_t *prompt, size_t n_prompt,
                                   const weir_generate_options *options, weir_finish *finish,
                                   weir_error *err);

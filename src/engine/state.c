@@ -6,17 +6,17 @@
 /* Stands before a page's bytes, in the same memory. */
 typedef struct {
     _Alignas(64) weir_arena memory;
-    size_t n_owners;
+    size_t n_owners, n_spare_owners;
 } page_header;
 
-static uint64_t page_bytes(const weir_blueprint *bp, bool exact)
+uint64_t weir_page_bytes(const weir_blueprint *bp, bool exact)
 {
     return bp->cache_width * WEIR_PAGE_POSITIONS * (exact ? sizeof(float) : sizeof(uint16_t));
 }
 
-static size_t pages_for(uint64_t bytes_each, size_t n_positions)
+size_t weir_pages_for(uint64_t page_bytes, size_t n_positions)
 {
-    return bytes_each ? weir_ceil_div(n_positions, WEIR_PAGE_POSITIONS) : 0;
+    return page_bytes ? weir_ceil_div(n_positions, WEIR_PAGE_POSITIONS) : 0;
 }
 
 static size_t page_count(const weir_state *state)
@@ -27,22 +27,23 @@ static page_header *header_of(uint8_t *page) { return (page_header *)(void *)pag
 
 uint64_t weir_context_footprint(const weir_blueprint *bp, bool exact, uint32_t n_positions)
 {
-    const uint64_t bytes = page_bytes(bp, exact);
+    const uint64_t bytes = weir_page_bytes(bp, exact);
     return weir_saturating_add(2 * weir_ledger_cost(bp->state_bytes),
-                               weir_saturating_mul(pages_for(bytes, n_positions),
+                               weir_saturating_mul(weir_pages_for(bytes, n_positions),
                                                    weir_ledger_cost(sizeof(page_header) + bytes)));
 }
 
 weir_status weir_state_init(weir_state *state, weir_ledger *ledger, const weir_blueprint *bp,
                             bool exact, weir_error *err)
 {
-    *state = (weir_state){.ledger = ledger, .page_bytes = page_bytes(bp, exact)};
+    *state = (weir_state){.ledger = ledger, .page_bytes = weir_page_bytes(bp, exact)};
     return weir_ledger_map(ledger, bp->state_bytes, &state->recurrent, err);
 }
 
 static void drop_page(weir_state *state, uint8_t *page)
 {
     weir_arena memory = header_of(page)->memory;
+    header_of(page)->n_spare_owners -= state->is_spare;
     if (--header_of(page)->n_owners == 0) weir_ledger_unmap(state->ledger, &memory);
 }
 
@@ -51,6 +52,7 @@ static void drop_positions(weir_state *state)
     for (size_t i = 0; i < page_count(state); i++) drop_page(state, weir_state_pages(state)[i]);
     weir_buffer_free(&state->pages);
     weir_buffer_free(&state->ids);
+    weir_buffer_free(&state->images);
 }
 
 void weir_state_free(weir_state *state)
@@ -73,7 +75,20 @@ static weir_status new_page(weir_state *state, uint8_t **page, weir_error *err)
         weir_ledger_map(state->ledger, sizeof(page_header) + state->page_bytes, &memory, err);
     if (st) return st;
     *page = memory.base + sizeof(page_header);
-    *header_of(*page) = (page_header){memory, 1};
+    *header_of(*page) = (page_header){memory, 1, state->is_spare};
+    return WEIR_OK;
+}
+
+static weir_status unshare(weir_state *state, size_t index, weir_error *err)
+{
+    uint8_t **shared = &weir_state_pages(state)[index], *page;
+    if (header_of(*shared)->n_owners == 1) return WEIR_OK;
+    const weir_status st = new_page(state, &page, err);
+    /* The search for room may have evicted the other owners. */
+    if (st) return header_of(*shared)->n_owners == 1 ? WEIR_OK : st;
+    memcpy(page, *shared, state->page_bytes);
+    drop_page(state, *shared);
+    *shared = page;
     return WEIR_OK;
 }
 
@@ -86,16 +101,10 @@ weir_status weir_state_reserve(weir_state *state, size_t n_more, weir_error *err
     if (id_bytes > state->ids.length &&
         !weir_buffer_extend(&state->ids, id_bytes - state->ids.length))
         return weir_fail_memory(err);
-    weir_status st;
+    weir_status st = first < page_count(state) ? unshare(state, first, err) : WEIR_OK;
+    if (st) return st;
     uint8_t *page;
-    if (first < page_count(state) && header_of(weir_state_pages(state)[first])->n_owners > 1) {
-        uint8_t **shared = &weir_state_pages(state)[first];
-        if ((st = new_page(state, &page, err))) return st;
-        memcpy(page, *shared, state->page_bytes);
-        drop_page(state, *shared);
-        *shared = page;
-    }
-    while (page_count(state) < pages_for(state->page_bytes, state->length + n_more)) {
+    while (page_count(state) < weir_pages_for(state->page_bytes, state->length + n_more)) {
         if ((st = new_page(state, &page, err))) return st;
         weir_buffer_append(&state->pages, &page, sizeof page);
         if (state->pages.failed) {
@@ -106,22 +115,61 @@ weir_status weir_state_reserve(weir_state *state, size_t n_more, weir_error *err
     return WEIR_OK;
 }
 
-weir_status weir_state_copy(weir_state *to, const weir_state *from, weir_error *err)
+weir_status weir_state_tag_images(weir_state *state, weir_trail trail, size_t first,
+                                  weir_error *err)
 {
-    const size_t n_pages = pages_for(from->page_bytes, from->length);
-    weir_buffer pages = {0}, ids = {0};
+    state->images.failed = false;
+    weir_buffer_truncate(&state->images, weir_state_trail(state).n_images * sizeof(weir_image_tag));
+    for (size_t i = 0; i < trail.n_images; i++) {
+        weir_image_tag tag = trail.images[i];
+        if (tag.first_position < first) continue;
+        tag.first_position += state->length - first;
+        weir_buffer_append(&state->images, &tag, sizeof tag);
+    }
+    return weir_buffer_status(&state->images, err);
+}
+
+weir_status weir_state_share(weir_state *to, const weir_state *from, size_t length, weir_error *err)
+{
+    const size_t n_pages = weir_pages_for(from->page_bytes, length);
+    const weir_trail trail = weir_trail_first(weir_state_trail(from), length);
+    weir_buffer pages = {0}, ids = {0}, images = {0};
     weir_buffer_append(&pages, from->pages.data, n_pages * sizeof(uint8_t *));
-    weir_buffer_append(&ids, from->ids.data, from->length * sizeof(int32_t));
-    if (pages.failed || ids.failed) {
+    weir_buffer_append(&ids, trail.ids, length * sizeof *trail.ids);
+    weir_buffer_append(&images, trail.images, trail.n_images * sizeof *trail.images);
+    if (pages.failed || ids.failed || images.failed) {
         weir_buffer_free(&pages);
         weir_buffer_free(&ids);
+        weir_buffer_free(&images);
         return weir_fail_memory(err);
     }
-    for (size_t i = 0; i < n_pages; i++) header_of(weir_state_pages(from)[i])->n_owners++;
+    for (size_t i = 0; i < n_pages; i++) {
+        page_header *header = header_of(weir_state_pages(from)[i]);
+        header->n_owners++;
+        header->n_spare_owners += to->is_spare;
+    }
     drop_positions(to);
     to->pages = pages;
     to->ids = ids;
-    to->length = from->length;
-    memcpy(to->recurrent.base, from->recurrent.base, from->recurrent.capacity);
+    to->images = images;
+    to->length = length;
     return WEIR_OK;
+}
+
+weir_status weir_state_copy(weir_state *to, const weir_state *from, weir_error *err)
+{
+    const weir_status st = weir_state_share(to, from, from->length, err);
+    if (!st) memcpy(to->recurrent.base, from->recurrent.base, from->recurrent.capacity);
+    return st;
+}
+
+uint64_t weir_state_spare_page_bytes(const weir_state *state)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < page_count(state); i++) {
+        const page_header *header = header_of(weir_state_pages(state)[i]);
+        if (header->n_spare_owners == header->n_owners)
+            bytes += weir_ledger_cost(header->memory.capacity) / header->n_owners;
+    }
+    return bytes;
 }

@@ -1,0 +1,96 @@
+/* The public functions on prefix caches. */
+#include <stdlib.h>
+
+#include "api/sized.h"
+#include "engine/prefix_keeper.h"
+#include "engine/prefix_search.h"
+
+weir_status weir_prefixes_new(weir_model *model, const weir_prefix_options *options,
+                              weir_prefixes **prefixes, weir_error *err)
+{
+    weir_prefix_options o;
+    *prefixes = NULL;
+    weir_status st = weir_sized_read(&o, sizeof o, options, "weir_prefix_options", err);
+    if (st) return st;
+    weir_prefixes *made = malloc(sizeof *made);
+    if (!made) return weir_fail_memory(err);
+    pthread_mutex_lock(&model->lock);
+    st = weir_prefixes_init(made, model, &o, err);
+    pthread_mutex_unlock(&model->lock);
+    if (st)
+        weir_prefixes_free(made);
+    else
+        *prefixes = made;
+    return st;
+}
+
+void weir_prefixes_free(weir_prefixes *prefixes)
+{
+    if (!prefixes) return;
+    pthread_mutex_lock(&prefixes->model->lock);
+    weir_prefixes_close(prefixes);
+    pthread_mutex_unlock(&prefixes->model->lock);
+    free(prefixes);
+}
+
+weir_status weir_prefixes_consult(weir_prefixes *prefixes, const char *folder, weir_error *err)
+{
+    pthread_mutex_lock(&prefixes->model->lock);
+    const weir_status st = weir_prefixes_set_consulted(prefixes, folder, err);
+    pthread_mutex_unlock(&prefixes->model->lock);
+    return st;
+}
+
+/* A caller's sequence, and the state of its context. */
+typedef struct {
+    const weir_state *state;
+    weir_rows rows;
+    weir_buffer tags;
+    weir_trail trail;
+} query;
+
+/* Takes the model's lock, whatever the result. */
+static weir_status begin_query(query *q, weir_model *m, const weir_context *context,
+                               const weir_sequence *sequence, weir_error *err)
+{
+    weir_sequence s;
+    *q = (query){.state = context ? &context->state : NULL};
+    weir_status st = weir_sized_read(&s, sizeof s, sequence, "weir_sequence", err);
+    if (!st && context && context->model != m)
+        st = weir_fail(err, WEIR_E_ARGUMENT, "the context belongs to another model");
+    if (!st) st = weir_rows_expand(&q->rows, m, s.ids, s.n_ids, s.images, s.n_images, err);
+    if (!st) st = weir_rows_trail(&q->rows, &q->tags, &q->trail, err);
+    pthread_mutex_lock(&m->lock);
+    return st;
+}
+
+static void end_query(query *q, weir_model *m)
+{
+    pthread_mutex_unlock(&m->lock);
+    weir_rows_free(&q->rows);
+    weir_buffer_free(&q->tags);
+}
+
+weir_status weir_prefixes_find(weir_prefixes *prefixes, const weir_context *context,
+                               const weir_sequence *sequence, size_t *n_positions, size_t *n_found,
+                               weir_error *err)
+{
+    query q;
+    *n_found = 0;
+    weir_status st = begin_query(&q, prefixes->model, context, sequence, err);
+    if (!st) st = weir_prefixes_depth(prefixes, q.state, q.trail, n_found, err);
+    *n_positions = q.trail.length;
+    end_query(&q, prefixes->model);
+    return st;
+}
+
+weir_status weir_prefixes_save(weir_prefixes *prefixes, const weir_context *context,
+                               const weir_sequence *sequence, const char *folder, weir_error *err)
+{
+    if (!folder) return weir_fail(err, WEIR_E_ARGUMENT, "name a folder for the snapshots");
+    query q;
+    weir_status st = begin_query(&q, prefixes->model, context, sequence, err);
+    if (!st) st = weir_prefixes_export(prefixes, q.state, q.trail, folder, err);
+    end_query(&q, prefixes->model);
+    return st;
+}
