@@ -32,14 +32,24 @@ source_flags = $(call isa_flags,$(1)) $(if $(filter src/kernels/%,$(1)),$(KERNEL
 LIB_SOURCES := $(filter-out $(OTHER_LEVELS:%=\%_%.c),$(wildcard src/*/*.c))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o)
 
-# `weir pull` is built if the headers of libcurl and Jansson are found. HUB=no leaves it out.
-HUB_CFLAGS := $(shell pkg-config --cflags libcurl jansson 2>/dev/null)
-HUB_LIBS := $(shell pkg-config --libs libcurl jansson 2>/dev/null || echo -lcurl -ljansson)
-HUB := $(shell $(CC) $(CPPFLAGS) $(HUB_CFLAGS) -include curl/curl.h -include jansson.h -E -x c \
-	/dev/null >/dev/null 2>&1 && echo yes || echo no)
-with_hub = $(if $(filter yes,$(HUB)),$(1))
-CLI_CFLAGS := -Iapps/cli $(call with_hub,-DWEIR_HAVE_HUB $(HUB_CFLAGS))
-CLI_SOURCES := $(wildcard apps/cli/*.c $(call with_hub,apps/cli/hub/*.c))
+# $(call finds,HEADER,FLAGS)
+finds = $(shell $(CC) $(CPPFLAGS) $(2) -include $(1) -E -x c /dev/null >/dev/null 2>&1 && \
+	echo yes || echo no)
+# $(call with,FEATURE,WORDS)
+with = $(if $(filter yes,$($(1))),$(2))
+
+# Each is used if its header is found; HUB=no, JANSSON=no or LIBEDIT=no leaves one out. `weir pull`
+# needs libcurl and Jansson, saved conversations need Jansson, and line editing needs libedit.
+library_cflags = $(shell pkg-config --cflags $(1) 2>/dev/null)
+library_libs = $(shell pkg-config --libs $(1) 2>/dev/null || echo -l$(1:lib%=%))
+JANSSON := $(call finds,jansson.h,$(call library_cflags,jansson))
+LIBEDIT := $(call finds,histedit.h,$(call library_cflags,libedit))
+HUB := $(or $(call with,JANSSON,$(call finds,curl/curl.h,$(call library_cflags,libcurl))),no)
+CLI_LIBRARIES := $(call with,HUB,libcurl) $(call with,JANSSON,jansson) $(call with,LIBEDIT,libedit)
+CLI_CFLAGS := -Iapps/cli $(foreach each,HUB JANSSON LIBEDIT,$(call with,$(each),-DWEIR_HAVE_$(each))) \
+	$(foreach each,$(CLI_LIBRARIES),$(call library_cflags,$(each)))
+CLI_LIBS := $(foreach each,$(CLI_LIBRARIES),$(call library_libs,$(each)))
+CLI_SOURCES := $(wildcard apps/cli/*.c apps/cli/chat/*.c $(call with,HUB,apps/cli/hub/*.c))
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 
 .PHONY: all clean
@@ -56,10 +66,11 @@ $(BUILD)/apps/%.o: apps/%.c
 	$(CC) $(BASE_CFLAGS) $(CLI_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 # This file's name changes when the libraries come or go, which rebuilds the program.
-$(BUILD)/apps/cli/pull.o: $(BUILD)/hub-$(HUB).stamp
-$(BUILD)/hub-$(HUB).stamp:
+CLI_STAMP := $(BUILD)/libraries-$(HUB)-$(JANSSON)-$(LIBEDIT).stamp
+$(addprefix $(BUILD)/apps/cli/,pull.o chat/session.o chat/editor.o): $(CLI_STAMP)
+$(CLI_STAMP):
 	@mkdir -p $(@D)
-	@rm -f $(BUILD)/hub-*.stamp
+	@rm -f $(BUILD)/libraries-*.stamp
 	@touch $@
 
 $(BUILD)/libweir.a: $(LIB_OBJECTS)
@@ -70,11 +81,11 @@ $(BUILD)/libweir.so: $(LIB_OBJECTS)
 	$(CC) -shared $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 $(BUILD)/weir: $(CLI_OBJECTS) $(IMAGES_OBJECTS) $(BUILD)/libweir.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(call with_hub,$(HUB_LIBS)) $(IMAGES_LIBS) $(LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLI_LIBS) $(IMAGES_LIBS) $(LIBS) -o $@
 
 clean:
 	rm -rf $(BUILD)
 
-include mk/setup.mk mk/check.mk mk/safety.mk mk/lint.mk bench/bench.mk
+include mk/setup.mk mk/check.mk mk/safety.mk mk/lint.mk mk/arm64.mk bench/bench.mk
 
 -include $(LIB_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d)

@@ -7,7 +7,7 @@ CC=${CC:-cc}
 PYTHON=${PYTHON:-python3}
 
 demo="compiler pkgconfig curl jansson certificates"
-check="$demo jpeg png webp cmocka sanitizers python"
+check="$demo libedit jpeg png webp cmocka sanitizers python"
 case ${1:-} in
 demo) needs=$demo ;;
 check) needs=$check ;;
@@ -37,6 +37,7 @@ has() {
     pkgconfig) command -v pkg-config ;;
     curl) has_library libcurl curl/curl.h ;;
     jansson) has_library jansson jansson.h ;;
+    libedit) has_library libedit histedit.h ;;
     jpeg) has_library libjpeg jpeglib.h ;;
     png) has_library libpng png.h ;;
     webp) has_library libwebpdemux webp/demux.h ;;
@@ -65,6 +66,7 @@ compiler      gcc,libc6-dev         gcc,glibc-devel     gcc              gcc
 pkgconfig     pkg-config            pkgconf-pkg-config  pkgconf          pkgconf
 curl          libcurl4-openssl-dev  libcurl-devel       curl             curl
 jansson       libjansson-dev        jansson-devel       jansson          jansson
+libedit       libedit-dev           libedit-devel       libedit          libedit
 jpeg          libjpeg-dev           libjpeg-turbo-devel libjpeg-turbo    jpeg-turbo
 png           libpng-dev            libpng-devel        libpng           libpng
 webp          libwebp-dev           libwebp-devel       libwebp          webp

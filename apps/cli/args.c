@@ -102,6 +102,8 @@ void args_free(cli_args *args)
     free(args->stops.items);
     free(args->cpus.items);
     free(args->mirrors.items);
+    free(args->files.items);
+    free(args->images.items);
 }
 
 const char *args_operand(const cli_args *args, uint32_t n)

@@ -58,6 +58,11 @@ typedef struct {
     text_list stops;
     const char *system;
     uint32_t effort;
+    optional_count think_budget;
+    text_list files, images;
+    uint32_t image_positions;
+    const char *session, *prefix_dir;
+    uint64_t prefix_dir_size;
     bool raw, no_speculation, no_learn;
 
     /* eval, tokenize and bench */

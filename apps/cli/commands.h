@@ -4,8 +4,8 @@
 
 #include "args.h"
 
-extern const cli_command bench_command, convert_command, detokenize_command, eval_command,
-    info_command, plan_command, pull_command, run_command, synth_command, tokenize_command,
-    verify_command, version_command;
+extern const cli_command bench_command, chat_command, convert_command, detokenize_command,
+    eval_command, info_command, plan_command, pull_command, run_command, synth_command,
+    tokenize_command, verify_command, version_command;
 
 #endif

@@ -8,6 +8,7 @@
 #include "input.h"
 #include "load.h"
 #include "messages.h"
+#include "pictures.h"
 #include "progress.h"
 #include "results.h"
 #include "score.h"
@@ -22,7 +23,6 @@ static const cli_flag eval_flags[] = {
     {"--batch", "N", parse_count, ARG(batch), "tokens in one step (default: as many as fit)"},
     {"--text", "FILE", parse_text, ARG(text), "score this text, in windows of --ctx (512) tokens"},
     {"--against", "MODEL", parse_text, ARG(against), "compare with MODEL on that text"},
-    {"--image", "F", parse_image, 0, NULL},
     {0},
 };
 
@@ -74,7 +74,7 @@ static weir_status close_output(const char *path, FILE *file, weir_status status
 }
 
 static weir_status feed(const cli_args *args, const loaded_model *loaded, const id_list *ids,
-                        float *last_logits, weir_error *err)
+                        const picture_list *pictures, float *last_logits, weir_error *err)
 {
     progress_bar bar;
     eval_outputs outputs = {.vocab_size = loaded->info.vocab_size,
@@ -89,6 +89,8 @@ static weir_status feed(const cli_args *args, const loaded_model *loaded, const 
         .user = &outputs,
         .progress = {.report = report_unless_failed, .user = &outputs},
         .observer = {.routed = outputs.routes ? write_route : NULL, .user = outputs.routes},
+        .images = pictures_images(pictures),
+        .n_images = pictures->count,
     };
     if (!status) status = weir_feed(loaded->context, ids->items, ids->count, &options, err);
     progress_end(&bar);
@@ -112,16 +114,22 @@ static weir_status eval_ids(const cli_args *args, weir_error *err)
 {
     id_list ids;
     loaded_model loaded = {0};
+    picture_list pictures = {0};
     float *logits = NULL;
     weir_status status = read_ids(args->ids, &ids, err);
+    if (!status) status = pictures_open_all(&pictures, &args->images, err);
     if (!status)
         status = model_load(args_operand(args, 0), model_options(args), args, &loaded, err);
     const uint32_t vocab_size = loaded.info.vocab_size;
     if (!status) status = check_ids(&ids, args->ids, vocab_size, err);
     if (!status && !(logits = calloc(vocab_size, sizeof *logits))) status = fail_memory(err);
-    if (!status) status = feed(args, &loaded, &ids, logits, err);
-    if (!status) print_next_id(args, ids.count, likeliest_token(logits, vocab_size));
+    if (!status) status = pictures_attach(&pictures, &loaded, args->image_positions, err);
+    if (!status) status = feed(args, &loaded, &ids, &pictures, logits, err);
+    if (!status)
+        print_next_id(args, weir_context_length(loaded.context),
+                      likeliest_token(logits, vocab_size));
     free(logits);
+    pictures_free(&pictures);
     model_unload(&loaded);
     free(ids.items);
     return status;
@@ -131,8 +139,8 @@ static weir_status eval(const cli_args *args, weir_error *err)
 {
     if (!args->ids == !args->text) return fail_usage(err, "eval needs one of --ids and --text");
     if (args->ids && args->against) return fail_usage(err, "--against goes with --text");
-    if (args->text && (args->logits || args->routes))
-        return fail_usage(err, "--logits and --routes go with --ids");
+    if (args->text && (args->logits || args->routes || args->images.count))
+        return fail_usage(err, "--logits, --routes and --image go with --ids");
     return args->ids ? eval_ids(args, err) : score_text(args, err);
 }
 
@@ -143,6 +151,6 @@ const cli_command eval_command = {
     .max_operands = 1,
     .summary = "Compute the logits of token ids, or the perplexity of a text",
     .example = "weir eval granite.weir --text book.txt --against granite-exact.weir --json",
-    .flags = {eval_flags, result_flags, model_flags},
+    .flags = {eval_flags, image_flags, result_flags, model_flags},
     .run = eval,
 };

@@ -2,6 +2,7 @@
 #ifndef WEIR_CLI_GENERATE_H
 #define WEIR_CLI_GENERATE_H
 
+#include "input.h"
 #include "load.h"
 #include "progress.h"
 
@@ -10,23 +11,37 @@ extern const cli_flag generate_flags[];
 
 typedef struct {
     /* The caller sets these. */
-    const int32_t *prompt, *stop_ids;
-    size_t n_prompt, n_stop_ids;
+    id_list ids; /* the prompt, and then each token of the reply; the caller frees it */
+    weir_image *const *images;
+    const int32_t *stop_ids;
+    const size_t *marks;
+    size_t n_images, n_stop_ids, n_marks;
     int (*on_token)(void *user, int32_t id); /* non-zero stops */
     void *user;
+    uint64_t seed;
 
     weir_finish finish;
-    uint64_t seed;
-    size_t n_prefilled, n_decoded;
-    double started, prefilled, ended; /* seconds_now; `prefilled` is 0 before the first token */
+    size_t n_written; /* tokens that count towards -n */
+    size_t n_reused, n_prefilled, n_decoded;
+    double prefill_seconds, decode_seconds;
+
+    /* Within a call: */
+    double first_token_time; /* 0 before it */
+    bool is_out_of_memory;
     progress_bar bar;
 } generation;
 
+/* --seed, or a new one. */
+uint64_t choose_seed(const cli_args *args);
+
+/* A later call goes on with the same reply, after any ids that the caller has added. */
 weir_status generate(const loaded_model *loaded, const cli_args *args, generation *job,
                      weir_error *err);
 
-/* Says on standard error how fast it went, and fails if the context filled up. */
+/* Says on standard error how fast it went since `before`, which may be NULL, and fails if the
+ * context filled up. `more` ends the line. */
 weir_status generation_report(const loaded_model *loaded, const cli_args *args,
-                              const generation *job, weir_error *err);
+                              const generation *job, const weir_stats *before, const char *more,
+                              weir_error *err);
 
 #endif

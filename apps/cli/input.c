@@ -17,7 +17,7 @@ const char *input_name(const char *path) { return strcmp(path, "-") ? path : "st
 const char *input_operand(const cli_args *args)
 {
     const char *operand = args_operand(args, 1);
-    return operand || args->file || isatty(STDIN_FILENO) ? operand : "-";
+    return operand || args->file || args->files.count || isatty(STDIN_FILENO) ? operand : "-";
 }
 
 static weir_status read_stream(FILE *stream, const char *name, owned_text *bytes, weir_error *err)
@@ -49,6 +49,17 @@ weir_status read_text(const char *path, owned_text *text, weir_error *err)
 {
     const weir_status status = read_bytes(path, text, err);
     return status ? status : normalise_text(text, input_name(path), err);
+}
+
+weir_status ids_append(id_list *ids, const int32_t *more, size_t count, weir_error *err)
+{
+    size_t capacity = 64; /* in steps, so that most calls move nothing */
+    while (capacity < ids->count + count) capacity *= 2;
+    int32_t *items = realloc(ids->items, capacity * sizeof *items);
+    if (!items) return fail_memory(err);
+    if (count) memcpy(items + ids->count, more, count * sizeof *items);
+    *ids = (id_list){items, ids->count + count};
+    return WEIR_OK;
 }
 
 weir_status text_append(owned_text *text, const char *more, size_t length, weir_error *err)

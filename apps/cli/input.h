@@ -26,6 +26,7 @@ weir_status parse_ids(const char *text, size_t length, const char *name, id_list
 /* Refuses an empty list, and an id outside the model's vocabulary. */
 weir_status check_ids(const id_list *ids, const char *path, uint32_t vocab_size, weir_error *err);
 
+weir_status ids_append(id_list *ids, const int32_t *more, size_t count, weir_error *err);
 weir_status text_append(owned_text *text, const char *more, size_t length, weir_error *err);
 
 /* A command's second operand: "-" if it is absent, as --file is, and standard input is not a

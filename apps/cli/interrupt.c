@@ -23,3 +23,9 @@ void interrupt_catch(void)
 }
 
 bool interrupted(void) { return requested; }
+
+void interrupt_forget(void)
+{
+    requested = false;
+    interrupt_catch();
+}

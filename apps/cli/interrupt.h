@@ -7,5 +7,7 @@
 /* Call before work that asks `interrupted`. Until then Ctrl-C ends the program as usual. */
 void interrupt_catch(void);
 bool interrupted(void);
+/* The work has stopped, and the next Ctrl-C is a first one again. */
+void interrupt_forget(void);
 
 #endif

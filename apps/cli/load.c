@@ -82,8 +82,17 @@ weir_status model_load_to_reply(const cli_args *args, loaded_model *loaded, weir
     return status;
 }
 
+weir_status model_keep_prefixes(loaded_model *loaded, const cli_args *args, const char *folder,
+                                weir_error *err)
+{
+    const weir_prefix_options options = {
+        .size = sizeof options, .folder = folder, .folder_bytes = args->prefix_dir_size};
+    return weir_prefixes_new(loaded->model, &options, &loaded->prefixes, err);
+}
+
 void model_unload(loaded_model *loaded)
 {
+    weir_prefixes_free(loaded->prefixes);
     weir_context_free(loaded->context);
     weir_model_close(loaded->model);
 }

@@ -12,6 +12,7 @@ weir_options model_options(const cli_args *args);
 typedef struct {
     weir_model *model;
     weir_context *context;
+    weir_prefixes *prefixes; /* NULL unless asked for */
     weir_info info;
 } loaded_model;
 
@@ -20,6 +21,9 @@ weir_status model_load(const char *path, weir_options options, const cli_args *a
                        loaded_model *loaded, weir_error *err);
 /* The same for the command's own model, whose cache then learns from one run to the next. */
 weir_status model_load_to_reply(const cli_args *args, loaded_model *loaded, weir_error *err);
+/* `folder` may be NULL. */
+weir_status model_keep_prefixes(loaded_model *loaded, const cli_args *args, const char *folder,
+                                weir_error *err);
 void model_unload(loaded_model *loaded);
 
 /* The model's counters, less those of `since` unless it is NULL. */

@@ -20,7 +20,7 @@ static size_text format_amount(const progress_bar *bar, double amount, int decim
     return tokens;
 }
 
-static size_text format_duration(double seconds)
+size_text format_duration(double seconds)
 {
     const long whole = lround(fmin(ceil(seconds), 1e9));
     size_text duration;

@@ -4,6 +4,7 @@
 #define WEIR_CLI_PROGRESS_H
 
 #include "args.h"
+#include "messages.h"
 
 typedef enum { PROGRESS_BYTES, PROGRESS_TOKENS } progress_unit;
 
@@ -22,5 +23,8 @@ weir_progress progress_start(progress_bar *bar, const char *label, progress_unit
                              const cli_args *args);
 /* Takes the bar off the screen for good; the callback still cancels. */
 void progress_end(progress_bar *bar);
+
+/* Such as "2m05s". */
+size_text format_duration(double seconds);
 
 #endif

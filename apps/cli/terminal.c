@@ -37,6 +37,12 @@ bool terminal_has_status(void)
     return isatty(STDERR_FILENO) && !(kind && !strcmp(kind, "dumb"));
 }
 
+bool terminal_has_colour(void)
+{
+    const char *refusal = getenv("NO_COLOR");
+    return terminal_has_status() && !(refusal && *refusal);
+}
+
 void terminal_show_status(const char *line)
 {
     /* A line that wrapped could not be redrawn. */

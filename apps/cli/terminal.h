@@ -14,6 +14,8 @@ void terminal_write(FILE *stream, const char *text, size_t length);
 
 /* Whether standard error can show a line that is redrawn in place. */
 bool terminal_has_status(void);
+/* And dimmed text, unless NO_COLOR is set. */
+bool terminal_has_colour(void);
 void terminal_show_status(const char *line);
 void terminal_clear_status(void);
 

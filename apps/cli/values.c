@@ -65,9 +65,16 @@ const char *parse_stop(const char *text, void *field)
     return text_list_add(field, text) ? NULL : value_out_of_memory;
 }
 
+static const char empty_path[] = "a path cannot be empty";
+
+const char *parse_path(const char *text, void *field)
+{
+    return *text ? parse_text(text, field) : empty_path;
+}
+
 const char *parse_paths(const char *text, void *field)
 {
-    if (!*text) return "a path cannot be empty";
+    if (!*text) return empty_path;
     return text_list_add(field, text) ? NULL : value_out_of_memory;
 }
 
@@ -190,19 +197,20 @@ const char *parse_trunk(const char *text, void *field)
     return choose(choices, text, field) ? NULL : "expected 4, 8 or exact";
 }
 
+static const choice efforts[] = {{"off", WEIR_EFFORT_OFF},
+                                 {"low", WEIR_EFFORT_LOW},
+                                 {"high", WEIR_EFFORT_HIGH},
+                                 {"max", WEIR_EFFORT_MAX},
+                                 {0}};
+
 const char *parse_effort(const char *text, void *field)
 {
-    static const choice choices[] = {{"off", WEIR_EFFORT_OFF},
-                                     {"low", WEIR_EFFORT_LOW},
-                                     {"high", WEIR_EFFORT_HIGH},
-                                     {"max", WEIR_EFFORT_MAX},
-                                     {0}};
-    return choose(choices, text, field) ? NULL : "expected off, low, high or max";
+    return choose(efforts, text, field) ? NULL : "expected off, low, high or max";
 }
 
-const char *parse_image(const char *text, void *field)
+const char *effort_name(uint32_t effort)
 {
-    (void)text;
-    (void)field;
-    return "this version reads text only, not images";
+    const choice *each = efforts;
+    while (each[1].name && each->value != effort) each++;
+    return each->name;
 }

@@ -11,6 +11,7 @@ value_parser parse_switch;         /* bool */
 value_parser parse_ignored;        /* none */
 value_parser parse_text;           /* const char * */
 value_parser parse_stop;           /* text_list */
+value_parser parse_path;           /* const char * */
 value_parser parse_paths;          /* text_list */
 value_parser parse_count;          /* uint32_t */
 value_parser parse_optional_count; /* optional_count, within 32 bits */
@@ -22,7 +23,9 @@ value_parser parse_cpus;           /* cpu_list */
 value_parser parse_experts;        /* uint32_t, a weir_precision */
 value_parser parse_trunk;          /* uint32_t, a weir_precision */
 value_parser parse_effort;         /* uint32_t, a weir_effort */
-value_parser parse_image;          /* none: always refused */
+
+/* What parse_effort takes for it. */
+const char *effort_name(uint32_t effort);
 
 bool text_list_add(text_list *list, const char *text);
 

@@ -1,6 +1,5 @@
 """run: prompts, sampling, streaming, terminals and Ctrl-C."""
 
-import itertools
 import os
 import pty
 import re
@@ -9,10 +8,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from checkpoints import random_tensors, write_checkpoint
-from recipes import LLAMA, VOCAB_SIZE, Recipe
-from small_tokenizer import END, END_THINK, THINK, chat_ids, write_tokenizer
-from workshop import EXACT, log_softmax
+from reciter import make_reciter
+from small_tokenizer import END, END_THINK, THINK, chat_ids
+from workshop import log_softmax
 
 GREEDY = ("--temp", 0, "-n", 12)
 
@@ -24,20 +22,7 @@ def model(workshop):
 
 @pytest.fixture
 def reciter(workshop, tmp_path):
-    """A model that answers a chat with the given ids, none of which may repeat."""
-
-    def make(ids):
-        sizes = {"hidden_size": 320, "num_hidden_layers": 1, "max_position_embeddings": 1 << 20}
-        recipe = Recipe(LLAMA | sizes)
-        tensors = {name: (t, 0 * values) for name, (t, values) in random_tensors(recipe).items()}
-        tensors["model.embed_tokens.weight"][1][:] = np.eye(VOCAB_SIZE, 320)
-        tensors["model.norm.weight"][1][:] = 4
-        for before, after in itertools.pairwise([ord("\n"), *ids]):
-            tensors["lm_head.weight"][1][after, before] = 1
-        folder = write_tokenizer(write_checkpoint(tmp_path / "reciter", recipe, tensors))
-        return workshop.container(folder, *EXACT)
-
-    return make
+    return lambda ids: make_reciter(workshop, tmp_path, ids)
 
 
 def on_terminal(weir, *args):

@@ -14,6 +14,7 @@ COMMANDS = [
     "synth",
     "plan",
     "run",
+    "chat",
     "eval",
     "bench",
     "tokenize",
@@ -59,7 +60,9 @@ def test_help_has_a_valid_example_and_the_manual_has_every_flag(weir, command):
         ("run m p --seed 18446744073709551616", "--seed"),
         ("run m p --think hard", "off, low, high or max"),
         ("run m p --stop ''", "empty"),
-        ("run m p --image a.png", "images"),
+        ("run m p --raw --image a.png", "--image"),
+        ("chat m --session ''", "empty"),
+        ("chat m --think-budget few", "--think-budget"),
         ("run m p --raw --system s", "--system"),
         ("run m ''", "empty"),
         *[

@@ -1,0 +1,267 @@
+#include "chat/session.h"
+
+#include "messages.h"
+
+#ifdef WEIR_HAVE_JANSSON
+
+#include <errno.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "chat/base64.h"
+#include "values.h"
+
+#define FORMAT "weir-session"
+
+enum { VERSION = 1 };
+
+/* ---- Reading ---- */
+
+/* These leave the file's name out of their messages. */
+static weir_status malformed(const char *what, weir_error *err)
+{
+    return fail(err, WEIR_E_CORRUPT, "%s", what);
+}
+
+/* An absent or null value leaves the text empty. */
+static weir_status read_string(const json_t *object, const char *key, owned_text *text,
+                               weir_error *err)
+{
+    const json_t *value = json_object_get(object, key);
+    if (!value || json_is_null(value)) return WEIR_OK;
+    if (!json_is_string(value)) return fail(err, WEIR_E_CORRUPT, "\"%s\" is not a string", key);
+    return text_append(text, json_string_value(value), json_string_length(value), err);
+}
+
+static weir_status read_image(json_t *image, picture_list *pictures, weir_error *err)
+{
+    const char *name = "an image", *data;
+    if (json_unpack(image, "{s?s, s:s}", "name", &name, "data", &data))
+        return malformed("an image has no \"data\"", err);
+    uint8_t *bytes = malloc(strlen(data) + 1);
+    if (!bytes) return fail_memory(err);
+    image_file file = {0};
+    size_t length;
+    const weir_status status = base64_decode(data, bytes, &length)
+                                   ? image_file_from_bytes(&file, name, bytes, length, err)
+                                   : malformed("an image's \"data\" is not base64", err);
+    free(bytes);
+    if (status) image_file_close(&file);
+    return status ? status : pictures_add(pictures, &file, err);
+}
+
+/* The attached text is a string of its own, so that a file can be edited without counting bytes. */
+static weir_status read_message(json_t *object, chat_message *message, weir_error *err)
+{
+    const char *role = json_string_value(json_object_get(object, "role"));
+    if (!role || (strcmp(role, "user") && strcmp(role, "assistant")))
+        return malformed("a message's \"role\" is neither \"user\" nor \"assistant\"", err);
+    message->is_reply = !strcmp(role, "assistant");
+    weir_status status = read_string(object, "attached", &message->text, err);
+    message->attached_length = message->text.length;
+    if (!status && message->text.length && json_string_length(json_object_get(object, "content")))
+        status = text_append(&message->text, "\n\n", 2, err);
+    if (!status) status = read_string(object, "content", &message->text, err);
+    if (!status) status = read_string(object, "reasoning", &message->reasoning, err);
+    const json_t *images = json_object_get(object, "images");
+    for (size_t i = 0; !status && i < json_array_size(images); i++)
+        status = read_image(json_array_get(images, i), &message->pictures, err);
+    return status;
+}
+
+/* These only save work, so any that make no sense are left out. */
+static weir_status read_last_turn(json_t *turn, conversation *talk, weir_error *err)
+{
+    json_t *ids;
+    json_int_t reply_start;
+    int unfinished;
+    if (json_unpack(turn, "{s:o, s:I, s:b}", "ids", &ids, "reply_start", &reply_start, "unfinished",
+                    &unfinished) ||
+        reply_start < 0 || (size_t)reply_start > json_array_size(ids))
+        return WEIR_OK;
+    weir_status status = WEIR_OK;
+    for (size_t i = 0; !status && i < json_array_size(ids); i++)
+        status = ids_append(
+            &talk->ids, &(int32_t){(int32_t)json_integer_value(json_array_get(ids, i))}, 1, err);
+    talk->reply_start = (size_t)reply_start;
+    talk->is_unfinished = unfinished;
+    return status;
+}
+
+static weir_status read_settings(json_t *root, conversation *talk, weir_error *err)
+{
+    const char *format = "", *date = NULL, *effort = "low";
+    json_int_t version = 0, image_positions = 0;
+    json_error_t fault;
+    if (json_unpack(root, "{s:s, s:I}", "format", &format, "version", &version) ||
+        strcmp(format, FORMAT))
+        return malformed("it lacks \"format\": \"" FORMAT "\", or a \"version\"", err);
+    if (version != VERSION)
+        return fail(err, WEIR_E_UNSUPPORTED, "its version is %lld, and this weir reads version %d",
+                    (long long)version, VERSION);
+    if (json_unpack_ex(root, &fault, 0, "{s?s, s?s, s?I, s?F}", "date", &date, "think", &effort,
+                       "image_positions", &image_positions, "prefill_tok_s", &talk->prefill_rate))
+        return malformed(fault.text, err);
+    if (parse_effort(effort, &talk->effort))
+        return malformed("\"think\" is not off, low, high or max", err);
+    if (image_positions < 0 || image_positions > UINT32_MAX)
+        return malformed("\"image_positions\" is out of range", err);
+    talk->image_positions = (uint32_t)image_positions;
+    talk->date = local_date();
+    if (date) snprintf(talk->date.text, sizeof talk->date.text, "%s", date);
+    return read_string(root, "system", &talk->system, err);
+}
+
+static weir_status read_conversation(json_t *root, conversation *talk, weir_error *err)
+{
+    json_t *messages = json_object_get(root, "messages"), *draft = json_object_get(root, "draft");
+    weir_status status = read_settings(root, talk, err);
+    if (!status && !json_is_array(messages)) status = malformed("\"messages\" is not a list", err);
+    for (size_t i = 0; !status && i < json_array_size(messages); i++) {
+        chat_message message = {0};
+        status = read_message(json_array_get(messages, i), &message, err);
+        if (!status) status = conversation_add(talk, &message, err);
+        message_free(&message);
+    }
+    if (!status && json_is_object(draft)) status = read_message(draft, &talk->draft, err);
+    talk->draft.is_reply = false;
+    return status ? status : read_last_turn(json_object_get(root, "last_turn"), talk, err);
+}
+
+weir_status session_read(const char *path, conversation *talk, weir_error *err)
+{
+    struct stat file;
+    if (stat(path, &file) ? errno == ENOENT : S_ISREG(file.st_mode) && !file.st_size)
+        return fail(err, WEIR_E_NOT_FOUND, "there is no conversation in %s", path);
+    owned_text text;
+    weir_status status = read_text(path, &text, err);
+    json_error_t fault;
+    json_t *root = status ? NULL : json_loadb(text.data, text.length, JSON_ALLOW_NUL, &fault);
+    free(text.data);
+    if (status) return status;
+    status = root ? read_conversation(root, talk, err)
+                  : fail(err, WEIR_E_CORRUPT, "line %d: %s", fault.line, fault.text);
+    json_decref(root);
+    return status ? fail(err, status,
+                         "%s is not a conversation that weir can open: %s; repair it, "
+                         "or name another file",
+                         path, err->message)
+                  : WEIR_OK;
+}
+
+/* ---- Writing ---- */
+
+/* The functions that make JSON return NULL on any failure; json_pack passes that on. */
+
+static json_t *add_item(json_t *list, json_t *item)
+{
+    if (!json_array_append_new(list, item)) return list;
+    json_decref(list);
+    return NULL;
+}
+
+static json_t *add_text(json_t *object, const char *key, const char *text, size_t length)
+{
+    if (!length || !json_object_set_new(object, key, json_stringn(text, length))) return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *image_json(const image_file *file)
+{
+    const char *slash = strrchr(file->name, '/');
+    char *data = base64_encode(file->bytes, file->length);
+    /* A name that is not UTF-8 is left out. */
+    json_t *image =
+        json_pack("{s:o*, s:s}", "name", json_string(slash ? slash + 1 : file->name), "data", data);
+    free(data);
+    return image;
+}
+
+static json_t *message_json(const chat_message *m)
+{
+    const size_t n_attached = m->attached_length,
+                 n_before = n_attached && m->text.length > n_attached ? n_attached + 2 : n_attached;
+    json_t *images = json_array();
+    for (uint32_t i = 0; i < m->pictures.count; i++)
+        images = add_item(images, image_json(&m->pictures.files[i]));
+    json_t *object = json_pack("{s:s, s:s%, s:o}", "role", m->is_reply ? "assistant" : "user",
+                               "content", m->text.data ? m->text.data + n_before : "",
+                               m->text.length - n_before, "images", images);
+    if (!m->pictures.count) json_object_del(object, "images");
+    object = add_text(object, "attached", m->text.data, n_attached);
+    return add_text(object, "reasoning", m->reasoning.data, m->reasoning.length);
+}
+
+static json_t *conversation_json(const conversation *talk)
+{
+    json_t *messages = json_array(), *ids = json_array();
+    for (size_t i = 0; i < talk->n_messages; i++)
+        messages = add_item(messages, message_json(&talk->messages[i]));
+    for (size_t i = 0; i < talk->ids.count; i++)
+        ids = add_item(ids, json_integer(talk->ids.items[i]));
+    return json_pack(
+        "{s:s, s:i, s:s, s:s, s:o, s:I, s:f, s:o, s:o, s:{s:I, s:b, s:o}}", "format", FORMAT,
+        "version", VERSION, "date", talk->date.text, "think", effort_name(talk->effort), "system",
+        talk->system.data ? json_stringn(talk->system.data, talk->system.length) : json_null(),
+        "image_positions", (json_int_t)talk->image_positions, "prefill_tok_s", talk->prefill_rate,
+        "messages", messages, "draft",
+        message_is_empty(&talk->draft) ? json_null() : message_json(&talk->draft), "last_turn",
+        "reply_start", (json_int_t)talk->reply_start, "unfinished", talk->is_unfinished, "ids",
+        ids);
+}
+
+/* `temporary` is a pattern for mkstemp. */
+static bool replace_file(const char *path, char *temporary, const json_t *root)
+{
+    const int handle = mkstemp(temporary);
+    if (handle < 0) return false;
+    FILE *file = fdopen(handle, "w");
+    bool done = file && !json_dumpf(root, file, JSON_INDENT(1)) && fputc('\n', file) != EOF &&
+                !fflush(file) && (!fsync(handle) || errno == EINVAL);
+    done = done && !rename(temporary, path);
+    const int reason = errno;
+    if (file)
+        fclose(file);
+    else
+        close(handle);
+    if (!done) unlink(temporary);
+    errno = reason;
+    return done;
+}
+
+weir_status session_write(const char *path, const conversation *talk, weir_error *err)
+{
+    char *target = realpath(path, NULL); /* a link stays a link */
+    char *temporary = format_new("%s.XXXXXX", target ? target : path);
+    json_t *root = conversation_json(talk);
+    weir_status status = temporary && root ? WEIR_OK : fail_memory(err);
+    if (!status && !replace_file(target ? target : path, temporary, root))
+        status = fail_errno(err, "save the conversation in", path);
+    json_decref(root);
+    free(temporary);
+    free(target);
+    return status;
+}
+
+#else
+
+weir_status session_write(const char *path, const conversation *talk, weir_error *err)
+{
+    (void)talk;
+    return fail(err, WEIR_E_UNSUPPORTED,
+                "cannot use %s: this weir was built without Jansson, which saved conversations "
+                "need. Run 'make deps', or install libjansson-dev (Fedora: jansson-devel; Arch and "
+                "Homebrew: jansson), then 'make'",
+                path);
+}
+
+weir_status session_read(const char *path, conversation *talk, weir_error *err)
+{
+    return session_write(path, talk, err);
+}
+
+#endif
