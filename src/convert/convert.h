@@ -10,7 +10,7 @@ weir_status weir_convert_checkpoint(const weir_io *io, const weir_source *source
                                     const char *provenance, const char *out,
                                     const weir_convert_options *options, weir_error *err);
 
-weir_status weir_convert_folder(const weir_io *io, const char *folder, const char *out,
+weir_status weir_convert_folder(const weir_io *io, const char *path, const char *out,
                                 const weir_convert_options *options, weir_error *err);
 
 weir_status weir_convert_random(const weir_io *io, const char *config_path, const char *out,

@@ -14,8 +14,7 @@ weir_status weir_source_load(const weir_source *source, const char *name, weir_b
                              weir_error *err);
 
 /* Reads and checks the header of every shard. `source` must outlive the checkpoint. */
-weir_status weir_checkpoint_open(const weir_source *source, weir_checkpoint **checkpoint,
-                                 weir_error *err);
+weir_status weir_checkpoint_open(const weir_source *source, weir_checkpoint **out, weir_error *err);
 void weir_checkpoint_close(weir_checkpoint *checkpoint);
 
 /* All its tensors, in order of name. */

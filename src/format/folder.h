@@ -19,7 +19,7 @@ typedef struct weir_folder {
 } weir_folder;
 
 /* `path` may also be a file, which then stands in as the config.json of an empty folder. */
-weir_status weir_folder_open(const weir_io *io, const char *path, weir_folder **folder,
+weir_status weir_folder_open(const weir_io *io, const char *path, weir_folder **out,
                              weir_error *err);
 void weir_folder_close(weir_folder *folder);
 

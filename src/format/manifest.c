@@ -92,7 +92,7 @@ static void print_text(weir_buffer *out, const char *key, const char *text)
 {
     char valid[sizeof((weir_manifest *)0)->source];
     const size_t length = strlen(text);
-    memcpy(valid, text, length);
+    memcpy(valid, text, length + 1);
     for (size_t i = 0, n; i < length; i += n) {
         uint32_t code;
         n = weir_utf8_decode(text + i, length - i, &code);

@@ -13,7 +13,7 @@ typedef struct weir_pool weir_pool;
 typedef void weir_task(void *job, uint32_t task, uint32_t thread);
 
 /* The caller of weir_pool_run is one of the `n_threads`. `cpus`, if not NULL, confines the rest. */
-weir_status weir_pool_new(uint32_t n_threads, const weir_cpu_set *cpus, weir_pool **pool,
+weir_status weir_pool_new(uint32_t n_threads, const weir_cpu_set *cpus, weir_pool **out,
                           weir_error *err);
 void weir_pool_free(weir_pool *pool);
 

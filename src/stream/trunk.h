@@ -16,7 +16,7 @@ void weir_trunk_layout(weir_arena *arena, weir_tensor *tensors, const bool *keep
 weir_status weir_trunk_open(weir_store *store, weir_tensor *tensors, const bool *keep,
                             size_t n_tensors, const weir_cache_shape *ring,
                             const weir_cpu_set *cpus, const weir_progress *progress,
-                            weir_trunk **trunk, weir_error *err);
+                            weir_trunk **out, weir_error *err);
 void weir_trunk_close(weir_trunk *trunk);
 
 typedef struct {
