@@ -138,6 +138,15 @@ static weir_status run_tower(weir_image *image, weir_tower *tower, weir_error *e
     return st;
 }
 
+/* Whoever chose to keep the trunk as published wants the tower so too. */
+static bool has_quantised_trunk(const weir_description *d)
+{
+    for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++)
+        if (t->spec->role == WEIR_ROLE_TRUNK && weir_format_is_tiled(t->storage.format))
+            return true;
+    return false;
+}
+
 weir_status weir_image_embed(weir_image *image, weir_headway job, float *merged, weir_error *err)
 {
     weir_model *m = image->model;
@@ -147,6 +156,7 @@ weir_status weir_image_embed(weir_image *image, weir_headway job, float *merged,
                         .ops = m->ops,
                         .progress = {report_to_both, &(audience){image, job}},
                         .merged = merged};
+    tower.ops.exact = m->ops.exact || !has_quantised_trunk(&m->description);
     weir_status st = WEIR_OK;
     const weir_cpu_set own_cpus = enter(m);
     if (!image->embeddings.base &&

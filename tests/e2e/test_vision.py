@@ -142,6 +142,12 @@ def test_the_tower_matches_the_reference(probe, workshop, tmp_path, size, dtype,
     assert 1e-3 < np.linalg.norm(error) / np.linalg.norm(want) < 0.025
 
 
+def test_an_exact_trunk_keeps_the_tower_exact(probe, workshop, tower, tmp_path):
+    arguments = workshop.container(tower, *EXACT), saved(picture(60, 40), tmp_path), 0
+    default, exact = (probe.array("tower", *arguments, mode) for mode in ("default", "exact"))
+    np.testing.assert_array_equal(default, exact)
+
+
 def test_a_tower_whose_matrices_span_several_records(probe, workshop, tmp_path):
     wide = ODD_TOWER | {"vt_hidden_size": 300, "vt_num_hidden_layers": 1}
     folder, image = write_tower_checkpoint(tmp_path / "model", wide, dtype="F32"), picture(60, 40)
