@@ -188,11 +188,16 @@ weir_stats weir_model_counters(weir_model *m)
 weir_status weir_model_probe(weir_model *m, weir_rates *rates, weir_error *err)
 {
     const uint64_t slot_bytes = WEIR_MAX(m->layout.cache.slot_bytes, m->layout.ring.slot_bytes);
-    weir_arena memory;
+    weir_arena own = {0};
     pthread_mutex_lock(&m->lock);
+    /* Under a tight budget the idle scratch is the largest memory to be had. */
     const uint64_t room = weir_ledger_room(&m->ledger) / WEIR_MIB * WEIR_MIB;
-    weir_status st = weir_ledger_map(
-        &m->ledger, WEIR_MAX(WEIR_MIN(WEIR_PROBE_BYTES, room), slot_bytes), &memory, err);
+    const uint64_t wanted = WEIR_MAX(WEIR_MIN(WEIR_PROBE_BYTES, room), slot_bytes);
+    weir_arena memory = {.base = m->scratch.base,
+                         .capacity = WEIR_MIN(m->scratch.capacity, WEIR_PROBE_BYTES)};
+    weir_status st = WEIR_OK;
+    if (memory.capacity < wanted && !(st = weir_ledger_map(&m->ledger, wanted, &own, err)))
+        memory = own;
     if (!st) {
         weir_probe_fill(&memory);
         rates->int8_multiply_adds =
@@ -202,7 +207,7 @@ weir_status weir_model_probe(weir_model *m, weir_rates *rates, weir_error *err)
         rates->ram_bytes = weir_probe_memory(&m->ops, &memory);
         st = weir_probe_store(&m->description, &memory, slot_bytes, &rates->disk_bytes, err);
     }
-    weir_ledger_unmap(&m->ledger, &memory);
+    weir_ledger_unmap(&m->ledger, &own);
     pthread_mutex_unlock(&m->lock);
     return st;
 }

@@ -110,13 +110,15 @@ void weir_family_begin(weir_config config, const char *prefix, bool tied)
     bp->n_layers = weir_config_count(config, "num_hidden_layers", WEIR_REQUIRED, WEIR_MAX_LAYERS);
     bp->vocab_size = weir_config_count(config, "vocab_size", WEIR_REQUIRED, WEIR_MAX_VOCAB);
     bp->epsilon = weir_config_positive(config, "rms_norm_eps", 1e-6F);
+    const bool has_limit = weir_config_has(config, "max_position_embeddings");
     bp->max_positions = weir_config_count(
-        config, "max_position_embeddings",
-        weir_config_count(config, "model_max_length", 4096, INT32_MAX), INT32_MAX);
+        config, has_limit ? "max_position_embeddings" : "model_max_length", 4096, INT32_MAX);
     check_quantisation(config);
     weir_config_forbid(config, "attention_bias");
     weir_config_forbid(config, "mlp_bias");
-    weir_config_forbid(config, "sliding_window");
+    if (weir_config_flag(config, "use_sliding_window", true) &&
+        weir_config_count(config, "sliding_window", 0, INT32_MAX) < bp->max_positions)
+        weir_config_forbid(config, "sliding_window");
     weir_config_forbid(config, "index_topk");
     weir_blueprint_enter(bp, WEIR_LAYER_OUTER, "%s", prefix);
     weir_add_matrix(bp, tied ? WEIR_ROLE_TIED : WEIR_ROLE_EMBEDDING, "model.embed_tokens.weight",

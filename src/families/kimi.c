@@ -108,9 +108,12 @@ static void build(weir_config config, const char *prefix, bool tied)
     const weir_kda_config kda = read_kda(linear);
     const weir_mla_config mla = read_mla(config);
     const weir_activation activation = read_activation(config);
-    const weir_moe_config moe = read_moe(config, activation);
     const uint32_t first_moe =
-        weir_config_count(config, "first_k_dense_replace", 0, WEIR_MAX_LAYERS);
+        weir_config_has(config, "num_experts")
+            ? weir_config_count(config, "first_k_dense_replace", 0, WEIR_MAX_LAYERS)
+            : bp->n_layers;
+    const weir_moe_config moe =
+        first_moe < bp->n_layers ? read_moe(config, activation) : (weir_moe_config){0};
     const uint32_t moe_every = weir_config_count(config, "moe_layer_freq", 1, WEIR_MAX_LAYERS);
     const uint32_t block_layers =
         weir_config_count(config, "attn_res_block_size", 0, WEIR_MAX_LAYERS);
