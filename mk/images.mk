@@ -35,4 +35,10 @@ $(IMAGE_PROBE): $(IMAGE_PROBE).o $(IMAGES_OBJECTS) $(BUILD)/libweir.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(IMAGES_LIBS) $(LIBS) -o $@
 e2e: $(IMAGE_PROBE)
 
+# Times the vision tower; docs/images.md explains.
+.PHONY: bench-vision
+bench-vision: all
+	@$(MAKE) -s $(VENV)/installed
+	@$(VENV)/bin/python bench/vision.py --build $(BUILD) $(BENCH_FLAGS)
+
 -include $(IMAGES_OBJECTS:.o=.d) $(IMAGE_PROBE).d
