@@ -186,24 +186,35 @@ static weir_status inspect(void *user, const weir_tensor_spec *spec, weir_format
     return WEIR_OK;
 }
 
-/* The start of each matrix's first row. Vectors are left out: fine-tuning that touches them touches
- * matrices too, and over a network each sample is a request. */
+/* Adds all of a vector to the checksum, or the start of a matrix's first row. */
+static weir_status sample_group(const weir_encoder *e, const weir_origin *origin, uint32_t group,
+                                bool is_vector, uint32_t *checksum, weir_error *err)
+{
+    uint8_t piece[32 << 10];
+    weir_published published;
+    weir_status st = weir_checkpoint_find(e->checkpoint, origin, group, &published, err);
+    uint64_t n_left = WEIR_MIN(published.parts[0].row_bytes, is_vector ? UINT64_MAX : 1024);
+    published.parts[1].file = NULL;
+    while (!st && n_left) {
+        const size_t bytes = published.parts[0].row_bytes = WEIR_MIN(n_left, sizeof piece);
+        if (!(st = weir_checkpoint_read(e->checkpoint, &published, 0, 1, piece, err)))
+            *checksum = weir_crc32c(*checksum, piece, bytes);
+        published.parts[0].offset += bytes;
+        n_left -= bytes;
+    }
+    return st;
+}
+
+/* Only a few groups, from the first to the last: over a network each sample is a request. */
 static weir_status sample(void *user, const weir_tensor_spec *spec, uint32_t *checksum,
                           weir_error *err)
 {
-    const weir_encoder *e = user;
+    const uint32_t n = WEIR_MIN(spec->n_groups, 4);
     weir_status st = WEIR_OK;
-    for (uint32_t m = 0; !st && spec->role != WEIR_ROLE_VECTOR && m < weir_spec_matrices(spec);
-         m++) {
-        uint8_t start[1024];
-        weir_published published;
-        if ((st = weir_checkpoint_find(e->checkpoint, &spec->origins[m], 0, &published, err)))
-            break;
-        published.parts[0].row_bytes = WEIR_MIN(published.parts[0].row_bytes, sizeof start);
-        published.parts[1].file = NULL;
-        if (!(st = weir_checkpoint_read(e->checkpoint, &published, 0, 1, start, err)))
-            *checksum = weir_crc32c(*checksum, start, published.parts[0].row_bytes);
-    }
+    for (uint32_t i = 0; !st && i < n * weir_spec_matrices(spec); i++)
+        st = sample_group(user, &spec->origins[i / n],
+                          i % n * (spec->n_groups - 1) / WEIR_MAX(n - 1, 1),
+                          spec->role == WEIR_ROLE_VECTOR, checksum, err);
     return st;
 }
 

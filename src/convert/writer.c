@@ -9,6 +9,9 @@
 #include "format/folder.h"
 #include "os/pages.h"
 
+/* The text of WEIR_UNFINISHED_NAME. The source's revision follows it, if there is one. */
+#define NOTE "This container is not finished. Run the command that made it again.\n"
+
 typedef struct {
     const weir_order *order;
     weir_placed *tensors; /* file by file */
@@ -161,20 +164,60 @@ static weir_status check_space(const writer *w, weir_error *err)
         w->order->folder, weir_size(needed).text, weir_size(free_bytes).text);
 }
 
+static const char *revision_of(const weir_order *order)
+{
+    return order->revision ? order->revision : "";
+}
+
+/* The revision that the folder's manifest names, or else its note. Empty if neither can say. */
+static weir_status find_revision(const writer *w, weir_manifest *found, weir_error *err)
+{
+    const weir_order *order = w->order;
+    weir_buffer text = {0};
+    weir_status st = weir_file_load(order->io, order->folder, WEIR_MANIFEST_NAME,
+                                    WEIR_MAX_MANIFEST_BYTES, &text, err);
+    if (!st) {
+        st = weir_manifest_parse(found, text.data, text.length, err);
+    } else if (st == WEIR_E_NOT_FOUND) {
+        st = weir_file_load(order->io, order->folder, WEIR_UNFINISHED_NAME, 4096, &text, err);
+        if (!st && text.length > strlen(NOTE))
+            snprintf(found->revision, sizeof found->revision, "%s", text.data + strlen(NOTE));
+    }
+    weir_buffer_free(&text);
+    return st == WEIR_E_IO || st == WEIR_E_MEMORY ? st : WEIR_OK;
+}
+
+/* Samples cannot tell every two revisions apart. */
+static weir_status refuse_other_revision(const writer *w, weir_error *err)
+{
+    const char *wanted = revision_of(w->order);
+    weir_manifest found = {0};
+    weir_status st = find_revision(w, &found, err);
+    if (!st && *wanted && *found.revision &&
+        strncmp(wanted, found.revision, sizeof found.revision - 1) != 0)
+        st = weir_fail(err, WEIR_E_IO,
+                       "%s holds revision %s, not %s; ask for that revision, choose another "
+                       "folder, or delete this one",
+                       w->order->folder, found.revision, wanted);
+    weir_manifest_free(&found);
+    return st;
+}
+
 static weir_status prepare_folder(writer *w, weir_error *err)
 {
-    static const char note[] =
-        "This container is not finished. Run the command that made it again.\n";
+    char note[sizeof NOTE + sizeof((weir_manifest *)0)->revision];
+    snprintf(note, sizeof note, NOTE "%s", revision_of(w->order));
     const weir_order *order = w->order;
     weir_status st = weir_make_folders(order->io, order->folder, err);
     if (!st) st = weir_file_open(&w->folder, order->io, order->folder, NULL, WEIR_OPEN_LOCK, err);
+    if (!st) st = refuse_other_revision(w, err);
     for (size_t i = 0; !st && i < w->n_files; i++) st = check_existing(w, &w->files[i], err);
     if (!st) st = refuse_foreign_files(w, err);
     if (!st) st = check_space(w, err);
     if (!st) st = weir_report(&w->shop.progress, w->shop.done, w->shop.total, err);
     if (!st)
-        st = weir_file_save(order->io, order->folder, WEIR_UNFINISHED_NAME, note, sizeof note - 1,
-                            err);
+        st =
+            weir_file_save(order->io, order->folder, WEIR_UNFINISHED_NAME, note, strlen(note), err);
     return st;
 }
 
@@ -193,8 +236,7 @@ static weir_status finish(const writer *w, weir_error *err)
     weir_buffer text = {0};
     weir_status st = WEIR_OK;
     snprintf(manifest.source, sizeof manifest.source, "%s", order->source);
-    snprintf(manifest.revision, sizeof manifest.revision, "%s",
-             order->revision ? order->revision : "");
+    snprintf(manifest.revision, sizeof manifest.revision, "%s", revision_of(order));
     for (const weir_small_file *f = order->small_files;
          !st && f < order->small_files + order->n_small_files; f++) {
         if (!f->contents.data) continue;

@@ -9,8 +9,8 @@
 static weir_status read_manifest(weir_folder *folder, weir_error *err)
 {
     weir_buffer text = {0};
-    weir_status st =
-        weir_file_load(folder->io, folder->path, WEIR_MANIFEST_NAME, 16 << 20, &text, err);
+    weir_status st = weir_file_load(folder->io, folder->path, WEIR_MANIFEST_NAME,
+                                    WEIR_MAX_MANIFEST_BYTES, &text, err);
     if (!st) {
         folder->is_container = true;
         st = weir_manifest_parse(&folder->manifest, text.data, text.length, err);

@@ -8,7 +8,8 @@
 #define WEIR_MANIFEST_NAME "manifest.json"
 #define WEIR_DAMAGE_REMEDY "replace the file, or delete it and convert or pull again"
 
-enum { WEIR_CONTAINER_VERSION = 1, WEIR_MAX_FILES = 4096, WEIR_FILE_NAME_BYTES = 64 };
+enum { WEIR_CONTAINER_VERSION = 1 };
+enum { WEIR_MAX_MANIFEST_BYTES = 16 << 20, WEIR_MAX_FILES = 4096, WEIR_FILE_NAME_BYTES = 64 };
 
 typedef struct {
     char name[WEIR_FILE_NAME_BYTES];

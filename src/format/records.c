@@ -28,9 +28,15 @@ static weir_format choose_format(weir_role role, weir_recipe recipe, weir_format
     return role == WEIR_ROLE_TRUNK && recipe.trunk == WEIR_PRECISION_4 ? WEIR_TRELLIS4 : WEIR_INT8;
 }
 
+/* A block takes each group of a tensor whole, even if there is only one. */
+static bool is_grouped(const weir_tensor_spec *spec)
+{
+    return spec->n_groups > 1 || spec->origins[0].group_stride || spec->role == WEIR_ROLE_EXPERTS;
+}
+
 static uint32_t choose_record_rows(const weir_tensor_spec *spec, weir_format format)
 {
-    if (spec->n_groups > 1 || spec->role == WEIR_ROLE_EXPERTS) return spec->rows;
+    if (is_grouped(spec)) return spec->rows;
     /* Large enough to stream at a drive's full rate; an embedding's is read for a single row. */
     const uint64_t target = spec->role == WEIR_ROLE_EMBEDDING ? 64 * WEIR_KIB
                             : spec->role == WEIR_ROLE_TIED    ? WEIR_MIB
@@ -57,8 +63,7 @@ bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec)
     const bool experts = spec->role == WEIR_ROLE_EXPERTS,
                whole = storage->record_rows == spec->rows;
     if (!storage->record_rows || storage->record_rows > spec->rows) return false;
-    if (!whole && (experts || spec->n_groups > 1 || storage->record_rows % WEIR_TILE_ROWS))
-        return false;
+    if (!whole && (is_grouped(spec) || storage->record_rows % WEIR_TILE_ROWS)) return false;
     if (spec->role == WEIR_ROLE_VECTOR && storage->format != WEIR_F32) return false;
     if (storage->format == WEIR_MXFP4 &&
         (!experts || spec->rows % WEIR_MXFP4_GROUP || spec->cols % WEIR_MXFP4_GROUP))

@@ -187,17 +187,17 @@ static weir_status parse_entry(const weir_index *index, const char *name, weir_t
     char kind[16], format[16];
     int at = 0;
     *placed = (weir_placed){.spec = spec, .offset = tensor->offset};
-    if (sscanf(text, "%15s %15s%n", kind, format, &at) != 2 ||
-        !weir_format_from_name(format, &placed->storage.format))
-        return weir_fail(err, WEIR_E_UNSUPPORTED, "%s has an unknown format; update weir", name);
-
+    const bool named = sscanf(text, "%15s %15s%n", kind, format, &at) == 2;
     uint32_t numbers[6];
     char *rest = (char *)text + at;
     for (size_t i = 0; i < WEIR_COUNT(numbers); i++) {
         const unsigned long long number = strtoull(rest, &rest, 10);
         numbers[i] = (uint32_t)WEIR_MIN(number, UINT32_MAX);
     }
-    const bool experts = strcmp(kind, "experts") == 0;
+    const bool experts = named && strcmp(kind, "experts") == 0;
+    if (!named || *rest || (!experts && strcmp(kind, "matrix") != 0) ||
+        !weir_format_from_name(format, &placed->storage.format))
+        return weir_fail(err, WEIR_E_UNSUPPORTED, "%s has an unknown format; update weir", name);
     *spec = (weir_tensor_spec){.role = experts ? WEIR_ROLE_EXPERTS : WEIR_ROLE_TRUNK,
                                .n_groups = numbers[0],
                                .rows = numbers[1],

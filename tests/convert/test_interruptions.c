@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "convert/convert.h"
+#include "format/safetensors.h"
 #include "support/fault_alloc.h"
 #include "support/rig.h"
 
@@ -151,6 +152,78 @@ static void nothing_is_written_without_room_or_over_other_files(void **state)
     rig_free(kept);
 }
 
+/* The end of a vector, or the start of a matrix. Of the fused experts, the last of the two. */
+static void a_change_to_any_tensor_is_noticed(void **state)
+{
+    (void)state;
+    rig *r = new_source();
+    assert_succeeds(convert(r, recipes, &err));
+    memory_node *file = memory_io_find(&r->disk, RIG_SOURCE "/model.safetensors");
+    weir_safetensors header;
+    uint64_t start;
+    assert_succeeds(weir_safetensors_data_start(file->data, file->bytes, &start, &err));
+    assert_succeeds(weir_safetensors_parse(&header, file->data, start, file->bytes, &err));
+    for (const weir_safetensor *t = header.tensors; t < header.tensors + header.n_tensors; t++) {
+        const uint64_t at = t->rows == 1                 ? t->bytes - 1
+                            : strstr(t->name, "_linear") ? t->bytes / 2
+                                                         : 0;
+        file->data[t->offset + at] ^= 0x80;
+        assert_fails(convert(r, recipes, &err), WEIR_E_IO, "other weights");
+        file->data[t->offset + at] ^= 0x80;
+    }
+    assert_succeeds(convert(r, recipes, &err));
+    weir_safetensors_free(&header);
+    rig_free(r);
+}
+
+static memory_node *source_file(rig *r, const char *name)
+{
+    char path[128];
+    snprintf(path, sizeof path, RIG_SOURCE "/%s", name);
+    return memory_io_find(&r->disk, path);
+}
+
+static weir_status source_size(void *r, const char *name, uint64_t *bytes, weir_error *err)
+{
+    if (!source_file(r, name)) return weir_fail(err, WEIR_E_NOT_FOUND, "no %s", name);
+    *bytes = source_file(r, name)->bytes;
+    return WEIR_OK;
+}
+
+static weir_status source_read(void *r, const char *name, uint64_t offset, void *into, size_t bytes,
+                               weir_error *err)
+{
+    (void)err;
+    memcpy(into, source_file(r, name)->data + offset, bytes);
+    return WEIR_OK;
+}
+
+static weir_status convert_revision(rig *r, const char *revision, fault_trigger *cancel,
+                                    weir_error *err)
+{
+    const weir_source source = {.user = r,
+                                .name = "hub",
+                                .revision = revision,
+                                .file_size = source_size,
+                                .read = source_read};
+    const weir_convert_options options = {.n_jobs = 1, .progress = {cancel_on_fault, cancel}};
+    return weir_convert_checkpoint(&r->disk.io, &source, "hub", RIG_MODEL, &options, err);
+}
+
+static void another_revision_is_refused_finished_or_not(void **state)
+{
+    (void)state;
+    rig *r = new_source();
+    fault_trigger cancel = {0};
+    fault_arm(&cancel, 12, false);
+    assert_fails(convert_revision(r, "one", &cancel, &err), WEIR_E_CANCELLED, "");
+    for (int finished = 0; finished < 2; finished++) {
+        assert_fails(convert_revision(r, "two", &cancel, &err), WEIR_E_IO, "revision one, not two");
+        assert_succeeds(convert_revision(r, "one", &cancel, &err));
+    }
+    rig_free(r);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -160,6 +233,8 @@ int main(void)
         cmocka_unit_test(every_report_may_cancel),
         cmocka_unit_test(awkward_transfers_change_nothing),
         cmocka_unit_test(nothing_is_written_without_room_or_over_other_files),
+        cmocka_unit_test(a_change_to_any_tensor_is_noticed),
+        cmocka_unit_test(another_revision_is_refused_finished_or_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

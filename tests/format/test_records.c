@@ -92,11 +92,45 @@ static void an_index_reads_back_as_it_was_built(void **state)
     memory_io_free(&disk);
 }
 
+static void a_lone_head_is_one_record(void **state)
+{
+    (void)state;
+    weir_tensor_spec spec = {.role = WEIR_ROLE_FINE, .n_groups = 1, .rows = 8192, .cols = 1024};
+    weir_storage cut = weir_storage_choose(&spec, (weir_recipe){3, 4}, WEIR_BF16);
+    assert_true(cut.n_records > 1);
+    spec.origins[0].group_stride = spec.rows;
+    assert_int_equal(weir_storage_choose(&spec, (weir_recipe){3, 4}, WEIR_BF16).n_records, 1);
+    assert_false(weir_storage_complete(&cut, &spec));
+}
+
+static void an_entry_of_a_later_version_is_refused(void **state)
+{
+    (void)state;
+    static const char *const entries[] = {"matrix f32 1 1 9 1 4096 0", "sparse f32 1 1 9 1 4096 0",
+                                          "matrix f12 1 1 9 1 4096 0",
+                                          "matrix f32 1 1 9 1 4096 0 7"};
+    for (size_t i = 0; i < WEIR_COUNT(entries); i++) {
+        const weir_json entry = {
+            .key = "t", .key_length = 1, .text = entries[i], .type = WEIR_JSON_STRING};
+        const weir_json metadata = {.items = &entry, .length = 1, .type = WEIR_JSON_OBJECT};
+        weir_safetensor tensor = {.name = "t", .offset = 4096, .bytes = 4096};
+        const weir_index index = {.bytes.length = 64, .header = {NULL, &metadata, &tensor, 1}};
+        weir_placed placed = {.spec =
+                                  &(weir_tensor_spec){"t", .n_groups = 1, .rows = 1, .cols = 9}};
+        if (i)
+            assert_fails(weir_index_find(&index, &placed, &err), WEIR_E_UNSUPPORTED, "update weir");
+        else
+            assert_succeeds(weir_index_find(&index, &placed, &err));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(records_hold_every_row_once),
         cmocka_unit_test(an_index_reads_back_as_it_was_built),
+        cmocka_unit_test(a_lone_head_is_one_record),
+        cmocka_unit_test(an_entry_of_a_later_version_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
