@@ -9,9 +9,10 @@ typedef struct {
     size_t n_owners, n_spare_owners;
 } page_header;
 
-uint64_t weir_page_bytes(const weir_blueprint *bp, bool exact)
+uint64_t weir_page_bytes(const weir_blueprint *blueprint, bool exact)
 {
-    return bp->cache_width * WEIR_PAGE_POSITIONS * (exact ? sizeof(float) : sizeof(uint16_t));
+    return blueprint->cache_width * WEIR_PAGE_POSITIONS *
+           (exact ? sizeof(float) : sizeof(uint16_t));
 }
 
 size_t weir_pages_for(uint64_t page_bytes, size_t n_positions)
@@ -25,19 +26,19 @@ static size_t page_count(const weir_state *state)
 }
 static page_header *header_of(uint8_t *page) { return (page_header *)(void *)page - 1; }
 
-uint64_t weir_context_footprint(const weir_blueprint *bp, bool exact, uint32_t n_positions)
+uint64_t weir_context_footprint(const weir_blueprint *blueprint, bool exact, uint32_t n_positions)
 {
-    const uint64_t bytes = weir_page_bytes(bp, exact);
-    return weir_saturating_add(2 * weir_ledger_cost(bp->state_bytes),
+    const uint64_t bytes = weir_page_bytes(blueprint, exact);
+    return weir_saturating_add(2 * weir_ledger_cost(blueprint->state_bytes),
                                weir_saturating_mul(weir_pages_for(bytes, n_positions),
                                                    weir_ledger_cost(sizeof(page_header) + bytes)));
 }
 
-weir_status weir_state_init(weir_state *state, weir_ledger *ledger, const weir_blueprint *bp,
+weir_status weir_state_init(weir_state *state, weir_ledger *ledger, const weir_blueprint *blueprint,
                             bool exact, weir_error *err)
 {
-    *state = (weir_state){.ledger = ledger, .page_bytes = weir_page_bytes(bp, exact)};
-    return weir_ledger_map(ledger, bp->state_bytes, &state->recurrent, err);
+    *state = (weir_state){.ledger = ledger, .page_bytes = weir_page_bytes(blueprint, exact)};
+    return weir_ledger_map(ledger, blueprint->state_bytes, &state->recurrent, err);
 }
 
 static void drop_page(weir_state *state, uint8_t *page)

@@ -1,8 +1,10 @@
-/* Prefix reuse in memory, with and without recurrent state. tests/e2e/test_prefixes.py has files.
- */
-#include "support/rig.h"
+/* Prefix reuse, with and without recurrent state. tests/e2e/test_prefixes.py damages its files. */
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "base/numbers.h"
+#include "support/fault_alloc.h"
+#include "support/rig.h"
 
 enum { MAX_LENGTH = 300, INTERVAL = 100 };
 
@@ -155,6 +157,54 @@ static void a_cancelled_prompt_keeps_its_finished_steps(void **state)
     bench_close(&b);
 }
 
+static void restart(bench *b, const char *folder)
+{
+    const weir_prefix_options options = {.size = sizeof options, .folder = folder};
+    weir_prefixes_free(b->prefixes);
+    weir_context_reset(b->context);
+    assert_int_equal(weir_prefixes_new(b->model, &options, &b->prefixes, NULL), WEIR_OK);
+}
+
+static void empty_folder(bench *b, const char *folder)
+{
+    assert_int_equal(weir_prefixes_save(b->prefixes, NULL, NULL, folder, NULL), WEIR_OK);
+}
+
+static void files_give_the_same_logits_whatever_allocation_fails(void **state)
+{
+    fault_trigger *trigger = fault_alloc_trigger();
+    bench b = bench_open(*state, false, 0);
+    char folder[] = "/tmp/weir-test-XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    const prompt first = {0, 0, 3}, longer = {0, 0, 6};
+    const rig_logits want = rig_run(b.reference, 0, longer.length);
+    int32_t ids[MAX_LENGTH];
+    spell(longer, ids);
+    restart(&b, folder);
+    for (fault_sweep sweep = {0}; fault_sweep_next(&sweep, trigger);) {
+        trigger->armed = false;
+        assert_int_equal(ask(&b, first, 0), 0);
+        restart(&b, folder);
+        rig_logits got;
+        weir_reuse reuse = {
+            .size = sizeof reuse, .n_marks = 1, .prefixes = b.prefixes, .marks = &(size_t){4}};
+        const weir_feed_options options = {
+            .size = sizeof options, .last_logits = got.values, .reuse = &reuse};
+        trigger->armed = true;
+        const weir_status st = weir_feed(b.context, ids, longer.length, &options, NULL);
+        trigger->armed = false;
+        assert_true(!st || (trigger->fired && st == WEIR_E_MEMORY));
+        if (!st) assert_same_logits(got, want);
+        if (!trigger->fired) assert_int_equal(reuse.n_reused, first.length);
+        restart(&b, folder);
+        assert_true(ask(&b, longer, 0) >= first.length);
+        restart(&b, folder);
+        empty_folder(&b, folder);
+    }
+    assert_int_equal(rmdir(folder), 0);
+    bench_close(&b);
+}
+
 static void a_model_has_one_cache(void **state)
 {
     bench b = bench_open(*state, false, 0);
@@ -180,6 +230,7 @@ int main(void)
         WITH_BOTH(random_prompts_equal_cold_runs_in_any_memory),
         WITH_BOTH(snapshots_give_way_to_the_whole_budget),
         WITH_BOTH(a_cancelled_prompt_keeps_its_finished_steps),
+        WITH_BOTH(files_give_the_same_logits_whatever_allocation_fails),
         cmocka_unit_test_prestate(a_model_has_one_cache, (void *)rig_k3),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -74,9 +74,9 @@ static weir_status take_input(chat *c, reader *r, weir_error *err)
     weir_status status = read_line(r, "> ", &text, err);
     const bool is_fenced = !status && text.data && !strcmp(text.data, FENCE);
     if (is_fenced) status = read_fenced(r, &text, err);
-    trim_end(&text);
+    if (text.data) trim_end(&text);
     c->is_over = (!text.data && !interrupted()) || status == WEIR_E_LIMIT;
-    if (!status && text.length && !interrupted()) {
+    if (!status && text.data && text.length && !interrupted()) {
         const size_t n_escapes = !is_fenced && text.data[0] == '/' && is_command(text.data + 1);
         if (!is_fenced && is_command(text.data)) {
             status = chat_obey(c, text.data, err);
