@@ -146,6 +146,9 @@ typedef struct weir_options {
     uint32_t active_experts; /* lossy: a token uses at most this many experts; 0: the model's */
     /* Where to keep, between runs, how often each expert was used. NULL: nowhere. */
     const char *usage_folder;
+    /* The longest prompt expected, so that the plan leaves room for it; 0: unknown. */
+    uint32_t prompt_tokens;
+    uint32_t reserved;
 } weir_options;
 
 typedef struct weir_info {
