@@ -11,6 +11,7 @@
 enum {
     PROGRAM_BYTES = 20 << 20, /* with its libraries */
     DEFAULT_POSITIONS = 4096,
+    REPLY_POSITIONS = 1024,
     MIN_ROWS = 16,
     USEFUL_ROWS = 256,
     MAX_ROWS = 4096, /* by then an expert's read is shared by enough rows to be hidden */
@@ -204,19 +205,26 @@ static void keep_embedding(planner *p)
     p->spare -= bytes;
 }
 
-static void share_out(planner *p, bool cache_is_fixed)
+/* Every step reads most of the experts, so a long prompt should take only a few. */
+static uint32_t useful_rows(const weir_options *o, uint32_t most_rows)
+{
+    const uint64_t quarter = weir_round_up(o->prompt_tokens, 4 * (uint64_t)MIN_ROWS) / 4;
+    return (uint32_t)WEIR_MIN(WEIR_MAX(quarter, USEFUL_ROWS), most_rows);
+}
+
+static void share_out(planner *p, const weir_options *o)
 {
     weir_layout *layout = p->layout;
     weir_cache_shape *cache = &layout->cache;
     const uint32_t most_rows =
         (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS), MAX_ROWS);
-    const uint32_t most_slots = cache_is_fixed ? cache->n_slots : p->n_experts;
+    const uint32_t most_slots = o->cache_bytes ? cache->n_slots : p->n_experts;
     const uint32_t useful_slots =
         WEIR_MIN(most_slots, WEIR_MAX(p->d->blueprint.n_active, cache->n_slots));
 
     /* Comfort is a useful batch and slots for one token's experts. Until the trunk is resident it
      * gets a quarter of what is spare, so a third of what the trunk gets. */
-    const uint64_t useful_batch = batch_cost(p, WEIR_MIN(most_rows, USEFUL_ROWS)),
+    const uint64_t useful_batch = batch_cost(p, useful_rows(o, most_rows)),
                    comfort = useful_batch + (useful_slots - cache->n_slots) * cache->slot_bytes,
                    early = WEIR_MIN(comfort, p->trunk_bytes / 3);
     layout->figures.resident_bytes =
@@ -234,8 +242,8 @@ static void share_out(planner *p, bool cache_is_fixed)
     if (cache->n_slots == most_slots && for_trunk == p->trunk_bytes) keep_embedding(p);
 }
 
-weir_status weir_layout_plan(weir_layout *layout, const weir_description *d, const weir_options *o,
-                             weir_error *err)
+static weir_status plan_for(weir_layout *layout, const weir_description *d, const weir_options *o,
+                            uint64_t n_positions, weir_error *err)
 {
     const weir_blueprint *bp = &d->blueprint;
     *layout = (weir_layout){.ops = {.exact = o->exact, .max_cols = bp->max_cols}};
@@ -252,8 +260,7 @@ weir_status weir_layout_plan(weir_layout *layout, const weir_description *d, con
     weir_plan *figures = &layout->figures;
     layout->max_positions =
         WEIR_MIN(o->context_size ? o->context_size : UINT32_MAX, bp->max_positions);
-    figures->context_size =
-        WEIR_MIN(o->context_size ? UINT32_MAX : DEFAULT_POSITIONS, layout->max_positions);
+    figures->context_size = (uint32_t)WEIR_MIN(n_positions, layout->max_positions);
     figures->max_batch = MIN_ROWS;
     const uint64_t context = weir_context_footprint(bp, o->exact, figures->context_size);
     figures->floor_bytes =
@@ -270,7 +277,7 @@ weir_status weir_layout_plan(weir_layout *layout, const weir_description *d, con
                                 : figures->usable_bytes;
     figures->fits = figures->budget_bytes >= figures->floor_bytes;
     p.spare = figures->fits ? figures->budget_bytes - figures->floor_bytes : 0;
-    share_out(&p, o->cache_bytes);
+    share_out(&p, o);
 
     figures->cache_bytes = cache->n_slots * cache->slot_bytes;
     figures->disk_bytes = d->disk_bytes;
@@ -282,6 +289,21 @@ weir_status weir_layout_plan(weir_layout *layout, const weir_description *d, con
     if (figures->cache_bytes > excess)
         layout->safe_slots = (uint32_t)((figures->cache_bytes - excess) / cache->slot_bytes);
     return WEIR_OK;
+}
+
+/* The context that was asked for. Or else room for the prompt and a reply, for the prompt alone, or
+ * for the default: the first of those that fits. */
+weir_status weir_layout_plan(weir_layout *layout, const weir_description *d, const weir_options *o,
+                             weir_error *err)
+{
+    const uint64_t prompt = o->context_size ? 0 : o->prompt_tokens,
+                   wishes[] = {prompt + REPLY_POSITIONS, prompt + 1};
+    for (size_t i = 0; i < WEIR_COUNT(wishes) && wishes[i] > DEFAULT_POSITIONS; i++) {
+        const weir_status st = plan_for(layout, d, o, wishes[i], err);
+        if (st || layout->figures.fits) return st;
+        weir_layout_free(layout);
+    }
+    return plan_for(layout, d, o, o->context_size ? o->context_size : DEFAULT_POSITIONS, err);
 }
 
 void weir_layout_free(weir_layout *layout)

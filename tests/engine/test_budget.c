@@ -115,6 +115,27 @@ static void a_larger_budget_never_gives_less(void **state)
     check_rising_budgets(rig_new(rig_k3));
 }
 
+static void a_long_prompt_gets_its_positions_and_a_larger_batch(void **state)
+{
+    (void)state;
+    rig *r = rig_new(large);
+    weir_options options = {.n_threads = 2, .prompt_tokens = 6000};
+    const weir_plan usual = plan_within(r, 1), wanted = rig_plan(r, options);
+    assert_int_equal(wanted.context_size, 6000 + 1024);
+    options.budget_bytes = usual.resident_bytes;
+    assert_true(rig_plan(r, options).max_batch > plan_within(r, usual.resident_bytes).max_batch);
+    options.budget_bytes = wanted.floor_bytes - 1;
+    assert_int_equal(rig_plan(r, options).context_size, 6000 + 1);
+    options.budget_bytes = usual.floor_bytes;
+    assert_true(rig_plan(r, options).fits);
+    assert_int_equal(rig_plan(r, options).context_size, 4096);
+    options = (weir_options){.n_threads = 2, .prompt_tokens = UINT32_MAX};
+    assert_int_equal(rig_plan(r, options).context_size, 8192);
+    options.context_size = 100;
+    assert_int_equal(rig_plan(r, options).context_size, 100);
+    rig_free(r);
+}
+
 static void opening_warns_of_paging_and_of_streaming(void **state)
 {
     (void)state;
@@ -295,6 +316,7 @@ int main(void)
         cmocka_unit_test(the_default_leaves_the_system_room),
         cmocka_unit_test(every_cgroup_above_counts),
         cmocka_unit_test(a_larger_budget_never_gives_less),
+        cmocka_unit_test(a_long_prompt_gets_its_positions_and_a_larger_batch),
         cmocka_unit_test(opening_warns_of_paging_and_of_streaming),
         cmocka_unit_test(no_cache_grows_large_enough_to_page),
         cmocka_unit_test(the_cache_gives_way_at_once_and_comes_back_slowly),
