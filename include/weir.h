@@ -117,8 +117,15 @@ WEIR_API weir_status weir_convert_source(const weir_source *source, const char *
 WEIR_API weir_status weir_synth(const char *config_path, const char *out,
                                 const weir_convert_options *options, weir_error *err);
 
-/* Reads a whole container. Each damaged file is named to `log`; the status is the first one's. */
-WEIR_API weir_status weir_verify(const char *path, weir_log log, weir_progress progress,
+typedef struct weir_verify_options {
+    uint32_t size;
+    uint32_t reserved;
+    weir_log log;           /* each damaged file is named here */
+    weir_progress progress; /* bytes */
+} weir_verify_options;
+
+/* Reads a whole container. The status is that of the first damaged file. */
+WEIR_API weir_status weir_verify(const char *path, const weir_verify_options *options,
                                  weir_error *err);
 
 /* ---- Models ---- */

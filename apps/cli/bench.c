@@ -160,10 +160,13 @@ static weir_status bench(const cli_args *args, weir_error *err)
     };
     if (!b.prefill.n_tokens && !b.decode.n_tokens)
         return fail_usage(err, "--prefill and --decode are both 0, which leaves nothing to time");
-    weir_status status =
-        model_load(args_operand(args, 0), model_options(args), args, &b.loaded, err);
+    weir_status status = model_load(args_operand(args, 0),
+                                    prompt_options(args, b.prefill.n_tokens + b.decode.n_tokens),
+                                    args, &b.loaded, err);
     if (!status) status = draw_ids(&b, args->seed.value, err);
     if (!status) status = time_passes(&b, args, err);
+    weir_context_free(b.loaded.context); /* the probe needs its room */
+    b.loaded.context = NULL;
     if (!status) status = weir_model_measure(b.loaded.model, &b.rates, err);
     if (!status) print_results(&b, args->json);
     free(b.ids);

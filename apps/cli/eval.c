@@ -118,13 +118,17 @@ static weir_status eval_ids(const cli_args *args, weir_error *err)
     float *logits = NULL;
     weir_status status = read_ids(args->ids, &ids, err);
     if (!status) status = pictures_open_all(&pictures, &args->images, err);
+    const size_t n_positions =
+        ids.count + pictures_guess_positions(&pictures, args->image_positions);
     if (!status)
-        status = model_load(args_operand(args, 0), model_options(args), args, &loaded, err);
+        status = model_load(args_operand(args, 0), prompt_options(args, n_positions), args, &loaded,
+                            err);
     const uint32_t vocab_size = loaded.info.vocab_size;
     if (!status) status = check_ids(&ids, args->ids, vocab_size, err);
     if (!status && !(logits = calloc(vocab_size, sizeof *logits))) status = fail_memory(err);
     if (!status) status = pictures_attach(&pictures, &loaded, args->image_positions, err);
     if (!status) status = feed(args, &loaded, &ids, &pictures, logits, err);
+    status = suggest_context(&loaded, args, status, n_positions, err);
     if (!status)
         print_next_id(args, weir_context_length(loaded.context),
                       likeliest_token(logits, vocab_size));

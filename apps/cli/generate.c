@@ -129,7 +129,8 @@ weir_status generate(const loaded_model *loaded, const cli_args *args, generatio
                  prefilled = job->first_token_time ? job->first_token_time : ended;
     progress_end(&job->bar);
     free(prompt.items);
-    if (status && status != WEIR_E_CANCELLED) return status;
+    if (status && status != WEIR_E_CANCELLED)
+        return suggest_context(loaded, args, status, n_positions, err);
 
     const size_t length = weir_context_length(loaded->context),
                  prompt_end = length < n_positions ? length : n_positions;
@@ -166,5 +167,5 @@ weir_status generation_report(const loaded_model *loaded, const cli_args *args,
                 "the reply is cut short: the context is full at %zu tokens; %s", length,
                 length >= loaded->info.max_positions ? "that is the model's limit"
                 : args->context_size                 ? "raise --ctx"
-                                                     : "raise --budget");
+                                     : "raise --budget, or set room aside with --ctx");
 }

@@ -59,6 +59,13 @@ weir_options model_options(const cli_args *args)
     };
 }
 
+weir_options prompt_options(const cli_args *args, size_t n_positions)
+{
+    weir_options options = model_options(args);
+    options.prompt_tokens = n_positions < UINT32_MAX ? (uint32_t)n_positions : UINT32_MAX;
+    return options;
+}
+
 weir_status model_load(const char *path, weir_options options, const cli_args *args,
                        loaded_model *loaded, weir_error *err)
 {
@@ -72,9 +79,10 @@ weir_status model_load(const char *path, weir_options options, const cli_args *a
     return weir_context_new(loaded->model, &loaded->context, err);
 }
 
-weir_status model_load_to_reply(const cli_args *args, loaded_model *loaded, weir_error *err)
+weir_status model_load_to_reply(const cli_args *args, size_t n_positions, loaded_model *loaded,
+                                weir_error *err)
 {
-    weir_options options = model_options(args);
+    weir_options options = prompt_options(args, n_positions);
     char *folder = args->no_learn ? NULL : usage_folder();
     options.usage_folder = folder;
     const weir_status status = model_load(args_operand(args, 0), options, args, loaded, err);
@@ -95,6 +103,14 @@ void model_unload(loaded_model *loaded)
     weir_prefixes_free(loaded->prefixes);
     weir_context_free(loaded->context);
     weir_model_close(loaded->model);
+}
+
+weir_status suggest_context(const loaded_model *loaded, const cli_args *args, weir_status status,
+                            size_t n_positions, weir_error *err)
+{
+    if (status != WEIR_E_CONTEXT_FULL || n_positions > loaded->info.max_positions) return status;
+    return fail(err, status, "%s (%s)", err->message,
+                args->context_size ? "raise --ctx" : "--ctx N sets aside room for N positions");
 }
 
 weir_stats model_stats(const loaded_model *loaded, const weir_stats *since)

@@ -8,6 +8,8 @@
 extern const cli_flag model_flags[];
 
 weir_options model_options(const cli_args *args);
+/* The same, with room planned for a prompt of this many positions. */
+weir_options prompt_options(const cli_args *args, size_t n_positions);
 
 typedef struct {
     weir_model *model;
@@ -20,11 +22,16 @@ typedef struct {
 weir_status model_load(const char *path, weir_options options, const cli_args *args,
                        loaded_model *loaded, weir_error *err);
 /* The same for the command's own model, whose cache then learns from one run to the next. */
-weir_status model_load_to_reply(const cli_args *args, loaded_model *loaded, weir_error *err);
+weir_status model_load_to_reply(const cli_args *args, size_t n_positions, loaded_model *loaded,
+                                weir_error *err);
 /* `folder` may be NULL. */
 weir_status model_keep_prefixes(loaded_model *loaded, const cli_args *args, const char *folder,
                                 weir_error *err);
 void model_unload(loaded_model *loaded);
+
+/* Returns `status`. If the budget had no room for a prompt, its message gains the remedy. */
+weir_status suggest_context(const loaded_model *loaded, const cli_args *args, weir_status status,
+                            size_t n_positions, weir_error *err);
 
 /* The model's counters, less those of `since` unless it is NULL. */
 weir_stats model_stats(const loaded_model *loaded, const weir_stats *since);

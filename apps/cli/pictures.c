@@ -5,7 +5,7 @@
 #include "messages.h"
 #include "values.h"
 
-enum { MANY_POSITIONS = 2048 };
+enum { MANY_POSITIONS = 2048, MOST_POSITIONS = 16384, POSITION_PIXELS = 28 };
 
 const cli_flag image_flags[] = {
     {"--image", "F", parse_paths, ARG(images), "a JPEG, PNG or WebP file; repeatable"},
@@ -46,6 +46,20 @@ weir_status pictures_open_all(picture_list *list, const text_list *paths, weir_e
     for (uint32_t i = 0; !status && i < paths->count; i++)
         status = pictures_open(list, paths->items[i], err);
     return status;
+}
+
+size_t pictures_guess_positions(const picture_list *list, uint32_t max_positions)
+{
+    const size_t most =
+        max_positions && max_positions < MOST_POSITIONS ? max_positions : MOST_POSITIONS;
+    size_t sum = 0;
+    for (uint32_t i = 0; i < list->count; i++) {
+        const weir_image_size size = list->sizes[i];
+        const size_t n =
+            ((size_t)size.width / POSITION_PIXELS + 1) * (size.height / POSITION_PIXELS + 1);
+        sum += n < most ? n : most;
+    }
+    return sum;
 }
 
 weir_status pictures_attach(picture_list *list, const loaded_model *loaded, uint32_t max_positions,

@@ -21,6 +21,9 @@ weir_status pictures_add(picture_list *list, image_file *file, weir_error *err);
 weir_status pictures_open(picture_list *list, const char *path, weir_error *err);
 weir_status pictures_open_all(picture_list *list, const text_list *paths, weir_error *err);
 
+/* About how many positions they will take, for planning before there is a model to ask. */
+size_t pictures_guess_positions(const picture_list *list, uint32_t max_positions);
+
 /* Attaches those that are not yet, and warns of any that will be slow. */
 weir_status pictures_attach(picture_list *list, const loaded_model *loaded, uint32_t max_positions,
                             weir_error *err);

@@ -53,13 +53,16 @@ static void show_forecast(results *out, const weir_forecast *forecast)
 
 static weir_status show_plan(const cli_args *args, weir_error *err)
 {
-    weir_options options = model_options(args);
+    weir_options options = prompt_options(args, args->prefill.value);
+    options.log = (weir_log){0}; /* whichever call comes last gives the notices */
     weir_plan plan = {.size = sizeof plan};
     weir_status status = weir_make_plan(args_operand(args, 0), &options, &plan, err);
     if (status) return status;
     weir_forecast forecast = {.size = sizeof forecast};
     bool predicts = plan.fits && !args->no_forecast;
-    options.log = (weir_log){0}; /* the plan has given the notices */
+    options.log = notice_log;
+    if (!predicts && (status = weir_make_plan(args_operand(args, 0), &options, &plan, err)))
+        return status;
     if (predicts && (status = predict(args, &options, &forecast, err))) {
         if (args->drive) return status;
         notice("there is no forecast: %s", err->message);

@@ -30,7 +30,9 @@ static weir_status load_and_reply(const cli_args *args, picture_list *pictures, 
                                   answer *text, weir_error *err)
 {
     loaded_model loaded;
-    weir_status status = model_load_to_reply(args, &loaded, err);
+    const size_t n_positions =
+        job->ids.count + pictures_guess_positions(pictures, args->image_positions);
+    weir_status status = model_load_to_reply(args, n_positions, &loaded, err);
     if (!status && args->prefix_dir)
         status = model_keep_prefixes(&loaded, args, args->prefix_dir, err);
     if (!status) status = pictures_attach(pictures, &loaded, args->image_positions, err);

@@ -8,8 +8,11 @@
 static weir_status verify(const cli_args *args, weir_error *err)
 {
     progress_bar bar;
-    const weir_progress progress = progress_start(&bar, "verifying", PROGRESS_BYTES, args);
-    const weir_status status = weir_verify(args_operand(args, 0), notice_log, progress, err);
+    const weir_verify_options options = {
+        .size = sizeof options,
+        .log = notice_log,
+        .progress = progress_start(&bar, "verifying", PROGRESS_BYTES, args)};
+    const weir_status status = weir_verify(args_operand(args, 0), &options, err);
     progress_end(&bar);
     if (!status) puts("Every file is intact.");
     return status;

@@ -155,6 +155,7 @@ const int32_t *weir_reply_closing_ids(const weir_reply *reply, size_t *n_ids)
 weir_status weir_reply_finish(weir_reply *reply, weir_finish finish, weir_reply_result *result,
                               weir_error *err)
 {
+    if (result && weir_sized_check(result, "weir_reply_result", err)) return WEIR_E_ARGUMENT;
     weir_reply_result ours;
     const bool complete = finish == WEIR_FINISH_STOP;
     const weir_status st = weir_reader_finish(&reply->reader, complete, &ours, err);

@@ -40,7 +40,9 @@ weir_status weir_synth(const char *config_path, const char *out,
     return st ? st : weir_convert_random(&weir_io_system, config_path, out, &o, err);
 }
 
-weir_status weir_verify(const char *path, weir_log log, weir_progress progress, weir_error *err)
+weir_status weir_verify(const char *path, const weir_verify_options *options, weir_error *err)
 {
-    return weir_verify_container(&weir_io_system, path, log, progress, err);
+    weir_verify_options o;
+    const weir_status st = weir_sized_read(&o, sizeof o, options, "weir_verify_options", err);
+    return st ? st : weir_verify_container(&weir_io_system, path, o.log, o.progress, err);
 }

@@ -5,6 +5,7 @@
 
 weir_status weir_describe(const char *path, weir_info *info, weir_error *err)
 {
+    if (weir_sized_check(info, "weir_info", err)) return WEIR_E_ARGUMENT;
     weir_description d;
     const weir_status st = weir_description_open(&d, &weir_io_system, path, (weir_log){0}, err);
     if (!st) {
@@ -42,6 +43,7 @@ static void close_unloaded(unloaded_model *m)
 weir_status weir_make_plan(const char *path, const weir_options *options, weir_plan *plan,
                            weir_error *err)
 {
+    if (weir_sized_check(plan, "weir_plan", err)) return WEIR_E_ARGUMENT;
     unloaded_model m;
     const weir_status st = open_unloaded(&m, path, options, err);
     if (!st) weir_sized_write(plan, &m.layout.figures, sizeof m.layout.figures);
@@ -53,6 +55,7 @@ weir_status weir_make_forecast(const char *path, const weir_options *options,
                                const char *probe_folder, uint32_t prefill_tokens,
                                weir_forecast *forecast, weir_error *err)
 {
+    if (weir_sized_check(forecast, "weir_forecast", err)) return WEIR_E_ARGUMENT;
     unloaded_model m;
     weir_forecast ours = {.prefill_tokens = prefill_tokens ? prefill_tokens : 512};
     weir_status st = open_unloaded(&m, path, options, err);
@@ -99,6 +102,7 @@ void weir_model_sampling(const weir_model *model, weir_sampling *sampling)
 
 weir_status weir_model_measure(weir_model *model, weir_rates *rates, weir_error *err)
 {
+    if (weir_sized_check(rates, "weir_rates", err)) return WEIR_E_ARGUMENT;
     weir_rates ours = {0};
     const weir_status st = weir_model_probe(model, &ours, err);
     if (!st) weir_sized_write(rates, &ours, sizeof ours);

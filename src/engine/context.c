@@ -23,6 +23,14 @@ void weir_context_close(weir_context *c)
     pthread_mutex_unlock(&c->model->lock);
 }
 
+void weir_context_rest(weir_context *c)
+{
+    pthread_mutex_lock(&c->model->lock);
+    weir_state_unreserve(&c->state);
+    weir_ledger_unmap(&c->model->ledger, &c->trace);
+    pthread_mutex_unlock(&c->model->lock);
+}
+
 static weir_status check_ids(const weir_context *c, size_t first, const int32_t *ids, size_t n_ids,
                              weir_error *err)
 {
@@ -44,7 +52,11 @@ static weir_status check_ids(const weir_context *c, size_t first, const int32_t 
 
 static weir_status reserve(weir_context *c, size_t n_ids, weir_error *err)
 {
-    const weir_status st = weir_state_reserve(&c->state, n_ids, err);
+    weir_status st = weir_state_reserve(&c->state, n_ids, err);
+    if (st == WEIR_E_BUDGET && c->trace.base) { /* drafts must not cost the reply its room */
+        weir_ledger_unmap(&c->model->ledger, &c->trace);
+        st = weir_state_reserve(&c->state, n_ids, err);
+    }
     if (st != WEIR_E_BUDGET) return st;
     return weir_fail(err, WEIR_E_CONTEXT_FULL,
                      "the context is full: the budget has no room for %zu positions; raise it or "
@@ -212,6 +224,7 @@ weir_status weir_context_prefill(weir_context *c, const int32_t *ids, size_t n_i
     if (!st) st = feed_rows(c, &rows, first, o, keeper, err);
     if (!st) weir_keeper_keep(keeper, o->last_logits);
     if (!st) weir_report(&o->progress, rows.n_rows, rows.n_rows, NULL); /* too late to cancel */
+    if (st) weir_context_rest(c);
     weir_rows_free(&rows);
     return st;
 }

@@ -22,6 +22,9 @@ struct weir_snapshot {
 weir_status weir_context_init(weir_context *context, weir_model *model, weir_error *err);
 void weir_context_close(weir_context *context);
 
+/* Gives back the memory that only further steps would need. */
+void weir_context_rest(weir_context *context);
+
 /* One context's part in a step. */
 typedef struct {
     weir_context *context;

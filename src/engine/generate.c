@@ -132,6 +132,7 @@ weir_status weir_context_generate(weir_context *context, const int32_t *prompt, 
     if (!st) st = weir_context_prefill(context, prompt, n_prompt, &feed, &keeper, err);
     g.n_prompt = context->state.length - n_before;
     if (!st) st = reply(&g, logits, finish, err);
+    weir_context_rest(context);
     weir_keeper_finish(&keeper);
     weir_sampler_free(g.sampler);
     free(logits);

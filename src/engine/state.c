@@ -93,6 +93,37 @@ static weir_status unshare(weir_state *state, size_t index, weir_error *err)
     return WEIR_OK;
 }
 
+void weir_state_unreserve(weir_state *state)
+{
+    const size_t n_used = weir_pages_for(state->page_bytes, state->length);
+    for (size_t i = n_used; i < page_count(state); i++)
+        drop_page(state, weir_state_pages(state)[i]);
+    weir_buffer_truncate(&state->pages, n_used * sizeof(uint8_t *));
+}
+
+static weir_status add_pages(weir_state *state, size_t n_pages, weir_error *err)
+{
+    const weir_ledger *ledger = state->ledger;
+    const uint64_t cost =
+        weir_saturating_mul(weir_saturating_sub(n_pages, page_count(state)),
+                            weir_ledger_cost(sizeof(page_header) + state->page_bytes));
+    /* What cannot fit is refused before the caches are emptied for it. */
+    if (cost > weir_ledger_room(ledger) + (ledger->reclaim ? ledger->taken_bytes : 0))
+        return weir_fail(err, WEIR_E_BUDGET, "the budget has no room for %s of positions",
+                         weir_size(cost).text);
+    while (page_count(state) < n_pages) {
+        uint8_t *page;
+        const weir_status st = new_page(state, &page, err);
+        if (st) return st;
+        weir_buffer_append(&state->pages, &page, sizeof page);
+        if (state->pages.failed) {
+            drop_page(state, page);
+            return weir_fail_memory(err);
+        }
+    }
+    return WEIR_OK;
+}
+
 weir_status weir_state_reserve(weir_state *state, size_t n_more, weir_error *err)
 {
     const size_t first = state->length / WEIR_PAGE_POSITIONS;
@@ -103,17 +134,9 @@ weir_status weir_state_reserve(weir_state *state, size_t n_more, weir_error *err
         !weir_buffer_extend(&state->ids, id_bytes - state->ids.length))
         return weir_fail_memory(err);
     weir_status st = first < page_count(state) ? unshare(state, first, err) : WEIR_OK;
-    if (st) return st;
-    uint8_t *page;
-    while (page_count(state) < weir_pages_for(state->page_bytes, state->length + n_more)) {
-        if ((st = new_page(state, &page, err))) return st;
-        weir_buffer_append(&state->pages, &page, sizeof page);
-        if (state->pages.failed) {
-            drop_page(state, page);
-            return weir_fail_memory(err);
-        }
-    }
-    return WEIR_OK;
+    if (!st) st = add_pages(state, weir_pages_for(state->page_bytes, state->length + n_more), err);
+    if (st) weir_state_unreserve(state);
+    return st;
 }
 
 weir_status weir_state_tag_images(weir_state *state, weir_trail trail, size_t first,

@@ -35,6 +35,8 @@ void weir_state_reset(weir_state *state);
 
 /* Makes pages of its own, and room among the ids, ready for `n_more` positions. */
 weir_status weir_state_reserve(weir_state *state, size_t n_more, weir_error *err);
+/* Drops the pages beyond its length, as a failed reservation does. */
+void weir_state_unreserve(weir_state *state);
 
 /* Notes the images among the positions that come next: those of `trail` from `first` on. */
 weir_status weir_state_tag_images(weir_state *state, weir_trail trail, size_t first,

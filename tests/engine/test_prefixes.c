@@ -141,6 +141,7 @@ static int stop_after_two_steps(void *user, uint64_t done, uint64_t total)
 static void a_cancelled_prompt_keeps_its_finished_steps(void **state)
 {
     bench b = bench_open(*state, false, 0);
+    b.rig->faults.quirks = QUIRK_DELAYS; /* so that reads are in flight when it stops */
     int32_t ids[MAX_LENGTH];
     const prompt p = {0, 0, 150};
     spell(p, ids);
@@ -152,6 +153,7 @@ static void a_cancelled_prompt_keeps_its_finished_steps(void **state)
                                        .reuse = &reuse};
     assert_int_equal(weir_feed(b.context, ids, p.length, &options, NULL), WEIR_E_CANCELLED);
     assert_int_equal(weir_context_length(b.context), 64);
+    assert_true(b.context->state.pages.length == sizeof(uint8_t *));
     ask(&b, (prompt){1, 0, 5}, 0);
     assert_int_equal(ask(&b, p, 70), 64);
     bench_close(&b);
@@ -205,6 +207,28 @@ static void files_give_the_same_logits_whatever_allocation_fails(void **state)
     bench_close(&b);
 }
 
+static void a_refused_prompt_keeps_no_pages(void **state)
+{
+    static const int32_t ids[MAX_LENGTH];
+    rig *r = rig_with_model(*state);
+    weir_model *model = rig_open(r, (weir_options){.n_threads = 1});
+    weir_context *context = rig_context(model);
+    weir_ledger *ledger = &model->ledger;
+    const uint64_t room = 3 * weir_ledger_cost(context->state.page_bytes + 64);
+    ledger->total_bytes -= weir_ledger_room(ledger) - room;
+    for (int with_cache = 0; with_cache < 2; with_cache++) {
+        weir_prefixes *prefixes = NULL;
+        if (with_cache) assert_int_equal(weir_prefixes_new(model, NULL, &prefixes, NULL), WEIR_OK);
+        assert_int_equal(weir_feed(context, ids, 3 * 64 + 1, NULL, NULL), WEIR_E_CONTEXT_FULL);
+        assert_int_equal(weir_ledger_room(ledger), room);
+        weir_prefixes_free(prefixes);
+    }
+    assert_int_equal(weir_feed(context, ids, 3 * 64 - 1, NULL, NULL), WEIR_OK);
+    weir_context_free(context);
+    weir_model_close(model);
+    rig_free(r);
+}
+
 static void a_model_has_one_cache(void **state)
 {
     bench b = bench_open(*state, false, 0);
@@ -231,6 +255,7 @@ int main(void)
         WITH_BOTH(snapshots_give_way_to_the_whole_budget),
         WITH_BOTH(a_cancelled_prompt_keeps_its_finished_steps),
         WITH_BOTH(files_give_the_same_logits_whatever_allocation_fails),
+        WITH_BOTH(a_refused_prompt_keeps_no_pages),
         cmocka_unit_test_prestate(a_model_has_one_cache, (void *)rig_k3),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -151,12 +151,30 @@ static weir_status open_conversation(chat *c, weir_error *err)
     return WEIR_OK;
 }
 
-static weir_status load_model(chat *c, weir_error *err)
+/* Of the first prompt, with the files that are about to be attached. */
+static weir_status guess_positions(const chat *c, const owned_text *texts, size_t *n,
+                                   weir_error *err)
+{
+    const conversation *talk = &c->talk;
+    rendering all;
+    weir_status status = conversation_render(talk, c->tokenizer, talk->n_messages + 1, &all, err);
+    *n =
+        all.sequence.n_ids + pictures_guess_positions(&talk->draft.pictures, talk->image_positions);
+    rendering_free(&all);
+    for (size_t i = 0; i < talk->n_messages; i++)
+        *n += pictures_guess_positions(&talk->messages[i].pictures, talk->image_positions);
+    for (size_t i = 0, n_ids; !status && i < c->args->files.count; i++)
+        if (!(status = chat_count_tokens(c, &texts[i], &n_ids, err))) *n += n_ids;
+    return status;
+}
+
+static weir_status load_model(chat *c, size_t n_positions, weir_error *err)
 {
     const cli_args *args = c->args;
     char *beside = args->session ? snapshots_beside(args->session) : NULL;
-    weir_status status =
-        args->session && !beside ? fail_memory(err) : model_load_to_reply(args, &c->loaded, err);
+    weir_status status = args->session && !beside
+                             ? fail_memory(err)
+                             : model_load_to_reply(args, n_positions, &c->loaded, err);
     if (!status)
         status = model_keep_prefixes(&c->loaded, args, args->prefix_dir ? args->prefix_dir : beside,
                                      err);
@@ -225,7 +243,9 @@ static weir_status start(chat *c, weir_error *err)
     if (!status) status = open_conversation(c, err);
     if (!status) status = apply_flags(c, err);
     if (!status) status = gather_attachments(c, texts, err);
-    if (!status) status = load_model(c, err);
+    size_t n_positions = 0;
+    if (!status) status = guess_positions(c, texts, &n_positions, err);
+    if (!status) status = load_model(c, n_positions, err);
     if (!status) status = chat_admit(c, &c->talk, err);
     if (!status) status = greet(c, err);
     for (uint32_t i = 0; i < args->files.count; i++) {

@@ -31,6 +31,7 @@ bool is_command(const char *line);
 weir_status chat_obey(chat *c, const char *line, weir_error *err);
 /* Reads a document to attach. Free it in any case. */
 weir_status read_attachment(const char *path, owned_text *text, weir_error *err);
+weir_status chat_count_tokens(const chat *c, const owned_text *text, size_t *n, weir_error *err);
 weir_status chat_attach_text(chat *c, const owned_text *text, weir_error *err);
 
 /* ---- turn.c ---- */

@@ -26,13 +26,19 @@ weir_status read_attachment(const char *path, owned_text *text, weir_error *err)
     return text->length ? WEIR_OK : fail(err, WEIR_E_CORRUPT, "%s holds no text", path);
 }
 
+weir_status chat_count_tokens(const chat *c, const owned_text *text, size_t *n, weir_error *err)
+{
+    int32_t *ids = NULL;
+    const weir_status status = weir_tokenize(c->tokenizer, text->data, text->length, &ids, n, err);
+    weir_free(ids);
+    return status;
+}
+
 weir_status chat_attach_text(chat *c, const owned_text *text, weir_error *err)
 {
     chat_message *draft = &c->talk.draft;
-    int32_t *ids = NULL;
     size_t n_ids;
-    weir_status status = weir_tokenize(c->tokenizer, text->data, text->length, &ids, &n_ids, err);
-    weir_free(ids);
+    weir_status status = chat_count_tokens(c, text, &n_ids, err);
     if (status) return status;
     const uint32_t asked = c->args->context_size, most = c->loaded.info.max_positions,
                    limit = asked && asked < most ? asked : most;
