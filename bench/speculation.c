@@ -2,7 +2,7 @@
  * Usage: speculation MODEL */
 #include "parts.h"
 
-enum { N_PASSES = 7, MAX_TOKENS = 200 };
+enum { N_PASSES = 11, MAX_TOKENS = 200 };
 
 static const struct {
     const char *name, *prompt;
@@ -57,6 +57,13 @@ static timed_reply answer(weir_context *context, const weir_prompt *prompt, int 
     return reply;
 }
 
+static uint64_t count_rows(weir_model *model)
+{
+    weir_stats stats = {.size = sizeof stats};
+    weir_model_stats(model, &stats);
+    return stats.n_rows;
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2) die("usage: speculation MODEL");
@@ -66,7 +73,8 @@ int main(int argc, char **argv)
     MUST(weir_tokenizer_open(argv[1], &tokenizer, &err));
     MUST(weir_model_open(argv[1], NULL, &model, &err));
     MUST(weir_context_new(model, &context, &err));
-    puts("| Task | Plain, tok/s | With speculation, times that |\n| --- | --- | --- |");
+    puts("| Task | Plain, tok/s | With speculation, times that | Drafted rows that were wrong |\n| "
+         "--- | --- | --- | --- |");
     for (size_t t = 0; t < WEIR_COUNT(tasks); t++) {
         const weir_message message = {
             .size = sizeof message, .role = "user", .content = tasks[t].prompt};
@@ -74,12 +82,15 @@ int main(int argc, char **argv)
         MUST(weir_prompt_from_messages(tokenizer, &message, 1, NULL, &prompt, &err));
         answer(context, prompt, 1); /* fills the cache */
         double rates[N_PASSES], gains[N_PASSES];
+        const uint64_t rows_before = count_rows(model);
+        uint64_t plain_rows = 0;
         for (int pass = 0; pass < N_PASSES; pass++) {
             timed_reply replies[2];
             for (int turn = pass; turn < pass + 2; turn++)
                 replies[turn % 2] = answer(context, prompt, turn % 2);
             if (memcmp(replies[0].ids, replies[1].ids, sizeof replies[0].ids) != 0)
                 die("the replies differ");
+            plain_rows += weir_context_length(context);
             rates[pass] = (double)(replies[1].n_ids - 1) / (replies[1].last - replies[1].first);
             gains[pass] =
                 (replies[1].last - replies[1].first) / (replies[0].last - replies[0].first);
@@ -87,7 +98,8 @@ int main(int argc, char **argv)
         printf("| %s |", tasks[t].name);
         print_spread(rates, N_PASSES);
         print_spread(gains, N_PASSES);
-        puts("");
+        printf(" %.1f a reply |\n",
+               (double)(count_rows(model) - rows_before - 2 * plain_rows) / N_PASSES);
         weir_prompt_free(prompt);
     }
     weir_context_free(context);

@@ -27,7 +27,8 @@ typedef struct {
     uint64_t offset; /* in `memory`: trials move on, so that no weights are in the CPU's cache */
     float *values, *out;
     weir_inputs inputs;
-    double memory_rate, disk_rate, float_rate;
+    double memory_rate, float_rate;
+    weir_rate disk;
 } forecaster;
 
 static uint32_t timed_cols(const forecaster *f) { return f->d->blueprint.width; }
@@ -109,23 +110,23 @@ static step_cost cost_step(forecaster *f, double n_rows)
 static double step_seconds(forecaster *f, double n_rows)
 {
     const step_cost cost = cost_step(f, n_rows);
-    if (f->disk_rate == 0) return cost.trunk + cost.experts;
+    if (f->disk.mean == 0) return cost.trunk + cost.experts;
     const double streamed_bytes = (double)f->layout->figures.streamed_trunk_bytes;
     const weir_cache_shape *cache = &f->layout->cache;
     const double busy = cost.experts + cost.missed_bytes / f->memory_rate;
     const double last_bytes = cost.n_layers * cache->n_readers * (double)cache->slot_bytes;
     const double exposed = busy * fmin(1, last_bytes / (cost.missed_bytes + 1));
-    return fmax(cost.trunk + streamed_bytes / f->memory_rate, streamed_bytes / f->disk_rate) +
-           fmax(busy, cost.missed_bytes / f->disk_rate + exposed);
+    return fmax(cost.trunk + streamed_bytes / f->memory_rate, streamed_bytes / f->disk.mean) +
+           fmax(busy, cost.missed_bytes / f->disk.mean + exposed);
 }
 
 static weir_status probe_disk(forecaster *f, const char *folder, uint64_t slot_bytes,
                               const weir_log *log, weir_error *err)
 {
     weir_error cause;
-    if (f->d->store) return weir_probe_store(f->d, &f->memory, slot_bytes, &f->disk_rate, err);
+    if (f->d->store) return weir_probe_store(f->d, &f->memory, slot_bytes, &f->disk, err);
     if (folder &&
-        weir_probe_folder(f->d->folder->io, folder, &f->memory, slot_bytes, &f->disk_rate, &cause))
+        weir_probe_folder(f->d->folder->io, folder, &f->memory, slot_bytes, &f->disk, &cause))
         weir_notice(log, "the forecast leaves out the drive, which could not be timed: %s",
                     cause.message);
     return WEIR_OK;
@@ -162,13 +163,13 @@ weir_status weir_forecast_speed(const weir_description *d, const weir_layout *la
         forecast->decode_tokens_per_second = 1 / step_seconds(&f, 1);
         forecast->prefill_tokens_per_second =
             n_tokens / n_steps / step_seconds(&f, n_tokens / n_steps);
-        forecast->disk_bytes_per_second = f.disk_rate;
+        forecast->disk_bytes_per_second = f.disk.mean;
     }
-    if (f.disk_rate > 0 && f.disk_rate < SLOW_DRIVE)
+    if (f.disk.mean > 0 && f.disk.mean < SLOW_DRIVE)
         weir_notice(
             &log,
             "this drive reads only %s a second; an internal NVMe drive is several times faster",
-            weir_size((uint64_t)f.disk_rate).text);
+            weir_size((uint64_t)f.disk.mean).text);
     weir_pool_free(f.ops.pool);
     weir_arena_unmap(&f.fixed);
     weir_arena_unmap(&f.memory);

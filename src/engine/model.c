@@ -205,7 +205,9 @@ weir_status weir_model_probe(weir_model *m, weir_rates *rates, weir_error *err)
         rates->float_multiply_adds =
             weir_probe_registers(&m->ops, m->ops.kernels->fuse_in_registers);
         rates->ram_bytes = weir_probe_memory(&m->ops, &memory);
-        st = weir_probe_store(&m->description, &memory, slot_bytes, &rates->disk_bytes, err);
+        weir_rate disk = {0};
+        st = weir_probe_store(&m->description, &memory, slot_bytes, &disk, err);
+        rates->disk_bytes = disk.best;
     }
     weir_ledger_unmap(&m->ledger, &own);
     pthread_mutex_unlock(&m->lock);

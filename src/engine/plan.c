@@ -101,7 +101,7 @@ static void survey_tensors(planner *p, uint64_t n_drives)
      * at the end, with no work done meanwhile. */
     const uint64_t n_in_flight = WEIR_MIN(WEIR_MAX(48 * WEIR_MIB / layout->cache.slot_bytes, 4), 8);
     layout->cache.n_readers = readers_for(n_in_flight, n_drives);
-    layout->cache.n_guess_readers = readers_for(GUESS_READERS, n_drives);
+    layout->cache.n_guess_readers = (uint32_t)WEIR_MAX(GUESS_READERS, n_drives);
     layout->cache.half_life = weir_lfru_half_life(p->n_experts);
     layout->cache.n_slots = layout->min_slots = WEIR_MIN(MIN_SLOTS, p->n_experts);
 }

@@ -40,18 +40,18 @@ static void work_until_deadline(void *argument, uint32_t task, uint32_t thread)
     while (weir_seconds() < t->deadline);
 }
 
-static double best_rate(weir_pool *pool, uint32_t n_tasks, trial *t, double seconds)
+static weir_rate time_trials(weir_pool *pool, uint32_t n_tasks, trial *t, double seconds)
 {
-    double best = 0;
+    weir_rate all = {0};
     for (int i = 0; i < N_TRIALS; i++) {
         const double start = weir_seconds();
         t->deadline = start + seconds;
         t->amount = 0;
         weir_pool_run(pool, work_until_deadline, t, n_tasks);
         const double rate = (double)t->amount / (weir_seconds() - start);
-        best = WEIR_MAX(best, rate);
+        all = (weir_rate){WEIR_MAX(all.best, rate), all.mean + rate / N_TRIALS};
     }
-    return best;
+    return all;
 }
 
 void weir_probe_fill(const weir_arena *memory) { memset(memory->base, 0x3c, memory->capacity); }
@@ -64,8 +64,9 @@ static uint64_t multiply(const trial *t, uint64_t nth, uint32_t task)
 
 double weir_probe_registers(const weir_ops *ops, uint64_t (*kernel)(uint32_t n_rounds))
 {
-    return best_rate(ops->pool, ops->n_threads, &(trial){.work = multiply, .kernel = kernel},
-                     TRIAL_SECONDS);
+    return time_trials(ops->pool, ops->n_threads, &(trial){.work = multiply, .kernel = kernel},
+                       TRIAL_SECONDS)
+        .best;
 }
 
 static uint64_t read_chunk(const trial *t, uint64_t nth, uint32_t task)
@@ -78,9 +79,10 @@ static uint64_t read_chunk(const trial *t, uint64_t nth, uint32_t task)
 
 double weir_probe_memory(const weir_ops *ops, const weir_arena *memory)
 {
-    return best_rate(ops->pool, ops->n_threads,
-                     &(trial){.work = read_chunk, .kernels = ops->kernels, .memory = memory},
-                     TRIAL_SECONDS);
+    return time_trials(ops->pool, ops->n_threads,
+                       &(trial){.work = read_chunk, .kernels = ops->kernels, .memory = memory},
+                       TRIAL_SECONDS)
+        .best;
 }
 
 static uint64_t read_record(const trial *t, uint64_t nth, uint32_t task)
@@ -93,19 +95,19 @@ static uint64_t read_record(const trial *t, uint64_t nth, uint32_t task)
                : t->slot_bytes;
 }
 
-static weir_status time_reads(trial *t, double *rate, weir_error *err)
+static weir_status time_reads(trial *t, weir_rate *rate, weir_error *err)
 {
     const uint32_t n_readers = (uint32_t)WEIR_MIN(N_READERS, t->memory->capacity / t->slot_bytes);
     weir_pool *readers;
     const weir_status st = weir_pool_new(n_readers, NULL, &readers, err);
-    if (!st) *rate = best_rate(readers, n_readers, t, DISK_TRIAL_SECONDS);
+    if (!st) *rate = time_trials(readers, n_readers, t, DISK_TRIAL_SECONDS);
     weir_pool_free(readers);
     return st;
 }
 
 /* Reads what a step would: the experts, or a dense model's trunk. */
 weir_status weir_probe_store(const weir_description *d, const weir_arena *memory,
-                             uint64_t slot_bytes, double *rate, weir_error *err)
+                             uint64_t slot_bytes, weir_rate *rate, weir_error *err)
 {
     uint32_t first = d->n_records, end = 0;
     for (const weir_tensor *tensor = d->tensors; tensor < d->tensors + d->n_tensors; tensor++) {
@@ -123,7 +125,7 @@ weir_status weir_probe_store(const weir_description *d, const weir_arena *memory
 }
 
 weir_status weir_probe_folder(const weir_io *io, const char *folder, const weir_arena *memory,
-                              uint64_t slot_bytes, double *rate, weir_error *err)
+                              uint64_t slot_bytes, weir_rate *rate, weir_error *err)
 {
     uint64_t seed = (uint64_t)(weir_seconds() * 1e9);
     char name[48];

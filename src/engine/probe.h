@@ -14,11 +14,17 @@ void weir_probe_fill(const weir_arena *memory);
 /* Multiply-adds a second on all threads, from one of the kernels that work in registers. */
 double weir_probe_registers(const weir_ops *ops, uint64_t (*kernel)(uint32_t n_rounds));
 
+/* A drive's rate varies far more than the others: its best is a limit, and its mean what to expect.
+ */
+typedef struct {
+    double best, mean;
+} weir_rate;
+
 /* Bytes a second. The disk is read in records of up to `slot_bytes`, several in flight. */
 double weir_probe_memory(const weir_ops *ops, const weir_arena *memory);
 weir_status weir_probe_store(const weir_description *description, const weir_arena *memory,
-                             uint64_t slot_bytes, double *rate, weir_error *err);
+                             uint64_t slot_bytes, weir_rate *rate, weir_error *err);
 weir_status weir_probe_folder(const weir_io *io, const char *folder, const weir_arena *memory,
-                              uint64_t slot_bytes, double *rate, weir_error *err);
+                              uint64_t slot_bytes, weir_rate *rate, weir_error *err);
 
 #endif

@@ -66,15 +66,22 @@ static void mxfp4_row(const weir_matrix *m, uint32_t row, float *values)
     }
 }
 
+/* Compilers vectorise a loop of a fixed length without being asked. */
+static void bf16_row(const uint16_t *restrict halves, size_t n, float *restrict values)
+{
+    enum { RUN = 16 };
+    for (; n >= RUN; n -= RUN, halves += RUN, values += RUN)
+        for (size_t i = 0; i < RUN; i++) values[i] = weir_bf16_to_float(halves[i]);
+    for (size_t i = 0; i < n; i++) values[i] = weir_bf16_to_float(halves[i]);
+}
+
 void weir_matrix_row(const weir_matrix *m, uint32_t row, float *values)
 {
     const size_t cols = m->cols, first = row * cols;
     const uint16_t *halves = (const void *)m->data;
     switch (m->format) {
     case WEIR_F32: memcpy(values, m->data + first * sizeof(float), cols * sizeof(float)); break;
-    case WEIR_BF16:
-        for (size_t c = 0; c < cols; c++) values[c] = weir_bf16_to_float(halves[first + c]);
-        break;
+    case WEIR_BF16: bf16_row(halves + first, cols, values); break;
     case WEIR_F16:
         for (size_t c = 0; c < cols; c++) values[c] = weir_f16_to_float(halves[first + c]);
         break;
