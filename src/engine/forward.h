@@ -16,12 +16,11 @@ typedef struct {
 } weir_feeding;
 
 /* The scratch memory of a step of up to `n_rows`, measured by laying it out. */
-uint64_t weir_forward_scratch_bytes(const weir_blueprint *bp, const weir_ops *ops,
-                                    uint32_t n_rows);
+uint64_t weir_forward_scratch_bytes(const weir_blueprint *bp, const weir_ops *ops, uint32_t n_rows);
 
 /* `step` comes with its resources, its segments, and scratch enough for their rows. */
-weir_status weir_forward(const weir_blueprint *bp, weir_step *step,
-                         const weir_feeding *feedings, weir_error *err);
+weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
+                         weir_error *err);
 
 /* Makes the next state of a traced step's segments match their `n_rows`, which have been lowered.
  */
