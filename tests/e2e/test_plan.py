@@ -1,10 +1,11 @@
 """plan, info and bench: their figures, and the refusal below the floor."""
 
+import json
 import math
 
 import pytest
 from checkpoints import random_tensors
-from recipes import RECIPES
+from recipes import LINEAR, LLAMA, RECIPES
 
 GIB = 1 << 30
 
@@ -30,6 +31,27 @@ def test_a_config_predicts_its_container(weir, workshop):
     on_disk = sum(path.stat().st_size for path in model.iterdir())
     assert predicted["disk_bytes"] == pytest.approx(on_disk, rel=0.05)
     assert weir.plan(model)["disk_bytes"] == pytest.approx(on_disk, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        LINEAR | {"num_experts": None, "num_experts_per_token": None},
+        LLAMA | {"sliding_window": 64, "use_sliding_window": False},
+        LLAMA | {"sliding_window": 4096},
+        LLAMA | {"model_max_length": 1e30},
+    ],
+)
+def test_settings_that_change_nothing_are_accepted(weir, tmp_path, config):
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps(config))
+    assert weir.json("info", path)["experts"] == 0
+
+
+def test_a_sliding_window_in_use_is_refused(weir, tmp_path):
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps(LLAMA | {"sliding_window": 64}))
+    assert "sliding_window" in weir.error("info", path)
 
 
 def test_below_the_floor_is_refused(weir, workshop):

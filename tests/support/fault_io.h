@@ -32,6 +32,6 @@ typedef struct {
     atomic_ullong n_draws;
 } fault_io;
 
-void fault_io_init(fault_io *faults, const weir_io *inner);
+void fault_io_init(fault_io *faults, const weir_io *wrapped);
 
 #endif
