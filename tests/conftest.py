@@ -1,6 +1,7 @@
 """Fixtures: the program under test, test models, the data in ../shared, and downloads."""
 
 import os
+import signal
 import shutil
 import urllib.request
 from pathlib import Path
@@ -16,6 +17,11 @@ from program import Program  # noqa: E402
 from workshop import Workshop  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[1]
+
+
+def pytest_configure():
+    # A background job inherits an ignored SIGINT, and would hand that on to the tests of Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
