@@ -1,8 +1,8 @@
 """Fixtures: the program under test, test models, the data in ../shared, and downloads."""
 
 import os
-import signal
 import shutil
+import signal
 import urllib.request
 from pathlib import Path
 

@@ -6,6 +6,7 @@ import pty
 import select
 import struct
 import termios
+import time
 
 PROMPT = b"\x1b[?2004h> "
 
@@ -14,6 +15,7 @@ class Terminal:
     def __init__(self, weir, *args, env=None, patience=60):
         self.ours, theirs = pty.openpty()
         self.unread, self.patience = b"", patience
+        self.deadline = time.monotonic() + 10 * patience  # for a reply that never ends
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, 200, 0, 0))
         self.process = weir.start(
             "chat",
@@ -36,6 +38,7 @@ class Terminal:
         os.close(self.ours)
 
     def read(self):
+        assert time.monotonic() < self.deadline, self.unread[-500:]
         assert select.select([self.ours], [], [], self.patience)[0], self.unread[-500:]
         try:
             return os.read(self.ours, 1 << 16)
