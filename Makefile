@@ -55,7 +55,7 @@ CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 .PHONY: all clean
 all: $(BUILD)/weir $(BUILD)/libweir.a $(BUILD)/libweir.so
 
--include mk/images.mk
+-include mk/images.mk mk/server.mk
 
 $(BUILD)/src/%.o: src/%.c
 	@mkdir -p $(@D)
@@ -80,8 +80,8 @@ $(BUILD)/libweir.a: $(LIB_OBJECTS)
 $(BUILD)/libweir.so: $(LIB_OBJECTS)
 	$(CC) -shared $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
-$(BUILD)/weir: $(CLI_OBJECTS) $(IMAGES_OBJECTS) $(BUILD)/libweir.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLI_LIBS) $(IMAGES_LIBS) $(LIBS) -o $@
+$(BUILD)/weir: $(CLI_OBJECTS) $(IMAGES_OBJECTS) $(SERVER_OBJECTS) $(BUILD)/libweir.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLI_LIBS) $(IMAGES_LIBS) $(SERVER_LIBS) $(LIBS) -o $@
 
 clean:
 	rm -rf $(BUILD)

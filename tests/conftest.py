@@ -1,4 +1,4 @@
-"""Fixtures: the program under test, test models, the data in ../shared, and downloads."""
+"""Fixtures: the program under test, test models, ../shared, other programs, and downloads."""
 
 import os
 import shutil
@@ -17,6 +17,11 @@ from program import Program  # noqa: E402
 from workshop import Workshop  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[1]
+
+
+def do_without(what):
+    """A user's machine may lack it; CI's must not."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
 
 
 def pytest_configure():
@@ -44,8 +49,21 @@ def shared():
     def find(name):
         path = ROOT.parent / "shared" / name
         if not path.exists():
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{path} is missing")
+            do_without(path)
         return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """tool("haproxy") is a program's path; further names are alternatives. Without it a test skips,
+    or under CI fails. scripts/deps.sh installs it."""
+    folders = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+
+    def find(*names):
+        found = (shutil.which(name, path=folders) for name in names)
+        return next(filter(None, found), None) or do_without(names[0])
 
     return find
 
