@@ -24,12 +24,9 @@ weir_status weir_project(const weir_step *step, uint32_t n_rows, const weir_proj
     for (const weir_projection *p = projections; p < projections + n_projections; p++) {
         if (!p->out) continue;
         const weir_tensor *tensor = &step->tensors[p->tensor];
-        const weir_matmul product = {
-            {tensor->storage.format, tensor->spec->rows, tensor->spec->cols, tensor->resident},
-            p->inputs,
-            n_rows,
-            p->out,
-            p->out_stride};
+        const weir_matmul product = {weir_matrix_at(tensor->storage.format, tensor->spec->rows,
+                                                    tensor->spec->cols, tensor->resident),
+                                     p->inputs, n_rows, p->out, p->out_stride};
         weir_status st;
         if (tensor->resident)
             resident[n_resident++] = product;

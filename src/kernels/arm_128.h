@@ -37,9 +37,12 @@ INLINE vfloat swap_lanes(vfloat v, const size_t span)
 
 INLINE vfloat widen_f16(const void *from)
 {
-    return (vfloat)vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+    return (vfloat)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
 }
-INLINE vfloat widen_bf16(const void *from) { return (vfloat)vshll_n_u16(vld1_u16(from), 16); }
+INLINE vfloat widen_bf16(const void *from)
+{
+    return (vfloat)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(from)), 16);
+}
 
 INLINE void sum_four(const vfloat v[4], float totals[4])
 {

@@ -28,8 +28,9 @@ static void tiled_product(weir_format format, const weir_product *p)
 
 static float value_at(weir_format format, const uint8_t *row, size_t col)
 {
-    if (format == WEIR_F32) return ((const float *)(const void *)row)[col];
-    const uint16_t half = ((const uint16_t *)(const void *)row)[col];
+    if (format == WEIR_F32) return load_floats(row + col * sizeof(float), 1)[0];
+    uint16_t half;
+    memcpy(&half, row + col * sizeof half, sizeof half);
     return format == WEIR_F16 ? weir_f16_to_float(half) : weir_bf16_to_float(half);
 }
 

@@ -9,7 +9,7 @@
 /* The first n values, for n up to WIDTH. */
 INLINE vfloat load_values(const weir_format format, const uint8_t *row, size_t first, size_t n)
 {
-    if (format == WEIR_F32) return load_floats((const float *)(const void *)row + first, n);
+    if (format == WEIR_F32) return load_floats(row + first * sizeof(float), n);
     uint16_t some[WIDTH] = {0};
     const void *halves = row + first * sizeof *some;
     if (n < WIDTH) halves = memcpy(some, halves, n * sizeof *some);

@@ -21,7 +21,7 @@ typedef uint8_t vbyte __attribute__((vector_size(VECTOR_BYTES)));
 INLINE vfloat splat(float value) { return value - (vfloat){0}; }
 
 /* The first n floats, for n up to WIDTH; the other lanes load as zero. */
-INLINE vfloat load_floats(const float *from, size_t n)
+INLINE vfloat load_floats(const void *from, size_t n)
 {
     vfloat v = {0};
     memcpy(&v, from, n * sizeof(float));

@@ -1,10 +1,12 @@
 #include "quant/format.h"
 
 #include "base/numbers.h"
+#include "quant/codebooks.h"
 #include "quant/trellis.h"
 
-static const char *const names[WEIR_N_FORMATS] = {"f32",      "bf16",     "f16",      "mxfp4",
-                                                  "trellis2", "trellis3", "trellis4", "int8"};
+static const char *const names[WEIR_N_FORMATS] = {
+    "f32", "bf16", "f16", "mxfp4", "fp8",      "q8g",      "q4g",      "q3g", "vq2",
+    "vq3", "vq4",  "vq6", "vq4p",  "trellis2", "trellis3", "trellis4", "int8"};
 
 const char *weir_format_name(weir_format format) { return names[format]; }
 
@@ -15,12 +17,42 @@ bool weir_format_from_name(const char *name, weir_format *format)
     return false;
 }
 
-uint64_t weir_matrix_bytes(weir_format format, uint64_t rows, uint32_t cols)
+static bool is_qg(weir_format format) { return format >= WEIR_Q8G && format <= WEIR_Q3G; }
+
+uint64_t weir_value_bytes(weir_format format, uint64_t rows, uint32_t cols)
 {
     if (weir_format_is_tiled(format))
         return weir_ceil_div(rows, WEIR_TILE_ROWS) * weir_tile_bytes(format, cols);
-    if (format == WEIR_MXFP4) return rows * (cols / 2 + cols / WEIR_MXFP4_GROUP);
-    return rows * cols * weir_format_bits(format) / 8;
+    const uint64_t stored_cols = is_qg(format) ? weir_round_up(cols, WEIR_SCALE_GROUP) : cols;
+    const uint64_t spare_bytes = format == WEIR_Q3G;
+    return weir_round_up(rows, weir_format_row_unit(format)) *
+           (stored_cols * weir_format_bits(format) / 8 + spare_bytes);
+}
+
+uint64_t weir_scale_bytes(weir_format format, uint64_t rows, uint32_t cols)
+{
+    const uint64_t n_groups = weir_ceil_div(cols, WEIR_SCALE_GROUP);
+    if (format == WEIR_MXFP4) return rows * (cols / WEIR_MXFP4_GROUP);
+    if (format == WEIR_FP8) return weir_ceil_div(rows, WEIR_SCALE_GROUP) * n_groups * sizeof(float);
+    if (is_qg(format)) return rows * n_groups * sizeof(uint16_t);
+    return weir_format_is_vq(format) ? rows * sizeof(uint16_t) : 0;
+}
+
+uint64_t weir_matrix_bytes(weir_format format, uint64_t rows, uint32_t cols)
+{
+    return weir_value_bytes(format, rows, cols) + weir_scale_bytes(format, rows, cols);
+}
+
+weir_matrix weir_matrix_rows(const weir_matrix *m, uint32_t first, uint32_t n_rows)
+{
+    weir_matrix part = *m;
+    if (!part.scales) part.scales = m->data + weir_value_bytes(m->format, m->rows, m->cols);
+    if (m->format == WEIR_FP8) part.skipped_rows = (m->skipped_rows + first) % WEIR_SCALE_GROUP;
+    part.rows = n_rows;
+    part.data += weir_value_bytes(m->format, first, m->cols);
+    part.scales +=
+        weir_scale_bytes(m->format, m->skipped_rows + first - part.skipped_rows, m->cols);
+    return part;
 }
 
 static int8_t tile_level(weir_format format, const uint8_t *tile, size_t lane, size_t step)
@@ -37,26 +69,35 @@ void weir_tile_levels(weir_format format, const uint8_t *tile, uint32_t cols, in
             *levels++ = tile_level(format, tile, lane, step);
 }
 
-static void tiled_row(const weir_matrix *m, uint32_t row, float *values)
+static uint16_t half_at(const uint8_t *halves, size_t i)
 {
-    const uint8_t *tile = m->data + row / WEIR_TILE_ROWS * weir_tile_bytes(m->format, m->cols);
-    const size_t r = row % WEIR_TILE_ROWS;
-    float scale;
-    memcpy(&scale, tile + r * sizeof scale, sizeof scale);
-    for (size_t c = 0; c < weir_padded_cols(m->cols); c++)
-        values[c] =
-            scale * (float)tile_level(m->format, tile, r * WEIR_STEP_COLS + c % WEIR_STEP_COLS,
-                                      c / WEIR_STEP_COLS);
+    uint16_t half;
+    memcpy(&half, halves + i * sizeof half, sizeof half);
+    return half;
 }
 
-static void mxfp4_row(const weir_matrix *m, uint32_t row, float *values)
+static float float_at(const uint8_t *floats, size_t i)
+{
+    float value;
+    memcpy(&value, floats + i * sizeof value, sizeof value);
+    return value;
+}
+
+static void tiled_row(const weir_matrix *tile, size_t r, float *values)
+{
+    const float scale = float_at(tile->data, r);
+    for (size_t c = 0; c < weir_padded_cols(tile->cols); c++)
+        values[c] =
+            scale * (float)tile_level(tile->format, tile->data,
+                                      r * WEIR_STEP_COLS + c % WEIR_STEP_COLS, c / WEIR_STEP_COLS);
+}
+
+static void mxfp4_row(const weir_matrix *row, float *values)
 {
     static const float codes[16] = {0,     0.5F,  1,  1.5F,  2,  3,  4,  6,
                                     -0.0F, -0.5F, -1, -1.5F, -2, -3, -4, -6};
-    const size_t n_groups = m->cols / WEIR_MXFP4_GROUP;
-    const uint8_t *nibbles = m->data + (size_t)row * (m->cols / 2);
-    const uint8_t *exponents = m->data + (size_t)m->rows * (m->cols / 2) + row * n_groups;
-    for (size_t g = 0; g < n_groups; g++) {
+    const uint8_t *nibbles = row->data, *exponents = row->scales;
+    for (size_t g = 0; g < row->cols / WEIR_MXFP4_GROUP; g++) {
         const float scale =
             exponents[g] ? weir_float_from_bits((uint32_t)exponents[g] << 23) : 0x1p-127F;
         for (int i = 0; i < WEIR_MXFP4_GROUP / 2; i++, nibbles++) {
@@ -66,27 +107,77 @@ static void mxfp4_row(const weir_matrix *m, uint32_t row, float *values)
     }
 }
 
-/* Compilers vectorise a loop of a fixed length without being asked. */
-static void bf16_row(const uint16_t *restrict halves, size_t n, float *restrict values)
+static float e4m3_to_float(uint32_t byte)
 {
-    enum { RUN = 16 };
-    for (; n >= RUN; n -= RUN, halves += RUN, values += RUN)
-        for (size_t i = 0; i < RUN; i++) values[i] = weir_bf16_to_float(halves[i]);
-    for (size_t i = 0; i < n; i++) values[i] = weir_bf16_to_float(halves[i]);
+    const uint32_t rest = byte & 0x7f;
+    const uint32_t magnitude = rest == 0x7f ? 0x7fc00000
+                               : rest < 8   ? weir_float_bits((float)rest * 0x1p-9F)
+                                            : (rest << 20) + (120U << 23);
+    return weir_float_from_bits((byte & 0x80) << 24 | magnitude);
 }
 
-void weir_matrix_row(const weir_matrix *m, uint32_t row, float *values)
+static void fp8_row(const weir_matrix *row, float *values)
 {
-    const size_t cols = m->cols, first = row * cols;
-    const uint16_t *halves = (const void *)m->data;
-    switch (m->format) {
-    case WEIR_F32: memcpy(values, m->data + first * sizeof(float), cols * sizeof(float)); break;
-    case WEIR_BF16: bf16_row(halves + first, cols, values); break;
+    for (size_t c = 0; c < row->cols; c++)
+        values[c] = e4m3_to_float(row->data[c]) * float_at(row->scales, c / WEIR_SCALE_GROUP);
+}
+
+static int qg_level(weir_format format, const uint8_t *row, size_t col)
+{
+    if (format == WEIR_Q8G) return (int8_t)row[col];
+    if (format == WEIR_Q4G) return (row[col / 2] >> col % 2 * 4 & 15) - 8;
+    return (half_at(row + 3 * col / 8, 0) >> 3 * col % 8 & 7) - 4;
+}
+
+static void qg_row(const weir_matrix *row, float *values)
+{
+    for (size_t first = 0; first < row->cols; first += WEIR_SCALE_GROUP) {
+        const float scale = weir_f16_to_float(half_at(row->scales, first / WEIR_SCALE_GROUP));
+        for (size_t c = first; c < WEIR_MIN(first + WEIR_SCALE_GROUP, row->cols); c++)
+            values[c] = (float)qg_level(row->format, row->data, c) * scale;
+    }
+}
+
+static void vq_row(const weir_matrix *block, size_t r, float *values)
+{
+    const size_t code_bytes = weir_format_bits(block->format);
+    const float scale = weir_f16_to_float(half_at(block->scales, r));
+    for (size_t run = 0; run < block->cols / WEIR_VQ_RUN; run++) {
+        const uint8_t *code = block->data + (run * WEIR_VQ_ROWS + r) * code_bytes;
+        float sums[WEIR_VQ_RUN] = {0};
+        for (uint32_t s = 0; s < weir_vq_stages(block->format); s++) {
+            const float *entry = block->books->values[s][weir_vq_index(block->format, code, s)];
+            for (size_t j = 0; j < WEIR_VQ_RUN; j++) sums[j] += entry[j];
+        }
+        for (size_t j = 0; j < WEIR_VQ_RUN; j++) *values++ = sums[j] * scale;
+    }
+}
+
+/* Compilers vectorise a loop of a fixed length without being asked. */
+static void bf16_row(const uint8_t *restrict halves, size_t n, float *restrict values)
+{
+    enum { RUN = 16 };
+    for (; n >= RUN; n -= RUN, halves += RUN * sizeof(uint16_t), values += RUN)
+        for (size_t i = 0; i < RUN; i++) values[i] = weir_bf16_to_float(half_at(halves, i));
+    for (size_t i = 0; i < n; i++) values[i] = weir_bf16_to_float(half_at(halves, i));
+}
+
+void weir_matrix_row(const weir_matrix *matrix, uint32_t row, float *values)
+{
+    const uint32_t r = row % weir_format_row_unit(matrix->format);
+    const weir_matrix m = weir_matrix_rows(matrix, row - r, r + 1);
+    switch (m.format) {
+    case WEIR_F32: memcpy(values, m.data, m.cols * sizeof(float)); break;
+    case WEIR_BF16: bf16_row(m.data, m.cols, values); break;
     case WEIR_F16:
-        for (size_t c = 0; c < cols; c++) values[c] = weir_f16_to_float(halves[first + c]);
+        for (size_t c = 0; c < m.cols; c++) values[c] = weir_f16_to_float(half_at(m.data, c));
         break;
-    case WEIR_MXFP4: mxfp4_row(m, row, values); break;
-    default: tiled_row(m, row, values);
+    case WEIR_MXFP4: mxfp4_row(&m, values); break;
+    case WEIR_FP8: fp8_row(&m, values); break;
+    case WEIR_Q8G:
+    case WEIR_Q4G:
+    case WEIR_Q3G: qg_row(&m, values); break;
+    default: (weir_format_is_vq(m.format) ? vq_row : tiled_row)(&m, r, values);
     }
 }
 

@@ -1,7 +1,8 @@
 /* The formats in which a matrix is stored; docs/container.md specifies them.
  *
- * Published formats are row-major. Ours are tiled: rows are rotated (quant/rotation.h) and stored
- * 16 at a time, as 16 float32 scales followed by blocks of 32 columns. */
+ * Ours are tiled: rows are rotated (quant/rotation.h) and stored 16 at a time, as 16 float32 scales
+ * followed by blocks of 32 columns. The others are read as their makers wrote them: unrotated, at
+ * any address, and with any scales apart from the values. */
 #ifndef WEIR_QUANT_FORMAT_H
 #define WEIR_QUANT_FORMAT_H
 
@@ -13,7 +14,20 @@ typedef enum {
     WEIR_F32,
     WEIR_BF16,
     WEIR_F16,
-    WEIR_MXFP4, /* all rows' nibbles, then all rows' exponents */
+    WEIR_MXFP4, /* an exponent byte for every 32 columns; the width is a multiple of 32 */
+    WEIR_FP8,   /* e4m3, and a float32 scale for every block of 128 by 128 */
+    /* WASTE's trunk: integers, and a float16 scale for every 128 columns, to which rows are padded
+     */
+    WEIR_Q8G,
+    WEIR_Q4G,
+    WEIR_Q3G,
+    /* WASTE's experts (quant/codebooks.h), and a float16 scale for every row. The digit is the
+     * number of stages. The width is a multiple of 8. */
+    WEIR_VQ2,
+    WEIR_VQ3,
+    WEIR_VQ4,
+    WEIR_VQ6,
+    WEIR_VQ4P, /* indices of 6 bits */
     WEIR_TRELLIS2,
     WEIR_TRELLIS3,
     WEIR_TRELLIS4,
@@ -31,21 +45,42 @@ enum {
     WEIR_BLOCK_STEPS = 8,
     WEIR_BLOCK_COLS = WEIR_BLOCK_STEPS * WEIR_STEP_COLS,
     WEIR_MXFP4_GROUP = 32,
+    WEIR_SCALE_GROUP = 128,  /* columns that share a scale in fp8 and Q*G; in fp8, rows too */
+    WEIR_VQ_RUN = 8,         /* columns that one code stands for */
+    WEIR_VQ_ROWS = 64,       /* codes are stored [rows / 64][cols / 8][64] */
     WEIR_MAX_COLS = 1 << 17, /* keeps a row's integer dot product within 32 bits */
 };
+
+typedef struct weir_codebooks weir_codebooks;
 
 typedef struct {
     weir_format format;
     uint32_t rows, cols;
     const uint8_t *data;
+    const uint8_t *scales;       /* NULL if they follow the values, or the format has none */
+    const weir_codebooks *books; /* of a VQ format */
+    uint32_t skipped_rows;       /* fp8: rows before the first that share its scales, below 128 */
 } weir_matrix;
 
+/* A matrix that is weir_matrix_bytes in one piece. */
+static inline weir_matrix weir_matrix_at(weir_format format, uint32_t rows, uint32_t cols,
+                                         const uint8_t *data)
+{
+    return (weir_matrix){.format = format, .rows = rows, .cols = cols, .data = data};
+}
+
 static inline bool weir_format_is_tiled(weir_format format) { return format >= WEIR_TRELLIS2; }
+
+static inline bool weir_format_is_vq(weir_format format)
+{
+    return format >= WEIR_VQ2 && format <= WEIR_VQ4P;
+}
 
 /* Bits a weight, without scales. In a tiled format a block is this many planes of 64 bytes. */
 static inline uint32_t weir_format_bits(weir_format format)
 {
-    static const uint8_t bits[WEIR_N_FORMATS] = {32, 16, 16, 4, 2, 3, 4, 8};
+    static const uint8_t bits[WEIR_N_FORMATS] = {32, 16, 16, 4, 8, 8, 4, 3, 2,
+                                                 3,  4,  6,  3, 2, 3, 4, 8};
     return bits[format];
 }
 
@@ -62,13 +97,29 @@ static inline size_t weir_tile_bytes(weir_format format, uint32_t cols)
 
 const char *weir_format_name(weir_format format);
 bool weir_format_from_name(const char *name, weir_format *format);
+
+/* Bytes of a matrix's values, of the scales that it keeps apart from them, and of both. */
+uint64_t weir_value_bytes(weir_format format, uint64_t rows, uint32_t cols);
+uint64_t weir_scale_bytes(weir_format format, uint64_t rows, uint32_t cols);
 uint64_t weir_matrix_bytes(weir_format format, uint64_t rows, uint32_t cols);
+
+/* Values can be cut only at multiples of this many rows. */
+static inline uint32_t weir_format_row_unit(weir_format format)
+{
+    return weir_format_is_tiled(format) ? WEIR_TILE_ROWS
+           : weir_format_is_vq(format)  ? WEIR_VQ_ROWS
+                                        : 1;
+}
+
+/* A view of `n_rows` from `first`, a multiple of the row unit. Its `scales` are never NULL. */
+weir_matrix weir_matrix_rows(const weir_matrix *matrix, uint32_t first, uint32_t n_rows);
 
 /* The integer levels of a tile, [padded cols / 4][64]. A weight is its level times its row's scale.
  * Plain C; it defines the tiled formats. */
 void weir_tile_levels(weir_format format, const uint8_t *tile, uint32_t cols, int8_t *levels);
 
-/* One row as float32. A tiled format gives the padded row, still rotated. */
+/* One row as float32; plain C, which defines the formats. A tiled format gives the padded row,
+ * still rotated. */
 void weir_matrix_row(const weir_matrix *matrix, uint32_t row, float *values);
 
 /* Stores values as WEIR_F32, WEIR_BF16 or WEIR_F16, rounding to nearest even. */

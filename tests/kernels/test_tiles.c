@@ -114,7 +114,8 @@ static double coding_error(weir_format format, uint32_t cols, uint32_t n_weights
             assert_memory_equal(tile, other, bytes);
         }
         for (uint32_t r = 0; r < WEIR_TILE_ROWS; r++) {
-            weir_matrix_row(&(weir_matrix){format, WEIR_TILE_ROWS, cols, tile}, r, decoded);
+            weir_matrix_row(&(weir_matrix){.format = format, WEIR_TILE_ROWS, cols, tile}, r,
+                            decoded);
             for (size_t c = 0; c < cols; c++) {
                 const double weight = rows[(size_t)r * cols + c];
                 error += (decoded[c] - weight) * (decoded[c] - weight);
@@ -172,7 +173,8 @@ static void zeros_stay_zero_and_nan_is_refused(void **state)
             assert_false(k->encode_tile(format, rows, COLS, tile, scratch));
             rows[100] = 1;
             assert_true(k->encode_tile(format, rows, COLS, tile, scratch));
-            weir_matrix_row(&(weir_matrix){format, WEIR_TILE_ROWS, COLS, tile}, 0, decoded);
+            weir_matrix_row(&(weir_matrix){.format = format, WEIR_TILE_ROWS, COLS, tile}, 0,
+                            decoded);
             check_near(k, "zeros", decoded, rows, COLS, 0, 0);
         }
     }
