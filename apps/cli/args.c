@@ -104,6 +104,8 @@ void args_free(cli_args *args)
     free(args->mirrors.items);
     free(args->files.items);
     free(args->images.items);
+    free(args->serve.hosts.items);
+    free(args->serve.origins.items);
 }
 
 const char *args_operand(const cli_args *args, uint32_t n)

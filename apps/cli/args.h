@@ -65,6 +65,16 @@ typedef struct {
     uint64_t prefix_dir_size;
     bool raw, no_speculation, no_learn;
 
+    /* serve */
+    struct {
+        const char *host, *api_key, *model_id;
+        optional_count port, queue;
+        uint32_t parallel, idle_timeout;
+        optional_real keep_alive;
+        uint64_t max_body;
+        text_list hosts, origins;
+    } serve;
+
     /* eval, tokenize and bench */
     const char *logits, *routes, *text, *against;
     uint32_t batch;
