@@ -44,7 +44,8 @@ def library_fault(layer: str, header: str) -> str | None:
 
 
 def program_fault(folder: Path, header: str) -> str | None:
-    home = folder.parent if header.startswith("images/") else folder  # shared by the programs
+    is_shared = header.startswith("images/") or header == "server/server.h"
+    home = folder.parent if is_shared else folder
     if ".." in header or not (home / header).is_file():
         return f'a program may include weir.h and its own headers, not "{header}"'
     return None
