@@ -57,11 +57,9 @@ static double time_weights(forecaster *f, weir_format format, double n_inputs)
     double seconds = 0;
     for (int i = 0; i < N_TRIALS; i++, f->offset += bytes) {
         if (f->offset + bytes > f->memory.capacity) f->offset = 0;
-        const weir_matmul product = {{format, rows, timed_cols(f), f->memory.base + f->offset},
-                                     f->inputs.rows,
-                                     n,
-                                     f->out,
-                                     rows};
+        const weir_matmul product = {
+            weir_matrix_at(format, rows, timed_cols(f), f->memory.base + f->offset), f->inputs.rows,
+            n, f->out, rows};
         const double start = weir_seconds();
         weir_matmul_all(&f->ops, &product, 1);
         if (i)
