@@ -78,6 +78,7 @@ typedef enum weir_precision {
     WEIR_PRECISION_4 = 4,
     WEIR_PRECISION_8 = 8,       /* trunk only */
     WEIR_PRECISION_EXACT = 100, /* as published */
+    WEIR_PRECISION_LINK = 101,  /* experts only, in weir_convert: left in the checkpoint's folder */
 } weir_precision;
 
 /* The files of a published checkpoint, wherever they are. Several threads call at once. */
@@ -103,7 +104,7 @@ typedef struct weir_convert_options {
     weir_progress progress; /* bytes of the container; the first report has what was resumed */
     uint64_t seed;          /* weir_synth only */
     uint32_t alias;         /* weir_synth only: layers of one shape share their bytes on disk */
-    uint32_t reserved;
+    uint32_t same_weights;  /* keep what `out` holds of another revision: only small files differ */
 } weir_convert_options;
 
 /* Writes a container into the folder `out`, creating it and its parents. After any interruption,
@@ -122,9 +123,13 @@ typedef struct weir_verify_options {
     uint32_t reserved;
     weir_log log;           /* each damaged file is named here */
     weir_progress progress; /* bytes */
+    /* May be NULL. Told once of each file to fetch again, by its name within the folder. */
+    void (*on_damage)(void *user, const char *file);
+    void *user;
 } weir_verify_options;
 
-/* Reads a whole container. The status is that of the first damaged file. */
+/* Reads a whole model. The status is that of the first damaged file. A notice says which files have
+ * no checksums, as a published checkpoint's do not: only their sizes and shapes can be checked. */
 WEIR_API weir_status weir_verify(const char *path, const weir_verify_options *options,
                                  weir_error *err);
 
@@ -155,8 +160,22 @@ typedef struct weir_options {
     const char *usage_folder;
     /* The longest prompt expected, so that the plan leaves room for it; 0: unknown. */
     uint32_t prompt_tokens;
+    /* A weir_precision each, as in a conversion; containers ignore them. A published checkpoint's
+     * trunk is converted as it is loaded: by default to 4 bits, and with `exact` not at all. If
+     * `experts` is set, plans and forecasts are for a conversion, as they are for a bare config. */
+    uint32_t trunk;
+    uint32_t experts;
     uint32_t reserved;
 } weir_options;
+
+/* What a model's path holds. */
+typedef enum weir_kind {
+    WEIR_KIND_CONFIG = 0, /* no weights */
+    WEIR_KIND_CONTAINER = 1,
+    WEIR_KIND_LINKED = 2,     /* a container whose experts are in a checkpoint's folder */
+    WEIR_KIND_CHECKPOINT = 3, /* as published */
+    WEIR_KIND_WASTE = 4,      /* a .waste container */
+} weir_kind;
 
 typedef struct weir_info {
     uint32_t size;
@@ -177,6 +196,8 @@ typedef struct weir_info {
     uint64_t n_expert_weights;
     uint64_t expert_bytes; /* all routed experts, as stored */
     uint64_t trunk_bytes;  /* everything else, as stored */
+    uint32_t kind;         /* a weir_kind */
+    uint32_t reserved;
 } weir_info;
 
 typedef struct weir_plan {
@@ -228,8 +249,15 @@ typedef struct weir_forecast {
     double disk_bytes_per_second; /* 0: no drive was timed, and the rates leave out all reading */
 } weir_forecast;
 
-/* These two load nothing. `path` is a container, or a config.json or a folder that holds one; the
- * figures are then those of a default conversion. */
+/* Makes every check that weir_convert_source starts with: config, tokenizer, and each tensor's
+ * name, type and shape. It reads only small files and the shards' headers, and writes nothing.
+ * `info` and `container_bytes` describe the container that would result; each may be NULL. */
+WEIR_API weir_status weir_check_source(const weir_source *source,
+                                       const weir_convert_options *options, weir_info *info,
+                                       uint64_t *container_bytes, weir_error *err);
+
+/* These two load nothing. `path` is a model of any kind. For a config.json, or a folder that holds
+ * one and no weights, the figures are those of a conversion. */
 WEIR_API weir_status weir_describe(const char *path, weir_info *info, weir_error *err);
 WEIR_API weir_status weir_make_plan(const char *path, const weir_options *options, weir_plan *plan,
                                     weir_error *err);
