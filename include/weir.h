@@ -421,6 +421,14 @@ WEIR_API weir_status weir_prefixes_consult(weir_prefixes *prefixes, const char *
 
 /* ---- Generating ---- */
 
+typedef struct weir_constraint weir_constraint; /* see weir_constraint_new */
+
+typedef struct weir_bias {
+    int32_t id;
+    float bias; /* added to the token's logit; -100 all but bans it */
+} weir_bias;
+
+/* In order: any constraint, the biases, the penalties, temperature, top_k, top_p and min_p. */
 typedef struct weir_sampling {
     uint32_t size;
     uint32_t top_k;    /* 0: all */
@@ -429,7 +437,23 @@ typedef struct weir_sampling {
     float min_p;
     uint32_t reserved;
     uint64_t seed;
+    float presence_penalty;  /* taken from the logit of each token that this call has sampled */
+    float frequency_penalty; /* the same, once for each time */
+    /* Divides a positive logit, and multiplies a negative one, of each token in the context.
+     * 0 or 1: none. */
+    float repetition_penalty;
+    uint32_t n_biases;
+    const weir_bias *biases; /* [n_biases] */
 } weir_sampling;
+
+#define WEIR_MAX_TOP_LOGPROBS 20
+
+/* A natural logarithm of the model's own probability, among the tokens that a constraint allows.
+ * No sampling setting changes it. */
+typedef struct weir_logprob {
+    int32_t id;
+    float logprob;
+} weir_logprob;
 
 typedef enum weir_finish {
     WEIR_FINISH_STOP = 0,         /* the model ended its turn */
@@ -455,6 +479,15 @@ typedef struct weir_generate_options {
     weir_image *const *images; /* of the prompt, as in weir_feed_options */
     size_t n_images;
     weir_reuse *reuse; /* may be NULL */
+    /* May be NULL. It is advanced by each token handed over, and it alone says where the turn may
+     * end. Tokens that it leaves no choice about are fed as one batch. */
+    weir_constraint *constraint;
+    /* If set, called before each on_token with that token, and with the likeliest at its place,
+     * best first: `n_top_logprobs` of them, or as many as were allowed. */
+    void (*on_logprobs)(void *user, const weir_logprob *sampled, const weir_logprob *top,
+                        uint32_t n_top);
+    uint32_t n_top_logprobs; /* up to WEIR_MAX_TOP_LOGPROBS */
+    uint32_t reserved_2;
 } weir_generate_options;
 
 /* The publisher's sampling settings. */
@@ -487,6 +520,10 @@ WEIR_API weir_status weir_tokenize(const weir_tokenizer *tokenizer, const char *
 /* Joins the tokens' bytes, and adds a NUL. Free `*text` with weir_free. */
 WEIR_API weir_status weir_detokenize(const weir_tokenizer *tokenizer, const int32_t *ids,
                                      size_t n_ids, char **text, size_t *length, weir_error *err);
+
+/* One token's bytes, which need not be whole characters and have no NUL after them. They belong to
+ * the tokenizer. An id without a token has none. */
+WEIR_API const char *weir_token_bytes(const weir_tokenizer *tokenizer, int32_t id, size_t *length);
 
 /* ---- Chat ---- */
 
@@ -610,6 +647,35 @@ WEIR_API const int32_t *weir_reply_closing_ids(const weir_reply *reply, size_t *
 /* Sends what was held back and sums up. `finish` is weir_generate's; `result` may be NULL. */
 WEIR_API weir_status weir_reply_finish(weir_reply *reply, weir_finish finish,
                                        weir_reply_result *result, weir_error *err);
+
+/* ---- Constraining replies ---- */
+
+typedef struct weir_constraint_options {
+    uint32_t size;
+    uint32_t strict; /* refuse a keyword of `schema` that is not enforced, instead of ignoring it */
+    /* A JSON Schema for the answer, in place of the request's response_format; may be NULL.
+     * {"type": "object"} asks for any JSON object. */
+    const char *schema;
+    size_t schema_length; /* 0: up to its NUL */
+} weir_constraint_options;
+
+/* Makes one reply to `prompt` obey its request: response_format, tool_choice, strict tools and
+ * parallel_tool_calls. Thinking stays free. After weir_prompt_from_text, or if `prompt` is NULL,
+ * all of the reply is the answer. If nothing needs enforcing, it succeeds and gives NULL.
+ *
+ * A schema that is malformed or that no value fits is WEIR_E_ARGUMENT. A keyword that is strict but
+ * not enforced is WEIR_E_UNSUPPORTED. A constraint borrows the tokenizer, but not the prompt. */
+WEIR_API weir_status weir_constraint_new(const weir_tokenizer *tokenizer, const weir_prompt *prompt,
+                                         const weir_constraint_options *options,
+                                         weir_constraint **constraint, weir_error *err);
+WEIR_API void weir_constraint_free(weir_constraint *constraint);
+/* Takes a token of the reply that weir_generate did not hand over, such as weir_reply_closing_ids'.
+ * One that cannot come next is WEIR_E_ARGUMENT, and changes nothing. */
+WEIR_API weir_status weir_constraint_push(weir_constraint *constraint, int32_t id, weir_error *err);
+/* For callers that sample on their own: sets the logit of each token that cannot come next to minus
+ * infinity. The tokenizer's stop ids are left only where the reply may end. */
+WEIR_API weir_status weir_constraint_filter(weir_constraint *constraint, float *logits,
+                                            size_t n_logits, weir_error *err);
 
 #ifdef __cplusplus
 }
