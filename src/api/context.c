@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/sized.h"
+#include "engine/feed.h"
 #include "engine/generate.h"
 #include "engine/prefix_cache.h"
 
@@ -24,9 +25,9 @@ void weir_context_free(weir_context *context)
 
 void weir_context_reset(weir_context *context)
 {
-    pthread_mutex_lock(&context->model->lock);
+    weir_lock(&context->model->scheduler);
     weir_state_reset(&context->state);
-    pthread_mutex_unlock(&context->model->lock);
+    weir_unlock(&context->model->scheduler);
 }
 
 size_t weir_context_length(const weir_context *context) { return context->state.length; }
@@ -53,7 +54,9 @@ weir_status weir_feed(weir_context *context, const int32_t *ids, size_t n_ids,
     weir_reuse reuse;
     weir_status st = weir_sized_read(&o, sizeof o, options, "weir_feed_options", err);
     if (st || (st = read_reuse(&o.reuse, &reuse, context, err))) return st;
+    weir_scheduler_join(&context->model->scheduler);
     st = weir_context_feed(context, ids, n_ids, &o, err);
+    weir_scheduler_leave(&context->model->scheduler);
     if (o.reuse) weir_sized_write(options->reuse, &reuse, sizeof reuse);
     return st;
 }
@@ -71,7 +74,9 @@ weir_status weir_generate(weir_context *context, const int32_t *prompt, size_t n
         st = weir_sized_read(&sampling, sizeof sampling, o.sampling, "weir_sampling", err);
     if (st || (st = read_reuse(&o.reuse, &reuse, context, err))) return st;
     o.sampling = &sampling;
+    weir_scheduler_join(&context->model->scheduler);
     st = weir_context_generate(context, prompt, n_prompt, &o, finish ? finish : &unwanted, err);
+    weir_scheduler_leave(&context->model->scheduler);
     if (o.reuse) weir_sized_write(options->reuse, &reuse, sizeof reuse);
     return st;
 }
@@ -82,11 +87,11 @@ weir_status weir_snapshot_new(const weir_context *context, weir_snapshot **out, 
     weir_snapshot *snapshot = malloc(sizeof *snapshot);
     if (!(*out = snapshot)) return weir_fail_memory(err);
     snapshot->model = m;
-    pthread_mutex_lock(&m->lock);
+    weir_lock(&m->scheduler);
     weir_status st =
         weir_state_init(&snapshot->state, &m->ledger, &m->description.blueprint, m->ops.exact, err);
     if (!st) st = weir_state_copy(&snapshot->state, &context->state, err);
-    pthread_mutex_unlock(&m->lock);
+    weir_unlock(&m->scheduler);
     if (st) {
         weir_snapshot_free(snapshot);
         *out = NULL;
@@ -97,9 +102,9 @@ weir_status weir_snapshot_new(const weir_context *context, weir_snapshot **out, 
 void weir_snapshot_free(weir_snapshot *snapshot)
 {
     if (!snapshot) return;
-    pthread_mutex_lock(&snapshot->model->lock);
+    weir_lock(&snapshot->model->scheduler);
     weir_state_free(&snapshot->state);
-    pthread_mutex_unlock(&snapshot->model->lock);
+    weir_unlock(&snapshot->model->scheduler);
     free(snapshot);
 }
 
@@ -108,8 +113,8 @@ weir_status weir_context_restore(weir_context *context, const weir_snapshot *sna
 {
     if (snapshot->model != context->model)
         return weir_fail(err, WEIR_E_ARGUMENT, "the snapshot belongs to another model");
-    pthread_mutex_lock(&context->model->lock);
+    weir_lock(&context->model->scheduler);
     const weir_status st = weir_state_copy(&context->state, &snapshot->state, err);
-    pthread_mutex_unlock(&context->model->lock);
+    weir_unlock(&context->model->scheduler);
     return st;
 }

@@ -49,9 +49,9 @@ weir_status weir_reservation_new(weir_model *model, uint64_t bytes, weir_reserva
     weir_reservation *made = malloc(sizeof *made);
     *reservation = NULL;
     if (!made) return weir_fail_memory(err);
-    pthread_mutex_lock(&model->lock);
+    weir_lock(&model->scheduler);
     const weir_status st = weir_ledger_map(&model->ledger, bytes, &memory, err);
-    pthread_mutex_unlock(&model->lock);
+    weir_unlock(&model->scheduler);
     *made = (weir_reservation){model, memory};
     if (st)
         free(made);
@@ -63,8 +63,8 @@ weir_status weir_reservation_new(weir_model *model, uint64_t bytes, weir_reserva
 void weir_reservation_free(weir_reservation *reservation)
 {
     if (!reservation) return;
-    pthread_mutex_lock(&reservation->model->lock);
+    weir_lock(&reservation->model->scheduler);
     weir_ledger_unmap(&reservation->model->ledger, &reservation->memory);
-    pthread_mutex_unlock(&reservation->model->lock);
+    weir_unlock(&reservation->model->scheduler);
     free(reservation);
 }

@@ -14,9 +14,9 @@ weir_status weir_prefixes_new(weir_model *model, const weir_prefix_options *opti
     if (st) return st;
     weir_prefixes *made = malloc(sizeof *made);
     if (!made) return weir_fail_memory(err);
-    pthread_mutex_lock(&model->lock);
+    weir_lock(&model->scheduler);
     st = weir_prefixes_init(made, model, &o, err);
-    pthread_mutex_unlock(&model->lock);
+    weir_unlock(&model->scheduler);
     if (st)
         weir_prefixes_free(made);
     else
@@ -27,17 +27,17 @@ weir_status weir_prefixes_new(weir_model *model, const weir_prefix_options *opti
 void weir_prefixes_free(weir_prefixes *prefixes)
 {
     if (!prefixes) return;
-    pthread_mutex_lock(&prefixes->model->lock);
+    weir_lock(&prefixes->model->scheduler);
     weir_prefixes_close(prefixes);
-    pthread_mutex_unlock(&prefixes->model->lock);
+    weir_unlock(&prefixes->model->scheduler);
     free(prefixes);
 }
 
 weir_status weir_prefixes_consult(weir_prefixes *prefixes, const char *folder, weir_error *err)
 {
-    pthread_mutex_lock(&prefixes->model->lock);
+    weir_lock(&prefixes->model->scheduler);
     const weir_status st = weir_prefixes_set_consulted(prefixes, folder, err);
-    pthread_mutex_unlock(&prefixes->model->lock);
+    weir_unlock(&prefixes->model->scheduler);
     return st;
 }
 
@@ -60,13 +60,13 @@ static weir_status begin_query(query *q, weir_model *m, const weir_context *cont
         st = weir_fail(err, WEIR_E_ARGUMENT, "the context belongs to another model");
     if (!st) st = weir_rows_expand(&q->rows, m, s.ids, s.n_ids, s.images, s.n_images, err);
     if (!st) st = weir_rows_trail(&q->rows, &q->tags, &q->trail, err);
-    pthread_mutex_lock(&m->lock);
+    weir_lock(&m->scheduler);
     return st;
 }
 
 static void end_query(query *q, weir_model *m)
 {
-    pthread_mutex_unlock(&m->lock);
+    weir_unlock(&m->scheduler);
     weir_rows_free(&q->rows);
     weir_buffer_free(&q->tags);
 }

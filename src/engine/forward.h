@@ -18,9 +18,16 @@ typedef struct {
 /* The scratch memory of a step of up to `n_rows`, measured by laying it out. */
 uint64_t weir_forward_scratch_bytes(const weir_blueprint *bp, const weir_ops *ops, uint32_t n_rows);
 
+/* Called before each block. Nothing is pinned then, and what is left of the step's scratch holds
+ * nothing. */
+typedef struct {
+    void (*run)(void *user);
+    void *user;
+} weir_interlude;
+
 /* `step` comes with its resources, its segments, and scratch enough for their rows. */
 weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
-                         weir_error *err);
+                         weir_interlude interlude, weir_error *err);
 
 /* Makes the next state of a traced step's segments match their `n_rows`, which have been lowered.
  */

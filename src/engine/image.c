@@ -55,21 +55,6 @@ static weir_status scale(weir_image *image, const weir_pixels *pixels, weir_erro
     return WEIR_OK;
 }
 
-/* The calling thread is one of the pool's, so it is confined too. Returns the CPUs that it had. */
-static weir_cpu_set enter(weir_model *m)
-{
-    const weir_cpu_set own = weir_cpus_allowed();
-    if (m->layout.confined) weir_cpus_confine(&m->layout.cpus);
-    pthread_mutex_lock(&m->lock);
-    return own;
-}
-
-static void leave(weir_model *m, const weir_cpu_set *own)
-{
-    pthread_mutex_unlock(&m->lock);
-    if (m->layout.confined) weir_cpus_confine(own);
-}
-
 weir_status weir_image_init(weir_image *image, weir_model *m, const weir_pixels *given,
                             const weir_image_options *o, weir_error *err)
 {
@@ -87,9 +72,11 @@ weir_status weir_image_init(weir_image *image, weir_model *m, const weir_pixels 
     image->picture = weir_picture_plan(
         &image->config, (weir_image_size){pixels.width, pixels.height}, o->max_positions);
     image->n_positions = weir_picture_patches(&image->picture) / WEIR_MERGED;
-    const weir_cpu_set own_cpus = enter(m);
+    const weir_cpu_set own_cpus = weir_model_confine(m);
+    weir_lock(&m->scheduler);
     st = scale(image, &pixels, err);
-    leave(m, &own_cpus);
+    weir_unlock(&m->scheduler);
+    weir_model_unconfine(m, &own_cpus);
     if (st) return st;
 
     weir_hasher hasher = weir_hash_start();
@@ -102,10 +89,10 @@ weir_status weir_image_init(weir_image *image, weir_model *m, const weir_pixels 
 void weir_image_close(weir_image *image)
 {
     weir_model *m = image->model;
-    pthread_mutex_lock(&m->lock);
+    weir_lock(&m->scheduler);
     weir_ledger_unmap(&m->ledger, &image->embeddings);
     weir_ledger_unmap(&m->ledger, &image->colours);
-    pthread_mutex_unlock(&m->lock);
+    weir_unlock(&m->scheduler);
 }
 
 typedef struct {
@@ -150,6 +137,9 @@ static bool has_quantised_trunk(const weir_description *d)
 weir_status weir_image_embed(weir_image *image, weir_headway job, float *merged, weir_error *err)
 {
     weir_model *m = image->model;
+    weir_job turn = {.headway = job};
+    if (weir_scheduler_wait(&m->scheduler, &turn) == WEIR_WITHDRAWN)
+        return weir_fail(err, WEIR_E_CANCELLED, "cancelled");
     weir_vision_weights weights = {0};
     weir_tower tower = {.picture = &image->picture,
                         .weights = &weights,
@@ -158,11 +148,12 @@ weir_status weir_image_embed(weir_image *image, weir_headway job, float *merged,
                         .merged = merged};
     tower.ops.exact = m->ops.exact || !has_quantised_trunk(&m->description);
     weir_status st = WEIR_OK;
-    const weir_cpu_set own_cpus = enter(m);
+    const weir_cpu_set own_cpus = weir_model_confine(m);
     if (!image->embeddings.base &&
         !(st = weir_vision_weights_open(&weights, &image->config, m->description.folder, err)))
         st = run_tower(image, &tower, err);
-    leave(m, &own_cpus);
+    weir_scheduler_finish(&m->scheduler, &turn);
+    weir_model_unconfine(m, &own_cpus);
     weir_vision_weights_close(&weights);
     return st;
 }

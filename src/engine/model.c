@@ -96,6 +96,7 @@ static weir_status allocate(weir_model *m, const weir_options *o, weir_error *er
     const weir_cpu_set *cpus = layout->confined ? &layout->cpus : NULL;
     weir_status st;
     m->ops = layout->ops;
+    m->scheduler.max_rows = layout->figures.max_batch;
     layout_fixed(m);
     if ((st = weir_arena_map(&m->fixed, err))) return st;
     layout_fixed(m);
@@ -136,7 +137,7 @@ weir_status weir_model_load(const weir_io *io, const char *path, const weir_opti
 {
     weir_model *m = calloc(1, sizeof *m);
     if (!(*out = m)) return weir_fail_memory(err);
-    pthread_mutex_init(&m->lock, NULL);
+    weir_scheduler_init(&m->scheduler);
     m->log = o->log;
     m->looks_ahead = !o->no_lookahead;
     weir_status st;
@@ -170,8 +171,21 @@ void weir_model_unload(weir_model *m)
     weir_arena_unmap(&m->fixed);
     weir_layout_free(&m->layout);
     weir_description_close(&m->description);
-    pthread_mutex_destroy(&m->lock);
+    weir_scheduler_destroy(&m->scheduler);
     free(m);
+}
+
+weir_cpu_set weir_model_confine(const weir_model *m)
+{
+    if (!m->layout.confined) return (weir_cpu_set){0};
+    const weir_cpu_set own = weir_cpus_allowed();
+    weir_cpus_confine(&m->layout.cpus);
+    return own;
+}
+
+void weir_model_unconfine(const weir_model *m, const weir_cpu_set *own)
+{
+    if (m->layout.confined) weir_cpus_confine(own);
 }
 
 weir_stats weir_model_counters(weir_model *m)
@@ -189,7 +203,7 @@ weir_status weir_model_probe(weir_model *m, weir_rates *rates, weir_error *err)
 {
     const uint64_t slot_bytes = WEIR_MAX(m->layout.cache.slot_bytes, m->layout.ring.slot_bytes);
     weir_arena own = {0};
-    pthread_mutex_lock(&m->lock);
+    weir_lock(&m->scheduler);
     /* Under a tight budget the idle scratch is the largest memory to be had. */
     const uint64_t room = weir_ledger_room(&m->ledger) / WEIR_MIB * WEIR_MIB;
     const uint64_t wanted = WEIR_MAX(WEIR_MIN(WEIR_PROBE_BYTES, room), slot_bytes);
@@ -210,6 +224,6 @@ weir_status weir_model_probe(weir_model *m, weir_rates *rates, weir_error *err)
         rates->disk_bytes = disk.best;
     }
     weir_ledger_unmap(&m->ledger, &own);
-    pthread_mutex_unlock(&m->lock);
+    weir_unlock(&m->scheduler);
     return st;
 }

@@ -2,12 +2,12 @@
 #ifndef WEIR_ENGINE_MODEL_H
 #define WEIR_ENGINE_MODEL_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "blocks/lookahead.h"
 #include "engine/ledger.h"
 #include "engine/plan.h"
+#include "engine/scheduler.h"
 
 struct weir_model {
     weir_description description;
@@ -17,9 +17,9 @@ struct weir_model {
     uint64_t loaded_bytes; /* read while opening */
     atomic_uint_fast64_t n_rows;
 
-    /* Held for a whole step: steps on several threads would only fight for the cores and the disk.
-     */
-    pthread_mutex_t lock;
+    /* The model's lock, which guards all below. One step runs at a time: several would only fight
+     * for the cores and the disk. */
+    weir_scheduler scheduler;
     weir_ops ops;
     weir_arena fixed, scratch;
     weir_trunk *trunk;
@@ -34,6 +34,11 @@ weir_status weir_model_load(const weir_io *io, const char *path, const weir_opti
                             weir_model **out, weir_error *err);
 void weir_model_unload(weir_model *model);
 
+/* A thread that computes is one of the pool's, so it is confined too. Returns the CPUs it had. */
+weir_cpu_set weir_model_confine(const weir_model *model);
+void weir_model_unconfine(const weir_model *model, const weir_cpu_set *own);
+
+/* This never waits for a step. */
 weir_stats weir_model_counters(weir_model *model);
 weir_status weir_model_probe(weir_model *model, weir_rates *rates, weir_error *err);
 

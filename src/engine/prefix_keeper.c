@@ -49,7 +49,7 @@ weir_status weir_keeper_start(weir_keeper *k, weir_context *c, const weir_rows *
     weir_trail trail;
     weir_status st = weir_rows_trail(rows, &tags, &trail, err);
     *first_row = 0;
-    pthread_mutex_lock(&c->model->lock);
+    weir_lock(&c->model->scheduler);
     if (!st && reuse) st = weir_prefixes_resume(reuse->prefixes, &c->state, trail, logits, err);
     if (!st && reuse) {
         *k = (weir_keeper){.prefixes = reuse->prefixes, .context = c};
@@ -59,7 +59,7 @@ weir_status weir_keeper_start(weir_keeper *k, weir_context *c, const weir_rows *
         favour_anchors(k);
     }
     if (!st) st = weir_state_tag_images(&c->state, trail, *first_row, err);
-    pthread_mutex_unlock(&c->model->lock);
+    weir_unlock(&c->model->scheduler);
     weir_buffer_free(&tags);
     return st;
 }
@@ -105,7 +105,7 @@ void weir_keeper_before_step(weir_keeper *k, weir_turn *turn)
     const size_t first = k->context->state.length;
     const bool recurrent = p->kind.recurrent_bytes; /* if not, the step's end serves every row */
     k->keeps_end = false;
-    pthread_mutex_lock(&p->model->lock);
+    weir_lock(&p->model->scheduler);
     for (uint32_t i = 0; i < k->n_anchors; i++) {
         if (k->anchors[i] <= first || k->anchors[i] > first + turn->n_ids) continue;
         const uint32_t n_rows = (uint32_t)(k->anchors[i] - first);
@@ -117,7 +117,7 @@ void weir_keeper_before_step(weir_keeper *k, weir_turn *turn)
     for (size_t at = first; (at = next_interval(p, at)) <= first + turn->n_ids;)
         if (!recurrent || at == first + turn->n_ids || !capture(k, (uint32_t)(at - first)))
             k->keeps_end = true;
-    pthread_mutex_unlock(&p->model->lock);
+    weir_unlock(&p->model->scheduler);
     turn->marks = k->marks;
     turn->n_marks = k->n_captures;
 }
@@ -135,7 +135,7 @@ void weir_keeper_after_step(weir_keeper *k, const weir_turn *turn, weir_status o
     weir_prefixes *p = k->prefixes;
     if (!p) return;
     const weir_state *state = &k->context->state;
-    pthread_mutex_lock(&p->model->lock);
+    weir_lock(&p->model->scheduler);
     for (uint32_t i = 0; i < k->n_captures; i++) {
         weir_kept *kept = k->captures[i];
         const size_t length = state->length - turn->n_ids + k->marks[i].n_rows;
@@ -151,23 +151,23 @@ void weir_keeper_after_step(weir_keeper *k, const weir_turn *turn, weir_status o
         if (k->keeps_end) keep_context(k, NULL);
         weir_prefixes_flush(p);
     }
-    pthread_mutex_unlock(&p->model->lock);
+    weir_unlock(&p->model->scheduler);
 }
 
 void weir_keeper_keep(weir_keeper *k, const float *logits)
 {
     if (!k->prefixes) return;
-    pthread_mutex_lock(&k->context->model->lock);
+    weir_lock(&k->context->model->scheduler);
     keep_context(k, logits);
-    pthread_mutex_unlock(&k->context->model->lock);
+    weir_unlock(&k->context->model->scheduler);
 }
 
 void weir_keeper_finish(weir_keeper *k)
 {
     if (!k->prefixes) return;
-    pthread_mutex_lock(&k->context->model->lock);
+    weir_lock(&k->context->model->scheduler);
     keep_context(k, NULL);
     weir_prefixes_flush(k->prefixes);
     favour_anchors(k);
-    pthread_mutex_unlock(&k->context->model->lock);
+    weir_unlock(&k->context->model->scheduler);
 }

@@ -4,6 +4,7 @@
 #ifndef WEIR_ENGINE_PREFIX_KEEPER_H
 #define WEIR_ENGINE_PREFIX_KEEPER_H
 
+#include "engine/feed.h"
 #include "engine/image_rows.h"
 #include "engine/prefix_cache.h"
 

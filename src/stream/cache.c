@@ -1,11 +1,11 @@
 #include "stream/cache.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/numbers.h"
 #include "os/pages.h"
 #include "os/thread.h"
+#include "os/wait.h"
 
 typedef enum { EMPTY, QUEUED, READING, READY, FAILED } slot_state;
 
@@ -267,15 +267,11 @@ bool weir_cache_landed(weir_cache *cache, const weir_slot *slot)
 
 void weir_cache_wait(weir_cache *cache, weir_slot *const *slots, size_t n_slots)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_nsec += 100000000;
-    deadline.tv_sec += deadline.tv_nsec / 1000000000;
-    deadline.tv_nsec %= 1000000000;
+    const struct timespec deadline = weir_deadline(0.1);
     pthread_mutex_lock(&cache->lock);
     for (bool landed = false; !landed;) {
         for (size_t i = 0; i < n_slots; i++) landed |= slots[i]->state >= READY;
-        if (!landed && pthread_cond_timedwait(&cache->read_ended, &cache->lock, &deadline)) break;
+        if (!landed && !weir_wait_until(&cache->read_ended, &cache->lock, deadline)) break;
     }
     pthread_mutex_unlock(&cache->lock);
 }

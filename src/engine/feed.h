@@ -1,0 +1,18 @@
+/* Cuts a prompt into steps. */
+#ifndef WEIR_ENGINE_FEED_H
+#define WEIR_ENGINE_FEED_H
+
+#include "engine/step.h"
+
+typedef struct weir_keeper weir_keeper;
+
+/* weir_context_feed, but the caller finishes `keeper`, which starts zeroed, in any case. */
+weir_status weir_context_prefill(weir_context *context, const int32_t *ids, size_t n_ids,
+                                 const weir_feed_options *options, weir_keeper *keeper,
+                                 weir_error *err);
+
+/* weir_feed, where `options` and its reuse have every field. */
+weir_status weir_context_feed(weir_context *context, const int32_t *ids, size_t n_ids,
+                              const weir_feed_options *options, weir_error *err);
+
+#endif

@@ -1,0 +1,86 @@
+/* Decides who has a model next. It is the model's lock, and a queue of jobs that are run together.
+ *
+ * It has no thread: the caller whose job is first in line runs the others' too. Quick jobs are
+ * tokens of replies and short prompts. A long one, a piece of a long prompt or an image, gives way
+ * to them between its blocks, so that both kinds get half the time. Its pieces can therefore be as
+ * large as memory allows, which is what keeps a prompt from reading the experts again and again. */
+#ifndef WEIR_ENGINE_SCHEDULER_H
+#define WEIR_ENGINE_SCHEDULER_H
+
+#include <pthread.h>
+#include <stdbool.h>
+
+#include "base/status.h"
+
+enum { WEIR_MAX_TURNS = 64 }; /* sequences in one step */
+
+/* How far a call has come when a job of it starts, in rows. */
+typedef struct {
+    weir_progress progress;
+    uint64_t done, total;
+} weir_headway;
+
+typedef enum { WEIR_JOB_QUEUED, WEIR_JOB_RUNNING, WEIR_JOB_FINISHED } weir_job_state;
+
+typedef struct weir_job weir_job;
+struct weir_job {
+    uint32_t n_rows; /* 0: not a step, and so long and alone */
+    uint32_t n_turns;
+    weir_headway headway;
+    bool alone;
+    bool again; /* set by whoever ran it: it is to be queued once more */
+
+    /* The scheduler's: */
+    weir_job_state state;
+    double queued_at;
+    weir_job *next;
+};
+
+typedef struct {
+    pthread_mutex_t mutex; /* guards all below; never held for long */
+    pthread_cond_t changed;
+    uint32_t max_rows; /* of a step */
+    bool locked;
+    uint32_t n_locking; /* threads that wait in weir_lock */
+    int n_expected;     /* calls that are between two of their jobs */
+    weir_job *queue;    /* oldest first */
+
+    bool runs_long; /* the kind that has the lock */
+    double started_at, ended_at, quick_seconds;
+    double owed_seconds; /* to quick jobs, by long ones; or, below zero, the other way */
+    bool has_paused;     /* a long job is giving way */
+    uint32_t paused_rows, gap_rows;
+} weir_scheduler;
+
+void weir_scheduler_init(weir_scheduler *scheduler);
+void weir_scheduler_destroy(weir_scheduler *scheduler);
+
+/* For short work on what the model's lock guards. It goes ahead of every job. */
+void weir_lock(weir_scheduler *scheduler);
+void weir_unlock(weir_scheduler *scheduler);
+
+/* These enclose a call that brings one job after another. Steps wait a moment for its next. */
+void weir_scheduler_join(weir_scheduler *scheduler);
+void weir_scheduler_leave(weir_scheduler *scheduler);
+
+typedef enum {
+    WEIR_TURN_TO_RUN,  /* the caller has the lock, and runs `job` and those that follow it */
+    WEIR_RUN_BY_OTHER, /* it is finished */
+    WEIR_WITHDRAWN,    /* its progress callback, which is asked while it waits, said to stop */
+} weir_wait_outcome;
+
+weir_wait_outcome weir_scheduler_wait(weir_scheduler *scheduler, weir_job *job);
+
+/* Whether the jobs that the caller runs are to give way. */
+static inline bool weir_scheduler_runs_long(const weir_scheduler *scheduler)
+{
+    return scheduler->runs_long;
+}
+
+/* For long jobs, wherever others may use the model: lets steps of up to `gap_rows` run. */
+void weir_scheduler_give_way(weir_scheduler *scheduler, uint32_t gap_rows);
+
+/* Ends the run that began with `job`, and gives up the lock. */
+void weir_scheduler_finish(weir_scheduler *scheduler, weir_job *job);
+
+#endif

@@ -1,0 +1,215 @@
+#include "engine/step.h"
+
+#include "base/numbers.h"
+
+/* One call of weir_take_turns. */
+typedef struct {
+    weir_job job; /* first, since the scheduler lists these */
+    const weir_turn *turns;
+    weir_status status;
+    weir_error *err;
+    bool is_in_step;
+    bool has_logits; /* so it cannot be run again */
+} request;
+
+static request *next_request(const request *r) { return (request *)(void *)r->job.next; }
+
+/* A turn within a step. */
+typedef struct {
+    request *request;
+    const weir_turn *turn;
+} seat;
+
+typedef struct {
+    weir_model *model;
+    request *requests;
+    weir_step step;
+    weir_segment segments[WEIR_MAX_TURNS];
+    weir_feeding feedings[WEIR_MAX_TURNS];
+    seat seats[WEIR_MAX_TURNS];
+    uint32_t n_cancelled_rows;
+    bool gives_way;
+    uint32_t gap_rows; /* UINT32_MAX until it is known */
+} shared_step;
+
+static weir_status prepare_turn(const weir_turn *turn, weir_error *err)
+{
+    weir_context *c = turn->context;
+    const uint64_t trace_bytes =
+        c->model->description.blueprint.trace_width * WEIR_MAX_TRACED_ROWS * sizeof(float);
+    weir_status st = weir_context_check(c, c->state.length, turn->feeding.ids, turn->n_ids, err);
+    if (!st) st = weir_context_reserve(c, turn->n_ids, err);
+    if (!st && turn->is_trial && trace_bytes && !c->trace.base)
+        st = weir_ledger_map(&c->model->ledger, trace_bytes, &c->trace, err);
+    if (!st)
+        memcpy(weir_state_ids(&c->state) + c->state.length, turn->feeding.ids,
+               turn->n_ids * sizeof(int32_t));
+    return st;
+}
+
+static weir_segment segment_of(const weir_turn *turn, uint32_t first_row)
+{
+    const weir_context *c = turn->context;
+    return (weir_segment){.first_row = first_row,
+                          .n_rows = turn->n_ids,
+                          .position = c->state.length,
+                          .state = c->state.recurrent.base,
+                          .next_state = c->next_recurrent.base,
+                          .pages = weir_state_pages(&c->state),
+                          .observer = turn->observer,
+                          .marks = turn->marks,
+                          .n_marks = turn->n_marks,
+                          .trace = turn->is_trial ? (void *)c->trace.base : NULL};
+}
+
+static weir_step step_of(weir_model *m, const weir_segment *segments, uint32_t n_segments)
+{
+    return (weir_step){.ops = &m->ops,
+                       .tensors = m->description.tensors,
+                       .trunk = m->trunk,
+                       .experts = m->experts,
+                       .lookahead = m->looks_ahead ? &m->lookahead : NULL,
+                       .n_segments = n_segments,
+                       .segments = segments,
+                       .scratch = m->scratch};
+}
+
+static void commit(weir_context *c, uint32_t n_rows)
+{
+    const weir_arena before = c->state.recurrent;
+    c->state.recurrent = c->next_recurrent;
+    c->next_recurrent = before;
+    c->state.length += n_rows;
+}
+
+static void pass_logits(void *user, size_t position, const float *logits)
+{
+    const seat *s = user;
+    if (s->request->status) return;
+    s->request->has_logits = true;
+    s->turn->feeding.on_logits(s->turn->feeding.user, position, logits);
+}
+
+static void admit(shared_step *s, request *r)
+{
+    r->status = WEIR_OK;
+    for (uint32_t i = 0; !r->status && i < r->job.n_turns; i++)
+        r->status = prepare_turn(&r->turns[i], r->err);
+    r->is_in_step = !r->status;
+    for (const weir_turn *turn = r->turns; !r->status && turn < r->turns + r->job.n_turns; turn++) {
+        const uint32_t i = s->step.n_segments++;
+        s->seats[i] = (seat){r, turn};
+        s->segments[i] = segment_of(turn, s->step.n_rows);
+        s->feedings[i] = turn->feeding;
+        s->feedings[i].on_logits = pass_logits;
+        s->feedings[i].user = &s->seats[i];
+        s->step.n_rows += turn->n_ids;
+    }
+}
+
+/* The rows of a cancelled request are computed in vain, until starting again without them is
+ * sooner done. */
+static int ask_everyone(void *user, uint64_t done, uint64_t total)
+{
+    shared_step *s = user;
+    for (request *r = s->requests; r; r = next_request(r)) {
+        const weir_headway *own = &r->job.headway;
+        if (r->status) continue;
+        r->status = weir_report(&own->progress, own->done + r->job.n_rows * done / total,
+                                own->total, r->err);
+        if (r->status) s->n_cancelled_rows += r->job.n_rows;
+    }
+    return s->n_cancelled_rows && s->step.n_rows - s->n_cancelled_rows <= total - done;
+}
+
+static uint32_t rows_that_fit(const weir_model *m, uint64_t bytes)
+{
+    uint32_t n_rows = 0;
+    for (uint32_t more = 256; more; more /= 2)
+        if (weir_forward_scratch_bytes(&m->description.blueprint, &m->ops, n_rows + more) <= bytes)
+            n_rows += more;
+    return n_rows;
+}
+
+/* Other steps run in the scratch that this one's blocks use, which holds nothing between two. */
+static void between_blocks(void *user)
+{
+    shared_step *s = user;
+    weir_model *m = s->model;
+    weir_ledger_watch(&m->ledger);
+    if (!s->gives_way) return;
+    const weir_arena whole = m->scratch;
+    const uint64_t held = WEIR_MIN(weir_round_up(s->step.scratch.used, 4096), whole.capacity);
+    m->scratch = (weir_arena){.base = whole.base + held, .capacity = whole.capacity - held};
+    if (s->gap_rows == UINT32_MAX) s->gap_rows = rows_that_fit(m, m->scratch.capacity);
+    weir_scheduler_give_way(&m->scheduler, s->gap_rows);
+    m->scratch = whole;
+}
+
+/* After a failure that may have been another's, a request tries again on its own. */
+static void conclude(const shared_step *s, request *r, const weir_error *failure)
+{
+    if (!r->is_in_step || r->status) return;
+    if (!failure) {
+        for (const weir_turn *turn = r->turns; turn < r->turns + r->job.n_turns; turn++)
+            if (!turn->is_trial) commit(turn->context, turn->n_ids);
+        s->model->n_rows += r->job.n_rows;
+    } else if (r->job.n_rows < s->step.n_rows && !r->has_logits) {
+        r->job.again = true;
+        r->job.alone |= failure->status != WEIR_E_CANCELLED;
+    } else {
+        r->status = failure->status;
+        if (r->err) *r->err = *failure;
+    }
+}
+
+static void run_step(weir_model *m, request *requests)
+{
+    shared_step s = {.model = m,
+                     .requests = requests,
+                     .gives_way = weir_scheduler_runs_long(&m->scheduler),
+                     .gap_rows = UINT32_MAX};
+    s.step = step_of(m, s.segments, 0);
+    for (request *r = requests; r; r = next_request(r)) admit(&s, r);
+    if (!s.step.n_rows) return;
+    s.step.progress = (weir_progress){ask_everyone, &s};
+    s.step.total = s.step.n_rows;
+    weir_error err;
+    const weir_status st = weir_forward(&m->description.blueprint, &s.step, s.feedings,
+                                        (weir_interlude){between_blocks, &s}, &err);
+    for (request *r = requests; r; r = next_request(r)) conclude(&s, r, st ? &err : NULL);
+}
+
+weir_status weir_take_turns(const weir_turn *turns, uint32_t n_turns, weir_headway headway,
+                            weir_error *err)
+{
+    weir_model *m = turns[0].context->model;
+    request own = {.job = {.n_turns = n_turns, .headway = headway}, .turns = turns, .err = err};
+    for (uint32_t i = 0; i < n_turns; i++) {
+        own.job.n_rows += turns[i].n_ids;
+        own.job.alone |= turns[i].observer.routed != NULL; /* a second try would be seen */
+    }
+    do {
+        own.job.again = false;
+        const weir_wait_outcome outcome = weir_scheduler_wait(&m->scheduler, &own.job);
+        if (outcome == WEIR_WITHDRAWN) return weir_fail(err, WEIR_E_CANCELLED, "cancelled");
+        if (outcome == WEIR_RUN_BY_OTHER) break;
+        const weir_cpu_set own_cpus = weir_model_confine(m);
+        run_step(m, &own);
+        weir_scheduler_finish(&m->scheduler, &own.job);
+        weir_model_unconfine(m, &own_cpus);
+    } while (own.job.again);
+    return own.status;
+}
+
+void weir_context_accept(weir_context *c, uint32_t n_kept, uint32_t n_tried)
+{
+    weir_model *m = c->model;
+    weir_lock(&m->scheduler);
+    const weir_segment segment =
+        segment_of(&(weir_turn){.context = c, .n_ids = n_kept, .is_trial = true}, 0);
+    const weir_step step = step_of(m, &segment, 1);
+    if (n_kept < n_tried) weir_rewind(&m->description.blueprint, &step);
+    commit(c, n_kept);
+    weir_unlock(&m->scheduler);
+}

@@ -1,0 +1,30 @@
+/* Steps: the turns that callers bring at about the same time go through one forward pass. */
+#ifndef WEIR_ENGINE_STEP_H
+#define WEIR_ENGINE_STEP_H
+
+#include "engine/context.h"
+#include "engine/forward.h"
+
+/* One context's part in a step. */
+typedef struct {
+    weir_context *context;
+    uint32_t n_ids;
+    weir_feeding feeding;
+    weir_observer observer;
+    const weir_mark *marks; /* recurrent states to capture on the way, for snapshots */
+    uint32_t n_marks;
+    /* A trial has at most WEIR_MAX_TRACED_ROWS, and commits only through weir_context_accept. It
+     * fails with WEIR_E_BUDGET if there is no room for its trace. */
+    bool is_trial;
+} weir_turn;
+
+/* Runs turns of different contexts of one model, of at most the plan's batch in all, in one step.
+ * All of them commit, or none does. Other callers' turns may share the step, so the callbacks may
+ * run on one of their threads; neither their failures nor their cancels are this caller's. */
+weir_status weir_take_turns(const weir_turn *turns, uint32_t n_turns, weir_headway headway,
+                            weir_error *err);
+
+/* Commits the first `n_kept` of the `n_tried` rows of the context's last turn, a trial. */
+void weir_context_accept(weir_context *context, uint32_t n_kept, uint32_t n_tried);
+
+#endif
