@@ -200,9 +200,16 @@ static weir_status refuse_type(const weir_checkpoint *c, const entry *e, weir_er
                      c->source->name, e->shard->name, e->tensor->name, e->tensor->dtype);
 }
 
+static bool has_tensor(const void *checkpoint, const char *name)
+{
+    return find_entry(checkpoint, name, "") || find_entry(checkpoint, name, "_packed");
+}
+
 weir_status weir_checkpoint_find(const weir_checkpoint *c, const weir_origin *origin,
                                  uint32_t group, weir_published *found, weir_error *err)
 {
+    const weir_origin spelled = weir_origin_as_spelled(origin, has_tensor, c);
+    origin = &spelled;
     *found = (weir_published){.cols = origin->cols};
     const char *mark = strchr(origin->name, '#');
     if (mark)

@@ -49,7 +49,8 @@ static uint32_t choose_record_rows(const weir_tensor_spec *spec, weir_format for
 weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recipe,
                                  weir_format published)
 {
-    weir_storage storage = {.format = choose_format(spec->role, recipe, published)};
+    const weir_role role = spec->follows_trunk ? WEIR_ROLE_TRUNK : spec->role;
+    weir_storage storage = {.format = choose_format(role, recipe, published)};
     storage.record_rows = choose_record_rows(spec, storage.format);
     const uint64_t payload = weir_record_payload(spec, &storage, 0);
     const bool large = spec->role == WEIR_ROLE_EXPERTS && payload >= 8 * WEIR_MIB;
