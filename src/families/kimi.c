@@ -9,8 +9,9 @@
 static weir_activation read_activation(weir_config config)
 {
     if (weir_config_choice(config, "hidden_act", "silu situ") == 0) return (weir_activation){0};
-    return (weir_activation){weir_config_positive(config, "activation_situ_beta", 1),
-                             weir_config_positive(config, "activation_situ_linear_beta", 0)};
+    return (weir_activation){.gate_bound = weir_config_positive(config, "activation_situ_beta", 1),
+                             .up_bound =
+                                 weir_config_positive(config, "activation_situ_linear_beta", 0)};
 }
 
 static weir_mla_config read_mla(weir_config config)

@@ -56,6 +56,7 @@ typedef struct {
 typedef struct {
     float gate_bound; /* b1 */
     float up_bound;   /* b2 */
+    bool gelu;        /* instead, act(g, p) = GELU(g) * p, with tanh's approximation */
 } weir_activation;
 
 /* One position of the gated delta rule for one head. `from` may equal `to`. */
@@ -102,6 +103,7 @@ typedef struct {
     void (*sigmoid)(float *y, const float *x, size_t n);
     void (*softplus)(float *y, const float *x, size_t n);
     void (*silu)(float *y, const float *x, size_t n);
+    void (*soft_cap)(float *y, const float *x, float cap, size_t n); /* y = cap tanh(x / cap) */
     void (*activate)(float *y, const float *gate, const float *up, weir_activation activation,
                      size_t n);
     void (*delta_step)(const weir_delta_step *step);

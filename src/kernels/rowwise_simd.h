@@ -67,6 +67,9 @@ INLINE vfloat vsoftplus(vfloat x)
 
 INLINE vfloat bounded(vfloat x, float bound) { return bound ? bound * vtanh(x * (1 / bound)) : x; }
 
+/* (1 + tanh(u)) / 2 is the sigmoid of 2u; the first constant is 2 sqrt(2 / pi). */
+INLINE vfloat vgelu(vfloat x) { return x * vsigmoid(1.59576912F * (x + 0.044715F * x * x * x)); }
+
 #define X load_floats(x + i, m)
 #define MAP(expression) EACH_VECTOR(n, store_floats(y + i, expression, m))
 
@@ -86,9 +89,13 @@ static void multiply_add(float *y, const float *x, const float *b, size_t n)
 static void sigmoid(float *y, const float *x, size_t n) { MAP(vsigmoid(X)); }
 static void softplus(float *y, const float *x, size_t n) { MAP(vsoftplus(X)); }
 static void silu(float *y, const float *x, size_t n) { MAP(X * vsigmoid(X)); }
+static void soft_cap(float *y, const float *x, float cap, size_t n) { MAP(bounded(X, cap)); }
 static void activate(float *y, const float *x, const float *up, weir_activation a, size_t n)
 {
-    MAP(bounded(X, a.gate_bound) * vsigmoid(X) * bounded(load_floats(up + i, m), a.up_bound));
+    if (a.gelu)
+        MAP(vgelu(X) * load_floats(up + i, m));
+    else
+        MAP(bounded(X, a.gate_bound) * vsigmoid(X) * bounded(load_floats(up + i, m), a.up_bound));
 }
 
 static float exp_row(float *y, const float *x, float shift, float scale, size_t n)

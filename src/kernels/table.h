@@ -26,6 +26,7 @@ const weir_kernels TABLE = {
     .sigmoid = sigmoid,
     .softplus = softplus,
     .silu = silu,
+    .soft_cap = soft_cap,
     .activate = activate,
     .delta_step = delta_step,
     .read_memory = read_memory,

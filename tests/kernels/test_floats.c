@@ -16,6 +16,8 @@ typedef enum {
     SILU,
     SWIGLU,
     SITU,
+    GEGLU,
+    SOFT_CAP,
     DOT,
     MAX,
     N_MAPS
@@ -37,7 +39,9 @@ static void apply(const weir_kernels *k, row_map map, float *y, const float *x, 
     case SOFTPLUS: k->softplus(y, x, n); break;
     case SILU: k->silu(y, x, n); break;
     case SWIGLU: k->activate(y, x, y, (weir_activation){0}, n); break;
-    case SITU: k->activate(y, x, y, (weir_activation){4, 25}, n); break;
+    case SITU: k->activate(y, x, y, (weir_activation){4, 25, false}, n); break;
+    case GEGLU: k->activate(y, x, y, (weir_activation){.gelu = true}, n); break;
+    case SOFT_CAP: k->soft_cap(y, x, 30, n); break;
     case DOT: y[n] = k->dot(x, x, n); break;
     default: y[n] = k->max(x, n);
     }
