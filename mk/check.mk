@@ -1,8 +1,8 @@
 # The tests. Each tests/LAYER/test_*.c is one cmocka program, run from the repository's root.
 # `make unit ONLY=json` builds and runs those whose path holds "json"; ONLY may be a list.
 
-CMOCKA_CFLAGS = $(shell pkg-config --cflags cmocka 2>/dev/null)
-CMOCKA_LIBS = $(shell pkg-config --libs cmocka 2>/dev/null || echo -lcmocka)
+CMOCKA_CFLAGS = $(call library_cflags,cmocka)
+CMOCKA_LIBS = $(call library_libs,cmocka)
 TEST_CFLAGS = $(BASE_CFLAGS) -Isrc -Itests $(CMOCKA_CFLAGS)
 
 # Only GNU-style linkers can put fault_alloc.c between the library and the allocator.
@@ -22,10 +22,20 @@ $(BUILD)/tests/%.o: tests/%.c
 $(UNIT_PROGRAMS): %: %.o $(SUPPORT_OBJECTS) $(BUILD)/libweir.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TEST_LDFLAGS) $^ $(CMOCKA_LIBS) $(LIBS) -o $@
 
-SANITIZED_CFLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all \
-	-fno-omit-frame-pointer
+EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
+$(EXAMPLES): $(BUILD)/%: %.c include/weir.h $(BUILD)/libweir.a
+	@mkdir -p $(@D)
+	$(CC) -std=c11 -Iinclude $(WARNINGS) $(CFLAGS) $(LDFLAGS) $< $(BUILD)/libweir.a $(LIBS) -o $@
 
-.PHONY: check check-plain check-sanitized check-model unit e2e
+# -g1 gives reports their line numbers, at a fraction of the time and disk that -g takes.
+SANITIZED_CFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer
+# Many tests mostly wait, so there are more workers than CPUs.
+PYTEST_WORKERS = -n $(shell n=$(N_CPUS); echo $$((n < 8 ? n + 1 : 8))) --dist loadfile
+# $(call in_build,FOLDER) is a make with a build folder of its own.
+in_build = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1)
+
+.PHONY: check check-plain check-sanitized check-model coverage examples unit e2e abi
 check:
 	@$(INSTALL_DEPS) check
 	@$(MAKE) $(SUBMAKE_FLAGS) check-plain
@@ -34,8 +44,26 @@ check:
 check-plain: all unit e2e
 
 check-sanitized:
-	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized CFLAGS="$(SANITIZED_CFLAGS)" \
-		KERNEL_CFLAGS=-O2 unit e2e
+	@+$(call in_build,sanitized) CFLAGS="$(SANITIZED_CFLAGS)" KERNEL_CFLAGS= \
+		PYTEST_MARKS="not plain" unit e2e
+
+# Counters are atomic, or threads would lose counts. In the kernels that would be too slow.
+COVERAGE_FLOOR := 90
+coverage:
+	@$(INSTALL_DEPS) check
+	@$(MAKE) $(SUBMAKE_FLAGS) $(GCOVR)
+	@mkdir -p $(BUILD)/coverage && find $(BUILD)/coverage -name '*.gcda' -exec rm {} +
+	@+$(call in_build,coverage) $(SUBMAKE_FLAGS) -k PYTEST_MARKS="not plain" \
+		CFLAGS="-O1 --coverage -fprofile-update=atomic" KERNEL_CFLAGS=-fprofile-update=single \
+		unit e2e; tests=$$?; \
+	$(VENV)/bin/gcovr $(BUILD)/coverage/src --filter src/ --gcov-ignore-parse-errors all \
+		--merge-mode-functions merge-use-line-min --merge-lines --sort uncovered-number --txt - \
+		--html-single-page --html-details $(BUILD)/coverage/index.html \
+		--fail-under-line $(COVERAGE_FLOOR) && exit $$tests
+
+# Records additions to the public header. It refuses a change that would break existing programs.
+abi: $(VENV)/installed
+	CC="$(CC)" $(VENV)/bin/python scripts/abi.py $(ABI_FLAGS) include/weir.h tests/compat/abi.txt
 
 # Slow: downloads two trained models and PyTorch, and compares with their publishers' libraries.
 check-model:
@@ -43,12 +71,21 @@ check-model:
 	@$(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/weir $(MODEL_VENV)/installed
 	WEIR=$(BUILD)/weir $(MODEL_VENV)/bin/pytest -s tests/model $(PYTEST_FLAGS)
 
-unit: $(CHOSEN_PROGRAMS)
+examples: $(EXAMPLES)
+
+# Each program's output is shown in one piece, and a failure does not stop the others.
+UNIT_RUNS := $(CHOSEN_PROGRAMS:=.run)
+.PHONY: $(UNIT_RUNS)
+$(UNIT_RUNS): %.run: %
+	@rm -f $<.failed; { echo $<; $(EMULATOR) $< || touch $<.failed; } >$<.log 2>&1; cat $<.log
+
+unit: $(UNIT_RUNS)
 	@test -n "$^" || { echo "no unit test matches '$(ONLY)'" >&2; exit 1; }
-	@failed=; for program in $^; do echo "$$program"; $$program || failed="$$failed $$program"; \
+	@failed=; for each in $(CHOSEN_PROGRAMS); do test ! -f $$each.failed || failed="$$failed $$each"; \
 	done; test -z "$$failed" || { echo "FAILED:$$failed" >&2; exit 1; }
 
-e2e: $(BUILD)/weir $(VENV)/installed
-	WEIR=$(BUILD)/weir $(VENV)/bin/pytest $(PYTEST_FLAGS)
+e2e: $(BUILD)/weir $(EXAMPLES) $(VENV)/installed $(if $(PYTEST_MARKS),,$(BUILD)/$(SHARED_LINK))
+	WEIR=$(BUILD)/weir $(VENV)/bin/pytest -m "$(PYTEST_MARKS)" \
+		$(or $(PYTEST_FLAGS),$(PYTEST_WORKERS))
 
 -include $(SUPPORT_OBJECTS:.o=.d) $(UNIT_PROGRAMS:=.d)

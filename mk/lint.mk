@@ -6,13 +6,13 @@ CLANG_TIDY ?= clang-tidy
 C_FILES := $(wildcard include/*.h src/*/*.[ch] apps/*/*.[ch] apps/*/*/*.[ch] tests/*/*.[ch] \
 	bench/*.[ch] examples/*.[ch])
 PYTHON_SOURCES := $(wildcard scripts/*.py bench/*.py bench/*/*.py examples/*.py)
-FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*.py tests/*/*.py)
+FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*.py tests/*/*.py */*.sh) .ci/run
 TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(OTHER_LEVELS:%=\%_%.c),$(filter %.c,$(FILES))))
 # $(call on_files,COMMAND,FILES) does nothing when there are no files.
 on_files = $(if $(2),$(1) $(2))
 
-.PHONY: lint lint-includes lint-format lint-python format $(TIDY_TARGETS)
-lint: lint-includes lint-format lint-python $(TIDY_TARGETS)
+.PHONY: lint lint-includes lint-format lint-python lint-shell format $(TIDY_TARGETS)
+lint: lint-includes lint-format lint-python lint-shell $(TIDY_TARGETS)
 
 lint-includes:
 	@$(PYTHON) scripts/check_includes.py
@@ -24,6 +24,9 @@ lint-python: $(VENV)/installed
 	@$(call on_files,$(VENV)/bin/ruff format --check,$(filter %.py,$(FILES)))
 	@$(call on_files,$(VENV)/bin/ruff check,$(filter %.py,$(FILES)))
 	@$(call on_files,$(VENV)/bin/mypy,$(filter $(PYTHON_SOURCES),$(FILES)))
+
+lint-shell:
+	@$(call on_files,shellcheck -S warning,$(filter %.sh .ci/run,$(FILES)))
 
 $(TIDY_TARGETS): tidy/%:
 	@echo "clang-tidy $*"

@@ -13,8 +13,7 @@ THREADED_TESTS := os/test_pool stream/test_cache stream/test_storage engine/test
 # scalar ones stand in for them under ThreadSanitizer.
 QUICK_KERNELS = $(if $(call isa_flags,$<),-O0 -g0 -fno-sanitize=all)
 # $(call with_clang,FOLDER,CFLAGS)
-with_clang = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) CC=$(CLANG) CFLAGS="$(2)" \
-	KERNEL_CFLAGS='$$(QUICK_KERNELS)'
+with_clang = $(call in_build,$(1)) CC=$(CLANG) CFLAGS="$(2)" KERNEL_CFLAGS='$$(QUICK_KERNELS)'
 # Older sanitizers cannot start under the wide address randomisation of newer Linux kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
@@ -44,6 +43,6 @@ check-fuzz:
 
 check-threads:
 	@+TSAN_OPTIONS=halt_on_error=1 $(FIXED_ADDRESSES) \
-		$(call with_clang,threads,-O1 -g -fsanitize=thread) ONLY="$(THREADED_TESTS)" unit
+		$(call with_clang,threads,-O1 -g1 -fsanitize=thread) ONLY="$(THREADED_TESTS)" unit
 
 -include $(FUZZ_PROGRAMS:=.d)

@@ -6,14 +6,21 @@ INSTALL_DEPS = CC="$(CC)" PYTHON="$(PYTHON)" sh scripts/deps.sh
 
 # Work that follows an installation runs in a second make, which looks at the machine afresh. It
 # uses every CPU unless the first was told how many.
-SUBMAKE_FLAGS = --no-print-directory \
-	$(if $(filter -j% --jobserver%,$(MAKEFLAGS)),,-j$(shell getconf _NPROCESSORS_ONLN))
+N_CPUS = $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j% --jobserver%,$(MAKEFLAGS)),,-j$(N_CPUS))
 
 $(VENV)/installed: requirements.txt
 $(MODEL_VENV)/installed: tests/model/requirements.txt
 $(VENV)/installed $(MODEL_VENV)/installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $^
+	touch $@
+
+# Tools that only one target needs, installed when it does.
+GCOVR := $(VENV)/has-gcovr-8.9
+ZIGLANG := $(VENV)/has-ziglang-0.17.1
+$(GCOVR) $(ZIGLANG): $(VENV)/has-%: | $(VENV)/installed
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-compile $(subst -,==,$*)
 	touch $@
 
 DEMO_REPO := ibm-granite/granite-3.1-1b-a400m-instruct
@@ -28,7 +35,7 @@ export DEMO_PROMPT := $(value PROMPT)
 
 .PHONY: deps demo
 deps:
-	@$(INSTALL_DEPS) lint
+	@$(INSTALL_DEPS) all
 	@$(MAKE) --no-print-directory $(VENV)/installed
 
 demo:

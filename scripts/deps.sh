@@ -1,21 +1,26 @@
 #!/bin/sh
 # Installs the system packages that are missing. As root it just does so; otherwise it shows the
-# command and asks. Usage: deps.sh demo|check|lint, each of which includes the one before.
+# command and asks. Usage: deps.sh demo|deb|check|all
 set -eu
 
 CC=${CC:-cc}
 PYTHON=${PYTHON:-python3}
 
-demo="compiler pkgconfig curl jansson certificates"
-check="$demo libedit jpeg png webp cmocka sanitizers python"
+demo="compiler pkgconfig curl jansson nettle certificates"
+features="$demo libedit microhttpd jpeg png webp"
+check="$features cmocka sanitizers python"
+linters="clang-format clang-tidy shellcheck fuzzer"
+test_tools="c++ zsh mandoc haproxy chromium mktorrent aria2c dpkg-shlibdeps"
+cross_tools="arm64_gcc qemu-aarch64"
 case ${1:-} in
 demo) needs=$demo ;;
+deb) needs="$features dpkg-shlibdeps" ;;
 check) needs=$check ;;
-lint) needs="$check clang_format clang_tidy fuzzer" ;;
-*) echo "usage: $0 demo|check|lint" >&2 && exit 2 ;;
+all) needs="$check $linters $test_tools $cross_tools" ;;
+*) echo "usage: $0 demo|deb|check|all" >&2 && exit 2 ;;
 esac
 
-scratch=$(mktemp -d)
+scratch=$(mktemp -d "${TMPDIR:-/tmp}/weir.XXXXXX")
 trap 'rm -rf "$scratch"' EXIT
 
 # links HEADER [FLAG...]
@@ -37,7 +42,9 @@ has() {
     pkgconfig) command -v pkg-config ;;
     curl) has_library libcurl curl/curl.h ;;
     jansson) has_library jansson jansson.h ;;
+    nettle) has_library nettle nettle/sha2.h ;;
     libedit) has_library libedit histedit.h ;;
+    microhttpd) has_library libmicrohttpd microhttpd.h ;;
     jpeg) has_library libjpeg jpeglib.h ;;
     png) has_library libpng png.h ;;
     webp) has_library libwebpdemux webp/demux.h ;;
@@ -45,13 +52,13 @@ has() {
     cmocka) pkg-config --exists cmocka ;;
     sanitizers) links stdlib.h -fsanitize=address,undefined ;;
     python) $PYTHON -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 10))' ;;
-    clang_format) command -v clang-format ;;
-    clang_tidy) command -v clang-tidy ;;
     fuzzer) (CC=${CLANG:-clang} && links stdlib.h -fsanitize=thread,fuzzer-no-link) ;;
+    arm64_gcc) (CC=aarch64-linux-gnu-gcc && links pthread.h) ;;
+    *) (PATH=$PATH:/usr/sbin && command -v "$1") ;;
     esac >/dev/null 2>&1
 }
 
-# Columns: the need, then its packages for apt-get, dnf, pacman and brew.
+# Columns: the need, then its packages for apt-get, dnf, pacman and brew; - where it does without.
 packages() {
     while read -r need apt dnf pacman brew; do
         [ "$need" = "$1" ] || continue
@@ -62,27 +69,42 @@ packages() {
         *) echo "$apt" ;;
         esac
     done <<TABLE | tr , '\n'
-compiler      gcc,libc6-dev         gcc,glibc-devel     gcc              gcc
-pkgconfig     pkg-config            pkgconf-pkg-config  pkgconf          pkgconf
-curl          libcurl4-openssl-dev  libcurl-devel       curl             curl
-jansson       libjansson-dev        jansson-devel       jansson          jansson
-libedit       libedit-dev           libedit-devel       libedit          libedit
-jpeg          libjpeg-dev           libjpeg-turbo-devel libjpeg-turbo    jpeg-turbo
-png           libpng-dev            libpng-devel        libpng           libpng
-webp          libwebp-dev           libwebp-devel       libwebp          webp
-certificates  ca-certificates       ca-certificates     ca-certificates  ca-certificates
-cmocka        libcmocka-dev         libcmocka-devel     cmocka           cmocka
-sanitizers    gcc                   libasan,libubsan    gcc              llvm
-python        python3,python3-venv  python3             python           python
-clang_format  clang-format          clang-tools-extra   clang            clang-format
-clang_tidy    clang-tidy            clang-tools-extra   clang            llvm
-fuzzer        clang,libclang-rt-dev clang,compiler-rt   clang,compiler-rt llvm
+compiler       gcc,libc6-dev         gcc,glibc-devel     gcc               gcc
+pkgconfig      pkg-config            pkgconf-pkg-config  pkgconf           pkgconf
+curl           libcurl4-openssl-dev  libcurl-devel       curl              curl
+jansson        libjansson-dev        jansson-devel       jansson           jansson
+nettle         nettle-dev            nettle-devel        nettle            nettle
+libedit        libedit-dev           libedit-devel       libedit           libedit
+microhttpd     libmicrohttpd-dev     libmicrohttpd-devel libmicrohttpd     libmicrohttpd
+jpeg           libjpeg-dev           libjpeg-turbo-devel libjpeg-turbo     jpeg-turbo
+png            libpng-dev            libpng-devel        libpng            libpng
+webp           libwebp-dev           libwebp-devel       libwebp           webp
+certificates   ca-certificates       ca-certificates     ca-certificates   ca-certificates
+cmocka         libcmocka-dev         libcmocka-devel     cmocka            cmocka
+sanitizers     gcc                   libasan,libubsan    gcc               llvm
+python         python3,python3-venv  python3             python            python
+clang-format   clang-format          clang-tools-extra   clang             clang-format
+clang-tidy     clang-tidy            clang-tools-extra   clang             llvm
+fuzzer         clang,libclang-rt-dev clang,compiler-rt   clang,compiler-rt llvm
+shellcheck     shellcheck            ShellCheck          shellcheck        shellcheck
+c++            g++                   gcc-c++             gcc               gcc
+zsh            zsh                   zsh                 zsh               zsh
+mandoc         mandoc                mandoc              -                 mandoc
+haproxy        haproxy               haproxy             haproxy           haproxy
+chromium       chromium              chromium            chromium          -
+mktorrent      mktorrent             mktorrent           mktorrent         mktorrent
+aria2c         aria2                 aria2               aria2             aria2
+dpkg-shlibdeps dpkg-dev              -                   -                 -
+arm64_gcc      gcc-aarch64-linux-gnu,libc6-dev-arm64-cross -                   -                 -
+qemu-aarch64   qemu-user             -                   -                 -
 TABLE
 }
 
 find_missing() {
     missing=
-    for need in $needs; do has "$need" || missing="$missing $need"; done
+    for each in $needs; do
+        has "$each" || [ "$(packages "$each")" = - ] || missing="$missing $each"
+    done
 }
 
 for manager in apt-get dnf pacman brew none; do

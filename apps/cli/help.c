@@ -10,7 +10,7 @@ void help_overview(FILE *stream, const cli_command *const *commands)
           "Usage: weir COMMAND [FLAGS]\n\n",
           stream);
     for (; *commands; commands++)
-        fprintf(stream, "  %-12s%s\n", (*commands)->name, (*commands)->summary);
+        fprintf(stream, "  %-10s  %s\n", (*commands)->name, (*commands)->summary);
     fputs("\n'weir COMMAND --help' lists a command's flags, with an example.\n", stream);
 }
 
@@ -21,9 +21,9 @@ void help_command(const cli_command *command)
     const cli_flag *flag;
     for (size_t n = 0; (flag = command_flag(command, n)); n++) {
         if (!flag->help) continue;
-        char usage[2 * MAX_NAME];
+        char usage[4 * MAX_NAME];
         snprintf(usage, sizeof usage, "%s %s", flag->name, flag->value ? flag->value : "");
-        printf("  %-25s %s\n", usage, flag->help);
+        printf("  %-24s  %s\n", usage, flag->help);
     }
     printf("\nExample:\n  %s\n", command->example);
 }

@@ -1,4 +1,6 @@
-/* Help pages, and guesses at what a mistyped word meant. */
+/* Help pages, and guesses at what a mistyped word meant.
+ * The man page and the shells' completions (packaging/) are read off these pages: a row starts with
+ * two spaces, and at least two more stand before its description. */
 #ifndef WEIR_CLI_HELP_H
 #define WEIR_CLI_HELP_H
 

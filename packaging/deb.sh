@@ -1,0 +1,45 @@
+#!/bin/sh
+# Makes a Debian package of what `make deb` has installed under BUILD/deb/debian/weir.
+# Usage: deb.sh BUILD VERSION ABI_VERSION. DEBFULLNAME and DEBEMAIL name the maintainer.
+set -eu
+version=$2
+architecture=$(dpkg --print-architecture)
+maintainer="${DEBFULLNAME:-$(id -un)} <${DEBEMAIL:-$(id -un)@localhost}>"
+package=weir_${version}_$architecture.deb
+root=debian/weir
+umask 022
+cd "$1/deb"
+
+library=$(echo $root/usr/lib/*/libweir.so."$version")
+chmod 644 "$library"
+strip --strip-unneeded -R .comment -R .note $root/usr/bin/weir "$library"
+strip --strip-debug --enable-deterministic-archives $root/usr/lib/*/libweir.a
+gzip -9n $root/usr/share/man/man1/weir.1
+rm $root/usr/share/doc/weir/LICENSE
+cat >$root/usr/share/doc/weir/copyright <<END
+weir is under the Apache License 2.0: see /usr/share/common-licenses/Apache-2.0.
+END
+
+mkdir $root/DEBIAN
+: >debian/control # dpkg-shlibdeps will not start without one
+depends=$(dpkg-shlibdeps -O $root/usr/bin/weir "$library")
+echo "libweir $3 weir (>= $version)" >$root/DEBIAN/shlibs
+echo "activate-noawait ldconfig" >$root/DEBIAN/triggers
+(cd $root && find usr -type f -exec md5sum {} + | sort -k 2 >DEBIAN/md5sums)
+cat >$root/DEBIAN/control <<END
+Package: weir
+Version: $version
+Architecture: $architecture
+Maintainer: $maintainer
+Installed-Size: $(du -sk $root/usr | cut -f 1)
+Depends: ${depends#shlibs:Depends=}
+Recommends: ca-certificates
+Section: science
+Priority: optional
+Description: engine for mixture-of-experts models larger than memory
+ weir keeps a language model's trunk in RAM and streams its experts from disk.
+ This package holds the program, and the C library with its header.
+END
+
+dpkg-deb --root-owner-group -Zgzip --build $root "../$package" >/dev/null
+echo "$1/$package"

@@ -1,0 +1,31 @@
+#compdef weir
+# Commands and flags are read off the program's help.
+
+local program=${(Q)words[1]/#\~/$HOME} line usage about value action
+local -a specs
+
+if (( CURRENT == 2 )) || [[ $words[2] == help ]]; then
+  for line in ${(M)${(f)"$($program --help 2>/dev/null)"}:#  [a-z]##  *}; do
+    specs+=( "${${line#  }/  ##/:}" )
+  done
+  _describe command specs
+  return
+fi
+
+for line in ${(M)${(f)"$($program help $words[2] 2>/dev/null)"}:#  -*}; do
+  usage=${${line#  }%%  *}
+  about=${${${line#  $usage}## ##}//(#m)[\[\]\\]/\\$MATCH}
+  value=${usage#* }
+  case $value in
+    $usage) specs+=( "${usage}[$about]" ); continue ;;
+    *\|*) action="(${value//\|/ })" ;;
+    DIR|MODEL) action='_files -/' ;;
+    F|FILE|OUT|PATH) action=_files ;;
+    *) action=' ' ;;
+  esac
+  specs+=( "*${usage%% *}=[$about]:${value//:/\\:}:$action" )
+done
+
+shift words
+(( CURRENT-- ))
+_arguments -S $specs '*:file:_files'
