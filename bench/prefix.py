@@ -29,7 +29,15 @@ def struct(**fields: Any) -> Any:
     return lambda **values: kind(size=ctypes.sizeof(kind), **values)
 
 
-Options = struct(n_threads=c_uint32, budget_bytes=c_uint64, cache_bytes=c_uint64)
+Options = struct(
+    n_threads=c_uint32,
+    budget_bytes=c_uint64,
+    cache_bytes=c_uint64,
+    switches=c_uint32 * 4,
+    pointers=c_void_p * 7,
+    counts=c_uint32 * 2,
+    usage_folder=c_char_p,
+)
 PrefixOptions = struct(interval=c_uint32, memory_bytes=c_uint64, folder=c_char_p)
 Sequence = struct(reserved=c_uint32, ids=POINTER(c_int32), n_ids=c_size_t)
 Reuse = struct(
@@ -70,15 +78,19 @@ Info = struct(names=c_char * 388, shape=c_uint32 * 4, vocab_size=c_uint32)
 class Engine:
     """A model, a context and a prefix cache, which last as long as the process."""
 
-    def __init__(self, args: argparse.Namespace, folder: Path | None) -> None:
+    def __init__(self, args: argparse.Namespace, home: Path, restarted: bool) -> None:
         self.args, self.library = args, ctypes.CDLL(str(args.library))
         self.model, self.context, self.prefixes = c_void_p(), c_void_p(), c_void_p()
-        options = Options(n_threads=args.threads, cache_bytes=args.cache_mib << 20)
+        options = Options(
+            n_threads=args.threads,
+            cache_bytes=args.cache_mib << 20,
+            usage_folder=bytes(home / "usage"),
+        )
         started = time.perf_counter()
         self.call("model_open", bytes(args.model), byref(options), byref(self.model))
         self.load_seconds = time.perf_counter() - started
         self.call("context_new", self.model, byref(self.context))
-        options = PrefixOptions(folder=bytes(folder) if folder else None)
+        options = PrefixOptions(folder=bytes(home / "snapshots") if restarted else None)
         self.call("prefixes_new", self.model, byref(options), byref(self.prefixes))
         info = Info()
         self.library.weir_model_info(self.model, byref(info))
@@ -106,20 +118,27 @@ class Engine:
         times.append(time.perf_counter())  # a reply that is only its end has no callback
         return Timing(times[1] - times[0], reuse.n_reused)
 
+    def close(self) -> None:
+        """This saves the counts from which the next process fills its expert cache."""
+        self.library.weir_prefixes_free(self.prefixes)
+        self.library.weir_context_free(self.context)
+        self.library.weir_model_close(self.model)
+
     def save_history(self, folder: Path) -> None:
         ids = Sequence(ids=(c_int32 * len(self.history))(*self.history), n_ids=len(self.history))
         self.call("prefixes_save", self.prefixes, None, byref(ids), bytes(folder))
 
 
 def before_restart(args: argparse.Namespace, folder: Path) -> list[Timing]:
-    engine = Engine(args, None)
+    engine = Engine(args, folder, restarted=False)
     timings = [engine.first_token(1), engine.first_token(2)]
-    engine.save_history(folder)
+    engine.save_history(folder / "snapshots")
+    engine.close()
     return timings
 
 
 def after_restart(args: argparse.Namespace, folder: Path) -> tuple[Timing, float]:
-    engine = Engine(args, folder)
+    engine = Engine(args, folder, restarted=True)
     return engine.first_token(3), engine.load_seconds
 
 
@@ -142,7 +161,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as name:
         note("cold, then warm")
         cold, warm = in_new_process(before_restart, args, Path(name))
-        saved_bytes = size_of(Path(name))
+        saved_bytes = size_of(Path(name, "snapshots"))
         note("after a restart")
         restarted, load_seconds = in_new_process(after_restart, args, Path(name))
     cases = {"Cold": cold, "Warm": warm, "After a restart": restarted}
@@ -158,7 +177,7 @@ def main() -> None:
     print(f"{args.model.name}: {args.history} tokens of history and {args.new} new ones.")
     print(describe_run(args.threads), end="\n\n")
     print(table(["Case", "Tokens reused", "First token, s", "Sooner than cold"], rows))
-    print(f"\nNo case counts loading the model, which took {load_seconds:.2f} s.")
+    print(f"\nNo case counts loading the model, which took {load_seconds:.2f} s at the restart.")
     print(f"The saved snapshots took {saved_bytes / 2**20:.0f} MiB.")
 
 

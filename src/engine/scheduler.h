@@ -80,7 +80,7 @@ static inline bool weir_scheduler_runs_long(const weir_scheduler *scheduler)
 /* For long jobs, wherever others may use the model: lets steps of up to `gap_rows` run. */
 void weir_scheduler_give_way(weir_scheduler *scheduler, uint32_t gap_rows);
 
-/* Ends the run that began with `job`, and gives up the lock. */
-void weir_scheduler_finish(weir_scheduler *scheduler, weir_job *job);
+/* Ends the run that began with `first`, and gives up the lock. */
+void weir_scheduler_finish(weir_scheduler *scheduler, weir_job *first);
 
 #endif

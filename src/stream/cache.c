@@ -239,7 +239,7 @@ weir_slot *weir_cache_pin(weir_cache *cache, uint32_t record, uint32_t n_uses)
     }
     if (slot) {
         weir_lfru_count(&cache->lfru, record, n_uses);
-        *(slot->never_used ? &cache->stats.misses : &cache->stats.hits) += 1;
+        if (n_uses) *(slot->never_used ? &cache->stats.misses : &cache->stats.hits) += 1;
         slot->never_used = slot->guessed = false;
         slot->n_pins++;
         slot->tick = ++cache->clock;

@@ -55,7 +55,7 @@ void weir_cache_guess(weir_cache *cache, const uint32_t *records, size_t n_recor
 void weir_cache_resize(weir_cache *cache, uint32_t n_slots);
 
 typedef struct {
-    uint64_t hits, misses; /* pins; a record that a guess brought in is a miss */
+    uint64_t hits, misses; /* pins for some rows; a record that a guess brought in is a miss */
     uint32_t n_slots, n_filled;
 } weir_cache_stats;
 
