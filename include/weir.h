@@ -93,6 +93,10 @@ typedef struct weir_source {
     /* Reads all of the range, which lies inside the file. */
     weir_status (*read)(void *user, const char *file, uint64_t offset, void *into, size_t bytes,
                         weir_error *err);
+    /* May be NULL. Called, with no read in flight, before the container's `file` gets its name, and
+     * last for "manifest.json". A failure abandons that file. Weights are read in the order in
+     * which they lie in the shards, as far as that is possible. */
+    weir_status (*commit)(void *user, const char *file, weir_error *err);
 } weir_source;
 
 typedef struct weir_convert_options {
