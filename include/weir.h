@@ -160,7 +160,8 @@ typedef struct weir_options {
     const char *const *mirrors; /* [n_mirrors], at most 7 */
     uint32_t n_mirrors;
     uint32_t active_experts; /* lossy: a token uses at most this many experts; 0: the model's */
-    /* Where to keep, between runs, how often each expert was used. NULL: nowhere. */
+    /* Where to keep, between runs, how often each expert was used. NULL: nowhere. Opening ends by
+     * reading the most used ones into the cache, and `progress` then starts again. */
     const char *usage_folder;
     /* The longest prompt expected, so that the plan leaves room for it; 0: unknown. */
     uint32_t prompt_tokens;
@@ -368,10 +369,29 @@ typedef struct weir_feed_options {
 } weir_feed_options;
 
 /* Appends tokens to a context. A step commits only on success, so after an error or a cancel the
- * context holds the steps that finished: see weir_context_length. Callbacks run inside a step and
- * must not call the same model. */
+ * context holds the steps that finished: see weir_context_length.
+ *
+ * Calls of weir_feed and weir_generate that threads make at the same time, on contexts of one
+ * model, share steps and so each read of the weights. Each gets the result that it would get alone,
+ * and a long prompt takes at most half the time from the rest. `on_logits` and `progress` run
+ * inside a step, perhaps on another caller's thread: they must be quick and must not call the same
+ * model. */
 WEIR_API weir_status weir_feed(weir_context *context, const int32_t *ids, size_t n_ids,
                                const weir_feed_options *options, weir_error *err);
+
+typedef struct weir_batch_entry {
+    uint32_t size; /* the same throughout an array */
+    uint32_t reserved;
+    weir_context *context;
+    const int32_t *ids;
+    size_t n_ids;
+    float *last_logits; /* [vocab], or NULL */
+} weir_batch_entry;
+
+/* Shares steps from one thread: appends to each of up to 64 different contexts of one model.
+ * `progress`, which may be NULL, counts the tokens of all. */
+WEIR_API weir_status weir_feed_batch(const weir_batch_entry *entries, size_t n_entries,
+                                     const weir_progress *progress, weir_error *err);
 
 /* A snapshot counts against the budget. It restores into any context of the same model. */
 WEIR_API weir_status weir_snapshot_new(const weir_context *context, weir_snapshot **snapshot,
