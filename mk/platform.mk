@@ -12,6 +12,8 @@ CROSS := $(strip $(if $(and $(call same,$(FOR_MACOS),$(filter Darwin,$(HOST))), 
 
 # A file named *_LEVEL.c is built for that instruction set and reached only after a CPU check.
 ISA_FLAGS_sse42 := -msse4.2
+ISA_FLAGS_pclmul := -mpclmul
+ISA_FLAGS_vpclmul := -mavx2 -mpclmul -mvpclmulqdq
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avxvnni := $(ISA_FLAGS_avx2) -mavxvnni
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi \
@@ -24,7 +26,8 @@ else
 # The default there is the M1, which has the rest; -march would take its tuning away.
 ISA_FLAGS_i8mm := -Xclang -target-feature -Xclang +i8mm
 endif
-OTHER_LEVELS := $(if $(FOR_X86),,sse42 avx2 avxvnni avx512) $(if $(FOR_ARM),,armcrc neon i8mm)
+OTHER_LEVELS := $(if $(FOR_X86),,sse42 pclmul vpclmul avx2 avxvnni avx512) \
+	$(if $(FOR_ARM),,armcrc neon i8mm)
 isa_flags = $(ISA_FLAGS_$(lastword $(subst _, ,$(basename $(notdir $(1))))))
 
 # SHARED_LINK is what -lweir finds, SONAME what a program then asks for, and SHARED_FILE the file.
