@@ -533,6 +533,19 @@ WEIR_API weir_status weir_tokenizer_open(const char *path, weir_tokenizer **toke
                                          weir_error *err);
 WEIR_API void weir_tokenizer_close(weir_tokenizer *tokenizer);
 
+typedef struct weir_tokenizer_info {
+    uint32_t size;
+    uint32_t n_tokens;       /* one more than the highest id */
+    const char *chat_format; /* its name; NULL if the model can only continue raw text */
+    uint32_t has_tools;      /* these three: whether that format can express them for this model */
+    uint32_t has_images;
+    uint32_t has_thinking;
+    uint32_t thinks_by_default; /* at WEIR_EFFORT_DEFAULT */
+} weir_tokenizer_info;
+
+WEIR_API weir_status weir_tokenizer_describe(const weir_tokenizer *tokenizer,
+                                             weir_tokenizer_info *info, weir_error *err);
+
 /* The tokens that end a turn or a text, for weir_generate_options. They belong to the tokenizer. */
 WEIR_API const int32_t *weir_tokenizer_stop_ids(const weir_tokenizer *tokenizer, size_t *n_ids);
 
@@ -609,7 +622,8 @@ WEIR_API weir_status weir_prompt_from_text(const weir_tokenizer *tokenizer, cons
 WEIR_API void weir_prompt_free(weir_prompt *prompt);
 /* The ids belong to the prompt. */
 WEIR_API const int32_t *weir_prompt_ids(const weir_prompt *prompt, size_t *n_ids);
-/* For weir_reuse: where the system prompt and tools end, and each message's attachments. */
+/* For weir_reuse: where the system prompt and tools end, each message's attachments, and the
+ * places after which the format will write this prompt differently once it is history. */
 WEIR_API const size_t *weir_prompt_marks(const weir_prompt *prompt, size_t *n_marks);
 /* A model may sample a text as other tokens than the tokenizer would choose. This makes the prompt
  * start with `ids`, an earlier prompt and its reply, for as long as both spell the same messages,
@@ -653,6 +667,7 @@ typedef struct weir_reply_result {
     const char *reasoning;
     size_t reasoning_length;
     const char *message; /* the assistant's message as JSON, for the next request's history */
+    size_t n_reasoning_tokens; /* of those pushed, with the ones that open and close a thought */
 } weir_reply_result;
 
 /* Reads what follows `prompt`, which it does not keep. After weir_prompt_from_text, or if `prompt`
