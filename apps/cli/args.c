@@ -15,10 +15,18 @@ const cli_flag common_flags[] = {
     {0},
 };
 
+static const cli_flag download_flags[] = {
+    {"--yes", NULL, parse_switch, ARG(yes), "download MODEL without asking, if need be"},
+    {"-y", NULL, parse_switch, ARG(yes), NULL},
+    {0},
+};
+
 const cli_flag *command_flag(const cli_command *command, size_t n)
 {
-    for (size_t t = 0; t <= MAX_FLAG_TABLES; t++) {
-        const cli_flag *flag = t < MAX_FLAG_TABLES ? command->flags[t] : common_flags;
+    const cli_flag *const more[] = {command->model == MODEL_FETCHED ? download_flags : NULL,
+                                    common_flags};
+    for (size_t t = 0; t < MAX_FLAG_TABLES + 2; t++) {
+        const cli_flag *flag = t < MAX_FLAG_TABLES ? command->flags[t] : more[t - MAX_FLAG_TABLES];
         for (; flag && flag->name; flag++)
             if (n-- == 0) return flag;
     }

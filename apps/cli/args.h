@@ -30,14 +30,19 @@ typedef struct {
 /* What any command can be told. An absent flag leaves its field zero. */
 typedef struct {
     text_list operands;
-    bool help, quiet, json;
+    /* What was typed for MODEL. The first operand has become its path. */
+    const char *model_name;
+    bool help, quiet, json, yes;
     optional_count seed;
     const char *file, *ids;
 
     /* Making a container */
     uint32_t experts, trunk, jobs;
-    bool alias, dry_run;
+    bool alias, dry_run, no_smoke, allow_sleep;
     const char *revision;
+
+    /* list and verify */
+    bool names, smoke, list;
 
     /* Running a model */
     uint64_t budget, cache;
@@ -94,12 +99,20 @@ typedef struct {
 } cli_flag;
 
 #define ARG(field) offsetof(cli_args, field)
-#define MAX_FLAG_TABLES 5
+#define MAX_FLAG_TABLES 6
+
+/* What a command's first operand is. */
+typedef enum {
+    MODEL_NONE,
+    MODEL_LOCAL,   /* a path, or the name of a downloaded model */
+    MODEL_FETCHED, /* or of one to download after asking; the command then takes --yes */
+} model_use;
 
 typedef struct {
     const char *name;
     const char *operands; /* as the usage line shows them */
     uint32_t min_operands, max_operands;
+    model_use model;
     const char *summary;
     const char *example;
     const cli_flag *flags[MAX_FLAG_TABLES];

@@ -180,6 +180,7 @@ const cli_command bench_command = {
     .operands = "MODEL",
     .min_operands = 1,
     .max_operands = 1,
+    .model = MODEL_LOCAL,
     .summary = "Time prefill and decode, beside this machine's limits",
     .example = "weir bench granite.weir --cache 200M --decode 64",
     .flags = {bench_flags, result_flags, model_flags},

@@ -153,6 +153,7 @@ const cli_command eval_command = {
     .operands = "MODEL",
     .min_operands = 1,
     .max_operands = 1,
+    .model = MODEL_LOCAL,
     .summary = "Compute the logits of token ids, or the perplexity of a text",
     .example = "weir eval granite.weir --text book.txt --against granite-exact.weir --json",
     .flags = {eval_flags, image_flags, result_flags, model_flags},

@@ -18,5 +18,11 @@ static char *user_folder(const char *variable, const char *in_home, const char *
     return home && *home ? format_new("%s/%s/weir/%s", home, in_home, name) : NULL;
 }
 
-char *models_folder(void) { return user_folder("XDG_DATA_HOME", ".local/share", "models"); }
+char *models_folder(void)
+{
+    const char *chosen = getenv("WEIR_MODELS");
+    if (chosen && *chosen) return format_new("%s", chosen);
+    return user_folder("XDG_DATA_HOME", ".local/share", "models");
+}
+
 char *usage_folder(void) { return user_folder("XDG_CACHE_HOME", CACHE_IN_HOME, "usage"); }

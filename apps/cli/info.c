@@ -50,6 +50,7 @@ const cli_command info_command = {
     .operands = "MODEL",
     .min_operands = 1,
     .max_operands = 1,
+    .model = MODEL_LOCAL,
     .summary = "Show a model's shape, formats and origin",
     .example = "weir info granite.weir --json",
     .flags = {result_flags},

@@ -25,6 +25,12 @@ const cli_flag model_flags[] = {
     {0},
 };
 
+const cli_flag machine_flags[] = {
+    {"--budget", "SIZE", parse_size, ARG(budget), "peak memory to run the model with, such as 8G"},
+    {"--threads", "N", parse_count, ARG(threads), "threads to run it with"},
+    {0},
+};
+
 /* Every file of a container and of its mirrors stays open. Some systems refuse their own maximum.
  */
 static void raise_file_limit(void)

@@ -6,6 +6,8 @@
 
 /* Taken wherever a model runs. */
 extern const cli_flag model_flags[];
+/* The few of those that matter where running a model is only a check. */
+extern const cli_flag machine_flags[];
 
 weir_options model_options(const cli_args *args);
 /* The same, with room planned for a prompt of this many positions. */

@@ -1,23 +1,22 @@
 /* Chooses a command, runs it, and turns its status into a message and an exit status. */
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
 #include "help.h"
 #include "interrupt.h"
 #include "messages.h"
+#include "resolve.h"
 
 enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2, EXIT_INTERRUPTED = 130 };
 
 static const cli_command *const commands[] = {
-    &pull_command,     &convert_command,
-    &synth_command,    &plan_command,
-    &run_command,      &chat_command,
-    &eval_command,     &bench_command,
-    &tokenize_command, &detokenize_command,
-    &info_command,     &verify_command,
-    &version_command,  NULL,
+    &pull_command,  &list_command,   &rm_command,       &convert_command,
+    &synth_command, &plan_command,   &run_command,      &chat_command,
+    &eval_command,  &bench_command,  &tokenize_command, &detokenize_command,
+    &info_command,  &verify_command, &version_command,  NULL,
 };
 
 static weir_status find_command(const char *name, const cli_command **command, weir_error *err)
@@ -34,6 +33,18 @@ static weir_status find_command(const char *name, const cli_command **command, w
     if (nearest.best)
         return fail_usage(err, "there is no command '%s'; did you mean '%s'?", name, nearest.best);
     return fail_usage(err, "there is no command '%s'; 'weir --help' lists them", name);
+}
+
+static weir_status run_command_line(const cli_command *command, cli_args *args, weir_error *err)
+{
+    if (command->model == MODEL_NONE) return command->run(args, err);
+    char *path;
+    args->model_name = args_operand(args, 0);
+    weir_status status = model_resolve(args, args->model_name, command->model, &path, err);
+    args->operands.items[0] = path;
+    if (!status) status = command->run(args, err);
+    free(path);
+    return status;
 }
 
 /* `words` starts with the command's name, or with a request for help. */
@@ -54,7 +65,7 @@ static weir_status dispatch(int n_words, char **words, weir_error *err)
     if (!status && args.help)
         help_command(command);
     else if (!status)
-        status = command->run(&args, err);
+        status = run_command_line(command, &args, err);
     args_free(&args);
     return status;
 }

@@ -1,70 +1,77 @@
-/* `weir pull`: its flags, and where its result goes. hub/ does the work, if it was built. */
+/* `weir pull`: its flags, and where its result goes. hub/ does the work. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
 #include "convert.h"
-#include "folders.h"
 #include "hub/pull.h"
+#include "load.h"
 #include "messages.h"
 #include "results.h"
+#include "shelf.h"
+#include "terminal.h"
 #include "values.h"
 
 static const cli_flag pull_flags[] = {
     {"--revision", "R", parse_text, ARG(revision), "a branch, tag or commit (default main)"},
-    {"--dry-run", NULL, parse_switch, ARG(dry_run), "show what it would take, and stop"},
+    {"--dry-run", NULL, parse_switch, ARG(dry_run), "check it, show what it would take, and stop"},
+    {"--no-forecast", NULL, parse_switch, ARG(no_forecast), "--dry-run: predict no speeds"},
     {"--raw", NULL, parse_switch, ARG(raw), "keep the published files instead of converting"},
+    {"--no-smoke", NULL, parse_switch, ARG(no_smoke), "do not end with a known-answer prompt"},
+    {"--allow-sleep", NULL, parse_switch, ARG(allow_sleep), "do not keep the machine awake"},
+    {"--yes", NULL, parse_ignored, 0, NULL},
+    {"-y", NULL, parse_ignored, 0, NULL},
     {0},
 };
 
-/* NAME or OWNER/NAME. It becomes part of a URL and of a folder's name. */
-static bool is_repo_id(const char *text)
+static weir_status check_call(const cli_args *args, model_name *name, weir_error *err)
 {
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
-    for (int part = 0; part < 2; part++) {
-        const size_t length = strspn(text, allowed);
-        if (!length || length > 96 || text[0] == '.') return false;
-        if (text[length] != '/') return !text[length];
-        text += length + 1;
-    }
-    return false;
+    const char *repo = args_operand(args, 0), *out = args_operand(args, 1);
+    if (!model_name_parse(repo, name))
+        return fail_usage(err, "'%s' is neither a short name nor an id such as OWNER/NAME", repo);
+    if (out && !*out) return fail_usage(err, "OUT is empty");
+    if (args->revision && !*args->revision) return fail_usage(err, "--revision is empty");
+    if (args->raw && (args->experts || args->trunk))
+        return fail_usage(err, "--raw converts nothing, so it takes no --experts or --trunk");
+    return WEIR_OK;
 }
 
-static weir_status choose_folder(const cli_args *args, char **folder, weir_error *err)
+static void print_result(const pull_result *result, const char *folder, bool json)
 {
-    const char *repo = args_operand(args, 0), *given = args_operand(args, 1);
-    if (given && !*given) return fail_usage(err, "OUT is empty");
-    char *models = given ? NULL : models_folder();
-    if (!given && !models)
-        return fail_usage(err, "HOME is not set, so name a folder: weir pull %s OUT", repo);
-    *folder = given ? format_new("%s", given)
-                    : format_new("%s/%s%s", models, repo, args->raw ? "" : ".weir");
-    free(models);
-    return *folder ? WEIR_OK : fail_memory(err);
+    if (!json) {
+        terminal_write(stdout, folder, strlen(folder));
+        putchar('\n');
+        return;
+    }
+    results out = {.json = true};
+    result_text(&out, "revision", NULL, result->commit);
+    result_text(&out, "path", NULL, folder);
+    result_text(&out, "smoke", NULL, result->smoke);
+    results_end(&out);
 }
 
 static weir_status pull(const cli_args *args, weir_error *err)
 {
-    const char *repo = args_operand(args, 0);
-    if (!is_repo_id(repo))
-        return fail_usage(err, "'%s' is not a repository's id, such as OWNER/NAME", repo);
-    if (args->revision && !*args->revision) return fail_usage(err, "--revision is empty");
-    if (args->raw && (args->experts || args->trunk))
-        return fail_usage(err, "--raw converts nothing, so it takes no --experts or --trunk");
-    char *folder;
-    weir_status status = choose_folder(args, &folder, err);
-    if (status) return status;
-#ifdef WEIR_HAVE_HUB
-    status = hub_pull(args, folder, err);
-#else
-    status = fail(err, WEIR_E_UNSUPPORTED,
-                  "this weir was built without libcurl and Jansson, which pull needs. Run "
-                  "'make deps', or install libcurl4-openssl-dev and libjansson-dev (Fedora: "
-                  "libcurl-devel, jansson-devel; Arch and Homebrew: curl, jansson), then 'make'");
-#endif
-    free(folder);
-    return status;
+    pull_order order = {.folder = args_operand(args, 1),
+                        .revision = args->revision,
+                        .experts = args->experts,
+                        .trunk = args->trunk,
+                        .raw = args->raw};
+    pull_result result;
+    char *place = NULL;
+    weir_status status = check_call(args, &order.name, err);
+    if (!status && !order.folder) {
+        status = shelf_place(order.name.repo, args->raw, &place, err);
+        order.folder = place;
+    }
+    if (!status)
+        status =
+            args->dry_run ? hub_preview(args, &order, err) : hub_pull(args, &order, &result, err);
+    if (!status && !args->dry_run) print_result(&result, order.folder, args->json);
+    free(place);
+    const char *near =
+        status && !strchr(order.name.repo, '/') ? short_name_near(order.name.repo) : NULL;
+    return near ? fail(err, status, "%s. Did you mean %s?", err->message, near) : status;
 }
 
 const cli_command pull_command = {
@@ -73,7 +80,7 @@ const cli_command pull_command = {
     .min_operands = 1,
     .max_operands = 2,
     .summary = "Download a model from Hugging Face, converting as it goes",
-    .example = "weir pull ibm-granite/granite-3.1-1b-a400m-instruct granite.weir --experts 4",
-    .flags = {pull_flags, convert_flags, result_flags},
+    .example = "weir pull kimi-linear --dry-run",
+    .flags = {pull_flags, convert_flags, machine_flags, result_flags},
     .run = pull,
 };

@@ -81,3 +81,26 @@ void result_real(results *out, const char *key, const char *label, double value)
 }
 
 void results_end(const results *out) { puts(out->json ? "}" : ""); }
+
+void results_begin_list(results *out, const char *key)
+{
+    if (begin(out, key, NULL)) putchar('[');
+    out->has_rows = false;
+}
+
+results results_begin_row(results *out)
+{
+    if (out->json && out->has_rows) fputs(", ", stdout);
+    out->has_rows = true;
+    return (results){.json = out->json};
+}
+
+void results_end_row(const results *row)
+{
+    if (row->json) putchar('}');
+}
+
+void results_end_list(const results *out)
+{
+    if (out->json) putchar(']');
+}

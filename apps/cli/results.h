@@ -9,7 +9,7 @@ extern const cli_flag result_flags[];
 
 typedef struct {
     bool json;
-    bool started;
+    bool started, has_rows;
 } results;
 
 /* A NULL `label` keeps a result out of the lines for people. */
@@ -19,6 +19,12 @@ void result_count(results *out, const char *key, const char *label, uint64_t val
 void result_bytes(results *out, const char *key, const char *label, uint64_t value);
 void result_real(results *out, const char *key, const char *label, double value);
 void results_end(const results *out);
+
+/* A list of objects, in JSON alone. A row takes results as above. */
+void results_begin_list(results *out, const char *key);
+results results_begin_row(results *out);
+void results_end_row(const results *row);
+void results_end_list(const results *out);
 
 /* Prints a JSON string, with U+FFFD for bytes that are not UTF-8. */
 void print_json_string(const char *text, size_t length);

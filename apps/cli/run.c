@@ -157,6 +157,7 @@ const cli_command run_command = {
     .operands = "MODEL [PROMPT|-]",
     .min_operands = 1,
     .max_operands = 2,
+    .model = MODEL_FETCHED,
     .summary = "Answer a prompt",
     .example = "weir run granite.weir --file report.txt \"Summarise this in three lines.\"",
     .flags = {run_flags, image_flags, generate_flags, model_flags},

@@ -178,6 +178,18 @@ static bool choose(const choice *choices, const char *text, uint32_t *value)
     return false;
 }
 
+const char *precision_name(uint32_t precision)
+{
+    switch (precision) {
+    case WEIR_PRECISION_2: return "2";
+    case WEIR_PRECISION_3: return "3";
+    case WEIR_PRECISION_4: return "4";
+    case WEIR_PRECISION_8: return "8";
+    case WEIR_PRECISION_EXACT: return "exact";
+    default: return "default";
+    }
+}
+
 const char *parse_experts(const char *text, void *field)
 {
     static const choice choices[] = {{"2", WEIR_PRECISION_2},

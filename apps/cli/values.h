@@ -26,6 +26,8 @@ value_parser parse_effort;         /* uint32_t, a weir_effort */
 
 /* What parse_effort takes for it. */
 const char *effort_name(uint32_t effort);
+/* What parse_experts or parse_trunk takes for it. */
+const char *precision_name(uint32_t precision);
 
 bool text_list_add(text_list *list, const char *text);
 

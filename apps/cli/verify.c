@@ -23,6 +23,7 @@ const cli_command verify_command = {
     .operands = "MODEL",
     .min_operands = 1,
     .max_operands = 1,
+    .model = MODEL_LOCAL,
     .summary = "Read a whole container and name each damaged file",
     .example = "weir verify granite.weir",
     .run = verify,

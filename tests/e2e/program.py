@@ -5,6 +5,7 @@ import os
 import subprocess
 
 SANITIZER_STATUS = 86
+SETTINGS = ("XDG_", "HF_", "HUGGING_FACE_", "TRANSFORMERS_", "WEIR_MODELS")
 
 
 class Program:
@@ -15,8 +16,9 @@ class Program:
     def environment(self, extra=None):
         """A sanitizer's report must not pass for one of the program's own failures."""
         status = f"exitcode={SANITIZER_STATUS}"
-        outer = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
+        outer = {name: value for name, value in os.environ.items() if not name.startswith(SETTINGS)}
         ours = {"ASAN_OPTIONS": status, "UBSAN_OPTIONS": status, "HOME": str(self.home)}
+        ours["HF_HUB_OFFLINE"] = "1"  # a test that has a hub of its own says so
         return outer | ours | (extra or {})
 
     def __call__(self, *args, stdin=b"", status=0, env=None, timeout=300):

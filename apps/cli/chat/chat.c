@@ -277,6 +277,7 @@ const cli_command chat_command = {
     .operands = "MODEL",
     .min_operands = 1,
     .max_operands = 1,
+    .model = MODEL_FETCHED,
     .summary = "Talk with a model",
     .example = "weir chat granite.weir --file report.txt --session report.json",
     .flags = {chat_flags, image_flags, generate_flags, model_flags},

@@ -5,9 +5,7 @@
 
 #include <stdbool.h>
 
-#include "weir.h"
-
-#define UNKNOWN_SIZE UINT64_MAX
+#include "files.h"
 
 typedef struct http_client http_client;
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "confirm.h"
 #include "convert.h"
 #include "hub/preview.h"
 #include "hub/save.h"
@@ -53,29 +54,34 @@ static weir_status transfer(const cli_args *args, download *d, const char *folde
     return convert_end(args, folder, &bar, status);
 }
 
-static void print_folder(const hub_repo *repo, const char *folder, bool json)
-{
-    if (!json) {
-        terminal_write(stdout, folder, strlen(folder));
-        putchar('\n');
-        return;
-    }
-    results out = {.json = true};
-    result_text(&out, "revision", NULL, repo->commit);
-    result_text(&out, "path", NULL, folder);
-    results_end(&out);
-}
-
-weir_status hub_pull(const cli_args *args, const char *folder, weir_error *err)
+weir_status hub_pull(const cli_args *args, const pull_order *order, pull_result *result,
+                     weir_error *err)
 {
     download d = {0};
+    cli_args own = *args;
+    own.raw = order->raw;
+    own.experts = order->experts ? order->experts : order->name.experts;
+    own.trunk = order->trunk ? order->trunk : order->name.trunk;
     weir_status status =
-        repo_open(args_operand(args, 0), args->revision ? args->revision : "main", &d.repo, err);
-    if (!status)
-        status = args->dry_run ? preview_pull(args, &d.repo, folder, err)
-                               : transfer(args, &d, folder, err);
-    if (!status && !args->dry_run) print_folder(&d.repo, folder, args->json);
+        repo_open(order->name.repo, order->revision ? order->revision : "main", &d.repo, err);
+    if (!status && order->asks && !confirm("Download it?"))
+        status = fail(err, WEIR_E_CANCELLED, "nothing was downloaded");
+    if (!status) status = transfer(&own, &d, order->folder, err);
+    if (!status && result) {
+        snprintf(result->commit, sizeof result->commit, "%s", d.repo.commit);
+        result->smoke = "skipped";
+    }
     prefetcher_free(d.reader);
     repo_close(&d.repo);
+    return status;
+}
+
+weir_status hub_preview(const cli_args *args, const pull_order *order, weir_error *err)
+{
+    hub_repo repo;
+    weir_status status =
+        repo_open(order->name.repo, order->revision ? order->revision : "main", &repo, err);
+    if (!status) status = preview_pull(args, &repo, order->folder, err);
+    repo_close(&repo);
     return status;
 }

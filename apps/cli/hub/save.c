@@ -11,7 +11,6 @@
 #include "messages.h"
 
 #define CHUNK_BYTES ((size_t)1 << 20)
-#define PARTIAL_SUFFIX ".weir-partial"
 #define MARKER_NAME ".weir-commit" /* holds the commit that the folder's files come from */
 
 typedef struct {
@@ -34,22 +33,6 @@ static weir_status make_paths(const saver *s, const char *name, file_paths *path
         snprintf(paths->partial, sizeof paths->partial, "%s/%s" PARTIAL_SUFFIX, s->folder, name);
     if (length >= 0 && (size_t)length < sizeof paths->partial) return WEIR_OK;
     return fail(err, WEIR_E_LIMIT, "the path of %s is too long", name);
-}
-
-static weir_status make_parents(char *path, weir_error *err)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (mkdir(path, 0777) && errno != EEXIST) return fail_errno(err, "create", path);
-        *slash = '/';
-    }
-    return WEIR_OK;
-}
-
-static uint64_t size_on_disk(const char *path)
-{
-    struct stat about;
-    return stat(path, &about) ? UNKNOWN_SIZE : (uint64_t)about.st_size;
 }
 
 /* Files that are there already can be trusted only if this commit's download wrote them. */
@@ -125,7 +108,7 @@ static weir_status copy_rest(saver *s, remote_file *file, uint64_t offset, uint6
     return fflush(out) || fsync(fileno(out)) ? fail_errno(err, "write", file->name) : WEIR_OK;
 }
 
-static weir_status save_file(saver *s, remote_file *file, weir_error *err)
+static weir_status save_one(saver *s, remote_file *file, weir_error *err)
 {
     file_paths paths;
     uint64_t size;
@@ -162,7 +145,7 @@ weir_status save_repo(const hub_repo *repo, prefetcher *reader, const char *fold
     s.chunk = malloc(CHUNK_BYTES);
     weir_status status = s.chunk ? claim_folder(&s, &marker, err) : fail_memory(err);
     if (!status) status = for_each_file(&s, count_file, err);
-    if (!status) status = for_each_file(&s, save_file, err);
+    if (!status) status = for_each_file(&s, save_one, err);
     if (marker) fclose(marker);
     free(s.chunk);
     return status;

@@ -1,0 +1,213 @@
+/* `weir list` and `weir rm`. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "confirm.h"
+#include "folders.h"
+#include "messages.h"
+#include "names.h"
+#include "results.h"
+#include "shelf.h"
+#include "terminal.h"
+#include "values.h"
+
+static const cli_flag list_flags[] = {
+    {"--names", NULL, parse_switch, ARG(names), "list the short names instead"},
+    {0},
+};
+
+static const cli_flag rm_flags[] = {
+    {"--raw", NULL, parse_switch, ARG(raw), "the published files, where there is a container too"},
+    {"--yes", NULL, parse_switch, ARG(yes), "do not ask first"},
+    {"-y", NULL, parse_switch, ARG(yes), NULL},
+    {0},
+};
+
+static void list_short_names(results *out)
+{
+    if (!out->json) printf("%-13s%-9s%-7s%s\n", "NAME", "EXPERTS", "TRUNK", "REPOSITORY");
+    results_begin_list(out, "names");
+    for (const short_name *each = short_names; each->name; each++) {
+        const char *experts = precision_name(each->experts), *trunk = precision_name(each->trunk);
+        if (!out->json) {
+            printf("%-13s%-9s%-7s%s\n", each->name, experts, trunk, each->repo);
+            continue;
+        }
+        results row = results_begin_row(out);
+        result_text(&row, "name", NULL, each->name);
+        result_text(&row, "repo", NULL, each->repo);
+        result_text(&row, "experts", NULL, experts);
+        result_text(&row, "trunk", NULL, trunk);
+        results_end_row(&row);
+    }
+    results_end_list(out);
+}
+
+static void list_entry(results *out, const shelf_entry *entry, int width)
+{
+    weir_info info = {.size = sizeof info};
+    const char *state = !is_finished(entry->path)                 ? "unfinished"
+                        : weir_describe(entry->path, &info, NULL) ? "unreadable"
+                                                                  : "ready";
+    const char *short_form = short_name_of(entry->repo);
+    const uint64_t bytes = folder_bytes(entry->path);
+    if (out->json) {
+        results row = results_begin_row(out);
+        result_text(&row, "repo", NULL, entry->repo);
+        result_text(&row, "name", NULL, short_form ? short_form : "");
+        result_text(&row, "path", NULL, entry->path);
+        result_text(&row, "state", NULL, state);
+        result_truth(&row, "raw", NULL, entry->is_raw);
+        result_count(&row, "disk_bytes", NULL, bytes);
+        result_text(&row, "expert_format", NULL, info.expert_format);
+        result_text(&row, "trunk_format", NULL, info.trunk_format);
+        result_text(&row, "revision", NULL, info.revision);
+        results_end_row(&row);
+        return;
+    }
+    char format[48], line[1024];
+    snprintf(format, sizeof format, "%s%s%s", info.expert_format, *info.expert_format ? "/" : "",
+             info.trunk_format);
+    snprintf(line, sizeof line, "%-*s  %-13s%10s  %-19s%s\n", width, entry->repo,
+             short_form ? short_form : "-", format_size((double)bytes).text,
+             entry->is_raw ? "raw"
+             : *format     ? format
+                           : "-",
+             state);
+    terminal_write_safely(stdout, line, strlen(line));
+}
+
+static void list_shelf(results *out, const shelf *s, const char *folder)
+{
+    int width = (int)strlen("MODEL");
+    for (size_t i = 0; i < s->count; i++)
+        if ((int)strlen(s->entries[i].repo) > width) width = (int)strlen(s->entries[i].repo);
+    if (!out->json && s->count)
+        printf("%-*s  %-13s%10s  %-19s%s\n", width, "MODEL", "NAME", "SIZE", "FORMAT", "STATE");
+    result_text(out, "folder", NULL, folder);
+    results_begin_list(out, "models");
+    for (size_t i = 0; i < s->count; i++) list_entry(out, &s->entries[i], width);
+    results_end_list(out);
+}
+
+static weir_status list(const cli_args *args, weir_error *err)
+{
+    results out = {.json = args->json};
+    if (args->names) {
+        list_short_names(&out);
+        if (out.json) results_end(&out);
+        return WEIR_OK;
+    }
+    char *folder = models_folder();
+    if (!folder) return fail_usage(err, "there is no models folder; set HOME or WEIR_MODELS");
+    shelf s;
+    const weir_status status = shelf_read(&s, err);
+    if (!status) list_shelf(&out, &s, folder);
+    if (!status && out.json) results_end(&out);
+    if (!status && !out.json && !args->quiet && !s.count)
+        notice("%s holds no models; 'weir list --names' shows some to pull", folder);
+    shelf_free(&s);
+    free(folder);
+    return status;
+}
+
+static const shelf_entry *find_by_path(const shelf *s, const char *path)
+{
+    struct stat wanted, about;
+    if (stat(path, &wanted)) return NULL;
+    for (size_t i = 0; i < s->count; i++)
+        if (!stat(s->entries[i].path, &about) && about.st_dev == wanted.st_dev &&
+            about.st_ino == wanted.st_ino)
+            return &s->entries[i];
+    return NULL;
+}
+
+static const shelf_entry *find_entry(const shelf *s, const char *typed, bool raw)
+{
+    model_name name;
+    const char *repo = model_name_parse(typed, &name) ? name.repo : typed;
+    const shelf_entry *found = shelf_find(s, repo, raw);
+    if (!found && !raw) found = shelf_find(s, repo, true);
+    return found ? found : find_by_path(s, typed);
+}
+
+static bool is_link(const char *path)
+{
+    struct stat about;
+    return !lstat(path, &about) && S_ISLNK(about.st_mode);
+}
+
+static weir_status remove_entry(const cli_args *args, const shelf_entry *entry, weir_error *err)
+{
+    const bool linked = is_link(entry->path);
+    const size_text size = format_size((double)folder_bytes(entry->path));
+    const char *what = linked ? "only the link" : size.text;
+    char question[1024];
+    snprintf(question, sizeof question, "Remove %s (%s)?", entry->path, what);
+    if (!args->yes && can_confirm() && !confirm(question))
+        return fail(err, WEIR_E_CANCELLED, "%s was not removed", entry->repo);
+    /* First, so that a model that is half removed is listed as unfinished. */
+    if (!linked) unlink(path_in(entry->path, MANIFEST_NAME).text);
+    const weir_status status = remove_tree(entry->path, err);
+    if (status) return status;
+    if (strchr(entry->repo, '/')) rmdir(nearest_folder(entry->path).text); /* if it is empty */
+    if (!args->quiet) notice("removed %s (%s)", entry->path, what);
+    return WEIR_OK;
+}
+
+static weir_status remove_unless_busy(const cli_args *args, const shelf_entry *entry,
+                                      weir_error *err)
+{
+    int locks[2] = {-1, -1};
+    const bool idle = lock_folder(entry->path, &locks[0]) &&
+                      lock_folder(path_in(entry->path, JOURNAL_NAME).text, &locks[1]);
+    const weir_status status =
+        idle ? remove_entry(args, entry, err)
+             : fail(err, WEIR_E_IO, "another weir is writing to %s; stop it first", entry->path);
+    for (int i = 0; i < 2; i++)
+        if (locks[i] >= 0) close(locks[i]);
+    return status;
+}
+
+static weir_status rm(const cli_args *args, weir_error *err)
+{
+    shelf s;
+    weir_status status = shelf_read(&s, err);
+    for (int removing = 0; removing < 2; removing++) {
+        for (uint32_t i = 0; !status && i < args->operands.count; i++) {
+            const char *typed = args_operand(args, i);
+            const shelf_entry *entry = find_entry(&s, typed, args->raw);
+            if (!entry && !removing)
+                status = fail(err, WEIR_E_NOT_FOUND,
+                              "the models folder has no %s; rm removes only what 'weir list' shows",
+                              typed);
+            else if (entry && removing && is_folder(entry->path))
+                status = remove_unless_busy(args, entry, err);
+        }
+    }
+    shelf_free(&s);
+    return status;
+}
+
+const cli_command list_command = {
+    .name = "list",
+    .operands = "",
+    .summary = "List the downloaded models",
+    .example = "weir list --names",
+    .flags = {list_flags, result_flags},
+    .run = list,
+};
+
+const cli_command rm_command = {
+    .name = "rm",
+    .operands = "MODEL...",
+    .min_operands = 1,
+    .max_operands = UINT32_MAX,
+    .summary = "Remove downloaded models",
+    .example = "weir rm granite",
+    .flags = {rm_flags},
+    .run = rm,
+};

@@ -1,0 +1,65 @@
+#include "resolve.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "confirm.h"
+#include "hub/pull.h"
+#include "messages.h"
+#include "shelf.h"
+
+/* "models/k3.weir" has the form of an id, but with a folder named "models" here it is a slip. */
+static bool means_the_hub(const model_name *name)
+{
+    if (name->is_certain) return true;
+    model_name owner = *name;
+    char *slash = strchr(owner.repo, '/');
+    if (slash) *slash = '\0';
+    return slash && !is_folder(owner.repo);
+}
+
+static weir_status keep(const char *text, char **path, weir_error *err)
+{
+    return (*path = format_new("%s", text)) ? WEIR_OK : fail_memory(err);
+}
+
+weir_status model_locate(const char *typed, model_name *name, char **path, weir_error *err)
+{
+    *path = NULL;
+    struct stat about;
+    if (!model_name_parse(typed, name) || !lstat(typed, &about)) return keep(typed, path, err);
+    shelf s;
+    weir_status status = shelf_read(&s, err);
+    bool begun = false;
+    for (int raw = 0; !status && !*path && raw < 2; raw++) {
+        const shelf_entry *found = shelf_find(&s, name->repo, raw);
+        begun |= found != NULL;
+        if (found && is_finished(found->path)) status = keep(found->path, path, err);
+    }
+    shelf_free(&s);
+    if (status || *path || begun || means_the_hub(name)) return status;
+    const char *near = strchr(typed, '.') && !strchr("0123456789", typed[strlen(typed) - 1])
+                           ? NULL
+                           : short_name_near(typed);
+    if (!near) return keep(typed, path, err);
+    return fail(err, WEIR_E_NOT_FOUND, "there is no folder or model named %s; did you mean %s?",
+                typed, near);
+}
+
+weir_status model_resolve(const cli_args *args, const char *typed, model_use use, char **path,
+                          weir_error *err)
+{
+    model_name name;
+    weir_status status = model_locate(typed, &name, path, err);
+    if (status || *path) return status;
+    if ((status = shelf_place(name.repo, false, path, err))) return status;
+    if (use != MODEL_FETCHED || !(args->yes || can_confirm()))
+        return fail(err, WEIR_E_NOT_FOUND, "%s is %s; run 'weir pull %s'%s", typed,
+                    is_folder(*path)  ? "only partly downloaded"
+                    : name.is_certain ? "not downloaded"
+                                      : "neither a folder nor a downloaded model",
+                    typed, use == MODEL_FETCHED ? ", or add --yes to download it now" : "");
+    const pull_order order = {.name = name, .folder = *path, .asks = !args->yes};
+    return hub_pull(args, &order, NULL, err);
+}

@@ -1,0 +1,17 @@
+/* From what a user typed for MODEL to a path. */
+#ifndef WEIR_CLI_RESOLVE_H
+#define WEIR_CLI_RESOLVE_H
+
+#include "args.h"
+#include "names.h"
+
+/* A path that exists always wins over a name. `*path`, which the caller frees, is NULL for a model
+ * of the hub that is not downloaded; `name` then says which. */
+weir_status model_locate(const char *typed, model_name *name, char **path, weir_error *err);
+
+/* The same, but a model that is not downloaded is a failure or, with MODEL_FETCHED and the user's
+ * consent, is pulled. */
+weir_status model_resolve(const cli_args *args, const char *typed, model_use use, char **path,
+                          weir_error *err);
+
+#endif
