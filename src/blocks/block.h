@@ -66,12 +66,22 @@ typedef struct {
     void (*rewind)(const weir_block *block, const weir_step *step);
 } weir_block_ops;
 
-/* How a block reads the residual stream; see blocks/residual.h. */
+/* An RMS norm; see blocks/norm.h. */
 typedef struct {
-    weir_tensor_id norm;
+    weir_tensor_id gains; /* 0: they are all 1 */
+    uint32_t width;       /* 0: there is no norm */
+    float epsilon;
+    bool adds_one; /* to each stored gain */
+} weir_norm;
+
+/* How a block reads the residual stream, and adds to it; see blocks/residual.h. */
+typedef struct {
+    weir_norm norm;
     weir_tensor_id mix_norm, mix_query; /* attention residuals only */
     uint32_t n_saved;                   /* vectors that the mix looks back on */
     bool saves;                         /* afterwards, the stream is saved and starts again */
+    weir_norm out_norm;                 /* of the block's output, before it is added */
+    weir_tensor_id stream_scale;        /* one number, that scales the sum */
 } weir_reading;
 
 /* The first member of every block. */

@@ -21,6 +21,7 @@ typedef struct {
     uint32_t n_experts, n_active;
     float epsilon;
     float embedding_scale, residual_scale, logit_scale;
+    float logit_cap; /* logits become cap * tanh(logit / cap); 0: they do not */
     int32_t stop_ids[WEIR_MAX_EOS_IDS];
     uint32_t n_stop_ids;
     weir_sampling sampling;
@@ -39,8 +40,10 @@ typedef struct {
 
     /* While building: */
     uint32_t layer;
-    char prefix[64]; /* that published names have and stored ones drop */
-    char scope[64];  /* that both have */
+    char prefix[64];           /* that published names have and stored ones drop */
+    char scope[64];            /* that both have */
+    const char *optional_part; /* of the prefix, which some checkpoints leave out */
+    bool gains_add_one;        /* norms store each gain less 1 */
     weir_block *last_block;
     weir_status status;
     weir_error *err;

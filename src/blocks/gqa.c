@@ -1,8 +1,7 @@
 #include "blocks/gqa.h"
 
-#include <math.h>
-
 #include "base/numbers.h"
+#include "blocks/norm.h"
 #include "blocks/project.h"
 #include "blocks/queries.h"
 
@@ -10,27 +9,33 @@ typedef struct {
     weir_block base;
     weir_gqa_config config;
     weir_tensor_id query, key, value, out;
+    weir_norm query_norm, key_norm, value_norm;
     uint64_t column; /* in the cache: for each KV head, its keys and then its values */
 } gqa_block;
 
 typedef struct {
     const gqa_block *block;
     const weir_step *step;
-    float *queries;       /* [row][head][head_width]; becomes the heads' output */
+    float *queries;       /* [row][head][query_width] */
     float *keys, *values; /* [row][KV head][head_width] */
     float *attended;      /* [thread][WEIR_MAX_QUERIES][head_width] */
+    float *result;        /* [row][head][head_width]; without gates, in the queries' place */
     weir_inputs out_inputs;
 } gqa_job;
+
+static size_t query_width(const weir_gqa_config *c) { return (size_t)c->head_width << c->gated; }
 
 static gqa_job layout(const gqa_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
     const weir_gqa_config *c = &b->config;
+    const uint64_t n_queries = (uint64_t)n_rows * c->n_heads;
     gqa_job job = {.block = b};
-    job.queries = weir_arena_f32(arena, (uint64_t)n_rows * c->n_heads, c->head_width);
+    job.queries = weir_arena_f32(arena, n_queries, query_width(c));
     job.keys = weir_arena_f32(arena, (uint64_t)n_rows * c->n_kv_heads, c->head_width);
     job.values = weir_arena_f32(arena, (uint64_t)n_rows * c->n_kv_heads, c->head_width);
     job.attended =
         weir_arena_f32(arena, (uint64_t)ops->n_threads * WEIR_MAX_QUERIES, c->head_width);
+    job.result = c->gated ? weir_arena_f32(arena, n_queries, c->head_width) : job.queries;
     job.out_inputs = weir_inputs_layout(arena, ops, n_rows, c->n_heads * c->head_width);
     return job;
 }
@@ -41,37 +46,31 @@ static weir_strip strip_of(const gqa_job *job, uint32_t row, uint32_t kv_head, b
     return weir_step_strip(job->step, row, job->block->column + (2ULL * kv_head + values) * d, d);
 }
 
-static void turn_heads(float *x, size_t n_heads, size_t half, const float *cosines,
-                       const float *sines)
-{
-    for (size_t h = 0; h < n_heads; h++, x += 2 * half) {
-        for (size_t i = 0; i < half; i++) {
-            const float a = x[i], b = x[i + half];
-            x[i] = a * cosines[i] - b * sines[i];
-            x[i + half] = a * sines[i] + b * cosines[i];
-        }
-    }
-}
-
-static void cache_row(void *argument, uint32_t row, uint32_t thread)
+/* Readies a row's queries, and caches its keys and values. */
+static void prepare_row(void *argument, uint32_t row, uint32_t thread)
 {
     (void)thread;
     const gqa_job *job = argument;
-    const weir_gqa_config *c = &job->block->config;
-    const size_t d = c->head_width, position = weir_step_position(job->step, row),
-                 at = row * d * c->n_kv_heads;
-    float cosines[WEIR_MAX_HEAD_WIDTH / 2], sines[WEIR_MAX_HEAD_WIDTH / 2];
-    for (size_t i = 0; i < d / 2; i++) {
-        const float angle = (float)position * c->frequencies[i]; /* in float32, as in training */
-        cosines[i] = cosf(angle);
-        sines[i] = sinf(angle);
+    const gqa_block *b = job->block;
+    const weir_gqa_config *c = &b->config;
+    const size_t d = c->head_width, position = weir_step_position(job->step, row);
+    weir_angles angles;
+    weir_angles_init(&angles, &c->rope, position);
+    for (size_t h = 0; h < c->n_heads; h++) {
+        float *query = job->queries + ((size_t)row * c->n_heads + h) * query_width(c);
+        if (c->norms_keys) weir_normalise(job->step, &b->query_norm, query, query);
+        weir_angles_turn(&angles, query);
     }
-    turn_heads(job->queries + row * d * c->n_heads, c->n_heads, d / 2, cosines, sines);
-    turn_heads(job->keys + at, c->n_kv_heads, d / 2, cosines, sines);
     for (uint32_t h = 0; h < c->n_kv_heads; h++) {
+        const size_t at = ((size_t)row * c->n_kv_heads + h) * d;
+        float *key = job->keys + at, *value = job->values + at;
+        if (c->keys_are_values) memcpy(value, key, d * sizeof *key);
+        if (c->norms_values) weir_normalise(job->step, &b->value_norm, value, value);
+        if (c->norms_keys) weir_normalise(job->step, &b->key_norm, key, key);
+        weir_angles_turn(&angles, key);
         const weir_strip keys = strip_of(job, row, h, false), values = strip_of(job, row, h, true);
-        weir_strip_write(&keys, position, job->keys + at + h * d);
-        weir_strip_write(&values, position, job->values + at + h * d);
+        weir_strip_write(&keys, position, key);
+        weir_strip_write(&values, position, value);
     }
 }
 
@@ -79,23 +78,34 @@ static void attend(void *argument, const weir_queries *q, uint32_t thread)
 {
     const gqa_job *job = argument;
     const weir_gqa_config *c = &job->block->config;
-    const uint32_t kv_head = q->first_head / (c->n_heads / c->n_kv_heads);
+    const weir_kernels *k = job->step->ops->kernels;
+    const uint32_t kv_head = q->first_head / (c->n_heads / c->n_kv_heads),
+                   n_queries = q->n_heads * q->n_rows;
     const size_t d = c->head_width;
     weir_attention a = {.keys = strip_of(job, q->first_row, kv_head, false),
                         .values = strip_of(job, q->first_row, kv_head, true),
                         .value_cols = c->head_width,
                         .scale = c->scale,
-                        .n_queries = q->n_heads * q->n_rows,
+                        .window = c->window,
+                        .n_queries = n_queries,
                         .out = job->attended + thread * d * WEIR_MAX_QUERIES};
-    float *places[WEIR_MAX_QUERIES];
-    const uint32_t n_queries = a.n_queries;
+    size_t places[WEIR_MAX_QUERIES]; /* among the step's heads */
     for (uint32_t i = 0; i < n_queries; i++) {
-        const uint32_t row = q->first_row + i % q->n_rows, head = q->first_head + i / q->n_rows;
-        a.queries[i].values = places[i] = job->queries + ((size_t)row * c->n_heads + head) * d;
+        const uint32_t row = q->first_row + i % q->n_rows;
+        places[i] = (size_t)row * c->n_heads + q->first_head + i / q->n_rows;
+        a.queries[i].values = job->queries + places[i] * query_width(c);
         a.lengths[i] = weir_step_position(job->step, row) + 1;
     }
-    weir_attend(job->step->ops->kernels, &a);
-    for (uint32_t i = 0; i < n_queries; i++) memcpy(places[i], a.out + i * d, d * sizeof(float));
+    weir_attend(k, &a);
+    for (uint32_t i = 0; i < n_queries; i++) {
+        float *result = job->result + places[i] * d;
+        if (c->gated) {
+            k->sigmoid(result, a.queries[i].values + d, d);
+            k->multiply(result, result, a.out + i * d, 1, d);
+        } else {
+            memcpy(result, a.out + i * d, d * sizeof *result);
+        }
+    }
 }
 
 static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)
@@ -106,14 +116,15 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     gqa_job job = layout(b, step->ops, step->n_rows, &arena);
     job.step = step;
     const size_t kv_width = (size_t)c->n_kv_heads * c->head_width;
-    const weir_projection in[] = {{b->query, step->inputs, job.queries, job.out_inputs.cols},
-                                  {b->key, step->inputs, job.keys, kv_width},
-                                  {b->value, step->inputs, job.values, kv_width}};
+    const weir_projection in[] = {
+        {b->query, step->inputs, job.queries, c->n_heads * query_width(c)},
+        {b->key, step->inputs, job.keys, kv_width},
+        {b->value, step->inputs, c->keys_are_values ? NULL : job.values, kv_width}};
     const weir_status st = weir_project(step, step->n_rows, in, WEIR_COUNT(in), err);
     if (st) return st;
-    weir_pool_run(step->ops->pool, cache_row, &job, step->n_rows);
+    weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
     weir_for_queries(step, c->n_heads, c->n_heads / c->n_kv_heads, attend, &job);
-    return weir_project_out(step, b->out, &job.out_inputs, job.queries, err);
+    return weir_project_out(step, b->out, &job.out_inputs, job.result, err);
 }
 
 static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
@@ -127,13 +138,21 @@ void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,
     static const weir_block_ops ops = {.plan = plan, .run = run};
     gqa_block *b = weir_add_block(bp, &ops, sizeof *b, reading, scope);
     if (!b) return;
-    const uint64_t width = (uint64_t)c->n_heads * c->head_width,
-                   kv_width = (uint64_t)c->n_kv_heads * c->head_width;
+    const uint64_t kv_width = (uint64_t)c->n_kv_heads * c->head_width;
     b->config = *c;
-    b->query = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "q_proj.weight", width, bp->width);
-    b->key = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "k_proj.weight", kv_width, bp->width);
-    /* At 4 bits this small matrix alone does more harm than the other three together. */
-    b->value = weir_add_matrix(bp, WEIR_ROLE_FINE, "v_proj.weight", kv_width, bp->width);
-    b->out = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "o_proj.weight", bp->width, width);
+    b->query = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "q_proj.weight", c->n_heads * query_width(c),
+                               bp->width);
+    /* At 4 bits the values' small matrix alone does more harm than the other three together. */
+    b->key = weir_add_matrix(bp, c->keys_are_values ? WEIR_ROLE_FINE : WEIR_ROLE_TRUNK,
+                             "k_proj.weight", kv_width, bp->width);
+    if (!c->keys_are_values)
+        b->value = weir_add_matrix(bp, WEIR_ROLE_FINE, "v_proj.weight", kv_width, bp->width);
+    if (c->norms_keys) {
+        b->query_norm = weir_add_norm(bp, "q_norm.weight", c->head_width);
+        b->key_norm = weir_add_norm(bp, "k_norm.weight", c->head_width);
+    }
+    b->value_norm = (weir_norm){.width = c->head_width, .epsilon = bp->epsilon};
+    b->out = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "o_proj.weight", bp->width,
+                             (uint64_t)c->n_heads * c->head_width);
     b->column = weir_add_cache(bp, 2 * kv_width);
 }

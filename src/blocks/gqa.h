@@ -2,14 +2,18 @@
 #ifndef WEIR_BLOCKS_GQA_H
 #define WEIR_BLOCKS_GQA_H
 
-#include "blocks/blueprint.h"
+#include "blocks/rope.h"
 
 typedef struct {
     uint32_t n_heads, n_kv_heads;
-    uint32_t head_width; /* even */
-    float scale;         /* of the scores */
-    /* Radians a position, for the pair of channels i and i + head_width / 2. */
-    float frequencies[WEIR_MAX_HEAD_WIDTH / 2];
+    uint32_t head_width;
+    uint32_t window; /* positions that a query sees, its own included; 0: all */
+    float scale;     /* of the scores */
+    weir_rope rope;
+    bool norms_keys;      /* and queries, head by head, before they turn */
+    bool norms_values;    /* without gains */
+    bool keys_are_values; /* before either is normalised: there is no value matrix */
+    bool gated; /* each head's query is followed by a gate, whose sigmoid scales its output */
 } weir_gqa_config;
 
 void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,

@@ -1,16 +1,13 @@
-/* Kimi Delta Attention: a gated delta rule with a decay for each key channel, behind short
- * convolutions. Prompts use the recurrent form too, so results do not depend on the batch. */
+/* Kimi Delta Attention: the delta rule with a decay for each key channel. */
 #ifndef WEIR_BLOCKS_KDA_H
 #define WEIR_BLOCKS_KDA_H
 
-#include "blocks/blueprint.h"
-
-enum { WEIR_MAX_TAPS = 16 };
+#include "blocks/delta.h"
 
 typedef struct {
     uint32_t n_heads, head_width;
     uint32_t n_taps;   /* of the convolutions */
-    float decay_bound; /* the least log decay, which is negative; 0 selects the softplus form */
+    float decay_bound; /* as in weir_delta_config */
     bool full_rank_gate;
 } weir_kda_config;
 

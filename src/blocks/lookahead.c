@@ -14,11 +14,11 @@ void weir_lookahead_layout(weir_lookahead *lookahead, weir_arena *arena, uint32_
     lookahead->guesses = weir_arena_take(arena, n_experts, sizeof *lookahead->guesses);
 }
 
-weir_guess_scratch weir_guess_layout(weir_arena *arena, const weir_target *target, uint32_t n_rows)
+weir_guess_scratch weir_guess_layout(weir_arena *arena, const weir_ops *ops,
+                                     const weir_target *target, uint32_t n_rows)
 {
     weir_guess_scratch scratch;
-    scratch.normed = weir_arena_f32(arena, n_rows, target->block->width);
-    scratch.inputs = weir_arena_take(arena, n_rows, sizeof *scratch.inputs);
+    scratch.normed = weir_normed_layout(arena, ops, n_rows, target->router->norm.width);
     scratch.routes = weir_routes_layout(arena, target->router, n_rows);
     return scratch;
 }
@@ -54,29 +54,9 @@ static bool is_worth_guessing(weir_lookahead *lookahead, const weir_step *step,
 {
     const weir_tensor *weights = &step->tensors[router->weights];
     /* A streamed router would have to be read twice, from a disk that the trunk keeps busy. */
-    if (lookahead->n_quiet_layers == QUIET_LAYERS || !weights->resident ||
-        weir_format_is_tiled(weights->storage.format))
-        return false;
+    if (lookahead->n_quiet_layers == QUIET_LAYERS || !weights->resident) return false;
     return is_wide(step, router) || lookahead->waste[0] <= MAX_WASTE ||
            ++lookahead->n_skipped % PROBE_INTERVAL == 0;
-}
-
-typedef struct {
-    const weir_step *step;
-    const weir_block *block;
-    const weir_guess_scratch *scratch;
-} norm_job;
-
-static void norm_row(void *argument, uint32_t row, uint32_t thread)
-{
-    (void)thread;
-    const norm_job *job = argument;
-    const size_t width = job->block->width;
-    float *normed = job->scratch->normed + row * width;
-    weir_rms_norm(job->step->ops->kernels, normed, job->step->unnormed + row * width,
-                  weir_step_vector(job->step, job->block->reading.norm), width,
-                  job->block->epsilon);
-    job->scratch->inputs[row] = (weir_input){.values = normed};
 }
 
 void weir_lookahead_guess(weir_lookahead *lookahead, const weir_step *step,
@@ -84,9 +64,8 @@ void weir_lookahead_guess(weir_lookahead *lookahead, const weir_step *step,
 {
     const weir_router *router = target->router;
     if (!is_worth_guessing(lookahead, step, router)) return;
-    weir_pool_run(step->ops->pool, norm_row, &(norm_job){step, target->block, scratch},
-                  step->n_rows);
-    if (weir_route(router, step, scratch->inputs, &scratch->routes, NULL)) return;
+    weir_normalise_rows(step, &router->norm, &scratch->normed);
+    if (weir_route(router, step, scratch->normed.inputs.rows, &scratch->routes, NULL)) return;
 
     const weir_cache_stats cache = weir_cache_get_stats(step->experts);
     const uint32_t max_guesses =

@@ -23,18 +23,17 @@ void weir_lookahead_layout(weir_lookahead *lookahead, weir_arena *arena, uint32_
 
 /* The layer whose experts are to be guessed. */
 typedef struct {
-    const weir_block *block;
     const weir_router *router;
     weir_tensor_id experts;
 } weir_target;
 
 typedef struct {
-    float *normed;      /* [row][width] */
-    weir_input *inputs; /* [row] */
+    weir_normed normed;
     weir_routes routes;
 } weir_guess_scratch;
 
-weir_guess_scratch weir_guess_layout(weir_arena *arena, const weir_target *target, uint32_t n_rows);
+weir_guess_scratch weir_guess_layout(weir_arena *arena, const weir_ops *ops,
+                                     const weir_target *target, uint32_t n_rows);
 
 /* Scores any guess for this router against its real routes. `n_misses` is what it had to read. */
 void weir_lookahead_score(weir_lookahead *lookahead, const weir_step *step,

@@ -1,7 +1,5 @@
 #include "blocks/mla.h"
 
-#include <math.h>
-
 #include "base/numbers.h"
 #include "blocks/project.h"
 #include "blocks/queries.h"
@@ -52,7 +50,8 @@ static mla_job layout(const mla_block *b, const weir_ops *ops, uint32_t n_rows, 
     return job;
 }
 
-static void cache_row(void *argument, uint32_t row, uint32_t thread)
+/* Turns a row's queries and its shared key, and caches that with its latent. */
+static void prepare_row(void *argument, uint32_t row, uint32_t thread)
 {
     (void)thread;
     const mla_job *job = argument;
@@ -61,6 +60,12 @@ static void cache_row(void *argument, uint32_t row, uint32_t thread)
     float *latent = job->latents + (size_t)row * cached_width(c);
     weir_rms_norm(step->ops->kernels, latent, latent,
                   weir_step_vector(step, job->block->latent_norm), c->latent_width, LATENT_EPSILON);
+    weir_angles angles;
+    weir_angles_init(&angles, &c->rope, weir_step_position(step, row));
+    weir_angles_turn(&angles, latent + c->latent_width);
+    float *queries = job->queries + (size_t)row * c->n_heads * query_width(c);
+    for (size_t h = 0; c->rope.n_pairs && h < c->n_heads; h++)
+        weir_angles_turn(&angles, queries + h * query_width(c) + c->key_width);
     const weir_strip strip = weir_step_strip(step, row, job->block->column, cached_width(c));
     weir_strip_write(&strip, weir_step_position(step, row), latent);
 }
@@ -122,7 +127,7 @@ static void attend(void *argument, const weir_queries *q, uint32_t thread)
     weir_attention a = {.keys = strip,
                         .values = strip,
                         .value_cols = c->latent_width,
-                        .scale = 1 / sqrtf((float)query_width(c)),
+                        .scale = c->scale,
                         .n_queries = q->n_heads * q->n_rows,
                         .out = job->attended + (size_t)held * c->latent_width};
     for (uint32_t i = 0; i < a.n_queries; i++) {
@@ -167,7 +172,7 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->keys], 0, &job.keys, err);
     if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->values], 0, &job.values, err);
     if (!st) {
-        weir_pool_run(step->ops->pool, cache_row, &job, step->n_rows);
+        weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
         weir_for_queries(step, b->config.n_heads, b->config.n_heads, attend, &job);
     }
     weir_trunk_unpin(step->trunk, &job.keys);

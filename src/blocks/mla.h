@@ -3,7 +3,7 @@
 #ifndef WEIR_BLOCKS_MLA_H
 #define WEIR_BLOCKS_MLA_H
 
-#include "blocks/blueprint.h"
+#include "blocks/rope.h"
 
 typedef struct {
     uint32_t n_heads;
@@ -12,6 +12,8 @@ typedef struct {
     uint32_t key_width;    /* the part of a key that comes from the latent */
     uint32_t shared_width; /* the part that all heads share */
     uint32_t value_width;
+    float scale;    /* of the scores */
+    weir_rope rope; /* of the shared part; may have no pairs */
     bool gated;
 } weir_mla_config;
 

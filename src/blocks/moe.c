@@ -1,5 +1,6 @@
 #include "blocks/moe.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -10,9 +11,11 @@
 typedef struct {
     weir_block base;
     weir_router router;
+    bool router_has_norm; /* otherwise its norm is the block's */
     weir_experts experts;
     weir_mlp shared;
-    weir_tensor_id latent_down, latent_norm, latent_up;
+    weir_norm input_norm, sum_norm, shared_norm;
+    weir_tensor_id latent_down, latent_up, shared_gate;
     weir_target next; /* the next MoE block; zero in the last */
 } moe_block;
 
@@ -20,26 +23,27 @@ typedef struct {
     const moe_block *block;
     const weir_step *step;
     weir_routes routes;
+    weir_normed router_rows;
     weir_dispatch dispatch;
     weir_hidden shared;
-    float *latent; /* [row][experts.width]: the experts' input, and later their sum */
-    weir_inputs latent_inputs;
-    float *widened; /* [row][width] */
+    weir_normed own; /* [row][experts.width]: the experts' input, and later their sum */
+    float *widened;  /* [row][width] */
     weir_guess_scratch guess;
 } moe_job;
+
+static bool sums_apart(const moe_block *b) { return b->latent_up || b->sum_norm.width; }
 
 static moe_job layout(const moe_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
     moe_job job = {.block = b};
     job.routes = weir_routes_layout(arena, &b->router, n_rows);
+    if (b->router_has_norm) job.router_rows = weir_normed_layout(arena, ops, n_rows, b->base.width);
     job.dispatch = weir_dispatch_layout(arena, &b->experts, &b->router, ops, n_rows);
     if (b->shared.hidden) job.shared = weir_hidden_layout(arena, ops, n_rows, b->shared.hidden);
-    if (b->latent_down) {
-        job.latent = weir_arena_f32(arena, n_rows, b->experts.width);
-        job.latent_inputs = weir_inputs_layout(arena, ops, n_rows, b->experts.width);
-        job.widened = weir_arena_f32(arena, n_rows, b->base.width);
-    }
-    if (b->next.block) job.guess = weir_guess_layout(arena, &b->next, n_rows);
+    if (b->input_norm.width || sums_apart(b))
+        job.own = weir_normed_layout(arena, ops, n_rows, b->experts.width);
+    if (b->latent_up) job.widened = weir_arena_f32(arena, n_rows, b->base.width);
+    if (b->next.router) job.guess = weir_guess_layout(arena, ops, &b->next, n_rows);
     return job;
 }
 
@@ -62,12 +66,16 @@ static weir_status run_trunk_part(moe_job *job, weir_error *err)
     const moe_block *b = job->block;
     const weir_step *step = job->step;
     if (b->latent_down) {
-        const weir_projection down = {b->latent_down, step->inputs, job->latent, b->experts.width};
+        const weir_projection down = {b->latent_down, step->inputs, job->own.values,
+                                      b->experts.width};
         const weir_status st = weir_project(step, step->n_rows, &down, 1, err);
         if (st) return st;
-        weir_inputs_set_all(step->ops, &job->latent_inputs, job->latent, step->n_rows, NULL, 0);
+        weir_inputs_set_all(step->ops, &job->own.inputs, job->own.values, step->n_rows, NULL, 0);
+    } else if (b->input_norm.width) {
+        weir_normalise_rows(step, &b->input_norm, &job->own);
     }
-    weir_dispatch_bind(&job->dispatch, b->latent_down ? job->latent_inputs.rows : step->inputs);
+    weir_dispatch_bind(&job->dispatch,
+                       b->latent_down || b->input_norm.width ? job->own.inputs.rows : step->inputs);
     if (b->shared.hidden) return weir_mlp_apply(&b->shared, step, &job->shared, err);
     memset(step->out, 0, (size_t)step->n_rows * b->base.width * sizeof(float));
     return WEIR_OK;
@@ -83,7 +91,7 @@ static weir_status run_experts(moe_job *job, weir_error *err)
     if (lookahead) {
         weir_lookahead_score(lookahead, step, &b->router, &job->routes, dispatch->n_misses);
         weir_lookahead_read(lookahead, step); /* drops the wrong guesses */
-        if (b->next.block) weir_lookahead_guess(lookahead, step, &b->next, &job->guess);
+        if (b->next.router) weir_lookahead_guess(lookahead, step, &b->next, &job->guess);
     }
     weir_status st = run_trunk_part(job, err);
     while (!st && !weir_dispatch_done(dispatch)) {
@@ -95,21 +103,37 @@ static weir_status run_experts(moe_job *job, weir_error *err)
     return st;
 }
 
+static void finish_shared(const moe_job *job, uint32_t row, float *out)
+{
+    const moe_block *b = job->block;
+    const weir_step *step = job->step;
+    const weir_kernels *k = step->ops->kernels;
+    if (b->shared_norm.width) weir_normalise(step, &b->shared_norm, out, out);
+    if (!b->shared_gate) return;
+    const float logit =
+        k->dot(weir_step_vector(step, b->shared_gate), step->inputs[row].values, b->base.width);
+    k->scale(out, out, 1 / (1 + expf(-logit)), b->base.width);
+}
+
 static void sum_row(void *argument, uint32_t row, uint32_t thread)
 {
     const moe_job *job = argument;
     const moe_block *b = job->block;
+    const weir_step *step = job->step;
     const size_t width = b->experts.width;
-    if (!b->latent_down) {
-        weir_dispatch_add(&job->dispatch, &job->routes, row, job->step->out + row * width);
+    float *out = step->out + (size_t)row * b->base.width;
+    finish_shared(job, row, out);
+    if (!sums_apart(b)) {
+        weir_dispatch_add(&job->dispatch, &job->routes, row, out);
         return;
     }
-    float *sum = memset(job->latent + row * width, 0, width * sizeof(float));
+    float *sum = memset(job->own.values + row * width, 0, width * sizeof(float));
     weir_dispatch_add(&job->dispatch, &job->routes, row, sum);
-    if (b->latent_norm)
-        weir_rms_norm(job->step->ops->kernels, sum, sum,
-                      weir_step_vector(job->step, b->latent_norm), width, b->base.epsilon);
-    weir_inputs_set(job->step->ops, thread, &job->latent_inputs, row, sum);
+    if (b->sum_norm.width) weir_normalise(step, &b->sum_norm, sum, sum);
+    if (b->latent_up)
+        weir_inputs_set(step->ops, thread, &job->own.inputs, row, sum);
+    else
+        step->ops->kernels->add_scaled(out, sum, 1, width);
 }
 
 static void add_widened_row(void *argument, uint32_t row, uint32_t thread)
@@ -127,13 +151,15 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     weir_arena arena = step->scratch;
     moe_job job = layout(b, step->ops, step->n_rows, &arena);
     job.step = step;
+    if (b->router_has_norm) weir_normalise_rows(step, &b->router.norm, &job.router_rows);
+    const weir_input *inputs = b->router_has_norm ? job.router_rows.inputs.rows : step->inputs;
     weir_status st;
-    if ((st = weir_route(&b->router, step, step->inputs, &job.routes, err))) return st;
+    if ((st = weir_route(&b->router, step, inputs, &job.routes, err))) return st;
     show_routes(&job);
     if ((st = run_experts(&job, err))) return st;
     weir_pool_run(step->ops->pool, sum_row, &job, step->n_rows);
-    if (!b->latent_down) return WEIR_OK;
-    const weir_projection up = {b->latent_up, job.latent_inputs.rows, job.widened, block->width};
+    if (!b->latent_up) return WEIR_OK;
+    const weir_projection up = {b->latent_up, job.own.inputs.rows, job.widened, block->width};
     if ((st = weir_project(step, step->n_rows, &up, 1, err))) return st;
     weir_pool_run(step->ops->pool, add_widened_row, &job, step->n_rows);
     return WEIR_OK;
@@ -146,23 +172,64 @@ static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, 
 
 static const weir_block_ops moe_ops = {.plan = plan, .run = run};
 
+static weir_origin expert_origin(weir_blueprint *bp, const weir_moe_names *names,
+                                 const weir_tensor_spec *spec, uint32_t matrix)
+{
+    const bool fused = strcmp(names->experts[WEIR_GATE], names->experts[WEIR_UP]) == 0;
+    const uint32_t own_rows = weir_spec_rows(spec, matrix), cols = weir_spec_cols(spec, matrix),
+                   rows = own_rows * (fused && matrix != WEIR_DOWN ? 2 : 1);
+    weir_origin origin =
+        weir_blueprint_spec(bp, WEIR_ROLE_EXPERTS, names->experts[matrix], rows, cols).origins[0];
+    origin.first_row = fused && matrix == WEIR_UP ? own_rows : 0;
+    if (strchr(origin.name, '#')) return origin;
+    origin.group_stride = rows;
+    origin.rows *= spec->n_groups;
+    if (!names->separate_experts[matrix]) return origin;
+    const weir_tensor_spec separate =
+        weir_blueprint_spec(bp, WEIR_ROLE_EXPERTS, names->separate_experts[matrix], own_rows, cols);
+    memcpy(origin.separate_name, separate.origins[0].name, sizeof origin.separate_name);
+    origin.separate_rows = own_rows;
+    return origin;
+}
+
 static weir_tensor_id add_experts(weir_blueprint *bp, const weir_moe_config *c, uint32_t width)
 {
     weir_tensor_spec spec = weir_blueprint_spec(bp, WEIR_ROLE_EXPERTS, "experts", c->hidden, width);
     spec.n_groups = c->router.n_experts;
-    const bool fused = strcmp(c->expert_names[WEIR_GATE], c->expert_names[WEIR_UP]) == 0;
-    for (uint32_t m = 0; m < WEIR_EXPERT_MATRICES; m++) {
-        const uint32_t rows = weir_spec_rows(&spec, m) * (fused && m != WEIR_DOWN ? 2 : 1);
-        weir_origin *origin = &spec.origins[m];
-        *origin = weir_blueprint_spec(bp, WEIR_ROLE_EXPERTS, c->expert_names[m], rows,
-                                      weir_spec_cols(&spec, m))
-                      .origins[0];
-        origin->first_row = fused && m == WEIR_UP ? c->hidden : 0;
-        if (strchr(origin->name, '#')) continue;
-        origin->group_stride = rows;
-        origin->rows *= spec.n_groups;
-    }
+    for (uint32_t m = 0; m < WEIR_EXPERT_MATRICES; m++)
+        spec.origins[m] = expert_origin(bp, &c->names, &spec, m);
     return weir_blueprint_add(bp, &spec);
+}
+
+static void add_router(weir_blueprint *bp, moe_block *b, const weir_moe_config *c)
+{
+    const weir_moe_names *names = &c->names;
+    weir_router *router = &b->router;
+    *router = c->router;
+    bp->n_experts = router->n_experts;
+    bp->n_active = router->n_active;
+    b->router_has_norm = names->router_norm;
+    router->norm = names->router_norm ? weir_add_norm(bp, names->router_norm, bp->width)
+                                      : b->base.reading.norm;
+    router->weights =
+        weir_add_matrix(bp, WEIR_ROLE_PUBLISHED, names->router, bp->n_experts, bp->width);
+    if (names->router_bias)
+        router->bias = weir_add_vector(bp, names->router_bias, bp->n_experts, 0);
+    if (names->expert_scales)
+        router->expert_scales = weir_add_vector(bp, names->expert_scales, bp->n_experts, 1);
+}
+
+static void add_shared(weir_blueprint *bp, moe_block *b, const char *scope,
+                       const weir_moe_config *c)
+{
+    char shared_scope[sizeof bp->scope];
+    snprintf(shared_scope, sizeof shared_scope, "%s%s", scope, c->names.shared_scope);
+    weir_blueprint_scope(bp, shared_scope);
+    b->shared = weir_mlp_declare(bp, c->shared_hidden, c->activation);
+    weir_blueprint_scope(bp, scope);
+    b->shared_norm = weir_add_norm(bp, c->names.shared_norm, bp->width);
+    if (c->names.shared_gate)
+        b->shared_gate = weir_add_vector(bp, c->names.shared_gate, bp->width, 0);
 }
 
 static void become_target(weir_blueprint *bp, const moe_block *b)
@@ -170,7 +237,7 @@ static void become_target(weir_blueprint *bp, const moe_block *b)
     moe_block *previous = NULL;
     for (weir_block *block = bp->blocks; block != &b->base; block = block->next)
         if (block->ops == &moe_ops) previous = (moe_block *)block;
-    if (previous) previous->next = (weir_target){&b->base, &b->router, b->experts.tensor};
+    if (previous) previous->next = (weir_target){&b->router, b->experts.tensor};
 }
 
 void weir_add_moe(weir_blueprint *bp, weir_reading reading, const char *scope,
@@ -179,29 +246,17 @@ void weir_add_moe(weir_blueprint *bp, weir_reading reading, const char *scope,
     moe_block *b = weir_add_block(bp, &moe_ops, sizeof *b, reading, scope);
     if (!b) return;
     const uint32_t width = c->latent_width ? c->latent_width : bp->width;
-    bp->n_experts = c->router.n_experts;
-    bp->n_active = c->router.n_active;
-    b->router = c->router;
-    b->router.weights =
-        weir_add_matrix(bp, WEIR_ROLE_PUBLISHED, c->router_name, bp->n_experts, bp->width);
-    if (c->bias_name) b->router.bias = weir_add_vector(bp, c->bias_name, bp->n_experts, 0);
+    add_router(bp, b, c);
+    b->input_norm = weir_add_norm(bp, c->names.input_norm, bp->width);
     b->experts = (weir_experts){add_experts(bp, c, width), width, c->hidden, c->activation};
     if (c->latent_width)
         b->latent_down = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "routed_expert_down_proj.weight",
                                          width, bp->width);
-    if (c->shared_hidden) {
-        char shared_scope[sizeof bp->scope];
-        snprintf(shared_scope, sizeof shared_scope, "%sshared_experts.", scope);
-        weir_blueprint_scope(bp, shared_scope);
-        b->shared = weir_mlp_declare(bp, c->shared_hidden, c->activation);
-        weir_blueprint_scope(bp, scope);
-    }
-    if (c->latent_width) {
-        if (c->latent_norm)
-            b->latent_norm = weir_add_vector(bp, "routed_expert_norm.weight", width, 1);
+    if (c->shared_hidden) add_shared(bp, b, scope, c);
+    b->sum_norm = weir_add_norm(bp, c->names.sum_norm, width);
+    if (c->latent_width)
         b->latent_up =
             weir_add_matrix(bp, WEIR_ROLE_TRUNK, "routed_expert_up_proj.weight", bp->width, width);
-    }
     become_target(bp, b);
 }
 

@@ -5,20 +5,38 @@
 
 #include "blocks/router.h"
 
+/* Published names, within the block's scope. NULL does without that tensor. */
+typedef struct {
+    const char *router, *router_bias, *router_norm, *expert_scales;
+    /* A '#' stands for an expert's number; without one, a tensor holds all experts in turn, and if
+     * gate and up have the same name, each expert's gate rows and then its up rows. */
+    const char *experts[WEIR_EXPERT_MATRICES];
+    const char *separate_experts[WEIR_EXPERT_MATRICES]; /* in checkpoints that do not fuse them */
+    const char
+        *input_norm; /* the routed experts', in place of the block's; not with a latent space */
+    const char *sum_norm; /* of the routed experts' weighted sum */
+    const char *shared_scope;
+    const char *shared_norm, *shared_gate; /* of the shared experts' result; a sigmoid's weights */
+} weir_moe_names;
+
 typedef struct {
     weir_router router; /* but for its tensors */
     uint32_t hidden;
     uint64_t shared_hidden; /* 0: no shared experts */
     uint32_t latent_width;  /* 0: experts work at the model's width */
-    bool latent_norm;
     weir_activation activation;
-
-    /* Published names. A '#' stands for an expert's number; without one, a tensor holds all experts
-     * in turn, and if gate and up have the same name, each expert's gate rows and then its up rows.
-     */
-    const char *router_name, *bias_name; /* the bias's may be NULL */
-    const char *expert_names[WEIR_EXPERT_MATRICES];
+    weir_moe_names names;
 } weir_moe_config;
+
+/* The names that transformers gives experts. */
+#define WEIR_SEPARATE_EXPERTS                                                                      \
+    {                                                                                              \
+        "experts.#.gate_proj.weight", "experts.#.up_proj.weight", "experts.#.down_proj.weight"     \
+    }
+#define WEIR_FUSED_EXPERTS                                                                         \
+    {                                                                                              \
+        "experts.gate_up_proj", "experts.gate_up_proj", "experts.down_proj"                        \
+    }
 
 void weir_add_moe(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_moe_config *config);

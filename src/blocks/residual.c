@@ -3,10 +3,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "blocks/norm.h"
+
 weir_reading weir_add_reading(weir_blueprint *bp, const char *norm)
 {
     weir_blueprint_scope(bp, "");
-    return (weir_reading){.norm = weir_add_vector(bp, norm, bp->width, 1)};
+    return (weir_reading){.norm = weir_add_norm(bp, norm, bp->width)};
 }
 
 weir_reading weir_add_mixed_reading(weir_blueprint *bp, const char *norm, const char *mix,
@@ -81,6 +83,17 @@ static void mix(const read_job *job, const float *saved, const float *x, float *
     for (size_t i = 0; i < n_saved; i++) k->add_scaled(mixed, saved + i * width, weights[i], width);
 }
 
+static void add_output(const read_job *job, float *x, float *out)
+{
+    const weir_kernels *k = job->step->ops->kernels;
+    const weir_blueprint *bp = job->residual->blueprint;
+    const weir_reading *last = job->residual->last;
+    if (last->out_norm.width) weir_normalise(job->step, &last->out_norm, out, out);
+    k->add_scaled(x, out, bp->residual_scale, bp->width);
+    if (last->stream_scale)
+        k->scale(x, x, *weir_step_vector(job->step, last->stream_scale), bp->width);
+}
+
 static void read_row(void *argument, uint32_t row, uint32_t thread)
 {
     const read_job *job = argument;
@@ -89,14 +102,13 @@ static void read_row(void *argument, uint32_t row, uint32_t thread)
     const weir_ops *ops = job->step->ops;
     const size_t width = bp->width, at = row * width;
     float *x = r->stream + at, *saved = r->saved + at * bp->n_saved;
-    if (r->has_output) ops->kernels->add_scaled(x, r->out + at, bp->residual_scale, width);
+    if (r->last) add_output(job, x, r->out + at);
     if (bp->n_saved) mix(job, saved, x, weir_ops_scratch(ops, thread), r->mixed + at);
     if (job->reading->saves) {
         memcpy(saved + job->reading->n_saved * width, x, width * sizeof *x);
         memset(x, 0, width * sizeof *x);
     }
-    weir_rms_norm(ops->kernels, r->normed + at, r->mixed + at,
-                  weir_step_vector(job->step, job->reading->norm), width, bp->epsilon);
+    weir_normalise(job->step, &job->reading->norm, r->normed + at, r->mixed + at);
     weir_inputs_set(ops, thread, &r->inputs, row, r->normed + at);
 }
 
@@ -106,5 +118,5 @@ void weir_residual_read(weir_residual *r, weir_step *step, const weir_reading *r
     step->unnormed = r->mixed;
     step->inputs = r->inputs.rows;
     step->out = r->out;
-    r->has_output = true;
+    r->last = reading;
 }

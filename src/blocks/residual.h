@@ -2,7 +2,8 @@
  *
  * Ordinarily a block reads the stream, normalised, and its output is added to it. With attention
  * residuals the stream is saved and restarted every few layers, and a block reads a softmax blend
- * of the saved vectors and the stream. */
+ * of the saved vectors and the stream. A reading may also normalise the output and scale the sum.
+ */
 #ifndef WEIR_BLOCKS_RESIDUAL_H
 #define WEIR_BLOCKS_RESIDUAL_H
 
@@ -20,7 +21,7 @@ typedef struct {
     float *stream, *mixed, *normed, *out; /* [row][width] */
     float *saved;                         /* [row][n_saved][width] */
     weir_inputs inputs;
-    bool has_output; /* `out` is yet to be added */
+    const weir_reading *last; /* of the block whose `out` is yet to be added, if any */
 } weir_residual;
 
 weir_residual weir_residual_layout(weir_arena *arena, const weir_blueprint *bp, const weir_ops *ops,

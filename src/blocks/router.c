@@ -59,6 +59,7 @@ static void route_row(void *argument, uint32_t row, uint32_t thread)
     uint32_t *chosen = job->routes->experts + n_active * row;
     float *weights = job->routes->weights + n_active * row, sum = 0;
 
+    if (router->logit_scale) k->scale(scores, scores, router->logit_scale, n);
     if (router->softmax)
         weir_softmax(k, scores, n);
     else
@@ -70,6 +71,8 @@ static void route_row(void *argument, uint32_t row, uint32_t thread)
     for (size_t i = 0; i < n_active; i++) sum += scores[chosen[i]];
     for (size_t i = 0; i < n_active; i++)
         weights[i] = scores[chosen[i]] / (router->renormalise ? sum + 1e-20F : 1) * router->scale;
+    for (size_t i = 0; router->expert_scales && i < n_active; i++)
+        weights[i] *= weir_step_vector(job->step, router->expert_scales)[chosen[i]];
 }
 
 weir_status weir_route(const weir_router *router, const weir_step *step, const weir_input *inputs,

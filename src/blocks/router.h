@@ -3,16 +3,19 @@
 #ifndef WEIR_BLOCKS_ROUTER_H
 #define WEIR_BLOCKS_ROUTER_H
 
-#include "blocks/blueprint.h"
+#include "blocks/norm.h"
 
 typedef struct {
     uint32_t n_experts, n_active;
     uint32_t n_groups, n_kept_groups; /* experts come only from the groups that score best */
     bool softmax;                     /* scores; otherwise sigmoid */
     bool renormalise;                 /* the chosen weights sum to 1 before scaling */
-    float scale;
+    float logit_scale;                /* 0: none */
+    float scale;                      /* of the chosen weights */
+    weir_norm norm;                   /* of its input */
     weir_tensor_id weights;
-    weir_tensor_id bias; /* added to scores for choosing, but not for weighing */
+    weir_tensor_id bias;          /* added to scores for choosing, but not for weighing */
+    weir_tensor_id expert_scales; /* of each one's weight */
 } weir_router;
 
 typedef struct {

@@ -10,6 +10,15 @@ static const struct {
 } families[] = {
     {"kimi_k3", weir_family_kimi_k3},
     {"kimi_linear", weir_family_kimi_linear},
+    {"deepseek_v3", weir_family_deepseek_v3},
+    {"kimi_k2", weir_family_kimi_k2},
+    {"kimi_k25", weir_family_kimi_k25},
+    {"qwen3_5_moe", weir_family_qwen3_5_moe},
+    {"qwen3_5_moe_text", weir_family_qwen3_5_moe},
+    {"qwen3_5", weir_family_qwen3_5},
+    {"qwen3_5_text", weir_family_qwen3_5},
+    {"gemma4", weir_family_gemma4},
+    {"gemma4_text", weir_family_gemma4},
     {"granitemoe", weir_family_granitemoe},
     {"llama", weir_family_llama},
 };
@@ -92,55 +101,4 @@ weir_status weir_blueprint_build(weir_blueprint *bp, const weir_buffer *config,
     if (!bp->status && generation)
         read_file(bp, generation, read_generation, where, "generation_config.json");
     return bp->status;
-}
-
-/* The tensors' own types say how to read them; this refuses schemes that look alike and are not. */
-static void check_quantisation(weir_config config)
-{
-    const weir_config scheme = weir_config_child(config, "quantization_config");
-    weir_config_choice(scheme, "quant_method", "compressed-tensors");
-    weir_config_choice(scheme, "format", "mxfp4-pack-quantized");
-    weir_config_forbid(scheme, "transform_config");
-}
-
-void weir_family_begin(weir_config config, const char *prefix, bool tied)
-{
-    weir_blueprint *bp = config.blueprint;
-    bp->width = weir_config_count(config, "hidden_size", WEIR_REQUIRED, WEIR_MAX_COLS);
-    bp->n_layers = weir_config_count(config, "num_hidden_layers", WEIR_REQUIRED, WEIR_MAX_LAYERS);
-    bp->vocab_size = weir_config_count(config, "vocab_size", WEIR_REQUIRED, WEIR_MAX_VOCAB);
-    bp->epsilon = weir_config_positive(config, "rms_norm_eps", 1e-6F);
-    const bool has_limit = weir_config_has(config, "max_position_embeddings");
-    bp->max_positions = weir_config_count(
-        config, has_limit ? "max_position_embeddings" : "model_max_length", 4096, INT32_MAX);
-    check_quantisation(config);
-    weir_config_forbid(config, "attention_bias");
-    weir_config_forbid(config, "mlp_bias");
-    if (weir_config_flag(config, "use_sliding_window", true) &&
-        weir_config_count(config, "sliding_window", 0, INT32_MAX) < bp->max_positions)
-        weir_config_forbid(config, "sliding_window");
-    weir_config_forbid(config, "index_topk");
-    weir_blueprint_enter(bp, WEIR_LAYER_OUTER, "%s", prefix);
-    weir_add_matrix(bp, tied ? WEIR_ROLE_TIED : WEIR_ROLE_EMBEDDING, "model.embed_tokens.weight",
-                    bp->vocab_size, bp->width);
-}
-
-void weir_family_enter_layer(weir_blueprint *bp, const char *prefix, uint32_t layer)
-{
-    weir_blueprint_enter(bp, layer, "%smodel.layers.%u.", prefix, layer);
-}
-
-void weir_family_end(weir_blueprint *bp, weir_reading final_reading)
-{
-    bp->final_reading = final_reading;
-    if (!bp->status && weir_blueprint_tensor(bp, WEIR_EMBEDDING)->role != WEIR_ROLE_TIED)
-        bp->head = weir_add_matrix(bp, WEIR_ROLE_FINE, "lm_head.weight", bp->vocab_size, bp->width);
-}
-
-void weir_family_count_experts(weir_config config, const char *all_key, const char *active_key,
-                               weir_router *router)
-{
-    router->n_experts = weir_config_count(config, all_key, WEIR_REQUIRED, WEIR_MAX_EXPERTS);
-    router->n_active = weir_config_count(config, active_key, WEIR_REQUIRED,
-                                         WEIR_MIN(router->n_experts, WEIR_MAX_ACTIVE));
 }

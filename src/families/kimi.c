@@ -1,10 +1,11 @@
 /* Moonshot's Kimi-Linear, and Kimi K3, whose text model is the same with more parts switched on. */
+#include <string.h>
+
 #include "blocks/kda.h"
-#include "blocks/mla.h"
 #include "blocks/mlp.h"
-#include "blocks/moe.h"
 #include "blocks/residual.h"
 #include "families/family.h"
+#include "families/parts.h"
 
 static weir_activation read_activation(weir_config config)
 {
@@ -19,15 +20,7 @@ static weir_mla_config read_mla(weir_config config)
     if (!weir_config_flag(config, "mla_use_nope", false))
         weir_config_refuse(config, "mla_use_nope",
                            "weir implements only true for this architecture");
-    weir_mla_config mla = {.gated = weir_config_flag(config, "mla_use_output_gate", false)};
-    mla.n_heads = weir_config_count(config, "num_attention_heads", WEIR_REQUIRED, WEIR_MAX_HEADS);
-    mla.query_rank = weir_config_count(config, "q_lora_rank", 0, WEIR_MAX_COLS);
-    mla.latent_width = weir_config_count(config, "kv_lora_rank", WEIR_REQUIRED, WEIR_MAX_COLS);
-    mla.key_width =
-        weir_config_count(config, "qk_nope_head_dim", WEIR_REQUIRED, WEIR_MAX_HEAD_WIDTH);
-    mla.shared_width = weir_config_count(config, "qk_rope_head_dim", 0, WEIR_MAX_HEAD_WIDTH);
-    mla.value_width = weir_config_count(config, "v_head_dim", WEIR_REQUIRED, WEIR_MAX_HEAD_WIDTH);
-    return mla;
+    return weir_family_mla(config);
 }
 
 static weir_kda_config read_kda(weir_config linear)
@@ -56,39 +49,19 @@ static void read_kda_layers(weir_config linear, bool *is_kda)
     if (!valid) weir_config_refuse(linear, "kda_layers", "it must list layers, counting from 1");
 }
 
-static weir_router read_router(weir_config config)
-{
-    weir_router router = {.scale = weir_config_real(config, "routed_scaling_factor", 1)};
-    weir_family_count_experts(config, "num_experts", "num_experts_per_token", &router);
-    router.softmax = weir_config_choice(config, "moe_router_activation_func", "sigmoid softmax");
-    router.renormalise = weir_config_flag(config, "moe_renormalize", true) && router.n_active > 1;
-    weir_config_choice(config, "topk_method", "noaux_tc");
-    router.n_groups = weir_config_count(config, "num_expert_group", 1, WEIR_MAX_ACTIVE);
-    router.n_kept_groups = weir_config_count(config, "topk_group", 1, WEIR_MAX_ACTIVE);
-    const uint32_t group_size = router.n_experts / router.n_groups;
-    if (router.n_groups > router.n_kept_groups &&
-        (router.n_experts % router.n_groups || group_size < 2 ||
-         group_size * router.n_kept_groups < router.n_active))
-        weir_config_refuse(
-            config, "num_expert_group",
-            "groups must be equal, have two experts or more, and leave enough to choose");
-    return router;
-}
-
 static weir_moe_config read_moe(weir_config config, weir_activation activation)
 {
-    weir_moe_config moe = {
-        .router = read_router(config),
-        .activation = activation,
-        .router_name = "gate.weight",
-        .bias_name = "gate.e_score_correction_bias",
-        .expert_names = {"experts.#.w1.weight", "experts.#.w3.weight", "experts.#.w2.weight"},
-    };
-    moe.hidden = weir_config_count(config, "moe_intermediate_size", WEIR_REQUIRED, WEIR_MAX_COLS);
-    moe.shared_hidden =
-        (uint64_t)moe.hidden * weir_config_count(config, "num_shared_experts", 0, WEIR_MAX_EXPERTS);
+    static const char *const experts[] = {"experts.#.w1.weight", "experts.#.w3.weight",
+                                          "experts.#.w2.weight"};
+    weir_moe_config moe = weir_family_grouped_moe(
+        config,
+        (weir_grouped_keys){"num_experts", "num_experts_per_token", "num_expert_group",
+                            "num_shared_experts", "moe_router_activation_func", "moe_renormalize"});
+    memcpy(moe.names.experts, experts, sizeof experts);
+    moe.activation = activation;
     moe.latent_width = weir_config_count(config, "routed_expert_hidden_size", 0, WEIR_MAX_COLS);
-    moe.latent_norm = weir_config_flag(config, "latent_moe_use_norm", false);
+    if (weir_config_flag(config, "latent_moe_use_norm", false) && moe.latent_width)
+        moe.names.sum_norm = "routed_expert_norm.weight";
     return moe;
 }
 
@@ -98,10 +71,12 @@ static weir_reading add_reading(weir_blueprint *bp, uint32_t block_layers, const
     return block_layers ? weir_add_mixed_reading(bp, norm, mix, saves) : weir_add_reading(bp, norm);
 }
 
-static void build(weir_config config, const char *prefix, bool tied)
+static void build(weir_config config, weir_naming naming, bool tied)
 {
     weir_blueprint *bp = config.blueprint;
-    weir_family_begin(config, prefix, weir_config_flag(config, "tie_word_embeddings", tied));
+    const weir_frame frame = {.naming = naming,
+                              .tied = weir_config_flag(config, "tie_word_embeddings", tied)};
+    weir_family_begin(config, frame);
     const weir_config linear = weir_config_child(config, "linear_attn_config");
     if (!linear.object) weir_config_refuse(config, "linear_attn_config", "it is required");
     bool is_kda[WEIR_MAX_LAYERS] = {false};
@@ -109,18 +84,11 @@ static void build(weir_config config, const char *prefix, bool tied)
     const weir_kda_config kda = read_kda(linear);
     const weir_mla_config mla = read_mla(config);
     const weir_activation activation = read_activation(config);
-    const uint32_t first_moe =
-        weir_config_has(config, "num_experts")
-            ? weir_config_count(config, "first_k_dense_replace", 0, WEIR_MAX_LAYERS)
-            : bp->n_layers;
-    const weir_moe_config moe =
-        first_moe < bp->n_layers ? read_moe(config, activation) : (weir_moe_config){0};
-    const uint32_t moe_every = weir_config_count(config, "moe_layer_freq", 1, WEIR_MAX_LAYERS);
     const uint32_t block_layers =
         weir_config_count(config, "attn_res_block_size", 0, WEIR_MAX_LAYERS);
 
     for (uint32_t layer = 0; layer < bp->n_layers; layer++) {
-        weir_family_enter_layer(bp, prefix, layer);
+        weir_family_enter_layer(bp, frame, layer);
         weir_reading reading =
             add_reading(bp, block_layers, "input_layernorm.weight", "self_attention_res",
                         block_layers && layer % block_layers == 0);
@@ -130,22 +98,19 @@ static void build(weir_config config, const char *prefix, bool tied)
             weir_add_mla(bp, reading, "self_attn.", &mla);
         reading =
             add_reading(bp, block_layers, "post_attention_layernorm.weight", "mlp_res", false);
-        if (layer >= first_moe && layer % moe_every == 0)
+        if (weir_config_has(config, "num_experts") && weir_family_is_moe_layer(config, layer)) {
+            const weir_moe_config moe = read_moe(config, activation);
             weir_add_moe(bp, reading, "block_sparse_moe.", &moe);
-        else
-            weir_add_mlp(
-                bp, reading, "mlp.",
-                weir_config_count(config, "intermediate_size", WEIR_REQUIRED, WEIR_MAX_COLS),
-                activation);
+        } else {
+            weir_add_mlp(bp, reading, "mlp.", weir_family_dense_hidden(config), activation);
+        }
     }
-    weir_blueprint_enter(bp, WEIR_LAYER_OUTER, "%s", prefix);
-    weir_family_end(
-        bp, add_reading(bp, block_layers, "model.norm.weight", "model.output_attn_res", false));
+    weir_family_end(bp, frame, block_layers ? "output_attn_res" : NULL);
     bp->sampling.temperature = 1;
     bp->sampling.top_p = 0.95F;
 }
 
-void weir_family_kimi_linear(weir_config config) { build(config, "", false); }
+void weir_family_kimi_linear(weir_config config) { build(config, WEIR_PLAIN, false); }
 
 void weir_family_kimi_k3(weir_config config)
 {
@@ -154,5 +119,5 @@ void weir_family_kimi_k3(weir_config config)
     if (!text.object) weir_config_refuse(config, "text_config", "it is required");
     weir_config_choice(text, "model_type", "kimi_linear kimi_k3");
     config.blueprint->carried_prefixes = vision;
-    build(text, "language_model.", weir_config_flag(config, "tie_word_embeddings", false));
+    build(text, WEIR_WRAPPED, weir_config_flag(config, "tie_word_embeddings", false));
 }

@@ -27,12 +27,25 @@ typedef struct {
     float sum; /* of exp(score - top) */
 } running_softmax;
 
-/* Turns a page's scores into weights; those past `n_seen` get exactly none. */
-static void weigh_page(const weir_kernels *k, const weir_attention *a, running_softmax *softmax,
-                       float *scores, size_t n_seen, size_t n_rows, float *out)
+static size_t first_seen(const weir_attention *a, uint32_t query)
 {
-    memset(scores + n_seen, 0, (n_rows - n_seen) * sizeof *scores);
+    return a->window ? weir_saturating_sub(a->lengths[query], a->window) : 0;
+}
+
+/* Turns the scores of the page at `start` into weights; what a query does not see gets exactly
+ * none.
+ */
+static void weigh_page(const weir_kernels *k, const weir_attention *a, uint32_t query,
+                       running_softmax *softmax, float *scores, size_t start, size_t n_rows)
+{
+    const size_t first = WEIR_MIN(n_rows, weir_saturating_sub(first_seen(a, query), start)),
+                 end = WEIR_MIN(n_rows, weir_saturating_sub(a->lengths[query], start)),
+                 n_seen = end - first;
+    float *out = a->out + (size_t)query * a->value_cols;
+    memset(scores, 0, first * sizeof *scores);
+    memset(scores + end, 0, (n_rows - end) * sizeof *scores);
     if (!n_seen) return;
+    scores += first;
     const float top = k->max(scores, n_seen);
     if (top > softmax->top) {
         const float shrink = expf((softmax->top - top) * a->scale);
@@ -47,23 +60,22 @@ void weir_attend(const weir_kernels *k, const weir_attention *a)
     float scores[WEIR_MAX_QUERIES][WEIR_PAGE_POSITIONS];
     running_softmax softmaxes[WEIR_MAX_QUERIES] = {0};
     const size_t cols = a->value_cols;
-    size_t length = 0;
+    size_t first = SIZE_MAX, length = 0;
     for (uint32_t q = 0; q < a->n_queries; q++) {
         softmaxes[q] = (running_softmax){-INFINITY, 0};
+        first = WEIR_MIN(first, first_seen(a, q));
         length = WEIR_MAX(length, a->lengths[q]);
     }
     memset(a->out, 0, a->n_queries * cols * sizeof(float));
 
-    for (size_t start = 0; start < length; start += WEIR_PAGE_POSITIONS) {
+    for (size_t start = first - first % WEIR_PAGE_POSITIONS; start < length;
+         start += WEIR_PAGE_POSITIONS) {
         const uint32_t n_rows = (uint32_t)WEIR_MIN(WEIR_PAGE_POSITIONS, length - start);
         k->product[a->keys.format](&(weir_product){strip_row(&a->keys, start), row_bytes(&a->keys),
                                                    n_rows, a->keys.width, a->queries, a->n_queries,
                                                    scores[0], WEIR_PAGE_POSITIONS, NULL});
-        for (uint32_t q = 0; q < a->n_queries; q++) {
-            const size_t n_seen =
-                a->lengths[q] > start ? WEIR_MIN(n_rows, a->lengths[q] - start) : 0;
-            weigh_page(k, a, &softmaxes[q], scores[q], n_seen, n_rows, a->out + q * cols);
-        }
+        for (uint32_t q = 0; q < a->n_queries; q++)
+            weigh_page(k, a, q, &softmaxes[q], scores[q], start, n_rows);
         (a->values.format == WEIR_F16 ? k->blend_f16 : k->blend_f32)(
             &(weir_blend){strip_row(&a->values, start), row_bytes(&a->values), n_rows,
                           a->value_cols, scores[0], WEIR_PAGE_POSITIONS, a->out, a->n_queries});

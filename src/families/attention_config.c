@@ -1,0 +1,55 @@
+/* The config keys of grouped-query and latent attention. */
+#include <math.h>
+
+#include "families/parts.h"
+
+void weir_family_resize_heads(weir_config config, const char *kv_heads_key, const char *width_key,
+                              weir_gqa_config *gqa)
+{
+    if (kv_heads_key)
+        gqa->n_kv_heads = weir_config_count(config, kv_heads_key, gqa->n_kv_heads, gqa->n_heads);
+    if (kv_heads_key && gqa->n_heads % gqa->n_kv_heads)
+        weir_config_refuse(config, kv_heads_key, "it must divide num_attention_heads");
+    gqa->head_width = weir_config_count(config, width_key, gqa->head_width, WEIR_MAX_HEAD_WIDTH);
+    if (gqa->head_width && gqa->head_width % 2 == 0 && gqa->head_width <= WEIR_MAX_HEAD_WIDTH)
+        return;
+    weir_config_refuse(config, width_key, "a head's width must be even and at most 1024");
+    gqa->head_width = 2;
+}
+
+weir_gqa_config weir_family_heads(weir_config config, uint32_t head_width)
+{
+    const uint32_t n_heads =
+        weir_config_count(config, "num_attention_heads", WEIR_REQUIRED, WEIR_MAX_HEADS);
+    weir_gqa_config gqa = {.n_heads = n_heads,
+                           .n_kv_heads = n_heads,
+                           .head_width =
+                               head_width ? head_width : config.blueprint->width / n_heads};
+    weir_family_resize_heads(config, "num_key_value_heads", "head_dim", &gqa);
+    gqa.scale = 1 / sqrtf((float)gqa.head_width);
+    return gqa;
+}
+
+weir_gqa_config weir_family_gqa(weir_config config)
+{
+    weir_gqa_config gqa = weir_family_heads(config, 0);
+    gqa.rope =
+        weir_family_rope(config, weir_family_rope_settings(config),
+                         (weir_rope_rules){"default linear llama3", 10000, 0}, gqa.head_width);
+    return gqa;
+}
+
+weir_mla_config weir_family_mla(weir_config config)
+{
+    weir_mla_config mla = {0};
+    mla.n_heads = weir_config_count(config, "num_attention_heads", WEIR_REQUIRED, WEIR_MAX_HEADS);
+    mla.query_rank = weir_config_count(config, "q_lora_rank", 0, WEIR_MAX_COLS);
+    mla.latent_width = weir_config_count(config, "kv_lora_rank", WEIR_REQUIRED, WEIR_MAX_COLS);
+    mla.key_width =
+        weir_config_count(config, "qk_nope_head_dim", WEIR_REQUIRED, WEIR_MAX_HEAD_WIDTH);
+    mla.shared_width = weir_config_count(config, "qk_rope_head_dim", 0, WEIR_MAX_HEAD_WIDTH);
+    mla.value_width = weir_config_count(config, "v_head_dim", WEIR_REQUIRED, WEIR_MAX_HEAD_WIDTH);
+    mla.scale = 1 / sqrtf((float)(mla.key_width + mla.shared_width));
+    mla.gated = weir_config_flag(config, "mla_use_output_gate", false);
+    return mla;
+}

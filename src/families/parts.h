@@ -1,0 +1,84 @@
+/* What families share: the frame around the layers, and the config keys that transformers spells
+ * alike for many. */
+#ifndef WEIR_FAMILIES_PARTS_H
+#define WEIR_FAMILIES_PARTS_H
+
+#include "blocks/gqa.h"
+#include "blocks/mla.h"
+#include "blocks/moe.h"
+#include "families/config.h"
+
+/* ---- The frame ---- */
+
+/* Where a checkpoint keeps its text model. */
+typedef enum {
+    WEIR_PLAIN,   /* model.layers, lm_head */
+    WEIR_WRAPPED, /* language_model.model.layers, language_model.lm_head */
+    WEIR_NESTED,  /* model.language_model.layers, lm_head; text-only copies may be plain */
+} weir_naming;
+
+typedef struct {
+    weir_naming naming;
+    bool tied;        /* the embedding is the head */
+    bool has_windows; /* the family reads sliding_window and per_layer_config itself */
+} weir_frame;
+
+/* A multimodal config's text_config, which must be of one of `model_types`; or a text-only config
+ * itself. Updates `tied` from both. */
+weir_config weir_family_text(weir_config config, const char *model_types, bool *tied);
+
+/* Reads the sizes that all have, refuses what none implements, and adds the embedding. */
+void weir_family_begin(weir_config config, weir_frame frame);
+void weir_family_enter_layer(weir_blueprint *bp, weir_frame frame, uint32_t layer);
+/* Adds the final norm and the head. `mix` names a last attention residual, or is NULL. */
+void weir_family_end(weir_blueprint *bp, weir_frame frame, const char *mix);
+
+/* Whether layer_types calls a layer "full_attention" rather than `other`. Without that list, the
+ * last of every `period` layers is one. */
+bool weir_family_is_full_layer(weir_config config, uint32_t layer, const char *other,
+                               uint32_t period);
+
+/* ---- Attention ---- */
+
+typedef struct {
+    const char *kinds; /* that the family implements, as for weir_config_choice */
+    float theta;       /* unless the config has one */
+    float fraction;    /* of a head that turns, likewise; 0: the family always turns all of it */
+} weir_rope_rules;
+
+/* rope_scaling, or else rope_parameters. */
+weir_config weir_family_rope_settings(weir_config config);
+weir_rope weir_family_rope(weir_config config, weir_config settings, weir_rope_rules rules,
+                           uint32_t head_width);
+/* How much YaRN sharpens attention, for one of its `mscale` weights; 1 without YaRN. */
+float weir_family_yarn_gain(weir_config config, weir_config settings, float weight);
+
+/* The heads and the usual scale. `head_width` serves without head_dim; 0 shares out the width. */
+weir_gqa_config weir_family_heads(weir_config config, uint32_t head_width);
+/* Replaces those of the two sizes that `config` has under these keys. */
+void weir_family_resize_heads(weir_config config, const char *kv_heads_key, const char *width_key,
+                              weir_gqa_config *gqa);
+/* Llama's attention, its rotary settings included. */
+weir_gqa_config weir_family_gqa(weir_config config);
+/* The sizes and the usual scale, without rotary positions. */
+weir_mla_config weir_family_mla(weir_config config);
+
+/* ---- Experts ---- */
+
+/* Softmax scores, of which the chosen are renormalised. */
+weir_router weir_family_softmax_router(weir_config config, const char *all_key,
+                                       const char *active_key);
+
+typedef struct {
+    const char *n_experts, *n_active, *n_groups, *n_shared, *scoring, *renormalise;
+} weir_grouped_keys;
+
+/* DeepSeek's design: biased scores, groups and shared experts. The caller names the experts. */
+weir_moe_config weir_family_grouped_moe(weir_config config, weir_grouped_keys keys);
+/* By first_k_dense_replace and moe_layer_freq. */
+bool weir_family_is_moe_layer(weir_config config, uint32_t layer);
+
+/* intermediate_size */
+uint32_t weir_family_dense_hidden(weir_config config);
+
+#endif

@@ -1,0 +1,96 @@
+/* Alibaba's Qwen3.5 and Qwen3.6, text only: Gated DeltaNet and gated attention, with experts and a
+ * gated shared one, or with a dense network. */
+#include "blocks/gdn.h"
+#include "blocks/mlp.h"
+#include "blocks/residual.h"
+#include "families/family.h"
+#include "families/parts.h"
+
+static void require_flag(weir_config config, const char *key)
+{
+    if (!weir_config_flag(config, key, true))
+        weir_config_refuse(config, key, "weir implements only true for this architecture");
+}
+
+static weir_delta_config read_delta(weir_config config)
+{
+    weir_delta_config delta = {0};
+    weir_config_choice(config, "output_gate_type", "swish silu");
+    delta.n_heads = weir_config_count(config, "linear_num_value_heads", 32, WEIR_MAX_HEADS);
+    delta.n_key_heads = weir_config_count(config, "linear_num_key_heads", 16, WEIR_MAX_HEADS);
+    if (delta.n_heads % delta.n_key_heads)
+        weir_config_refuse(config, "linear_num_key_heads", "it must divide linear_num_value_heads");
+    delta.key_width = weir_config_count(config, "linear_key_head_dim", 128, WEIR_MAX_HEAD_WIDTH);
+    delta.value_width =
+        weir_config_count(config, "linear_value_head_dim", 128, WEIR_MAX_HEAD_WIDTH);
+    delta.n_taps = weir_config_count(config, "linear_conv_kernel_dim", 4, WEIR_MAX_TAPS);
+    return delta;
+}
+
+/* Text has the same position on all three axes of the rotation, so the mrope keys change nothing.
+ */
+static weir_gqa_config read_attention(weir_config config)
+{
+    require_flag(config, "attn_output_gate");
+    weir_gqa_config gqa = weir_family_heads(config, 256);
+    gqa.norms_keys = gqa.gated = true;
+    gqa.rope =
+        weir_family_rope(config, weir_family_rope_settings(config),
+                         (weir_rope_rules){"default linear yarn", 10000, 0.25F}, gqa.head_width);
+    return gqa;
+}
+
+static weir_moe_config read_moe(weir_config config)
+{
+    require_flag(config, "norm_topk_prob");
+    weir_config_forbid(config, "mlp_only_layers");
+    weir_config_count(config, "decoder_sparse_step", 1, 1);
+    weir_moe_config moe = {
+        .router = weir_family_softmax_router(config, "num_experts", "num_experts_per_tok"),
+        .names = {.router = "gate.weight",
+                  .experts = WEIR_FUSED_EXPERTS,
+                  .separate_experts = WEIR_SEPARATE_EXPERTS,
+                  .shared_scope = "shared_expert.",
+                  .shared_gate = "shared_expert_gate.weight"}};
+    moe.hidden = weir_config_count(config, "moe_intermediate_size", WEIR_REQUIRED, WEIR_MAX_COLS);
+    moe.shared_hidden =
+        weir_config_count(config, "shared_expert_intermediate_size", WEIR_REQUIRED, WEIR_MAX_COLS);
+    return moe;
+}
+
+static void build(weir_config whole, bool has_experts)
+{
+    weir_blueprint *bp = whole.blueprint;
+    weir_frame frame = {.naming = WEIR_NESTED};
+    const weir_config config =
+        weir_family_text(whole, has_experts ? "qwen3_5_moe_text" : "qwen3_5_text", &frame.tied);
+    bp->gains_add_one = true;
+    weir_family_begin(config, frame);
+    weir_config_choice(config, "hidden_act", "silu");
+    const weir_delta_config delta = read_delta(config);
+    const weir_gqa_config gqa = read_attention(config);
+    const weir_moe_config moe = has_experts ? read_moe(config) : (weir_moe_config){0};
+    const uint32_t period = weir_config_count(config, "full_attention_interval", 4, INT32_MAX);
+
+    for (uint32_t layer = 0; layer < bp->n_layers; layer++) {
+        weir_family_enter_layer(bp, frame, layer);
+        weir_reading reading = weir_add_reading(bp, "input_layernorm.weight");
+        if (weir_family_is_full_layer(config, layer, "linear_attention", period))
+            weir_add_gqa(bp, reading, "self_attn.", &gqa);
+        else
+            weir_add_gdn(bp, reading, "linear_attn.", delta);
+        reading = weir_add_reading(bp, "post_attention_layernorm.weight");
+        if (has_experts)
+            weir_add_moe(bp, reading, "mlp.", &moe);
+        else
+            weir_add_mlp(bp, reading, "mlp.", weir_family_dense_hidden(config),
+                         (weir_activation){0});
+    }
+    weir_family_end(bp, frame, NULL);
+    bp->sampling.temperature = 1;
+    bp->sampling.top_p = 0.95F;
+    bp->sampling.top_k = 20;
+}
+
+void weir_family_qwen3_5(weir_config config) { build(config, false); }
+void weir_family_qwen3_5_moe(weir_config config) { build(config, true); }
