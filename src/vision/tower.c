@@ -94,6 +94,7 @@ weir_status weir_tower_run(const weir_tower *t, weir_error *err)
     for (uint32_t i = 0, stage = 0; i < count_passes(t); i++) {
         job.pass = pass_at(t, i);
         job.run_rows = choose_run_rows(job.pass.n_rows, t->ops.n_threads);
+        if (t->between_passes) t->between_passes(t->progress.user);
         weir_status st = weir_report(&t->progress, job.done, job.total, err);
         if (!st && job.pass.loads) st = weir_vision_weights_load(t->weights, &t->ops, stage++, err);
         if (st) return st;

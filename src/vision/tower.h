@@ -15,8 +15,9 @@ typedef struct {
     weir_vision_weights *weights;
     weir_ops ops;           /* the layout gives it its own `max_cols`, signs and scratch */
     weir_progress progress; /* multiply-adds; asked on the calling thread, after each of its runs */
-    float *embeddings;      /* [position][text width] */
-    float *merged;          /* [position][4 * width], or NULL: receives the projector's input */
+    void (*between_passes)(void *user); /* may be NULL; the pool is idle then. Gets progress.user */
+    float *embeddings;                  /* [position][text width] */
+    float *merged; /* [position][4 * width], or NULL: receives the projector's input */
 
     /* Laid out: */
     float *x;     /* [patch][width] */
