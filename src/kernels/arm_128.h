@@ -17,7 +17,9 @@ enum {
     MAX_SPLIT_SUMS = 4,
     PANEL_TILES = 1,
     LEVEL_OFFSET = 0,
-    INT8_OFFSET = 0
+    INT8_OFFSET = 0,
+    SMALL_OFFSET = 0,
+    HELD_VECTORS = 2,
 };
 
 #define FLOATS(v) ((float32x4_t)(v))
@@ -42,6 +44,30 @@ INLINE vfloat widen_f16(const void *from)
 INLINE vfloat widen_bf16(const void *from)
 {
     return (vfloat)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(from)), 16);
+}
+
+INLINE vfloat widen_fp8(const void *from)
+{
+    uint32_t four;
+    memcpy(&four, from, sizeof four);
+    const int16x4_t halves = vget_low_s16(vshll_n_s8(vreinterpret_s8_u32(vdup_n_u32(four)), 7));
+    return (vfloat)vcvt_f32_f16(vreinterpret_f16_s16(vbic_s16(halves, vdup_n_s16(0x4000))));
+}
+
+INLINE vbyte load_segments(const uint8_t *from, size_t stride)
+{
+    (void)stride;
+    return load_bytes(from);
+}
+
+INLINE vword even_words(vword a, vword b)
+{
+    return (vword)vuzp1q_u32((uint32x4_t)a, (uint32x4_t)b);
+}
+INLINE vword odd_words(vword a, vword b) { return (vword)vuzp2q_u32((uint32x4_t)a, (uint32x4_t)b); }
+INLINE vbyte shuffle_bytes(vbyte v, const void *order)
+{
+    return (vbyte)vqtbl1q_u8(BYTES(v), vld1q_u8(order));
 }
 
 INLINE void sum_four(const vfloat v[4], float totals[4])

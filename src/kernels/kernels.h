@@ -10,6 +10,13 @@
 #include "base/status.h"
 #include "quant/format.h"
 
+/* 32 activations, unrotated. Outliers are common there, so each block has its own scale. */
+typedef struct {
+    int8_t levels[WEIR_BLOCK_COLS]; /* in weir_block_place's order */
+    float scale;
+    int32_t bias; /* cancels what the table that rounded them adds to every weight */
+} weir_input_block;
+
 /* One row of activations, in the forms that the weight formats need. */
 typedef struct {
     const float *values; /* [cols] */
@@ -17,11 +24,21 @@ typedef struct {
         const int8_t *rounded;
         const float *rotated; /* in exact mode */
     };
-    float scale; /* of `rounded` */
-    int32_t sum; /* of `rounded` */
+    float scale;                    /* of `rounded` */
+    int32_t sum;                    /* of `rounded` */
+    const weir_input_block *blocks; /* [padded cols / 32], or NULL */
 } weir_input;
 
-/* out[i][r] = weight row r . input i */
+/* out[i][r] = row r of the matrix . input i */
+typedef struct {
+    weir_matrix matrix;
+    const weir_input *inputs;
+    uint32_t n_inputs;
+    float *out;
+    size_t out_stride; /* floats */
+} weir_matmul;
+
+/* The same, for weights that are all in their rows, which may lie apart. */
 typedef struct {
     const uint8_t *weights;
     size_t stride; /* bytes from one weight row to the next; in a tiled format, one tile */
@@ -78,8 +95,13 @@ static inline size_t weir_encode_scratch_bytes(uint32_t cols)
 typedef struct {
     const char *name;
 
-    /* Tiled formats multiply `rounded`, and the others `values`. NULL for MXFP4. */
+    /* Tiled formats multiply `rounded`, and f32, bf16 and f16 `values`. NULL for the rest. */
     void (*product[WEIR_N_FORMATS])(const weir_product *product);
+    /* For rows that share one row of scales. The two codes for NaN count as 480 and -480. */
+    void (*product_fp8)(const weir_product *product, const uint8_t *scales);
+    /* Grouped formats, whose `scales` must be set: times `blocks`, and (but for VQ) `values`. */
+    void (*product_grouped)(const weir_matmul *product);
+    void (*product_grouped_floats)(const weir_matmul *product);
     void (*blend_f32)(const weir_blend *blend);
     void (*blend_f16)(const weir_blend *blend);
 
@@ -87,6 +109,8 @@ typedef struct {
     void (*hadamard)(float *x, const float *signs, float scale, size_t n);
     /* Sets a row's `rounded`, `scale` and `sum`. n is a multiple of 32. */
     void (*round_input)(const float *x, size_t n, int8_t *rounded, weir_input *input);
+    /* Fills the blocks of n values; the last is padded with zeros. */
+    void (*round_blocks)(const float *x, size_t n, weir_input_block *blocks);
     /* Encodes rotated rows, [16][padded cols]. False if a weight is not finite. */
     bool (*encode_tile)(weir_format format, const float *rows, uint32_t cols, uint8_t *tile,
                         void *scratch);

@@ -14,6 +14,8 @@ enum {
     PANEL_TILES = 2,
     LEVEL_OFFSET = 64,
     INT8_OFFSET = 128,
+    SMALL_OFFSET = INT8_OFFSET,
+    HELD_VECTORS = 2,
 };
 
 INLINE vfloat fuse(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
@@ -32,6 +34,33 @@ INLINE vfloat widen_f16(const void *from) { return _mm512_cvtph_ps(_mm256_loadu_
 INLINE vfloat widen_bf16(const void *from)
 {
     return (vfloat)((vword)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16);
+}
+
+INLINE vfloat widen_fp8(const void *from)
+{
+    const __m256i halves = _mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(from)), 7);
+    return _mm512_cvtph_ps(_mm256_andnot_si256(_mm256_set1_epi16(0x4000), halves));
+}
+
+INLINE vbyte load_segments(const uint8_t *from, size_t stride)
+{
+    __m512i v = _mm512_castsi128_si512(_mm_loadu_si128((const void *)from));
+    v = _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(from + stride)), 1);
+    v = _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(from + 2 * stride)), 2);
+    return (vbyte)_mm512_inserti32x4(v, _mm_loadu_si128((const void *)(from + 3 * stride)), 3);
+}
+
+INLINE vword even_words(vword a, vword b)
+{
+    return (vword)_mm512_shuffle_ps((__m512)a, (__m512)b, 0x88);
+}
+INLINE vword odd_words(vword a, vword b)
+{
+    return (vword)_mm512_shuffle_ps((__m512)a, (__m512)b, 0xdd);
+}
+INLINE vbyte shuffle_bytes(vbyte v, const void *order)
+{
+    return (vbyte)_mm512_shuffle_epi8((__m512i)v, _mm512_broadcast_i32x4(_mm_loadu_si128(order)));
 }
 
 INLINE void sum_four(const vfloat v[4], float totals[4])

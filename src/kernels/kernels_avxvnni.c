@@ -6,7 +6,8 @@ enum {
     PANEL_INPUTS = 6,
     MIN_PANEL_INPUTS = 4,
     MAX_SPLIT_SUMS = 2,
-    INT8_OFFSET = 128
+    INT8_OFFSET = 128,
+    SMALL_OFFSET = INT8_OFFSET,
 };
 
 INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)

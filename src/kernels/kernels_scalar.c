@@ -47,6 +47,58 @@ static void float_product(weir_format format, const weir_product *p)
     }
 }
 
+static void product_fp8(const weir_product *p, const uint8_t *scales)
+{
+    for (size_t row = 0; row < p->rows; row++) {
+        for (size_t i = 0; i < p->n_inputs; i++) {
+            double sum = 0;
+            for (size_t c = 0; c < p->cols; c++) {
+                const uint32_t byte = p->weights[row * p->stride + c];
+                const float value =
+                    256 * weir_f16_to_float((uint16_t)((byte & 128) << 8 | (byte & 127) << 7));
+                sum += (double)(value * value_at(WEIR_F32, scales, c / WEIR_SCALE_GROUP)) *
+                       p->inputs[i].values[c];
+            }
+            p->out[i * p->out_stride + row] = (float)sum;
+        }
+    }
+}
+
+static float add_block(float sum, const int8_t *levels, float scale, const weir_input_block *x)
+{
+    int32_t dot = 0;
+    for (size_t c = 0; c < WEIR_BLOCK_COLS; c++) dot += levels[c] * x->levels[weir_block_place(c)];
+    return fmaf((float)dot, scale * x->scale, sum);
+}
+
+static float add_block_floats(float sum, const int8_t *levels, float scale, const float *x,
+                              size_t n)
+{
+    double dot = 0;
+    for (size_t c = 0; c < n; c++) dot += (double)levels[c] * x[c];
+    return (float)(sum + dot * scale);
+}
+
+static void grouped_product(const weir_matmul *p, bool floats)
+{
+    for (uint32_t row = 0; row < p->matrix.rows; row++) {
+        for (uint32_t col = 0; col < p->matrix.cols; col += WEIR_BLOCK_COLS) {
+            int8_t levels[WEIR_BLOCK_COLS];
+            const uint32_t b = col / WEIR_BLOCK_COLS,
+                           n = WEIR_MIN(WEIR_BLOCK_COLS, p->matrix.cols - col);
+            const float scale = weir_block_levels(&p->matrix, row, b, levels);
+            for (size_t i = 0; i < p->n_inputs; i++) {
+                float *out = &p->out[i * p->out_stride + row];
+                const float sum = col ? *out : 0;
+                *out = floats ? add_block_floats(sum, levels, scale, p->inputs[i].values + col, n)
+                              : add_block(sum, levels, scale, p->inputs[i].blocks + b);
+            }
+        }
+    }
+}
+
+static void product_grouped(const weir_matmul *p) { grouped_product(p, false); }
+static void product_grouped_floats(const weir_matmul *p) { grouped_product(p, true); }
 static void product_f32(const weir_product *p) { float_product(WEIR_F32, p); }
 static void product_bf16(const weir_product *p) { float_product(WEIR_BF16, p); }
 static void product_f16(const weir_product *p) { float_product(WEIR_F16, p); }
@@ -93,6 +145,18 @@ static void round_input(const float *x, size_t n, int8_t *rounded, weir_input *i
     }
     input->rounded = rounded;
     input->scale = top / 127;
+}
+
+static void round_blocks(const float *x, size_t n, weir_input_block *blocks)
+{
+    for (size_t first = 0; first < n; first += WEIR_BLOCK_COLS, blocks++) {
+        int8_t levels[WEIR_BLOCK_COLS] = {0};
+        weir_input block;
+        round_input(x + first, WEIR_MIN(WEIR_BLOCK_COLS, n - first), levels, &block);
+        *blocks = (weir_input_block){.scale = block.scale};
+        for (size_t c = 0; c < WEIR_BLOCK_COLS; c++)
+            blocks->levels[weir_block_place(c)] = levels[c];
+    }
 }
 
 static float dot(const float *a, const float *b, size_t n)

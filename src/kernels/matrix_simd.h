@@ -4,6 +4,7 @@
  *   FLOAT_INPUTS      inputs that fit the registers beside four rows, at most 4
  *   fuse(a, b, c)     a * b + c
  *   widen_f16(), widen_bf16()   WIDTH stored values as floats
+ *   widen_fp8()       the same, divided by 256: seven bits up, an e4m3 is a float16
  *   sum_four()        the lane sums of four vectors, each added in the same order */
 
 /* The first n values, for n up to WIDTH. */
@@ -11,14 +12,51 @@ INLINE vfloat load_values(const weir_format format, const uint8_t *row, size_t f
 {
     if (format == WEIR_F32) return load_floats(row + first * sizeof(float), n);
     uint16_t some[WIDTH] = {0};
-    const void *halves = row + first * sizeof *some;
-    if (n < WIDTH) halves = memcpy(some, halves, n * sizeof *some);
-    return format == WEIR_F16 ? widen_f16(halves) : widen_bf16(halves);
+    const size_t value_bytes = weir_format_bits(format) / 8;
+    const void *from = row + first * value_bytes;
+    if (n < WIDTH) from = memcpy(some, from, n * value_bytes);
+    return format == WEIR_FP8   ? widen_fp8(from)
+           : format == WEIR_F16 ? widen_f16(from)
+                                : widen_bf16(from);
+}
+
+/* sums[input][row] += `m` columns from `col`, for m up to WIDTH. */
+INLINE void add_columns(const weir_format format, const int n_inputs, const uint8_t *const rows[4],
+                        const float *const *x, size_t col, size_t m, vfloat scale,
+                        vfloat sums[4][4])
+{
+    vfloat values[4];
+    UNROLLED for (int n = 0; n < n_inputs; n++) values[n] = load_floats(x[n] + col, m);
+    UNROLLED for (int r = 0; r < 4; r++)
+    {
+        vfloat w = load_values(format, rows[r], col, m);
+        if (format == WEIR_FP8) w *= scale;
+        UNROLLED for (int n = 0; n < n_inputs; n++) sums[n][r] = fuse(w, values[n], sums[n][r]);
+    }
+}
+
+INLINE vfloat fp8_scale(const weir_format format, const uint8_t *scales, size_t col)
+{
+    float scale = 0;
+    if (format == WEIR_FP8)
+        memcpy(&scale, scales + col / WEIR_SCALE_GROUP * sizeof scale, sizeof scale);
+    return splat(scale * 256);
+}
+
+/* The end of a row that is no whole vector. It is rare, and one copy saves much compiling. */
+__attribute__((noinline)) static void add_last_columns(weir_format format, int n_inputs,
+                                                       const uint8_t *const rows[4],
+                                                       const float *const *x, size_t cols,
+                                                       const uint8_t *scales, vfloat sums[4][4])
+{
+    const size_t m = cols % WIDTH, col = cols - m;
+    for (int n = 0; n < n_inputs; n++)
+        add_columns(format, 1, rows, x + n, col, m, fp8_scale(format, scales, col), sums + n);
 }
 
 /* Up to four rows from `row` on, times n_inputs inputs from `input` on. */
 INLINE void multiply_four_rows(const weir_format format, const int n_inputs, const weir_product *p,
-                               uint32_t row, uint32_t input)
+                               const uint8_t *scales, uint32_t row, uint32_t input)
 {
     const uint32_t n_rows = WEIR_MIN(4, p->rows - row);
     const size_t cols = p->cols, ahead = 4 * p->stride, value_bytes = weir_format_bits(format) / 8;
@@ -32,16 +70,23 @@ INLINE void multiply_four_rows(const weir_format format, const int n_inputs, con
         x[n] = p->inputs[input + (uint32_t)n].values;
         UNROLLED for (int r = 0; r < 4; r++) sums[n][r] = (vfloat){0};
     }
-    EACH_VECTOR(cols, {
-        vfloat values[4];
-        UNROLLED for (int n = 0; n < n_inputs; n++) values[n] = load_floats(x[n] + i, m);
-        UNROLLED for (int r = 0; r < 4; r++)
-        {
-            if (n_inputs == 1) __builtin_prefetch(rows[r] + i * value_bytes + ahead);
-            const vfloat w = load_values(format, rows[r], i, m);
-            UNROLLED for (int n = 0; n < n_inputs; n++) sums[n][r] = fuse(w, values[n], sums[n][r]);
+    const size_t whole = cols - cols % WIDTH, run = format == WEIR_FP8 ? WEIR_SCALE_GROUP : whole;
+    const uint8_t *next = rows[0] + ahead;
+    for (size_t first = 0; first < whole; first += run) {
+        const vfloat scale = fp8_scale(format, scales, first);
+        for (size_t col = first; col < WEIR_MIN(first + run, whole); col += WIDTH) {
+            /* The next four rows, at the pace at which these are read. */
+            UNROLLED for (size_t i = 0; i < 4 * WIDTH * value_bytes; i += 64)
+                __builtin_prefetch(next + 4 * col * value_bytes + i);
+            add_columns(format, n_inputs, rows, x, col, WIDTH, scale, sums);
         }
-    });
+    }
+    if (whole < cols) {
+        vfloat spilled[4][4];
+        UNROLLED for (int k = 0; k < 4 * n_inputs; k++) spilled[k / 4][k % 4] = sums[k / 4][k % 4];
+        add_last_columns(format, n_inputs, rows, x, cols, scales, spilled);
+        UNROLLED for (int k = 0; k < 4 * n_inputs; k++) sums[k / 4][k % 4] = spilled[k / 4][k % 4];
+    }
     UNROLLED for (int n = 0; n < n_inputs; n++)
     {
         float totals[4], *out = p->out + (input + (uint32_t)n) * p->out_stride + row;
@@ -53,22 +98,26 @@ INLINE void multiply_four_rows(const weir_format format, const int n_inputs, con
     }
 }
 
-INLINE void multiply_floats(const weir_format format, const weir_product *p)
+INLINE void multiply_floats(const weir_format format, const weir_product *p, const uint8_t *scales)
 {
     for (uint32_t input = 0; input < p->n_inputs; input += FLOAT_INPUTS) {
         const uint32_t n = WEIR_MIN(FLOAT_INPUTS, p->n_inputs - input);
         for (uint32_t row = 0; row < p->rows; row += 4) {
-            if (n == 1) multiply_four_rows(format, 1, p, row, input);
-            if (n == 2) multiply_four_rows(format, 2, p, row, input);
-            if (n == 3) multiply_four_rows(format, 3, p, row, input);
-            if (n == 4) multiply_four_rows(format, 4, p, row, input);
+            if (n == 1) multiply_four_rows(format, 1, p, scales, row, input);
+            if (n == 2) multiply_four_rows(format, 2, p, scales, row, input);
+            if (n == 3) multiply_four_rows(format, 3, p, scales, row, input);
+            if (n == 4) multiply_four_rows(format, 4, p, scales, row, input);
         }
     }
 }
 
-static void product_f32(const weir_product *p) { multiply_floats(WEIR_F32, p); }
-static void product_bf16(const weir_product *p) { multiply_floats(WEIR_BF16, p); }
-static void product_f16(const weir_product *p) { multiply_floats(WEIR_F16, p); }
+static void product_f32(const weir_product *p) { multiply_floats(WEIR_F32, p, NULL); }
+static void product_bf16(const weir_product *p) { multiply_floats(WEIR_BF16, p, NULL); }
+static void product_f16(const weir_product *p) { multiply_floats(WEIR_F16, p, NULL); }
+static void product_fp8(const weir_product *p, const uint8_t *scales)
+{
+    multiply_floats(WEIR_FP8, p, scales);
+}
 
 /* Runs the statement on strips of columns: `i` is the first, in `n_vectors` of `m` floats each. */
 #define EACH_STRIP(cols, ...)                                                                      \

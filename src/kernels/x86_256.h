@@ -8,7 +8,7 @@
 #define VECTOR_REGISTER "+x"
 #include "kernels/vector.h"
 
-enum { FLOAT_INPUTS = 3, PANEL_TILES = 1, LEVEL_OFFSET = 64 };
+enum { FLOAT_INPUTS = 3, PANEL_TILES = 1, LEVEL_OFFSET = 64, HELD_VECTORS = 1 };
 
 INLINE vfloat fuse(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vfloat larger(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
@@ -25,6 +25,32 @@ INLINE vfloat widen_f16(const void *from) { return _mm256_cvtph_ps(_mm_loadu_si1
 INLINE vfloat widen_bf16(const void *from)
 {
     return (vfloat)((vword)_mm256_cvtepu16_epi32(_mm_loadu_si128(from)) << 16);
+}
+
+INLINE vfloat widen_fp8(const void *from)
+{
+    const __m128i halves = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadl_epi64(from)), 7);
+    return _mm256_cvtph_ps(_mm_andnot_si128(_mm_set1_epi16(0x4000), halves));
+}
+
+INLINE vbyte load_segments(const uint8_t *from, size_t stride)
+{
+    const __m256i low = _mm256_castsi128_si256(_mm_loadu_si128((const void *)from));
+    return (vbyte)_mm256_inserti128_si256(low, _mm_loadu_si128((const void *)(from + stride)), 1);
+}
+
+INLINE vword even_words(vword a, vword b)
+{
+    return (vword)_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88);
+}
+INLINE vword odd_words(vword a, vword b)
+{
+    return (vword)_mm256_shuffle_ps((__m256)a, (__m256)b, 0xdd);
+}
+INLINE vbyte shuffle_bytes(vbyte v, const void *order)
+{
+    return (vbyte)_mm256_shuffle_epi8((__m256i)v,
+                                      _mm256_broadcastsi128_si256(_mm_loadu_si128(order)));
 }
 
 INLINE void sum_four(const vfloat v[4], float totals[4])

@@ -4,17 +4,16 @@
 
 #include "base/numbers.h"
 
-enum { UNPACKED_ROWS = 4, INPUTS_AT_ONCE = 32 };
+enum { UNPACKED_ROWS = 4, INPUTS_AT_ONCE = 32, FLOAT_SPAN_ROWS = 16 };
 
-/* For weights that no kernel multiplies as they are: a few rows at a time, through float32. */
-static void multiply_unpacked(const weir_ops *ops, float *scratch, const weir_matmul *m,
-                              uint32_t first_row, uint32_t end_row)
+/* Tiled and VQ weights times float32 inputs: a few rows at a time, through float32. */
+static void multiply_unpacked(const weir_kernels *k, float *scratch, const weir_matmul *m)
 {
     const bool tiled = weir_format_is_tiled(m->matrix.format);
     const uint32_t cols = tiled ? weir_padded_cols(m->matrix.cols) : m->matrix.cols;
     weir_input inputs[INPUTS_AT_ONCE];
-    for (uint32_t row = first_row; row < end_row; row += UNPACKED_ROWS) {
-        const uint32_t n_rows = WEIR_MIN(UNPACKED_ROWS, end_row - row);
+    for (uint32_t row = 0; row < m->matrix.rows; row += UNPACKED_ROWS) {
+        const uint32_t n_rows = WEIR_MIN(UNPACKED_ROWS, m->matrix.rows - row);
         for (uint32_t r = 0; r < n_rows; r++)
             weir_matrix_row(&m->matrix, row + r, scratch + (size_t)r * cols);
         for (uint32_t first = 0; first < m->n_inputs; first += INPUTS_AT_ONCE) {
@@ -22,32 +21,68 @@ static void multiply_unpacked(const weir_ops *ops, float *scratch, const weir_ma
             for (uint32_t i = 0; i < n; i++)
                 inputs[i].values =
                     tiled ? m->inputs[first + i].rotated : m->inputs[first + i].values;
-            ops->kernels->product[WEIR_F32](&(weir_product){
+            k->product[WEIR_F32](&(weir_product){
                 (const uint8_t *)scratch, cols * sizeof(float), n_rows, cols, inputs, n,
                 m->out + first * m->out_stride + row, m->out_stride, NULL});
         }
     }
 }
 
-static void multiply_rows(const weir_ops *ops, uint32_t thread, const weir_matmul *m,
-                          uint32_t first_row, uint32_t end_row)
+static weir_matmul some_rows(const weir_matmul *m, uint32_t first, uint32_t n_rows)
 {
-    const weir_format format = m->matrix.format;
-    const bool tiled = weir_format_is_tiled(format);
-    void *scratch = weir_ops_scratch(ops, thread);
-    if (!ops->kernels->product[format] || (tiled && ops->exact)) {
-        multiply_unpacked(ops, scratch, m, first_row, end_row);
-        return;
+    weir_matmul part = *m;
+    part.matrix = weir_matrix_rows(&m->matrix, first, WEIR_MIN(n_rows, m->matrix.rows - first));
+    part.out += first;
+    return part;
+}
+
+static weir_product as_product(const weir_matmul *m, void *scratch)
+{
+    const weir_matrix *w = &m->matrix;
+    return (weir_product){w->data,   weir_value_bytes(w->format, 1, w->cols),
+                          w->rows,   w->cols,
+                          m->inputs, m->n_inputs,
+                          m->out,    m->out_stride,
+                          scratch};
+}
+
+/* Float kernels pass over the rows once for every few inputs, so these must stay in the cache. No
+ * span crosses from one row of fp8's scales to the next. */
+static void multiply_floats(const weir_kernels *k, const weir_matmul *m)
+{
+    for (uint32_t row = 0; row < m->matrix.rows;) {
+        const weir_matmul span =
+            some_rows(m, row, FLOAT_SPAN_ROWS - (m->matrix.skipped_rows + row) % FLOAT_SPAN_ROWS);
+        const weir_product product = as_product(&span, NULL);
+        if (m->matrix.format == WEIR_FP8)
+            k->product_fp8(&product, span.matrix.scales);
+        else
+            k->product[m->matrix.format](&product);
+        row += span.matrix.rows;
     }
-    const uint32_t cols = m->matrix.cols;
-    /* Float kernels pass over the rows once for every few inputs, so these must stay in the cache.
-     */
-    const uint32_t span = tiled ? end_row - first_row : WEIR_TILE_ROWS;
-    for (uint32_t row = first_row; row < end_row; row += span)
-        ops->kernels->product[format](
-            &(weir_product){m->matrix.data + weir_matrix_bytes(format, row, cols),
-                            weir_matrix_bytes(format, 1, cols), WEIR_MIN(span, end_row - row), cols,
-                            m->inputs, m->n_inputs, m->out + row, m->out_stride, scratch});
+}
+
+static void multiply_rows(const weir_ops *ops, uint32_t thread, const weir_matmul *whole,
+                          uint32_t first_row, uint32_t n_rows)
+{
+    if (!whole->n_inputs) return;
+    const weir_matmul m = some_rows(whole, first_row, n_rows);
+    const weir_kernels *k = ops->kernels;
+    const weir_format format = m.matrix.format;
+    const bool tiled = weir_format_is_tiled(format), grouped = weir_format_is_grouped(format);
+    void *scratch = weir_ops_scratch(ops, thread);
+    if (tiled && !ops->exact) {
+        const weir_product product = as_product(&m, scratch);
+        k->product[format](&product);
+    } else if (grouped && m.inputs->blocks) {
+        k->product_grouped(&m);
+    } else if (tiled || weir_format_is_vq(format)) {
+        multiply_unpacked(k, scratch, &m);
+    } else if (grouped) {
+        k->product_grouped_floats(&m);
+    } else {
+        multiply_floats(k, &m);
+    }
 }
 
 void weir_matmul_here(const weir_ops *ops, uint32_t thread, const weir_matmul *product)
@@ -65,6 +100,11 @@ typedef struct {
     uint32_t task_starts[MAX_TASKS + 1];
 } matmul_job;
 
+static uint32_t panel_rows(const weir_matmul *m)
+{
+    return WEIR_MAX(WEIR_PANEL_ROWS, weir_format_row_unit(m->matrix.format));
+}
+
 static void matmul_task(void *argument, uint32_t task, uint32_t thread)
 {
     const matmul_job *job = argument;
@@ -72,9 +112,9 @@ static void matmul_task(void *argument, uint32_t task, uint32_t thread)
     for (uint32_t p = 0; job->first_panels[p] < end; p++) {
         const uint32_t first = job->first_panels[p];
         if (job->first_panels[p + 1] <= start) continue;
-        multiply_rows(job->ops, thread, &job->products[p],
-                      (WEIR_MAX(start, first) - first) * WEIR_PANEL_ROWS,
-                      WEIR_MIN((end - first) * WEIR_PANEL_ROWS, job->products[p].matrix.rows));
+        const uint32_t from = WEIR_MAX(start, first), rows = panel_rows(&job->products[p]);
+        multiply_rows(job->ops, thread, &job->products[p], (from - first) * rows,
+                      (end - from) * rows);
     }
 }
 
@@ -87,7 +127,7 @@ void weir_matmul_all(const weir_ops *ops, const weir_matmul *products, size_t n_
     uint32_t n_panels = 0, n_tasks = 0;
     for (size_t p = 0; p < n_products; p++) {
         job.first_panels[p] = n_panels;
-        n_panels += (uint32_t)weir_ceil_div(products[p].matrix.rows, WEIR_PANEL_ROWS);
+        n_panels += (uint32_t)weir_ceil_div(products[p].matrix.rows, panel_rows(&products[p]));
     }
     job.first_panels[n_products] = n_panels;
     /* Tasks shrink: long ones keep the hardware's prefetcher running, and short ones let threads of

@@ -4,15 +4,6 @@
 
 #include "ops/ops.h"
 
-/* out[i][r] = row r of the matrix . input i */
-typedef struct {
-    weir_matrix matrix;
-    const weir_input *inputs;
-    uint32_t n_inputs;
-    float *out;
-    size_t out_stride; /* floats */
-} weir_matmul;
-
 enum { WEIR_MAX_MATMULS = 128 };
 
 /* Several products as one parallel loop, so that threads wait for each other only once. */

@@ -25,6 +25,10 @@ weir_inputs weir_inputs_layout(weir_arena *arena, const weir_ops *ops, uint64_t 
         weir_round_up(weir_padded_cols(cols) * (ops->exact ? sizeof(float) : 1), 64) | 64;
     inputs.rows = weir_arena_take(arena, n_rows, sizeof(weir_input));
     inputs.rotated = weir_arena_take(arena, n_rows, inputs.row_bytes);
+    if (ops->grouped && !ops->exact) {
+        inputs.row_blocks = weir_padded_cols(cols) / WEIR_BLOCK_COLS | 1;
+        inputs.blocks = weir_arena_take(arena, n_rows, inputs.row_blocks * sizeof *inputs.blocks);
+    }
     return inputs;
 }
 
@@ -39,6 +43,10 @@ void weir_inputs_set(const weir_ops *ops, uint32_t thread, const weir_inputs *in
     weir_rotate(ops->kernels, ops->signs, rotated, padded);
     inputs->rows[row] = (weir_input){.values = values, .rotated = rotated};
     if (!ops->exact) ops->kernels->round_input(rotated, padded, place, &inputs->rows[row]);
+    if (!inputs->blocks) return;
+    weir_input_block *blocks = inputs->blocks + row * inputs->row_blocks;
+    ops->kernels->round_blocks(values, cols, blocks);
+    inputs->rows[row].blocks = blocks;
 }
 
 typedef struct {

@@ -11,6 +11,7 @@ typedef struct {
     weir_pool *pool;
     uint32_t n_threads;
     bool exact;        /* float32 activations */
+    bool grouped;      /* some matrix has a grouped format, so inputs are also rounded in blocks */
     uint32_t max_cols; /* of any matrix */
     float *signs;      /* of the rotation */
     uint8_t *scratch;  /* [n_threads][scratch_stride] */
@@ -25,11 +26,13 @@ static inline void *weir_ops_scratch(const weir_ops *ops, uint32_t thread)
     return ops->scratch + thread * ops->scratch_stride;
 }
 
-/* Rows of activations and room for their rotated forms. */
+/* Rows of activations and room for their other forms. */
 typedef struct {
     weir_input *rows;
     uint8_t *rotated; /* [row][row_bytes] */
     size_t row_bytes;
+    weir_input_block *blocks; /* [row][row_blocks], or NULL */
+    size_t row_blocks;
     uint32_t cols;
 } weir_inputs;
 

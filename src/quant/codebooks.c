@@ -12,6 +12,41 @@ bool weir_vq_format(uint64_t n_stages, uint64_t index_bits, weir_format *format)
     return false;
 }
 
+/* The greatest magnitude that any choice of entries adds up to. */
+static float greatest_sum(const weir_codebooks *books, size_t n_stages)
+{
+    float greatest = 0;
+    for (size_t j = 0; j < WEIR_VQ_RUN; j++) {
+        float above = 0, below = 0;
+        for (size_t s = 0; s < n_stages; s++) {
+            float high = 0, low = 0;
+            for (size_t e = 0; e < WEIR_VQ_MAX_ENTRIES; e++) {
+                high = WEIR_MAX(high, books->values[s][e][j]);
+                low = WEIR_MIN(low, books->values[s][e][j]);
+            }
+            above += high;
+            below -= low;
+        }
+        greatest = fmaxf(greatest, fmaxf(above, below));
+    }
+    return greatest;
+}
+
+static void round_entries(weir_codebooks *books, size_t n_stages)
+{
+    /* Each stage may round up by a half. */
+    books->step = greatest_sum(books, n_stages) / (127 - (float)n_stages / 2);
+    const float gain = books->step > 0 ? 1 / books->step : 0;
+    for (size_t s = 0; s < n_stages; s++) {
+        for (size_t e = 0; e < WEIR_VQ_MAX_ENTRIES; e++) {
+            for (size_t j = 0; j < WEIR_VQ_RUN; j++) {
+                const long level = lrintf(books->values[s][e][j] * gain) + (s ? 0 : WEIR_VQ_OFFSET);
+                books->levels[s][e] += (uint64_t)level << 8 * weir_block_place(j);
+            }
+        }
+    }
+}
+
 bool weir_codebooks_init(weir_codebooks *books, weir_format format, uint32_t n_entries,
                          const uint8_t *halves, size_t stride)
 {
@@ -25,5 +60,6 @@ bool weir_codebooks_init(weir_codebooks *books, weir_format format, uint32_t n_e
                 if (!isfinite(books->values[s][e][j])) return false;
         }
     }
+    round_entries(books, weir_vq_stages(format));
     return true;
 }

@@ -5,11 +5,16 @@
 
 #include "quant/format.h"
 
-enum { WEIR_VQ_MAX_STAGES = 6, WEIR_VQ_MAX_ENTRIES = 256 };
+enum { WEIR_VQ_MAX_STAGES = 6, WEIR_VQ_MAX_ENTRIES = 256, WEIR_VQ_OFFSET = 128 };
 
 /* One matrix's books, padded with zeros so that any index is safe. Best placed on a cache line. */
 struct weir_codebooks {
     float values[WEIR_VQ_MAX_STAGES][WEIR_VQ_MAX_ENTRIES][WEIR_VQ_RUN];
+    /* For int8 products, the entries rounded to multiples of `step`. The integer sum of one word
+     * from each stage has a column's level plus WEIR_VQ_OFFSET in each byte, in weir_block_place's
+     * order. The rounding errs by about 2% of a typical weight, where the codes err by 20%. */
+    uint64_t levels[WEIR_VQ_MAX_STAGES][WEIR_VQ_MAX_ENTRIES];
+    float step;
 };
 
 /* The format with that many stages and bits an index. False if there is none. */

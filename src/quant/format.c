@@ -138,12 +138,16 @@ static void qg_row(const weir_matrix *row, float *values)
     }
 }
 
+static const uint8_t *vq_code(const weir_matrix *block, size_t r, size_t run)
+{
+    return block->data + (run * WEIR_VQ_ROWS + r) * weir_format_bits(block->format);
+}
+
 static void vq_row(const weir_matrix *block, size_t r, float *values)
 {
-    const size_t code_bytes = weir_format_bits(block->format);
     const float scale = weir_f16_to_float(half_at(block->scales, r));
     for (size_t run = 0; run < block->cols / WEIR_VQ_RUN; run++) {
-        const uint8_t *code = block->data + (run * WEIR_VQ_ROWS + r) * code_bytes;
+        const uint8_t *code = vq_code(block, r, run);
         float sums[WEIR_VQ_RUN] = {0};
         for (uint32_t s = 0; s < weir_vq_stages(block->format); s++) {
             const float *entry = block->books->values[s][weir_vq_index(block->format, code, s)];
@@ -179,6 +183,33 @@ void weir_matrix_row(const weir_matrix *matrix, uint32_t row, float *values)
     case WEIR_Q3G: qg_row(&m, values); break;
     default: (weir_format_is_vq(m.format) ? vq_row : tiled_row)(&m, r, values);
     }
+}
+
+static int vq_level(const weir_matrix *block, size_t r, size_t col)
+{
+    const uint8_t *code = vq_code(block, r, col / WEIR_VQ_RUN);
+    uint64_t packed = 0;
+    for (uint32_t s = 0; s < weir_vq_stages(block->format); s++)
+        packed += block->books->levels[s][weir_vq_index(block->format, code, s)];
+    return (int)(packed >> 8 * weir_block_place(col % WEIR_VQ_RUN) & 255) - WEIR_VQ_OFFSET;
+}
+
+float weir_block_levels(const weir_matrix *matrix, uint32_t row, uint32_t block,
+                        int8_t levels[WEIR_BLOCK_COLS])
+{
+    static const int8_t doubled[16] = WEIR_MXFP4_LEVELS;
+    const uint32_t r = row % weir_format_row_unit(matrix->format);
+    const weir_matrix m = weir_matrix_rows(matrix, row - r, r + 1);
+    const size_t first = (size_t)block * WEIR_BLOCK_COLS;
+    const bool vq = weir_format_is_vq(m.format);
+    for (size_t c = first; c < first + WEIR_BLOCK_COLS; c++)
+        *levels++ = (int8_t)(c >= m.cols              ? 0
+                             : vq                     ? vq_level(&m, r, c)
+                             : m.format == WEIR_MXFP4 ? doubled[m.data[c / 2] >> c % 2 * 4 & 15]
+                                                      : qg_level(m.format, m.data, c));
+    if (m.format == WEIR_MXFP4) return weir_float_from_bits((uint32_t)m.scales[block] << 23) / 2;
+    return vq ? weir_f16_to_float(half_at(m.scales, r)) * m.books->step
+              : weir_f16_to_float(half_at(m.scales, first / WEIR_SCALE_GROUP));
 }
 
 void weir_row_store(weir_format format, const float *values, size_t n, uint8_t *row)

@@ -76,6 +76,12 @@ static inline bool weir_format_is_vq(weir_format format)
     return format >= WEIR_VQ2 && format <= WEIR_VQ4P;
 }
 
+/* The unrotated formats whose weights are small integers times a scale for a group of columns. */
+static inline bool weir_format_is_grouped(weir_format format)
+{
+    return format == WEIR_MXFP4 || (format >= WEIR_Q8G && format <= WEIR_VQ4P);
+}
+
 /* Bits a weight, without scales. In a tiled format a block is this many planes of 64 bytes. */
 static inline uint32_t weir_format_bits(weir_format format)
 {
@@ -117,6 +123,24 @@ weir_matrix weir_matrix_rows(const weir_matrix *matrix, uint32_t first, uint32_t
 /* The integer levels of a tile, [padded cols / 4][64]. A weight is its level times its row's scale.
  * Plain C; it defines the tiled formats. */
 void weir_tile_levels(weir_format format, const uint8_t *tile, uint32_t cols, int8_t *levels);
+
+/* One block of a row in a grouped format, as levels that are 0 past its end. Returns their scale.
+ * This is exact, except in VQ formats: see quant/codebooks.h. */
+float weir_block_levels(const weir_matrix *matrix, uint32_t row, uint32_t block,
+                        int8_t levels[WEIR_BLOCK_COLS]);
+
+/* MXFP4's values, doubled. */
+#define WEIR_MXFP4_LEVELS                                                                          \
+    {                                                                                              \
+        0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12                                    \
+    }
+
+/* Where a column of a block lies in int8 inputs to grouped formats. Of each eight, the even ones
+ * come first, as the low nibbles of four bytes hold them. */
+static inline size_t weir_block_place(size_t col)
+{
+    return col / 8 * 8 + col % 2 * 4 + col % 8 / 2;
+}
 
 /* One row as float32; plain C, which defines the formats. A tiled format gives the padded row,
  * still rotated. */
