@@ -11,7 +11,7 @@ import pytest
 # The matrices are small, and BLAS threads would only fight the engine for the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-pytest.register_assert_rewrite("program", "workshop")
+pytest.register_assert_rewrite("program", "shell", "stored_models", "workshop")
 
 from program import Program  # noqa: E402
 from workshop import Workshop  # noqa: E402

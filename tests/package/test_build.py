@@ -1,18 +1,12 @@
 """The scripts and make rules around the program."""
 
-import os
 import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from shell import ROOT, run
 
-ROOT = Path(__file__).resolve().parents[2]
-
-
-def run(*words, **options):
-    return subprocess.run(words, capture_output=True, text=True, **options)
+pytestmark = pytest.mark.plain
 
 
 def write_script(path, body):
@@ -57,7 +51,9 @@ def test_deps_installs_as_root_and_otherwise_asks(tmp_path, manager, user, answe
     write_script(tmp_path / "pkg-config", "")
     write_script(tmp_path / "cc", f'! grep -q jansson "$1" || grep -q jansson "{log}"')
     write_script(tmp_path / manager, f'echo "$@" >>"{log}"')
-    done = run(ROOT / "scripts/deps.sh", "demo", input=answer, env={"PATH": str(tmp_path)})
+    done = run(
+        ROOT / "scripts/deps.sh", "demo", input=answer, env={"PATH": str(tmp_path), "CC": "cc"}
+    )
     agreed = user == 0 or answer == "y\n"
     assert (done.returncode, log.exists()) == (int(not agreed), agreed)
     assert manager in done.stderr
@@ -69,7 +65,6 @@ def test_deps_installs_as_root_and_otherwise_asks(tmp_path, manager, user, answe
 def test_the_demo_passes_its_prompt_untouched(tmp_path):
     prompt = """-n it's "$HOME" $(error no) `false`; 100% \\n # & é"""
     write_script(tmp_path / "weir", 'for word; do :; done; printf "<%s>" "$word"')
-    env = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
     stand_ins = [f"BUILD={tmp_path}", f"DEMO_MODEL={tmp_path}/m", "INSTALL_DEPS=:", "MAKE=:"]
-    done = run("make", "demo", f"PROMPT={prompt}", *stand_ins, cwd=ROOT, env=env)
+    done = run("make", "demo", f"PROMPT={prompt}", *stand_ins, cwd=ROOT)
     assert done.stdout.endswith(f"<{prompt}>"), done.stderr

@@ -1,0 +1,19 @@
+"""Every version opens the stored containers and conversation, and computes the same from them."""
+
+import json
+
+import pytest
+from stored_models import CASES, CONVERSATION, STORED, check_logits, resume, unpack
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_stored_container_gives_its_logits(weir, workshop, name):
+    weir("verify", unpack(name, workshop.folder))
+    check_logits(workshop, name)
+
+
+def test_the_stored_conversation_goes_on_as_it_did(weir, tmp_path):
+    before = json.loads((STORED / f"{CONVERSATION}.json").read_text())
+    after = resume(weir, tmp_path)
+    assert after["messages"][:-2] == before["messages"]
+    assert after["last_turn"]["ids"] == json.loads((STORED / f"{CONVERSATION}.next").read_text())

@@ -1,0 +1,26 @@
+"""Runs make and other tools around the program."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CC = shlex.split(os.environ.get("CC", "cc"))
+SHARED_LIBRARY = "libweir.dylib" if sys.platform == "darwin" else "libweir.so"
+
+
+def run(*words, env=None, **options):
+    """A make that is run from here must not join the one that runs the tests."""
+    outer = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
+    return subprocess.run(
+        words, capture_output=True, text=True, env=outer | (env or {}), timeout=600, **options
+    )
+
+
+def output(*words, **options):
+    """The standard output of a command that must succeed."""
+    done = run(*words, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
