@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "engine/forward.h"
 #include "engine/probe.h"
+#include "engine/warm.h"
 #include "os/pages.h"
 #include "os/thread.h"
 #include "stream/usage.h"
@@ -110,14 +111,15 @@ static weir_status allocate(weir_model *m, const weir_options *o, weir_error *er
     return load_trunk(m, cpus, &o->progress, err);
 }
 
-static weir_status load_usage(weir_model *m, const char *usage_folder, weir_error *err)
+static weir_status load_usage(weir_model *m, const weir_options *o, weir_error *err)
 {
     const weir_folder *folder = m->description.folder;
+    const char *usage_folder = o->usage_folder;
     if (!usage_folder || !m->experts) return WEIR_OK;
     if (!(m->usage_folder = strdup(usage_folder))) return weir_fail_memory(err);
     weir_usage_load(weir_cache_policy(m->experts), folder->io, usage_folder,
                     folder->manifest.checksum);
-    return WEIR_OK;
+    return weir_warm_cache(m, &o->progress, err);
 }
 
 static void save_usage(weir_model *m)
@@ -152,7 +154,7 @@ weir_status weir_model_load(const weir_io *io, const char *path, const weir_opti
     if ((st = weir_layout_plan(&m->layout, &m->description, o, err))) goto fail;
     if ((st = check_plan(m, o, err))) goto fail;
     if ((st = allocate(m, o, err))) goto fail;
-    if ((st = load_usage(m, o->usage_folder, err))) goto fail;
+    if ((st = load_usage(m, o, err))) goto fail;
     return WEIR_OK;
 fail:
     weir_model_unload(m);
