@@ -89,6 +89,7 @@ void weir_prompt_free(weir_prompt *prompt)
     if (!prompt) return;
     weir_buffer_free(&prompt->ids);
     weir_buffer_free(&prompt->marks);
+    weir_buffer_free(&prompt->parameter_types);
     free(prompt);
 }
 
@@ -107,7 +108,7 @@ const size_t *weir_prompt_marks(const weir_prompt *prompt, size_t *n_marks)
 weir_status weir_prompt_follow(weir_prompt *prompt, const weir_tokenizer *tokenizer,
                                const int32_t *ids, size_t n_ids, weir_error *err)
 {
-    return weir_respell(prompt, &tokenizer->encoding.vocab, ids, n_ids, err);
+    return weir_respell(prompt, tokenizer, ids, n_ids, err);
 }
 
 weir_status weir_reply_new(const weir_tokenizer *tokenizer, const weir_prompt *prompt,
@@ -119,8 +120,7 @@ weir_status weir_reply_new(const weir_tokenizer *tokenizer, const weir_prompt *p
     if (st) return st;
     weir_reply *made = calloc(1, sizeof *made);
     if (!made) return weir_fail_memory(err);
-    const weir_reply_start start = prompt ? prompt->start : WEIR_START_RAW;
-    st = weir_reader_init(&made->reader, tokenizer, start, &ours, err);
+    st = weir_reader_init(&made->reader, tokenizer, prompt, &ours, err);
     if (!st) st = weir_write_thought_end(tokenizer, &made->closing_ids, err);
     if (st)
         weir_reply_free(made);

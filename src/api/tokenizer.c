@@ -1,6 +1,7 @@
 /* The public functions for text. */
 #include <stdlib.h>
 
+#include "api/sized.h"
 #include "chat/tokenizer.h"
 #include "format/folder.h"
 
@@ -32,6 +33,24 @@ void weir_tokenizer_close(weir_tokenizer *tokenizer)
 {
     if (tokenizer) weir_tokenizer_unload(tokenizer);
     free(tokenizer);
+}
+
+weir_status weir_tokenizer_describe(const weir_tokenizer *tokenizer, weir_tokenizer_info *info,
+                                    weir_error *err)
+{
+    const weir_status st = weir_sized_check(info, "weir_tokenizer_info", err);
+    if (st) return st;
+    const unsigned traits = tokenizer->traits;
+    const weir_tokenizer_info ours = {
+        .n_tokens = tokenizer->encoding.vocab.n_tokens,
+        .chat_format = tokenizer->format ? tokenizer->format->name : NULL,
+        .has_tools = (traits & WEIR_CAN_CALL) != 0,
+        .has_images = (traits & WEIR_CAN_SEE) != 0,
+        .has_thinking = (traits & WEIR_CAN_THINK) != 0,
+        .thinks_by_default = (traits & (WEIR_CAN_THINK | WEIR_THINKS_IF_ASKED)) == WEIR_CAN_THINK,
+    };
+    weir_sized_write(info, &ours, sizeof ours);
+    return WEIR_OK;
 }
 
 const int32_t *weir_tokenizer_stop_ids(const weir_tokenizer *tokenizer, size_t *n_ids)

@@ -1,24 +1,27 @@
-/* ChatML's plain turns, as SmolLM2 and Qwen use them. */
-#include "chat/reader.h"
-#include "chat/writer.h"
+/* ChatML's plain turns, as SmolLM2 uses them, and replies with calls as Qwen2.5 and 3 write them.
+ */
+#include "chat/chatml.h"
 
-enum { END = WEIR_MARKER_END_OF_TURN, START, THINK_BEGIN, THINK_END };
+#include "chat/json_calls.h"
 
-static void begin_turn(weir_writer *w, weir_role role)
+/* ---- Prompts ---- */
+
+void weir_chatml_begin_turn(weir_writer *w, weir_role role)
 {
-    weir_write_marker(w, START);
+    weir_write_marker(w, CHATML_START);
     weir_buffer_printf(&w->segment, "%s\n", weir_role_name(role));
 }
 
-static void end_turn(weir_writer *w)
+void weir_chatml_end_turn(weir_writer *w)
 {
-    weir_write_marker(w, END);
+    weir_write_marker(w, CHATML_END);
     weir_write_text(w, "\n");
 }
 
 /* A template writes its line break as itself or as an escape. */
-static weir_span default_system_prompt(weir_span chat_template)
+weir_span weir_chatml_default_system_prompt(const weir_tokenizer *tokenizer)
 {
+    const weir_span chat_template = weir_span_of_buffer(&tokenizer->chat_template);
     const weir_span text =
         weir_template_literal(chat_template, "<|im_start|>system\n", "<|im_end|>");
     if (text.length) return text;
@@ -28,50 +31,64 @@ static weir_span default_system_prompt(weir_span chat_template)
 static void write_prompt(weir_writer *w)
 {
     const weir_request *request = w->request;
-    const weir_span system =
-        default_system_prompt(weir_span_of_buffer(&w->tokenizer->chat_template));
-    weir_writer_refuse_tools(w);
+    const weir_span system = weir_chatml_default_system_prompt(w->tokenizer);
+    weir_writer_usable_tools(w);
     if (system.length && request->turns[0].role != WEIR_ROLE_SYSTEM) {
-        begin_turn(w, WEIR_ROLE_SYSTEM);
+        weir_chatml_begin_turn(w, WEIR_ROLE_SYSTEM);
         weir_write(w, system);
-        end_turn(w);
+        weir_chatml_end_turn(w);
     }
     for (size_t i = 0; i < request->n_turns; i++) {
-        begin_turn(w, request->turns[i].role);
+        weir_chatml_begin_turn(w, request->turns[i].role);
         weir_write_content(w, &request->turns[i]);
-        end_turn(w);
+        weir_chatml_end_turn(w);
     }
-    begin_turn(w, WEIR_ROLE_ASSISTANT);
+    weir_chatml_begin_turn(w, WEIR_ROLE_ASSISTANT);
 }
 
-static void read_text(weir_reader *r, weir_span text)
+static void end_thought(weir_writer *w) { weir_write_markup(w, "</think>\n\n"); }
+
+/* ---- Replies ---- */
+
+enum { IN_CONTENT = WEIR_START_CONTENT, IN_THINK = WEIR_START_REASONING, IN_CALL };
+
+void weir_chatml_read_text(weir_reader *r, weir_span text)
 {
-    if (r->state.place == WEIR_START_REASONING)
-        weir_emit_reasoning(r, text);
+    if (r->state.place == IN_CALL)
+        weir_buffer_append(&r->state.held, text.text, text.length);
     else
-        weir_emit_content(r, text);
+        weir_emit_prose(r, text);
 }
 
-static void read_marker(weir_reader *r, int marker)
+void weir_chatml_read_end(weir_reader *r, bool complete)
 {
-    if (marker == THINK_BEGIN) r->state.place = WEIR_START_REASONING;
-    if (marker == THINK_END) r->state.place = WEIR_START_CONTENT;
+    if (r->state.place == IN_CALL) weir_emit_json_calls_or_content(r, &r->state.held, complete);
 }
 
-static void end_thought(weir_writer *w)
+void weir_chatml_read_marker(weir_reader *r, int marker)
 {
-    if (w->tokenizer->marker_ids[THINK_END] == WEIR_NO_TOKEN) return;
-    weir_write_marker(w, THINK_END);
-    weir_write_text(w, "\n\n");
+    const int place = r->state.place;
+    if (marker == CHATML_CALL_BEGIN || (marker == CHATML_CALL_END && place == IN_CALL)) {
+        weir_chatml_read_end(r, true);
+        weir_reader_move(r, marker == CHATML_CALL_BEGIN ? IN_CALL : IN_CONTENT);
+    } else if (place == IN_CALL) {
+        weir_buffer_append_text(&r->state.held, r->format->markers[marker]);
+    } else if (marker == CHATML_THINK_BEGIN && place == IN_CONTENT) {
+        weir_reader_move(r, IN_THINK);
+    } else if (marker == CHATML_THINK_END && place == IN_THINK) {
+        weir_reader_move(r, IN_CONTENT);
+    }
 }
 
 const weir_chat_format weir_chat_chatml = {
     .name = "ChatML",
-    .markers = {"<|im_end|>", "<|im_start|>", "<think>", "</think>"},
-    .n_required = THINK_BEGIN,
+    .markers = {CHATML_MARKERS},
+    .n_required = CHATML_THINK_BEGIN,
+    .thought_marker = CHATML_THINK_END,
     .signatures = {"<|im_start|>assistant\n", "<|im_start|>assistant\\n"},
+    .traits = WEIR_CAN_THINK,
     .write = write_prompt,
     .end_thought = end_thought,
-    .read_text = read_text,
-    .read_marker = read_marker,
+    .read_text = weir_chatml_read_text,
+    .read_marker = weir_chatml_read_marker,
 };

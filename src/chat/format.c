@@ -2,8 +2,10 @@
 
 #include "base/numbers.h"
 
-static const weir_chat_format *const formats[] = {
-    &weir_chat_k3, &weir_chat_k2, &weir_chat_granite, &weir_chat_chatml, &weir_chat_llama3,
+const weir_chat_format *const weir_chat_formats[WEIR_N_CHAT_FORMATS] = {
+    &weir_chat_k3,           &weir_chat_k2,     &weir_chat_granite, &weir_chat_qwen35,
+    &weir_chat_qwen3,        &weir_chat_chatml, &weir_chat_gemma4,  &weir_chat_deepseek_v3,
+    &weir_chat_deepseek_v31, &weir_chat_llama3,
 };
 
 static bool find_markers(const weir_chat_format *format, const weir_vocab *vocab, int32_t *ids)
@@ -25,11 +27,24 @@ static bool fits_template(const weir_chat_format *format, weir_span chat_templat
 const weir_chat_format *weir_chat_format_for(const weir_vocab *vocab, weir_span chat_template,
                                              int32_t marker_ids[WEIR_MAX_MARKERS])
 {
-    for (size_t i = 0; i < WEIR_COUNT(formats); i++) {
-        if (!fits_template(formats[i], chat_template)) continue;
-        if (find_markers(formats[i], vocab, marker_ids)) return formats[i];
+    for (size_t i = 0; i < WEIR_N_CHAT_FORMATS; i++) {
+        const weir_chat_format *format = weir_chat_formats[i];
+        if (fits_template(format, chat_template) && find_markers(format, vocab, marker_ids))
+            return format;
     }
     return NULL;
+}
+
+unsigned weir_chat_traits(const weir_chat_format *format, weir_span chat_template,
+                          const int32_t marker_ids[WEIR_MAX_MARKERS])
+{
+    unsigned traits = format->traits;
+    for (size_t i = 0; i < WEIR_COUNT(format->clues) && format->clues[i].text; i++)
+        if (weir_span_contains(chat_template, format->clues[i].text))
+            traits |= format->clues[i].traits;
+    if (marker_ids[format->call_marker] == WEIR_NO_TOKEN) traits &= ~(unsigned)WEIR_CAN_CALL;
+    if (marker_ids[format->thought_marker] == WEIR_NO_TOKEN) traits &= ~(unsigned)WEIR_CAN_THINK;
+    return traits;
 }
 
 static bool holds_template_code(weir_span text)

@@ -1,6 +1,6 @@
 /* The chat format of Granite 3.1. The model calls tools by writing <|tool_call|> and then a JSON
  * list of {"name", "arguments"}. The default system prompt's words are the publisher's. */
-#include "chat/reader.h"
+#include "chat/json_calls.h"
 #include "chat/writer.h"
 
 enum { END = WEIR_MARKER_END_OF_TURN, ROLE_BEGIN, ROLE_END, TOOL_CALL };
@@ -79,7 +79,7 @@ static void write_prompt(weir_writer *w)
 
 /* ---- Replies ---- */
 
-enum { IN_CONTENT = WEIR_START_CONTENT, IN_CALLS };
+enum { IN_CONTENT = WEIR_START_CONTENT, IN_CALLS = WEIR_START_RAW };
 
 static void read_text(weir_reader *r, weir_span text)
 {
@@ -89,46 +89,9 @@ static void read_text(weir_reader *r, weir_span text)
         weir_emit_content(r, text);
 }
 
-static weir_span name_of(const weir_json *call)
-{
-    return weir_span_of_json(weir_json_get(call, "name"));
-}
-
-static void emit_call(weir_reader *r, const weir_json *call, const char *source)
-{
-    const weir_json *arguments = weir_json_get(call, "arguments");
-    weir_emit_call(r, name_of(call));
-    if (!arguments)
-        weir_emit_arguments(r, weir_span_of("{}"));
-    else if (weir_json_string(arguments))
-        weir_emit_arguments(r, weir_span_of_json(arguments));
-    else
-        weir_emit_arguments(
-            r, (weir_span){source + arguments->source_offset, arguments->source_length});
-}
-
-/* Takes a list of calls, or one alone. False for anything else. */
-static bool emit_calls(weir_reader *r, const weir_json *root, const char *source)
-{
-    const bool list = root->type == WEIR_JSON_ARRAY;
-    const weir_json *calls = list ? root->items : root;
-    const size_t n = list ? root->length : 1;
-    for (size_t i = 0; i < n; i++)
-        if (!name_of(&calls[i]).length) return false;
-    for (size_t i = 0; i < n; i++) emit_call(r, &calls[i], source);
-    return true;
-}
-
-/* What turns out to be no calls is content, unless it was cut short and may have become some. */
 static void read_end(weir_reader *r, bool complete)
 {
-    if (r->state.place != IN_CALLS) return;
-    const weir_span text = weir_span_of_buffer(&r->state.held);
-    weir_json_document *document = weir_reader_parse(r, text);
-    const bool called = document && emit_calls(r, weir_json_root(document), text.text);
-    if (!called && complete) weir_emit_content(r, text);
-    weir_json_free(document);
-    weir_buffer_truncate(&r->state.held, 0);
+    if (r->state.place == IN_CALLS) weir_emit_json_calls_or_content(r, &r->state.held, complete);
 }
 
 static void read_marker(weir_reader *r, int marker)
@@ -143,6 +106,7 @@ const weir_chat_format weir_chat_granite = {
     .markers = {"<|end_of_text|>", "<|start_of_role|>", "<|end_of_role|>", "<|tool_call|>"},
     .n_required = TOOL_CALL,
     .signatures = {"<|start_of_role|>tools<|end_of_role|>"},
+    .traits = WEIR_CAN_CALL,
     .write = write_prompt,
     .read_text = read_text,
     .read_marker = read_marker,

@@ -1,22 +1,16 @@
 /* The chat format of Kimi K2 and Kimi-Linear. */
 #include <string.h>
 
-#include "chat/reader.h"
+#include "chat/call_sections.h"
 #include "chat/writer.h"
 
+enum { END = WEIR_MARKER_END_OF_TURN, SYSTEM, USER, ASSISTANT, MIDDLE };
+
 enum {
-    END = WEIR_MARKER_END_OF_TURN,
-    SYSTEM,
-    USER,
-    ASSISTANT,
-    MIDDLE,
-    CALLS_BEGIN,
-    CALLS_END,
-    CALL_BEGIN,
-    ARGUMENTS_BEGIN,
-    CALL_END,
-    THINK_BEGIN,
-    THINK_END,
+    WRITES_THOUGHTS = WEIR_OWN_TRAIT,    /* in every earlier answer, if only empty ones */
+    OPENS_THOUGHT = WEIR_OWN_TRAIT << 1, /* the prompt does, and not the model */
+    SPACES_TOOLS = WEIR_OWN_TRAIT << 2,
+    BREAKS_AFTER_DEFAULT = WEIR_OWN_TRAIT << 3, /* a line feed follows the default system turn */
 };
 
 /* The name in a call's id, functions.NAME:N. `*well_formed` says whether all of that was there. */
@@ -60,15 +54,15 @@ static void write_call_id(weir_writer *w, const round_of_calls *round, size_t in
 
 static void write_calls(weir_writer *w, const round_of_calls *round)
 {
-    weir_write_marker(w, CALLS_BEGIN);
+    weir_write_marker(w, SECTION_BEGIN);
     for (size_t i = 0; i < round->caller->n_calls; i++) {
-        weir_write_marker(w, CALL_BEGIN);
+        weir_write_marker(w, SECTION_CALL_BEGIN);
         write_call_id(w, round, i);
-        weir_write_marker(w, ARGUMENTS_BEGIN);
+        weir_write_marker(w, SECTION_SEPARATOR);
         weir_write_arguments(w, &round->caller->calls[i]);
-        weir_write_marker(w, CALL_END);
+        weir_write_marker(w, SECTION_CALL_END);
     }
-    weir_write_marker(w, CALLS_END);
+    weir_write_marker(w, SECTION_END);
 }
 
 static void write_result_heading(weir_writer *w, const weir_turn *turn, round_of_calls *round)
@@ -84,7 +78,43 @@ static void write_result_heading(weir_writer *w, const weir_turn *turn, round_of
     weir_write_text(w, "\n");
 }
 
-static void write_turn(weir_writer *w, const weir_turn *turn, round_of_calls *round)
+static void end_thought(weir_writer *w) { weir_write_markup(w, "</think>"); }
+
+/* Thoughts are kept from the first answer after the last that made no call. */
+static const weir_turn *first_kept_thought(const weir_request *request)
+{
+    const weir_turn *first = request->turns + request->n_turns;
+    const bool all = weir_setting_or(request->keeps_thoughts, false);
+    for (const weir_turn *turn = first; turn > request->turns;) {
+        if ((--turn)->role != WEIR_ROLE_ASSISTANT) continue;
+        if (!turn->n_calls && !all) break;
+        first = turn;
+    }
+    return first;
+}
+
+static void write_thought(weir_writer *w, const weir_turn *turn, const weir_turn *first_kept)
+{
+    weir_write_markup(w, "<think>");
+    if (turn == first_kept) weir_write_mark(w);
+    if (turn >= first_kept) weir_write(w, turn->reasoning);
+    end_thought(w);
+}
+
+static void write_opening(weir_writer *w)
+{
+    const bool thinks = weir_writer_thinks(w);
+    if (!weir_writer_has(w, WEIR_CAN_THINK) || (thinks && !weir_writer_has(w, OPENS_THOUGHT)))
+        return;
+    weir_write_markup(w, "<think>");
+    if (thinks)
+        w->prompt->start = WEIR_START_REASONING;
+    else
+        end_thought(w);
+}
+
+static void write_turn(weir_writer *w, const weir_turn *turn, round_of_calls *round,
+                       const weir_turn *first_kept)
 {
     static const int markers[] = {[WEIR_ROLE_SYSTEM] = SYSTEM,
                                   [WEIR_ROLE_USER] = USER,
@@ -95,6 +125,8 @@ static void write_turn(weir_writer *w, const weir_turn *turn, round_of_calls *ro
     begin_turn(w, markers[turn->role],
                turn->name.length ? turn->name : weir_span_of(weir_role_name(turn->role)));
     if (turn->role == WEIR_ROLE_TOOL) write_result_heading(w, turn, round);
+    if (turn->role == WEIR_ROLE_ASSISTANT && weir_writer_has(w, WRITES_THOUGHTS))
+        write_thought(w, turn, first_kept);
     weir_write_content(w, turn);
     if (turn->n_calls) write_calls(w, round);
     weir_write_marker(w, END);
@@ -116,74 +148,31 @@ static void write_prompt(weir_writer *w)
     const weir_span system = default_system_prompt(w->tokenizer);
     if (tools) {
         begin_turn(w, SYSTEM, weir_span_of("tool_declare"));
-        weir_write_json(w, tools, WEIR_STYLE_CANONICAL);
+        weir_write_json(
+            w, tools, weir_writer_has(w, SPACES_TOOLS) ? WEIR_STYLE_SPACED : WEIR_STYLE_CANONICAL);
         weir_write_marker(w, END);
     }
     if (system.length && request->turns[0].role != WEIR_ROLE_SYSTEM) {
         begin_turn(w, SYSTEM, weir_span_of("system"));
         weir_write(w, system);
         weir_write_marker(w, END);
+        if (weir_writer_has(w, BREAKS_AFTER_DEFAULT)) weir_write_text(w, "\n");
     }
     round_of_calls round = {.caller = &no_caller};
-    for (size_t i = 0; i < request->n_turns; i++) write_turn(w, &request->turns[i], &round);
+    const weir_turn *first_kept = first_kept_thought(request);
+    for (size_t i = 0; i < request->n_turns; i++)
+        write_turn(w, &request->turns[i], &round, first_kept);
     begin_turn(w, ASSISTANT, weir_span_of("assistant"));
+    write_opening(w);
 }
 
 /* ---- Replies ---- */
 
-enum {
-    IN_CONTENT = WEIR_START_CONTENT,
-    IN_THINK = WEIR_START_REASONING,
-    BETWEEN_CALLS,
-    IN_ID,
-    IN_ARGUMENTS,
-};
-
-static void read_text(weir_reader *r, weir_span text)
-{
-    if (r->state.place == IN_CONTENT) weir_emit_content(r, text);
-    if (r->state.place == IN_THINK) weir_emit_reasoning(r, text);
-    if (r->state.place >= IN_ID) weir_buffer_append(&r->state.held, text.text, text.length);
-}
-
-/* Sends a call's arguments, which are held so that they can be trimmed. */
-static void read_end(weir_reader *r, bool complete)
-{
-    const weir_span json = weir_span_trim(weir_span_of_buffer(&r->state.held));
-    if (r->state.place == IN_ARGUMENTS)
-        weir_emit_arguments(r, json.length || !complete ? json : weir_span_of("{}"));
-}
-
-static void move_to(weir_reader *r, int place)
-{
-    read_end(r, true);
-    weir_buffer_truncate(&r->state.held, 0);
-    r->state.place = place;
-}
-
-static void begin_arguments(weir_reader *r)
-{
-    bool well_formed;
-    const weir_span id = weir_span_trim(weir_span_of_buffer(&r->state.held));
-    const weir_span name = function_name(id, &well_formed);
-    if (name.length) weir_emit_call(r, name);
-    move_to(r, name.length ? IN_ARGUMENTS : BETWEEN_CALLS);
-}
+static weir_span name_in_id(weir_span id) { return function_name(id, &(bool){false}); }
 
 static void read_marker(weir_reader *r, int marker)
 {
-    const int place = r->state.place;
-    if (marker == CALLS_BEGIN || (marker == CALL_END && place >= IN_ID)) move_to(r, BETWEEN_CALLS);
-    if (marker == CALLS_END || (marker == THINK_END && place == IN_THINK)) move_to(r, IN_CONTENT);
-    if (marker == CALL_BEGIN) move_to(r, IN_ID);
-    if (marker == ARGUMENTS_BEGIN && place == IN_ID) begin_arguments(r);
-    if (marker == THINK_BEGIN && place == IN_CONTENT) move_to(r, IN_THINK);
-}
-
-static void end_thought(weir_writer *w)
-{
-    if (w->tokenizer->marker_ids[THINK_END] == WEIR_NO_TOKEN) return;
-    weir_write_marker(w, THINK_END);
+    weir_sections_read_marker(r, marker, name_in_id);
 }
 
 const weir_chat_format weir_chat_k2 = {
@@ -191,10 +180,17 @@ const weir_chat_format weir_chat_k2 = {
     .markers = {"<|im_end|>", "<|im_system|>", "<|im_user|>", "<|im_assistant|>", "<|im_middle|>",
                 "<|tool_calls_section_begin|>", "<|tool_calls_section_end|>", "<|tool_call_begin|>",
                 "<|tool_call_argument_begin|>", "<|tool_call_end|>", "<think>", "</think>"},
-    .n_required = CALLS_BEGIN,
+    .n_required = SECTION_BEGIN,
+    .call_marker = SECTION_CALL_BEGIN,
+    .thought_marker = SECTION_THINK_END,
+    .traits = WEIR_CAN_CALL,
+    .clues = {{"<think></think>", WEIR_CAN_THINK | WRITES_THOUGHTS},
+              {"thinking is false", WEIR_CAN_THINK | OPENS_THOUGHT},
+              {"{{ tools | tojson }}", SPACES_TOOLS},
+              {"Moonshot AI.<|im_end|>\n  {% endif", BREAKS_AFTER_DEFAULT}},
     .write = write_prompt,
     .end_thought = end_thought,
-    .read_text = read_text,
+    .read_text = weir_sections_read_text,
     .read_marker = read_marker,
-    .read_end = read_end,
+    .read_end = weir_sections_read_end,
 };

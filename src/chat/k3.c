@@ -122,6 +122,7 @@ static void write_closing_notes(weir_writer *w, const weir_request *request)
                                 "\nThe JSON data must match the following schema:"),
     };
     const char *choice = choices[request->tool_choice], *format = formats[request->answer_format];
+    if (choice || format) weir_write_mark(w); /* the next prompt will not have them here */
     if (choice) write_note(w, "tool-choice", choice, NULL);
     if (format) write_note(w, "response-format", format, request->schema);
 }
@@ -168,7 +169,7 @@ static void write_argument(weir_writer *w, const weir_json *value, const char *s
         [WEIR_JSON_OBJECT] = "object",
     };
     begin_header(w, K3_OPEN, "argument");
-    attribute(w, "key", (weir_span){value->key, value->key_length});
+    attribute(w, "key", weir_span_of_key(value));
     attribute(w, "type", weir_span_of(types[value->type]));
     end_header(w);
     if (value->type == WEIR_JSON_STRING)
@@ -364,6 +365,7 @@ const weir_chat_format weir_chat_k3 = {
     .markers = {"<|end_of_msg|>", "<|open|>", "<|close|>", "<|sep|>", "<|media_begin|>",
                 "<|media_content|>", "<|media_pad|>", "<|media_end|>"},
     .n_required = K3_MEDIA_BEGIN,
+    .traits = WEIR_CAN_CALL | WEIR_CAN_SEE | WEIR_CAN_THINK,
     .write = write_prompt,
     .end_thought = end_thought,
     .read_text = weir_k3_read_text,

@@ -55,28 +55,17 @@ static weir_span unescape(weir_reader *r, weir_span value)
     return weir_span_of_buffer(out);
 }
 
-static void emit_syntax(weir_reader *r, const char *json)
-{
-    weir_emit_arguments(r, weir_span_of(json));
-}
-
 static void emit_value(weir_reader *r, weir_span text)
 {
     weir_json_document *valid = weir_reader_parse(r, text);
-    if (valid) {
-        weir_emit_arguments(r, text);
-    } else {
-        emit_syntax(r, "\"");
-        weir_emit_escaped_arguments(r, text);
-        emit_syntax(r, "\"");
-    }
+    (valid ? weir_emit_arguments : weir_emit_quoted_argument)(r, text);
     weir_json_free(valid);
 }
 
 static void close_argument(weir_reader *r)
 {
     if (r->state.place == IN_STRING)
-        emit_syntax(r, "\"");
+        weir_emit_syntax(r, "\"");
     else if (r->state.place == IN_VALUE)
         emit_value(r, weir_span_of_buffer(&r->state.held));
     else
@@ -88,7 +77,7 @@ static void close_argument(weir_reader *r)
 static void move_to(weir_reader *r, int place)
 {
     close_argument(r);
-    if (r->state.place == IN_CALL) emit_syntax(r, r->state.has_arguments ? "}" : "{}");
+    if (r->state.place == IN_CALL) weir_emit_syntax(r, r->state.has_arguments ? "}" : "{}");
     r->state.place = place;
 }
 
@@ -107,9 +96,9 @@ static void open_argument(weir_reader *r, weir_span pairs)
     close_argument(r);
     if (r->state.place != IN_CALL) return;
     const bool string = weir_span_is(attribute(pairs, "type"), "string");
-    emit_syntax(r, r->state.has_arguments ? ", \"" : "{\"");
+    weir_emit_syntax(r, r->state.has_arguments ? ", \"" : "{\"");
     weir_emit_escaped_arguments(r, unescape(r, attribute(pairs, "key")));
-    emit_syntax(r, string ? "\": \"" : "\": ");
+    weir_emit_syntax(r, string ? "\": \"" : "\": ");
     weir_buffer_truncate(&r->state.held, 0);
     r->state.place = string ? IN_STRING : IN_VALUE;
     r->state.has_arguments = true;

@@ -4,14 +4,14 @@
 #include "base/utf8.h"
 
 typedef struct {
-    weir_buffer *items[11];
+    weir_buffer *items[13];
 } buffer_list;
 
 static buffer_list buffers_of(weir_reader *r)
 {
     return (buffer_list){{&r->state.header_text, &r->state.held, &r->stops, &r->undecoded,
                           &r->reasoning, &r->content, &r->calls, &r->arguments, &r->call_id,
-                          &r->quoted, &r->message}};
+                          &r->call_name, &r->parameter_types, &r->quoted, &r->message}};
 }
 
 static bool out_of_memory(weir_reader *r)
@@ -64,10 +64,15 @@ static weir_status copy_stops(weir_reader *r, const weir_reply_options *options,
 }
 
 weir_status weir_reader_init(weir_reader *r, const weir_tokenizer *tokenizer,
-                             weir_reply_start start, const weir_reply_options *options,
+                             const weir_prompt *prompt, const weir_reply_options *options,
                              weir_error *err)
 {
+    const weir_reply_start start = prompt ? prompt->start : WEIR_START_RAW;
     r->tokenizer = tokenizer;
+    r->has_tools = prompt && prompt->has_tools;
+    if (r->has_tools)
+        weir_buffer_append(&r->parameter_types, prompt->parameter_types.data,
+                           prompt->parameter_types.length);
     r->format = start == WEIR_START_RAW ? NULL : tokenizer->format;
     r->state.place = (int)start;
     r->on_event = options->on_event;
@@ -145,6 +150,38 @@ void weir_emit_reasoning(weir_reader *r, weir_span text)
     send_event(r, WEIR_EVENT_REASONING, text);
 }
 
+static void emit_in_place(weir_reader *r, weir_span text)
+{
+    (r->state.place == WEIR_START_REASONING ? weir_emit_reasoning : weir_emit_content)(r, text);
+}
+
+static void release_line_feeds(weir_reader *r)
+{
+    for (; r->state.n_line_feeds; r->state.n_line_feeds--) emit_in_place(r, weir_span_of("\n"));
+}
+
+void weir_emit_prose(weir_reader *r, weir_span text)
+{
+    while (r->state.at_edge && weir_span_take(&text, "\n")) continue;
+    if (!text.length) return;
+    r->state.at_edge = false;
+    const bool tag_may_follow = r->state.place == WEIR_START_REASONING || r->has_tools;
+    size_t end = text.length;
+    while (tag_may_follow && end && text.text[end - 1] == '\n') end--;
+    if (end) {
+        release_line_feeds(r);
+        emit_in_place(r, (weir_span){text.text, end});
+    }
+    r->state.n_line_feeds += text.length - end;
+}
+
+void weir_reader_move(weir_reader *r, int place)
+{
+    r->state.place = place;
+    r->state.at_edge = true;
+    r->state.n_line_feeds = 0;
+}
+
 static void append_quoted(weir_buffer *out, const char *before, weir_span text)
 {
     weir_buffer_append_text(out, before);
@@ -168,6 +205,8 @@ void weir_emit_call(weir_reader *r, weir_span name)
     append_quoted(&r->calls,
                   r->n_calls ? ",{\"id\":" : "{\"id\":", weir_span_of_buffer(&r->call_id));
     append_quoted(&r->calls, ",\"type\":\"function\",\"function\":{\"name\":", name);
+    weir_buffer_truncate(&r->call_name, 0);
+    weir_buffer_append(&r->call_name, name.text, name.length);
     r->n_calls++;
     send_event(r, WEIR_EVENT_CALL, name);
 }
@@ -176,6 +215,18 @@ void weir_emit_arguments(weir_reader *r, weir_span json)
 {
     weir_buffer_append(&r->arguments, json.text, json.length);
     send_event(r, WEIR_EVENT_ARGUMENTS, json);
+}
+
+void weir_emit_syntax(weir_reader *r, const char *json)
+{
+    weir_emit_arguments(r, weir_span_of(json));
+}
+
+void weir_emit_quoted_argument(weir_reader *r, weir_span text)
+{
+    weir_buffer_truncate(&r->quoted, 0);
+    weir_json_quote(&r->quoted, text.text, text.length);
+    weir_emit_arguments(r, weir_span_of_buffer(&r->quoted));
 }
 
 void weir_emit_escaped_arguments(weir_reader *r, weir_span text)
@@ -191,6 +242,14 @@ weir_json_document *weir_reader_parse(weir_reader *r, weir_span text)
     weir_json_document *document;
     r->failed |= weir_json_parse(text.text, text.length, &document, NULL) == WEIR_E_MEMORY;
     return document;
+}
+
+weir_span weir_json_spelling(weir_span text)
+{
+    static const char *const words[][2] = {{"True", "true"}, {"False", "false"}, {"None", "null"}};
+    for (size_t i = 0; i < WEIR_COUNT(words); i++)
+        if (weir_span_is(text, words[i][0])) return weir_span_of(words[i][1]);
+    return text;
 }
 
 /* ---- Tokens ---- */
@@ -220,15 +279,12 @@ static void decode(weir_reader *r, bool more_may_follow)
         read_text(r, weir_span_of("\xef\xbf\xbd"));
         text = weir_span_skip(text, bad);
     }
-    if (text.length) memmove(r->undecoded.data, text.text, text.length);
-    weir_buffer_truncate(&r->undecoded, text.length);
+    weir_span_keep(&r->undecoded, text);
 }
 
 static int marker_of(const weir_reader *r, int32_t id)
 {
-    for (int i = 0; r->format && r->format->read_marker && i < WEIR_MAX_MARKERS; i++)
-        if (r->tokenizer->marker_ids[i] == id) return i;
-    return -1;
+    return r->format && r->format->read_marker ? weir_tokenizer_marker(r->tokenizer, id) : -1;
 }
 
 weir_status weir_reader_push(weir_reader *r, int32_t id, weir_error *err)
@@ -237,9 +293,12 @@ weir_status weir_reader_push(weir_reader *r, int32_t id, weir_error *err)
     if (r->ended || r->failed) return status_of(r, err);
     const weir_vocab *vocab = &r->tokenizer->encoding.vocab;
     const int marker = marker_of(r, id);
+    const bool was_thinking = r->state.place == WEIR_START_REASONING;
     if (weir_tokenizer_stops_at(r->tokenizer, id)) {
         r->ended = true;
-    } else if (marker >= 0) {
+        return status_of(r, err);
+    }
+    if (marker >= 0) {
         decode(r, false);
         if (!r->stop) r->format->read_marker(r, marker);
     } else if (weir_vocab_kind(vocab, id) != WEIR_TOKEN_CONTROL) {
@@ -248,6 +307,7 @@ weir_status weir_reader_push(weir_reader *r, int32_t id, weir_error *err)
         weir_buffer_append(&r->undecoded, bytes.text, bytes.length);
         decode(r, true);
     }
+    r->n_reasoning_tokens += was_thinking || r->state.place == WEIR_START_REASONING;
     return status_of(r, err);
 }
 
@@ -271,7 +331,9 @@ static void finish(weir_reader *r, bool complete)
     decode(r, false);
     complete |= r->ended;
     r->ended = true;
+    release_line_feeds(r);
     if (!r->stop && r->format && r->format->read_end) r->format->read_end(r, complete);
+    complete |= r->stop != NULL;
     send_content(r, unsent_content(r).length);
     write_message(r);
     r->finish_reason = !complete ? "length" : r->n_calls ? "tool_calls" : "stop";
@@ -290,6 +352,7 @@ weir_status weir_reader_finish(weir_reader *r, bool complete, weir_reply_result 
         .reasoning = weir_span_of_buffer(&r->reasoning).text,
         .reasoning_length = r->reasoning.length,
         .message = weir_span_of_buffer(&r->message).text,
+        .n_reasoning_tokens = r->n_reasoning_tokens,
     };
     return status_of(r, err);
 }

@@ -3,15 +3,18 @@
 #ifndef WEIR_CHAT_READER_H
 #define WEIR_CHAT_READER_H
 
-#include "chat/tokenizer.h"
+#include "chat/writer.h"
 
 enum { WEIR_MAX_STOPS = 256, WEIR_MAX_STOP_BYTES = 1024 };
 
 /* What a format remembers between tokens; the meaning is the format's. */
 typedef struct {
     int place; /* starts as a weir_reply_start */
-    int header;
+    int header, word_place;
+    unsigned types;
     bool has_arguments;
+    bool at_edge;        /* no text has followed the last move */
+    size_t n_line_feeds; /* that weir_emit_prose holds back */
     weir_buffer header_text, held;
 } weir_format_state;
 
@@ -19,6 +22,8 @@ struct weir_reader {
     const weir_tokenizer *tokenizer;
     const weir_chat_format *format; /* NULL: raw */
     weir_format_state state;
+    bool has_tools;
+    weir_buffer parameter_types;
 
     void (*on_event)(void *user, const weir_event *event);
     void *user;
@@ -29,18 +34,19 @@ struct weir_reader {
     weir_buffer reasoning, content;
     size_t content_sent; /* the rest may be the start of a stop string */
     weir_buffer calls;   /* as JSON, up to the last call's arguments */
-    weir_buffer arguments, call_id;
+    weir_buffer arguments, call_id, call_name;
     size_t call_id_prefix_length;
     uint32_t n_calls;
+    size_t n_reasoning_tokens;
     weir_buffer quoted, message;
 
     bool ended, failed;
     const char *finish_reason; /* set once finished */
 };
 
-/* Fills a zeroed reader, which the caller frees in any case. */
+/* Fills a zeroed reader, which the caller frees in any case. Without a prompt the reply is raw. */
 weir_status weir_reader_init(weir_reader *r, const weir_tokenizer *tokenizer,
-                             weir_reply_start start, const weir_reply_options *options,
+                             const weir_prompt *prompt, const weir_reply_options *options,
                              weir_error *err);
 void weir_reader_free(weir_reader *r);
 weir_status weir_reader_push(weir_reader *r, int32_t id, weir_error *err);
@@ -51,12 +57,21 @@ weir_status weir_reader_finish(weir_reader *r, bool complete, weir_reply_result 
 /* For formats. */
 void weir_emit_reasoning(weir_reader *r, weir_span text);
 void weir_emit_content(weir_reader *r, weir_span text);
+/* Reasoning or content, as the place says, without the line feeds that only set it off from a tag:
+ * those on either side of a weir_reader_move. */
+void weir_emit_prose(weir_reader *r, weir_span text);
+void weir_reader_move(weir_reader *r, int place);
 void weir_emit_call(weir_reader *r, weir_span name);
 void weir_emit_arguments(weir_reader *r, weir_span json);
-/* The same for text that stands inside a JSON string. */
+void weir_emit_syntax(weir_reader *r, const char *json);
+/* The same for text that is a JSON string, and for text that stands inside one. */
+void weir_emit_quoted_argument(weir_reader *r, weir_span text);
 void weir_emit_escaped_arguments(weir_reader *r, weir_span text);
 
 /* The parsed text, which the caller frees; NULL if it is not JSON. */
 weir_json_document *weir_reader_parse(weir_reader *r, weir_span text);
+
+/* JSON's word for Python's True, False or None; any other text as it is. */
+weir_span weir_json_spelling(weir_span text);
 
 #endif

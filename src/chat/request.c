@@ -72,3 +72,39 @@ size_t weir_turn_find_call(const weir_turn *turn, weir_span id)
         if (weir_span_equal(turn->calls[i].id, id)) return i;
     return turn->n_calls;
 }
+
+bool weir_turn_is_blank(const weir_turn *turn)
+{
+    for (size_t i = 0; i < turn->n_parts; i++)
+        if (turn->parts[i].is_image || weir_span_trim(turn->parts[i].text).length) return false;
+    return true;
+}
+
+weir_turn weir_turn_lift_thought(const weir_turn *turn, weir_part *content)
+{
+    weir_turn lifted = *turn;
+    if (turn->reasoning.length || turn->n_parts != 1 || turn->parts->is_image) return lifted;
+    weir_span text = turn->parts->text, thought;
+    if (!weir_span_take(&text, "<think>") || !weir_span_cut(&text, "</think>", &thought))
+        return lifted;
+    while (weir_span_take(&text, "\n")) continue;
+    *content = (weir_part){.text = text};
+    lifted.parts = content;
+    lifted.reasoning = weir_span_trim_line_feeds(thought);
+    lifted.attachment_end = NULL;
+    return lifted;
+}
+
+size_t weir_request_first_answer(const weir_request *request)
+{
+    size_t first = request->n_turns;
+    for (size_t i = first; i-- && request->turns[i].role != WEIR_ROLE_USER;)
+        if (request->turns[i].role == WEIR_ROLE_ASSISTANT) first = i;
+    return first;
+}
+
+const weir_json *weir_tool_function(const weir_json *tool)
+{
+    const weir_json *function = weir_json_get(tool, "function");
+    return function ? function : tool;
+}

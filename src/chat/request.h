@@ -27,12 +27,20 @@ typedef struct {
     const weir_json *tools;     /* that a system message adds; NULL if none */
     weir_part *parts;
     size_t n_parts;
+    bool has_part_list; /* the content was given as one, and not as a string */
     weir_call *calls;
     size_t n_calls;
 } weir_turn;
 
 typedef enum { WEIR_TOOLS_AUTO, WEIR_TOOLS_NONE, WEIR_TOOLS_REQUIRED } weir_tool_choice;
 typedef enum { WEIR_ANSWER_TEXT, WEIR_ANSWER_JSON, WEIR_ANSWER_SCHEMA } weir_answer_format;
+
+typedef enum { WEIR_UNSET, WEIR_YES, WEIR_NO } weir_setting;
+
+static inline bool weir_setting_or(weir_setting setting, bool otherwise)
+{
+    return setting == WEIR_UNSET ? otherwise : setting == WEIR_YES;
+}
 
 /* Zero-initialise it and set `options`. It borrows the text of plain messages. */
 typedef struct {
@@ -43,6 +51,9 @@ typedef struct {
     weir_tool_choice tool_choice;
     weir_answer_format answer_format;
     const weir_json *schema;
+    bool asks_to_think;          /* at whatever effort */
+    weir_setting keeps_thoughts; /* in the rounds before the latest question */
+    bool continues;              /* the last turn is the start of the reply */
     weir_json_document *document;
 } weir_request;
 
@@ -59,5 +70,18 @@ weir_status weir_role_parse(weir_span name, weir_role *role, weir_error *err);
 
 /* The index of the turn's first call with that id, or `n_calls`. */
 size_t weir_turn_find_call(const weir_turn *turn, weir_span id);
+
+/* Whether its content has nothing but blanks. */
+bool weir_turn_is_blank(const weir_turn *turn);
+
+/* Some clients send a thought back as the start of the content, between <think> and </think>. This
+ * gives the turn with that as its reasoning; `content` is storage for it. */
+weir_turn weir_turn_lift_thought(const weir_turn *turn, weir_part *content);
+
+/* The index of the first assistant's turn after the user's last, or `n_turns`. */
+size_t weir_request_first_answer(const weir_request *request);
+
+/* An item of `tools` holds its function, or is one. */
+const weir_json *weir_tool_function(const weir_json *tool);
 
 #endif

@@ -56,6 +56,7 @@ static weir_status read_content(const weir_json *content, weir_turn *turn, weir_
     const size_t n = plain ? 1 : content->length;
     if (!(turn->parts = calloc(n, sizeof *turn->parts))) return weir_fail_memory(err);
     turn->n_parts = n;
+    turn->has_part_list = !plain;
     weir_status st = WEIR_OK;
     if (plain) turn->parts[0].text = weir_span_of_json(content);
     for (size_t i = 0; !plain && !st && i < n; i++)
@@ -135,21 +136,55 @@ static weir_status parse_effort(const weir_json *name, uint32_t *effort, weir_er
     return must_be("reasoning_effort or thinking.effort", "none, low, high or max", err);
 }
 
-static weir_status read_effort(const weir_json *body, uint32_t *effort, weir_error *err)
+static weir_setting read_switch(const weir_json *object, const char *key)
 {
+    const weir_json *value = weir_json_get(object, key);
+    if (weir_json_is(value, WEIR_JSON_TRUE)) return WEIR_YES;
+    return weir_json_is(value, WEIR_JSON_FALSE) ? WEIR_NO : WEIR_UNSET;
+}
+
+/* A variable of publishers' templates, as clients of other servers send it. */
+static weir_setting read_template_switch(const weir_json *body, const char *key)
+{
+    const weir_setting inner = read_switch(weir_json_get(body, "chat_template_kwargs"), key);
+    return inner != WEIR_UNSET ? inner : read_switch(body, key);
+}
+
+static weir_status read_effort(const weir_json *body, weir_request *request, weir_error *err)
+{
+    uint32_t *effort = &request->options.effort;
+    weir_setting enabled = read_template_switch(body, "enable_thinking");
+    if (enabled == WEIR_UNSET) enabled = read_template_switch(body, "thinking");
     const weir_json *thinking = weir_json_get(body, "thinking");
     const weir_json *general = weir_json_get(body, "reasoning_effort");
     const weir_json *own = weir_json_get(thinking, "effort");
-    if (thinking && thinking->type != WEIR_JSON_OBJECT)
+    if (thinking && thinking->type != WEIR_JSON_OBJECT &&
+        read_switch(body, "thinking") == WEIR_UNSET)
         return must_be("thinking", "an object such as {\"type\": \"disabled\"}", err);
     if (weir_json_equals(weir_json_get(thinking, "type"), "disabled") ||
-        weir_json_equals(general, "none")) {
+        weir_json_equals(general, "none") || enabled == WEIR_NO) {
         *effort = WEIR_EFFORT_OFF;
         return WEIR_OK;
     }
     if (own || general) return parse_effort(own ? own : general, effort, err);
-    if (thinking && *effort == WEIR_EFFORT_OFF) *effort = WEIR_EFFORT_DEFAULT;
+    request->asks_to_think = thinking || enabled == WEIR_YES;
+    if (request->asks_to_think && *effort == WEIR_EFFORT_OFF) *effort = WEIR_EFFORT_DEFAULT;
     return WEIR_OK;
+}
+
+/* vLLM, Moonshot and DeepSeek each have a name for this. */
+static weir_status read_continuation(const weir_json *body, weir_request *request, weir_error *err)
+{
+    const weir_json *message = &weir_json_get(body, "messages")->items[request->n_turns - 1];
+    const weir_turn *last = &request->turns[request->n_turns - 1];
+    request->continues = read_switch(body, "continue_final_message") == WEIR_YES ||
+                         read_switch(message, "partial") == WEIR_YES ||
+                         read_switch(message, "prefix") == WEIR_YES;
+    if (!request->continues ||
+        (last->role == WEIR_ROLE_ASSISTANT && !last->n_calls && request->n_turns > 1))
+        return WEIR_OK;
+    return must_be("a message to be continued",
+                   "the assistant's, without tool calls, and not the first", err);
 }
 
 static weir_status read_tool_choice(const weir_json *choice, weir_request *request, weir_error *err)
@@ -193,7 +228,9 @@ weir_status weir_request_read_json(weir_request *request, weir_span json, weir_e
     if (body->type != WEIR_JSON_OBJECT) return must_be("the request", "a JSON object", err);
     st = read_turns(body, request, err);
     if (!st) st = read_list(body, "tools", &request->tools, err);
-    if (!st) st = read_effort(body, &request->options.effort, err);
+    if (!st) st = read_effort(body, request, err);
+    if (!st) st = read_continuation(body, request, err);
+    request->keeps_thoughts = read_template_switch(body, "preserve_thinking");
     if (!st) st = read_tool_choice(weir_json_get(body, "tool_choice"), request, err);
     if (!st) st = read_answer_format(weir_json_get(body, "response_format"), request, err);
     return st;

@@ -4,7 +4,7 @@
 
 /* Reads ids as bytes, in which a control token is one symbol. */
 typedef struct {
-    const weir_vocab *vocab;
+    const weir_tokenizer *tokenizer;
     const int32_t *ids;
     size_t n_ids, n_read;
     weir_span rest; /* of the last token read */
@@ -14,7 +14,9 @@ enum { END = -1, FIRST_CONTROL = 256 };
 
 static bool is_control(const cursor *c, size_t at)
 {
-    return weir_vocab_kind(c->vocab, c->ids[at]) == WEIR_TOKEN_CONTROL;
+    const weir_token_kind kind = weir_vocab_kind(&c->tokenizer->encoding.vocab, c->ids[at]);
+    return kind == WEIR_TOKEN_CONTROL ||
+           (kind == WEIR_TOKEN_ADDED && weir_tokenizer_marker(c->tokenizer, c->ids[at]) >= 0);
 }
 
 static int64_t next_symbol(cursor *c)
@@ -22,7 +24,7 @@ static int64_t next_symbol(cursor *c)
     while (!c->rest.length) {
         if (c->n_read == c->n_ids) return END;
         if (is_control(c, c->n_read)) return FIRST_CONTROL + (int64_t)c->ids[c->n_read++];
-        c->rest = weir_vocab_bytes(c->vocab, c->ids[c->n_read++]);
+        c->rest = weir_vocab_bytes(&c->tokenizer->encoding.vocab, c->ids[c->n_read++]);
     }
     const uint8_t byte = (uint8_t)*c->rest.text;
     c->rest = weir_span_skip(c->rest, 1);
@@ -36,12 +38,12 @@ static bool is_at_joint(const cursor *c)
            (is_control(c, c->n_read - 1) || (c->n_read < c->n_ids && is_control(c, c->n_read)));
 }
 
-weir_status weir_respell(weir_prompt *prompt, const weir_vocab *vocab, const int32_t *earlier,
-                         size_t n_earlier, weir_error *err)
+weir_status weir_respell(weir_prompt *prompt, const weir_tokenizer *tokenizer,
+                         const int32_t *earlier, size_t n_earlier, weir_error *err)
 {
     cursor ours = {
-        vocab, (const void *)prompt->ids.data, prompt->ids.length / sizeof(int32_t), 0, {0}};
-    cursor theirs = {vocab, earlier, n_earlier, 0, {0}};
+        tokenizer, (const void *)prompt->ids.data, prompt->ids.length / sizeof(int32_t), 0, {0}};
+    cursor theirs = {tokenizer, earlier, n_earlier, 0, {0}};
     weir_buffer ids = {0}, marks = {0};
     weir_buffer_append(&marks, prompt->marks.data, prompt->marks.length);
     size_t *mark = (void *)marks.data, n_marks = marks.length / sizeof *mark;

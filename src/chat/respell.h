@@ -6,7 +6,7 @@
 #include "chat/writer.h"
 
 /* weir_prompt_follow. */
-weir_status weir_respell(weir_prompt *prompt, const weir_vocab *vocab, const int32_t *earlier,
-                         size_t n_earlier, weir_error *err);
+weir_status weir_respell(weir_prompt *prompt, const weir_tokenizer *tokenizer,
+                         const int32_t *earlier, size_t n_earlier, weir_error *err);
 
 #endif

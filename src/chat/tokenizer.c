@@ -47,9 +47,17 @@ static weir_status read_json(loader *l, const char *name, json_reader read)
     return st;
 }
 
-static weir_status read_tokenizer_json(loader *l, const weir_json *root)
+static weir_status read_tokenizer_json(loader *l)
 {
-    return weir_encoding_load_json(&l->tokenizer->encoding, root, l->err);
+    static const char name[] = "tokenizer.json";
+    weir_buffer file = {0};
+    weir_status st = read_file(l, name, &file);
+    if (!st)
+        st = blame(
+            l, name,
+            weir_encoding_load_json(&l->tokenizer->encoding, weir_span_of_buffer(&file), l->err));
+    weir_buffer_free(&file);
+    return st;
 }
 
 static weir_status read_rank_file(loader *l, const weir_json *settings)
@@ -78,7 +86,7 @@ static weir_status read_encoding(loader *l, const weir_json *settings)
     const bool kimi =
         weir_json_equals(weir_json_get(settings, "tokenizer_class"), "TikTokenTokenizer");
     weir_status st = kimi ? read_rank_file(l, settings) : WEIR_E_NOT_FOUND;
-    if (st == WEIR_E_NOT_FOUND) st = read_json(l, "tokenizer.json", read_tokenizer_json);
+    if (st == WEIR_E_NOT_FOUND) st = read_tokenizer_json(l);
     if (st == WEIR_E_NOT_FOUND && !kimi) st = read_rank_file(l, settings);
     if (st != WEIR_E_NOT_FOUND) return st;
     return weir_fail(l->err, WEIR_E_NOT_FOUND,
@@ -121,6 +129,13 @@ bool weir_tokenizer_stops_at(const weir_tokenizer *tokenizer, int32_t id)
     for (size_t i = 0; i < tokenizer->n_stop_ids; i++)
         if (tokenizer->stop_ids[i] == id) return true;
     return false;
+}
+
+int weir_tokenizer_marker(const weir_tokenizer *tokenizer, int32_t id)
+{
+    for (int i = 0; tokenizer->format && id != WEIR_NO_TOKEN && i < WEIR_MAX_MARKERS; i++)
+        if (tokenizer->marker_ids[i] == id) return i;
+    return -1;
 }
 
 static weir_status add_stop(loader *l, int32_t id)
@@ -167,6 +182,17 @@ static weir_status read_config(loader *l, const weir_json *root)
     return read_eos_ids(l, root);
 }
 
+static weir_status choose_format(loader *l)
+{
+    weir_tokenizer *t = l->tokenizer;
+    const weir_span chat_template = weir_span_of_buffer(&t->chat_template);
+    t->format = weir_chat_format_for(&t->encoding.vocab, chat_template, t->marker_ids);
+    if (!t->format) return WEIR_OK;
+    t->traits = weir_chat_traits(t->format, chat_template, t->marker_ids);
+    const weir_status st = add_stop(l, t->marker_ids[WEIR_MARKER_END_OF_TURN]);
+    return st ? st : add_stop(l, t->marker_ids[t->format->stop_marker]);
+}
+
 static weir_status load(loader *l, const weir_json *settings)
 {
     weir_tokenizer *t = l->tokenizer;
@@ -175,9 +201,7 @@ static weir_status load(loader *l, const weir_json *settings)
     if (t->encoding.start_id == WEIR_NO_TOKEN &&
         weir_json_is(weir_json_get(settings, "add_bos_token"), WEIR_JSON_TRUE))
         t->encoding.start_id = named_token(l, settings, "bos_token");
-    t->format = weir_chat_format_for(&t->encoding.vocab, weir_span_of_buffer(&t->chat_template),
-                                     t->marker_ids);
-    if (t->format) st = add_stop(l, t->marker_ids[WEIR_MARKER_END_OF_TURN]);
+    st = choose_format(l);
     if (!st) st = read_eos_token(l, settings);
     if (!st) st = if_present(read_json(l, "special_tokens_map.json", read_eos_token));
     if (!st) st = if_present(read_json(l, "config.json", read_config));

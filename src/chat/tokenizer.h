@@ -11,6 +11,7 @@ struct weir_tokenizer {
     weir_encoding encoding;
     const weir_chat_format *format; /* NULL: unknown */
     int32_t marker_ids[WEIR_MAX_MARKERS];
+    unsigned traits;           /* see format.h */
     weir_buffer chat_template; /* never run, only searched; empty if there is none */
     char model_type[32];
     int32_t stop_ids[WEIR_MAX_STOP_IDS];
@@ -30,5 +31,7 @@ weir_status weir_tokenizer_load(weir_tokenizer *tokenizer, const weir_text_files
 void weir_tokenizer_unload(weir_tokenizer *tokenizer);
 
 bool weir_tokenizer_stops_at(const weir_tokenizer *tokenizer, int32_t id);
+/* The token's place among its format's markers, or -1. */
+int weir_tokenizer_marker(const weir_tokenizer *tokenizer, int32_t id);
 
 #endif

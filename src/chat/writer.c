@@ -2,8 +2,28 @@
 
 #include <time.h>
 
+#include "base/numbers.h"
+#include "chat/parameter_types.h"
+
 /* A few tokens are computed again for less than a snapshot costs. */
 enum { LEAST_MARKED_IDS = 16 };
+
+static const weir_json *usable_tools(const weir_request *request)
+{
+    return request->tool_choice == WEIR_TOOLS_NONE ? NULL : request->tools;
+}
+
+/* A turn that has reasoning and no content leaves the thought open. */
+static void write_start_of_reply(weir_writer *w, const weir_turn *turn)
+{
+    if (w->prompt->start == WEIR_START_REASONING) {
+        weir_write(w, turn->reasoning);
+        if (weir_turn_is_blank(turn)) return;
+        w->tokenizer->format->end_thought(w);
+        w->prompt->start = WEIR_START_CONTENT;
+    }
+    weir_write_content(w, turn);
+}
 
 weir_status weir_write_prompt(const weir_tokenizer *tokenizer, const weir_request *request,
                               weir_prompt *prompt, weir_error *err)
@@ -12,8 +32,15 @@ weir_status weir_write_prompt(const weir_tokenizer *tokenizer, const weir_reques
         return weir_fail(err, WEIR_E_UNSUPPORTED, "%s; use raw mode (--raw) to continue plain text",
                          tokenizer->chat_template.length ? "this model's chat format is not known"
                                                          : "this model has no chat format");
-    weir_writer w = {.tokenizer = tokenizer, .request = request, .prompt = prompt, .err = err};
+    weir_request history = *request;
+    history.n_turns -= request->continues;
+    weir_writer w = {.tokenizer = tokenizer, .request = &history, .prompt = prompt, .err = err};
     tokenizer->format->write(&w);
+    if (request->continues) write_start_of_reply(&w, &request->turns[history.n_turns]);
+    prompt->has_tools = usable_tools(request) != NULL;
+    if (tokenizer->format->has_untyped_arguments)
+        weir_parameter_types_list(request->tools, &prompt->parameter_types);
+    w.segment.failed |= prompt->parameter_types.failed;
     weir_write_break(&w);
     weir_buffer_free(&w.segment);
     return w.status;
@@ -22,10 +49,13 @@ weir_status weir_write_prompt(const weir_tokenizer *tokenizer, const weir_reques
 weir_status weir_write_thought_end(const weir_tokenizer *tokenizer, weir_buffer *ids,
                                    weir_error *err)
 {
-    if (!tokenizer->format || !tokenizer->format->end_thought) return WEIR_OK;
+    const weir_chat_format *format = tokenizer->format;
+    if (!format || !format->end_thought ||
+        tokenizer->marker_ids[format->thought_marker] == WEIR_NO_TOKEN)
+        return WEIR_OK;
     weir_prompt prompt = {.ids = *ids};
     weir_writer w = {.tokenizer = tokenizer, .prompt = &prompt, .err = err};
-    tokenizer->format->end_thought(&w);
+    format->end_thought(&w);
     weir_write_break(&w);
     weir_buffer_free(&w.segment);
     *ids = prompt.ids;
@@ -36,7 +66,10 @@ static size_t count_ids(const weir_writer *w) { return w->prompt->ids.length / s
 
 static void add_mark(weir_writer *w, size_t n_ids)
 {
-    if (n_ids >= LEAST_MARKED_IDS) weir_buffer_append(&w->prompt->marks, &n_ids, sizeof n_ids);
+    const size_t *marks = (const void *)w->prompt->marks.data;
+    const size_t n_marks = w->prompt->marks.length / sizeof *marks;
+    if (n_ids < LEAST_MARKED_IDS || (n_marks && n_ids <= marks[n_marks - 1])) return;
+    weir_buffer_append(&w->prompt->marks, &n_ids, sizeof n_ids);
     w->segment.failed |= w->prompt->marks.failed;
 }
 
@@ -57,6 +90,12 @@ void weir_write_content_start(weir_writer *w, const weir_turn *turn)
     if (w->is_past_preamble || turn->role == WEIR_ROLE_SYSTEM) return;
     w->is_past_preamble = true;
     add_mark(w, count_ids(w));
+}
+
+void weir_write_mark(weir_writer *w)
+{
+    w->has_mark = true;
+    w->mark_offset = w->segment.length;
 }
 
 void weir_write_part(weir_writer *w, const weir_turn *turn, size_t part)
@@ -90,6 +129,41 @@ void weir_write_content(weir_writer *w, const weir_turn *turn)
     }
 }
 
+void weir_write_trimmed_content(weir_writer *w, const weir_turn *turn)
+{
+    const size_t start = w->segment.length;
+    weir_write_content(w, turn);
+    const weir_span kept = weir_span_trim(weir_span_skip(weir_span_of_buffer(&w->segment), start));
+    const size_t n_cut = kept.length ? (size_t)(kept.text - w->segment.data) - start : 0;
+    if (w->has_mark && w->mark_offset > start)
+        w->mark_offset -= WEIR_MIN(n_cut, w->mark_offset - start);
+    if (kept.length) memmove(w->segment.data + start, kept.text, kept.length);
+    weir_buffer_truncate(&w->segment, start + kept.length);
+}
+
+void weir_write_spaced_json(weir_writer *w, const weir_json *value)
+{
+    weir_write_json(w, value, WEIR_STYLE_SPACED);
+}
+
+void weir_write_arguments_with(weir_writer *w, const weir_call *call,
+                               void (*write)(weir_writer *w, const weir_json *arguments))
+{
+    static const weir_json none = {.type = WEIR_JSON_OBJECT};
+    const weir_span text = weir_span_trim(weir_span_of_json(call->arguments));
+    if (!text.length) {
+        write(w, weir_json_is(call->arguments, WEIR_JSON_OBJECT) ? call->arguments : &none);
+        return;
+    }
+    weir_json_document *document;
+    w->segment.failed |= weir_json_parse(text.text, text.length, &document, NULL) == WEIR_E_MEMORY;
+    if (document && weir_json_is(weir_json_root(document), WEIR_JSON_OBJECT))
+        write(w, weir_json_root(document));
+    else
+        weir_write(w, text);
+    weir_json_free(document);
+}
+
 void weir_write_arguments(weir_writer *w, const weir_call *call)
 {
     const weir_span text = weir_span_of_json(call->arguments);
@@ -121,29 +195,57 @@ void weir_write_marker(weir_writer *w, int marker)
     weir_buffer_append(&w->prompt->ids, &id, sizeof id);
 }
 
+/* If `*markup` starts with a marker that the model has, moves past it. Otherwise gives -1. */
+static int take_marker(const weir_tokenizer *t, weir_span *markup)
+{
+    for (int i = 0; i < WEIR_MAX_MARKERS; i++)
+        if (t->marker_ids[i] != WEIR_NO_TOKEN && weir_span_take(markup, t->format->markers[i]))
+            return i;
+    return -1;
+}
+
+void weir_write_markup(weir_writer *w, const char *markup)
+{
+    for (weir_span rest = weir_span_of(markup); rest.length;) {
+        const int marker = take_marker(w->tokenizer, &rest);
+        if (marker >= 0) {
+            weir_write_marker(w, marker);
+            continue;
+        }
+        const size_t plain = 1 + strcspn(rest.text + 1, "<");
+        weir_write(w, (weir_span){rest.text, plain});
+        rest = weir_span_skip(rest, plain);
+    }
+}
+
 void weir_writer_refuse(weir_writer *w, const char *feature)
 {
     if (w->status) return;
     w->status = weir_fail(w->err, WEIR_E_UNSUPPORTED,
-                          "%s are not supported in the %s chat format; leave them out", feature,
-                          w->tokenizer->format->name);
+                          "%s are not supported in this model's %s chat format; leave them out",
+                          feature, w->tokenizer->format->name);
 }
 
 const weir_json *weir_writer_usable_tools(weir_writer *w)
 {
-    for (size_t i = 0; i < w->request->n_turns; i++)
-        if (w->request->turns[i].tools) weir_writer_refuse(w, "tools in a system message");
-    return w->request->tool_choice == WEIR_TOOLS_NONE ? NULL : w->request->tools;
-}
-
-void weir_writer_refuse_tools(weir_writer *w)
-{
-    if (weir_writer_usable_tools(w)) weir_writer_refuse(w, "tools");
+    const weir_json *tools = usable_tools(w->request);
+    const bool can_call = weir_writer_has(w, WEIR_CAN_CALL);
+    if (tools && !can_call) weir_writer_refuse(w, "tools");
     for (size_t i = 0; i < w->request->n_turns; i++) {
         const weir_turn *turn = &w->request->turns[i];
-        if (turn->n_calls || turn->role == WEIR_ROLE_TOOL)
+        if (turn->tools) weir_writer_refuse(w, "tools in a system message");
+        if (!can_call && (turn->n_calls || turn->role == WEIR_ROLE_TOOL))
             weir_writer_refuse(w, "tool calls and results");
     }
+    return tools;
+}
+
+bool weir_writer_thinks(const weir_writer *w)
+{
+    const uint32_t effort = w->request->options.effort;
+    if (!weir_writer_has(w, WEIR_CAN_THINK) || effort == WEIR_EFFORT_OFF) return false;
+    return effort != WEIR_EFFORT_DEFAULT || w->request->asks_to_think ||
+           !weir_writer_has(w, WEIR_THINKS_IF_ASKED);
 }
 
 static bool parse_date(const char *text, struct tm *date)

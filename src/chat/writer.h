@@ -11,6 +11,8 @@ struct weir_prompt {
     weir_buffer ids;   /* int32_t */
     weir_buffer marks; /* size_t, counts of ids */
     weir_reply_start start;
+    bool has_tools;              /* that the reply may call */
+    weir_buffer parameter_types; /* if the format has untyped arguments */
 };
 
 struct weir_writer {
@@ -36,6 +38,9 @@ weir_status weir_write_thought_end(const weir_tokenizer *tokenizer, weir_buffer 
 /* Call before a turn's content: the first that is not the system's gets a mark. */
 void weir_write_content_start(weir_writer *w, const weir_turn *turn);
 
+/* Marks the place reached, for a format that knows that the next prompt will differ after it. */
+void weir_write_mark(weir_writer *w);
+
 /* These add to the segment. */
 void weir_write_part(weir_writer *w, const weir_turn *turn, size_t part);
 void weir_write(weir_writer *w, weir_span text);
@@ -43,18 +48,34 @@ void weir_write_text(weir_writer *w, const char *text);
 void weir_write_json(weir_writer *w, const weir_json *value, weir_json_style style);
 /* A turn's parts, joined. An image is refused. */
 void weir_write_content(weir_writer *w, const weir_turn *turn);
+void weir_write_trimmed_content(weir_writer *w, const weir_turn *turn);
+void weir_write_spaced_json(weir_writer *w, const weir_json *value);
+/* Hands `write` a call's arguments as an object. Text that holds none, as after a reply that was
+ * cut short, is written as it is. */
+void weir_write_arguments_with(weir_writer *w, const weir_call *call,
+                               void (*write)(weir_writer *w, const weir_json *arguments));
 /* A call's arguments as JSON text. */
 void weir_write_arguments(weir_writer *w, const weir_call *call);
 
 /* These end the segment and encode it. */
 void weir_write_break(weir_writer *w);
 void weir_write_marker(weir_writer *w, int marker);
+/* For a format's own fixed text, never a request's. Each marker that it spells becomes that token,
+ * if the model has it. */
+void weir_write_markup(weir_writer *w, const char *markup);
+
+static inline bool weir_writer_has(const weir_writer *w, unsigned trait)
+{
+    return w->tokenizer->traits & trait;
+}
+
+/* Whether the reply is to start with a thought. */
+bool weir_writer_thinks(const weir_writer *w);
 
 /* Fails, naming the format and a feature, in the plural, that it lacks. */
 void weir_writer_refuse(weir_writer *w, const char *feature);
-/* For formats of plain turns: refuses tools, calls and results. */
-void weir_writer_refuse_tools(weir_writer *w);
-/* For formats that declare tools once and cannot forbid their use: those to declare, or NULL. */
+/* For formats that declare tools once and cannot forbid their use: those to declare, or NULL. If
+ * the model cannot call, it refuses tools, calls and results. */
 const weir_json *weir_writer_usable_tools(weir_writer *w);
 
 typedef struct {

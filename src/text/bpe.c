@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "base/utf8.h"
 
 struct weir_merge {
     int32_t left; /* WEIR_NO_TOKEN: an empty slot */
@@ -13,7 +14,7 @@ struct weir_merge {
 
 #define NO_MERGE UINT32_MAX
 
-/* A token of the piece, stored at the index of its first byte. */
+/* A token of the piece, stored at the index of its first symbol. */
 typedef struct {
     int32_t id;
     uint32_t previous, next;
@@ -41,13 +42,12 @@ void weir_bpe_init(weir_bpe *bpe, const weir_vocab *vocab, bool whole_pieces)
 
 void weir_bpe_free(weir_bpe *bpe) { free(bpe->merges); }
 
-weir_status weir_bpe_reserve(weir_bpe *bpe, uint32_t n_merges, weir_error *err)
+weir_status weir_bpe_reserve(weir_bpe *bpe, size_t n_merges, weir_error *err)
 {
-    size_t n_slots = 16;
-    while (n_slots < (size_t)n_merges + n_merges / 2) n_slots *= 2;
+    const size_t n_slots = n_merges + n_merges / 2 + 1;
     if (!(bpe->merges = malloc(n_slots * sizeof *bpe->merges))) return weir_fail_memory(err);
     memset(bpe->merges, 0xff, n_slots * sizeof *bpe->merges);
-    bpe->merge_mask = (uint32_t)n_slots - 1;
+    bpe->n_slots = n_slots;
     return WEIR_OK;
 }
 
@@ -55,8 +55,9 @@ weir_status weir_bpe_reserve(weir_bpe *bpe, uint32_t n_merges, weir_error *err)
 static weir_merge *slot_for(const weir_bpe *bpe, int32_t left, int32_t right)
 {
     uint64_t pair = (uint64_t)left << 32 | (uint32_t)right;
-    for (uint64_t at = weir_random(&pair);; at++) {
-        weir_merge *slot = &bpe->merges[at & bpe->merge_mask];
+    for (uint64_t at = (weir_random(&pair) >> 32) * bpe->n_slots >> 32;; at++) {
+        if (at == bpe->n_slots) at = 0;
+        weir_merge *slot = &bpe->merges[at];
         if (slot->left == WEIR_NO_TOKEN || (slot->left == left && slot->right == right))
             return slot;
     }
@@ -65,6 +66,10 @@ static weir_merge *slot_for(const weir_bpe *bpe, int32_t left, int32_t right)
 void weir_bpe_add_merge(weir_bpe *bpe, int32_t left, int32_t right, int32_t merged, uint32_t rank)
 {
     *slot_for(bpe, left, right) = (weir_merge){left, right, merged, rank};
+    const weir_span first = weir_vocab_bytes(bpe->vocab, left);
+    const uint8_t before = (uint8_t)first.text[first.length - 1];
+    const uint8_t after = (uint8_t)*weir_vocab_bytes(bpe->vocab, right).text;
+    bpe->joints[before][after / 8] |= (uint8_t)(1 << after % 8);
 }
 
 static void heap_push(merging *m, uint64_t key)
@@ -124,13 +129,31 @@ static void merge_all(merging *m)
     }
 }
 
-void weir_bpe_encode(const weir_bpe *bpe, weir_span piece, weir_buffer *scratch, weir_buffer *ids)
+static void add_symbol(merging *m, int32_t id)
 {
-    const int32_t whole = bpe->whole_pieces ? weir_vocab_find(bpe->vocab, piece) : WEIR_NO_TOKEN;
-    if (whole != WEIR_NO_TOKEN) {
-        weir_buffer_append(ids, &whole, sizeof whole);
-        return;
+    if (id == WEIR_NO_TOKEN) return;
+    const uint32_t at = m->n_symbols++;
+    m->symbols[at] = (symbol){.id = id, .previous = at - 1, .next = at + 1};
+}
+
+static void add_symbols(merging *m, weir_span piece)
+{
+    const weir_bpe *bpe = m->bpe;
+    while (piece.length) {
+        weir_span unit = {piece.text, 1};
+        if (bpe->by_character)
+            unit.length = weir_utf8_decode(piece.text, piece.length, &(uint32_t){0});
+        const int32_t id = unit.length > 1 ? weir_vocab_find(bpe->vocab, unit) : WEIR_NO_TOKEN;
+        add_symbol(m, id);
+        for (size_t i = 0; id == WEIR_NO_TOKEN && i < unit.length; i++)
+            add_symbol(m, bpe->byte_ids[(uint8_t)unit.text[i]]);
+        piece = weir_span_skip(piece, unit.length);
     }
+}
+
+static void merge_piece(const weir_bpe *bpe, weir_span piece, weir_buffer *scratch,
+                        weir_buffer *ids)
+{
     /* The heap starts with under one entry a byte, and each merge takes one and adds two. */
     const size_t most_queued = 2 * piece.length;
     weir_buffer_truncate(scratch, 0);
@@ -141,13 +164,33 @@ void weir_bpe_encode(const weir_bpe *bpe, weir_span piece, weir_buffer *scratch,
         return;
     }
     merging m = {bpe, piece.text, .symbols = (void *)(heap + most_queued), .heap = heap};
-    for (size_t i = 0; i < piece.length; i++) {
-        const int32_t id = bpe->byte_ids[(unsigned char)piece.text[i]];
-        if (id == WEIR_NO_TOKEN) continue;
-        const uint32_t at = m.n_symbols++;
-        m.symbols[at] = (symbol){.id = id, .previous = at - 1, .next = at + 1};
-    }
+    add_symbols(&m, piece);
     merge_all(&m);
     for (uint32_t at = 0; at < m.n_symbols; at = m.symbols[at].next)
         weir_buffer_append(ids, &m.symbols[at].id, sizeof(int32_t));
+}
+
+/* The bytes up to the first character that no merge joins to what comes before it. */
+static size_t joined_length(const weir_bpe *bpe, weir_span piece)
+{
+    const uint8_t *bytes = (const uint8_t *)piece.text;
+    size_t at = 1;
+    while (at < piece.length && ((bytes[at] & 0xc0) == 0x80 ||
+                                 bpe->joints[bytes[at - 1]][bytes[at] / 8] >> bytes[at] % 8 & 1))
+        at++;
+    return at;
+}
+
+void weir_bpe_encode(const weir_bpe *bpe, weir_span piece, weir_buffer *scratch, weir_buffer *ids)
+{
+    const int32_t whole = bpe->whole_pieces ? weir_vocab_find(bpe->vocab, piece) : WEIR_NO_TOKEN;
+    if (whole != WEIR_NO_TOKEN) {
+        weir_buffer_append(ids, &whole, sizeof whole);
+        return;
+    }
+    while (piece.length && !ids->failed) {
+        const size_t length = bpe->by_character ? joined_length(bpe, piece) : piece.length;
+        merge_piece(bpe, (weir_span){piece.text, length}, scratch, ids);
+        piece = weir_span_skip(piece, length);
+    }
 }

@@ -1,5 +1,5 @@
-/* Byte-pair merging: from single bytes, keep joining the neighbours whose merge ranks first, the
- * leftmost on a tie. */
+/* Byte-pair merging: from single bytes or characters, keep joining the neighbours whose merge ranks
+ * first, the leftmost on a tie. */
 #ifndef WEIR_TEXT_BPE_H
 #define WEIR_TEXT_BPE_H
 
@@ -14,7 +14,11 @@ typedef struct {
     /* By hash of the pair. NULL: any two tokens merge into their concatenation, ranked by its id,
      * and every byte must have a token. */
     weir_merge *merges;
-    uint32_t merge_mask;
+    size_t n_slots;
+    /* As SentencePiece: merging starts from characters, and from the bytes of those that have no
+     * token. Its pieces are whole texts, so they are cut wherever no merge joins the two bytes. */
+    bool by_character;
+    uint8_t joints[256][256 / 8];
 } weir_bpe;
 
 /* `vocab` is indexed, and outlives `bpe`. */
@@ -22,7 +26,7 @@ void weir_bpe_init(weir_bpe *bpe, const weir_vocab *vocab, bool whole_pieces);
 void weir_bpe_free(weir_bpe *bpe);
 
 /* Makes room for a list of merges; only those then apply. */
-weir_status weir_bpe_reserve(weir_bpe *bpe, uint32_t n_merges, weir_error *err);
+weir_status weir_bpe_reserve(weir_bpe *bpe, size_t n_merges, weir_error *err);
 void weir_bpe_add_merge(weir_bpe *bpe, int32_t left, int32_t right, int32_t merged, uint32_t rank);
 
 /* Appends a piece's int32_t ids in O(n log n) time. `scratch` is reused from call to call. A lack

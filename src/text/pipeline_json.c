@@ -35,11 +35,25 @@ static weir_status read_steps(pipeline *p, const weir_json *step, const char *li
     return st;
 }
 
+static bool has_pattern(const weir_json *step, const char *text)
+{
+    return weir_json_equals(weir_json_get(weir_json_get(step, "pattern"), "String"), text);
+}
+
+static bool replaces(const weir_json *type, const weir_json *step, const char *from, const char *to)
+{
+    return weir_json_equals(type, "Replace") && has_pattern(step, from) &&
+           weir_json_equals(weir_json_get(step, "content"), to);
+}
+
 static weir_status read_normalizer(pipeline *p, const weir_json *type, const weir_json *step)
 {
-    (void)step;
-    if (!weir_json_equals(type, "NFC")) return weir_pipeline_refuse("the normalizer", type, p->err);
-    p->encoding->nfc = true;
+    if (weir_json_equals(type, "NFC"))
+        p->encoding->nfc = true;
+    else if (replaces(type, step, " ", WEIR_SPACE_MARK))
+        p->encoding->marks_spaces = true;
+    else
+        return weir_pipeline_refuse("the normalizer", type, p->err);
     return WEIR_OK;
 }
 
@@ -55,11 +69,15 @@ static weir_status read_split(pipeline *p, const weir_json *step)
 {
     const weir_json *pattern = weir_json_get(weir_json_get(step, "pattern"), "Regex");
     const weir_json *behavior = weir_json_get(step, "behavior");
-    const weir_splitter split = weir_splitter_for(weir_span_of_json(pattern));
-    if (!split) return weir_pipeline_refuse("the Split pattern", pattern, p->err);
-    /* Each known pattern matches all of any text, so removing what does not match is the same. */
+    const bool marked = p->encoding->marks_spaces;
+    /* Gemma splits at spaces after it has replaced them all. */
+    if (marked && has_pattern(step, " ") && !is_true(step, "invert")) return WEIR_OK;
+    bool matches_all;
+    const weir_splitter split = weir_splitter_for(weir_span_of_json(pattern), &matches_all);
+    if (!split || marked) return weir_pipeline_refuse("the Split pattern", pattern, p->err);
+    /* If a pattern matches all of any text, removing what does not match is the same. */
     if (!weir_json_equals(behavior, "Isolated") &&
-        !(weir_json_equals(behavior, "Removed") && is_true(step, "invert")))
+        !(weir_json_equals(behavior, "Removed") && is_true(step, "invert") && matches_all))
         return weir_pipeline_refuse("the Split behavior", behavior, p->err);
     return add_splitter(p, split);
 }
@@ -72,7 +90,7 @@ static weir_status read_pre_tokenizer(pipeline *p, const weir_json *type, const 
     if (weir_json_equals(type, "Digits"))
         return add_splitter(p, is_true(step, "individual_digits") ? weir_split_each_digit
                                                                   : weir_split_digit_runs);
-    if (!weir_json_equals(type, "ByteLevel"))
+    if (!weir_json_equals(type, "ByteLevel") || p->encoding->marks_spaces)
         return weir_pipeline_refuse("the pre-tokenizer", type, p->err);
     if (is_true(step, "add_prefix_space"))
         return weir_pipeline_refuse("add_prefix_space", NULL, p->err);
@@ -112,9 +130,11 @@ static weir_status read_post_processor(pipeline *p, const weir_json *type, const
 
 static weir_status read_decoder(pipeline *p, const weir_json *type, const weir_json *step)
 {
-    (void)step;
-    if (weir_json_equals(type, "ByteLevel")) return WEIR_OK;
-    return weir_pipeline_refuse("the decoder", type, p->err);
+    const bool undoes = p->encoding->marks_spaces ? replaces(type, step, WEIR_SPACE_MARK, " ") ||
+                                                        weir_json_equals(type, "ByteFallback") ||
+                                                        weir_json_equals(type, "Fuse")
+                                                  : weir_json_equals(type, "ByteLevel");
+    return undoes ? WEIR_OK : weir_pipeline_refuse("the decoder", type, p->err);
 }
 
 weir_status weir_pipeline_read(weir_encoding *encoding, const weir_json *root, weir_error *err)
@@ -128,6 +148,6 @@ weir_status weir_pipeline_read(weir_encoding *encoding, const weir_json *root, w
     if (!st) st = read_steps(&p, pre, "pretokenizers", read_pre_tokenizer);
     if (!st) st = read_steps(&p, post, "processors", read_post_processor);
     if (!st) st = read_steps(&p, weir_json_get(root, "decoder"), "decoders", read_decoder);
-    if (st || p.byte_level) return st;
+    if (st || p.byte_level || encoding->marks_spaces) return st;
     return weir_pipeline_refuse("BPE without the ByteLevel pre-tokenizer", NULL, err);
 }

@@ -5,7 +5,7 @@
 
 #include "text/encoding.h"
 
-/* Sets `nfc`, the splitters and `start_id`. */
+/* Sets `nfc`, `marks_spaces`, the splitters and `start_id`. */
 weir_status weir_pipeline_read(weir_encoding *encoding, const weir_json *root, weir_error *err);
 
 /* Refuses `setting`, or its `value` if that is a string. */

@@ -21,6 +21,11 @@ weir_span weir_span_of_json(const weir_json *value)
     return text ? (weir_span){text, value->length} : (weir_span){"", 0};
 }
 
+weir_span weir_span_of_key(const weir_json *member)
+{
+    return (weir_span){member->key, member->key_length};
+}
+
 bool weir_span_equal(weir_span a, weir_span b)
 {
     return a.length == b.length && (!a.length || memcmp(a.text, b.text, a.length) == 0);
@@ -52,6 +57,19 @@ bool weir_span_cut(weir_span *span, const char *separator, weir_span *before)
     *before = (weir_span){span->text, found ? (size_t)(found - span->text) : span->length};
     if (span->length) *span = weir_span_skip(*span, before->length + (found ? length : 0));
     return found != NULL;
+}
+
+void weir_span_keep(weir_buffer *buffer, weir_span part)
+{
+    if (part.length && part.text != buffer->data) memmove(buffer->data, part.text, part.length);
+    weir_buffer_truncate(buffer, part.length);
+}
+
+weir_span weir_span_trim_line_feeds(weir_span span)
+{
+    while (weir_span_take(&span, "\n")) continue;
+    while (span.length && span.text[span.length - 1] == '\n') span.length--;
+    return span;
 }
 
 weir_span weir_span_trim(weir_span span)

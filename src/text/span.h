@@ -16,6 +16,7 @@ typedef struct {
 weir_span weir_span_of(const char *text); /* empty for NULL */
 weir_span weir_span_of_buffer(const weir_buffer *buffer);
 weir_span weir_span_of_json(const weir_json *value); /* empty unless a string */
+weir_span weir_span_of_key(const weir_json *member);
 
 /* Without the first `bytes`, which it must have. */
 static inline weir_span weir_span_skip(weir_span span, size_t bytes)
@@ -34,7 +35,11 @@ bool weir_span_take(weir_span *span, const char *prefix);
  * of it, leaves it empty and returns false. */
 bool weir_span_cut(weir_span *span, const char *separator, weir_span *before);
 
+/* Leaves in a buffer only `part` of it. */
+void weir_span_keep(weir_buffer *buffer, weir_span part);
+
 /* Without the blanks at either end. */
 weir_span weir_span_trim(weir_span span);
+weir_span weir_span_trim_line_feeds(weir_span span);
 
 #endif

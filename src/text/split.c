@@ -14,6 +14,7 @@ enum {
     NUMBER = WEIR_CLASS_NUMBER,
     SPACE = WEIR_CLASS_SPACE,
     HAN = WEIR_CLASS_HAN,
+    SIGN = WEIR_CLASS_SIGN,
     ANY = 0x100, /* every character has this bit, and the end of the text has none */
 };
 
@@ -74,10 +75,10 @@ static size_t word_prefix(weir_span text)
     return is_newline(text.text[0]) ? 0 : skip_some(text, 0, ANY, LETTER | NUMBER, 1);
 }
 
-/* " ?[^\s\p{N}letters]+[\r\n]*" */
-static size_t symbols(weir_span text, unsigned letters)
+/* " ?[wanted, less unwanted]+[\r\n]*" */
+static size_t symbols(weir_span text, unsigned wanted, unsigned unwanted)
 {
-    size_t end = run(text, text.text[0] == ' ', ANY, SPACE | NUMBER | letters);
+    size_t end = run(text, text.text[0] == ' ', wanted, unwanted);
     while (end && end < text.length && is_newline(text.text[end])) end++;
     return end;
 }
@@ -98,7 +99,7 @@ static size_t spaces(weir_span text, bool by_line)
 static size_t other_than_word(weir_span text, unsigned letters, size_t most_digits)
 {
     size_t end = skip_some(text, 0, NUMBER, 0, most_digits);
-    if (!end) end = symbols(text, letters);
+    if (!end) end = symbols(text, ANY, SPACE | NUMBER | letters);
     return end ? end : spaces(text, true);
 }
 
@@ -124,25 +125,6 @@ static size_t split_llama3(weir_span text) { return split_like_llama3(text, LETT
 static size_t split_qwen2(weir_span text) { return split_like_llama3(text, LETTER, 1); }
 static size_t split_qwen35(weir_span text) { return split_like_llama3(text, LETTER | MARK, 1); }
 
-weir_splitter weir_splitter_for(weir_span pattern)
-{
-#define OPENING "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?"
-#define ENDING "\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-    static const struct {
-        const char *pattern;
-        weir_splitter split;
-    } known[] = {
-        {"'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+",
-         weir_split_gpt2},
-        {OPENING "\\p{L}+|\\p{N}{1,3}| ?[^\\s\\p{L}" ENDING, split_llama3},
-        {OPENING "\\p{L}+|\\p{N}| ?[^\\s\\p{L}" ENDING, split_qwen2},
-        {OPENING "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}" ENDING, split_qwen35},
-    };
-    for (size_t i = 0; i < WEIR_COUNT(known); i++)
-        if (weir_span_is(pattern, known[i].pattern)) return known[i].split;
-    return NULL;
-}
-
 static size_t split_digits(weir_span text, size_t most)
 {
     const size_t end = skip_some(text, 0, NUMBER, 0, most);
@@ -151,6 +133,48 @@ static size_t split_digits(weir_span text, size_t most)
 
 size_t weir_split_each_digit(weir_span text) { return split_digits(text, 1); }
 size_t weir_split_digit_runs(weir_span text) { return split_digits(text, SIZE_MAX); }
+
+static size_t split_three_digits(weir_span text) { return split_digits(text, 3); }
+
+static size_t split_han_and_kana(weir_span text)
+{
+    size_t at = 0;
+    for (bool first_is_in = false; at < text.length;) {
+        uint32_t code;
+        const size_t bytes = weir_utf8_decode(text.text + at, text.length - at, &code);
+        const bool is_in = (code >= 0x4e00 && code <= 0x9fa5) || (code >= 0x3040 && code <= 0x30ff);
+        if (!at) first_is_in = is_in;
+        if (is_in != first_is_in) break;
+        at += bytes;
+    }
+    return at;
+}
+
+static bool is_ascii_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
+
+static size_t deepseek_match(weir_span text)
+{
+    const character first = character_at(text, 0);
+    size_t end = 1;
+    while (first.end == 1 && first.classes & SIGN && end < text.length &&
+           is_ascii_letter(text.text[end]))
+        end++;
+    if (end > 1) return end;
+    const bool prefixed = !is_newline(text.text[0]) && !(first.classes & (LETTER | MARK | SIGN));
+    end = run(text, prefixed ? first.end : 0, LETTER | MARK, 0);
+    if (!end) end = symbols(text, SIGN, 0);
+    return end || !(first.classes & SPACE) ? end : spaces(text, true);
+}
+
+/* Its pattern matches no digit or control character, except before a word. */
+static size_t split_deepseek(weir_span text)
+{
+    size_t end = deepseek_match(text);
+    if (end) return end;
+    do end = character_at(text, end).end;
+    while (end < text.length && !deepseek_match(weir_span_skip(text, end)));
+    return end;
+}
 
 size_t weir_split_kimi_slices(weir_span text)
 {
@@ -200,4 +224,52 @@ size_t weir_split_kimi(weir_span text)
     if (!end) return other_than_word(text, LETTER, 3);
     const size_t longer = contraction(text, end, true);
     return longer ? longer : end;
+}
+
+/* A file may hold a line break itself where `known` has its escape. */
+static bool is_pattern(weir_span pattern, const char *known)
+{
+    for (weir_span rest = weir_span_of(known); pattern.length;) {
+        const char c = *pattern.text;
+        if (!weir_span_take(&rest, c == '\n' ? "\\n" : c == '\r' ? "\\r" : (char[]){c, 0}) || !c)
+            break;
+        pattern = weir_span_skip(pattern, 1);
+        if (!rest.length) return !pattern.length;
+    }
+    return false;
+}
+
+weir_splitter weir_splitter_for(weir_span pattern, bool *matches_all)
+{
+#define SUFFIX "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+#define PREFIX "[^\\r\\n\\p{L}\\p{N}]?"
+#define SPACES "\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+#define ENDING "\\p{N}]+[\\r\\n]*|" SPACES
+#define KIMI_UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}&&[^\\p{Han}]]"
+#define KIMI_LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}&&[^\\p{Han}]]"
+    static const struct {
+        const char *pattern;
+        weir_splitter split;
+        bool matches_all;
+    } known[] = {
+        {"'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+",
+         weir_split_gpt2, true},
+        {SUFFIX "|" PREFIX "\\p{L}+|\\p{N}{1,3}| ?[^\\s\\p{L}" ENDING, split_llama3, true},
+        {SUFFIX "|" PREFIX "\\p{L}+|\\p{N}| ?[^\\s\\p{L}" ENDING, split_qwen2, true},
+        {SUFFIX "|" PREFIX "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}" ENDING, split_qwen35, true},
+        {"[\\p{Han}]+|" PREFIX KIMI_UPPER "*" KIMI_LOWER "+" SUFFIX "?|" PREFIX KIMI_UPPER
+         "+" KIMI_LOWER "*" SUFFIX "?|\\p{N}{1,3}| ?[^\\s\\p{L}" ENDING,
+         weir_split_kimi, true},
+        {"\\p{N}{1,3}", split_three_digits, false},
+        {"[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+", split_han_and_kana, false},
+        {"[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|"
+         "[^\\r\\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\\r\\n]*|" SPACES,
+         split_deepseek, false},
+    };
+    for (size_t i = 0; i < WEIR_COUNT(known); i++)
+        if (is_pattern(pattern, known[i].pattern)) {
+            *matches_all = known[i].matches_all;
+            return known[i].split;
+        }
+    return NULL;
 }

@@ -8,8 +8,9 @@
 /* Returns the bytes in the first piece of a text that is not empty: at least 1. */
 typedef size_t (*weir_splitter)(weir_span text);
 
-/* The scanner for a regular expression in a tokenizer.json, or NULL if there is none. */
-weir_splitter weir_splitter_for(weir_span pattern);
+/* The scanner for a regular expression in a tokenizer.json, or NULL if there is none. Unless the
+ * pattern `*matches_all` of any text, what lies between its matches makes pieces too. */
+weir_splitter weir_splitter_for(weir_span pattern, bool *matches_all);
 
 size_t weir_split_gpt2(weir_span text);
 size_t weir_split_each_digit(weir_span text);

@@ -1,20 +1,24 @@
-/* Loads the vocabulary, added tokens and merges of a byte-level BPE tokenizer.json. */
+/* Loads the vocabulary, added tokens and merges of a BPE tokenizer.json. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
 #include "base/utf8.h"
+#include "text/json_slices.h"
 #include "text/nfc.h"
 #include "text/pipeline_json.h"
 
 typedef struct {
     weir_encoding *encoding;
-    weir_buffer bytes; /* of the token in hand */
+    weir_buffer bytes;       /* of the token in hand */
+    weir_span vocab, merges; /* the items of those lists, which are parsed in slices */
+    int32_t fallback_ids[256];
+    uint32_t n_merges;
     weir_error *err;
 } loader;
 
 typedef struct {
-    weir_span text;
-    int32_t id;
+    weir_word word;
+    const weir_buffer *spellings;
     bool normalized;
 } added_word;
 
@@ -28,8 +32,13 @@ static int byte_written_as(uint32_t code)
 }
 
 /* Appends the bytes that a token's spelling stands for; false if it is not such a spelling. */
-static bool append_spelled(weir_span spelling, weir_buffer *bytes)
+static bool append_spelled(loader *l, weir_span spelling)
 {
+    weir_buffer *bytes = &l->bytes;
+    if (l->encoding->marks_spaces) {
+        weir_unmark_spaces(spelling, bytes);
+        return !weir_span_contains(spelling, " ");
+    }
     while (spelling.length) {
         uint32_t code;
         const size_t used = weir_utf8_decode(spelling.text, spelling.length, &code);
@@ -42,6 +51,18 @@ static bool append_spelled(weir_span spelling, weir_buffer *bytes)
     return true;
 }
 
+/* The byte that a token such as <0x0A> falls back on, or -1. */
+static int fallback_byte(const loader *l, weir_span spelling)
+{
+    static const char digits[] = "0123456789ABCDEF";
+    if (!l->encoding->marks_spaces || !weir_span_take(&spelling, "<0x") || spelling.length != 3 ||
+        spelling.text[2] != '>')
+        return -1;
+    const char *high = memchr(digits, spelling.text[0], 16);
+    const char *low = memchr(digits, spelling.text[1], 16);
+    return high && low ? (int)(16 * (high - digits) + (low - digits)) : -1;
+}
+
 static bool is_set(const weir_json *object, const char *key)
 {
     const weir_json *value = weir_json_get(object, key);
@@ -52,7 +73,7 @@ static bool is_set(const weir_json *object, const char *key)
 
 static weir_status check_model(const weir_json *model, weir_error *err)
 {
-    static const char *const unsupported[] = {"byte_fallback", "dropout", "end_of_word_suffix",
+    static const char *const unsupported[] = {"dropout", "end_of_word_suffix",
                                               "continuing_subword_prefix"};
     const weir_json *type = weir_json_get(model, "type");
     if (type && !weir_json_equals(type, "BPE"))
@@ -65,21 +86,32 @@ static weir_status check_model(const weir_json *model, weir_error *err)
     return weir_fail(err, WEIR_E_CORRUPT, "model.vocab or model.merges is missing; fetch it again");
 }
 
-static weir_status read_vocab(loader *l, const weir_json *tokens)
+static weir_status define_token(loader *l, uint64_t id, weir_span spelling)
 {
+    weir_vocab *vocab = &l->encoding->vocab;
+    const int byte = fallback_byte(l, spelling);
+    if (byte >= 0) {
+        l->fallback_ids[byte] = (int32_t)id;
+        return weir_vocab_define(vocab, id, (weir_span){&(char){(char)byte}, 1}, WEIR_TOKEN_ADDED,
+                                 l->err);
+    }
+    weir_buffer_truncate(&l->bytes, 0);
+    const bool spelled = append_spelled(l, spelling);
+    if (l->bytes.failed) return weir_fail_memory(l->err);
+    return weir_vocab_define(vocab, id, spelled ? weir_span_of_buffer(&l->bytes) : spelling,
+                             spelled ? WEIR_TOKEN_ORDINARY : WEIR_TOKEN_ADDED, l->err);
+}
+
+static weir_status read_vocab(void *user, const weir_json *tokens)
+{
+    loader *l = user;
     weir_status st = WEIR_OK;
     for (uint32_t i = 0; !st && i < tokens->length; i++) {
         const weir_json *token = &tokens->items[i];
-        const weir_span spelling = {token->key, token->key_length};
         uint64_t id;
         if (!weir_json_uint(token, &id))
             return weir_fail(l->err, WEIR_E_CORRUPT, "token \"%s\" has a bad id", token->key);
-        weir_buffer_truncate(&l->bytes, 0);
-        const bool spelled = append_spelled(spelling, &l->bytes);
-        if (l->bytes.failed) return weir_fail_memory(l->err);
-        st = weir_vocab_define(&l->encoding->vocab, id,
-                               spelled ? weir_span_of_buffer(&l->bytes) : spelling,
-                               spelled ? WEIR_TOKEN_ORDINARY : WEIR_TOKEN_ADDED, l->err);
+        st = define_token(l, id, weir_span_of_key(token));
     }
     return st;
 }
@@ -92,44 +124,82 @@ static bool looks_like_tag(weir_span text)
     return text.length > 2 && ((first == '<' && last == '>') || (first == '[' && last == ']'));
 }
 
-static weir_status check_word(loader *l, const weir_json *token, const added_word *word)
+/* Gemma adds tokens for the tags of HTML, which are only text. */
+static bool is_html_tag(weir_span text)
+{
+    static const char names[] =
+        " a b blockquote body caption code div em footer h1 h2 h3 h4 h5 h6 "
+        "html i iframe img li s span strong sub sup table tbody td tfoot th "
+        "thead tr u ul ";
+    weir_span name, rest = weir_span_of(names);
+    if (!weir_span_take(&text, "</") && !weir_span_take(&text, "<")) return false;
+    text.length--;
+    while (weir_span_cut(&rest, " ", &name))
+        if (name.length && weir_span_equal(name, text)) return true;
+    return false;
+}
+
+static weir_status check_word(loader *l, const weir_json *token)
 {
     const weir_json *content = weir_json_get(token, "content");
     if (is_set(token, "lstrip") || is_set(token, "rstrip") || is_set(token, "single_word"))
         return weir_pipeline_refuse("lstrip, rstrip or single_word on the added token", content,
                                     l->err);
-    if (!word->normalized || !l->encoding->nfc) return WEIR_OK;
+    if (!is_set(token, "normalized") || !l->encoding->nfc) return WEIR_OK;
     weir_buffer_truncate(&l->bytes, 0);
-    weir_nfc(word->text, &l->bytes);
+    weir_nfc(weir_span_of_json(content), &l->bytes);
     if (l->bytes.failed) return weir_fail_memory(l->err);
-    if (weir_span_equal(word->text, weir_span_of_buffer(&l->bytes))) return WEIR_OK;
+    if (weir_span_equal(weir_span_of_json(content), weir_span_of_buffer(&l->bytes))) return WEIR_OK;
     return weir_pipeline_refuse("normalizing the added token", content, l->err);
+}
+
+/* What a word stands for. It lasts until the next token is in hand. */
+static weir_span meaning_of(loader *l, weir_span word)
+{
+    if (!l->encoding->marks_spaces) return word;
+    weir_buffer_truncate(&l->bytes, 0);
+    weir_unmark_spaces(word, &l->bytes);
+    return weir_span_of_buffer(&l->bytes);
 }
 
 /* Defines an added token, and lists it in `words` if text can hold it. */
 static weir_status read_added_token(loader *l, const weir_json *token, weir_buffer *words)
 {
-    weir_vocab *vocab = &l->encoding->vocab;
+    weir_encoding *e = l->encoding;
     const weir_span text = weir_span_of_json(weir_json_get(token, "content"));
     uint64_t id;
     if (!text.length || !weir_json_uint(weir_json_get(token, "id"), &id))
         return weir_fail(l->err, WEIR_E_CORRUPT, "an added token lacks its content or id");
+    if (fallback_byte(l, text) >= 0) return define_token(l, id, text);
     if (is_set(token, "special"))
-        return weir_vocab_define(vocab, id, text, WEIR_TOKEN_CONTROL, l->err);
-    if (looks_like_tag(text)) return weir_vocab_define(vocab, id, text, WEIR_TOKEN_ADDED, l->err);
+        return weir_vocab_define(&e->vocab, id, text, WEIR_TOKEN_CONTROL, l->err);
+    if (looks_like_tag(text) && !(e->marks_spaces && is_html_tag(text)))
+        return weir_vocab_define(&e->vocab, id, text, WEIR_TOKEN_ADDED, l->err);
 
-    const added_word word = {text, (int32_t)id, is_set(token, "normalized")};
-    const weir_status st = check_word(l, token, &word);
+    const weir_status st = check_word(l, token);
     if (st) return st;
-    weir_buffer_append(words, &word, sizeof word);
-    if (id < vocab->n_tokens && weir_span_equal(weir_vocab_bytes(vocab, word.id), text))
+    const bool normalized = is_set(token, "normalized");
+    const weir_span meaning = meaning_of(l, text), sought = normalized ? meaning : text;
+    const added_word added = {{(uint32_t)e->spellings.length, (uint32_t)sought.length, (int32_t)id},
+                              &e->spellings,
+                              normalized};
+    weir_buffer_append(&e->spellings, sought.text, sought.length);
+    weir_buffer_append(words, &added, sizeof added);
+    if (e->spellings.failed || l->bytes.failed) return weir_fail_memory(l->err);
+    if (id < e->vocab.n_tokens &&
+        weir_span_equal(weir_vocab_bytes(&e->vocab, (int32_t)id), meaning))
         return WEIR_OK;
-    return weir_vocab_define(vocab, id, text, WEIR_TOKEN_ADDED, l->err);
+    return weir_vocab_define(&e->vocab, id, meaning, WEIR_TOKEN_ADDED, l->err);
+}
+
+static weir_span spelling_of(const added_word *added)
+{
+    return (weir_span){added->spellings->data + added->word.offset, added->word.length};
 }
 
 static int compare_words(const void *left, const void *right)
 {
-    const weir_span a = ((const added_word *)left)->text, b = ((const added_word *)right)->text;
+    const weir_span a = spelling_of(left), b = spelling_of(right);
     const int order = memcmp(a.text, b.text, WEIR_MIN(a.length, b.length));
     return order ? order : (a.length > b.length) - (a.length < b.length);
 }
@@ -139,11 +209,14 @@ static weir_status list_words(loader *l, added_word *words, size_t n)
     weir_encoding *e = l->encoding;
     if (n) qsort(words, n, sizeof *words, compare_words);
     for (size_t i = 0; i < n; i++) {
-        const int32_t id = words[i].id;
-        if (weir_vocab_kind(&e->vocab, id) == WEIR_TOKEN_CONTROL ||
-            !weir_span_equal(weir_vocab_bytes(&e->vocab, id), words[i].text))
-            return weir_fail(l->err, WEIR_E_CORRUPT, "two added tokens have the id %d", id);
-        weir_buffer_append(words[i].normalized ? &e->normal_words : &e->raw_words, &id, sizeof id);
+        const weir_word *word = &words[i].word;
+        const weir_span meaning = meaning_of(l, spelling_of(&words[i]));
+        if (l->bytes.failed) return weir_fail_memory(l->err);
+        if (weir_vocab_kind(&e->vocab, word->id) == WEIR_TOKEN_CONTROL ||
+            !weir_span_equal(weir_vocab_bytes(&e->vocab, word->id), meaning))
+            return weir_fail(l->err, WEIR_E_CORRUPT, "two added tokens have the id %d", word->id);
+        weir_buffer_append(words[i].normalized ? &e->normal_words : &e->raw_words, word,
+                           sizeof *word);
     }
     return e->normal_words.failed || e->raw_words.failed ? weir_fail_memory(l->err) : WEIR_OK;
 }
@@ -177,51 +250,121 @@ static bool read_merge(loader *l, const weir_json *merge, uint32_t rank)
 {
     weir_span left, right;
     weir_buffer_truncate(&l->bytes, 0);
-    if (!merge_sides(merge, &left, &right) || !append_spelled(left, &l->bytes)) return false;
+    if (!merge_sides(merge, &left, &right)) return false;
+    const bool spelled = append_spelled(l, left);
     const size_t middle = l->bytes.length;
-    if (!append_spelled(right, &l->bytes)) return false;
+    /* Where spaces are marked, a token that holds a plain one can never be met. */
+    if (!spelled || !append_spelled(l, right)) return l->encoding->marks_spaces;
     const weir_span both = weir_span_of_buffer(&l->bytes);
     const weir_span tokens[] = {{both.text, middle}, weir_span_skip(both, middle), both};
     int32_t ids[WEIR_COUNT(tokens)];
     for (size_t i = 0; i < WEIR_COUNT(tokens); i++) {
         ids[i] = weir_vocab_find(&l->encoding->vocab, tokens[i]);
         if (ids[i] == WEIR_NO_TOKEN) /* a merge that would make a control token is left out */
-            return weir_vocab_find_marker(&l->encoding->vocab, tokens[i]) != WEIR_NO_TOKEN;
+            return weir_vocab_find_marker(&l->encoding->vocab, tokens[i]) != WEIR_NO_TOKEN ||
+                   fallback_byte(l, tokens[i]) >= 0;
     }
     weir_bpe_add_merge(&l->encoding->bpe, ids[0], ids[1], ids[2], rank);
     return true;
 }
 
-static weir_status read_merges(loader *l, const weir_json *model)
+static weir_status read_merges(void *user, const weir_json *merges)
 {
-    const weir_json *merges = weir_json_get(model, "merges");
-    weir_bpe *bpe = &l->encoding->bpe;
-    weir_bpe_init(bpe, &l->encoding->vocab, is_set(model, "ignore_merges"));
-    for (size_t byte = 0; is_set(model, "unk_token") && byte < WEIR_COUNT(bpe->byte_ids); byte++)
-        if (bpe->byte_ids[byte] == WEIR_NO_TOKEN)
-            return weir_pipeline_refuse("an unk_token for bytes without a token", NULL, l->err);
-    const weir_status st = weir_bpe_reserve(bpe, merges->length, l->err);
-    if (st) return st;
-    for (uint32_t rank = 0; rank < merges->length; rank++) {
-        const bool known = read_merge(l, &merges->items[rank], rank);
+    loader *l = user;
+    for (uint32_t i = 0; i < merges->length; i++, l->n_merges++) {
+        const bool known = read_merge(l, &merges->items[i], l->n_merges);
         if (l->bytes.failed) return weir_fail_memory(l->err);
         if (!known)
             return weir_fail(l->err, WEIR_E_CORRUPT,
-                             "merge %u does not fit the vocabulary; fetch the file again", rank);
+                             "merge %u does not fit the vocabulary; fetch the file again",
+                             l->n_merges);
     }
     return WEIR_OK;
 }
 
-weir_status weir_encoding_load_json(weir_encoding *encoding, const weir_json *root, weir_error *err)
+static weir_status start_merging(loader *l, const weir_json *model)
+{
+    weir_encoding *e = l->encoding;
+    weir_bpe_init(&e->bpe, &e->vocab, is_set(model, "ignore_merges"));
+    e->bpe.by_character = e->marks_spaces;
+    if (e->marks_spaces && e->bpe.byte_ids[' '] == WEIR_NO_TOKEN)
+        return weir_pipeline_refuse("a vocabulary without " WEIR_SPACE_MARK, NULL, l->err);
+    for (size_t byte = 0; byte < WEIR_COUNT(e->bpe.byte_ids); byte++) {
+        int32_t *id = &e->bpe.byte_ids[byte];
+        const int32_t fallback = l->fallback_ids[byte];
+        if (*id == WEIR_NO_TOKEN && weir_vocab_kind(&e->vocab, fallback) == WEIR_TOKEN_ADDED)
+            *id = fallback;
+        if (*id == WEIR_NO_TOKEN && (is_set(model, "unk_token") || e->marks_spaces))
+            return weir_pipeline_refuse("an unk_token for bytes without a token", NULL, l->err);
+    }
+    const size_t n_parsed = weir_json_get(model, "merges")->length;
+    return weir_bpe_reserve(&e->bpe, n_parsed + weir_json_count_items(l->merges), l->err);
+}
+
+/* The outline still has the list if it was not found in the text. */
+static weir_status read_list(loader *l, const weir_json *in_outline, weir_span items,
+                             weir_slice_reader read)
+{
+    const weir_status st = read(l, in_outline);
+    return st ? st : weir_json_read_slices(items, in_outline->type, read, l, l->err);
+}
+
+static weir_status read_outline(loader *l, const weir_json *root)
 {
     const weir_json *model = weir_json_get(root, "model");
+    weir_status st = check_model(model, l->err);
+    if (!st) st = weir_pipeline_read(l->encoding, root, l->err);
+    if (!st && is_set(model, "byte_fallback") != l->encoding->marks_spaces)
+        st = weir_pipeline_refuse(l->encoding->marks_spaces
+                                      ? "BPE without ByteLevel or byte_fallback"
+                                      : "byte_fallback after ByteLevel",
+                                  NULL, l->err);
+    if (!st) st = read_list(l, weir_json_get(model, "vocab"), l->vocab, read_vocab);
+    if (!st) st = read_added_tokens(l, weir_json_get(root, "added_tokens"));
+    if (!st) st = weir_vocab_index(&l->encoding->vocab, l->err);
+    if (!st) st = start_merging(l, model);
+    return st ? st : read_list(l, weir_json_get(model, "merges"), l->merges, read_merges);
+}
+
+/* The file with its two long lists left empty. */
+static weir_status parse_outline(loader *l, weir_span file, weir_json_document **outline)
+{
+    const weir_span model = weir_json_inside_member(weir_json_inside(file), "model");
+    l->vocab = weir_json_inside_member(model, "vocab");
+    l->merges = weir_json_inside_member(model, "merges");
+    const bool in_order = l->vocab.text < l->merges.text;
+    const weir_span lists[] = {in_order ? l->vocab : l->merges, in_order ? l->merges : l->vocab};
+    weir_buffer text = {0};
+    for (size_t i = 0; i < WEIR_COUNT(lists); i++) {
+        if (!lists[i].length) continue;
+        const size_t before = (size_t)(lists[i].text - file.text);
+        weir_buffer_append(&text, file.text, before);
+        file = weir_span_skip(file, before + lists[i].length);
+    }
+    weir_buffer_append(&text, file.text, file.length);
+    weir_status st = weir_buffer_status(&text, l->err);
+    if (!st) st = weir_json_parse(text.data, text.length, outline, l->err);
+    weir_buffer_free(&text);
+    return st;
+}
+
+weir_status weir_encoding_load_json(weir_encoding *encoding, weir_span file, weir_error *err)
+{
     loader l = {.encoding = encoding, .err = err};
-    weir_status st = check_model(model, err);
-    if (!st) st = weir_pipeline_read(encoding, root, err);
-    if (!st) st = read_vocab(&l, weir_json_get(model, "vocab"));
-    if (!st) st = read_added_tokens(&l, weir_json_get(root, "added_tokens"));
-    if (!st) st = weir_vocab_index(&encoding->vocab, err);
-    if (!st) st = read_merges(&l, model);
+    memset(l.fallback_ids, 0xff, sizeof l.fallback_ids);
+    weir_buffer recoded = {0};
+    weir_json_document *outline = NULL, *whole = NULL;
+    weir_utf8_from_file(&file.text, &file.length, &recoded);
+    weir_status st = weir_buffer_status(&recoded, err);
+    if (!st) st = parse_outline(&l, file, &outline);
+    if (!st) st = read_outline(&l, weir_json_root(outline));
+    if (st == WEIR_E_CORRUPT) { /* only the whole text gives the true line of a fault in its JSON */
+        const weir_status cause = weir_json_parse(file.text, file.length, &whole, err);
+        if (cause) st = cause;
+    }
+    weir_json_free(whole);
+    weir_json_free(outline);
+    weir_buffer_free(&recoded);
     weir_buffer_free(&l.bytes);
     return st;
 }

@@ -13,6 +13,7 @@ enum {
     WEIR_CLASS_NUMBER = 16,
     WEIR_CLASS_SPACE = 32, /* White_Space */
     WEIR_CLASS_HAN = 64,   /* the script, which overlaps the classes above */
+    WEIR_CLASS_SIGN = 128, /* punctuation and symbols */
     WEIR_CLASS_LETTER = WEIR_CLASS_UPPER | WEIR_CLASS_LOWER | WEIR_CLASS_CASELESS,
 };
 

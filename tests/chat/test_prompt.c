@@ -99,7 +99,7 @@ static void llama3_trims_and_dates(void **state)
     assert_prompt(&weir_chat_llama3, LLAMA_TEMPLATE, "{'messages': [" HI "]}",
                   "«<|begin_of_text|>»" HEADER("user") "Hi«<|eot_id|>»" HEADER("assistant"));
     assert_prompt(
-        &weir_chat_llama3, LLAMA_TEMPLATE "Cutting Knowledge Date",
+        &weir_chat_llama3, LLAMA_TEMPLATE "Cutting Knowledge Date strftime_now",
         "{'messages': [{'role': 'developer', 'content': ' S\\n'}]}",
         "«<|begin_of_text|>»" HEADER("system") "Cutting Knowledge Date: December 2023\nToday Date: "
                                                "07 Mar 2025\n\nS«<|eot_id|>»" HEADER("assistant"));

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 import tiktoken
+from small_tokenizer import byte_vocabulary
 from text_cases import GRANITE, SMOL, TOKENIZER_FILES, random_text
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, trainers
 from tokenizers import pre_tokenizers as pre
+from trained_tokenizers import train_like_gemma
 
 SOURCE = Path(__file__).resolve().parents[2] / "include/weir.h"
 TEXTS = [SOURCE.read_text(), random_text(1, 60_000), "a" * 20_000 + " " * 20_000 + "AB" * 9_000]
@@ -28,6 +30,16 @@ def split_by(regex, behavior="isolated", invert=False):
     return [pre.Split(Regex(regex), behavior, invert), bytes_only]
 
 
+UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+KIMI = (
+    rf"[\p{{Han}}]+|{PREFIX}{UPPER}*{LOWER}+{SUFFIX}?|{PREFIX}{UPPER}+{LOWER}*{SUFFIX}?"
+    rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{SPACES}"
+)
+DEEPSEEK = (
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+"""
+    rf"| ?[\p{{P}}\p{{S}}]+[\r\n]*|{SPACES}"
+).replace(r"\r\n", "\r\n")
 GPT2 = pre.ByteLevel(add_prefix_space=False)
 PIPELINES = {
     "gpt2": [GPT2],
@@ -37,6 +49,12 @@ PIPELINES = {
     "inverted": split_by(pattern(r"\p{L}", "{1,3}"), "removed", invert=True),
     "qwen2": split_by(pattern(r"\p{L}", "")),
     "qwen3.5": split_by(pattern(r"\p{L}\p{M}", "")),
+    "kimi": split_by(KIMI),
+    "deepseek": [
+        pre.Split(Regex(r"\p{N}{1,3}"), "isolated"),
+        pre.Split(Regex("[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+"), "isolated"),
+        *split_by(DEEPSEEK),
+    ],
 }
 
 
@@ -77,6 +95,32 @@ def test_each_pipeline_matches_tokenizers(weir, tmp_path, name):
     assert_matches_tokenizers(weir, tmp_path)
 
 
+@pytest.mark.parametrize("with_words", [False, True])
+def test_byte_fallback_matches_tokenizers(weir, tmp_path, with_words):
+    tokenizer = train_like_gemma((random_text(seed, 20, ["▁"]) for seed in range(2000)), 3000)
+    if with_words:
+        words = ["\n\n", "▁▁", "▁▁▁", "<table>", "</b>"]
+        tokenizer.add_tokens([AddedToken(word, normalized=False) for word in words] + [" the"])
+    tokenizer.encode_special_tokens = True
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    marked = random_text(4, 20_000, ["▁", "▁▁▁▁", "<0x41>", "<bos>", "<table>", "</b>"])
+    assert_same_ids(weir, tmp_path, lambda text: tokenizer.encode(text).ids, [*TEXTS, marked])
+    text = random_text(2, 2000).encode() + bytes(range(256))
+    ids = weir("tokenize", tmp_path, "-", stdin=text).stdout
+    assert weir("detokenize", tmp_path, "-", stdin=ids).stdout == text
+
+
+def test_a_fault_deep_in_a_list_is_placed(weir, tmp_path):
+    vocab = byte_vocabulary() | {f"word{i}": 256 + i for i in range(20_000)}
+    tokenizer = {"pre_tokenizer": {"type": "ByteLevel"}, "model": {"merges": [], "vocab": vocab}}
+    lines = json.dumps(tokenizer, indent=1).splitlines()
+    (tmp_path / "tokenizer.json").write_text("\n".join(lines))
+    assert weir("detokenize", tmp_path, 20_255).stdout.strip() == b"word19999"
+    lines[15_000] = lines[15_000].replace(":", ";")
+    (tmp_path / "tokenizer.json").write_text("\n".join(lines))
+    assert "line 15001" in weir.error("tokenize", tmp_path, "a")
+
+
 @pytest.mark.parametrize("repo", [GRANITE, SMOL])
 def test_published_tokenizers_match(weir, download, repo):
     assert_matches_tokenizers(weir, download(repo, *TOKENIZER_FILES))
@@ -85,12 +129,9 @@ def test_published_tokenizers_match(weir, download, repo):
 def test_kimi_matches_tiktoken(weir, shared):
     folder = shared("published/kimi-k3")
     lines = (line.split() for line in (folder / "tiktoken.model").read_text().splitlines())
-    upper = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
-    lower = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
-    words = f"{PREFIX}{upper}*{lower}+{SUFFIX}?|{PREFIX}{upper}+{lower}*{SUFFIX}?"
     reference = tiktoken.Encoding(
         "kimi",
-        pat_str=rf"\p{{Han}}+|{words}|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{SPACES}",
+        pat_str=KIMI,
         mergeable_ranks={base64.b64decode(token): int(rank) for token, rank in lines},
         special_tokens={},
     )

@@ -52,9 +52,11 @@ void load_toy(weir_tokenizer *t, const weir_chat_format *format, const char *cha
     weir_buffer ranks = {0}, settings = {0};
     write_toy_ranks(&ranks);
     weir_buffer_append_text(&settings, "{\"added_tokens_decoder\": {");
-    for (int i = 0; i < WEIR_MAX_MARKERS && format->markers[i]; i++)
-        weir_buffer_printf(&settings, "%s\"%d\": {\"content\": \"%s\"}", i ? "," : "",
-                           FIRST_MARKER + i, format->markers[i]);
+    for (int i = 0; i < WEIR_MAX_MARKERS && format->markers[i]; i++) {
+        weir_buffer_printf(&settings, "%s\"%d\": {\"content\": ", i ? "," : "", FIRST_MARKER + i);
+        weir_json_quote(&settings, format->markers[i], strlen(format->markers[i]));
+        weir_buffer_append_text(&settings, "}");
+    }
     weir_buffer_append_text(&settings, "}, \"chat_template\": ");
     weir_json_quote(&settings, chat_template, strlen(chat_template));
     weir_buffer_append_text(&settings, "}");
@@ -158,6 +160,13 @@ void append_random_text(uint64_t *random, size_t n_fragments, weir_buffer *text)
         "<|tool_call|>",
         "<|eot_id|>",
         "</think>",
+        "<think>",
+        "<tool_call>",
+        "</tool_response>",
+        "<｜User｜>",
+        "<｜tool▁sep｜>",
+        "<|\"|>",
+        "<turn|>",
     };
     for (size_t i = 0; i < n_fragments; i++) {
         const size_t pick = weir_random(random) % (WEIR_COUNT(fragments) + 1);

@@ -108,7 +108,9 @@ static void every_character_has_its_classes(void **state)
     }
     weir_buffer_free(&file);
     for (uint32_t code = 0; code < WEIR_COUNT(want); code++)
-        if (weir_unicode_classes(code) != want[code]) fail_msg("U+%04X", code);
+        if ((weir_unicode_classes(code) & ~(unsigned)WEIR_CLASS_SIGN) !=
+            want[code]) /* not listed */
+            fail_msg("U+%04X", code);
 }
 
 int main(void)

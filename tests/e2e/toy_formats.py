@@ -1,0 +1,66 @@
+"""Tokenizers without merges for each chat format: ids 0 to 255 are bytes, and markers follow.
+
+A template here is no program. It holds only the words by which weir knows the format.
+"""
+
+import json
+
+from small_tokenizer import byte_vocabulary
+
+QWEN = "<|im_end|> <|im_start|> <think> </think> <tool_call> </tool_call>".split()
+QWEN += ["<tool_response>", "</tool_response>"]
+DEEPSEEK = [
+    f"<｜{name}｜>".replace(" ", "▁")
+    for name in ["end of sentence", "begin of sentence", "User", "Assistant", "tool sep"]
+    + [f"tool {x} {y}" for x in ("calls", "call", "outputs", "output") for y in ("begin", "end")]
+] + ["<think>", "</think>"]
+GEMMA = ["<turn|>", "<|turn>", "<bos>", "<|think|>", '<|"|>']
+GEMMA += [
+    t % x for x in ("channel", "tool", "tool_call", "tool_response") for t in ("<|%s>", "<%s|>")
+]
+LLAMA = [
+    f"<|{name}|>"
+    for name in "eot_id begin_of_text start_header_id end_header_id python_tag eom_id".split()
+]
+
+# The markers, of which the first ends a turn, and the template.
+TOYS = {
+    "qwen3.5": (QWEN, "<function= <think>"),
+    "qwen3": (QWEN, "You may call one or more functions to assist with the user query </think>"),
+    "deepseek-v3": (DEEPSEEK, "```json is_last_user"),
+    "deepseek-v3.1": (DEEPSEEK, "<｜tool▁sep｜>"),
+    "gemma4": (
+        GEMMA,
+        "<|turn> <|channel>thought\n<channel|> == 'tool_response' and enable_thinking",
+    ),
+    "llama3": (LLAMA, "<|start_header_id|> Cutting Knowledge Date Environment: ipython"),
+}
+
+
+def marker_ids(name):
+    return {marker: 256 + i for i, marker in enumerate(TOYS[name][0])}
+
+
+def toy_ids(name, *pieces):
+    """Each piece is a marker or text."""
+    markers = marker_ids(name)
+    return [i for p in pieces for i in ([markers[p]] if p in markers else p.encode())]
+
+
+def toy_files(name):
+    """tokenizer.json and tokenizer_config.json. As published, not every marker is `special`."""
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
+    added = [{"id": i, "content": m, "special": i < 258} for m, i in marker_ids(name).items()]
+    tokenizer = {
+        "added_tokens": added,
+        "pre_tokenizer": byte_level,
+        "decoder": byte_level,
+        "model": {"type": "BPE", "vocab": byte_vocabulary(), "merges": []},
+    }
+    return tokenizer, {"eos_token": added[0]["content"], "chat_template": TOYS[name][1]}
+
+
+def write_toy(folder, name):
+    for file, contents in zip(("tokenizer", "tokenizer_config"), toy_files(name), strict=True):
+        (folder / f"{file}.json").write_text(json.dumps(contents))
+    return folder
