@@ -1,16 +1,17 @@
-"""Reads and writes safetensors files, with bfloat16 and MXFP4."""
+"""Reads and writes safetensors files, with bfloat16, MXFP4 and fp8."""
 
 import json
 import struct
 
 import numpy as np
 
-STORAGE = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "U8": "u1"}
+STORAGE = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "U8": "u1", "F8_E4M3": "u1"}
+FP8_BLOCK = 128
 E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
 
 def write_file(path, tensors):
-    """`tensors` maps a name to (dtype, values). bfloat16 is made by truncation."""
+    """`tensors` maps a name to (dtype, values). bfloat16 is made by truncation; fp8 is bytes."""
     header, body = {}, bytearray()
     for name, (dtype, values) in tensors.items():
         stored = values.astype("<f4").view("<u4") >> 16 if dtype == "BF16" else values
@@ -42,8 +43,15 @@ def unpack_mxfp4(packed, scales):
     return E2M1[codes] * np.repeat(2.0 ** (scales.astype(int) - 127), 32, axis=1)
 
 
+def unpack_fp8(codes, scales):
+    exponent, mantissa = (codes >> 3 & 15).astype(int), (codes & 7) / 8
+    size = np.where(exponent, (1 + mantissa) * 2.0 ** (exponent - 7), mantissa / 64)
+    rows, columns = (np.arange(n) // FP8_BLOCK for n in codes.shape)
+    return np.where(codes & 128, -size, size) * scales[np.ix_(rows, columns)]
+
+
 def read_weights(folder):
-    """A checkpoint's tensors in float64, with MXFP4 unpacked and no multimodal prefix."""
+    """A checkpoint's tensors in float64, unpacked and with no multimodal prefix."""
     stored = {}
     for shard in folder.glob("model*.safetensors"):
         stored |= read_file(shard)
@@ -52,5 +60,7 @@ def read_weights(folder):
         if name.endswith("_packed"):
             name = name.removesuffix("_packed")
             values = unpack_mxfp4(values, stored[f"{name}_scale"])
-        weights[name.removeprefix("language_model.")] = values.astype(np.float64)
+        elif f"{name}_scale_inv" in stored:
+            values = unpack_fp8(values, stored[f"{name}_scale_inv"])
+        weights[name.replace("language_model.", "")] = values.astype(np.float64)
     return weights
