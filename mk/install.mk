@@ -23,7 +23,7 @@ INSTALLER = DESTDIR="$(DESTDIR)" PREFIX="$(PREFIX)" BINDIR="$(BINDIR)" LIBDIR="$
 	BUILD="$(BUILD)" VERSION=$(VERSION) SHARED_FILE=$(SHARED_FILE) SONAME=$(SONAME) \
 	SHARED_LINK=$(SHARED_LINK) HELP_PROGRAM="$(HELP_PROGRAM)" sh packaging/install.sh
 
-.PHONY: install uninstall dist deb check-release
+.PHONY: install uninstall dist deb check-release check-fresh
 install: all $(HELP_PROGRAM)
 	@$(INSTALLER) install
 
@@ -46,3 +46,7 @@ deb:
 # Slow: builds and installs in each of the ways that users do, and has a trained model answer.
 check-release:
 	sh scripts/check_release.sh "$(or $(MODEL),$(DEMO_MODEL))"
+
+# Slow: the two commands of the README, each on a new system.
+check-fresh:
+	sh scripts/check_fresh.sh demo check

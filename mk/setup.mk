@@ -33,7 +33,10 @@ PROMPT ?= Why is the sky blue? Answer in a short paragraph.
 unexport PROMPT
 export DEMO_PROMPT := $(value PROMPT)
 
-.PHONY: deps demo
+.PHONY: deps features demo
+features:
+	@$(INSTALL_DEPS) features
+
 deps:
 	@$(INSTALL_DEPS) all
 	@$(MAKE) --no-print-directory $(VENV)/installed

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that are missing. As root it just does so; otherwise it shows the
-# command and asks. Usage: deps.sh demo|deb|check|all
+# command and asks. Usage: deps.sh demo|features|deb|check|all
 set -eu
 
 CC=${CC:-cc}
@@ -14,10 +14,11 @@ test_tools="c++ zsh mandoc haproxy chromium mktorrent aria2c dpkg-shlibdeps"
 cross_tools="arm64_gcc qemu-aarch64"
 case ${1:-} in
 demo) needs=$demo ;;
+features) needs=$features ;;
 deb) needs="$features dpkg-shlibdeps" ;;
 check) needs=$check ;;
 all) needs="$check $linters $test_tools $cross_tools" ;;
-*) echo "usage: $0 demo|deb|check|all" >&2 && exit 2 ;;
+*) echo "usage: $0 demo|features|deb|check|all" >&2 && exit 2 ;;
 esac
 
 scratch=$(mktemp -d "${TMPDIR:-/tmp}/weir.XXXXXX")
@@ -84,8 +85,8 @@ cmocka         libcmocka-dev         libcmocka-devel     cmocka            cmock
 sanitizers     gcc                   libasan,libubsan    gcc               llvm
 python         python3,python3-venv  python3             python            python
 clang-format   clang-format          clang-tools-extra   clang             clang-format
-clang-tidy     clang-tidy            clang-tools-extra   clang             llvm
-fuzzer         clang,libclang-rt-dev clang,compiler-rt   clang,compiler-rt llvm
+clang-tidy     clang-tidy            clang-tools-extra   clang             -
+fuzzer         clang,libclang-rt-dev clang,compiler-rt   clang,compiler-rt -
 shellcheck     shellcheck            ShellCheck          shellcheck        shellcheck
 c++            g++                   gcc-c++             gcc               gcc
 zsh            zsh                   zsh                 zsh               zsh

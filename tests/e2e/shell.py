@@ -24,3 +24,9 @@ def output(*words, **options):
     done = run(*words, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def make(weir, *words):
+    """A make in the source tree that takes the build as it is, whichever compiler made it."""
+    build = weir.path.parent.relative_to(ROOT) if ROOT in weir.path.parents else weir.path.parent
+    return output("make", "-s", "-o", "all", f"BUILD={build}", *words, cwd=ROOT)

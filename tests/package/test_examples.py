@@ -9,7 +9,7 @@ import pytest
 from checkpoints import random_tensors, write_checkpoint
 from recipes import LLAMA, VOCAB_SIZE, Recipe
 from reciter import make_reciter
-from shell import ROOT, SHARED_LIBRARY, run
+from shell import ROOT, SHARED_LIBRARY, make, output, run
 from small_tokenizer import END, write_tokenizer
 from workshop import EXACT
 
@@ -82,3 +82,14 @@ def test_the_chat_gives_its_tools_result_to_the_model(weir, workshop, tmp_path):
     done = run(weir.path.parent / "examples/tool_chat", model, input='The "time"\t\\?\nAgain.\n')
     assert (done.returncode, done.stdout) == (0, "!\n!\n"), done.stderr
     assert re.fullmatch(r"\[tool: \w+day [-\d]+ [:\d]+ UTC\]\n", done.stderr)
+
+
+@pytest.mark.plain
+@pytest.mark.skipif(sys.platform != "linux", reason="the page names libweir.so")
+def test_the_steps_in_the_manual(weir, workshop, tmp_path):
+    make(weir, "install", f"PREFIX={tmp_path}")
+    folder = tmp_path / "share/doc/weir/examples"
+    (folder / "granite.weir").symlink_to(make_clock_reader(workshop, tmp_path / "clock"))
+    steps = re.search(r"```sh\n(.*?)```", (ROOT / "docs/embedding.md").read_text(), re.DOTALL)[1]
+    env = {"PKG_CONFIG_PATH": str(tmp_path / "lib/pkgconfig")}
+    assert output("sh", "-ec", steps, cwd=folder, env=env).count("!") == 1

@@ -8,17 +8,11 @@ import tarfile
 import pytest
 from program import Program
 from reciter import make_reciter
-from shell import CC, ROOT, SHARED_LIBRARY, output
+from shell import CC, ROOT, SHARED_LIBRARY, make, output
 from small_tokenizer import END
 from terminal import Terminal
 
 pytestmark = pytest.mark.plain
-
-
-def make(weir, *words):
-    """It takes the build as it is, whichever compiler made it."""
-    build = weir.path.parent.relative_to(ROOT) if ROOT in weir.path.parents else weir.path.parent
-    return output("make", "-s", "-o", "all", f"BUILD={build}", *words, cwd=ROOT)
 
 
 def files_in(folder):
