@@ -29,7 +29,7 @@ static weir_status open_unloaded(unloaded_model *m, const char *path, const weir
     *m = (unloaded_model){0};
     weir_status st = weir_sized_read(&m->options, sizeof m->options, options, "weir_options", err);
     if (!st)
-        st = weir_description_open(&m->description, &weir_io_system, path, m->options.log, err);
+        st = weir_description_open_for(&m->description, &weir_io_system, path, &m->options, err);
     if (!st) st = weir_description_adjust(&m->description, &m->options, err);
     return st ? st : weir_layout_plan(&m->layout, &m->description, &m->options, err);
 }

@@ -2,14 +2,17 @@
 #ifndef WEIR_CONVERT_CONVERT_H
 #define WEIR_CONVERT_CONVERT_H
 
-#include "base/status.h"
-#include "os/io.h"
+#include "format/folder.h"
 
-/* `provenance` is the name to record. */
-weir_status weir_convert_checkpoint(const weir_io *io, const weir_source *source,
-                                    const char *provenance, const char *out,
+/* `checkpoint` comes from weir_folder_open_source. */
+weir_status weir_convert_checkpoint(weir_folder *checkpoint, const char *out,
                                     const weir_convert_options *options, weir_error *err);
 
+/* The same checks, and the bytes that it would write. */
+weir_status weir_measure_conversion(weir_folder *checkpoint, const weir_convert_options *options,
+                                    uint64_t *bytes, weir_error *err);
+
+/* A folder that has small files and no weights mends the finished container `out` with them. */
 weir_status weir_convert_folder(const weir_io *io, const char *path, const char *out,
                                 const weir_convert_options *options, weir_error *err);
 

@@ -2,14 +2,23 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/crc32c.h"
+#include "base/numbers.h"
+
+typedef struct {
+    uint64_t position;
+    const weir_placed *placed;
+    uint32_t record;
+} queued_record;
 
 typedef struct {
     weir_workshop *shop;
     weir_planned_file *file;
     weir_file out;
+    queued_record *queue; /* [task] */
     atomic_uint recipe_id;
     atomic_bool failed;
     pthread_mutex_t lock; /* guards the progress and `failure` */
@@ -46,13 +55,64 @@ static void sample_task(void *argument, uint32_t task, uint32_t thread)
     job->recipe_id += weir_crc32c(0, numbers, sizeof numbers);
 }
 
+weir_status weir_name_recipe(weir_planned_file *file, uint32_t recipe_id, weir_error *err)
+{
+    weir_index_free(&file->index);
+    return weir_index_build(&file->index, file->tensors, file->n_tensors, recipe_id, err);
+}
+
 weir_status weir_identify_file(weir_workshop *shop, weir_planned_file *file, weir_error *err)
 {
     file_job job = {.shop = shop, .file = file};
     const weir_status st = run_tasks(&job, sample_task, (uint32_t)file->n_tensors, err);
+    return st ? st : weir_name_recipe(file, job.recipe_id, err);
+}
+
+static uint64_t record_work(const weir_placed *placed, uint32_t record)
+{
+    return placed->storage.kind == WEIR_RECORD_STORED
+               ? weir_record_bytes(&placed->storage, record)
+               : weir_record_payload(placed->spec, &placed->storage, record);
+}
+
+uint64_t weir_file_work(const weir_planned_file *file)
+{
+    uint64_t work = file->index.file_bytes;
+    for (const weir_placed *t = file->tensors; t < file->tensors + file->n_tensors; t++)
+        if (t->storage.kind != WEIR_RECORD_STORED) work += t->storage.n_records * record_work(t, 0);
+    return work;
+}
+
+static uint64_t position_of(const weir_workshop *shop, const weir_placed *placed, uint32_t record)
+{
+    const weir_supplier *supplier = &shop->order->supplier;
+    return supplier->position ? supplier->position(supplier->user, placed, record)
+                              : placed->first_checksum + record;
+}
+
+/* By its largest tensor: a small one may have been left at the end of the shard before. */
+void weir_locate_file(const weir_workshop *shop, weir_planned_file *file)
+{
+    const weir_placed *largest = file->tensors;
+    for (const weir_placed *t = file->tensors; t < file->tensors + file->n_tensors; t++)
+        if (weir_spec_weights(t->spec) > weir_spec_weights(largest->spec)) largest = t;
+    file->position = position_of(shop, largest, 0);
+}
+
+static weir_status write_record(const file_job *job, const queued_record *q, weir_arena scratch,
+                                uint32_t *checksum, weir_error *err)
+{
+    const weir_supplier *supplier = &job->shop->order->supplier;
+    const weir_storage *storage = &q->placed->storage;
+    if (storage->kind != WEIR_RECORD_STORED)
+        return supplier->check_linked(supplier->user, q->placed, q->record, checksum, scratch, err);
+    const size_t bytes = weir_record_bytes(storage, q->record);
+    uint8_t *data = memset(weir_arena_take(&scratch, 1, storage->stride), 0, bytes);
+    const weir_status st = supplier->fill(supplier->user, q->placed, q->record, data, scratch, err);
     if (st) return st;
-    weir_index_free(&file->index);
-    return weir_index_build(&file->index, file->tensors, file->n_tensors, job.recipe_id, err);
+    *checksum = weir_crc32c(0, data, bytes);
+    return weir_file_write(&job->out, q->placed->offset + q->record * storage->stride, data, bytes,
+                           err);
 }
 
 static void record_task(void *argument, uint32_t task, uint32_t thread)
@@ -60,40 +120,48 @@ static void record_task(void *argument, uint32_t task, uint32_t thread)
     file_job *job = argument;
     if (job->failed) return;
     weir_workshop *shop = job->shop;
-    const weir_supplier *supplier = &shop->order->supplier;
-    const weir_placed *placed = job->file->tensors;
-    while (task >= placed->first_checksum + placed->storage.n_records) placed++;
-    const uint32_t record = task - placed->first_checksum;
-    const size_t bytes = weir_record_bytes(&placed->storage, record);
-
-    weir_arena scratch = {.base = shop->memory.base + thread * shop->thread_bytes,
-                          .capacity = shop->thread_bytes};
-    uint8_t *data = memset(weir_arena_take(&scratch, 1, placed->storage.stride), 0, bytes);
+    const queued_record *q = &job->queue[task];
+    const weir_arena scratch = {.base = shop->memory.base + thread * shop->thread_bytes,
+                                .capacity = shop->thread_bytes};
     weir_error err;
-    weir_status st = supplier->fill(supplier->user, placed, record, data, scratch, &err);
-    if (!st)
-        st = weir_file_write(&job->out, placed->offset + record * placed->storage.stride, data,
-                             bytes, &err);
+    uint32_t checksum = 0;
+    weir_status st = write_record(job, q, scratch, &checksum, &err);
     if (!st) {
-        weir_index_set_checksum(&job->file->index, task, weir_crc32c(0, data, bytes));
+        weir_index_set_checksum(&job->file->index, q->placed->first_checksum + q->record, checksum);
         pthread_mutex_lock(&job->lock);
-        shop->done += bytes;
+        shop->done += record_work(q->placed, q->record);
         st = weir_report(&shop->progress, shop->done, shop->total, &err);
         pthread_mutex_unlock(&job->lock);
     }
     if (st) record_failure(job, &err);
 }
 
+static int compare_positions(const void *left, const void *right)
+{
+    const uint64_t a = ((const queued_record *)left)->position,
+                   b = ((const queued_record *)right)->position;
+    return (a > b) - (a < b);
+}
+
 weir_status weir_write_file(weir_workshop *shop, weir_planned_file *file, weir_error *err)
 {
-    file_job job = {.shop = shop, .file = file};
     const weir_placed *last = &file->tensors[file->n_tensors - 1];
+    const uint32_t n_records = last->first_checksum + last->storage.n_records;
+    file_job job = {.shop = shop, .file = file, .queue = calloc(n_records, sizeof *job.queue)};
+    if (!job.queue) return weir_fail_memory(err);
+    for (const weir_placed *t = file->tensors; t <= last; t++)
+        for (uint32_t r = 0; r < t->storage.n_records; r++)
+            job.queue[t->first_checksum + r] = (queued_record){position_of(shop, t, r), t, r};
+    qsort(job.queue, n_records, sizeof *job.queue, compare_positions);
+
     weir_status st =
         weir_file_begin(&job.out, shop->order->io, shop->order->folder, file->name.text, err);
     shop->done += file->index.bytes.length;
-    if (!st) st = run_tasks(&job, record_task, last->first_checksum + last->storage.n_records, err);
+    if (!st) st = run_tasks(&job, record_task, n_records, err);
+    free(job.queue);
     weir_index_seal(&file->index);
     if (!st)
         st = weir_file_write(&job.out, 0, file->index.bytes.data, file->index.bytes.length, err);
+    if (!st) st = weir_commit(&shop->order->supplier, file->name.text, err);
     return weir_file_end(&job.out, st, err);
 }

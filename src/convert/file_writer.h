@@ -11,6 +11,7 @@ typedef struct {
     size_t n_tensors;
     weir_index index;
     const char *stored_as; /* the file that it is an alias of, or NULL */
+    uint64_t position;     /* of its first weights, as the supplier gives it */
     bool finished;
 } weir_planned_file;
 
@@ -23,7 +24,22 @@ typedef struct {
     uint64_t done, total;
 } weir_workshop;
 
-/* Samples the file's tensors, and builds its index anew with what they are made from. */
+static inline weir_status weir_commit(const weir_supplier *supplier, const char *file,
+                                      weir_error *err)
+{
+    return supplier->commit ? supplier->commit(supplier->user, file, err) : WEIR_OK;
+}
+
+/* The progress that a file makes: its bytes, and those of the experts that it links. */
+uint64_t weir_file_work(const weir_planned_file *file);
+
+/* Sets its `position`. */
+void weir_locate_file(const weir_workshop *workshop, weir_planned_file *file);
+
+/* Builds the file's index anew, as made from those weights. */
+weir_status weir_name_recipe(weir_planned_file *file, uint32_t recipe_id, weir_error *err);
+
+/* Samples the file's tensors, and names their recipe. */
 weir_status weir_identify_file(weir_workshop *workshop, weir_planned_file *file, weir_error *err);
 
 /* Takes a file that has been identified. */

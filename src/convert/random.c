@@ -53,7 +53,11 @@ static float *layout(const weir_placed *placed, weir_arena *arena)
     return weir_arena_f32(arena, 1, WEIR_MAX(placed->spec->rows, placed->spec->cols));
 }
 
-static void plan(const weir_placed *placed, weir_arena *scratch) { layout(placed, scratch); }
+static void plan(void *user, const weir_placed *placed, weir_arena *scratch)
+{
+    (void)user;
+    layout(placed, scratch);
+}
 
 static weir_status inspect(void *user, const weir_tensor_spec *spec, weir_format *published,
                            weir_error *err)
@@ -118,15 +122,16 @@ weir_status weir_convert_random(const weir_io *io, const char *config_path, cons
     if (!st) st = weir_folder_read(folder, config.name, &config.contents, err);
     if (!st) st = weir_blueprint_build(&bp, &config.contents, NULL, config_path, err);
     if (!st) {
-        const weir_order order = {io,
-                                  out,
-                                  "random weights",
-                                  NULL,
-                                  weir_blueprint_tensor(&bp, 0),
-                                  weir_blueprint_count(&bp),
-                                  &config,
-                                  1,
-                                  {&seed, inspect, plan, sample, fill}};
+        const weir_order order = {
+            .io = io,
+            .folder = out,
+            .source = "random weights",
+            .specs = weir_blueprint_tensor(&bp, 0),
+            .n_specs = weir_blueprint_count(&bp),
+            .small_files = &config,
+            .n_small_files = 1,
+            .supplier = {
+                .user = &seed, .inspect = inspect, .plan = plan, .sample = sample, .fill = fill}};
         st = weir_write_container(&order, options, err);
     }
     weir_blueprint_free(&bp);

@@ -6,7 +6,7 @@
 #include "base/crc32c.h"
 #include "base/numbers.h"
 #include "convert/file_writer.h"
-#include "format/folder.h"
+#include "format/link.h"
 #include "os/pages.h"
 
 /* The text of WEIR_UNFINISHED_NAME. The source's revision follows it, if there is one. */
@@ -19,6 +19,8 @@ typedef struct {
     size_t n_files;
     weir_workshop shop;
     weir_file folder; /* holds the lock */
+    weir_recipe recipe;
+    bool trusts_files; /* those in the folder are known to come from the same weights */
 } writer;
 
 static uint32_t file_rank(const weir_tensor_spec *spec)
@@ -41,22 +43,22 @@ static bool same_header(const weir_index *a, const weir_index *b)
            memcmp(a->bytes.data, b->bytes.data, a->table_offset) == 0;
 }
 
-static weir_status place_tensors(writer *w, weir_recipe recipe, weir_error *err)
+static weir_status place_tensors(writer *w, weir_error *err)
 {
     const weir_order *order = w->order;
     w->tensors = calloc(order->n_specs, sizeof *w->tensors);
     w->files = calloc(2 * (size_t)(WEIR_LAYER_VISION + 1), sizeof *w->files);
     if (!w->tensors || !w->files) return weir_fail_memory(err);
     for (size_t t = 0; t < order->n_specs; t++) {
-        weir_format published;
+        weir_format lossless;
         const weir_status st =
-            order->supplier.inspect(order->supplier.user, &order->specs[t], &published, err);
+            order->supplier.inspect(order->supplier.user, &order->specs[t], &lossless, err);
         if (st) return st;
         w->tensors[t] =
             (weir_placed){.spec = &order->specs[t],
-                          .storage = weir_storage_choose(&order->specs[t], recipe, published)};
+                          .storage = weir_storage_choose(&order->specs[t], w->recipe, lossless)};
         weir_arena scratch = {.used = w->tensors[t].storage.stride};
-        order->supplier.plan(&w->tensors[t], &scratch);
+        order->supplier.plan(order->supplier.user, &w->tensors[t], &scratch);
         weir_arena_align(&scratch, WEIR_IO_ALIGNMENT);
         w->shop.thread_bytes = WEIR_MAX(w->shop.thread_bytes, scratch.used);
     }
@@ -79,7 +81,7 @@ static weir_status plan_files(writer *w, bool alias, weir_error *err)
         for (const weir_planned_file *earlier = w->files;
              alias && !file->stored_as && earlier < file; earlier++)
             if (same_header(&earlier->index, &file->index)) file->stored_as = earlier->name.text;
-        if (!file->stored_as) w->shop.total += file->index.file_bytes;
+        if (!file->stored_as) w->shop.total += weir_file_work(file);
     }
     return WEIR_OK;
 }
@@ -88,7 +90,8 @@ static weir_status plan_files(writer *w, bool alias, weir_error *err)
 static weir_status adopt(writer *w, weir_planned_file *file, const weir_index *found,
                          const char *path, weir_error *err)
 {
-    const weir_status st = weir_identify_file(&w->shop, file, err);
+    const weir_status st = w->trusts_files ? weir_name_recipe(file, weir_index_recipe(found), err)
+                                           : weir_identify_file(&w->shop, file, err);
     if (st) return st;
     if (file->stored_as || !same_header(found, &file->index))
         return weir_fail(err, WEIR_E_IO,
@@ -98,7 +101,7 @@ static weir_status adopt(writer *w, weir_planned_file *file, const weir_index *f
     if (found->file_bytes != file->index.file_bytes) return WEIR_OK;
     memcpy(file->index.bytes.data, found->bytes.data, file->index.bytes.length);
     file->finished = true;
-    w->shop.done += found->file_bytes;
+    w->shop.done += weir_file_work(file);
     return WEIR_OK;
 }
 
@@ -147,10 +150,18 @@ static weir_status refuse_foreign_files(const writer *w, weir_error *err)
     return st;
 }
 
+static uint64_t bytes_to_write(const writer *w)
+{
+    uint64_t bytes = 0;
+    for (const weir_planned_file *file = w->files; file < w->files + w->n_files; file++)
+        if (!file->finished && !file->stored_as) bytes += file->index.file_bytes;
+    return bytes;
+}
+
 static weir_status check_space(const writer *w, weir_error *err)
 {
     const weir_io *io = w->order->io;
-    const uint64_t needed = w->shop.total - w->shop.done;
+    const uint64_t needed = bytes_to_write(w);
     uint64_t free_bytes;
     for (size_t i = 0; i < w->n_files; i++) { /* what a killed run left would count as used */
         char partial[WEIR_FILE_NAME_BYTES + sizeof WEIR_PARTIAL_SUFFIX];
@@ -187,14 +198,16 @@ static weir_status find_revision(const writer *w, weir_manifest *found, weir_err
     return st == WEIR_E_IO || st == WEIR_E_MEMORY ? st : WEIR_OK;
 }
 
-/* Samples cannot tell every two revisions apart. */
-static weir_status refuse_other_revision(const writer *w, weir_error *err)
+/* Samples cannot tell every two revisions apart, and are not needed within one. */
+static weir_status check_revision(writer *w, weir_error *err)
 {
+    if (w->trusts_files) return WEIR_OK;
     const char *wanted = revision_of(w->order);
     weir_manifest found = {0};
     weir_status st = find_revision(w, &found, err);
-    if (!st && *wanted && *found.revision &&
-        strncmp(wanted, found.revision, sizeof found.revision - 1) != 0)
+    const bool both_known = *wanted && *found.revision;
+    w->trusts_files = both_known && strncmp(wanted, found.revision, sizeof found.revision - 1) == 0;
+    if (!st && both_known && !w->trusts_files)
         st = weir_fail(err, WEIR_E_IO,
                        "%s holds revision %s, not %s; ask for that revision, choose another "
                        "folder, or delete this one",
@@ -210,7 +223,7 @@ static weir_status prepare_folder(writer *w, weir_error *err)
     const weir_order *order = w->order;
     weir_status st = weir_make_folders(order->io, order->folder, err);
     if (!st) st = weir_file_open(&w->folder, order->io, order->folder, NULL, WEIR_OPEN_LOCK, err);
-    if (!st) st = refuse_other_revision(w, err);
+    if (!st) st = check_revision(w, err);
     for (size_t i = 0; !st && i < w->n_files; i++) st = check_existing(w, &w->files[i], err);
     if (!st) st = refuse_foreign_files(w, err);
     if (!st) st = check_space(w, err);
@@ -229,34 +242,52 @@ static uint32_t checksum_of(const writer *w, const weir_planned_file *file)
     return weir_index_own_checksum(&stored->index);
 }
 
+weir_status weir_save_small_file(const weir_file *folder, const weir_small_file *file,
+                                 weir_manifest *manifest, weir_error *err)
+{
+    const weir_buffer *contents = &file->contents;
+    weir_manifest_add(manifest, file->name, NULL, contents->length,
+                      weir_crc32c(0, contents->data, contents->length));
+    return weir_file_save(folder->io, folder->path, file->name, contents->data, contents->length,
+                          err);
+}
+
+weir_status weir_save_manifest(const weir_file *folder, const weir_manifest *manifest,
+                               weir_error *err)
+{
+    weir_buffer text = {0};
+    weir_status st = weir_manifest_print(manifest, &text, err);
+    /* So that a power cut cannot keep the manifest alone. */
+    if (!st) st = weir_file_sync(folder, err);
+    if (!st)
+        st = weir_file_save(folder->io, folder->path, WEIR_MANIFEST_NAME, text.data, text.length,
+                            err);
+    if (!st) st = weir_file_remove(folder->io, folder->path, WEIR_UNFINISHED_NAME, err);
+    if (!st) st = weir_file_sync(folder, err);
+    weir_buffer_free(&text);
+    return st;
+}
+
 static weir_status finish(const writer *w, weir_error *err)
 {
     const weir_order *order = w->order;
     weir_manifest manifest = {0};
-    weir_buffer text = {0};
-    weir_status st = WEIR_OK;
+    weir_status st = weir_commit(&order->supplier, WEIR_MANIFEST_NAME, err);
     snprintf(manifest.source, sizeof manifest.source, "%s", order->source);
     snprintf(manifest.revision, sizeof manifest.revision, "%s", revision_of(order));
-    for (const weir_small_file *f = order->small_files;
-         !st && f < order->small_files + order->n_small_files; f++) {
-        if (!f->contents.data) continue;
-        st = weir_file_save(order->io, order->folder, f->name, f->contents.data, f->contents.length,
-                            err);
-        weir_manifest_add(&manifest, f->name, NULL, f->contents.length,
-                          weir_crc32c(0, f->contents.data, f->contents.length));
-    }
+    for (size_t i = 0; !st && i < order->n_small_files; i++)
+        if (order->small_files[i].contents.data)
+            st = weir_save_small_file(&w->folder, &order->small_files[i], &manifest, err);
     for (const weir_planned_file *f = w->files; f < w->files + w->n_files; f++)
         weir_manifest_add(&manifest, f->name.text, f->stored_as, f->index.file_bytes,
                           checksum_of(w, f));
-    if (!st) st = weir_manifest_print(&manifest, &text, err);
-    /* So that a power cut cannot keep the manifest alone. */
-    if (!st) st = weir_file_sync(&w->folder, err);
-    if (!st)
-        st = weir_file_save(order->io, order->folder, WEIR_MANIFEST_NAME, text.data, text.length,
-                            err);
-    if (!st) st = weir_file_remove(order->io, order->folder, WEIR_UNFINISHED_NAME, err);
-    if (!st) st = weir_file_sync(&w->folder, err);
-    weir_buffer_free(&text);
+    if (!st && order->linked && order->linked->length) {
+        weir_buffer_append(&manifest.linked, order->linked->data, order->linked->length);
+        snprintf(manifest.linked_trunk, sizeof manifest.linked_trunk, "%s",
+                 weir_precision_name(w->recipe.trunk));
+        st = weir_link_save(order->io, order->folder, order->linked_folder, err);
+    }
+    if (!st) st = weir_save_manifest(&w->folder, &manifest, err);
     weir_manifest_free(&manifest);
     return st;
 }
@@ -267,7 +298,7 @@ static weir_status open_workshop(writer *w, uint32_t n_jobs, weir_error *err)
     if (n_jobs > WEIR_MAX_THREADS)
         return weir_fail(err, WEIR_E_ARGUMENT, "the limit is %d jobs", WEIR_MAX_THREADS);
     if (!n_jobs) {
-        const uint64_t affordable = WEIR_MAX(3 * WEIR_GIB / 2 / w->shop.thread_bytes, 1);
+        const uint64_t affordable = WEIR_MAX(5 * WEIR_GIB / 4 / w->shop.thread_bytes, 1);
         const uint32_t n_cores = weir_count_cores(w->order->io, &cpus);
         n_jobs = (uint32_t)WEIR_MIN(WEIR_MIN(n_cores, affordable), WEIR_MAX_THREADS);
     }
@@ -276,32 +307,67 @@ static weir_status open_workshop(writer *w, uint32_t n_jobs, weir_error *err)
     return st ? st : weir_pool_new(n_jobs, NULL, &w->shop.pool, err);
 }
 
+/* Close the writer in any case. */
+static weir_status open_writer(writer *w, const weir_order *order, const weir_convert_options *o,
+                               weir_error *err)
+{
+    *w = (writer){.order = order,
+                  .shop = {.order = order, .progress = o->progress},
+                  .trusts_files = o->same_weights};
+    weir_status st = weir_recipe_init(&w->recipe, o->experts, o->trunk, err);
+    if (!st && o->experts == WEIR_PRECISION_LINK && !order->supplier.check_linked)
+        st = weir_fail(err, WEIR_E_ARGUMENT, "only a published checkpoint's experts can be linked");
+    if (!st) st = place_tensors(w, err);
+    return st ? st : plan_files(w, o->alias, err);
+}
+
+static void close_writer(writer *w)
+{
+    weir_file_close(&w->folder);
+    weir_pool_free(w->shop.pool);
+    weir_arena_unmap(&w->shop.memory);
+    for (size_t i = 0; i < w->n_files; i++) weir_index_free(&w->files[i].index);
+    free(w->files);
+    free(w->tensors);
+}
+
+/* The unwritten file whose weights come first in the source, or NULL. */
+static weir_planned_file *next_file(const writer *w)
+{
+    weir_planned_file *next = NULL;
+    for (weir_planned_file *file = w->files; file < w->files + w->n_files; file++)
+        if (!file->finished && !file->stored_as && (!next || file->position < next->position))
+            next = file;
+    return next;
+}
+
 weir_status weir_write_container(const weir_order *order, const weir_convert_options *o,
                                  weir_error *err)
 {
-    writer w = {.order = order, .shop = {.order = order, .progress = o->progress}};
-    weir_recipe recipe;
-    weir_status st = weir_recipe_init(&recipe, o->experts, o->trunk, err);
-    if (!st) st = place_tensors(&w, recipe, err);
-    if (!st) st = plan_files(&w, o->alias, err);
+    writer w;
+    weir_status st = open_writer(&w, order, o, err);
     if (!st) st = open_workshop(&w, o->n_jobs, err);
     if (!st) st = prepare_folder(&w, err);
     if (!st && w.shop.done && w.shop.done < w.shop.total)
         weir_notice(&o->log, "resuming: %s of %s is already there", weir_size(w.shop.done).text,
                     weir_size(w.shop.total).text);
-    for (size_t i = 0; !st && i < w.n_files; i++) {
-        weir_planned_file *file = &w.files[i];
-        if (file->finished || file->stored_as) continue;
+    for (size_t i = 0; !st && i < w.n_files; i++) weir_locate_file(&w.shop, &w.files[i]);
+    for (weir_planned_file *file; !st && (file = next_file(&w)); file->finished = true)
         if (!(st = weir_identify_file(&w.shop, file, err)))
             st = weir_write_file(&w.shop, file, err);
-    }
     if (!st) st = finish(&w, err);
+    close_writer(&w);
+    return st;
+}
 
-    weir_file_close(&w.folder);
-    weir_pool_free(w.shop.pool);
-    weir_arena_unmap(&w.shop.memory);
-    for (size_t i = 0; i < w.n_files; i++) weir_index_free(&w.files[i].index);
-    free(w.files);
-    free(w.tensors);
+weir_status weir_measure_container(const weir_order *order, const weir_convert_options *o,
+                                   uint64_t *bytes, weir_error *err)
+{
+    writer w;
+    const weir_status st = open_writer(&w, order, o, err);
+    *bytes = bytes_to_write(&w);
+    for (size_t i = 0; i < order->n_small_files; i++)
+        *bytes += order->small_files[i].contents.length;
+    close_writer(&w);
     return st;
 }

@@ -6,28 +6,32 @@
 #define WEIR_CONVERT_WRITER_H
 
 #include "base/arena.h"
+#include "format/folder.h"
 #include "format/weight_file.h"
 
-/* The last two entries are called from several threads at once. */
+/* `sample`, `fill` and `check_linked` are called from several threads at once. */
 typedef struct {
     void *user;
-    /* Checks that the tensor can be supplied, and says in what format it is published. */
-    weir_status (*inspect)(void *user, const weir_tensor_spec *spec, weir_format *published,
+    /* Checks that the tensor can be supplied, and says what format holds it without loss. */
+    weir_status (*inspect)(void *user, const weir_tensor_spec *spec, weir_format *lossless,
                            weir_error *err);
     /* Takes from a counting arena what `fill` would take. */
-    void (*plan)(const weir_placed *placed, weir_arena *scratch);
+    void (*plan)(void *user, const weir_placed *placed, weir_arena *scratch);
     /* A cheap sample of the tensor, which differs for other weights of the same shape. */
     weir_status (*sample)(void *user, const weir_tensor_spec *spec, uint32_t *sample,
                           weir_error *err);
     /* Writes a record's payload into zeroed memory. */
     weir_status (*fill)(void *user, const weir_placed *placed, uint32_t record, uint8_t *into,
                         weir_arena scratch, weir_error *err);
-} weir_supplier;
 
-typedef struct {
-    const char *name;
-    weir_buffer contents;
-} weir_small_file;
+    /* These may be NULL. In place of `fill` for a linked expert: */
+    weir_status (*check_linked)(void *user, const weir_placed *placed, uint32_t record,
+                                uint32_t *checksum, weir_arena scratch, weir_error *err);
+    /* Where a record's weights lie. Files, and records within each, are made in that order. */
+    uint64_t (*position)(void *user, const weir_placed *placed, uint32_t record);
+    /* As a weir_source's. */
+    weir_status (*commit)(void *user, const char *file, weir_error *err);
+} weir_supplier;
 
 typedef struct {
     const weir_io *io;
@@ -38,10 +42,22 @@ typedef struct {
     const weir_small_file *small_files; /* those without contents are left out */
     size_t n_small_files;
     weir_supplier supplier;
+    const weir_buffer *linked; /* weir_shard: those that hold linked experts; else NULL */
+    const char *linked_folder;
 } weir_order;
 
 /* `options` has every field. */
 weir_status weir_write_container(const weir_order *order, const weir_convert_options *options,
                                  weir_error *err);
+
+/* The bytes that it would write, but for the manifest's few. */
+weir_status weir_measure_container(const weir_order *order, const weir_convert_options *options,
+                                   uint64_t *bytes, weir_error *err);
+
+/* These write into a locked folder. The first lists the file in the manifest. */
+weir_status weir_save_small_file(const weir_file *folder, const weir_small_file *file,
+                                 weir_manifest *manifest, weir_error *err);
+weir_status weir_save_manifest(const weir_file *folder, const weir_manifest *manifest,
+                               weir_error *err);
 
 #endif

@@ -43,6 +43,10 @@ static weir_status check_plan(const weir_model *m, const weir_options *o, weir_e
                     weir_size(plan->streamed_trunk_bytes).text,
                     o->budget_bytes ? "the budget" : "the memory that is free",
                     weir_size(plan->token_expert_bytes).text, weir_size(plan->resident_bytes).text);
+    if (plan->streamed_trunk_bytes && m->description.quantises)
+        weir_notice(&m->log,
+                    "that part is also quantised anew each time, which is slow; weir convert "
+                    "--experts link does it once, and stores only the trunk");
     return WEIR_OK;
 }
 
@@ -111,14 +115,19 @@ static weir_status allocate(weir_model *m, const weir_options *o, weir_error *er
     return load_trunk(m, cpus, &o->progress, err);
 }
 
+static uint32_t usage_id(const weir_model *m)
+{
+    uint32_t id;
+    memcpy(&id, m->description.identity.bytes, sizeof id);
+    return id;
+}
+
 static weir_status load_usage(weir_model *m, const weir_options *o, weir_error *err)
 {
-    const weir_folder *folder = m->description.folder;
-    const char *usage_folder = o->usage_folder;
-    if (!usage_folder || !m->experts) return WEIR_OK;
-    if (!(m->usage_folder = strdup(usage_folder))) return weir_fail_memory(err);
-    weir_usage_load(weir_cache_policy(m->experts), folder->io, usage_folder,
-                    folder->manifest.checksum);
+    if (!o->usage_folder || !m->experts) return WEIR_OK;
+    if (!(m->usage_folder = strdup(o->usage_folder))) return weir_fail_memory(err);
+    weir_usage_load(weir_cache_policy(m->experts), m->description.folder->io, o->usage_folder,
+                    usage_id(m));
     return weir_warm_cache(m, &o->progress, err);
 }
 
@@ -127,8 +136,8 @@ static void save_usage(weir_model *m)
     const weir_folder *folder = m->description.folder;
     weir_error err;
     if (m->usage_folder && m->n_rows &&
-        weir_usage_save(weir_cache_policy(m->experts), folder->io, m->usage_folder,
-                        folder->manifest.checksum, &err))
+        weir_usage_save(weir_cache_policy(m->experts), folder->io, m->usage_folder, usage_id(m),
+                        &err))
         weir_notice(&m->log, "the next run's cache will start without this one's counts: %s",
                     err.message);
     free(m->usage_folder);
@@ -143,11 +152,11 @@ weir_status weir_model_load(const weir_io *io, const char *path, const weir_opti
     m->log = o->log;
     m->looks_ahead = !o->no_lookahead;
     weir_status st;
-    if ((st = weir_description_open(&m->description, io, path, o->log, err))) goto fail;
+    weir_options as_it_is = *o; /* and not as a conversion would make it */
+    as_it_is.experts = WEIR_PRECISION_DEFAULT;
+    if ((st = weir_description_open_for(&m->description, io, path, &as_it_is, err))) goto fail;
     if (!m->description.store) {
-        st =
-            weir_fail(err, WEIR_E_UNSUPPORTED,
-                      "%s is not a weir container; make one with weir convert or weir synth", path);
+        st = weir_folder_refuse_config(m->description.folder, err);
         goto fail;
     }
     if ((st = weir_description_adjust(&m->description, o, err))) goto fail;

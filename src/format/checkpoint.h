@@ -1,45 +1,23 @@
-/* A published checkpoint: safetensors shards, read through a weir_source. */
+/* A published checkpoint: safetensors shards, read through a weir_source into a catalogue. */
 #ifndef WEIR_FORMAT_CHECKPOINT_H
 #define WEIR_FORMAT_CHECKPOINT_H
 
-#include "format/safetensors.h"
-#include "format/tensors.h"
+#include "format/catalogue.h"
 
-enum { WEIR_MAX_SHARDS = 4096 };
+#define WEIR_INDEX_NAME "model.safetensors.index.json"
+#define WEIR_SINGLE_SHARD_NAME "model.safetensors"
 
-typedef struct weir_checkpoint weir_checkpoint;
+/* Puts the names of the shards, in order, into an empty catalogue. WEIR_E_NOT_FOUND if there is
+ * neither an index nor a single shard. */
+weir_status weir_checkpoint_list(const weir_source *source, weir_catalogue *catalogue,
+                                 weir_error *err);
 
-/* A whole small file of a source, appended to `contents`. */
-weir_status weir_source_load(const weir_source *source, const char *name, weir_buffer *contents,
-                             weir_error *err);
+/* Reads and checks the header of a listed shard, and adds its tensors. */
+weir_status weir_checkpoint_add_shard(const weir_source *source, weir_catalogue *catalogue,
+                                      size_t nth, weir_error *err);
 
-/* Reads and checks the header of every shard. `source` must outlive the checkpoint. */
-weir_status weir_checkpoint_open(const weir_source *source, weir_checkpoint **out, weir_error *err);
-void weir_checkpoint_close(weir_checkpoint *checkpoint);
-
-/* All its tensors, in order of name. */
-size_t weir_checkpoint_count(const weir_checkpoint *checkpoint);
-const weir_safetensor *weir_checkpoint_at(const weir_checkpoint *checkpoint, size_t nth);
-
-/* One group of a matrix, in its published format and orientation. */
-typedef struct {
-    weir_format format;
-    uint32_t cols;
-    struct {
-        const char *file;
-        uint64_t offset; /* of the group's first row */
-        uint64_t row_bytes;
-    } parts[2]; /* the values, and any scales */
-    char name[WEIR_NAME_BYTES + 16];
-} weir_published;
-
-/* Finds a group and checks its tensor's type and shape. */
-weir_status weir_checkpoint_find(const weir_checkpoint *checkpoint, const weir_origin *origin,
-                                 uint32_t group, weir_published *found, weir_error *err);
-
-/* Reads rows into `into`, which then is a weir_matrix's data. */
-weir_status weir_checkpoint_read(const weir_checkpoint *checkpoint, const weir_published *published,
-                                 uint32_t first_row, uint32_t n_rows, uint8_t *into,
+/* Adds every listed shard, and seals the catalogue. */
+weir_status weir_checkpoint_read(const weir_source *source, weir_catalogue *catalogue,
                                  weir_error *err);
 
 #endif

@@ -55,6 +55,26 @@ static void copy_string(char *to, size_t capacity, const weir_json *value)
     snprintf(to, capacity, "%s", weir_json_string(value) ? value->text : "");
 }
 
+static weir_status parse_link(weir_manifest *manifest, const weir_json *link, weir_error *err)
+{
+    const weir_json *files = weir_json_get(link, "files");
+    bool valid =
+        weir_json_is(files, WEIR_JSON_OBJECT) && files->length && files->length <= WEIR_MAX_SHARDS;
+    for (uint32_t i = 0; valid && i < files->length; i++) {
+        weir_shard shard;
+        uint64_t fingerprint = 0;
+        valid = weir_shard_init(&shard, files->items[i].key) &&
+                weir_json_uint(weir_json_get(&files->items[i], "bytes"), &shard.bytes) &&
+                weir_json_uint(weir_json_get(&files->items[i], "fingerprint"), &fingerprint);
+        shard.fingerprint = (uint32_t)fingerprint;
+        weir_buffer_append(&manifest->linked, &shard, sizeof shard);
+    }
+    copy_string(manifest->linked_trunk, sizeof manifest->linked_trunk,
+                weir_json_get(link, "trunk"));
+    return valid ? weir_buffer_status(&manifest->linked, err)
+                 : weir_fail(err, WEIR_E_CORRUPT, "its list of linked files is not valid");
+}
+
 static weir_status parse_root(weir_manifest *manifest, const weir_json *root, const char *text,
                               size_t length, weir_error *err)
 {
@@ -73,7 +93,9 @@ static weir_status parse_root(weir_manifest *manifest, const weir_json *root, co
     manifest->checksum = (uint32_t)checksum;
     copy_string(manifest->source, sizeof manifest->source, weir_json_get(root, "source"));
     copy_string(manifest->revision, sizeof manifest->revision, weir_json_get(root, "revision"));
-    return parse_files(manifest, weir_json_get(root, "files"), err);
+    const weir_json *link = weir_json_get(root, "link");
+    const weir_status st = link ? parse_link(manifest, link, err) : WEIR_OK;
+    return st ? st : parse_files(manifest, weir_json_get(root, "files"), err);
 }
 
 weir_status weir_manifest_parse(weir_manifest *manifest, const char *text, size_t length,
@@ -102,13 +124,29 @@ static void print_text(weir_buffer *out, const char *key, const char *text)
     weir_json_quote(out, valid, length);
 }
 
+static void print_link(weir_buffer *out, const weir_manifest *manifest)
+{
+    weir_buffer_append_text(out, ",\n \"link\": {\"trunk\": ");
+    weir_json_quote(out, manifest->linked_trunk, strlen(manifest->linked_trunk));
+    weir_buffer_append_text(out, ", \"files\": {");
+    for (size_t i = 0; i < weir_shard_count(&manifest->linked); i++) {
+        const weir_shard *shard = weir_shard_at(&manifest->linked, i);
+        weir_buffer_append_text(out, i ? ",\n  " : "\n  ");
+        weir_json_quote(out, shard->name, strlen(shard->name));
+        weir_buffer_printf(out, ": {\"bytes\": %llu, \"fingerprint\": %u}",
+                           (unsigned long long)shard->bytes, shard->fingerprint);
+    }
+    weir_buffer_append_text(out, "\n }}");
+}
+
 weir_status weir_manifest_print(const weir_manifest *manifest, weir_buffer *out, weir_error *err)
 {
-    weir_buffer rest = {.failed = manifest->files.failed};
+    weir_buffer rest = {.failed = manifest->files.failed || manifest->linked.failed};
     weir_buffer_printf(&rest, ",\n \"format\": \"weir\",\n \"version\": %d",
                        WEIR_CONTAINER_VERSION);
     print_text(&rest, "source", manifest->source);
     print_text(&rest, "revision", manifest->revision);
+    if (manifest->linked.length) print_link(&rest, manifest);
     weir_buffer_append_text(&rest, ",\n \"files\": {");
     for (size_t i = 0; i < weir_manifest_count(manifest); i++) {
         const weir_manifest_file *file = weir_manifest_at(manifest, i);
@@ -126,4 +164,8 @@ weir_status weir_manifest_print(const weir_manifest *manifest, weir_buffer *out,
     return weir_buffer_status(out, err);
 }
 
-void weir_manifest_free(weir_manifest *manifest) { weir_buffer_free(&manifest->files); }
+void weir_manifest_free(weir_manifest *manifest)
+{
+    weir_buffer_free(&manifest->files);
+    weir_buffer_free(&manifest->linked);
+}

@@ -4,6 +4,7 @@
 #define WEIR_FORMAT_MANIFEST_H
 
 #include "base/json.h"
+#include "format/source.h"
 
 #define WEIR_MANIFEST_NAME "manifest.json"
 #define WEIR_DAMAGE_REMEDY "replace the file, or delete it and convert or pull again"
@@ -23,7 +24,9 @@ typedef struct {
     uint32_t checksum; /* covers, through the files' own, every byte of the container */
     char source[256];
     char revision[64];
-    weir_buffer files; /* weir_manifest_file */
+    weir_buffer files;    /* weir_manifest_file */
+    weir_buffer linked;   /* weir_shard: the published files that hold the experts, if any do */
+    char linked_trunk[8]; /* the option that the trunk was converted with, to link again */
 } weir_manifest;
 
 static inline size_t weir_manifest_count(const weir_manifest *manifest)

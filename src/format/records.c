@@ -8,54 +8,73 @@ enum { CACHE_LINE = 64 };
 weir_status weir_recipe_init(weir_recipe *recipe, uint32_t experts, uint32_t trunk, weir_error *err)
 {
     *recipe = (weir_recipe){experts ? experts : WEIR_PRECISION_3, trunk ? trunk : WEIR_PRECISION_4};
-    if (experts && experts != WEIR_PRECISION_EXACT && (experts < 2 || experts > 4))
-        return weir_fail(err, WEIR_E_ARGUMENT, "experts can have 2, 3 or 4 bits, or be exact");
+    if (experts && experts != WEIR_PRECISION_EXACT && experts != WEIR_PRECISION_LINK &&
+        (experts < 2 || experts > 4))
+        return weir_fail(err, WEIR_E_ARGUMENT,
+                         "experts can have 2, 3 or 4 bits, be exact, or be linked");
     if (trunk && trunk != WEIR_PRECISION_EXACT && trunk != 4 && trunk != 8)
         return weir_fail(err, WEIR_E_ARGUMENT, "the trunk can have 4 or 8 bits, or be exact");
     return WEIR_OK;
 }
 
-static weir_format choose_format(weir_role role, weir_recipe recipe, weir_format published)
+const char *weir_precision_name(weir_precision precision)
+{
+    switch (precision) {
+    case WEIR_PRECISION_2: return "2";
+    case WEIR_PRECISION_3: return "3";
+    case WEIR_PRECISION_4: return "4";
+    case WEIR_PRECISION_8: return "8";
+    case WEIR_PRECISION_LINK: return "link";
+    default: return "exact";
+    }
+}
+
+static weir_format choose_format(weir_role role, weir_recipe recipe, weir_format lossless)
 {
     if (role == WEIR_ROLE_VECTOR) return WEIR_F32;
     if (role == WEIR_ROLE_EXPERTS)
-        return recipe.experts == WEIR_PRECISION_EXACT
-                   ? published
+        return recipe.experts >= WEIR_PRECISION_EXACT
+                   ? lossless
                    : (weir_format)(WEIR_TRELLIS2 + recipe.experts - WEIR_PRECISION_2);
-    /* MXFP4 cannot be cut between rows, and bf16 holds its values exactly. */
-    if (role == WEIR_ROLE_PUBLISHED || recipe.trunk == WEIR_PRECISION_EXACT)
-        return published == WEIR_MXFP4 ? WEIR_BF16 : published;
+    if (role == WEIR_ROLE_PUBLISHED || recipe.trunk == WEIR_PRECISION_EXACT) return lossless;
     return role == WEIR_ROLE_TRUNK && recipe.trunk == WEIR_PRECISION_4 ? WEIR_TRELLIS4 : WEIR_INT8;
 }
 
-/* A block takes each group of a tensor whole, even if there is only one. */
-static bool is_grouped(const weir_tensor_spec *spec)
+/* A tensor is cut only at multiples of this many rows. */
+static uint32_t cut_unit(weir_format format)
 {
-    return spec->n_groups > 1 || spec->origins[0].group_stride || spec->role == WEIR_ROLE_EXPERTS;
+    return format == WEIR_FP8 ? WEIR_SCALE_GROUP : WEIR_TILE_ROWS;
 }
 
-static uint32_t choose_record_rows(const weir_tensor_spec *spec, weir_format format)
+weir_storage weir_storage_cut(const weir_tensor_spec *spec, weir_format format,
+                              uint64_t record_bytes)
 {
-    if (is_grouped(spec)) return spec->rows;
-    /* Large enough to stream at a drive's full rate; an embedding's is read for a single row. */
-    const uint64_t target = spec->role == WEIR_ROLE_EMBEDDING ? 64 * WEIR_KIB
-                            : spec->role == WEIR_ROLE_TIED    ? WEIR_MIB
-                                                              : 4 * WEIR_MIB;
-    uint64_t n_tiles = target / weir_matrix_bytes(format, WEIR_TILE_ROWS, spec->cols);
-    n_tiles = n_tiles > 1 ? n_tiles / 2 * 2 : 1; /* kernels take tiles in pairs */
-    return (uint32_t)WEIR_MIN(n_tiles * WEIR_TILE_ROWS, spec->rows);
-}
-
-weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recipe,
-                                 weir_format published)
-{
-    const weir_role role = spec->follows_trunk ? WEIR_ROLE_TRUNK : spec->role;
-    weir_storage storage = {.format = choose_format(role, recipe, published)};
-    storage.record_rows = choose_record_rows(spec, storage.format);
+    uint64_t n_units = record_bytes / weir_matrix_bytes(format, cut_unit(format), spec->cols);
+    n_units = n_units > 1 ? n_units / 2 * 2 : 1; /* kernels take tiles in pairs */
+    weir_storage storage = {.format = format, .record_rows = spec->rows};
+    if (!weir_spec_is_grouped(spec))
+        storage.record_rows = (uint32_t)WEIR_MIN(n_units * cut_unit(format), spec->rows);
     const uint64_t payload = weir_record_payload(spec, &storage, 0);
     const bool large = spec->role == WEIR_ROLE_EXPERTS && payload >= 8 * WEIR_MIB;
     storage.stride = weir_round_up(payload, large ? 64 * WEIR_KIB : WEIR_IO_ALIGNMENT);
     if (!weir_storage_complete(&storage, spec)) storage.n_records = 0;
+    return storage;
+}
+
+weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recipe,
+                                 weir_format lossless)
+{
+    const weir_role role = spec->follows_trunk ? WEIR_ROLE_TRUNK : spec->role;
+    /* Large enough to stream at a drive's full rate; an embedding's is read for a single row. */
+    const uint64_t record_bytes = spec->role == WEIR_ROLE_EMBEDDING ? 64 * WEIR_KIB
+                                  : spec->role == WEIR_ROLE_TIED    ? WEIR_MIB
+                                                                    : 4 * WEIR_MIB;
+    weir_storage storage =
+        weir_storage_cut(spec, choose_format(role, recipe, lossless), record_bytes);
+    if (role == WEIR_ROLE_EXPERTS && recipe.experts == WEIR_PRECISION_LINK) {
+        storage.kind = WEIR_RECORD_IN_PLACE;
+        storage.stride = storage.bytes = 0;
+    }
     return storage;
 }
 
@@ -64,11 +83,18 @@ bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec)
     const bool experts = spec->role == WEIR_ROLE_EXPERTS,
                whole = storage->record_rows == spec->rows;
     if (!storage->record_rows || storage->record_rows > spec->rows) return false;
-    if (!whole && (is_grouped(spec) || storage->record_rows % WEIR_TILE_ROWS)) return false;
-    if (spec->role == WEIR_ROLE_VECTOR && storage->format != WEIR_F32) return false;
-    if (storage->format == WEIR_MXFP4 &&
-        (!experts || spec->rows % WEIR_MXFP4_GROUP || spec->cols % WEIR_MXFP4_GROUP))
+    if (!whole && (weir_spec_is_grouped(spec) || storage->record_rows % cut_unit(storage->format)))
         return false;
+    if (spec->role == WEIR_ROLE_VECTOR && storage->format != WEIR_F32) return false;
+    if (weir_format_is_vq(storage->format)) return false; /* a record has no codebooks */
+    if (storage->format == WEIR_MXFP4 &&
+        (spec->cols % WEIR_MXFP4_GROUP || (experts && spec->rows % WEIR_MXFP4_GROUP)))
+        return false;
+    if (storage->kind == WEIR_RECORD_IN_PLACE) {
+        storage->n_records = spec->n_groups;
+        storage->bytes = 0;
+        return experts && !storage->stride;
+    }
     const uint64_t payload = weir_record_payload(spec, storage, 0);
     if (storage->stride < payload || storage->stride - payload >= 64 * WEIR_KIB ||
         storage->stride % WEIR_IO_ALIGNMENT || storage->stride > WEIR_MAX_RECORD_BYTES)
@@ -121,11 +147,19 @@ uint64_t weir_tensor_payload(const weir_tensor_spec *spec, const weir_storage *s
     return last * weir_record_payload(spec, storage, 0) + weir_record_payload(spec, storage, last);
 }
 
+void weir_matrix_copy(const weir_matrix *to, const weir_matrix *from)
+{
+    const weir_matrix a = weir_matrix_rows(to, 0, to->rows),
+                      b = weir_matrix_rows(from, 0, to->rows);
+    memcpy((uint8_t *)a.data, b.data, weir_value_bytes(a.format, a.rows, a.cols));
+    memcpy((uint8_t *)a.scales, b.scales, weir_scale_bytes(a.format, a.rows, a.cols));
+}
+
 weir_matrix weir_record_group(const weir_tensor_spec *spec, weir_format format,
                               const uint8_t *record, uint32_t group)
 {
-    return (weir_matrix){format, spec->rows, spec->cols,
-                         record + group * spaced_bytes(spec, format, 0)};
+    return weir_matrix_at(format, spec->rows, spec->cols,
+                          record + group * spaced_bytes(spec, format, 0));
 }
 
 weir_expert weir_record_expert(const weir_tensor_spec *spec, weir_format format,
@@ -134,7 +168,7 @@ weir_expert weir_record_expert(const weir_tensor_spec *spec, weir_format format,
     weir_expert expert = {0};
     for (uint32_t m = 0; m < WEIR_EXPERT_MATRICES; m++) {
         expert.matrices[m] =
-            (weir_matrix){format, weir_spec_rows(spec, m), weir_spec_cols(spec, m), record};
+            weir_matrix_at(format, weir_spec_rows(spec, m), weir_spec_cols(spec, m), record);
         record += spaced_bytes(spec, format, m);
     }
     if (weir_format_is_tiled(format)) expert.gains = (const void *)record;

@@ -52,7 +52,9 @@ static void print_header(weir_buffer *out, const weir_placed *tensors, size_t n_
         weir_buffer_append_text(out, ",");
         weir_json_quote(out, t->spec->name, strlen(t->spec->name));
         weir_buffer_printf(out, ":\"%s %s %u %u %u %u %llu %u\"",
-                           t->spec->role == WEIR_ROLE_EXPERTS ? "experts" : "matrix",
+                           t->storage.kind == WEIR_RECORD_IN_PLACE ? "linked"
+                           : t->spec->role == WEIR_ROLE_EXPERTS    ? "experts"
+                                                                   : "matrix",
                            weir_format_name(t->storage.format), t->spec->n_groups, t->spec->rows,
                            t->spec->cols, t->storage.record_rows,
                            (unsigned long long)t->storage.stride, t->first_checksum);
@@ -82,7 +84,8 @@ weir_status weir_index_build(weir_index *index, weir_placed *tensors, size_t n_t
         n_records += t->storage.n_records;
     }
     const uint64_t table_bytes = weir_round_up((n_records + 1ULL) * CHECKSUM_BYTES, 64);
-    const bool large = n_tensors == 1 && tensors[0].storage.stride % (64 * WEIR_KIB) == 0;
+    const bool large = n_tensors == 1 && tensors[0].storage.stride &&
+                       tensors[0].storage.stride % (64 * WEIR_KIB) == 0;
 
     weir_buffer *out = &index->bytes;
     weir_buffer_extend(out, WEIR_SAFETENSORS_PREFIX);
@@ -136,6 +139,12 @@ void weir_index_seal(weir_index *index)
 uint32_t weir_index_own_checksum(const weir_index *index)
 {
     return weir_index_checksum(index, last_position(index));
+}
+
+uint32_t weir_index_recipe(const weir_index *index)
+{
+    const char *text = weir_json_string(weir_json_get(index->header.metadata, RECIPE_KEY));
+    return text ? (uint32_t)strtoul(text, NULL, 16) : 0;
 }
 
 /* Extends the index's bytes to the file's first `end`. */
@@ -194,7 +203,9 @@ static weir_status parse_entry(const weir_index *index, const char *name, weir_t
         const unsigned long long number = strtoull(rest, &rest, 10);
         numbers[i] = (uint32_t)WEIR_MIN(number, UINT32_MAX);
     }
-    const bool experts = named && strcmp(kind, "experts") == 0;
+    const bool linked = named && strcmp(kind, "linked") == 0,
+               experts = linked || (named && strcmp(kind, "experts") == 0);
+    if (linked) placed->storage.kind = WEIR_RECORD_IN_PLACE;
     if (!named || *rest || (!experts && strcmp(kind, "matrix") != 0) ||
         !weir_format_from_name(format, &placed->storage.format))
         return weir_fail(err, WEIR_E_UNSUPPORTED, "%s has an unknown format; update weir", name);
@@ -262,10 +273,9 @@ weir_status weir_weight_file_open(weir_file *file, weir_index *index, const weir
     return st;
 }
 
-weir_status weir_fail_record(const char *folder, const char *file, const weir_tensor_spec *spec,
-                             uint32_t record, weir_error *err)
+weir_status weir_fail_record(const char *path, const weir_tensor_spec *spec, uint32_t record,
+                             weir_error *err)
 {
-    return weir_fail(err, WEIR_E_CORRUPT, "%s/%s: %s, %s %u: bad checksum; " WEIR_DAMAGE_REMEDY,
-                     folder, file, spec->name,
-                     spec->role == WEIR_ROLE_EXPERTS ? "expert" : "record", record);
+    return weir_fail(err, WEIR_E_CORRUPT, "%s: %s, %s %u: bad checksum; " WEIR_DAMAGE_REMEDY, path,
+                     spec->name, spec->role == WEIR_ROLE_EXPERTS ? "expert" : "record", record);
 }

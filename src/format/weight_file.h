@@ -47,6 +47,8 @@ void weir_index_free(weir_index *index);
 
 uint32_t weir_index_checksum(const weir_index *index, uint32_t position);
 uint32_t weir_index_own_checksum(const weir_index *index);
+/* The `recipe_id` of an index that was read. */
+uint32_t weir_index_recipe(const weir_index *index);
 
 /* Finds `placed->spec` in an index that was read, and fills in the rest of `placed`. */
 weir_status weir_index_find(const weir_index *index, weir_placed *placed, weir_error *err);
@@ -62,7 +64,7 @@ weir_status weir_weight_file_open(weir_file *file, weir_index *index, const weir
                                   weir_error *err);
 
 /* Says that a record fails its checksum. */
-weir_status weir_fail_record(const char *folder, const char *file, const weir_tensor_spec *spec,
-                             uint32_t record, weir_error *err);
+weir_status weir_fail_record(const char *path, const weir_tensor_spec *spec, uint32_t record,
+                             weir_error *err);
 
 #endif

@@ -1,7 +1,10 @@
 #include "os/file.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/numbers.h"
 
@@ -50,6 +53,26 @@ bool weir_path_is_inside(const char *name)
         part += length;
     }
     return true;
+}
+
+void weir_path_append_full(weir_buffer *out, const char *path)
+{
+    char full[PATH_MAX];
+    weir_buffer_append_text(out, realpath(path, full) ? full : path);
+}
+
+uint64_t weir_path_modified(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= PATH_MAX || stat(path, &status))
+        return 0;
+#ifdef __APPLE__
+    const struct timespec time = status.st_mtimespec;
+#else
+    const struct timespec time = status.st_mtim;
+#endif
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
 weir_status weir_file_open(weir_file *file, const weir_io *io, const char *folder, const char *name,

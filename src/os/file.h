@@ -21,6 +21,12 @@ char *weir_path_join(const char *folder, const char *name);
 /* Whether a name taken from a file stays inside the folder that it is joined to. */
 bool weir_path_is_inside(const char *name);
 
+/* Appends a path that starts at the root and names the same thing; failing that, `path` itself. */
+void weir_path_append_full(weir_buffer *out, const char *path);
+
+/* When folder/name was last written, in nanoseconds; 0 if that cannot be told. */
+uint64_t weir_path_modified(const char *folder, const char *name);
+
 /* Opens folder/name. A missing file is WEIR_E_NOT_FOUND; a folder, unless it is being locked, is
  * WEIR_E_ARGUMENT; a refused direct open is WEIR_E_UNSUPPORTED. */
 weir_status weir_file_open(weir_file *file, const weir_io *io, const char *folder, const char *name,

@@ -1,34 +1,29 @@
 #include "stream/store.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/crc32c.h"
-#include "os/clock.h"
-#include "stream/balance.h"
-#include "stream/drive.h"
+#include "base/numbers.h"
+#include "format/link.h"
+#include "format/weight_file.h"
+#include "stream/copies.h"
+#include "stream/in_place.h"
 
 typedef struct {
-    uint64_t offset;
-    uint32_t checksum;
+    uint64_t offset;   /* in a container's file */
+    uint32_t checksum; /* if a container has one */
     uint32_t tensor;
 } stored_record;
 
 struct weir_store {
     const weir_folder *folder;
     const weir_tensor *tensors;
-    weir_log log;
-    weir_buffer records;                 /* stored_record */
-    uint32_t *tensor_files;              /* [tensor] an entry of the manifest */
-    weir_drive *drives[WEIR_MAX_DRIVES]; /* the container itself, then its mirrors */
-    uint32_t n_drives;
+    weir_buffer records;    /* stored_record */
+    uint32_t *tensor_files; /* [tensor] an entry of the manifest */
+    weir_copies *copies;
+    weir_in_place in_place;
     atomic_uint_fast64_t read_bytes;
-
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t read_ended;
-    weir_balance balance;
-    uint32_t dropped; /* a bit for each mirror that has failed */
 };
 
 uint64_t weir_store_footprint(uint64_t n_records)
@@ -43,42 +38,69 @@ uint32_t weir_store_count(const weir_store *store)
 
 uint64_t weir_store_read_bytes(const weir_store *store) { return store->read_bytes; }
 
-static weir_status add_records(weir_store *store, const weir_index *index, weir_tensor *tensor,
-                               weir_error *err)
+/* Numbers a tensor's records. `index` and `placed` are NULL unless a container lists it. */
+static weir_status add_records(weir_store *store, weir_tensor *tensor, const weir_index *index,
+                               const weir_placed *placed, weir_error *err)
 {
-    weir_placed placed = {.spec = tensor->spec};
-    const weir_status st = weir_index_find(index, &placed, err);
-    if (st) return st;
-    tensor->storage = placed.storage;
     tensor->first_record = weir_store_count(store);
-    if (placed.storage.n_records > WEIR_MAX_RECORDS - tensor->first_record)
+    if (tensor->storage.n_records > WEIR_MAX_RECORDS - tensor->first_record)
         return weir_fail(err, WEIR_E_LIMIT, "the model has more than 2^24 records");
-    for (uint32_t r = 0; r < placed.storage.n_records; r++) {
-        const stored_record record = {placed.offset + r * placed.storage.stride,
-                                      weir_index_checksum(index, placed.first_checksum + r),
-                                      (uint32_t)(tensor - store->tensors)};
+    for (uint32_t r = 0; r < tensor->storage.n_records; r++) {
+        stored_record record = {.tensor = (uint32_t)(tensor - store->tensors)};
+        if (placed) {
+            record.offset = placed->offset + r * placed->storage.stride;
+            record.checksum = weir_index_checksum(index, placed->first_checksum + r);
+        }
         weir_buffer_append(&store->records, &record, sizeof record);
     }
     return weir_buffer_status(&store->records, err);
+}
+
+static weir_status place_linked(weir_store *store, weir_tensor *tensor, weir_error *err)
+{
+    const weir_format linked = tensor->storage.format;
+    if (store->folder->kind != WEIR_KIND_LINKED)
+        return weir_fail(err, WEIR_E_CORRUPT, "%s: the manifest lists no linked files",
+                         store->folder->path);
+    weir_status st = weir_in_place_choose(&store->in_place, tensor, err);
+    if (!st && (tensor->storage.kind != WEIR_RECORD_IN_PLACE || tensor->storage.format != linked))
+        st = weir_fail(err, WEIR_E_CORRUPT,
+                       "the linked source has changed: %s has layer %u's experts in another format",
+                       store->folder->shard_folder, tensor->spec->layer);
+    if (st) weir_link_add_remedy(store->folder, err);
+    return st;
 }
 
 /* Opens the file of tensor `first`, and takes from it every tensor that lives there. */
 static weir_status open_file(weir_store *store, weir_tensor *tensors, size_t first,
                              size_t n_tensors, weir_error *err)
 {
-    const uint32_t file = store->tensor_files[first];
+    const weir_folder *folder = store->folder;
+    const uint32_t number = store->tensor_files[first];
+    weir_file file;
     weir_index index;
-    weir_status st = weir_drive_open(store->drives[0], file, &index, err);
-    for (size_t t = first; !st && t < n_tensors; t++)
-        if (store->tensor_files[t] == file && (st = add_records(store, &index, &tensors[t], err)))
-            weir_error_prefix(err, "%s/%s", store->folder->path,
-                              weir_manifest_at(&store->folder->manifest, file)->stored_as);
+    weir_status st = weir_weight_file_open(&file, &index, folder->io, folder->path,
+                                           weir_manifest_at(&folder->manifest, number), err);
+    for (size_t t = first; !st && t < n_tensors; t++) {
+        if (store->tensor_files[t] != number) continue;
+        weir_placed placed = {.spec = tensors[t].spec};
+        if ((st = weir_index_find(&index, &placed, err))) {
+            weir_error_prefix(err, "%s", file.path);
+            break;
+        }
+        tensors[t].storage = placed.storage;
+        st = placed.storage.kind == WEIR_RECORD_STORED
+                 ? weir_copies_open(store->copies, number, err)
+                 : place_linked(store, &tensors[t], err);
+        if (!st) st = add_records(store, &tensors[t], &index, &placed, err);
+    }
     weir_index_free(&index);
+    weir_file_close(&file);
     return st;
 }
 
-static weir_status open_files(weir_store *store, weir_tensor *tensors, size_t n_tensors,
-                              weir_error *err)
+static weir_status open_container(weir_store *store, weir_tensor *tensors, size_t n_tensors,
+                                  weir_error *err)
 {
     const weir_folder *folder = store->folder;
     if (!(store->tensor_files = calloc(n_tensors, sizeof *store->tensor_files)))
@@ -90,26 +112,55 @@ static weir_status open_files(weir_store *store, weir_tensor *tensors, size_t n_
             return weir_fail(err, WEIR_E_CORRUPT, "%s: the manifest does not list %s", folder->path,
                              name.text);
         store->tensor_files[t] = (uint32_t)(listed - weir_manifest_at(&folder->manifest, 0));
+        tensors[t].storage.n_records = 0;
     }
-    weir_status st = weir_drive_new(folder->io, folder->path, &folder->manifest, store->log,
-                                    &store->drives[store->n_drives++], err);
+    weir_status st = WEIR_OK;
     for (size_t t = 0; !st && t < n_tensors; t++)
-        if (!weir_drive_has(store->drives[0], store->tensor_files[t]))
-            st = open_file(store, tensors, t, n_tensors, err);
+        if (!tensors[t].storage.n_records) st = open_file(store, tensors, t, n_tensors, err);
+    return st;
+}
+
+/* The experts are numbered last and together, so that a probe of the drive can read them alone. */
+static weir_status open_in_place(weir_store *store, weir_tensor *tensors, size_t n_tensors,
+                                 weir_error *err)
+{
+    weir_status st = WEIR_OK;
+    for (size_t t = 0; !st && t < n_tensors; t++)
+        st = weir_in_place_choose(&store->in_place, &tensors[t], err);
+    for (int experts = 0; experts < 2; experts++)
+        for (size_t t = 0; !st && t < n_tensors; t++)
+            if ((tensors[t].spec->role == WEIR_ROLE_EXPERTS) == experts)
+                st = add_records(store, &tensors[t], NULL, NULL, err);
+    return st;
+}
+
+static weir_status open_files(weir_store *store, weir_tensor *tensors, size_t n_tensors,
+                              weir_precision trunk, weir_error *err)
+{
+    const weir_folder *folder = store->folder;
+    const size_t n_shards = weir_shard_count(&folder->catalogue.shards);
+    uint32_t max_cols = 1;
+    for (size_t t = 0; t < n_tensors; t++) max_cols = WEIR_MAX(max_cols, tensors[t].spec->cols);
+    weir_status st =
+        n_shards ? weir_in_place_init(&store->in_place, folder, trunk, max_cols, err) : WEIR_OK;
+    if (!st)
+        st = weir_folder_is_container(folder) ? open_container(store, tensors, n_tensors, err)
+                                              : open_in_place(store, tensors, n_tensors, err);
+    for (size_t i = 0; !st && i < n_shards; i++)
+        if (store->in_place.used[i])
+            st = weir_copies_open(store->copies, weir_shard_file(folder, i), err);
     return st;
 }
 
 weir_status weir_store_open(const weir_folder *folder, weir_tensor *tensors, size_t n_tensors,
-                            weir_log log, weir_store **out, weir_error *err)
+                            weir_precision trunk, weir_log log, weir_store **out, weir_error *err)
 {
     weir_store *store = calloc(1, sizeof *store);
     if (!(*out = store)) return weir_fail_memory(err);
     store->folder = folder;
     store->tensors = tensors;
-    store->log = log;
-    pthread_mutex_init(&store->lock, NULL);
-    pthread_cond_init(&store->read_ended, NULL);
-    const weir_status st = open_files(store, tensors, n_tensors, err);
+    weir_status st = weir_copies_new(folder, log, &store->copies, err);
+    if (!st) st = open_files(store, tensors, n_tensors, trunk, err);
     if (st) {
         weir_store_close(store);
         *out = NULL;
@@ -120,127 +171,83 @@ weir_status weir_store_open(const weir_folder *folder, weir_tensor *tensors, siz
 void weir_store_close(weir_store *store)
 {
     if (!store) return;
-    for (uint32_t d = 0; d < store->n_drives; d++) weir_drive_free(store->drives[d]);
-    pthread_cond_destroy(&store->read_ended);
-    pthread_mutex_destroy(&store->lock);
+    weir_copies_free(store->copies);
+    weir_in_place_free(&store->in_place);
     weir_buffer_free(&store->records);
     free(store->tensor_files);
     free(store);
 }
 
-static weir_status open_mirrored_files(const weir_store *store, weir_drive *mirror, weir_error *err)
-{
-    size_t n_found = 0;
-    for (uint32_t file = 0; file < weir_manifest_count(&store->folder->manifest); file++) {
-        if (!weir_drive_has(store->drives[0], file)) continue;
-        weir_index index;
-        const weir_status st = weir_drive_open(mirror, file, &index, err);
-        weir_index_free(&index);
-        if (st && st != WEIR_E_NOT_FOUND) return st;
-        n_found += !st;
-    }
-    return n_found ? WEIR_OK
-                   : weir_fail(err, WEIR_E_NOT_FOUND, "it has none of the model's weight files");
-}
-
-static void tell_of_dropping(const weir_store *store, const weir_drive *mirror,
-                             const weir_error *cause)
-{
-    weir_notice(&store->log, "dropping the mirror %s: %s", weir_drive_folder(mirror),
-                cause->message);
-}
-
 weir_status weir_store_add_mirror(weir_store *store, const char *folder, weir_error *err)
 {
-    if (store->n_drives == WEIR_MAX_DRIVES)
-        return weir_fail(err, WEIR_E_ARGUMENT, "the limit is %d mirrors", WEIR_MAX_DRIVES - 1);
-    weir_drive *mirror;
-    weir_error cause;
-    weir_status st = weir_drive_new(store->folder->io, folder, &store->folder->manifest, store->log,
-                                    &mirror, err);
-    if (st) return st;
-    if (!(st = open_mirrored_files(store, mirror, &cause))) {
-        store->drives[store->n_drives++] = mirror;
-        return WEIR_OK;
-    }
-    if (st != WEIR_E_MEMORY) tell_of_dropping(store, mirror, &cause);
-    weir_drive_free(mirror);
-    return st == WEIR_E_MEMORY ? weir_fail_memory(err) : WEIR_OK;
+    return weir_copies_add_mirror(store->copies, folder, err);
 }
 
 typedef struct {
     const stored_record *record;
     const weir_tensor *tensor;
-    uint32_t file;
     uint32_t nth; /* in its tensor */
-    size_t bytes;
 } location;
 
 static location locate(const weir_store *store, uint32_t number)
 {
     location at = {.record = (const stored_record *)(void *)store->records.data + number};
     at.tensor = &store->tensors[at.record->tensor];
-    at.file = store->tensor_files[at.record->tensor];
     at.nth = number - at.tensor->first_record;
-    at.bytes = weir_record_bytes(&at.tensor->storage, at.nth);
     return at;
 }
 
-/* Reads from the best drive that has the file, and says which that was. */
-static weir_status read_somewhere(weir_store *store, const location *at, void *into,
-                                  uint32_t *drive, weir_error *err)
+static weir_status fetch(const weir_store *store, const location *at, weir_errand *errand,
+                         bool only_read, void *into, weir_error *err)
 {
-    uint32_t candidates = 0;
-    for (uint32_t d = 0; d < store->n_drives; d++)
-        candidates |= (uint32_t)weir_drive_has(store->drives[d], at->file) << d;
-    pthread_mutex_lock(&store->lock);
-    while ((*drive = weir_balance_begin(&store->balance, candidates & ~store->dropped, at->bytes,
-                                        weir_seconds())) == WEIR_MAX_DRIVES)
-        pthread_cond_wait(&store->read_ended, &store->lock);
-    pthread_mutex_unlock(&store->lock);
-    const weir_status st =
-        weir_drive_read(store->drives[*drive], at->file, at->record->offset, into, at->bytes, err);
-    pthread_mutex_lock(&store->lock);
-    weir_balance_end(&store->balance, *drive, at->bytes, weir_seconds());
-    pthread_cond_broadcast(&store->read_ended);
-    pthread_mutex_unlock(&store->lock);
-    return st;
+    if (at->tensor->storage.kind == WEIR_RECORD_STORED)
+        return weir_errand_read(errand, store->tensor_files[at->record->tensor], at->record->offset,
+                                into, weir_record_bytes(&at->tensor->storage, at->nth), err);
+    const weir_shard_reader reader = weir_errand_reader(errand);
+    return weir_in_place_read(&store->in_place, &reader, at->tensor, at->nth, only_read, into, err);
 }
 
-static void drop_mirror(weir_store *store, uint32_t drive, const weir_error *cause)
+static weir_status check(const weir_store *store, const location *at, const char *path,
+                         const void *into, weir_error *err)
 {
-    pthread_mutex_lock(&store->lock);
-    const bool is_news = !(store->dropped >> drive & 1);
-    store->dropped |= 1U << drive;
-    pthread_mutex_unlock(&store->lock);
-    if (is_news) tell_of_dropping(store, store->drives[drive], cause);
+    const weir_tensor *t = at->tensor;
+    if (t->storage.kind == WEIR_RECORD_STORED)
+        return weir_crc32c(0, into, weir_record_bytes(&t->storage, at->nth)) == at->record->checksum
+                   ? WEIR_OK
+                   : weir_fail_record(path, t->spec, at->nth, err);
+    if (store->folder->kind != WEIR_KIND_LINKED) {
+        const weir_status st = weir_in_place_check(&store->in_place, t, at->nth, into, err);
+        if (st) weir_error_prefix(err, "%s", path);
+        return st;
+    }
+    const weir_expert expert = weir_tensor_expert(t, into);
+    if (weir_expert_checksum(&expert) == at->record->checksum) return WEIR_OK;
+    weir_error_set(err, WEIR_E_CORRUPT,
+                   "the linked source has changed: %s: layer %u, expert %u: bad checksum; restore "
+                   "the file, or download it again",
+                   path, t->spec->layer, at->nth);
+    weir_link_add_remedy(store->folder, err);
+    return WEIR_E_CORRUPT;
 }
 
 uint64_t weir_store_time_read(weir_store *store, uint32_t number, void *into)
 {
     const location at = locate(store, number);
-    uint32_t drive;
-    return read_somewhere(store, &at, into, &drive, NULL) ? 0 : at.bytes;
+    weir_errand errand = {.copies = store->copies};
+    return fetch(store, &at, &errand, true, into, NULL) ? 0 : errand.bytes;
 }
 
 weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir_error *err)
 {
     const location at = locate(store, number);
-    for (int n_mismatches = 0;;) {
-        weir_error cause;
-        uint32_t drive;
-        const weir_status st = read_somewhere(store, &at, into, &drive, &cause);
-        if (!st) {
-            store->read_bytes += at.bytes;
-            if (weir_crc32c(0, into, at.bytes) == at.record->checksum) return WEIR_OK;
-            weir_fail_record(weir_drive_folder(store->drives[drive]),
-                             weir_manifest_at(&store->folder->manifest, at.file)->stored_as,
-                             at.tensor->spec, at.nth, &cause);
-        }
-        if (drive)
-            drop_mirror(store, drive, &cause);
-        else if (st || ++n_mismatches ==
-                           2) /* a second read tells a fault on the way from one on the drive */
-            return weir_fail(err, cause.status, "%s", cause.message);
+    weir_error cause;
+    /* A second read tells a fault on the way from one on the drive. */
+    for (int n_mismatches = 0; n_mismatches < 2;) {
+        weir_errand errand = {.copies = store->copies};
+        const weir_status st = fetch(store, &at, &errand, false, into, err);
+        store->read_bytes += errand.bytes;
+        if (st || !check(store, &at, errand.path, into, &cause)) return st;
+        n_mismatches += !weir_errand_drop_mirrors(&errand, &cause);
     }
+    return weir_fail(err, cause.status, "%s", cause.message);
 }

@@ -1,5 +1,5 @@
-/* The store: given a record's number, it gives the record's bytes, checked. Safe for any threads.
- */
+/* The store: given a record's number, it gives the record, checked if its files have checksums. It
+ * serves a weir container, a published checkpoint and a .waste container alike, to any threads. */
 #ifndef WEIR_STREAM_STORE_H
 #define WEIR_STREAM_STORE_H
 
@@ -16,14 +16,15 @@ typedef struct {
     const uint8_t *resident; /* the records joined, if they are held in RAM; see stream/trunk.h */
 } weir_tensor;
 
-/* Finds each tensor's `spec` in a container, and fills in its storage and records. The folder and
- * the tensors must outlive the store. */
+/* Finds each tensor's `spec` in a folder whose weights are open, and fills in its storage and
+ * records. `trunk` is what a trunk that is not in a weir container is converted to as it is read.
+ * The folder and the tensors must outlive the store. */
 weir_status weir_store_open(const weir_folder *folder, weir_tensor *tensors, size_t n_tensors,
-                            weir_log log, weir_store **out, weir_error *err);
+                            weir_precision trunk, weir_log log, weir_store **out, weir_error *err);
 void weir_store_close(weir_store *store);
 
 /* Before any read: adds a folder with copies of some of the files. One that differs from the
- * container, or fails later, is dropped with a notice. */
+ * model, or fails later, is dropped with a notice. */
 weir_status weir_store_add_mirror(weir_store *store, const char *folder, weir_error *err);
 
 uint32_t weir_store_count(const weir_store *store);
@@ -31,10 +32,15 @@ uint32_t weir_store_count(const weir_store *store);
 /* The memory that a store of this many records holds. */
 uint64_t weir_store_footprint(uint64_t n_records);
 
-/* One direct read. `into` is aligned for that, and has room for the record's stride. */
+/* `into` is aligned for direct reads, and has room for the record's stride. It may come to hold
+ * pointers into itself, so it must not be moved. */
 weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir_error *err);
 
-/* For timing the drive: the read alone, unchecked and uncounted. Returns its bytes, or 0. */
+/* What such a read left in `into`: some of a trunk tensor's rows, or an expert. */
+weir_matrix weir_tensor_rows(const weir_tensor *tensor, uint32_t record, const uint8_t *into);
+weir_expert weir_tensor_expert(const weir_tensor *tensor, const uint8_t *into);
+
+/* For timing the drive: the reading alone, unchecked and uncounted. Returns its bytes, or 0. */
 uint64_t weir_store_time_read(weir_store *store, uint32_t number, void *into);
 
 /* All that has been read so far. */

@@ -49,13 +49,21 @@ static weir_status borrow(weir_trunk *trunk, const weir_tensor *tensor, uint32_t
     while (!weir_cache_landed(trunk->ring, loan->slot))
         weir_cache_wait(trunk->ring, &loan->slot, 1);
     const weir_status st = weir_cache_data(trunk->ring, loan->slot, &loan->data, err);
-    if (st) weir_trunk_unpin(trunk, loan);
-    return st;
+    if (st) {
+        weir_trunk_unpin(trunk, loan);
+        return st;
+    }
+    loan->matrix = weir_tensor_rows(tensor, record, loan->data);
+    loan->data = loan->matrix.data;
+    return WEIR_OK;
 }
 
-static const uint8_t *resident_record(const weir_tensor *tensor, uint32_t record)
+static weir_matrix resident_rows(const weir_tensor *t, uint32_t record)
 {
-    return tensor->resident + record * weir_record_payload(tensor->spec, &tensor->storage, 0);
+    const weir_matrix all =
+        weir_matrix_at(t->storage.format, t->spec->rows, t->spec->cols, t->resident);
+    return weir_matrix_rows(&all, record * t->storage.record_rows,
+                            weir_record_rows(t->spec, &t->storage, record));
 }
 
 static weir_status load_kept(weir_trunk *trunk, size_t n_tensors, const weir_progress *progress,
@@ -65,15 +73,19 @@ static weir_status load_kept(weir_trunk *trunk, size_t n_tensors, const weir_pro
         if (trunk->tensors[t].resident) add_to_order(trunk, t);
     weir_status st = weir_buffer_status(&trunk->order, err);
     for (const weir_tensor *t = trunk->tensors; t < trunk->tensors + n_tensors; t++) {
+        uint64_t done = t->resident ? (uint64_t)(t->resident - trunk->memory.base) : 0;
         for (uint32_t r = 0; !st && t->resident && r < t->storage.n_records; r++) {
-            uint8_t *place = (uint8_t *)resident_record(t, r);
+            const weir_matrix place = resident_rows(t, r);
             const size_t bytes = weir_record_payload(t->spec, &t->storage, r);
             weir_loan loan;
             if ((st = borrow(trunk, t, r, true, &loan, err))) break;
-            memcpy(place, loan.data, bytes);
+            if (t->spec->n_groups > 1)
+                memcpy((uint8_t *)t->resident, loan.data, bytes);
+            else
+                weir_matrix_copy(&place, &loan.matrix);
+            done += bytes;
             weir_trunk_unpin(trunk, &loan);
-            st = weir_report(progress, (uint64_t)(place - trunk->memory.base) + bytes,
-                             trunk->memory.used, err);
+            st = weir_report(progress, done, trunk->memory.used, err);
         }
     }
     return st;
@@ -133,7 +145,8 @@ static weir_status lend(weir_trunk *trunk, const weir_tensor *tensor, uint32_t r
                         weir_loan *loan, weir_error *err)
 {
     if (!tensor->resident) return borrow(trunk, tensor, record, in_turn, loan, err);
-    *loan = (weir_loan){.data = resident_record(tensor, record)};
+    *loan = (weir_loan){.matrix = resident_rows(tensor, record)};
+    loan->data = loan->matrix.data;
     return WEIR_OK;
 }
 

@@ -20,8 +20,9 @@ weir_status weir_trunk_open(weir_store *store, weir_tensor *tensors, const bool 
 void weir_trunk_close(weir_trunk *trunk);
 
 typedef struct {
-    const uint8_t *data;
-    weir_slot *slot; /* NULL if the tensor is resident */
+    weir_matrix matrix;  /* the record's rows */
+    const uint8_t *data; /* of a tensor with groups: the record, for weir_record_group */
+    weir_slot *slot;     /* NULL if the tensor is resident */
 } weir_loan;
 
 /* Lends a record that the step has come to, and reads ahead. At most two at a time. */

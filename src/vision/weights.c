@@ -48,8 +48,8 @@ static void list_tensors(weir_vision_weights *w)
     add(w, "mm_projector", "proj.2", c->text_width, merged);
 }
 
-weir_status weir_vision_weights_open(weir_vision_weights *w, const weir_vision_config *config,
-                                     const weir_folder *folder, weir_error *err)
+static weir_status list(weir_vision_weights *w, const weir_vision_config *config,
+                        const weir_folder *folder, weir_error *err)
 {
     const size_t count = OUTER_STAGES * OUTER_TENSORS + config->n_blocks * WEIR_STAGE_TENSORS;
     *w = (weir_vision_weights){.config = config,
@@ -58,17 +58,40 @@ weir_status weir_vision_weights_open(weir_vision_weights *w, const weir_vision_c
                                .tensors = calloc(count, sizeof *w->tensors)};
     if (!w->specs || !w->tensors) return weir_fail_memory(err);
     list_tensors(w);
-    if (folder->is_container &&
-        !weir_manifest_find(&folder->manifest, weir_weight_file_name(w->specs).text))
-        return weir_fail(err, WEIR_E_UNSUPPORTED,
-                         "%s takes no images: it has no weights for its vision tower; convert a "
-                         "checkpoint that has them",
-                         folder->path);
+    bool has_tower = weir_manifest_find(&folder->manifest, weir_weight_file_name(w->specs).text);
+    for (size_t t = 0; !weir_folder_is_container(folder) && t < count; t++)
+        has_tower |= weir_catalogue_has(&folder->catalogue, w->specs[t].name);
+    if (has_tower) return WEIR_OK;
+    return weir_fail(err, WEIR_E_UNSUPPORTED,
+                     "%s takes no images: it has no weights for its vision tower; convert a "
+                     "checkpoint that has them",
+                     folder->path);
+}
+
+weir_status weir_vision_weights_check(const weir_vision_config *config, const weir_folder *folder,
+                                      bool *has_tower, weir_error *err)
+{
+    weir_vision_weights w;
+    weir_inspection unused;
+    weir_status st = list(&w, config, folder, err);
+    *has_tower = st != WEIR_E_UNSUPPORTED;
+    for (uint32_t t = 0; !st && t < w.n_tensors; t++)
+        st = weir_catalogue_inspect(&folder->catalogue, &w.specs[t], &unused, NULL, err);
+    weir_vision_weights_close(&w);
+    return st;
+}
+
+weir_status weir_vision_weights_open(weir_vision_weights *w, const weir_vision_config *config,
+                                     const weir_folder *folder, weir_error *err)
+{
+    weir_status st = list(w, config, folder, err);
     /* No log: the model's own store has given any notice about this folder. */
-    const weir_status st =
-        weir_store_open(folder, w->tensors, count, (weir_log){0}, &w->store, err);
-    for (const weir_tensor *t = w->tensors; !st && t < w->tensors + count; t++)
-        if (weir_format_is_tiled(t->storage.format))
+    if (!st)
+        st = weir_store_open(folder, w->tensors, w->n_tensors, WEIR_PRECISION_EXACT, (weir_log){0},
+                             &w->store, err);
+    if (st) weir_folder_reword(folder, err);
+    for (const weir_tensor *t = w->tensors; !st && t < w->tensors + w->n_tensors; t++)
+        if (t->storage.format > WEIR_F16)
             return weir_fail(err, WEIR_E_UNSUPPORTED,
                              "%s: %s is quantised; convert the model again", folder->path,
                              t->spec->name);
@@ -99,8 +122,8 @@ static uint32_t layout_stage(weir_vision_weights *w, weir_arena *arena, const we
         const weir_format format = rows == 1              ? WEIR_F32
                                    : !stage || ops->exact ? t->storage.format
                                                           : WEIR_INT8;
-        w->loaded[n++] = (weir_matrix){
-            format, rows, cols, weir_arena_take(arena, 1, weir_matrix_bytes(format, rows, cols))};
+        w->loaded[n++] = weir_matrix_at(
+            format, rows, cols, weir_arena_take(arena, 1, weir_matrix_bytes(format, rows, cols)));
     }
     return n;
 }
@@ -158,8 +181,7 @@ static weir_status load_tensor(const weir_vision_weights *w, const weir_ops *ops
         const weir_status st = weir_store_read(w->store, t->first_record + r, w->record, err);
         if (st) return st;
         const uint64_t first_row = (uint64_t)r * t->storage.record_rows;
-        const weir_matrix from = {t->storage.format, weir_record_rows(t->spec, &t->storage, r),
-                                  place->cols, w->record};
+        const weir_matrix from = weir_tensor_rows(t, r, w->record);
         uint8_t *to =
             (uint8_t *)place->data + weir_matrix_bytes(place->format, first_row, from.cols);
         if (place->format == from.format) {

@@ -37,6 +37,11 @@ typedef struct {
     weir_matrix loaded[WEIR_STAGE_TENSORS];
 } weir_vision_weights;
 
+/* For a checkpoint that is yet to be converted: checks names, types and shapes. After a failure,
+ * `has_tower` says whether it has any of the tensors. */
+weir_status weir_vision_weights_check(const weir_vision_config *config, const weir_folder *folder,
+                                      bool *has_tower, weir_error *err);
+
 /* Finds every tensor, and reads none. Close it in any case. */
 weir_status weir_vision_weights_open(weir_vision_weights *weights, const weir_vision_config *config,
                                      const weir_folder *folder, weir_error *err);

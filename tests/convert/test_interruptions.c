@@ -207,7 +207,11 @@ static weir_status convert_revision(rig *r, const char *revision, fault_trigger 
                                 .file_size = source_size,
                                 .read = source_read};
     const weir_convert_options options = {.n_jobs = 1, .progress = {cancel_on_fault, cancel}};
-    return weir_convert_checkpoint(&r->disk.io, &source, "hub", RIG_MODEL, &options, err);
+    weir_folder *folder;
+    weir_status st = weir_folder_open_source(&r->disk.io, &source, NULL, &folder, err);
+    if (!st) st = weir_convert_checkpoint(folder, RIG_MODEL, &options, err);
+    weir_folder_close(folder);
+    return st;
 }
 
 static void another_revision_is_refused_finished_or_not(void **state)

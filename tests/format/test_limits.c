@@ -130,9 +130,10 @@ static void lists_have_limits_of_length(void **state)
     weir_buffer_append_text(&index, "}}");
     const weir_source source = {
         .user = index.data, .name = "many", .file_size = any_size, .read = any_read};
-    weir_checkpoint *checkpoint;
-    assert_refused_within(4 * WEIR_MIB, weir_checkpoint_open(&source, &checkpoint, &err),
+    weir_catalogue catalogue = {0};
+    assert_refused_within(4 * WEIR_MIB, weir_checkpoint_list(&source, &catalogue, &err),
                           WEIR_E_LIMIT, "4096 shards");
+    weir_catalogue_free(&catalogue);
 
     for (int i = 0; i <= WEIR_MAX_FILES; i++) weir_manifest_add(&manifest, "a", NULL, 0, 0);
     assert_succeeds(weir_manifest_print(&manifest, &text, &err));

@@ -1,6 +1,7 @@
 /* A checkpoint's index and the headers of two shards. No read may leave its file.
  * Parts: the mode (odd: the shards bring their own length), the index, and the shards. */
 #include "format/checkpoint.h"
+#include "format/gather.h"
 #include "fuzz/harness.h"
 
 enum { N_FILES = 3, DATA_BYTES = 1 << 14 };
@@ -42,21 +43,41 @@ static weir_status read_range(void *user, const char *name, uint64_t offset, voi
     return WEIR_OK;
 }
 
-/* Asks for a tensor as a config.json that agrees with it would. */
-static void read_tensor(const weir_checkpoint *checkpoint, const weir_safetensor *tensor)
+static weir_status read_shard(void *catalogue, uint32_t shard, uint64_t offset, void *into,
+                              size_t bytes, weir_error *err)
 {
-    const char *packed = strstr(tensor->name, "_packed");
-    if (!tensor->rows || tensor->rows > DATA_BYTES || !tensor->cols || tensor->cols > DATA_BYTES)
+    (void)err;
+    const uint64_t size = weir_shard_at(&((weir_catalogue *)catalogue)->shards, shard)->bytes;
+    REQUIRE(offset <= size && bytes <= size - offset);
+    memset(into, 0, weir_round_up(bytes, WEIR_IO_ALIGNMENT));
+    return WEIR_OK;
+}
+
+/* Asks for a tensor as a config.json that agrees with it would, and for its last row alone. */
+static void read_tensor(weir_catalogue *catalogue, const weir_entry *entry)
+{
+    const char *packed = strstr(entry->name, "_packed");
+    if (!entry->rows || entry->rows > DATA_BYTES || !entry->cols || entry->cols > DATA_BYTES)
         return;
-    weir_origin origin = {.rows = tensor->rows, .cols = (uint32_t)tensor->cols * (packed ? 2 : 1)};
-    snprintf(origin.name, sizeof origin.name, "%.*s",
-             packed ? (int)(packed - tensor->name) : WEIR_NAME_BYTES - 1, tensor->name);
-    weir_published found;
+    weir_tensor_spec spec = {.n_groups = 1,
+                             .rows = (uint32_t)entry->rows,
+                             .cols = (uint32_t)entry->cols * (packed ? 2 : 1)};
+    spec.origins[0] = (weir_origin){.rows = spec.rows, .cols = spec.cols};
+    snprintf(spec.origins[0].name, WEIR_NAME_BYTES, "%.*s",
+             packed ? (int)(packed - entry->name) : WEIR_NAME_BYTES - 1, entry->name);
+    weir_published wanted[2];
+    weir_matrix views[2];
     weir_error err;
-    if (!accepted(weir_checkpoint_find(checkpoint, &origin, 0, &found, &err), &err)) return;
-    uint8_t *rows = malloc(weir_matrix_bytes(found.format, origin.rows, origin.cols));
-    REQUIRE(!weir_checkpoint_read(checkpoint, &found, 0, (uint32_t)origin.rows, rows, &err));
-    free(rows);
+    if (!accepted(weir_catalogue_find(catalogue, &spec, 0, 0, &wanted[0], &err), &err)) return;
+    wanted[1] = weir_published_rows(&wanted[0], spec.rows - 1, 1);
+    const weir_shard_reader reader = {catalogue, WEIR_IO_ALIGNMENT, read_shard};
+    uint8_t *room = malloc(weir_gather_room(wanted[0].format, spec.rows, spec.cols) +
+                           weir_gather_room(wanted[0].format, 1, spec.cols));
+    float *row = malloc(spec.cols * sizeof *row);
+    REQUIRE(!weir_gather(&reader, wanted, 2, room, views, &err));
+    for (size_t i = 0; i < 2; i++) weir_matrix_row(&views[i], views[i].rows - 1, row);
+    free(row);
+    free(room);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -73,12 +94,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     const weir_source source = {
         .user = &f, .name = "fuzz", .file_size = file_size, .read = read_range};
-    weir_checkpoint *checkpoint;
+    weir_catalogue catalogue = {0};
     weir_error err;
-    if (accepted(weir_checkpoint_open(&source, &checkpoint, &err), &err))
-        for (size_t i = 0; i < weir_checkpoint_count(checkpoint); i++)
-            read_tensor(checkpoint, weir_checkpoint_at(checkpoint, i));
-    weir_checkpoint_close(checkpoint);
+    if (accepted(weir_checkpoint_list(&source, &catalogue, &err), &err) &&
+        accepted(weir_checkpoint_read(&source, &catalogue, &err), &err))
+        for (size_t i = 0; i < weir_catalogue_count(&catalogue); i++)
+            read_tensor(&catalogue, weir_catalogue_at(&catalogue, i));
+    weir_catalogue_free(&catalogue);
     for (size_t i = 0; i < N_FILES; i++) weir_buffer_free(&f.files[i]);
     return 0;
 }

@@ -20,6 +20,8 @@ static void check_manifest(weir_span rest)
             REQUIRE(weir_path_is_inside(file->stored_as));
             REQUIRE(weir_manifest_find(&manifest, file->name));
         }
+        for (size_t i = 0; i < weir_shard_count(&manifest.linked); i++)
+            REQUIRE(weir_path_is_inside(weir_shard_at(&manifest.linked, i)->name));
         REQUIRE(!weir_manifest_print(&manifest, &text, &err));
     }
     weir_manifest_free(&manifest);
@@ -32,13 +34,14 @@ static void check_tensor(const weir_index *index, const weir_placed *placed)
     const weir_tensor_spec *spec = placed->spec;
     const weir_storage *storage = &placed->storage;
     for (uint32_t r = 0; r < storage->n_records; r++) {
+        weir_index_checksum(index, placed->first_checksum + r);
+        if (storage->kind != WEIR_RECORD_STORED) continue;
         const uint64_t bytes = weir_record_bytes(storage, r);
         REQUIRE(bytes && bytes <= storage->stride && bytes % WEIR_IO_ALIGNMENT == 0);
         REQUIRE(placed->offset + r * storage->stride + bytes <= index->file_bytes);
         REQUIRE(weir_record_payload(spec, storage, r) <= bytes);
         REQUIRE(weir_matrix_bytes(storage->format, weir_record_rows(spec, storage, r),
                                   spec->cols) <= bytes);
-        weir_index_checksum(index, placed->first_checksum + r);
     }
 }
 

@@ -1,7 +1,7 @@
 /* Awkward file systems and damaged files: the same logits, or an error that names the file. */
 #include <errno.h>
 
-#include "format/verify.h"
+#include "engine/verify.h"
 #include "format/weight_file.h"
 #include "support/rig.h"
 
@@ -25,8 +25,7 @@ static int run_with_quirks(unsigned quirks, uint32_t batch)
     assert_same_logits(got, want);
     weir_context_free(context);
     weir_model_close(model);
-    assert_succeeds(
-        weir_verify_container(&r->faults.io, RIG_MODEL, (weir_log){0}, (weir_progress){0}, &err));
+    assert_succeeds(weir_verify_model(&r->faults.io, RIG_MODEL, &(weir_verify_options){0}, &err));
     rig_free(r);
     return notices.count;
 }
@@ -115,8 +114,8 @@ static void assert_damage_is_named(rig *r, weir_options options, const char *pat
         weir_model_close(model);
     }
     if (!cause.status || !strstr(cause.message, path)) fail_msg("%s: \"%s\"", path, cause.message);
-    assert_int_not_equal(
-        weir_verify_container(&r->disk.io, RIG_MODEL, (weir_log){0}, (weir_progress){0}, NULL), 0);
+    assert_int_not_equal(weir_verify_model(&r->disk.io, RIG_MODEL, &(weir_verify_options){0}, NULL),
+                         0);
 }
 
 static void a_flipped_bit_anywhere_is_named(void **state)

@@ -1,0 +1,191 @@
+#include "stream/copies.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "format/weight_file.h"
+#include "os/clock.h"
+#include "stream/balance.h"
+#include "stream/drive.h"
+
+struct weir_copies {
+    const weir_folder *folder;
+    weir_log log;
+    uint32_t n_files;
+    weir_drive *drives[WEIR_MAX_DRIVES]; /* the model itself, then its mirrors */
+    uint32_t n_drives;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t read_ended;
+    weir_balance balance;
+    uint32_t dropped; /* a bit for each mirror that has failed */
+};
+
+weir_status weir_copies_new(const weir_folder *folder, weir_log log, weir_copies **out,
+                            weir_error *err)
+{
+    weir_copies *c = calloc(1, sizeof *c);
+    if (!(*out = c)) return weir_fail_memory(err);
+    c->folder = folder;
+    c->log = log;
+    c->n_files = weir_shard_file(folder, weir_shard_count(&folder->catalogue.shards));
+    pthread_mutex_init(&c->lock, NULL);
+    pthread_cond_init(&c->read_ended, NULL);
+    return weir_drive_new(folder->io, folder->path, c->n_files, log, &c->drives[c->n_drives++],
+                          err);
+}
+
+void weir_copies_free(weir_copies *c)
+{
+    if (!c) return;
+    for (uint32_t d = 0; d < c->n_drives; d++) weir_drive_free(c->drives[d]);
+    pthread_cond_destroy(&c->read_ended);
+    pthread_mutex_destroy(&c->lock);
+    free(c);
+}
+
+/* NULL for a file of the manifest. */
+static const weir_shard *shard_of(const weir_copies *c, uint32_t file)
+{
+    const uint32_t first = weir_shard_file(c->folder, 0);
+    return file < first ? NULL : weir_shard_at(&c->folder->catalogue.shards, file - first);
+}
+
+static const char *name_of(const weir_copies *c, uint32_t file)
+{
+    const weir_shard *shard = shard_of(c, file);
+    return shard ? shard->name : weir_manifest_at(&c->folder->manifest, file)->stored_as;
+}
+
+weir_status weir_copies_open(weir_copies *c, uint32_t file, weir_error *err)
+{
+    const char *home = shard_of(c, file) ? c->folder->source->name : c->folder->path;
+    return weir_drive_open(c->drives[0], file, home, name_of(c, file), err);
+}
+
+static weir_status check_copy(const weir_copies *c, const char *mirror, uint32_t file,
+                              weir_error *err)
+{
+    const weir_shard *own = shard_of(c, file);
+    if (!own) {
+        weir_file plain;
+        weir_index index;
+        const weir_status st =
+            weir_weight_file_open(&plain, &index, c->folder->io, mirror,
+                                  weir_manifest_at(&c->folder->manifest, file), err);
+        weir_file_close(&plain);
+        weir_index_free(&index);
+        return st;
+    }
+    weir_local_source local;
+    weir_local_source_init(&local, c->folder->io, mirror);
+    weir_shard copy = *own;
+    const weir_status st = weir_shard_measure(&local.source, &copy, err);
+    if (st || (copy.bytes == own->bytes && copy.fingerprint == own->fingerprint)) return st;
+    return weir_fail(err, WEIR_E_CORRUPT, "%s/%s differs from the model's own; copy it again",
+                     mirror, own->name);
+}
+
+static weir_status open_mirrored_files(const weir_copies *c, weir_drive *mirror, weir_error *err)
+{
+    const char *folder = weir_drive_folder(mirror);
+    size_t n_found = 0;
+    for (uint32_t file = 0; file < c->n_files; file++) {
+        if (!weir_drive_path(c->drives[0], file)) continue;
+        weir_status st = check_copy(c, folder, file, err);
+        if (st == WEIR_E_NOT_FOUND) continue;
+        if (st || (st = weir_drive_open(mirror, file, folder, name_of(c, file), err))) return st;
+        n_found++;
+    }
+    return n_found ? WEIR_OK
+                   : weir_fail(err, WEIR_E_NOT_FOUND, "it has none of the model's weight files");
+}
+
+static void tell_of_dropping(const weir_copies *c, const weir_drive *mirror,
+                             const weir_error *cause)
+{
+    weir_notice(&c->log, "dropping the mirror %s: %s", weir_drive_folder(mirror), cause->message);
+}
+
+weir_status weir_copies_add_mirror(weir_copies *c, const char *folder, weir_error *err)
+{
+    if (c->n_drives == WEIR_MAX_DRIVES)
+        return weir_fail(err, WEIR_E_ARGUMENT, "the limit is %d mirrors", WEIR_MAX_DRIVES - 1);
+    weir_drive *mirror;
+    weir_error cause;
+    weir_status st = weir_drive_new(c->folder->io, folder, c->n_files, c->log, &mirror, err);
+    if (st) return st;
+    if (!(st = open_mirrored_files(c, mirror, &cause))) {
+        c->drives[c->n_drives++] = mirror;
+        return WEIR_OK;
+    }
+    if (st != WEIR_E_MEMORY) tell_of_dropping(c, mirror, &cause);
+    weir_drive_free(mirror);
+    return st == WEIR_E_MEMORY ? weir_fail_memory(err) : WEIR_OK;
+}
+
+/* Reads from the best drive that has the file, and says which that was. */
+static weir_status read_somewhere(weir_copies *c, uint32_t file, uint64_t offset, void *into,
+                                  size_t bytes, uint32_t *drive, weir_error *err)
+{
+    uint32_t candidates = 0;
+    for (uint32_t d = 0; d < c->n_drives; d++)
+        if (weir_drive_path(c->drives[d], file)) candidates |= 1U << d;
+    pthread_mutex_lock(&c->lock);
+    while ((*drive = weir_balance_begin(&c->balance, candidates & ~c->dropped, bytes,
+                                        weir_seconds())) == WEIR_MAX_DRIVES)
+        pthread_cond_wait(&c->read_ended, &c->lock);
+    pthread_mutex_unlock(&c->lock);
+    const weir_status st = weir_drive_read(c->drives[*drive], file, offset, into, bytes, err);
+    pthread_mutex_lock(&c->lock);
+    weir_balance_end(&c->balance, *drive, bytes, weir_seconds());
+    pthread_cond_broadcast(&c->read_ended);
+    pthread_mutex_unlock(&c->lock);
+    return st;
+}
+
+static void drop_mirror(weir_copies *c, uint32_t drive, const weir_error *cause)
+{
+    pthread_mutex_lock(&c->lock);
+    const bool is_news = !(c->dropped >> drive & 1);
+    c->dropped |= 1U << drive;
+    pthread_mutex_unlock(&c->lock);
+    if (is_news) tell_of_dropping(c, c->drives[drive], cause);
+}
+
+weir_status weir_errand_read(weir_errand *errand, uint32_t file, uint64_t offset, void *into,
+                             size_t bytes, weir_error *err)
+{
+    weir_copies *c = errand->copies;
+    weir_error cause;
+    uint32_t drive;
+    while (read_somewhere(c, file, offset, into, bytes, &drive, &cause)) {
+        if (!drive) return weir_fail(err, cause.status, "%s", cause.message);
+        drop_mirror(c, drive, &cause);
+    }
+    errand->drives |= 1U << drive;
+    errand->bytes += weir_round_up(bytes, WEIR_IO_ALIGNMENT);
+    errand->path = weir_drive_path(c->drives[drive], file);
+    return WEIR_OK;
+}
+
+static weir_status read_shard(void *user, uint32_t shard, uint64_t offset, void *into, size_t bytes,
+                              weir_error *err)
+{
+    weir_errand *errand = user;
+    return weir_errand_read(errand, weir_shard_file(errand->copies->folder, shard), offset, into,
+                            bytes, err);
+}
+
+weir_shard_reader weir_errand_reader(weir_errand *errand)
+{
+    return (weir_shard_reader){errand, WEIR_IO_ALIGNMENT, read_shard};
+}
+
+bool weir_errand_drop_mirrors(const weir_errand *errand, const weir_error *cause)
+{
+    for (uint32_t d = 1; d < errand->copies->n_drives; d++)
+        if (errand->drives >> d & 1) drop_mirror(errand->copies, d, cause);
+    return errand->drives > 1;
+}
