@@ -53,6 +53,8 @@ static weir_status send_logits(const weir_blueprint *bp, const weir_step *step,
         const weir_feeding *feeding = &feedings[step->segment_of[rows[i]] - step->segments];
         if (bp->logit_scale != 1)
             step->ops->kernels->scale(logits, logits, bp->logit_scale, bp->vocab_size);
+        if (bp->logit_cap)
+            step->ops->kernels->soft_cap(logits, logits, bp->logit_cap, bp->vocab_size);
         feeding->on_logits(feeding->user, weir_step_position(step, rows[i]), logits);
     }
     return st;
