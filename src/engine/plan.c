@@ -85,6 +85,7 @@ static void survey_tensors(planner *p, uint64_t n_drives)
         weir_cache_shape *shape =
             t->spec->role == WEIR_ROLE_EXPERTS ? &layout->cache : &layout->ring;
         shape->slot_bytes = WEIR_MAX(shape->slot_bytes, t->storage.stride);
+        layout->ops.grouped |= weir_format_is_grouped(t->storage.format);
         if (is_streamable(t)) p->trunk_bytes += held_bytes(t);
         if (t->spec->role == WEIR_ROLE_EXPERTS) {
             p->n_experts += t->storage.n_records;
