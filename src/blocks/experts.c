@@ -91,7 +91,7 @@ typedef struct {
 static void join_wave(const weir_dispatch *d, wave *w, uint32_t member, const uint8_t *record)
 {
     const weir_tensor *tensor = &d->step->tensors[d->experts->tensor];
-    const weir_expert expert = weir_record_expert(tensor->spec, tensor->storage.format, record);
+    const weir_expert expert = weir_tensor_expert(tensor, record);
     const weir_demand *demand = &d->demands[member];
     const size_t hidden = d->experts->hidden, width = d->experts->width;
     for (size_t m = WEIR_GATE; m <= WEIR_UP; m++)

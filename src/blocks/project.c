@@ -7,8 +7,7 @@ static weir_status project_streamed(const weir_step *step, const weir_tensor *te
         weir_loan loan;
         const weir_status st = weir_trunk_pin(step->trunk, tensor, r, &loan, err);
         if (st) return st;
-        product.matrix.data = loan.data;
-        product.matrix.rows = weir_record_rows(tensor->spec, &tensor->storage, r);
+        product.matrix = loan.matrix;
         weir_matmul_all(step->ops, &product, 1);
         weir_trunk_unpin(step->trunk, &loan);
         product.out += product.matrix.rows;
