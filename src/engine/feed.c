@@ -73,3 +73,65 @@ weir_status weir_context_feed(weir_context *c, const int32_t *ids, size_t n_ids,
     weir_keeper_finish(&keeper);
     return st;
 }
+
+typedef struct {
+    float *logits;
+    size_t vocab_size;
+} batch_sink;
+
+static void copy_logits(void *user, size_t position, const float *logits)
+{
+    (void)position;
+    const batch_sink *sink = user;
+    memcpy(sink->logits, logits, sink->vocab_size * sizeof *logits);
+}
+
+/* The next step's share of each entry. Returns how many turns that makes. */
+static uint32_t next_turns(const weir_batch_entry *entries, const size_t *ends, size_t n_entries,
+                           weir_turn *turns, batch_sink *sinks)
+{
+    const weir_model *m = entries[0].context->model;
+    uint32_t n_turns = 0, room = m->layout.figures.max_batch;
+    for (size_t i = 0; i < n_entries && room; i++) {
+        const weir_batch_entry *entry = &entries[i];
+        const size_t n_left = ends[i] - entry->context->state.length;
+        const uint32_t n_ids = (uint32_t)WEIR_MIN(n_left, room);
+        if (!n_ids) continue;
+        sinks[n_turns] = (batch_sink){entry->last_logits, m->description.blueprint.vocab_size};
+        turns[n_turns] =
+            (weir_turn){.context = entry->context,
+                        .n_ids = n_ids,
+                        .feeding = {.ids = entry->ids + entry->n_ids - n_left,
+                                    .n_logit_rows = entry->last_logits && n_ids == n_left,
+                                    .on_logits = copy_logits,
+                                    .user = &sinks[n_turns]}};
+        n_turns++;
+        room -= n_ids;
+    }
+    return n_turns;
+}
+
+weir_status weir_contexts_feed(const weir_batch_entry *entries, size_t n_entries,
+                               weir_progress progress, weir_error *err)
+{
+    size_t ends[WEIR_MAX_TURNS];
+    weir_headway headway = {.progress = progress};
+    weir_status st = WEIR_OK;
+    for (size_t i = 0; !st && i < n_entries; i++) {
+        const weir_batch_entry *entry = &entries[i];
+        const size_t length = entry->context->state.length;
+        st = weir_context_check(entry->context, length, entry->ids, entry->n_ids, err);
+        ends[i] = length + entry->n_ids;
+        headway.total += entry->n_ids;
+    }
+    while (!st && headway.done < headway.total) {
+        weir_turn turns[WEIR_MAX_TURNS];
+        batch_sink sinks[WEIR_MAX_TURNS];
+        const uint32_t n_turns = next_turns(entries, ends, n_entries, turns, sinks);
+        st = weir_take_turns(turns, n_turns, headway, err);
+        for (uint32_t i = 0; i < n_turns; i++) headway.done += turns[i].n_ids;
+    }
+    if (!st) weir_report(&progress, headway.total, headway.total, NULL);
+    for (size_t i = 0; st && i < n_entries; i++) weir_context_rest(entries[i].context);
+    return st;
+}

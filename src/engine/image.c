@@ -108,6 +108,13 @@ static int report_to_both(void *user, uint64_t done, uint64_t total)
            weir_report(&to->job.progress, to->job.done, to->job.total, NULL);
 }
 
+/* The tower leaves the steps' scratch alone. */
+static void give_way(void *user)
+{
+    weir_model *m = ((const audience *)user)->image->model;
+    weir_scheduler_give_way(&m->scheduler, m->layout.figures.max_batch);
+}
+
 static weir_status run_tower(weir_image *image, weir_tower *tower, weir_error *err)
 {
     weir_ledger *ledger = &image->model->ledger;
@@ -145,6 +152,7 @@ weir_status weir_image_embed(weir_image *image, weir_headway job, float *merged,
                         .weights = &weights,
                         .ops = m->ops,
                         .progress = {report_to_both, &(audience){image, job}},
+                        .between_passes = give_way,
                         .merged = merged};
     tower.ops.exact = m->ops.exact || !has_quantised_trunk(&m->description);
     weir_status st = WEIR_OK;

@@ -253,6 +253,36 @@ static void replies_made_at_once_equal_each_alone(void **state)
     with_each_model(check_replies);
 }
 
+static void one_thread_feeds_a_batch_larger_than_a_step(void **state)
+{
+    (void)state;
+    enum { N_ENTRIES = 4 };
+    const size_t lengths[N_ENTRIES] = {5, 0, 37, 16};
+    rig *r = rig_with_model(rig_k3);
+    weir_options options = roomy;
+    options.context_size = 48; /* which also bounds a step */
+    weir_model *model = rig_open(r, options);
+    int32_t ids[N_ENTRIES][MAX_IDS];
+    rig_logits got[N_ENTRIES];
+    weir_batch_entry entries[N_ENTRIES];
+    for (uint32_t e = 0; e < N_ENTRIES; e++) {
+        for (size_t i = 0; i < MAX_IDS; i++) ids[e][i] = rig_id(e, i);
+        entries[e] = (weir_batch_entry){sizeof *entries, 0,          rig_context(model),
+                                        ids[e],          lengths[e], got[e].values};
+    }
+    assert_succeeds(weir_feed_batch(entries, N_ENTRIES, NULL, &err));
+    assert_int_equal(weir_feed_batch(entries, N_ENTRIES, NULL, NULL), WEIR_E_CONTEXT_FULL);
+    const weir_batch_entry twice[] = {entries[0], entries[0]};
+    assert_int_equal(weir_feed_batch(twice, 2, NULL, NULL), WEIR_E_ARGUMENT);
+    for (uint32_t e = 0; e < N_ENTRIES; e++) {
+        assert_int_equal(weir_context_length(entries[e].context), lengths[e]);
+        if (lengths[e]) assert_same_logits(got[e], rig_run(model, e, lengths[e]));
+        weir_context_free(entries[e].context);
+    }
+    weir_model_close(model);
+    rig_free(r);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -262,6 +292,7 @@ int main(void)
         cmocka_unit_test(a_long_step_lets_a_short_one_run_within_its_first_layer),
         cmocka_unit_test(a_call_can_be_cancelled_while_it_waits),
         cmocka_unit_test(replies_made_at_once_equal_each_alone),
+        cmocka_unit_test(one_thread_feeds_a_batch_larger_than_a_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

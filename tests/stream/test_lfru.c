@@ -51,6 +51,23 @@ static void counts_outlive_a_run_unless_damaged(void **state)
     rig_free(r);
 }
 
+static void the_next_run_starts_with_the_experts_that_were_used(void **state)
+{
+    (void)state;
+    rig *r = rig_with_model(rig_k3);
+    rig_logits logits[3];
+    /* The last run has room for only the smallest cache. */
+    for (int run = 0; run < 3; run++) {
+        weir_model *model =
+            rig_open(r, (weir_options){.usage_folder = "home/usage", .cache_bytes = run / 2});
+        for (int twice = 0; twice < 2; twice++) logits[run] = rig_run(model, 0, 20);
+        assert_int_equal(weir_model_counters(model).cache_misses == 0, run == 1);
+        assert_same_logits(logits[run], logits[0]);
+        weir_model_close(model);
+    }
+    rig_free(r);
+}
+
 static void lookahead_learns_which_ranks_are_wasted(void **state)
 {
     (void)state;
@@ -72,6 +89,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sweep_does_not_flush_what_is_used_often),
         cmocka_unit_test(counts_outlive_a_run_unless_damaged),
+        cmocka_unit_test(the_next_run_starts_with_the_experts_that_were_used),
         cmocka_unit_test(lookahead_learns_which_ranks_are_wasted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
