@@ -52,8 +52,7 @@ weir_status weir_residual_embed(weir_residual *r, const weir_step *step, uint32_
     weir_loan loan;
     const weir_status st = weir_trunk_pin_aside(step->trunk, table, id / record_rows, &loan, err);
     if (st) return st;
-    const weir_matrix rows = weir_matrix_at(table->storage.format, record_rows, width, loan.data);
-    weir_matrix_plain_row(step->ops, 0, &rows, id % record_rows, x);
+    weir_matrix_plain_row(step->ops, 0, &loan.matrix, id % record_rows, x);
     weir_trunk_unpin(step->trunk, &loan);
     step->ops->kernels->scale(x, x, r->blueprint->embedding_scale, width);
     return WEIR_OK;
