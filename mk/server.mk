@@ -8,14 +8,6 @@ SERVER_OBJECTS := $(call with,SERVER,$(SERVER_PAGE).o \
 	$(patsubst %.c,$(BUILD)/%.o,$(wildcard apps/server/*.c)))
 CLI_CFLAGS += $(call with,SERVER,-DWEIR_HAVE_SERVER $(SERVER_CFLAGS))
 
-# This file's name changes when the libraries come or go, which rebuilds the command.
-SERVER_STAMP := $(BUILD)/server-$(SERVER).stamp
-$(BUILD)/apps/cli/serve.o: $(SERVER_STAMP)
-$(SERVER_STAMP):
-	@mkdir -p $(@D)
-	@rm -f $(BUILD)/server-*.stamp
-	@touch $@
-
 $(SERVER_PAGE).c: apps/server/page/index.html
 	@mkdir -p $(@D)
 	{ echo '#include "server/page.h"'; echo 'const unsigned char server_page[] = {'; \
@@ -26,4 +18,15 @@ $(SERVER_PAGE).c: apps/server/page/index.html
 $(SERVER_PAGE).o: $(SERVER_PAGE).c
 	$(CC) $(BASE_CFLAGS) -Iapps $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
--include $(SERVER_OBJECTS:.o=.d)
+# The program again, with tests/server/scripted.c in the place of weir_generate.
+SCRIPTED := $(BUILD)/tests/server/scripted
+$(SCRIPTED)_job.o: apps/server/job.c
+	@mkdir -p $(@D)
+	$(CC) $(BASE_CFLAGS) $(CLI_CFLAGS) $(CPPFLAGS) $(CFLAGS) -Dweir_generate=scripted_generate \
+		-MMD -MP -c $< -o $@
+$(SCRIPTED): $(SCRIPTED).o $(SCRIPTED)_job.o $(CLI_OBJECTS) $(IMAGES_OBJECTS) \
+		$(filter-out %/job.o,$(SERVER_OBJECTS)) $(BUILD)/libweir.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLI_LIBS) $(IMAGES_LIBS) $(SERVER_LIBS) $(LIBS) -o $@
+e2e: $(call with,SERVER,$(SCRIPTED))
+
+-include $(SCRIPTED).d $(SCRIPTED)_job.d

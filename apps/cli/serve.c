@@ -1,0 +1,174 @@
+/* `weir serve`: its flags, and loading the model. apps/server does the work, if it was built. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands.h"
+#include "load.h"
+#include "messages.h"
+#include "server/server.h"
+#include "values.h"
+
+enum { MOST_PARALLEL = 256, MOST_QUEUED = 4096, MOST_BODY_BYTES = 256 << 20 };
+
+static const char *parse_seconds(const char *text, void *field)
+{
+    const optional_real *seconds = field;
+    return parse_temperature(text, field) || seconds->value <= 0 ? "expected seconds, above 0"
+                                                                 : NULL;
+}
+
+static const char *parse_word(const char *text, void *field)
+{
+    return *text ? parse_text(text, field) : "it cannot be empty";
+}
+
+static const char *parse_words(const char *text, void *field)
+{
+    return *text ? parse_stop(text, field) : "it cannot be empty";
+}
+
+static const cli_flag serve_flags[] = {
+    {"--host", "ADDRESS", parse_word, ARG(serve.host), "where to listen (127.0.0.1)"},
+    {"--port", "N", parse_optional_count, ARG(serve.port), "the port (8000); 0 takes a free one"},
+    {"--api-key", "KEY", parse_word, ARG(serve.api_key), "ask for this key (or set WEIR_API_KEY)"},
+    {"--model-id", "ID", parse_word, ARG(serve.model_id), "the model's name in replies"},
+    {"--allow-host", "NAME", parse_words, ARG(serve.hosts), "answer to this name too; repeatable"},
+    {"--allow-origin", "URL", parse_words, ARG(serve.origins), "let its pages in; repeatable"},
+    {"--parallel", "N", parse_count, ARG(serve.parallel), "requests answered at once (8)"},
+    {"--queue", "N", parse_optional_count, ARG(serve.queue), "requests that may wait (64)"},
+    {"--max-body", "SIZE", parse_size, ARG(serve.max_body), "the largest request (32M)"},
+    {"--idle-timeout", "SECONDS", parse_count, ARG(serve.idle_timeout),
+     "close a silent connection (60)"},
+    {"--keep-alive", "SECONDS", parse_seconds, ARG(serve.keep_alive),
+     "the longest silence in a reply (3)"},
+    {"--think", "off|low|high|max", parse_effort, ARG(effort), "effort, if a request names none"},
+    {"--image-positions", "N", parse_count, ARG(image_positions), "shrink images to N positions"},
+    {"--prefix-dir", "DIR", parse_path, ARG(prefix_dir), "keep snapshots of prompts in DIR"},
+    {"--prefix-dir-size", "SIZE", parse_size, ARG(prefix_dir_size), "the most to keep there (16G)"},
+    {"--no-speculation", NULL, parse_switch, ARG(no_speculation), "write one token at a time"},
+    {"--no-learn", NULL, parse_switch, ARG(no_learn), "keep no counts of the experts used"},
+    {0},
+};
+
+#ifdef WEIR_HAVE_SERVER
+
+static uint64_t count_or(optional_count count, uint64_t otherwise)
+{
+    return count.given ? count.value : otherwise;
+}
+
+static weir_status read_options(const cli_args *args, server_options *options, weir_error *err)
+{
+    const uint64_t port = count_or(args->serve.port, 8000);
+    const char *key = args->serve.api_key ? args->serve.api_key : getenv("WEIR_API_KEY");
+    *options = (server_options){
+        .host = args->serve.host ? args->serve.host : "127.0.0.1",
+        .port = (uint16_t)port,
+        .api_key = key && *key ? key : NULL,
+        .hosts = args->serve.hosts.items,
+        .n_hosts = args->serve.hosts.count,
+        .origins = args->serve.origins.items,
+        .n_origins = args->serve.origins.count,
+        .n_parallel = args->serve.parallel ? args->serve.parallel : 8,
+        .n_queued = (uint32_t)count_or(args->serve.queue, 64),
+        .max_body_bytes = args->serve.max_body ? args->serve.max_body : 32 << 20,
+        .idle_seconds = args->serve.idle_timeout ? args->serve.idle_timeout : 60,
+        .keep_alive_seconds = args->serve.keep_alive.given ? args->serve.keep_alive.value : 3,
+        .context_size = args->context_size,
+        .image_positions = args->image_positions,
+        .effort = args->effort,
+        .no_speculation = args->no_speculation,
+        .log = notice_log,
+        .is_quiet = args->quiet,
+    };
+    /* Or the server would take its own silence for the client's. */
+    if (options->keep_alive_seconds > options->idle_seconds / 2.0)
+        options->keep_alive_seconds = options->idle_seconds / 2.0;
+    if (port > UINT16_MAX) return fail_usage(err, "--port is at most %d", UINT16_MAX);
+    if (options->n_parallel > MOST_PARALLEL)
+        return fail_usage(err, "--parallel is at most %d", MOST_PARALLEL);
+    if (options->n_queued > MOST_QUEUED)
+        return fail_usage(err, "--queue is at most %d", MOST_QUEUED);
+    if (options->max_body_bytes > MOST_BODY_BYTES)
+        return fail_usage(err, "--max-body is at most %dM", MOST_BODY_BYTES >> 20);
+    return WEIR_OK;
+}
+
+/* The name that the user typed, or the last part of the path. A malloc'd string, or NULL. */
+static char *name_model(const cli_args *args)
+{
+    const char *path = args_operand(args, 0), *typed = args->model_name;
+    if (args->serve.model_id) return strdup(args->serve.model_id);
+    if (typed && strcmp(typed, path)) return strdup(typed);
+    size_t end = strlen(path);
+    while (end > 1 && path[end - 1] == '/') end--;
+    size_t start = end;
+    while (start && path[start - 1] != '/') start--;
+    if (end - start > 5 && !strncmp(path + end - 5, ".weir", 5)) end -= 5;
+    return strndup(path + start, end - start);
+}
+
+static void announce(const server *s)
+{
+    printf("%s\n", server_url(s));
+    fflush(stdout);
+}
+
+static weir_status serve_model(const cli_args *args, server *s, const weir_tokenizer *tokenizer,
+                               weir_error *err)
+{
+    loaded_model loaded;
+    weir_status status = model_load_to_reply(args, 0, &loaded, err);
+    weir_context_free(loaded.context); /* each request makes its own */
+    loaded.context = NULL;
+    if (!status) status = model_keep_prefixes(&loaded, args, args->prefix_dir, err);
+    if (!status && !args->quiet)
+        notice("the chat page is at %s, and the API under %s/v1", server_url(s), server_url(s));
+    if (!status) status = server_run(s, loaded.model, tokenizer, loaded.prefixes, announce, err);
+    model_unload(&loaded);
+    return status;
+}
+
+static weir_status serve(const cli_args *args, weir_error *err)
+{
+    server_options options;
+    server *s = NULL;
+    weir_tokenizer *tokenizer = NULL;
+    weir_status status = read_options(args, &options, err);
+    char *id = name_model(args);
+    options.model_id = id;
+    if (!status && !id) status = fail_memory(err);
+    if (!status) status = weir_tokenizer_open(args_operand(args, 0), &tokenizer, err);
+    if (!status) status = server_open(&options, &s, err);
+    if (!status) status = serve_model(args, s, tokenizer, err);
+    server_close(s);
+    weir_tokenizer_close(tokenizer);
+    free(id);
+    return status;
+}
+
+#else
+
+static weir_status serve(const cli_args *args, weir_error *err)
+{
+    (void)args;
+    return fail(err, WEIR_E_UNSUPPORTED,
+                "this weir was built without its server; install libmicrohttpd-dev and "
+                "libjansson-dev (Homebrew: libmicrohttpd and jansson), or run 'make deps', and "
+                "then 'make'");
+}
+
+#endif
+
+const cli_command serve_command = {
+    .name = "serve",
+    .operands = "MODEL",
+    .min_operands = 1,
+    .max_operands = 1,
+    .model = MODEL_FETCHED,
+    .summary = "Serve OpenAI's and Anthropic's APIs, and a chat page",
+    .example = "weir serve granite.weir --port 8000 --prefix-dir snapshots",
+    .flags = {serve_flags, model_flags},
+    .run = serve,
+};

@@ -1,0 +1,10 @@
+/* data: URLs (RFC 2397), the only way in which an image reaches the server. */
+#ifndef WEIR_SERVER_DATA_URL_H
+#define WEIR_SERVER_DATA_URL_H
+
+#include "bytes.h"
+
+/* Adds the contents to `out`. Returns NULL, or what is wrong with the URL. */
+const char *data_url_decode(const char *url, size_t length, byte_run *out);
+
+#endif

@@ -1,0 +1,222 @@
+#include "exchange.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "body.h"
+#include "job.h"
+
+#define HEADER_SECONDS 0.5
+#define LOOK_SECONDS 0.05
+
+struct exchange {
+    reply_job job;
+    pthread_t thread;
+    bool has_thread;
+
+    /* The connection's own. */
+    byte_run sending;
+    size_t n_sent;
+    json_int_t n_events_seen;
+    double active_at; /* when the client last got something that it counts as activity */
+};
+
+static void read_request(service *s, const api_dialect *dialect, byte_run *body, api_request *r,
+                         request_prompt *prompt)
+{
+    r->body = body_parse(body, &r->fault);
+    bytes_free(body);
+    if (!r->fault.status) dialect->read(r);
+    if (!r->fault.status) prompt_write(prompt, s, r);
+}
+
+json_t *exchange_count(service *s, const api_dialect *dialect, byte_run *body, api_fault *fault)
+{
+    api_request r = {0};
+    request_prompt prompt = {0};
+    weir_error err;
+    read_request(s, dialect, body, &r, &prompt);
+    if (!r.fault.status && prompt_attach(&prompt, s, (weir_progress){0}, &err))
+        fault_of_input(&r.fault, &err);
+    *fault = r.fault;
+    const char *object = dialect == &responses_dialect ? "response.input_tokens" : NULL;
+    json_t *count = fault->status ? NULL
+                                  : json_pack("{s:s*, s:I}", "object", object, "input_tokens",
+                                              (json_int_t)prompt.n_positions);
+    prompt_free(&prompt);
+    request_free(&r);
+    return count;
+}
+
+static void draw_lots(reply_job *job)
+{
+    char *id = job->transcript.id;
+    struct {
+        uint8_t id[sizeof job->transcript.id / 2];
+        uint32_t seed;
+    } lots = {0};
+    if (getentropy(&lots, sizeof lots))
+        fault_set(&job->request.fault, 500, NULL, "the system gave no random numbers");
+    for (size_t i = 0; i < sizeof lots.id; i++) snprintf(id + 2 * i, 3, "%02x", lots.id[i]);
+    if (!job->request.has_seed) job->request.seed = lots.seed;
+}
+
+static void start_thread(exchange *x)
+{
+    reply_job *job = &x->job;
+    request_gate *gate = &job->service->gate;
+    if (!gate_join(gate, &job->ticket)) {
+        fault_set(&job->request.fault, 429, "rate_limit_exceeded",
+                  "the queue is full: %u requests run and %u wait; try again later",
+                  gate->n_parallel, gate->n_queued);
+        return;
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, SERVICE_STACK_BYTES);
+    x->has_thread = !pthread_create(&x->thread, &attributes, job_run, job);
+    pthread_attr_destroy(&attributes);
+    if (x->has_thread) return;
+    gate_leave(gate, &job->ticket);
+    fault_memory(&job->request.fault);
+}
+
+exchange *exchange_start(service *s, const api_dialect *dialect, byte_run *body, api_fault *fault)
+{
+    exchange *x = calloc(1, sizeof *x);
+    if (!x) {
+        bytes_free(body);
+        fault_memory(fault);
+        return NULL;
+    }
+    reply_job *job = &x->job;
+    api_request *r = &job->request;
+    job->service = s;
+    pthread_mutex_init(&job->lock, NULL);
+    pthread_cond_init(&job->changed, NULL);
+    read_request(s, dialect, body, r, &job->prompt);
+    job->transcript = (transcript){.dialect = dialect,
+                                   .request = r,
+                                   .model = s->options.model_id,
+                                   .created = time(NULL),
+                                   .counts.n_prompt = job->prompt.n_positions};
+    draw_lots(job);
+    if (job->prompt.n_positions > s->most_positions)
+        fault_overflow(&r->fault, job->prompt.n_positions, s->most_positions);
+    if (!r->fault.status) job_prepare(job);
+    if (!r->fault.status) start_thread(x);
+    if (r->fault.status) {
+        job->fault = r->fault;
+        job_end(job);
+    }
+    return x;
+}
+
+/* With the lock held. A jump of the wall clock only moves one wait's end. */
+static void wait_briefly(reply_job *job)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_nsec += (long)(LOOK_SECONDS * 1e9);
+    until.tv_sec += until.tv_nsec / 1000000000;
+    until.tv_nsec %= 1000000000;
+    pthread_cond_timedwait(&job->changed, &job->lock, &until);
+}
+
+reply_form exchange_await(exchange *x, api_fault *fault, byte_run *whole)
+{
+    reply_job *job = &x->job;
+    transcript *t = &job->transcript;
+    const bool streams = job->request.streams;
+    const double deadline = steady_seconds() + HEADER_SECONDS;
+    pthread_mutex_lock(&job->lock);
+    while (!job->has_ended && !(streams && job->has_begun) && steady_seconds() < deadline)
+        wait_briefly(job);
+    job_begin(job);
+    reply_form form = streams ? REPLY_STREAM : job->has_ended ? REPLY_WHOLE : REPLY_SLOW;
+    if (job->fault.status &&
+        !(streams && job->fault.n_positions && t->dialect->overflows_in_stream)) {
+        *fault = job->fault;
+        form = REPLY_REFUSED;
+    } else if (form == REPLY_WHOLE) {
+        *whole = t->out;
+        t->out = (byte_run){0};
+    } else if (form == REPLY_SLOW) {
+        transcript_keep_alive(t); /* some proxies hold the headers until a byte follows them */
+    }
+    pthread_mutex_unlock(&job->lock);
+    x->active_at = steady_seconds();
+    return form;
+}
+
+/* Returns 0, or how the reply has ended. */
+static ssize_t fetch_more(exchange *x)
+{
+    reply_job *job = &x->job;
+    transcript *t = &job->transcript;
+    bytes_free(&x->sending);
+    x->n_sent = 0;
+    pthread_mutex_lock(&job->lock);
+    if (!t->out.length && !job->has_ended) wait_briefly(job);
+    const double now = steady_seconds();
+    if (t->n_events != x->n_events_seen) x->active_at = now;
+    if (!job->has_ended && now - x->active_at >= job->service->options.keep_alive_seconds) {
+        transcript_keep_alive(t);
+        x->active_at = now;
+    }
+    x->n_events_seen = t->n_events;
+    ssize_t outcome = 0;
+    if (t->out.failed) {
+        outcome = EXCHANGE_BROKEN;
+    } else if (t->out.length) {
+        x->sending = t->out;
+        t->out = (byte_run){0};
+    } else if (job->has_ended) {
+        /* The status said 200, so a client must not take a buffered error for the reply. */
+        outcome = job->fault.status && !job->request.streams ? EXCHANGE_BROKEN : EXCHANGE_ENDED;
+    }
+    pthread_mutex_unlock(&job->lock);
+    return outcome;
+}
+
+ssize_t exchange_take(exchange *x, char *into, size_t most)
+{
+    const ssize_t outcome = x->n_sent == x->sending.length ? fetch_more(x) : 0;
+    const size_t n_left = x->sending.length - x->n_sent, n = n_left < most ? n_left : most;
+    if (!n) return outcome;
+    memcpy(into, x->sending.data + x->n_sent, n);
+    x->n_sent += n;
+    return (ssize_t)n;
+}
+
+static void count_time(const reply_job *job, byte_run *summary)
+{
+    const token_counts *n = &job->transcript.counts;
+    const double prefilled = job->first_token_at > 0 ? job->first_token_at : job->ended_at,
+                 prefill = prefilled - job->begun_at, decode = job->ended_at - prefilled;
+    job->service->prefill_microseconds += (uint64_t)(prefill * 1e6);
+    job->service->decode_microseconds += (uint64_t)(decode * 1e6);
+    bytes_printf(summary, " | prompt %zu tokens, %zu reused, %.2f s | reply %zu tokens, %.2f s",
+                 n->n_prompt, n->n_cached, prefill, n->n_written, decode);
+}
+
+unsigned exchange_end(exchange *x, byte_run *summary)
+{
+    reply_job *job = &x->job;
+    job->is_cancelled = true;
+    if (x->has_thread) {
+        gate_void(&job->service->gate, &job->ticket);
+        pthread_join(x->thread, NULL);
+    }
+    const unsigned status = job->fault.status ? job->fault.status : 200;
+    if (job->begun_at > 0) count_time(job, summary);
+    /* Only the server's own failures: the message about a bad request may quote it. */
+    if (status >= 499) bytes_printf(summary, " | %s", job->fault.message);
+    job_free(job);
+    bytes_free(&x->sending);
+    free(x);
+    return status;
+}

@@ -1,0 +1,33 @@
+/* One request for a reply. Its connection's thread prepares it and takes its bytes; a thread of its
+ * own waits at the gate and generates, and never waits for the client. */
+#ifndef WEIR_SERVER_EXCHANGE_H
+#define WEIR_SERVER_EXCHANGE_H
+
+#include <sys/types.h>
+
+#include "dialect.h"
+#include "prompting.h"
+
+typedef struct exchange exchange;
+
+/* Each of these two frees `body`, which body_survey has seen. They give NULL after a fault. */
+exchange *exchange_start(service *s, const api_dialect *dialect, byte_run *body, api_fault *fault);
+/* Only counts the prompt's positions. */
+json_t *exchange_count(service *s, const api_dialect *dialect, byte_run *body, api_fault *fault);
+
+typedef enum { REPLY_REFUSED, REPLY_WHOLE, REPLY_SLOW, REPLY_STREAM } reply_form;
+
+/* Waits a moment, so that a quick failure can still have its own status. Sets `fault` for
+ * REPLY_REFUSED, and `whole`, which the caller frees, for REPLY_WHOLE. */
+reply_form exchange_await(exchange *x, api_fault *fault, byte_run *whole);
+
+enum { EXCHANGE_ENDED = -1, EXCHANGE_BROKEN = -2 };
+
+/* Takes more of the reply. It gives 0 bytes if none came within a twentieth of a second. */
+ssize_t exchange_take(exchange *x, char *into, size_t most);
+
+/* Cancels what still runs and waits for that. Returns the status by which to count the request,
+ * and adds figures for the log to `summary`. */
+unsigned exchange_end(exchange *x, byte_run *summary);
+
+#endif

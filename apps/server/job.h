@@ -1,0 +1,45 @@
+/* The generating half of an exchange. */
+#ifndef WEIR_SERVER_JOB_H
+#define WEIR_SERVER_JOB_H
+
+#include "prompting.h"
+#include "transcript.h"
+
+typedef struct {
+    service *service;
+    api_request request;
+    request_prompt prompt;
+    gate_ticket ticket;
+    atomic_bool is_cancelled;
+
+    /* The job's own, once it runs. */
+    weir_reply *reply;
+    weir_constraint *constraint;
+    byte_run fed;                /* int32_t: the prompt and the reply so far */
+    uint64_t max_tokens;         /* UINT64_MAX: no cap */
+    size_t n_written, n_thought; /* in this attempt; `transcript` has the most that any reached */
+    bool is_muted;               /* the client has had this token from an earlier attempt */
+    json_t *logprobs;            /* of the tokens that no event has covered yet */
+    weir_error error;            /* of a callback */
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t changed;
+    transcript transcript;
+    api_fault fault;
+    bool has_begun, has_ended;
+    uint64_t reported;
+    double begun_at, reported_at, first_token_at, ended_at;
+} reply_job;
+
+/* Makes what reads and constrains the reply. A failure is left in the request's fault. */
+void job_prepare(reply_job *job);
+/* A thread's function, for a job that has joined the gate. */
+void *job_run(void *user);
+void job_free(reply_job *job);
+
+/* With the lock held: starts the transcript, unless it has been. */
+void job_begin(reply_job *job);
+/* With the lock held: ends it, with the job's fault if it has one. */
+void job_end(reply_job *job);
+
+#endif

@@ -1,0 +1,30 @@
+/* From a request to the ids and images that the model is given. */
+#ifndef WEIR_SERVER_PROMPTING_H
+#define WEIR_SERVER_PROMPTING_H
+
+#include "images/image_file.h"
+#include "request.h"
+#include "service.h"
+
+enum { PROMPT_MAX_IMAGES = 100 };
+
+/* Zero-initialise it, and free it whatever happens. */
+typedef struct {
+    weir_prompt *prompt;                   /* NULL if the client sent ids */
+    byte_run ids;                          /* int32_t */
+    byte_run biases;                       /* weir_bias */
+    image_file *files;                     /* [PROMPT_MAX_IMAGES] */
+    weir_image *images[PROMPT_MAX_IMAGES]; /* NULL until they are attached */
+    size_t n_images;
+    size_t n_positions; /* an image counts as one until it is attached */
+} request_prompt;
+
+/* Needs only the tokenizer. A failure is left in the request's fault. */
+void prompt_write(request_prompt *p, const service *s, api_request *r);
+/* Decodes the images, within the budget. */
+weir_status prompt_attach(request_prompt *p, const service *s, weir_progress progress,
+                          weir_error *err);
+void prompt_detach(request_prompt *p);
+void prompt_free(request_prompt *p);
+
+#endif

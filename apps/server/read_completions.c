@@ -1,0 +1,88 @@
+/* Reads OpenAI's /v1/chat/completions and /v1/completions. */
+#include "dialect.h"
+
+/* Beside reasoning_effort and Moonshot's `thinking`, the switches of other servers. */
+static void read_thinking(api_request *r)
+{
+    const json_t *body = r->body, *reasoning = field_of(body, "reasoning");
+    json_t *effort = field_of(body, "reasoning_effort");
+    read_effort(r, effort ? effort : field_of(reasoning, "effort"));
+    const json_t *const switches[] = {
+        field_of(body, "thinking"),
+        field_of(body, "enable_thinking"),
+        field_of(reasoning, "enabled"),
+        field_of(field_of(body, "chat_template_kwargs"), "enable_thinking"),
+        field_of(field_of(body, "chat_template_kwargs"), "thinking"),
+    };
+    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+        if (!json_is_boolean(switches[i])) continue;
+        chat_set(r, r->chat, "thinking",
+                 json_pack("{s:s}", "type", json_is_true(switches[i]) ? "enabled" : "disabled"));
+        return;
+    }
+}
+
+static json_t *function_name(const json_t *tool)
+{
+    return field_of(field_of(tool, "function"), "name");
+}
+
+static void read_tools(api_request *r)
+{
+    size_t i;
+    json_t *tool, *choice = field_of(r->body, "tool_choice");
+    json_array_foreach (read_field(r, r->body, "tools", JSON_ARRAY), i, tool) {
+        if (field_of(tool, "type") && !has_type(tool, "function"))
+            fault_field(&r->fault, "tools", "of type \"%.40s\" are not supported; use function",
+                        type_of(tool));
+        if (!json_string_length(function_name(tool)))
+            fault_field(&r->fault, "tools", "must each have a function.name");
+        chat_set(r, r->tools, json_string_value(function_name(tool)), json_incref(tool));
+    }
+    if (json_is_string(function_name(choice))) chat_choose_tool(r, function_name(choice));
+    if (!has_type(choice, "allowed_tools")) return;
+
+    const json_t *allowed = need_field(r, choice, "allowed_tools", JSON_OBJECT);
+    json_t *kept = chat_set(r, r->chat, "tools", json_array());
+    json_array_foreach (need_field(r, allowed, "tools", JSON_ARRAY), i, tool) {
+        json_t *declared = field_of(r->tools, json_string_value(function_name(tool)));
+        if (!declared) continue;
+        chat_add(r, kept, json_incref(declared));
+        json_object_del(r->tools, json_string_value(function_name(tool)));
+    }
+    chat_set(r, r->chat, "tool_choice", json_incref(need_field(r, allowed, "mode", JSON_STRING)));
+}
+
+void read_chat_request(api_request *r)
+{
+    const bool is_current = field_of(r->body, "max_completion_tokens");
+    read_settings(r, is_current ? "max_completion_tokens" : "max_tokens", "stop");
+    read_top_logprobs(r, "top_logprobs");
+    r->has_logprobs = read_flag(r, r->body, "logprobs");
+    read_flag(r, r->body, "parallel_tool_calls");
+    refuse_field(r, "functions", "use tools");
+    refuse_field(r, "audio", "replies are text");
+    if (!json_array_size(need_field(r, r->body, "messages", JSON_ARRAY)))
+        fault_field(&r->fault, "messages", "must hold at least one message");
+    if (!(r->chat = json_copy(r->body)) || !(r->tools = json_object())) fault_memory(&r->fault);
+    read_thinking(r);
+    read_tools(r);
+}
+
+void read_completion_request(api_request *r)
+{
+    read_settings(r, "max_tokens", "stop");
+    read_top_logprobs(r, "logprobs");
+    r->has_logprobs = field_of(r->body, "logprobs");
+    refuse_field(r, "echo", "a reply holds only new text");
+    refuse_field(r, "suffix", "the model only continues the prompt");
+    r->raw = field_of(r->body, "prompt");
+    if (json_array_size(r->raw) == 1 && !json_is_integer(json_array_get(r->raw, 0)))
+        r->raw = json_array_get(r->raw, 0);
+    bool is_ids = json_is_array(r->raw);
+    for (size_t i = 0; i < json_array_size(r->raw); i++)
+        is_ids &= json_is_integer(json_array_get(r->raw, i));
+    if (!is_ids && !json_is_string(r->raw))
+        fault_field(&r->fault, "prompt",
+                    "must be one string or one array of token ids; send a request for each prompt");
+}

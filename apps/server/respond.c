@@ -1,0 +1,143 @@
+#include "respond.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "page.h"
+
+enum { BLOCK_BYTES = 16 << 10, LINGER_SECONDS = 10, LINGER_QUIET_MS = 1000 };
+
+#define PAGE_POLICY                                                                                \
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "                  \
+    "img-src data: blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "               \
+    "frame-ancestors 'none'"
+
+typedef struct {
+    const char *name, *value; /* a NULL value leaves it out */
+} header;
+
+const char *responder_header(const responder *r, const char *name)
+{
+    return MHD_lookup_connection_value(r->connection, MHD_HEADER_KIND, name);
+}
+
+static void add_headers(struct MHD_Response *response, const header *headers, size_t n)
+{
+    for (size_t i = 0; response && i < n; i++)
+        if (headers[i].value) MHD_add_response_header(response, headers[i].name, headers[i].value);
+}
+
+/* Takes over `response`, which may be NULL. */
+static enum MHD_Result send_response(const responder *r, unsigned status, const char *type,
+                                     struct MHD_Response *response)
+{
+    if (!response) return MHD_NO;
+    const header headers[] = {
+        {"Content-Type", type},
+        {"Cache-Control", "no-store"},
+        {"X-Content-Type-Options", "nosniff"},
+        {"Access-Control-Allow-Origin", r->origin},
+        {"Vary", r->origin ? "Origin" : NULL},
+        {"WWW-Authenticate", status == 401 ? "Bearer" : NULL},
+        {"Allow", status == 405 || status == 204 ? r->allow : NULL},
+        {"Retry-After", status == 429 || status == 503 ? "5" : NULL},
+    };
+    add_headers(response, headers, COUNT_OF(headers));
+    const enum MHD_Result result = MHD_queue_response(r->connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+enum MHD_Result respond_with(const responder *r, unsigned status, const char *type, byte_run *body)
+{
+    struct MHD_Response *response =
+        body->failed
+            ? NULL
+            : MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_FREE);
+    if (response) *body = (byte_run){0};
+    bytes_free(body);
+    return send_response(r, status, type, response);
+}
+
+enum MHD_Result respond_with_fault(const responder *r, const api_dialect *dialect,
+                                   const api_fault *fault)
+{
+    byte_run body = {0};
+    bytes_add_json(&body, dialect->error(fault));
+    return respond_with(r, fault->status, JSON_TYPE, &body);
+}
+
+enum MHD_Result respond_with_page(const responder *r)
+{
+    struct MHD_Response *response = MHD_create_response_from_buffer(
+        server_page_bytes, (void *)server_page, MHD_RESPMEM_PERSISTENT);
+    const header headers[] = {{"Content-Security-Policy", PAGE_POLICY},
+                              {"Referrer-Policy", "same-origin"}};
+    add_headers(response, headers, COUNT_OF(headers));
+    return send_response(r, 200, "text/html; charset=utf-8", response);
+}
+
+enum MHD_Result respond_to_preflight(const responder *r)
+{
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
+    const header headers[] = {
+        {"Access-Control-Allow-Methods", r->allow},
+        {"Access-Control-Allow-Headers", responder_header(r, "Access-Control-Request-Headers")},
+        {"Access-Control-Allow-Private-Network", "true"},
+        {"Access-Control-Max-Age", "600"},
+    };
+    add_headers(response, headers, r->origin ? COUNT_OF(headers) : 0);
+    return send_response(r, 204, NULL, response);
+}
+
+static int socket_of(const responder *r)
+{
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(r->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+    return info ? info->connect_fd : -1;
+}
+
+/* libmicrohttpd would find out only at the next write. */
+static bool has_gone(const responder *r)
+{
+    char byte;
+    const ssize_t n = recv(socket_of(r), &byte, 1, MSG_PEEK | MSG_DONTWAIT);
+    return !n || (n < 0 && errno != EAGAIN && errno != EINTR);
+}
+
+static ssize_t read_exchange(void *user, uint64_t position, char *into, size_t most)
+{
+    (void)position;
+    const responder *r = user;
+    ssize_t n;
+    while (!(n = exchange_take(r->exchange, into, most)))
+        if (has_gone(r)) return MHD_CONTENT_READER_END_WITH_ERROR;
+    return n == EXCHANGE_ENDED    ? MHD_CONTENT_READER_END_OF_STREAM
+           : n == EXCHANGE_BROKEN ? MHD_CONTENT_READER_END_WITH_ERROR
+                                  : n;
+}
+
+enum MHD_Result respond_with_exchange(responder *r, const api_dialect *dialect)
+{
+    api_fault fault = {0};
+    byte_run whole = {0};
+    const reply_form form = exchange_await(r->exchange, &fault, &whole);
+    if (form == REPLY_REFUSED) return respond_with_fault(r, dialect, &fault);
+    if (form == REPLY_WHOLE) return respond_with(r, 200, JSON_TYPE, &whole);
+    struct MHD_Response *response =
+        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, read_exchange, r, NULL);
+    add_headers(response, &(header){"X-Accel-Buffering", "no"}, 1); /* for nginx */
+    return send_response(r, 200, form == REPLY_STREAM ? "text/event-stream" : JSON_TYPE, response);
+}
+
+void responder_linger(const responder *r)
+{
+    char discarded[BLOCK_BYTES];
+    struct pollfd socket = {.fd = socket_of(r), .events = POLLIN};
+    const double deadline = steady_seconds() + LINGER_SECONDS;
+    while (steady_seconds() < deadline && poll(&socket, 1, LINGER_QUIET_MS) > 0 &&
+           recv(socket.fd, discarded, sizeof discarded, MSG_DONTWAIT) > 0)
+        continue;
+}

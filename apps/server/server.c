@@ -1,0 +1,168 @@
+/* Listens, starts libmicrohttpd, and stops on a signal. */
+#include "server.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "routes.h"
+#include "service.h"
+
+enum { SPARE_CONNECTIONS = 256, FAREWELL_SECONDS = 5 };
+
+struct server {
+    service service;
+    struct MHD_Daemon *daemon;
+    json_t *model_id; /* valid UTF-8, whatever the model's path is */
+    char url[INET6_ADDRSTRLEN + 32];
+};
+
+#define server_fail(err, code, ...)                                                                \
+    (snprintf((err)->message, sizeof(err)->message, __VA_ARGS__), (err)->status = (code))
+
+/* Sets the URL, and warns if other machines can reach it without a key. */
+static void describe_socket(server *s, int listener)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } own;
+    socklen_t size = sizeof own;
+    char name[INET6_ADDRSTRLEN] = "";
+    memset(&own, 0, sizeof own);
+    getsockname(listener, &own.any, &size);
+    const bool is_v6 = own.any.sa_family == AF_INET6;
+    inet_ntop(own.any.sa_family, is_v6 ? (void *)&own.v6.sin6_addr : (void *)&own.v4.sin_addr, name,
+              sizeof name);
+    snprintf(s->url, sizeof s->url, is_v6 ? "http://[%s]:%u" : "http://%s:%u", name,
+             (unsigned)ntohs(is_v6 ? own.v6.sin6_port : own.v4.sin_port));
+    if (!s->service.options.api_key && strcmp(name, "::1") && strncmp(name, "127.", 4))
+        service_note(&s->service,
+                     "warning: anyone who can reach %s can use the model, as there is no API key; "
+                     "set --api-key or WEIR_API_KEY",
+                     s->url);
+}
+
+static weir_status open_listener(const server_options *options, int *listener, weir_error *err)
+{
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    struct addrinfo *found;
+    char port[8];
+    snprintf(port, sizeof port, "%u", options->port);
+    const int problem = getaddrinfo(options->host, port, &hints, &found);
+    if (problem)
+        return server_fail(err, WEIR_E_ARGUMENT, "--host %.255s: %s", options->host,
+                           gai_strerror(problem));
+    const struct addrinfo *chosen = found; /* every client tries localhost's IPv4 address */
+    while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;
+    const int fd = *listener = socket(chosen->ai_family, SOCK_STREAM, 0);
+    const bool failed = fd < 0 || fcntl(fd, F_SETFD, FD_CLOEXEC) ||
+                        fcntl(fd, F_SETFL, O_NONBLOCK) ||
+                        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
+                        bind(fd, chosen->ai_addr, chosen->ai_addrlen) || listen(fd, SOMAXCONN);
+    const int cause = errno;
+    freeaddrinfo(found);
+    if (!failed) return WEIR_OK;
+    if (fd >= 0) close(fd);
+    return server_fail(err, WEIR_E_IO, "cannot listen on %.255s, port %s: %s; choose another %s",
+                       options->host, port, strerror(cause),
+                       cause == EADDRNOTAVAIL ? "--host" : "--port");
+}
+
+/* A shell starts background jobs with SIGINT ignored, and means it. */
+static sigset_t stop_signals(void)
+{
+    sigset_t signals;
+    struct sigaction interrupt;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    if (!sigaction(SIGINT, NULL, &interrupt) && interrupt.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGINT);
+    return signals;
+}
+
+static weir_status start_daemon(server *s, int listener, weir_error *err)
+{
+    const server_options *options = &s->service.options;
+    const sigset_t signals = stop_signals();
+    sigset_t before;
+    signal(SIGPIPE, SIG_IGN);
+    pthread_sigmask(SIG_BLOCK, &signals, &before); /* its threads inherit this */
+    s->daemon = MHD_start_daemon(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
+        routes_handle, &s->service, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_NOTIFY_COMPLETED,
+        routes_finish, &s->service, MHD_OPTION_CONNECTION_LIMIT,
+        options->n_parallel + options->n_queued + SPARE_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
+        options->idle_seconds, MHD_OPTION_THREAD_STACK_SIZE, (size_t)SERVICE_STACK_BYTES,
+        MHD_OPTION_END);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return s->daemon ? WEIR_OK : server_fail(err, WEIR_E_MEMORY, "libmicrohttpd did not start");
+}
+
+weir_status server_open(const server_options *options, server **out, weir_error *err)
+{
+    server *s = *out = calloc(1, sizeof *s);
+    if (!s) return server_fail(err, WEIR_E_MEMORY, "out of memory");
+    json_object_seed(0); /* before there are threads */
+    s->service.options = *options;
+    gate_init(&s->service.gate, options->n_parallel, options->n_queued);
+    s->model_id = lenient_string(options->model_id);
+    s->service.options.model_id = json_string_value(s->model_id);
+    int listener = -1;
+    weir_status status = s->model_id ? open_listener(options, &listener, err)
+                                     : server_fail(err, WEIR_E_MEMORY, "out of memory");
+    if (!status) describe_socket(s, listener);
+    if (!status) status = start_daemon(s, listener, err);
+    if (status) {
+        server_close(s);
+        *out = NULL;
+    }
+    return status;
+}
+
+void server_close(server *s)
+{
+    if (!s) return;
+    if (s->daemon) MHD_stop_daemon(s->daemon);
+    gate_destroy(&s->service.gate);
+    json_decref(s->model_id);
+    free(s);
+}
+
+const char *server_url(const server *s) { return s->url; }
+
+/* Cancels all work, and gives the clients a moment to hear why. */
+static void stop(server *s)
+{
+    s->service.state = SERVICE_STOPPING;
+    gate_close(&s->service.gate);
+    const double deadline = steady_seconds() + FAREWELL_SECONDS;
+    while (s->service.n_uploads && steady_seconds() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+    MHD_stop_daemon(s->daemon);
+    s->daemon = NULL;
+    weir_reservation_free(s->service.set_aside);
+}
+
+weir_status server_run(server *s, weir_model *model, const weir_tokenizer *tokenizer,
+                       weir_prefixes *prefixes, void (*on_ready)(const server *s), weir_error *err)
+{
+    const sigset_t signals = stop_signals();
+    int number;
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    const weir_status status = service_start(&s->service, model, tokenizer, prefixes, err);
+    if (!status) {
+        on_ready(s);
+        sigwait(&signals, &number);
+    }
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL); /* a second signal ends the program at once */
+    stop(s);
+    return status;
+}

@@ -1,0 +1,109 @@
+#include "service.h"
+
+#include <stdarg.h>
+#include <time.h>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+enum {
+    MIB = 1 << 20,
+    PROGRAM_BYTES = 2 * MIB, /* of what the plan allows for the program itself */
+    MOST_SET_ASIDE = 32 * MIB,
+};
+
+static bool model_takes_images(weir_model *model)
+{
+    static const uint8_t black[3];
+    const weir_pixels pixels = {
+        .size = sizeof pixels, .n_channels = 3, .width = 1, .height = 1, .data = black};
+    weir_image *image;
+    const weir_status status = weir_image_new(model, &pixels, NULL, &image, NULL);
+    weir_image_free(image);
+    return status != WEIR_E_UNSUPPORTED;
+}
+
+/* A reservation waits for the model, so ordinary requests draw on one that is made beforehand. */
+static void set_memory_aside(service *s)
+{
+    const weir_plan *plan = &s->plan;
+    const uint64_t spare =
+        plan->budget_bytes > plan->resident_bytes ? plan->budget_bytes - plan->resident_bytes : 0;
+    const uint64_t bytes = spare / 16 < MOST_SET_ASIDE ? spare / 16 : MOST_SET_ASIDE;
+    s->free_bytes = PROGRAM_BYTES;
+    if (bytes && !weir_reservation_new(s->model, bytes, &s->set_aside, NULL))
+        s->free_bytes += bytes;
+#ifdef __GLIBC__
+    /* Or each thread's arena keeps the most that it ever held. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
+#endif
+}
+
+weir_status service_start(service *s, weir_model *model, const weir_tokenizer *tokenizer,
+                          weir_prefixes *prefixes, weir_error *err)
+{
+    weir_tokenizer_info text = {.size = sizeof text};
+    const weir_status status = weir_tokenizer_describe(tokenizer, &text, err);
+    if (status) return status;
+    s->model = model;
+    s->tokenizer = tokenizer;
+    s->prefixes = prefixes;
+    s->info.size = sizeof s->info;
+    s->plan.size = sizeof s->plan;
+    weir_model_info(model, &s->info);
+    weir_model_plan(model, &s->plan);
+    const uint32_t asked = s->options.context_size;
+    s->most_positions = asked && asked < s->info.max_positions ? asked : s->info.max_positions;
+    s->thinks = text.has_thinking;
+    s->takes_images = text.has_images && model_takes_images(model);
+    s->ready_at = time(NULL);
+    if (!text.chat_format)
+        service_note(s, "this model's chat format is not known, so only /v1/completions works");
+    set_memory_aside(s);
+    s->state = SERVICE_READY;
+    return WEIR_OK;
+}
+
+void service_note(const service *s, const char *format, ...)
+{
+    char line[1400];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(line, sizeof line, format, values);
+    va_end(values);
+    s->options.log.write(s->options.log.user, line);
+}
+
+bool charge_take(service *s, memory_charge *charge, uint64_t bytes)
+{
+    charge_release(s, charge);
+    uint64_t before = s->free_bytes;
+    while (before >= bytes &&
+           !atomic_compare_exchange_weak(&s->free_bytes, &before, before - bytes))
+        continue;
+    if (before < bytes && weir_reservation_new(s->model, bytes, &charge->reservation, NULL))
+        return false;
+    charge->bytes = bytes;
+    return true;
+}
+
+void charge_release(service *s, memory_charge *charge)
+{
+#ifdef __GLIBC__
+    if (charge->bytes >= 2 * MIB) malloc_trim(0); /* before the cache takes the memory back */
+#endif
+    if (charge->reservation)
+        weir_reservation_free(charge->reservation);
+    else
+        s->free_bytes += charge->bytes;
+    *charge = (memory_charge){0};
+}
+
+double steady_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
