@@ -2,6 +2,9 @@
 # `make format FILES="a.c b.py"` formats just those.
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
+# How many states the analyzer explores in each function; this is its default. It is nearly all of
+# the time that linting takes.
+TIDY_NODES ?= 225000
 
 C_FILES := $(wildcard include/*.h src/*/*.[ch] apps/*/*.[ch] apps/*/*/*.[ch] tests/*/*.[ch] \
 	bench/*.[ch] examples/*.[ch])
@@ -31,7 +34,7 @@ lint-shell:
 $(TIDY_TARGETS): tidy/%:
 	@echo "clang-tidy $*"
 	@$(CLANG_TIDY) --quiet $* -- $(TEST_CFLAGS) $(CLI_CFLAGS) $(call isa_flags,$*) \
-		-fno-caret-diagnostics
+		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 
 format: $(VENV)/installed
 	@$(call on_files,$(CLANG_FORMAT) -i,$(filter %.c %.h,$(FILES)))
