@@ -21,6 +21,7 @@ weir_status weir_tokenizer_open(const char *path, weir_tokenizer **tokenizer, we
     const weir_text_files files = {read_from_folder, folder, path};
     weir_tokenizer *t = calloc(1, sizeof *t);
     st = t ? weir_tokenizer_load(t, &files, err) : weir_fail_memory(err);
+    if (st) weir_folder_reword(folder, err);
     weir_folder_close(folder);
     if (st)
         weir_tokenizer_close(t);
