@@ -54,10 +54,11 @@ INLINE vfloat widen_fp8(const void *from)
     return (vfloat)vcvt_f32_f16(vreinterpret_f16_s16(vbic_s16(halves, vdup_n_s16(0x4000))));
 }
 
-INLINE vbyte load_segments(const uint8_t *from, size_t stride)
+INLINE void load_segments(const uint8_t *from, size_t stride, size_t n, vbyte segments[1])
 {
     (void)stride;
-    return load_bytes(from);
+    (void)n;
+    segments[0] = load_bytes(from);
 }
 
 INLINE vword even_words(vword a, vword b)

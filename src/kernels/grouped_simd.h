@@ -25,11 +25,11 @@ static void round_blocks(const float *x, size_t n, weir_input_block *blocks)
             memcpy(values, x + first, (n - first) * sizeof *values);
         uint32_t top_bits = 0,
                  sum = 0; /* as integers, magnitudes keep their order and a NaN wins */
-        _Pragma("GCC unroll 1") for (size_t i = 0; i < WEIR_BLOCK_COLS; i++) top_bits =
+        ROLLED for (size_t i = 0; i < WEIR_BLOCK_COLS; i++) top_bits =
             WEIR_MAX(top_bits, weir_float_bits(values[i]) & 0x7fffffff);
         const float top = weir_float_from_bits(top_bits), gain = top > 1e-30F ? 127 / top : 0;
         uint8_t levels[WEIR_MAX(WEIR_BLOCK_COLS, VECTOR_BYTES)] = {0};
-        _Pragma("GCC unroll 1") for (size_t i = 0; i < WEIR_BLOCK_COLS; i++)
+        ROLLED for (size_t i = 0; i < WEIR_BLOCK_COLS; i++)
         {
             const uint32_t whole = weir_float_bits(values[i] * gain + ROUND_TO_LOW_BITS);
             levels[i] = (uint8_t)whole;

@@ -233,10 +233,7 @@ INLINE void multiply_plain(const weir_format format, const weir_product *p)
 }
 
 static void product_int8(const weir_product *p) { multiply_plain(WEIR_INT8, p); }
-__attribute__((noinline)) static void product_decoded(const weir_product *p)
-{
-    multiply_plain(DECODED, p);
-}
+APART void product_decoded(const weir_product *p) { multiply_plain(DECODED, p); }
 
 INLINE void decode_tile(const weir_format format, const decoder *d, const uint8_t *tile,
                         uint32_t cols, uint8_t *out)

@@ -42,12 +42,20 @@ INLINE vfloat widen_fp8(const void *from)
     return _mm512_cvtph_ps(_mm256_andnot_si256(_mm256_set1_epi16(0x4000), halves));
 }
 
-INLINE vbyte load_segments(const uint8_t *from, size_t stride)
+INLINE void load_segments(const uint8_t *from, size_t stride, const size_t n, vbyte segments[4])
 {
-    __m512i v = _mm512_castsi128_si512(_mm_loadu_si128((const void *)from));
-    v = _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(from + stride)), 1);
-    v = _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(from + 2 * stride)), 2);
-    return (vbyte)_mm512_inserti32x4(v, _mm_loadu_si128((const void *)(from + 3 * stride)), 3);
+    __m512i r[4];
+    UNROLLED for (size_t i = 0; i < 4; i++) r[i] =
+        n == 4 ? _mm512_loadu_si512(from + i * stride)
+               : _mm512_maskz_loadu_epi32((1U << 4 * n) - 1, from + i * stride);
+    const __m512i low[2] = {_mm512_shuffle_i32x4(r[0], r[1], 0x44),
+                            _mm512_shuffle_i32x4(r[2], r[3], 0x44)};
+    const __m512i high[2] = {_mm512_shuffle_i32x4(r[0], r[1], 0xee),
+                             _mm512_shuffle_i32x4(r[2], r[3], 0xee)};
+    segments[0] = (vbyte)_mm512_shuffle_i32x4(low[0], low[1], 0x88);
+    segments[1] = (vbyte)_mm512_shuffle_i32x4(low[0], low[1], 0xdd);
+    segments[2] = (vbyte)_mm512_shuffle_i32x4(high[0], high[1], 0x88);
+    segments[3] = (vbyte)_mm512_shuffle_i32x4(high[0], high[1], 0xdd);
 }
 
 INLINE vword even_words(vword a, vword b)
@@ -114,6 +122,8 @@ INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)
 {
     return dot_levels(sums, weights ^ INT8_OFFSET, quad, step);
 }
+
+#include "kernels/codes_vbmi.h"
 
 #define TABLE weir_kernels_avx512
 #define NAME "avx512-vnni"

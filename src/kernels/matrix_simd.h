@@ -26,11 +26,14 @@ INLINE void add_columns(const weir_format format, const int n_inputs, const uint
                         vfloat sums[4][4])
 {
     vfloat values[4];
-    UNROLLED for (int n = 0; n < n_inputs; n++) values[n] = load_floats(x[n] + col, m);
+    UNROLLED for (int n = 0; n < n_inputs; n++)
+    {
+        values[n] = load_floats(x[n] + col, m);
+        if (format == WEIR_FP8) values[n] *= scale;
+    }
     UNROLLED for (int r = 0; r < 4; r++)
     {
-        vfloat w = load_values(format, rows[r], col, m);
-        if (format == WEIR_FP8) w *= scale;
+        const vfloat w = load_values(format, rows[r], col, m);
         UNROLLED for (int n = 0; n < n_inputs; n++) sums[n][r] = fuse(w, values[n], sums[n][r]);
     }
 }
@@ -44,10 +47,9 @@ INLINE vfloat fp8_scale(const weir_format format, const uint8_t *scales, size_t 
 }
 
 /* The end of a row that is no whole vector. It is rare, and one copy saves much compiling. */
-__attribute__((noinline)) static void add_last_columns(weir_format format, int n_inputs,
-                                                       const uint8_t *const rows[4],
-                                                       const float *const *x, size_t cols,
-                                                       const uint8_t *scales, vfloat sums[4][4])
+APART void add_last_columns(weir_format format, int n_inputs, const uint8_t *const rows[4],
+                            const float *const *x, size_t cols, const uint8_t *scales,
+                            vfloat sums[4][4])
 {
     const size_t m = cols % WIDTH, col = cols - m;
     for (int n = 0; n < n_inputs; n++)

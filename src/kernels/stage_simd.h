@@ -3,12 +3,14 @@
  *
  * The including file defines, beside what kernels/int8_simd.h needs:
  *   SMALL_OFFSET               what is added to levels within +-12; INT8_OFFSET is for the others
- *   load_segments()            16 bytes from each of several evenly spaced places
- *   even_words(), odd_words()  in each 16 bytes: those words of `a`, and then those of `b`
- *   shuffle_bytes()            within each 16 bytes */
+ *   load_segments()            a segment is 16 bytes. From SEGMENTS evenly spaced places, the first
+ * n segments of each: one vector of the first ones, one of the second... even_words(), odd_words()
+ * in each 16 bytes: those words of `a`, and then those of `b` shuffle_bytes()            within
+ * each 16 bytes */
 #include "quant/codebooks.h"
 
 enum {
+    SEGMENTS = VECTOR_BYTES / 16,
     STAGE_ROWS = WEIR_PANEL_ROWS,
     STAGE_COLS = WEIR_SCALE_GROUP,
     STAGE_VECTORS = STAGE_ROWS / WIDTH,
@@ -50,46 +52,71 @@ INLINE vbyte evens_first(vbyte bytes)
     return shuffle_bytes(bytes, order);
 }
 
-/* 16 bytes of each row in vector v, from byte `at`: words[w] has word w of every row. */
-INLINE void load_words(stored_rows rows, size_t v, size_t at, const bool reorder, vword words[4])
+/* n segments of each row in vector v, from segment `first`: words[w] has word w of every row. */
+INLINE void load_words(stored_rows rows, size_t v, size_t first, const size_t n, const bool reorder,
+                       vword *words)
 {
-    vword in[4];
-    UNROLLED for (size_t r = 0; r < 4; r++)
+    vbyte in[4][SEGMENTS];
+    const uint8_t *row = rows.first + v * WIDTH * rows.stride + 16 * first;
+    UNROLLED for (size_t r = 0; r < 4; r++, row += rows.stride)
     {
-        const vbyte bytes =
-            load_segments(rows.first + (v * WIDTH + r) * rows.stride + at, 4 * rows.stride);
-        in[r] = (vword)(reorder ? evens_first(bytes) : bytes);
+        __asm__(""
+                : "+r"(row)); /* or the compiler keeps a pointer for every row, and spills them */
+        load_segments(row, 4 * rows.stride, n, in[r]);
     }
-    const vword even[2] = {even_words(in[0], in[1]), even_words(in[2], in[3])};
-    const vword odd[2] = {odd_words(in[0], in[1]), odd_words(in[2], in[3])};
-    words[0] = even_words(even[0], even[1]);
-    words[1] = even_words(odd[0], odd[1]);
-    words[2] = odd_words(even[0], even[1]);
-    words[3] = odd_words(odd[0], odd[1]);
+    UNROLLED for (size_t i = 0; i < n; i++)
+    {
+        vword w[4];
+        UNROLLED for (size_t r = 0; r < 4; r++) w[r] =
+            (vword)(reorder ? evens_first(in[r][i]) : in[r][i]);
+        const vword even[2] = {even_words(w[0], w[1]), even_words(w[2], w[3])};
+        const vword odd[2] = {odd_words(w[0], w[1]), odd_words(w[2], w[3])};
+        words[4 * i] = even_words(even[0], even[1]);
+        words[4 * i + 1] = even_words(odd[0], odd[1]);
+        words[4 * i + 2] = odd_words(even[0], even[1]);
+        words[4 * i + 3] = odd_words(odd[0], odd[1]);
+    }
 }
 
-static void stage_nibbles(stage *restrict s, stored_rows rows, const vtable *levels)
+/* Rows are read side by side, which no hardware prefetcher follows. But they lie together, so each
+ * step of the work asks for its share of the rows that come next. */
+INLINE void prefetch_share(const uint8_t *ahead, size_t share, const size_t bytes)
 {
+    UNROLLED for (size_t i = 0; i < bytes; i += 64)
+        __builtin_prefetch(ahead + share * bytes + i, 0, 2);
+}
+
+APART void stage_nibbles(stage *restrict s, stored_rows rows, const uint8_t *ahead,
+                         const vtable *table)
+{
+    const vtable levels = *table;
     for (size_t v = 0; v < STAGE_VECTORS; v++) {
-        UNROLLED for (size_t b = 0; b < STAGE_BLOCKS; b++)
+        prefetch_share(ahead, v, WIDTH * STAGE_COLS / 2);
+        UNROLLED for (size_t b = 0; b < STAGE_BLOCKS; b += SEGMENTS)
         {
-            vword words[4];
-            load_words(rows, v, 16 * b, false, words);
-            UNROLLED for (size_t w = 0; w < 4; w++)
+            vword words[4 * SEGMENTS];
+            load_words(rows, v, b, SEGMENTS, false, words);
+            UNROLLED for (size_t w = 0; w < WEIR_COUNT(words); w++)
             {
-                s->steps[b][v][2 * w] = look_up(*levels, (vbyte)words[w]);
-                s->steps[b][v][2 * w + 1] = look_up(*levels, high_nibbles((vbyte)words[w]));
+                vbyte *pair = &s->steps[b + w / 4][v][w % 4 * 2];
+                pair[0] = look_up(levels, (vbyte)words[w]);
+                pair[1] = look_up(levels, high_nibbles((vbyte)words[w]));
             }
         }
     }
 }
 
-static void stage_triples(stage *restrict s, stored_rows rows, const vtable *levels)
+APART void stage_triples(stage *restrict s, stored_rows rows, const uint8_t *ahead,
+                         const vtable *table)
 {
+    const vtable levels = *table;
     for (size_t v = 0; v < STAGE_VECTORS; v++) {
+        prefetch_share(ahead, v, WIDTH * STAGE_COLS * 3 / 8);
         vword words[3 * STAGE_BLOCKS];
-        UNROLLED for (size_t i = 0; i < 3; i++) load_words(rows, v, 16 * i, false, words + 4 * i);
-        for (size_t b = 0; b < STAGE_BLOCKS; b++) {
+        UNROLLED for (size_t i = 0; i < 3; i += SEGMENTS)
+            load_words(rows, v, i, WEIR_MIN(SEGMENTS, 3 - i), false, words + 4 * i);
+        ROLLED for (size_t b = 0; b < STAGE_BLOCKS; b++)
+        {
             const vword *w = words + 3 * b;
             const vword runs[4] = {w[0], w[0] >> 24 | w[1] << 8, w[1] >> 16 | w[2] << 16,
                                    w[2] >> 8};
@@ -98,74 +125,29 @@ static void stage_triples(stage *restrict s, stored_rows rows, const vtable *lev
                 /* Spreads 24 bits over four bytes, two fields to each. */
                 const vword fours = (runs[i] & 0xfff) | (runs[i] << 4 & 0xfff0000);
                 const vword twos = (fours & 0x3f003f) | (fours << 2 & 0x3f003f00);
-                s->steps[b][v][2 * i] = look_up(*levels, (vbyte)twos);
-                s->steps[b][v][2 * i + 1] = look_up(*levels, (vbyte)(twos >> 3));
+                s->steps[b][v][2 * i] = look_up(levels, (vbyte)twos);
+                s->steps[b][v][2 * i + 1] = look_up(levels, (vbyte)(twos >> 3));
             }
         }
     }
 }
 
-static void stage_bytes(stage *restrict s, stored_rows rows)
+APART void stage_bytes(stage *restrict s, stored_rows rows, const uint8_t *ahead)
 {
     for (size_t v = 0; v < STAGE_VECTORS; v++) {
-        for (size_t quad = 0; quad < STAGE_COLS / 16; quad++) {
-            vword words[4];
-            load_words(rows, v, 16 * quad, true, words);
-            UNROLLED for (size_t w = 0; w < 4; w++) s->steps[quad / 2][v][quad % 2 * 4 + w] =
+        ROLLED for (size_t first = 0; first < STAGE_COLS / 16; first += SEGMENTS)
+        {
+            prefetch_share(ahead + v * WIDTH * STAGE_COLS, first / SEGMENTS, WIDTH * VECTOR_BYTES);
+            vword words[4 * SEGMENTS];
+            load_words(rows, v, first, SEGMENTS, true, words);
+            UNROLLED for (size_t w = 0; w < WEIR_COUNT(words); w++)
+                s->steps[(first + w / 4) / 2][v][(first + w / 4) % 2 * 4 + w % 4] =
                 (vbyte)words[w] ^ INT8_OFFSET;
         }
     }
 }
 
-INLINE uint64_t look_up_code(const weir_format format, const weir_codebooks *books,
-                             const uint8_t *code)
-{
-    uint64_t sum = 0;
-    UNROLLED for (uint32_t i = 0; i < weir_vq_stages(format); i++) sum +=
-        books->levels[i][weir_vq_index(format, code, i)];
-    __asm__("" : "+r"(sum)); /* or the compiler uses gathers, which are slower */
-    return sum;
-}
-
-/* Scalar loads find each row's eight levels, and vectors then part them into two steps. */
-INLINE void stage_codes_of(const weir_format format, stage *restrict s, const uint8_t *codes,
-                           size_t n_runs, const weir_codebooks *books)
-{
-    const size_t code_bytes = weir_format_bits(format);
-    for (size_t run = 0; run < n_runs; run++) {
-        for (size_t v = 0; v < STAGE_VECTORS; v++) {
-            uint8_t *pair = (uint8_t *)&s->steps[run / 4][v][run % 4 * 2];
-            const uint8_t *first = codes + (run * WEIR_VQ_ROWS + v * WIDTH) * code_bytes;
-            UNROLLED for (size_t r = 0; r < WIDTH; r++)
-            {
-                const uint64_t levels = look_up_code(format, books, first + r * code_bytes);
-                memcpy(pair + r / 2 % 2 * VECTOR_BYTES + r / 4 * 16 + r % 2 * 8, &levels, 8);
-            }
-        }
-    }
-}
-
-static void stage_codes(stage *restrict s, const weir_matrix *m, const uint8_t *codes,
-                        size_t n_runs)
-{
-    switch (m->format) {
-    case WEIR_VQ2: stage_codes_of(WEIR_VQ2, s, codes, n_runs, m->books); break;
-    case WEIR_VQ3: stage_codes_of(WEIR_VQ3, s, codes, n_runs, m->books); break;
-    case WEIR_VQ4: stage_codes_of(WEIR_VQ4, s, codes, n_runs, m->books); break;
-    case WEIR_VQ6: stage_codes_of(WEIR_VQ6, s, codes, n_runs, m->books); break;
-    default: stage_codes_of(WEIR_VQ4P, s, codes, n_runs, m->books);
-    }
-    /* Steps past the row's end keep what they held: they meet zeros in the inputs. */
-    for (size_t run = 0; run < n_runs; run++) {
-        UNROLLED for (size_t v = 0; v < STAGE_VECTORS; v++)
-        {
-            vbyte *pair = &s->steps[run / 4][v][run % 4 * 2];
-            const vword a = (vword)pair[0], b = (vword)pair[1];
-            pair[0] = (vbyte)even_words(a, b) ^ (WEIR_VQ_OFFSET ^ INT8_OFFSET);
-            pair[1] = (vbyte)odd_words(a, b) ^ (WEIR_VQ_OFFSET ^ INT8_OFFSET);
-        }
-    }
-}
+#include "kernels/codes_simd.h"
 
 INLINE void stage_half_scales(stage *restrict s, const uint16_t *halves, float factor)
 {
@@ -198,8 +180,13 @@ static stored_rows pad_rows(void *into, size_t room, stored_rows rows, size_t n_
 
 INLINE void gather_rows(void *into, const size_t bytes, stored_rows rows)
 {
-    UNROLLED for (size_t r = 0; r < STAGE_ROWS; r++)
-        memcpy((uint8_t *)into + r * bytes, rows.first + r * rows.stride, bytes);
+    UNROLLED for (size_t r = 0; r < STAGE_ROWS; r++, rows.first += rows.stride)
+    {
+        uint32_t word = 0;
+        memcpy(&word, rows.first, bytes);
+        __asm__("" : "+r"(word), "+r"(rows.first)); /* or the compiler builds vectors, slowly */
+        memcpy((uint8_t *)into + r * bytes, &word, bytes);
+    }
 }
 
 /* A matrix, and what staging any part of it needs. */
@@ -217,14 +204,6 @@ INLINE stager make_stager(const weir_matrix *m)
                     weir_scale_bytes(m->format, 1, m->cols)};
 }
 
-/* Rows are read side by side, which no hardware prefetcher follows. But they lie together, so each
- * group asks for its share of the rows that come next. */
-INLINE void prefetch_share(const uint8_t *next_rows, size_t group, size_t group_bytes)
-{
-    const uint8_t *share = next_rows + group * STAGE_ROWS * group_bytes;
-    for (size_t i = 0; i < STAGE_ROWS * group_bytes; i += 64) __builtin_prefetch(share + i, 0, 2);
-}
-
 /* Stages one group of the rows from `row` on. A row's groups must come in order. */
 static void stage_group(stage *s, const stager *from, size_t row, size_t group)
 {
@@ -233,14 +212,15 @@ static void stage_group(stage *s, const stager *from, size_t row, size_t group)
     const size_t n_cols = WEIR_MIN(STAGE_COLS, m->cols - group * STAGE_COLS);
     const size_t bits = weir_format_bits(m->format), group_bytes = STAGE_COLS / 8 * bits;
     const uint8_t *values = m->data + row * from->row_bytes;
+    const size_t rows_ahead = WEIR_MAX(STAGE_ROWS, weir_format_row_unit(m->format));
+    const uint8_t *ahead = values + rows_ahead * from->row_bytes + group * STAGE_ROWS * group_bytes;
     stored_rows scales = {m->scales + row * from->scale_row_bytes, from->scale_row_bytes};
     uint16_t halves[STAGE_ROWS];
     if (weir_format_is_vq(m->format)) {
         const size_t r = row % WEIR_VQ_ROWS;
-        prefetch_share(values + WEIR_VQ_ROWS * from->row_bytes, group, group_bytes);
         stage_codes(s, m,
                     values - r * from->row_bytes + group * WEIR_VQ_ROWS * group_bytes + r * bits,
-                    n_cols / WEIR_VQ_RUN);
+                    n_cols / WEIR_VQ_RUN, ahead);
         if (group) return;
         pad_rows(halves, sizeof *halves, scales, n_rows, sizeof *halves);
         stage_half_scales(s, halves, m->books->step);
@@ -249,8 +229,7 @@ static void stage_group(stage *s, const stager *from, size_t row, size_t group)
 
     const bool mxfp4 = m->format == WEIR_MXFP4;
     const size_t scale_bytes = mxfp4 ? STAGE_BLOCKS : sizeof *halves;
-    prefetch_share(values + STAGE_ROWS * from->row_bytes, group, group_bytes);
-    prefetch_share(scales.first + STAGE_ROWS * scales.stride, group, scale_bytes);
+    prefetch_share(scales.first + STAGE_ROWS * (scales.stride + group * scale_bytes), 0, 128);
     stored_rows rows = {values + group * group_bytes, from->row_bytes};
     scales.first += group * scale_bytes;
     uint8_t padded[STAGE_ROWS][STAGE_COLS], padded_scales[STAGE_ROWS][STAGE_BLOCKS];
@@ -267,11 +246,11 @@ static void stage_group(stage *s, const stager *from, size_t row, size_t group)
         gather_rows(halves, sizeof *halves, scales);
 
     if (bits == 8)
-        stage_bytes(s, rows);
+        stage_bytes(s, rows, ahead);
     else if (bits == 4)
-        stage_nibbles(s, rows, &from->levels);
+        stage_nibbles(s, rows, ahead, &from->levels);
     else
-        stage_triples(s, rows, &from->levels);
+        stage_triples(s, rows, ahead, &from->levels);
 
     if (mxfp4)
         stage_exponents(s, exponents);

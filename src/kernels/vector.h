@@ -10,6 +10,9 @@
 /* Inlining turns the constant arguments of a kernel's body into separate, unrolled kernels. */
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32")
+#define ROLLED _Pragma("GCC unroll 1")
+/* For a function that gets the registers to itself, or whose copies would only cost compiling. */
+#define APART __attribute__((noinline)) static
 
 typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));

@@ -33,10 +33,17 @@ INLINE vfloat widen_fp8(const void *from)
     return _mm256_cvtph_ps(_mm_andnot_si128(_mm_set1_epi16(0x4000), halves));
 }
 
-INLINE vbyte load_segments(const uint8_t *from, size_t stride)
+INLINE void load_segments(const uint8_t *from, size_t stride, const size_t n, vbyte segments[2])
 {
-    const __m256i low = _mm256_castsi128_si256(_mm_loadu_si128((const void *)from));
-    return (vbyte)_mm256_inserti128_si256(low, _mm_loadu_si128((const void *)(from + stride)), 1);
+    if (n == 1) {
+        const __m256i low = _mm256_castsi128_si256(_mm_loadu_si128((const void *)from));
+        segments[0] =
+            (vbyte)_mm256_inserti128_si256(low, _mm_loadu_si128((const void *)(from + stride)), 1);
+        return;
+    }
+    const __m256i a = (__m256i)load_bytes(from), b = (__m256i)load_bytes(from + stride);
+    segments[0] = (vbyte)_mm256_inserti128_si256(a, _mm256_castsi256_si128(b), 1);
+    segments[1] = (vbyte)_mm256_permute2x128_si256(a, b, 0x31);
 }
 
 INLINE vword even_words(vword a, vword b)

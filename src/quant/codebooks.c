@@ -42,6 +42,7 @@ static void round_entries(weir_codebooks *books, size_t n_stages)
             for (size_t j = 0; j < WEIR_VQ_RUN; j++) {
                 const long level = lrintf(books->values[s][e][j] * gain) + (s ? 0 : WEIR_VQ_OFFSET);
                 books->levels[s][e] += (uint64_t)level << 8 * weir_block_place(j);
+                books->columns[s][weir_block_place(j)][e] = (uint8_t)level;
             }
         }
     }

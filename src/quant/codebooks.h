@@ -14,7 +14,10 @@ struct weir_codebooks {
      * from each stage has a column's level plus WEIR_VQ_OFFSET in each byte, in weir_block_place's
      * order. The rounding errs by about 2% of a typical weight, where the codes err by 20%. */
     uint64_t levels[WEIR_VQ_MAX_STAGES][WEIR_VQ_MAX_ENTRIES];
+    /* The same a column at a time, as bytes that add modulo 256. */
+    uint8_t columns[WEIR_VQ_MAX_STAGES][WEIR_VQ_RUN][WEIR_VQ_MAX_ENTRIES];
     float step;
+    uint8_t padding[60]; /* to a cache line, for arrays of these */
 };
 
 /* The format with that many stages and bits an index. False if there is none. */
