@@ -172,8 +172,11 @@ static void check_attention(weir_format format, uint32_t width, uint32_t n_queri
             float want[200];
             attend_plainly(&a, rows, q, want);
             check_near(k, "attention", a.out + (size_t)q * cols, want, cols, 1e-5F, 0);
-            weir_attention alone = {strip, strip,          cols,           a.scale,
-                                    1,     {a.queries[q]}, {a.lengths[q]}, want};
+            weir_attention alone = a;
+            alone.n_queries = 1;
+            alone.queries[0] = a.queries[q];
+            alone.lengths[0] = a.lengths[q];
+            alone.out = want;
             weir_attend(k, &alone);
             check_near(k, "attention alone", want, a.out + (size_t)q * cols, cols, 0, 0);
         }
