@@ -20,6 +20,7 @@ class Shape(NamedTuple):
     small_cache_mib: int
     whole_cache_mib: int
     cases: tuple[Case, ...]
+    in_place: bool = False  # weir opens WASTE's container, the folder NAME, and needs no config
 
     def cache_mib(self, case: Case) -> int:
         return self.small_cache_mib if case.small_cache else self.whole_cache_mib
@@ -41,6 +42,7 @@ MOE_CASES = (DECODE_CACHED, PREFILL_512, Case("decode-capped", prompt=32, decode
 SLICES = (
     Shape("k3-slice", 800, 9200, SLICE_CASES),
     Shape("kimi-linear-slice", 128, 2700, SLICE_CASES),
+    Shape("waste-k3-slice", 800, 9200, SLICE_CASES, in_place=True),
 )
 MOE = Shape("granite-moe", 0, 4400, MOE_CASES)
 SHAPES = {shape.name: shape for shape in (*SLICES, MOE)}

@@ -28,20 +28,23 @@ def config_of(shape: Shape, args: argparse.Namespace) -> Path:
     return path
 
 
+def waste_model(shape: Shape, args: argparse.Namespace) -> Path:
+    name = shape.name if shape.in_place else f"waste-{shape.name}"
+    model = Path(args.waste_models or args.work, name)
+    if not model.is_dir():
+        raise BenchError(f"{model} is missing: name the folder that holds it with --waste-models")
+    return model
+
+
 def weir_timer(shape: Shape, args: argparse.Namespace) -> Timer:
+    if shape.in_place:
+        return Weir(args.weir, waste_model(shape, args))
     model = args.work / f"{shape.name}.weir"
     if not model.exists():
         note(f"writing {model}")
         with completed(model) as out:
             run([args.weir, "synth", config_of(shape, args), out])
     return Weir(args.weir, model)
-
-
-def waste_timer(shape: Shape, args: argparse.Namespace) -> Timer:
-    model = (args.waste_models or args.work) / f"waste-{shape.name}"
-    if not model.is_dir():
-        raise BenchError(f"{model} is missing: name the folder that holds it with --waste-models")
-    return Waste(args.waste, model)
 
 
 def llama_timer(mix: str, args: argparse.Namespace) -> Timer:
@@ -57,7 +60,7 @@ def llama_timer(mix: str, args: argparse.Namespace) -> Timer:
 def timers_for(shape: Shape, args: argparse.Namespace) -> list[Timer]:
     timers = [weir_timer(shape, args)] if args.weir else []
     if args.waste and shape in SLICES:
-        timers.append(waste_timer(shape, args))
+        timers.append(Waste(args.waste, waste_model(shape, args)))
     if args.llama_bin and shape is MOE:
         timers += [llama_timer(mix, args) for mix in args.llama_formats]
     return timers
@@ -118,7 +121,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--waste-models", type=Path, metavar="DIR", help="holds waste-SHAPE (default: --work)")
     add("--llama-bin", type=absolute, metavar="DIR", help="holds llama-bench and libllama")
     add("--llama-formats", nargs="+", choices=MIXES, default=NEAREST_MIXES, help="of the experts")
-    add("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    add("--shapes", nargs="+", choices=SHAPES, help="default: all that can be run")
     add("--cases", nargs="+", choices=CASE_NAMES, default=CASE_NAMES)
     add("--passes", type=int, default=3, help="timed runs of each case (default: 3)")
     add("--discard", type=int, default=1, help="runs before those (default: 1)")
@@ -128,6 +131,8 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if args.passes < 1 or args.discard < 0 or args.threads < 1:
         parser.error("--passes and --threads must be at least 1, and --discard at least 0")
+    has_waste = args.waste or args.waste_models
+    args.shapes = args.shapes or [s.name for s in SHAPES.values() if has_waste or not s.in_place]
     return args
 
 
