@@ -3,16 +3,21 @@
 import json
 
 import numpy as np
-from tensors import write_file
+from tensors import FP8_BLOCK, write_file
 
 
 class Builder:
     """Weights are scaled so that activations stay near 1 and logits spread by about 2."""
 
-    def __init__(self, config, dtype, seed):
-        self.config = config
+    norm_mean = 1
+    scale_dtype = "F32"  # of fp8 blocks
+
+    def __init__(self, recipe, seed):
+        self.config = config = recipe.config.get("text_config", recipe.config)
+        self.is_fp8 = recipe.config.get("quantization_config", {}).get("quant_method") == "fp8"
+        self.fuses_experts = recipe.fuses_experts
         self.width = config["hidden_size"]
-        self.dtype = dtype
+        self.dtype = recipe.dtype
         self.random = np.random.default_rng(seed)
         self.tensors = {}
 
@@ -23,7 +28,7 @@ class Builder:
         self.add(f"{name}.weight", shape, 0, gain / np.sqrt(shape[-1]))
 
     def norm(self, name, size):
-        self.add(f"{name}.weight", size, 1, 0.2)
+        self.add(f"{name}.weight", size, self.norm_mean, 0.2)
 
     def mxfp4(self, name, rows, columns):
         exponent = 127 - round(np.log2(3 * np.sqrt(columns)))
@@ -34,10 +39,32 @@ class Builder:
         )
         self.tensors[f"{name}.weight_scale"] = "U8", scales
 
+    def projection(self, name, rows, columns, gain=1):
+        """A matrix of the kind that fp8 checkpoints quantise."""
+        if not self.is_fp8:
+            self.matrix(name, rows, columns, gain=gain)
+            return
+        sizes = self.random.integers(0, 127, (rows, columns))  # their values' RMS is about 100
+        signs = self.random.integers(0, 2, (rows, columns)) << 7
+        blocks = [-(-n // FP8_BLOCK) for n in (rows, columns)]
+        scales = self.random.uniform(0.5, 1.5, blocks) * gain / (100 * np.sqrt(columns))
+        self.tensors[f"{name}.weight"] = "F8_E4M3", signs | sizes
+        self.tensors[f"{name}.weight_scale_inv"] = self.scale_dtype, scales
+
     def mlp(self, at, hidden):
-        self.matrix(f"{at}.gate_proj", hidden, self.width)
-        self.matrix(f"{at}.up_proj", hidden, self.width)
-        self.matrix(f"{at}.down_proj", self.width, hidden)
+        self.projection(f"{at}.gate_proj", hidden, self.width)
+        self.projection(f"{at}.up_proj", hidden, self.width)
+        self.projection(f"{at}.down_proj", self.width, hidden)
+
+    def experts(self, at, count):
+        """Under transformers' names."""
+        hidden, width = self.config["moe_intermediate_size"], self.width
+        if self.fuses_experts:
+            self.add(f"{at}.gate_up_proj", (count, 2 * hidden, width), 0, width**-0.5)
+            self.add(f"{at}.down_proj", (count, width, hidden), 0, hidden**-0.5)
+        else:
+            for index in range(count):
+                self.mlp(f"{at}.{index}", hidden)
 
     def build(self):
         config = self.config
@@ -98,17 +125,17 @@ class KimiBuilder(Builder):
         n_heads, latent = config["num_attention_heads"], config["kv_lora_rank"]
         own, common, value = (config[f"{k}_head_dim"] for k in ("qk_nope", "qk_rope", "v"))
         if rank := config.get("q_lora_rank"):
-            self.matrix(f"{at}.q_a_proj", rank, width)
+            self.projection(f"{at}.q_a_proj", rank, width)
             self.norm(f"{at}.q_a_layernorm", rank)
-            self.matrix(f"{at}.q_b_proj", n_heads * (own + common), rank, gain=2)
+            self.projection(f"{at}.q_b_proj", n_heads * (own + common), rank, gain=2)
         else:
-            self.matrix(f"{at}.q_proj", n_heads * (own + common), width, gain=2)
-        self.matrix(f"{at}.kv_a_proj_with_mqa", latent + common, width)
+            self.projection(f"{at}.q_proj", n_heads * (own + common), width, gain=2)
+        self.projection(f"{at}.kv_a_proj_with_mqa", latent + common, width)
         self.norm(f"{at}.kv_a_layernorm", latent)
-        self.matrix(f"{at}.kv_b_proj", n_heads * (own + value), latent)
+        self.projection(f"{at}.kv_b_proj", n_heads * (own + value), latent)
         if config.get("mla_use_output_gate"):
-            self.matrix(f"{at}.g_proj", n_heads * value, width)
-        self.matrix(f"{at}.o_proj", width, n_heads * value)
+            self.projection(f"{at}.g_proj", n_heads * value, width)
+        self.projection(f"{at}.o_proj", width, n_heads * value)
 
     def moe(self, at):
         config, width = self.config, self.width
@@ -153,12 +180,127 @@ class KimiBuilder(Builder):
         return super().build()
 
 
+class DeepSeekBuilder(KimiBuilder):
+    def layer(self, layer, at):
+        config = self.config
+        self.mla(f"{at}.self_attn")
+        if layer < config["first_k_dense_replace"]:
+            self.mlp(f"{at}.mlp", config["intermediate_size"])
+            return
+        n_experts = config["n_routed_experts"]
+        self.matrix(f"{at}.mlp.gate", n_experts, self.width)
+        self.add(f"{at}.mlp.gate.e_score_correction_bias", n_experts, -1.5, 0.05, "F32")
+        self.experts(f"{at}.mlp.experts", n_experts)
+        shared = config["n_shared_experts"] * config["moe_intermediate_size"]
+        self.mlp(f"{at}.mlp.shared_experts", shared)
+
+
+class QwenBuilder(Builder):
+    norm_mean = 0
+    scale_dtype = "BF16"
+
+    def delta_net(self, at):
+        config, width = self.config, self.width
+        n_heads, size = config["linear_num_value_heads"], config["linear_value_head_dim"]
+        mixed = 2 * config["linear_num_key_heads"] * config["linear_key_head_dim"] + n_heads * size
+        self.projection(f"{at}.in_proj_qkv", mixed, width)
+        self.projection(f"{at}.in_proj_z", n_heads * size, width)
+        self.matrix(f"{at}.in_proj_a", n_heads, width)
+        self.matrix(f"{at}.in_proj_b", n_heads, width)
+        self.matrix(f"{at}.conv1d", mixed, 1, config["linear_conv_kernel_dim"])
+        self.add(f"{at}.A_log", n_heads, 0, 0.3, "F32")
+        self.add(f"{at}.dt_bias", n_heads, -3, 1)
+        self.add(f"{at}.norm.weight", size, 1, 0.2, "F32")
+        self.projection(f"{at}.out_proj", width, n_heads * size)
+
+    def attention(self, at):
+        config, size = self.config, self.config["head_dim"]
+        queries, keys = config["num_attention_heads"] * size, config["num_key_value_heads"] * size
+        for name, rows in (("q", 2 * queries), ("k", keys), ("v", keys)):
+            self.projection(f"{at}.{name}_proj", rows, self.width)
+        self.norm(f"{at}.q_norm", size)
+        self.norm(f"{at}.k_norm", size)
+        self.projection(f"{at}.o_proj", self.width, queries, gain=3)
+
+    def layer(self, layer, at):
+        config = self.config
+        if "layer_types" in config:
+            is_full = config["layer_types"][layer] == "full_attention"
+        else:
+            is_full = (layer + 1) % config["full_attention_interval"] == 0
+        if is_full:
+            self.attention(f"{at}.self_attn")
+        else:
+            self.delta_net(f"{at}.linear_attn")
+        if "num_experts" not in config:
+            self.mlp(f"{at}.mlp", config["intermediate_size"])
+            return
+        self.matrix(f"{at}.mlp.gate", config["num_experts"], self.width)
+        self.experts(f"{at}.mlp.experts", config["num_experts"])
+        self.mlp(f"{at}.mlp.shared_expert", config["shared_expert_intermediate_size"])
+        self.matrix(f"{at}.mlp.shared_expert_gate", 1, self.width)
+
+
+class GemmaBuilder(Builder):
+    def attention(self, layer, at):
+        config = self.config
+        is_full = config["layer_types"][layer] == "full_attention"
+        reuses_keys = is_full and config["attention_k_eq_v"]
+        if "per_layer_config" in config:
+            config = config | config["per_layer_config"].get(f"{layer:02}", {})
+        elif is_full:
+            config = config | {"head_dim": config["global_head_dim"]}
+            if reuses_keys:
+                config["num_key_value_heads"] = config["num_global_key_value_heads"]
+        size = config["head_dim"]
+        self.matrix(f"{at}.q_proj", config["num_attention_heads"] * size, self.width)
+        for name in "k" if reuses_keys else "kv":
+            self.matrix(f"{at}.{name}_proj", config["num_key_value_heads"] * size, self.width)
+        for name in "qk":  # scores are not scaled, so these gains do that
+            self.add(f"{at}.{name}_norm.weight", size, 1.2 * size**-0.25, 0.1)
+        self.matrix(f"{at}.o_proj", self.width, config["num_attention_heads"] * size)
+
+    def layer(self, layer, at):
+        config, width = self.config, self.width
+        self.attention(layer, f"{at}.self_attn")
+        self.mlp(f"{at}.mlp", config["intermediate_size"])
+        self.norm(f"{at}.pre_feedforward_layernorm", width)
+        self.norm(f"{at}.post_feedforward_layernorm", width)
+        self.add(f"{at}.layer_scalar", 1, 0.7, 0.1)
+        if not config["enable_moe_block"]:
+            return
+        for name in ("pre_{}_2", "post_{}_1", "post_{}_2"):
+            self.norm(f"{at}.{name.format('feedforward_layernorm')}", width)
+        self.matrix(f"{at}.router.proj", config["num_experts"], width)
+        self.add(f"{at}.router.scale", width, np.sqrt(width), 2)
+        self.add(f"{at}.router.per_expert_scale", config["num_experts"], 1, 0.2)
+        self.experts(f"{at}.experts", config["num_experts"])
+
+
+# By the start of the model_type.
+BUILDERS = {
+    ("llama", "granitemoe"): LlamaBuilder,
+    ("kimi_linear", "kimi_k3"): KimiBuilder,
+    ("deepseek_v3", "kimi_k2"): DeepSeekBuilder,
+    "qwen3_5": QwenBuilder,
+    "gemma4": GemmaBuilder,
+}
+
+
+def published_name(config, name):
+    if "text_config" not in config:
+        return name
+    if config["model_type"].startswith("kimi"):
+        return f"language_model.{name}"
+    return name.replace("model.", "model.language_model.")
+
+
 def random_tensors(recipe, seed=0):
     config = recipe.config
-    builder = KimiBuilder if config["model_type"].startswith("kimi") else LlamaBuilder
-    tensors = builder(config.get("text_config", config), recipe.dtype, seed).build()
-    prefix = "language_model." if "text_config" in config else ""
-    return {prefix + name: tensor for name, tensor in tensors.items()}
+    (builder,) = (each for key, each in BUILDERS.items() if config["model_type"].startswith(key))
+    tensors = builder(recipe, seed).build()
+    unused = dict.fromkeys(recipe.unused, ("BF16", np.full((3, 5), np.nan)))
+    return {published_name(config, name): tensor for name, tensor in tensors.items()} | unused
 
 
 def write_checkpoint(folder, recipe, tensors=None):

@@ -10,6 +10,8 @@ class Recipe:
     config: dict
     dtype: str = "BF16"
     n_shards: int = 1
+    fuses_experts: bool = False  # where a family has both layouts
+    unused: tuple = ()  # tensors that a text model must skip
 
 
 COMMON = {"vocab_size": VOCAB_SIZE, "max_position_embeddings": 4096, "rms_norm_eps": 1e-5}
@@ -115,6 +117,141 @@ GRANITE = LLAMA | {
     "tie_word_embeddings": True,
 }
 
+FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+
+YARN = {"type": "yarn", "factor": 40.0, "original_max_position_embeddings": 128}
+
+DEEPSEEK = COMMON | {
+    "model_type": "deepseek_v3",
+    "max_position_embeddings": 5120,
+    "hidden_size": 160,
+    "intermediate_size": 192,
+    "num_hidden_layers": 3,
+    "num_nextn_predict_layers": 1,
+    "first_k_dense_replace": 1,
+    "num_attention_heads": 3,
+    "num_key_value_heads": 3,
+    "q_lora_rank": 48,
+    "kv_lora_rank": 136,
+    "qk_nope_head_dim": 40,
+    "qk_rope_head_dim": 16,
+    "v_head_dim": 56,
+    "rope_theta": 10000.0,
+    "rope_scaling": YARN | {"mscale": 0.7, "mscale_all_dim": 1.1},
+    "n_routed_experts": 12,
+    "num_experts_per_tok": 3,
+    "n_group": 3,
+    "topk_group": 2,
+    "n_shared_experts": 2,
+    "moe_intermediate_size": 72,
+    "norm_topk_prob": True,
+    "routed_scaling_factor": 2.5,
+}
+
+K2 = DEEPSEEK | {
+    "model_type": "kimi_k2",
+    "hidden_size": 83,
+    "q_lora_rank": None,
+    "kv_lora_rank": 29,
+    "qk_rope_head_dim": 6,
+    "moe_intermediate_size": 45,
+    "n_group": 1,
+    "topk_group": 1,
+    "rope_theta": 50000.0,
+    "rope_scaling": YARN
+    | {"beta_fast": 1.0, "beta_slow": 1.0, "mscale": 1.0, "mscale_all_dim": 1.0},
+}
+
+QWEN_DENSE = COMMON | {
+    "model_type": "qwen3_5_text",
+    "hidden_size": 96,
+    "intermediate_size": 120,
+    "num_hidden_layers": 3,
+    "full_attention_interval": 2,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 24,
+    "linear_value_head_dim": 80,
+    "linear_conv_kernel_dim": 4,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "head_dim": 48,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 1e7,
+        "partial_rotary_factor": 0.25,
+        "mrope_interleaved": True,
+        "mrope_section": [2, 2, 2],
+    },
+}
+
+QWEN = QWEN_DENSE | {
+    "model_type": "qwen3_5_moe_text",
+    "layer_types": ["linear_attention", "linear_attention", "full_attention"],
+    "num_experts": 9,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 40,
+    "shared_expert_intermediate_size": 56,
+}
+
+QWEN_ODD = QWEN | {
+    "max_position_embeddings": 5120,
+    "hidden_size": 139,
+    "linear_num_key_heads": 3,
+    "linear_num_value_heads": 3,
+    "linear_key_head_dim": 37,
+    "linear_value_head_dim": 19,
+    "linear_conv_kernel_dim": 2,
+    "head_dim": 42,
+    "rope_parameters": YARN | {"rope_theta": 1e4, "partial_rotary_factor": 0.58},
+}
+
+GEMMA = COMMON | {
+    "model_type": "gemma4_text",
+    "hidden_size": 96,
+    "hidden_size_per_layer_input": 0,
+    "intermediate_size": 72,
+    "num_hidden_layers": 3,
+    "layer_types": ["sliding_attention", "sliding_attention", "full_attention"],
+    "sliding_window": 70,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 3,
+    "head_dim": 20,
+    "attention_k_eq_v": True,
+    "num_global_key_value_heads": 2,
+    "global_head_dim": 40,
+    "rope_parameters": {
+        "sliding_attention": {"rope_type": "default", "rope_theta": 1e4},
+        "full_attention": {
+            "rope_type": "proportional",
+            "rope_theta": 1e6,
+            "partial_rotary_factor": 0.25,
+        },
+    },
+    "enable_moe_block": True,
+    "num_experts": 7,
+    "top_k_experts": 3,
+    "moe_intermediate_size": 44,
+    "final_logit_softcapping": 8.0,
+    "tie_word_embeddings": True,
+}
+
+GEMMA_DENSE = GEMMA | {
+    "hidden_size": 75,
+    "sliding_window": 5,
+    "attention_k_eq_v": False,
+    "per_layer_config": {"02": {"head_dim": 34, "num_key_value_heads": 1}},
+    "enable_moe_block": False,
+    "final_logit_softcapping": None,
+    "tie_word_embeddings": False,
+}
+
+
+def multimodal(model_type, text):
+    tied = text.get("tie_word_embeddings", False)
+    return {"model_type": model_type, "text_config": text, "tie_word_embeddings": tied}
+
+
 RECIPES = {
     "k3": Recipe(k3(LINEAR | {"num_shared_experts": 2}), n_shards=3),
     "k3-odd": Recipe(
@@ -185,4 +322,29 @@ RECIPES = {
         "F16",
         n_shards=4,
     ),
+    "deepseek-fp8": Recipe(
+        DEEPSEEK | {"quantization_config": FP8},
+        n_shards=3,
+        unused=("model.layers.3.eh_proj.weight",),
+    ),
+    "deepseek-halves": Recipe(
+        DEEPSEEK | {"rope_scaling": None, "rope_interleave": False, "norm_topk_prob": False}
+    ),
+    "k2.5-odd": Recipe(multimodal("kimi_k25", K2), unused=("vision_tower.patch_embed.weight",)),
+    "qwen": Recipe(
+        multimodal("qwen3_5_moe", QWEN),
+        n_shards=2,
+        fuses_experts=True,
+        unused=("model.visual.pos_embed.weight", "mtp.fc.weight"),
+    ),
+    "qwen-odd-fp8": Recipe(multimodal("qwen3_5_moe", QWEN_ODD) | {"quantization_config": FP8}),
+    "qwen-dense-text": Recipe(QWEN_DENSE | {"tie_word_embeddings": True}),
+    "gemma": Recipe(
+        multimodal("gemma4", GEMMA),
+        n_shards=2,
+        fuses_experts=True,
+        unused=("model.vision_tower.std_bias", "model.embed_vision.embedding_projection.weight"),
+    ),
+    "gemma-separate-text": Recipe(GEMMA | {"sliding_window": 64, "num_experts": 3}, "F16"),
+    "gemma-dense-odd": Recipe(multimodal("gemma4", GEMMA_DENSE)),
 }

@@ -25,6 +25,10 @@ SPLITS = [
         ("linear-odd-f16", ("--experts", 2, "--trunk", 8), ()),
         ("granite", ("--experts", 4), ()),
         ("llama3-odd-f16", (), ()),
+        ("k2.5-odd", (), ()),
+        ("qwen", (), ()),
+        ("gemma", (), ()),
+        ("gemma-dense-odd", EXACT, ("--exact",)),
     ],
     ids=lambda value: value if isinstance(value, str) else " ".join(map(str, value)),
 )

@@ -9,7 +9,15 @@ from workshop import EXACT, random_ids
 
 LOGIT_TOLERANCE = 2e-4
 WEIGHT_TOLERANCE = 1e-5
-CONFORMANCE = ["kimi-k3-tiny", "kimi-k3-odd", "kimi-linear-tiny", "granitemoe-tiny"]
+CONFORMANCE = [
+    "kimi-k3-tiny",
+    "kimi-k3-odd",
+    "kimi-linear-tiny",
+    "granitemoe-tiny",
+    "deepseek-v3-tiny",
+    "qwen3_5_moe-tiny",
+    "gemma4-moe-tiny",
+]
 
 
 def clear_case(folder, length):
@@ -35,6 +43,10 @@ def check(name, got, want, capsys):
     assert error <= LOGIT_TOLERANCE
 
 
+def both_forms(workshop, folder):
+    return ("in place", folder), ("converted", workshop.container(folder, *EXACT))
+
+
 def published_results(folder):
     expected = read_file(folder / "expected.safetensors")
     routes = None
@@ -47,14 +59,14 @@ def published_results(folder):
 @pytest.mark.parametrize("name", RECIPES)
 def test_random_checkpoint_matches_the_reference(workshop, name, capsys):
     ids, *want = clear_case(workshop.checkpoint(name), 300)
-    got = workshop.logits_and_routes(workshop.container(name, *EXACT), ids, "--exact")
-    check(name, got, want, capsys)
+    for form, model in both_forms(workshop, workshop.checkpoint(name)):
+        check(f"{name}, {form}", workshop.logits_and_routes(model, ids, "--exact"), want, capsys)
 
 
-@pytest.mark.parametrize("name", ["k3-odd", "granite-odd-f32"])
+@pytest.mark.parametrize("name", ["k3-odd", "granite-odd-f32", "gemma"])
 def test_scalar_kernels_match_the_reference(workshop, name, capsys):
     ids, *want = clear_case(workshop.checkpoint(name), 70)
-    model = workshop.container(name, *EXACT)
+    model = workshop.container(workshop.checkpoint(name), *EXACT)
     got = workshop.logits_and_routes(model, ids, "--exact", "--kernels", "scalar")
     check(f"{name}, scalar", got, want, capsys)
 
@@ -63,9 +75,9 @@ def test_scalar_kernels_match_the_reference(workshop, name, capsys):
 def test_conformance(workshop, shared, name, capsys):
     folder = shared(f"conformance/models/{name}")
     ids, want, greedy = published_results(folder)
-    model = workshop.container(folder, *EXACT)
-    check(name, workshop.logits_and_routes(model, ids, "--exact"), want, capsys)
-    assert workshop.continuation(model, ids, "--exact", "--temp", 0, "-n", 16) == list(greedy)
+    for form, model in both_forms(workshop, folder):
+        check(f"{name}, {form}", workshop.logits_and_routes(model, ids, "--exact"), want, capsys)
+        assert workshop.continuation(model, ids, "--exact", "--temp", 0, "-n", 16) == list(greedy)
 
 
 @pytest.mark.parametrize("name", CONFORMANCE)
