@@ -3,6 +3,7 @@
  *
  * Conventions
  * - A function that can fail returns a weir_status and, if `err` is not NULL, explains there.
+ *   After a success, `err` means nothing.
  * - `open`/`new` hand out an object that `close`/`free` takes back; those accept NULL.
  * - A struct whose first field is `size` can grow. Zero it, set `size` to its sizeof, and fill in
  *   what you need: zero means the default. A NULL pointer to options means all defaults.
@@ -666,7 +667,7 @@ typedef struct weir_reply_result {
     size_t content_length;
     const char *reasoning;
     size_t reasoning_length;
-    const char *message; /* the assistant's message as JSON, for the next request's history */
+    const char *message;       /* the assistant's message as JSON, for the next request's history */
     size_t n_reasoning_tokens; /* of those pushed, with the ones that open and close a thought */
 } weir_reply_result;
 
