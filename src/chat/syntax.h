@@ -1,0 +1,28 @@
+/* How each chat format lays out a reply, for constraints. Its reader must take whatever fits:
+ *
+ *   [thought_begin THOUGHT thought_end] ANSWER answer_end [CALLS] turn_end
+ *   CALLS = calls_begin CALL {between_calls CALL} calls_end
+ *   CALL  = call_begin NAME name_end ARGUMENTS call_end
+ *
+ * All texts are patterns, as in sample/grammar.h. */
+#ifndef WEIR_CHAT_SYNTAX_H
+#define WEIR_CHAT_SYNTAX_H
+
+#include "chat/format.h"
+#include "sample/spelling.h"
+
+typedef struct {
+    const char *thought_begin; /* NULL if only a prompt can open one */
+    const char *thought_end, *answer_end, *turn_end;
+    const char *calls_begin, *between_calls, *calls_end;
+    const char *call_begin, *name_end, *call_end;
+    weir_text_writer *write_name;
+    const weir_spelling *arguments; /* NULL if the format has no calls */
+    bool numbers_through_history;   /* from 0; else from 1 in each reply */
+    bool call_is_whole_reply;       /* so there is one at most, and nothing before it */
+} weir_reply_syntax;
+
+/* For NULL, that of raw text. */
+const weir_reply_syntax *weir_reply_syntax_of(const weir_chat_format *format);
+
+#endif
