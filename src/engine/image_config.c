@@ -133,8 +133,8 @@ static void read_preprocessing(weir_config file, weir_vision_config *v)
     v->shades[starts_white] = read_shade(board, "chessboard_gray_value", 180);
 }
 
-weir_status weir_image_config_read(const weir_description *d, weir_vision_config *config,
-                                   weir_error *err)
+static weir_status read_files(const weir_description *d, weir_vision_config *config,
+                              weir_error *err)
 {
     *config = (weir_vision_config){.text_width = d->blueprint.width};
     weir_status st = read_file(d, "config.json", read_tower, config, err);
@@ -150,6 +150,14 @@ weir_status weir_image_config_read(const weir_description *d, weir_vision_config
                      "%s takes no images: it has no preprocessor_config.json; convert a checkpoint "
                      "that has that file and the vision tower's weights",
                      d->folder->path);
+}
+
+weir_status weir_image_config_read(const weir_description *d, weir_vision_config *config,
+                                   weir_error *err)
+{
+    const weir_status st = read_files(d, config, err);
+    if (st) weir_folder_reword(d->folder, err);
+    return st;
 }
 
 weir_status weir_image_placeholder(const weir_description *d, int32_t *id, weir_error *err)

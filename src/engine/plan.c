@@ -97,6 +97,13 @@ static void survey_tensors(planner *p, uint64_t n_drives)
     }
     layout->ring.n_slots = MIN_RING_SLOTS;
     layout->ring.n_readers = layout->ring.n_guess_readers = readers_for(RING_READERS, n_drives);
+    if (p->d->quantises) { /* which the readers do, so there is one for each core, and one reading
+                            */
+        const uint32_t n_busy = readers_for(layout->ops.n_threads + 1ULL, 1);
+        layout->ring.n_slots = WEIR_MAX(n_busy + 1, MIN_RING_SLOTS);
+        layout->ring.n_readers = layout->ring.n_guess_readers =
+            WEIR_MAX(layout->ring.n_readers, n_busy);
+    }
     if (!p->n_experts) return;
     /* Enough bytes in flight to fill a drive's queue. More would only make all reads land at once,
      * at the end, with no work done meanwhile. */
@@ -129,14 +136,15 @@ static uint64_t fixed_bytes(const planner *p)
     /* For each token: a tokenizer, a sampler and a copy of the logits. */
     bytes += PROGRAM_BYTES + 96ULL * d->blueprint.vocab_size;
     return bytes + d->blueprint.tensors.capacity + weir_store_footprint(d->n_records) +
-           (uint64_t)ops.n_threads * WEIR_THREAD_BYTES;
+           d->held_bytes + (uint64_t)ops.n_threads * WEIR_THREAD_BYTES;
 }
 
-/* The peak while a tokenizer.json is parsed, which a program does before it opens the model. */
+/* The peak while a tokenizer.json is parsed, which a program does before it opens the model, and
+ * then while a checkpoint's headers are. */
 static uint64_t parsing_bytes(const weir_description *d)
 {
-    const weir_manifest_file *file = weir_manifest_find(&d->folder->manifest, "tokenizer.json");
-    return file ? PROGRAM_BYTES + 6 * file->bytes : 0;
+    return PROGRAM_BYTES + WEIR_MAX(6 * weir_folder_file_bytes(d->folder, "tokenizer.json"),
+                                    96ULL * d->blueprint.vocab_size + d->parsing_bytes);
 }
 
 static uint64_t scratch_bytes(const planner *p, uint32_t n_rows)

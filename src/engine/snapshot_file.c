@@ -17,20 +17,17 @@ typedef struct {
 weir_snapshot_kind weir_snapshot_kind_of(const weir_model *m)
 {
     const weir_blueprint *bp = &m->description.blueprint;
-    const weir_manifest *manifest = &m->description.folder->manifest;
     const char *kernels = m->layout.figures.kernels;
     weir_snapshot_kind kind = {.recurrent_bytes = bp->state_bytes,
                                .logit_bytes = bp->vocab_size * sizeof(float),
                                .page_bytes = weir_page_bytes(bp, m->ops.exact)};
-    const uint64_t settings[] = {VERSION,          WEIR_NUMERICS_VERSION, manifest->checksum,
-                                 m->ops.exact,     bp->n_active,          kind.recurrent_bytes,
-                                 kind.logit_bytes, kind.page_bytes};
+    const uint64_t settings[] = {VERSION,        WEIR_NUMERICS_VERSION, m->ops.exact,
+                                 bp->n_active,   kind.recurrent_bytes,  kind.logit_bytes,
+                                 kind.page_bytes};
     weir_hasher hasher = weir_hash_start();
     weir_hash_add(&hasher, settings, sizeof settings);
     weir_hash_add(&hasher, kernels, strlen(kernels) + 1);
-    /* The manifest's checksum covers these, but has only 32 bits. */
-    for (size_t i = 0; i < weir_manifest_count(manifest); i++)
-        weir_hash_add(&hasher, &weir_manifest_at(manifest, i)->checksum, sizeof(uint32_t));
+    weir_hash_add(&hasher, &m->description.identity, sizeof m->description.identity);
     kind.identity = weir_hash_digest(&hasher);
     return kind;
 }
