@@ -62,13 +62,18 @@ static void check_sums(event_sums *sums, const weir_reply_result *result)
 void read_reply(const weir_tokenizer *t, const weir_buffer *ids, reply_setting setting,
                 weir_buffer *outcome)
 {
+    read_reply_to(t, &(weir_prompt){.start = setting.start}, ids, setting, outcome);
+}
+
+void read_reply_to(const weir_tokenizer *t, const weir_prompt *prompt, const weir_buffer *ids,
+                   reply_setting setting, weir_buffer *outcome)
+{
     event_sums sums = {0};
     weir_reply_options options = {
         .size = sizeof options, .stops = setting.stops, .on_event = add_event, .user = &sums};
     while (setting.stops && setting.stops[options.n_stops]) options.n_stops++;
-    const weir_prompt prompt = {.start = setting.start};
     weir_reply *reply;
-    assert_int_equal(weir_reply_new(t, &prompt, &options, &reply, NULL), WEIR_OK);
+    assert_int_equal(weir_reply_new(t, prompt, &options, &reply, NULL), WEIR_OK);
     const int32_t *id = (const void *)ids->data;
     for (size_t i = 0; i < ids->length / sizeof *id; i++)
         assert_int_equal(weir_reply_push(reply, id[i], NULL), WEIR_OK);

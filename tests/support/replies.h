@@ -14,5 +14,8 @@ typedef struct {
  * reason, a space and the message. */
 void read_reply(const weir_tokenizer *t, const weir_buffer *ids, reply_setting setting,
                 weir_buffer *outcome);
+/* The same for a reply to a real prompt, whose start counts and not the setting's. */
+void read_reply_to(const weir_tokenizer *t, const weir_prompt *prompt, const weir_buffer *ids,
+                   reply_setting setting, weir_buffer *outcome);
 
 #endif
