@@ -5,7 +5,7 @@ FUZZ_SECONDS ?= 600
 FUZZ_CFLAGS := $(SANITIZED_CFLAGS) -fsanitize=fuzzer-no-link
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_$(ONLY)*.c))
 FUZZ_PROGRAMS := $(FUZZ_NAMES:%=$(BUILD)/tests/fuzz/fuzz_%)
-FUZZ_SUPPORT := $(patsubst %,$(BUILD)/tests/support/%.o,memory_io replies shared texts)
+FUZZ_SUPPORT := $(patsubst %,$(BUILD)/tests/support/%.o,fault_io memory_io replies rig shared texts)
 THREADED_TESTS := os/test_pool stream/test_cache stream/test_storage engine/test_threads \
 	engine/test_batching convert/test_fidelity
 
@@ -18,7 +18,14 @@ with_clang = $(call in_build,$(1)) CC=$(CLANG) CFLAGS="$(2)" KERNEL_CFLAGS='$$(Q
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 $(FUZZ_PROGRAMS): %: %.o $(FUZZ_SUPPORT) $(BUILD)/libweir.a
-	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $^ $(CMOCKA_LIBS) $(LIBS) -o $@
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libweir.a \
+		$(FUZZ_LIBS) $(CMOCKA_LIBS) $(LIBS) -o $@
+
+# These fuzz the program's own parsers.
+PROGRAM_FUZZERS := $(addprefix $(BUILD)/tests/fuzz/fuzz_,files)
+$(PROGRAM_FUZZERS): $(filter-out %/main.o,$(CLI_OBJECTS)) $(IMAGES_OBJECTS) $(SERVER_OBJECTS)
+$(PROGRAM_FUZZERS): FUZZ_LIBS = $(CLI_LIBS) $(IMAGES_LIBS) $(SERVER_LIBS)
+$(PROGRAM_FUZZERS:=.o): TEST_CFLAGS += $(CLI_CFLAGS)
 
 $(BUILD)/seeds/made: tests/fuzz/seeds.py tests/e2e/recipes.py
 	$(PYTHON) -B $< $(@D)
