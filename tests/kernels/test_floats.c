@@ -136,7 +136,8 @@ static void attend_plainly(const weir_attention *a, const float *rows, uint32_t 
 {
     const size_t width = a->keys.width;
     double sums[200] = {0}, total = 0;
-    for (size_t t = 0; t < a->lengths[q]; t++) {
+    const size_t first = a->window ? weir_saturating_sub(a->lengths[q], a->window) : 0;
+    for (size_t t = first; t < a->lengths[q]; t++) {
         const double weight =
             exp((double)a->scale * reference->dot(a->queries[q].values, rows + t * width, width));
         for (size_t c = 0; c < a->value_cols; c++) sums[c] += weight * rows[t * width + c];
@@ -158,9 +159,13 @@ static void check_attention(weir_format format, uint32_t width, uint32_t n_queri
         rows[i] = weir_f16_to_float(weir_float_to_f16(rows[i]));
     for (size_t t = 0; t < N_POSITIONS; t++) weir_strip_write(&strip, t, rows + t * width);
     const uint32_t cols = width - width / 9;
-    weir_attention a = {strip,     strip,
-                        cols,      2 / sqrtf((float)width),
-                        n_queries, .out = aligned(sizeof(float) * n_queries * cols)};
+    weir_attention a = {strip,
+                        strip,
+                        cols,
+                        2 / sqrtf((float)width),
+                        .window = n_queries % 3 ? 0 : 5 * n_queries,
+                        .n_queries = n_queries,
+                        .out = aligned(sizeof(float) * n_queries * cols)};
     for (size_t q = 0; q < n_queries; q++) {
         a.queries[q].values = queries + q * width;
         a.lengths[q] = 1 + weir_random(seed) % N_POSITIONS;
