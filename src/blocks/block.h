@@ -3,7 +3,8 @@
  *
  * State comes in two kinds, and the engine owns the memory of both, so every block gets snapshots,
  * restores and all-or-nothing steps by declaring how much it needs. Recurrent state is read from
- * one buffer and written whole to another. Cache pages are only ever appended to. */
+ * one buffer and written whole to another. Cache pages are only ever appended to; in the
+ * window's cache, those that no later position sees are dropped. */
 #ifndef WEIR_BLOCKS_BLOCK_H
 #define WEIR_BLOCKS_BLOCK_H
 
@@ -12,6 +13,14 @@
 #include "stream/trunk.h"
 
 enum { WEIR_MAX_TRACED_ROWS = 12 };
+
+typedef enum { WEIR_WHOLE_CACHE, WEIR_WINDOW_CACHE, WEIR_N_CACHES } weir_cache_kind;
+
+/* Where a block's values start, among those that a cache has for each position. */
+typedef struct {
+    weir_cache_kind cache;
+    uint64_t first;
+} weir_columns;
 
 /* Asks for the recurrent state as it is after a segment's first `n_rows`. */
 typedef struct {
@@ -25,7 +34,7 @@ typedef struct {
     size_t position; /* of the first row */
     const uint8_t *state;
     uint8_t *next_state;
-    uint8_t *const *pages; /* enough for the last row */
+    uint8_t *const *pages[WEIR_N_CACHES]; /* enough for the last row */
     weir_observer observer;
     const weir_mark *marks; /* [n_marks], rising */
     uint32_t n_marks;
@@ -104,11 +113,12 @@ static inline size_t weir_step_position(const weir_step *step, uint32_t row)
     return step->segment_of[row]->position + row - step->segment_of[row]->first_row;
 }
 
-static inline weir_strip weir_step_strip(const weir_step *step, uint32_t row, size_t column,
-                                         uint32_t width)
+/* Strip number `nth` among a block's, which are all of one width. */
+static inline weir_strip weir_step_strip(const weir_step *step, uint32_t row, weir_columns columns,
+                                         size_t nth, uint32_t width)
 {
-    return (weir_strip){step->segment_of[row]->pages, step->ops->exact ? WEIR_F32 : WEIR_F16,
-                        column, width};
+    return (weir_strip){step->segment_of[row]->pages[columns.cache],
+                        step->ops->exact ? WEIR_F32 : WEIR_F16, columns.first + nth * width, width};
 }
 
 static inline weir_status weir_step_check(const weir_step *step, weir_error *err)

@@ -101,10 +101,12 @@ uint64_t weir_add_state(weir_blueprint *bp, uint64_t n_floats)
     return start;
 }
 
-uint64_t weir_add_cache(weir_blueprint *bp, uint64_t width)
+weir_columns weir_add_cache(weir_blueprint *bp, uint64_t width, uint32_t window)
 {
-    bp->cache_width += width;
-    return bp->cache_width - width;
+    const weir_cache_kind cache = window ? WEIR_WINDOW_CACHE : WEIR_WHOLE_CACHE;
+    bp->window = WEIR_MAX(bp->window, window);
+    bp->cache_widths[cache] += width;
+    return (weir_columns){cache, bp->cache_widths[cache] - width};
 }
 
 uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width)

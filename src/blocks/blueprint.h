@@ -32,10 +32,11 @@ typedef struct {
     weir_block *blocks;
     weir_reading final_reading;
     weir_tensor_id head;
-    uint32_t n_saved;     /* most vectors that attention residuals keep */
-    uint32_t max_cols;    /* of any matrix */
-    uint64_t state_bytes; /* recurrent, for one sequence */
-    uint64_t cache_width; /* values cached for each position */
+    uint32_t n_saved;                     /* most vectors that attention residuals keep */
+    uint32_t max_cols;                    /* of any matrix */
+    uint64_t state_bytes;                 /* recurrent, for one sequence */
+    uint64_t cache_widths[WEIR_N_CACHES]; /* values cached for each position */
+    uint32_t window;      /* the most positions that a block sees of the window's cache */
     uint64_t trace_width; /* floats that a row leaves for rewinding */
 
     /* While building: */
@@ -83,7 +84,7 @@ void *weir_add_block(weir_blueprint *bp, const weir_block_ops *ops, size_t bytes
 
 /* These reserve state, and return where it starts. */
 uint64_t weir_add_state(weir_blueprint *bp, uint64_t n_floats);
-uint64_t weir_add_cache(weir_blueprint *bp, uint64_t width);
-uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width); /* in floats */
+weir_columns weir_add_cache(weir_blueprint *bp, uint64_t width, uint32_t window); /* 0: none */
+uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width);                      /* in floats */
 
 #endif

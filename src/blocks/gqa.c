@@ -10,7 +10,7 @@ typedef struct {
     weir_gqa_config config;
     weir_tensor_id query, key, value, out;
     weir_norm query_norm, key_norm, value_norm;
-    uint64_t column; /* in the cache: for each KV head, its keys and then its values */
+    weir_columns columns; /* for each KV head, its keys and then its values */
 } gqa_block;
 
 typedef struct {
@@ -42,8 +42,8 @@ static gqa_job layout(const gqa_block *b, const weir_ops *ops, uint32_t n_rows, 
 
 static weir_strip strip_of(const gqa_job *job, uint32_t row, uint32_t kv_head, bool values)
 {
-    const uint32_t d = job->block->config.head_width;
-    return weir_step_strip(job->step, row, job->block->column + (2ULL * kv_head + values) * d, d);
+    return weir_step_strip(job->step, row, job->block->columns, 2ULL * kv_head + values,
+                           job->block->config.head_width);
 }
 
 /* Readies a row's queries, and caches its keys and values. */
@@ -154,5 +154,5 @@ void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,
     b->value_norm = (weir_norm){.width = c->head_width, .epsilon = bp->epsilon};
     b->out = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "o_proj.weight", bp->width,
                              (uint64_t)c->n_heads * c->head_width);
-    b->column = weir_add_cache(bp, 2 * kv_width);
+    b->columns = weir_add_cache(bp, 2 * kv_width, c->window);
 }

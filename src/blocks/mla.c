@@ -10,7 +10,7 @@ typedef struct {
     weir_block base;
     weir_mla_config config;
     weir_tensor_id query_down, query_norm, query, latent, latent_norm, gate, keys, values, out;
-    uint64_t column; /* in the cache: [latent | shared key] */
+    weir_columns columns; /* [latent | shared key] */
 } mla_block;
 
 typedef struct {
@@ -66,7 +66,7 @@ static void prepare_row(void *argument, uint32_t row, uint32_t thread)
     float *queries = job->queries + (size_t)row * c->n_heads * query_width(c);
     for (size_t h = 0; c->rope.n_pairs && h < c->n_heads; h++)
         weir_angles_turn(&angles, queries + h * query_width(c) + c->key_width);
-    const weir_strip strip = weir_step_strip(step, row, job->block->column, cached_width(c));
+    const weir_strip strip = weir_step_strip(step, row, job->block->columns, 0, cached_width(c));
     weir_strip_write(&strip, weir_step_position(step, row), latent);
 }
 
@@ -123,7 +123,7 @@ static void attend(void *argument, const weir_queries *q, uint32_t thread)
     const weir_mla_config *c = &job->block->config;
     const uint32_t held = thread * WEIR_MAX_QUERIES;
     const weir_strip strip =
-        weir_step_strip(job->step, q->first_row, job->block->column, cached_width(c));
+        weir_step_strip(job->step, q->first_row, job->block->columns, 0, cached_width(c));
     weir_attention a = {.keys = strip,
                         .values = strip,
                         .value_cols = c->latent_width,
@@ -229,5 +229,5 @@ void weir_add_mla(weir_blueprint *bp, weir_reading reading, const char *scope,
     b->keys = add_head_matrices(bp, c, true);
     b->values = add_head_matrices(bp, c, false);
     b->out = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "o_proj.weight", bp->width, out_width);
-    b->column = weir_add_cache(bp, cached_width(c));
+    b->columns = weir_add_cache(bp, cached_width(c), 0);
 }

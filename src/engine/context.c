@@ -49,10 +49,11 @@ weir_status weir_context_check(const weir_context *c, size_t n_before, const int
 
 weir_status weir_context_reserve(weir_context *c, size_t n_ids, weir_error *err)
 {
-    weir_status st = weir_state_reserve(&c->state, n_ids, err);
+    const uint32_t n_rows = c->model->layout.figures.max_batch;
+    weir_status st = weir_state_reserve(&c->state, n_ids, n_rows, err);
     if (st == WEIR_E_BUDGET && c->trace.base) { /* drafts must not cost the reply its room */
         weir_ledger_unmap(&c->model->ledger, &c->trace);
-        st = weir_state_reserve(&c->state, n_ids, err);
+        st = weir_state_reserve(&c->state, n_ids, n_rows, err);
     }
     if (st != WEIR_E_BUDGET) return st;
     return weir_fail(err, WEIR_E_CONTEXT_FULL,

@@ -152,10 +152,17 @@ static uint64_t scratch_bytes(const planner *p, uint32_t n_rows)
     return weir_forward_scratch_bytes(&p->d->blueprint, &p->layout->ops, n_rows);
 }
 
+static uint64_t context_bytes(const planner *p, uint32_t n_rows)
+{
+    return weir_context_footprint(&p->d->blueprint, p->layout->ops.exact,
+                                  p->layout->figures.context_size, n_rows);
+}
+
 /* What a batch costs beyond the floor's. */
 static uint64_t batch_cost(const planner *p, uint32_t n_rows)
 {
-    return scratch_bytes(p, n_rows) - scratch_bytes(p, MIN_ROWS);
+    return scratch_bytes(p, n_rows) - scratch_bytes(p, MIN_ROWS) +
+           (context_bytes(p, n_rows) - context_bytes(p, MIN_ROWS));
 }
 
 /* These three spend at most `allowance`. What one leaves goes to contexts and not to the next, or a
@@ -271,7 +278,7 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
         WEIR_MIN(o->context_size ? o->context_size : UINT32_MAX, bp->max_positions);
     figures->context_size = (uint32_t)WEIR_MIN(n_positions, layout->max_positions);
     figures->max_batch = MIN_ROWS;
-    const uint64_t context = weir_context_footprint(bp, o->exact, figures->context_size);
+    const uint64_t context = context_bytes(&p, MIN_ROWS);
     figures->floor_bytes =
         weir_saturating_add(context, fixed_bytes(&p) + scratch_bytes(&p, MIN_ROWS) +
                                          layout->ring.n_slots * layout->ring.slot_bytes +
@@ -292,7 +299,7 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
     figures->disk_bytes = d->disk_bytes;
     figures->n_threads = layout->ops.n_threads;
     figures->kernels = layout->ops.kernels->name;
-    layout->flexible_bytes = p.spare + context + figures->cache_bytes;
+    layout->flexible_bytes = p.spare + context_bytes(&p, figures->max_batch) + figures->cache_bytes;
     const uint64_t excess =
         weir_saturating_sub(figures->budget_bytes - p.spare, figures->usable_bytes);
     if (figures->cache_bytes > excess)

@@ -62,13 +62,13 @@ static void compare_file(void *user, const weir_shelf *shelf, const weir_snapsho
     }
 }
 
-/* Without recurrent state a snapshot serves all its prefixes, so only the longest needs a file. */
+/* Where a snapshot serves all its prefixes, only the longest needs a file. */
 static void spill(weir_prefixes *p, const weir_snapshot_view *view)
 {
     if (!p->own.path) return;
     overlap o = {.trail = view->trail};
     weir_error fault;
-    if (!p->kind.recurrent_bytes) weir_shelf_visit(&p->own, 0, compare_file, &o);
+    if (p->kind.serves_prefixes) weir_shelf_visit(&p->own, 0, compare_file, &o);
     const weir_status st = o.is_covered ? WEIR_OK : weir_shelf_put(&p->own, view, &fault);
     for (size_t at = 0; !st && at < o.outgrown.length; at += sizeof(weir_snapshot_name))
         weir_private_remove(p->own.path, o.outgrown.data + at);
@@ -87,7 +87,7 @@ static void save(weir_prefixes *p, weir_kept *kept)
 
 void weir_prefixes_flush(weir_prefixes *p)
 {
-    for (weir_kept *kept = p->kept; kept && !p->kind.recurrent_bytes; kept = kept->next)
+    for (weir_kept *kept = p->kept; kept && p->kind.serves_prefixes; kept = kept->next)
         save(p, kept);
     /* Otherwise the shortest go first, so that the longest are the last to lose their room. */
     for (;;) {
@@ -217,7 +217,10 @@ weir_status weir_prefixes_set_consulted(weir_prefixes *p, const char *folder, we
 static uint64_t default_memory(const weir_prefixes *p)
 {
     const uint64_t room = weir_ledger_room(&p->model->ledger);
-    return WEIR_MAX(room / 8, WEIR_MIN(room / 2, 4 * (snapshot_cost(p) + p->kind.page_bytes)));
+    const weir_paging window = p->kind.pagings[WEIR_WINDOW_CACHE];
+    const uint64_t each = snapshot_cost(p) + p->kind.pagings[WEIR_WHOLE_CACHE].page_bytes +
+                          weir_ceil_div(window.window, WEIR_PAGE_POSITIONS) * window.page_bytes;
+    return WEIR_MAX(room / 8, WEIR_MIN(room / 2, 4 * each));
 }
 
 weir_status weir_prefixes_init(weir_prefixes *p, weir_model *m, const weir_prefix_options *o,

@@ -103,19 +103,21 @@ void weir_keeper_before_step(weir_keeper *k, weir_turn *turn)
     weir_prefixes *p = k->prefixes;
     if (!p) return;
     const size_t first = k->context->state.length;
-    const bool recurrent = p->kind.recurrent_bytes; /* if not, the step's end serves every row */
+    const bool end_serves_all = p->kind.serves_prefixes;
     k->keeps_end = false;
     weir_lock(&p->model->scheduler);
+    /* Captures cannot be evicted, so a window's pages come first. The step reports a failure. */
+    weir_context_reserve(k->context, turn->n_ids, NULL);
     for (uint32_t i = 0; i < k->n_anchors; i++) {
         if (k->anchors[i] <= first || k->anchors[i] > first + turn->n_ids) continue;
         const uint32_t n_rows = (uint32_t)(k->anchors[i] - first);
         if (n_rows < turn->n_ids && capture(k, n_rows)) continue;
         /* Without memory, the step stops here, and the folder gets the context itself. */
-        if (recurrent && p->own.path) turn->n_ids = n_rows;
+        if (!end_serves_all && p->own.path) turn->n_ids = n_rows;
         k->keeps_end = true;
     }
     for (size_t at = first; (at = next_interval(p, at)) <= first + turn->n_ids;)
-        if (!recurrent || at == first + turn->n_ids || !capture(k, (uint32_t)(at - first)))
+        if (end_serves_all || at == first + turn->n_ids || !capture(k, (uint32_t)(at - first)))
             k->keeps_end = true;
     weir_unlock(&p->model->scheduler);
     turn->marks = k->marks;

@@ -36,7 +36,7 @@ static size_t depth_of(const search *s, weir_trail trail, bool has_logits)
     if (depth && depth == s->prompt.length && s->needs_logits &&
         !(has_logits && depth == trail.length))
         depth--;
-    return s->prefixes->kind.recurrent_bytes && depth < trail.length ? 0 : depth;
+    return !s->prefixes->kind.serves_prefixes && depth < trail.length ? 0 : depth;
 }
 
 static void add(search *s, start found)
@@ -156,9 +156,9 @@ weir_status weir_prefixes_resume(weir_prefixes *p, weir_state *state, weir_trail
 static size_t choose_exports(const search *s)
 {
     start *starts = starts_of(s);
-    const bool recurrent = s->prefixes->kind.recurrent_bytes;
+    const size_t most = s->prefixes->kind.serves_prefixes ? 1 : MAX_EXPORTED;
     size_t n = 0;
-    for (size_t i = 0; i < count_of(s) && n < (recurrent ? MAX_EXPORTED : 1); i++) {
+    for (size_t i = 0; i < count_of(s) && n < most; i++) {
         if (n && starts[n - 1].depth == starts[i].depth) {
             /* The context knows neither its logits nor whether it is an anchor. */
             if (starts[i].kept) starts[n - 1] = starts[i];

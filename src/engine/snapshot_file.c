@@ -20,10 +20,18 @@ weir_snapshot_kind weir_snapshot_kind_of(const weir_model *m)
     const char *kernels = m->layout.figures.kernels;
     weir_snapshot_kind kind = {.recurrent_bytes = bp->state_bytes,
                                .logit_bytes = bp->vocab_size * sizeof(float),
-                               .page_bytes = weir_page_bytes(bp, m->ops.exact)};
-    const uint64_t settings[] = {VERSION,        WEIR_NUMERICS_VERSION, m->ops.exact,
-                                 bp->n_active,   kind.recurrent_bytes,  kind.logit_bytes,
-                                 kind.page_bytes};
+                               .serves_prefixes = !bp->state_bytes && !bp->window};
+    for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++)
+        kind.pagings[c] = weir_paging_of(bp, c, m->ops.exact);
+    const uint64_t settings[] = {VERSION,
+                                 WEIR_NUMERICS_VERSION,
+                                 m->ops.exact,
+                                 bp->n_active,
+                                 kind.recurrent_bytes,
+                                 kind.logit_bytes,
+                                 kind.pagings[WEIR_WHOLE_CACHE].page_bytes,
+                                 kind.pagings[WEIR_WINDOW_CACHE].page_bytes,
+                                 bp->window};
     weir_hasher hasher = weir_hash_start();
     weir_hash_add(&hasher, settings, sizeof settings);
     weir_hash_add(&hasher, kernels, strlen(kernels) + 1);
@@ -45,10 +53,16 @@ static header header_of(const weir_snapshot_kind *kind, const weir_snapshot_view
 
 static uint64_t file_bytes(const weir_snapshot_kind *kind, const header *h)
 {
-    return sizeof *h + h->length * sizeof(int32_t) + h->n_images * sizeof(weir_image_tag) +
-           kind->recurrent_bytes + (h->flags & HAS_LOGITS ? kind->logit_bytes : 0) +
-           N_FIXED_PARTS * sizeof(uint32_t) +
-           weir_pages_for(kind->page_bytes, h->length) * (kind->page_bytes + sizeof(uint32_t));
+    uint64_t bytes = sizeof *h + h->length * sizeof(int32_t) +
+                     h->n_images * sizeof(weir_image_tag) + kind->recurrent_bytes +
+                     (h->flags & HAS_LOGITS ? kind->logit_bytes : 0) +
+                     N_FIXED_PARTS * sizeof(uint32_t);
+    for (const weir_paging *paging = kind->pagings; paging < kind->pagings + WEIR_N_CACHES;
+         paging++) {
+        const weir_page_range range = weir_pages_for(*paging, h->length);
+        bytes += (range.end - range.first) * (paging->page_bytes + sizeof(uint32_t));
+    }
+    return bytes;
 }
 
 uint64_t weir_snapshot_bytes(const weir_snapshot_kind *kind, const weir_snapshot_view *view)
@@ -88,8 +102,11 @@ weir_status weir_snapshot_write(const weir_file *file, const weir_snapshot_kind 
     write_part(&w, view->trail.images, h.n_images * sizeof(weir_image_tag));
     write_part(&w, view->state->recurrent.base, kind->recurrent_bytes);
     write_part(&w, view->logits, view->logits ? kind->logit_bytes : 0);
-    for (size_t i = 0; i < weir_pages_for(kind->page_bytes, h.length); i++)
-        write_part(&w, weir_state_pages(view->state)[i], kind->page_bytes);
+    for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++) {
+        const weir_page_range range = weir_pages_for(kind->pagings[c], h.length);
+        for (size_t i = range.first; i < range.end; i++)
+            write_part(&w, weir_state_pages(view->state, c)[i], kind->pagings[c].page_bytes);
+    }
     return w.status;
 }
 
@@ -161,12 +178,15 @@ weir_status weir_snapshot_read(weir_snapshot_reader *r, size_t length, weir_stat
     const weir_snapshot_kind *kind = r->kind;
     weir_state_reset(state);
     weir_status st = weir_state_tag_images(state, weir_trail_first(r->trail, length), 0, err);
-    if (!st) st = weir_state_reserve(state, length, err);
     state->length = length;
+    if (!st) st = weir_state_reserve(state, 0, 1, err); /* gives it the pages of that length */
     if (!st) st = read_part(r, state->recurrent.base, kind->recurrent_bytes, err);
     if (!st) st = read_part(r, logits, r->has_logits ? kind->logit_bytes : 0, err);
-    for (size_t i = 0; !st && i < weir_pages_for(kind->page_bytes, length); i++)
-        st = read_part(r, weir_state_pages(state)[i], kind->page_bytes, err);
+    for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++) {
+        const weir_page_range range = weir_pages_for(kind->pagings[c], length);
+        for (size_t i = range.first; !st && i < range.end; i++)
+            st = read_part(r, weir_state_pages(state, c)[i], kind->pagings[c].page_bytes, err);
+    }
     if (st)
         weir_state_reset(state);
     else

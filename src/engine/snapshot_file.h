@@ -1,6 +1,6 @@
 /* A state in a file. Its parts are a header, the ids, the images' tags, the recurrent state, the
- * logits if they are known, and each page. After every part comes a CRC-32C of all parts so far, so
- * a reader may stop early. */
+ * logits if they are known, and each cache's pages. After every part comes a CRC-32C of all parts
+ * so far, so a reader may stop early. */
 #ifndef WEIR_ENGINE_SNAPSHOT_FILE_H
 #define WEIR_ENGINE_SNAPSHOT_FILE_H
 
@@ -15,12 +15,14 @@ enum { WEIR_NUMERICS_VERSION = 1 };
 /* What all of a model's snapshots have in common. */
 typedef struct {
     weir_digest identity; /* of the weights, and of every setting that changes a result */
-    uint64_t recurrent_bytes, logit_bytes, page_bytes;
+    uint64_t recurrent_bytes, logit_bytes;
+    weir_paging pagings[WEIR_N_CACHES];
+    bool serves_prefixes; /* of its trail too: there is no recurrent state, and no window */
 } weir_snapshot_kind;
 
 weir_snapshot_kind weir_snapshot_kind_of(const weir_model *model);
 
-/* A state to be kept. Without recurrent state, the trail may stop before the state does. */
+/* A state to be kept. If it serves prefixes, the trail may stop before the state does. */
 typedef struct {
     const weir_state *state;
     weir_trail trail;

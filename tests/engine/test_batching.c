@@ -100,8 +100,9 @@ static void check_outcome(weir_model *model, const caller *c, weir_status expect
 
 static void with_each_model(void (*check)(weir_model *))
 {
-    for (int k3 = 0; k3 < 2; k3++) {
-        rig *r = rig_with_model(k3 ? rig_k3 : rig_granite);
+    const char *const configs[] = {rig_k3, rig_granite, rig_qwen, rig_gemma, NULL};
+    for (const char *const *config = configs; *config; config++) {
+        rig *r = rig_with_model(*config);
         weir_model *model = rig_open(r, roomy);
         check(model);
         weir_model_close(model);

@@ -19,12 +19,12 @@ typedef struct {
     weir_model *model, *reference;
     weir_context *context;
     weir_prefixes *prefixes;
-    bool is_recurrent;
+    bool cannot_rewind;
 } bench;
 
 static bench bench_open(const char *config, bool at_floor, uint64_t memory_bytes)
 {
-    bench b = {.rig = rig_with_model(config), .is_recurrent = config == rig_k3};
+    bench b = {.rig = rig_with_model(config), .cannot_rewind = config != rig_granite};
     const weir_options roomy = {.n_threads = 1};
     weir_options tight = {.n_threads = 1, .context_size = MAX_LENGTH};
     tight.budget_bytes = rig_plan(b.rig, tight).floor_bytes;
@@ -89,12 +89,12 @@ static void each_prompt_resumes_from_the_deepest_snapshot(void **state)
     assert_int_equal(ask(&b, a, 37), 0);
     assert_int_equal(ask(&b, (prompt){0, 0, 260}, 37), 230);
     assert_int_equal(ask(&b, a, 37), 230);
-    assert_int_equal(ask(&b, (prompt){1, 150, 230}, 37), b.is_recurrent ? INTERVAL : 150);
-    assert_int_equal(ask(&b, (prompt){2, 50, 70}, 37), b.is_recurrent ? 37 : 50);
+    assert_int_equal(ask(&b, (prompt){1, 150, 230}, 37), b.cannot_rewind ? INTERVAL : 150);
+    assert_int_equal(ask(&b, (prompt){2, 50, 70}, 37), b.cannot_rewind ? 37 : 50);
     assert_int_equal(ask(&b, (prompt){3, 0, 40}, 0), 0);
     assert_int_equal(ask(&b, (prompt){0, 0, 261}, 37), 260);
     /* The snapshot at an interval has no logits. */
-    assert_int_equal(ask(&b, (prompt){0, 0, 200}, 37), b.is_recurrent ? INTERVAL : 199);
+    assert_int_equal(ask(&b, (prompt){0, 0, 200}, 37), b.cannot_rewind ? INTERVAL : 199);
     bench_close(&b);
 }
 
@@ -153,7 +153,7 @@ static void a_cancelled_prompt_keeps_its_finished_steps(void **state)
                                        .reuse = &reuse};
     assert_int_equal(weir_feed(b.context, ids, p.length, &options, NULL), WEIR_E_CANCELLED);
     assert_int_equal(weir_context_length(b.context), 64);
-    assert_true(b.context->state.pages.length == sizeof(uint8_t *));
+    assert_true(b.context->state.caches[WEIR_WHOLE_CACHE].pages.length == sizeof(uint8_t *));
     ask(&b, (prompt){1, 0, 5}, 0);
     assert_int_equal(ask(&b, p, 70), 64);
     bench_close(&b);
@@ -214,7 +214,8 @@ static void a_refused_prompt_keeps_no_pages(void **state)
     weir_model *model = rig_open(r, (weir_options){.n_threads = 1});
     weir_context *context = rig_context(model);
     weir_ledger *ledger = &model->ledger;
-    const uint64_t room = 3 * weir_ledger_cost(context->state.page_bytes + 64);
+    const uint64_t room =
+        3 * weir_ledger_cost(context->state.caches[WEIR_WHOLE_CACHE].paging.page_bytes + 64);
     ledger->total_bytes -= weir_ledger_room(ledger) - room;
     for (int with_cache = 0; with_cache < 2; with_cache++) {
         weir_prefixes *prefixes = NULL;
@@ -255,6 +256,9 @@ int main(void)
         WITH_BOTH(snapshots_give_way_to_the_whole_budget),
         WITH_BOTH(a_cancelled_prompt_keeps_its_finished_steps),
         WITH_BOTH(files_give_the_same_logits_whatever_allocation_fails),
+        cmocka_unit_test_prestate(each_prompt_resumes_from_the_deepest_snapshot, (void *)rig_qwen),
+        cmocka_unit_test_prestate(each_prompt_resumes_from_the_deepest_snapshot, (void *)rig_gemma),
+        cmocka_unit_test_prestate(random_prompts_equal_cold_runs_in_any_memory, (void *)rig_gemma),
         WITH_BOTH(a_refused_prompt_keeps_no_pages),
         cmocka_unit_test_prestate(a_model_has_one_cache, (void *)rig_k3),
     };

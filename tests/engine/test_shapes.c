@@ -39,6 +39,17 @@ static const char *const patterns[] = {
          "'first_k_dense_replace': %, 'hidden_act': 'situ'}",
     GQA "'model_type': 'granitemoe', 'num_local_experts': #, 'num_experts_per_tok': %}",
     GQA "'model_type': 'llama'}",
+    COMMON "'model_type': 'deepseek_v3', 'num_attention_heads': %, 'kv_lora_rank': #, "
+           "'qk_nope_head_dim': #, 'qk_rope_head_dim': #, 'v_head_dim': #, 'n_routed_experts': #, "
+           "'num_experts_per_tok': %, 'n_group': %, 'moe_intermediate_size': #}",
+    GQA
+    "'model_type': 'qwen3_5_moe', 'full_attention_interval': %, 'linear_num_key_heads': %, "
+    "'linear_num_value_heads': %, 'linear_key_head_dim': #, 'linear_value_head_dim': #, "
+    "'linear_conv_kernel_dim': %, 'partial_rotary_factor': 0.%, 'num_experts': #, "
+    "'num_experts_per_tok': %, 'moe_intermediate_size': #, 'shared_expert_intermediate_size': #}",
+    GQA "'model_type': 'gemma4', 'hidden_size_per_layer_input': 0, 'sliding_window': #, "
+        "'global_head_dim': %%, 'attention_k_eq_v': ?, 'enable_moe_block': ?, 'num_experts': #, "
+        "'top_k_experts': %, 'moe_intermediate_size': #}",
 };
 
 static rig_logits run(rig *r, weir_options options, uint32_t batch)

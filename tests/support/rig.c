@@ -22,6 +22,20 @@ const char rig_granite[] = TEXT_OF({"model_type": "granitemoe", "vocab_size": 50
     "max_position_embeddings": 4096, "hidden_size": 64, "intermediate_size": 40,
     "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2,
     "num_local_experts": 5, "num_experts_per_tok": 2, "tie_word_embeddings": true});
+
+const char rig_qwen[] = TEXT_OF({"model_type": "qwen3_5_moe_text", "vocab_size": 50,
+    "max_position_embeddings": 4096, "hidden_size": 48, "num_hidden_layers": 2,
+    "full_attention_interval": 2, "linear_num_key_heads": 2, "linear_num_value_heads": 4,
+    "linear_key_head_dim": 8, "linear_value_head_dim": 12, "num_attention_heads": 2,
+    "num_key_value_heads": 1, "head_dim": 16, "num_experts": 5, "num_experts_per_tok": 2,
+    "moe_intermediate_size": 24, "shared_expert_intermediate_size": 24});
+
+const char rig_gemma[] = TEXT_OF({"model_type": "gemma4_text", "vocab_size": 50,
+    "max_position_embeddings": 4096, "hidden_size": 48, "hidden_size_per_layer_input": 0,
+    "intermediate_size": 24, "num_hidden_layers": 2, "sliding_window": 10,
+    "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 8, "global_head_dim": 16,
+    "attention_k_eq_v": true, "enable_moe_block": true, "num_experts": 5, "top_k_experts": 2,
+    "moe_intermediate_size": 24, "final_logit_softcapping": 30});
 /* clang-format on */
 
 rig *rig_new(const char *config)

@@ -7,8 +7,8 @@
 #include "support/memory_io.h"
 #include "support/unit.h"
 
-/* Between them they have every block. Both have this vocabulary, and no stop token. */
-extern const char rig_k3[], rig_granite[];
+/* Between them they have every block. All have this vocabulary, and no stop token. */
+extern const char rig_k3[], rig_granite[], rig_qwen[], rig_gemma[];
 enum { RIG_VOCAB = 50 };
 
 #define RIG_SOURCE "source"
