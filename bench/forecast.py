@@ -36,7 +36,7 @@ def main() -> None:
     add("--work", type=Path, default=ROOT / "build/bench", help="holds `make bench`'s models")
     args = parser.parse_args()
     rows = []
-    for shape in SLICES:
+    for shape in (shape for shape in SLICES if not shape.in_place):
         for cache_mib in (shape.small_cache_mib, shape.whole_cache_mib):
             passes = [errors(shape, cache_mib, args) for _ in range(args.passes)]
             cells = [spread([one[phase] for one in passes]) for phase in PHASES]
