@@ -41,7 +41,7 @@ SHARED_LINK := libweir.dylib
 SONAME := libweir.$(ABI_VERSION).dylib
 SHARED_FILE := libweir.$(VERSION).dylib
 SHARED_FLAGS := -dynamiclib -Wl,-install_name,@rpath/$(SONAME) -Wl,-current_version,$(VERSION) \
-	-Wl,-compatibility_version,$(ABI_VERSION)
+	-Wl,-compatibility_version,$(ABI_VERSION).1.0
 endif
 
 # Apple's compiler does not look in /opt/homebrew, and pkg-config may not be installed.
