@@ -47,6 +47,7 @@ static weir_status render(const weir_tokenizer *tokenizer, weir_request *request
 {
     weir_prompt *made = calloc(1, sizeof *made);
     if (!st) st = made ? weir_write_prompt(tokenizer, request, made, err) : weir_fail_memory(err);
+    if (!st) st = weir_demands_take(&made->demands, tokenizer, request, err);
     weir_request_free(request);
     return hand_over(made, st, prompt);
 }
@@ -90,6 +91,7 @@ void weir_prompt_free(weir_prompt *prompt)
     weir_buffer_free(&prompt->ids);
     weir_buffer_free(&prompt->marks);
     weir_buffer_free(&prompt->parameter_types);
+    weir_demands_free(&prompt->demands);
     free(prompt);
 }
 

@@ -224,6 +224,7 @@ weir_status weir_tokenizer_load(weir_tokenizer *tokenizer, const weir_text_files
 
 void weir_tokenizer_unload(weir_tokenizer *tokenizer)
 {
+    weir_lexicon_free(tokenizer->lexicon);
     weir_encoding_free(&tokenizer->encoding);
     weir_buffer_free(&tokenizer->chat_template);
 }

@@ -3,6 +3,7 @@
 #define WEIR_CHAT_TOKENIZER_H
 
 #include "chat/format.h"
+#include "sample/lexicon.h"
 #include "text/encoding.h"
 
 enum { WEIR_MAX_STOP_IDS = 64 };
@@ -16,6 +17,7 @@ struct weir_tokenizer {
     char model_type[32];
     int32_t stop_ids[WEIR_MAX_STOP_IDS];
     size_t n_stop_ids;
+    weir_lexicon *_Atomic lexicon; /* NULL until the first constraint */
 };
 
 typedef struct {

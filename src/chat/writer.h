@@ -3,6 +3,7 @@
 #ifndef WEIR_CHAT_WRITER_H
 #define WEIR_CHAT_WRITER_H
 
+#include "chat/demands.h"
 #include "chat/json_style.h"
 #include "chat/request.h"
 #include "chat/tokenizer.h"
@@ -13,6 +14,7 @@ struct weir_prompt {
     weir_reply_start start;
     bool has_tools;              /* that the reply may call */
     weir_buffer parameter_types; /* if the format has untyped arguments */
+    weir_demands demands;
 };
 
 struct weir_writer {
