@@ -8,6 +8,7 @@ import json
 import re
 import struct
 import sys
+import zlib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -145,7 +146,38 @@ def chat_seeds():
             yield joined(chat_format, request, 1 + 7 * mode, reply)
 
 
+def stored_seeds():
+    yield joined(0, b"")
+    yield joined(1, bytes([48, 0, 3, 56, 0, 1]))
+    yield joined(1, struct.pack("<4I", 1, 0, 5, 7))
+
+
+def files_seeds():
+    def chunk(name, data):
+        return (
+            struct.pack(">I", len(data)) + name + data + zlib.crc32(name + data).to_bytes(4, "big")
+        )
+
+    exif = b"II*\0" + struct.pack("<IHHHIHHI", 8, 1, 0x112, 3, 1, 6, 0, 0)
+    parts = {b"IHDR": struct.pack(">2I5B", 2, 1, 8, 2, 0, 0, 0), b"eXIf": exif}
+    parts |= {b"IDAT": zlib.compress(bytes(7)), b"IEND": b""}
+    png = b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*part) for part in parts.items())
+    frame = b"\xff\xc0\0\x0b\x08\0\1\0\2\1\1\x11\0\xff\xda\0\x08\1\1\0\0\x3f\0\0\xff\xd9"
+    app = b"\xff\xe1" + struct.pack(">H", len(exif) + 8) + b"Exif\0\0" + exif
+    jpeg = b"\xff\xd8" + app + b"\xff\xdb\0\x43\0" + bytes([1] * 64) + frame
+    webp = b"RIFF\x1a\0\0\0WEBPVP8L\x0d\0\0\0\x2f\0\0\0\x10\7\x10\x11\x11\x88\x88\xfe\7\0"
+    yield from (exif, png, jpeg, webp, "a\r\n水\r".encode("utf-16"), "\ufeffé\r\n".encode())
+    image = {"name": "a.png", "data": base64.b64encode(png).decode()}
+    question = {"role": "user", "content": "q", "attached": "a", "images": [image]}
+    session = {"format": "weir-session", "version": 1, "date": "2025-01-31", "system": "s"}
+    session |= {"messages": [question, {"role": "assistant", "content": "a", "reasoning": "r"}]}
+    session |= {"draft": question, "last_turn": {"ids": [1, 2], "reply_start": 1}, "think": "low"}
+    yield json.dumps(session).encode()
+
+
 TARGETS = {
+    "stored": (stored_seeds, "engine/snapshot_file.c"),
+    "files": (files_seeds, "../apps/cli/chat/session.c"),
     "json": (json_seeds, "base/json.c"),
     "checkpoint": (checkpoint_seeds, "format/*.c"),
     "container": (container_seeds, "format/*.c"),
