@@ -21,7 +21,7 @@ int main(void)
                         strip,
                         VALUE_COLS,
                         0.07F,
-                        WEIR_MAX_QUERIES,
+                        .n_queries = WEIR_MAX_QUERIES,
                         .out = weir_arena_f32(&memory, WEIR_MAX_QUERIES, VALUE_COLS)};
     for (size_t q = 0; q < a.n_queries; q++)
         a.queries[q].values = weir_arena_f32(&memory, 1, WIDTH);
