@@ -1,31 +1,97 @@
-/* The public functions for constraints. */
-#include "chat/tokenizer.h"
+/* Makes constraints. The other public functions on them are in sample/constraint.c. */
+#include "sample/constraint.h"
 
-const char *weir_token_bytes(const weir_tokenizer *tokenizer, int32_t id, size_t *length)
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/sized.h"
+#include "chat/reply_grammar.h"
+
+static weir_lexeme describe(const void *user, int32_t id)
 {
-    const weir_span bytes = weir_vocab_bytes(&tokenizer->encoding.vocab, id);
-    *length = bytes.length;
-    return bytes.text;
+    const weir_tokenizer *t = user;
+    const int marker = weir_tokenizer_marker(t, id);
+    if (weir_tokenizer_stops_at(t, id)) return (weir_lexeme){.symbol = WEIR_SYMBOL_END};
+    if (marker >= 0) return (weir_lexeme){.symbol = WEIR_SYMBOL_MARKER + marker};
+    const weir_span bytes = weir_vocab_bytes(&t->encoding.vocab, id);
+    const bool shows = weir_vocab_kind(&t->encoding.vocab, id) != WEIR_TOKEN_CONTROL;
+    return (weir_lexeme){shows ? bytes.text : NULL, bytes.length, WEIR_NO_SYMBOL};
 }
 
-static weir_status not_yet(weir_error *err)
+static weir_status encode(const void *user, const char *text, size_t length, weir_buffer *ids)
 {
-    return weir_fail(err, WEIR_E_UNSUPPORTED, "constraints are not implemented yet");
+    const weir_tokenizer *t = user;
+    return weir_encode(&t->encoding, (weir_span){text, length}, ids, NULL);
+}
+
+/* Made at the first need. Of threads that race to it, all keep the first that is done. */
+static const weir_lexicon *lexicon_of(const weir_tokenizer *t)
+{
+    weir_lexicon *_Atomic *shared = &((weir_tokenizer *)t)->lexicon;
+    weir_lexicon *known = atomic_load(shared);
+    if (known) return known;
+    weir_lexicon *made = weir_lexicon_new(t->encoding.vocab.n_tokens, describe, t);
+    if (!made || atomic_compare_exchange_strong(shared, &known, made)) return made;
+    weir_lexicon_free(made);
+    return known;
+}
+
+static weir_status make(const weir_tokenizer *tokenizer, const weir_prompt *prompt,
+                        const weir_answer *answer, weir_constraint **constraint, weir_error *err)
+{
+    const weir_demands *d = &prompt->demands;
+    weir_constraint *c = calloc(1, sizeof *c);
+    if (!c) return weir_fail_memory(err);
+    c->encode = encode;
+    weir_rule_id reply;
+    weir_status st = weir_reply_grammar(&c->grammar, tokenizer, prompt, answer, &reply, err);
+    if (!st && !(c->lexicon = lexicon_of(tokenizer))) st = weir_fail_memory(err);
+    const bool answers = d->tool_choice != WEIR_TOOLS_REQUIRED;
+    if (!st) st = weir_constraint_start(c, reply, answers ? &d->written : NULL, err);
+    if (st)
+        weir_constraint_free(c);
+    else
+        *constraint = c;
+    return st;
+}
+
+static weir_status parse_schema(const weir_constraint_options *o, weir_json_document **document,
+                                weir_error *err)
+{
+    const size_t length = o->schema_length ? o->schema_length : strlen(o->schema);
+    weir_status st = weir_json_parse_file(o->schema, length, document, err);
+    if (!st) return WEIR_OK;
+    if (st == WEIR_E_CORRUPT) st = WEIR_E_ARGUMENT;
+    if (err) err->status = st;
+    weir_error_prefix(err, "the schema");
+    return st;
 }
 
 weir_status weir_constraint_new(const weir_tokenizer *tokenizer, const weir_prompt *prompt,
                                 const weir_constraint_options *options,
                                 weir_constraint **constraint, weir_error *err)
 {
-    (void)tokenizer, (void)prompt;
+    static const weir_prompt raw = {.start = WEIR_START_RAW};
     *constraint = NULL;
-    return options && options->schema ? not_yet(err) : WEIR_OK;
+    if (!prompt) prompt = &raw;
+    weir_constraint_options o;
+    weir_json_document *document = NULL;
+    weir_status st = weir_sized_read(&o, sizeof o, options, "weir_constraint_options", err);
+    if (st || (o.schema && (st = parse_schema(&o, &document, err)))) return st;
+    const weir_demands *d = &prompt->demands;
+    const weir_answer answer =
+        document ? (weir_answer){weir_json_root(document), true, o.strict != 0, "the schema"}
+                 : (weir_answer){d->schema, d->answer_format != WEIR_ANSWER_TEXT, d->strict,
+                                 "response_format"};
+    if (answer.is_json || d->limits_calls) st = make(tokenizer, prompt, &answer, constraint, err);
+    weir_json_free(document);
+    return st;
 }
 
-void weir_constraint_free(weir_constraint *constraint) { (void)constraint; }
-
-weir_status weir_constraint_push(weir_constraint *constraint, int32_t id, weir_error *err)
+const char *weir_token_bytes(const weir_tokenizer *tokenizer, int32_t id, size_t *length)
 {
-    (void)constraint, (void)id;
-    return not_yet(err);
+    const weir_span bytes = weir_vocab_bytes(&tokenizer->encoding.vocab, id);
+    *length = bytes.length;
+    return bytes.text;
 }

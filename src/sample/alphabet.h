@@ -24,8 +24,8 @@ typedef enum {
 } weir_escapes;
 
 typedef struct {
-    unsigned banned; /* classes */
-    weir_escapes escapes;
+    unsigned banned;      /* classes */
+    weir_escapes escapes; /* a text with any ends at a quote */
     /* Tags that the text must not hold. The only '<' of each is its first byte, and what follows
      * such a text starts with a '<', a line break or a marker. */
     const char *closing_tags[2];

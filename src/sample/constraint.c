@@ -77,7 +77,10 @@ static void allow_below(weir_constraint *c, uint32_t at, weir_match match, uint3
         } else if (plain && open.watched_by_all != ~0U && !(node->classes & open.watched_by_all)) {
             allow_up_to(c->allowed + first, c->lexicon->lengths + first, n, (uint16_t)longest);
         } else {
-            const weir_match next = weir_matcher_step(&c->matcher, match, node->byte);
+            const weir_match next =
+                open.are_alike && !(node->classes & WEIR_CLASS_QUOTE)
+                    ? weir_matcher_step_one(&c->matcher, match, open.roomiest, node->byte)
+                    : weir_matcher_step(&c->matcher, match, node->byte);
             if (next.count)
                 allow_below(c, child, next, n_characters + ((node->byte & 0xc0) != 0x80));
         }

@@ -54,7 +54,7 @@ weir_rule_id weir_compile_array(weir_compiler *c)
         const weir_json *first = first_items(clause);
         weir_narrow_counts(&rule, clause->keywords.min_items, clause->keywords.max_items);
         if (first) n_first = WEIR_MAX(n_first, first->length);
-        if (clause->term.is_value) narrow_to_length(&rule, clause->term.json->length);
+        if (first && clause->term.is_value) narrow_to_length(&rule, first->length);
     }
     rule.parts = weir_grammar_links(c->grammar, NULL, 0);
     for (; rule.parts.count < n_first && !c->schema.status; rule.parts.count++) {

@@ -211,7 +211,8 @@ static void offer_to_string(weir_matcher *m, const weir_frame *f, const weir_rul
             keep(m, &next);
         }
     }
-    if (!cursor->expecting && cursor->n_characters >= rule->least) resume(m, f->below);
+    const bool may_end = !rule->alphabet->escapes || m->symbol == '"' || m->symbol == PEEK;
+    if (may_end && !cursor->expecting && cursor->n_characters >= rule->least) resume(m, f->below);
 }
 
 static void offer_to_number(weir_matcher *m, const weir_frame *f, const weir_rule *rule)
@@ -415,19 +416,31 @@ weir_match weir_matcher_start(weir_matcher *m, weir_rule_id rule)
     return (weir_match){0, m->n_tops, m->n_cells};
 }
 
-weir_match weir_matcher_step(weir_matcher *m, weir_match from, int symbol)
+/* Steps `n` of the readings, from `start` on. */
+static weir_match step_some(weir_matcher *m, weir_match from, uint32_t start, uint32_t n,
+                            int symbol)
 {
     const uint32_t first = m->n_tops = from.first + from.count;
     m->n_cells = from.n_cells;
     m->symbol = symbol;
     m->only_symbol = WEIR_NO_SYMBOL;
     m->stamp++;
-    for (uint32_t i = 0; i < from.count; i++) {
+    for (uint32_t i = 0; i < n; i++) {
         /* Each later reading is left room to go on. */
-        m->most_tops = first + WEIR_MAX_READINGS - (from.count - 1 - i);
-        offer(m, m->tops[from.first + i]);
+        m->most_tops = first + WEIR_MAX_READINGS - (n - 1 - i);
+        offer(m, m->tops[from.first + start + i]);
     }
     return (weir_match){first, m->status ? 0 : m->n_tops - first, m->n_cells};
+}
+
+weir_match weir_matcher_step(weir_matcher *m, weir_match from, int symbol)
+{
+    return step_some(m, from, 0, from.count, symbol);
+}
+
+weir_match weir_matcher_step_one(weir_matcher *m, weir_match from, uint32_t reading, int symbol)
+{
+    return step_some(m, from, reading, 1, symbol);
 }
 
 int weir_matcher_only_symbol(weir_matcher *m, weir_match from)
@@ -488,12 +501,15 @@ weir_match weir_matcher_settle(weir_matcher *m, weir_match match)
 weir_opening weir_matcher_opening(const weir_matcher *m, weir_match match, bool whole_characters)
 {
     weir_opening best = {0};
+    const weir_alphabet *alphabet = NULL;
+    bool are_alike = true;
     for (uint32_t i = 0; i < match.count; i++) {
         const weir_frame *f = &m->tops[match.first + i];
         if ((f->role != WEIR_RULE_STRING && f->role != OTHER_KEY) ||
             (f->text.n_start && !f->text.is_unlike) ||
             !weir_cursor_is_open(&f->text.cursor, whole_characters)) {
             best.watched_by_all = ~0U;
+            are_alike = false;
             continue;
         }
         const weir_rule *rule = weir_grammar_rule(m->grammar, f->rule);
@@ -501,8 +517,12 @@ weir_opening weir_matcher_opening(const weir_matcher *m, weir_match match, bool 
         const uint32_t room = most - f->text.cursor.n_characters;
         const unsigned watched = weir_alphabet_watches(rule->alphabet);
         best.watched_by_all |= watched;
+        are_alike &= f->role == WEIR_RULE_STRING && (!alphabet || alphabet == rule->alphabet) &&
+                     rule->alphabet->escapes;
+        alphabet = rule->alphabet;
         if (!best.is_open || room > best.room)
-            best = (weir_opening){true, room, watched, best.watched_by_all};
+            best = (weir_opening){true, room, watched, best.watched_by_all, i, false};
     }
+    best.are_alike = are_alike;
     return best;
 }

@@ -38,6 +38,8 @@ void weir_matcher_free(weir_matcher *m);
 
 weir_match weir_matcher_start(weir_matcher *m, weir_rule_id rule);
 weir_match weir_matcher_step(weir_matcher *m, weir_match from, int symbol);
+/* The same, less all of the readings but one. */
+weir_match weir_matcher_step_one(weir_matcher *m, weir_match from, uint32_t reading, int symbol);
 
 /* The symbol that must come next, or WEIR_NO_SYMBOL. */
 int weir_matcher_only_symbol(weir_matcher *m, weir_match from);
@@ -56,6 +58,9 @@ typedef struct {
     unsigned watched; /* ... without these classes */
     /* If all readings are of that kind, the classes that any of them watches; else every bit. */
     unsigned watched_by_all;
+    uint32_t roomiest; /* that reading */
+    /* All are in strings of one kind: up to a quote, the roomiest takes whatever any other does. */
+    bool are_alike;
 } weir_opening;
 
 weir_opening weir_matcher_opening(const weir_matcher *m, weir_match match, bool whole_characters);
