@@ -1,7 +1,7 @@
 /* Prompts in every format, on toy vocabularies. Requests are written with ' for ". */
 #include "base/numbers.h"
 #include "chat/image_size.h"
-#include "support/texts.h"
+#include "chat/toys.h"
 
 #define GRANITE_TEMPLATE "<|start_of_role|>tools<|end_of_role|>"
 #define CHATML_TEMPLATE "<|im_start|>assistant\n"
@@ -17,7 +17,7 @@ static weir_status render(const weir_tokenizer *t, const char *request, weir_buf
                           weir_error *err)
 {
     weir_buffer json = {0};
-    for (const char *c = request; *c; c++) weir_buffer_append(&json, *c == '\'' ? "\"" : c, 1);
+    append_json(&json, request, weir_span_of(NULL));
     const weir_chat_options options = {.size = sizeof options, .date = "2025-03-07"};
     weir_prompt *prompt;
     const weir_status st = weir_prompt_from_json(t, json.data, json.length, &options, &prompt, err);
@@ -109,45 +109,36 @@ static void llama3_trims_and_dates(void **state)
 static void render_structure(const weir_tokenizer *t, bool tools, weir_span text, weir_buffer *kept)
 {
     const char *request =
-        tools ? "{'tools': [{@: @}], 'response_format': {'type': 'json_schema', 'json_schema': "
+        tools ? "{'tools': [{@: @, 'function': {'name': @, 'description': @, 'parameters': "
+                "{'properties': {@: {'type': @, 'description': @}}, 'required': [@]}}}], "
+                "'thinking': {}, 'response_format': {'type': 'json_schema', 'json_schema': "
                 "{'schema': {@: @}}}, 'messages': [{'role': 'user', 'name': @, 'content': @}, "
                 "{'role': 'assistant', 'reasoning': @, 'content': @, 'tool_calls': [{'id': @, "
                 "'function': {'name': @, 'arguments': {@: @}}}]}, "
                 "{'role': 'tool', 'tool_call_id': @, 'content': [{'type': 'text', 'text': @}]}]}"
               : "{'messages': [{'role': 'system', 'content': @}, {'role': 'user', 'content': @}]}";
-    weir_buffer json = {0};
-    for (const char *c = request; *c; c++) {
-        if (*c == '@')
-            weir_json_quote(&json, text.text, text.length);
-        else
-            weir_buffer_append(&json, *c == '\'' ? "\"" : c, 1);
-    }
-    weir_prompt *prompt;
-    assert_int_equal(weir_prompt_from_json(t, json.data, json.length, NULL, &prompt, NULL), 0);
+    weir_prompt *prompt = prompt_with(t, request, text);
     size_t n;
     const int32_t *ids = weir_prompt_ids(prompt, &n);
     for (size_t i = 0; i < n; i++)
         if (weir_vocab_kind(&t->encoding.vocab, ids[i]) != WEIR_TOKEN_ORDINARY)
             weir_buffer_append(kept, &ids[i], sizeof *ids);
     weir_prompt_free(prompt);
-    weir_buffer_free(&json);
 }
 
 static void typed_markers_stay_text(void **state)
 {
     (void)state;
-    const weir_chat_format *const formats[] = {&weir_chat_k3, &weir_chat_k2, &weir_chat_granite,
-                                               &weir_chat_chatml, &weir_chat_llama3};
-    for (size_t f = 0; f < WEIR_COUNT(formats); f++) {
+    for (toy_name name = 0; name < N_TOYS; name++) {
         weir_tokenizer t;
-        load_toy(&t, formats[f], GRANITE_TEMPLATE CHATML_TEMPLATE LLAMA_TEMPLATE);
-        assert_ptr_equal(t.format, formats[f]);
+        load_named_toy(&t, name);
         weir_buffer want = {0};
-        render_structure(&t, f < 3, weir_span_of("plain"), &want);
+        render_structure(&t, name < N_TOYS_WITH_TOOLS, weir_span_of("plain"), &want);
         for (uint64_t seed = 0; seed < 100; seed++) {
             weir_buffer text = {0}, got = {0};
             append_random_text(&(uint64_t){seed}, 12, &text);
-            render_structure(&t, f < 3, weir_span_of_buffer(&text), &got);
+            weir_buffer_append_text(&text, t.format->markers[seed % (size_t)t.format->n_required]);
+            render_structure(&t, name < N_TOYS_WITH_TOOLS, weir_span_of_buffer(&text), &got);
             assert_buffers_equal(&got, &want, text.data);
             weir_buffer_free(&text);
             weir_buffer_free(&got);
@@ -204,6 +195,7 @@ static void bad_requests_name_the_field(void **state)
         {"{'messages': [{'role': 'user', 'content': 5}]}", "content must be"},
         {"{'messages': [{'role': 'tool', 'content': 'x'}]}", "tool_call_id"},
         {"{'messages': [" HI "], 'tools': {}}", "tools must be"},
+        {"{'messages': [" HI "], 'continue_final_message': true}", "continued"},
         {"{'messages': [" HI "], 'tool_choice': 'any'}", "tool_choice"},
         {"{'messages': [" HI "], 'reasoning_effort': 'vast'}", "reasoning_effort"},
         {"{'messages': [" HI "], 'response_format': {'type': 'json_schema'}}", "schema"},

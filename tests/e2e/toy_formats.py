@@ -22,6 +22,12 @@ LLAMA = [
     f"<|{name}|>"
     for name in "eot_id begin_of_text start_header_id end_header_id python_tag eom_id".split()
 ]
+DEEPSEEK_PATTERNS = [
+    r"\p{N}{1,3}",
+    "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+"""
+    r"| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+]
 
 # The markers, of which the first ends a turn, and the template.
 TOYS = {

@@ -1,22 +1,33 @@
 /* In each chat format: a request to render, and a reply whose events must be valid UTF-8 and add up
- * to its result. Parts: the format, the request, how the reply starts and ends, and the reply, in
- * which bytes 1 to 8 and 14 to 17 stand for the format's markers. */
+ * to its result. Parts: the format, the clues to its traits that apply, the request, how the reply
+ * starts and ends, and the reply, in which bytes 1 to 8 and 14 to 21 stand for the markers. */
 #include "fuzz/harness.h"
 #include "support/replies.h"
 
-static const weir_tokenizer *tokenizer_for(uint8_t mode)
+static const weir_tokenizer *tokenizer_for(uint8_t mode, uint8_t clues)
 {
-    static const weir_chat_format *const formats[] = {
-        &weir_chat_k3, &weir_chat_k2, &weir_chat_granite, &weir_chat_chatml, &weir_chat_llama3};
-    static weir_tokenizer tokenizers[WEIR_COUNT(formats)];
-    const size_t i = mode % WEIR_COUNT(formats);
-    const char *signature = formats[i]->signatures[0];
-    if (!tokenizers[i].format) load_toy(&tokenizers[i], formats[i], signature ? signature : "");
-    REQUIRE(tokenizers[i].format == formats[i]);
-    return &tokenizers[i];
+    static weir_tokenizer tokenizers[WEIR_N_CHAT_FORMATS];
+    const weir_chat_format *format = weir_chat_formats[mode % WEIR_N_CHAT_FORMATS];
+    weir_tokenizer *t = &tokenizers[mode % WEIR_N_CHAT_FORMATS];
+    if (!t->format) load_toy(t, format, weir_span_of(format->signatures[0]).text);
+    REQUIRE(t->format == format);
+    t->traits = format->traits;
+    for (size_t i = 0; i < WEIR_COUNT(format->clues); i++)
+        if (clues >> i & 1) t->traits |= format->clues[i].traits;
+    return t;
 }
 
-static void check_reply(const weir_tokenizer *t, uint8_t mode, weir_span text)
+static void check_marks(const weir_prompt *prompt)
+{
+    size_t n_ids, n_marks;
+    weir_prompt_ids(prompt, &n_ids);
+    const size_t *marks = weir_prompt_marks(prompt, &n_marks);
+    for (size_t i = 0; i < n_marks; i++)
+        REQUIRE(marks[i] <= n_ids && (!i || marks[i - 1] < marks[i]));
+}
+
+static void check_reply(const weir_tokenizer *t, const weir_prompt *prompt, uint8_t mode,
+                        weir_span text)
 {
     static const char *const stops[] = {"ab", "\n\n", "水", NULL};
     weir_buffer ids = {0}, outcome = {0};
@@ -29,7 +40,10 @@ static void check_reply(const weir_tokenizer *t, uint8_t mode, weir_span text)
     const reply_setting setting = {.start = mode % 4 % 3,
                                    .finish = mode & 4 ? WEIR_FINISH_LENGTH : WEIR_FINISH_STOP,
                                    .stops = mode & 8 ? stops : NULL};
-    read_reply(t, &ids, setting, &outcome);
+    if (prompt && mode % 4 == 3)
+        read_reply_to(t, prompt, &ids, setting, &outcome);
+    else
+        read_reply(t, &ids, setting, &outcome);
     weir_buffer_free(&ids);
     weir_buffer_free(&outcome);
 }
@@ -37,14 +51,16 @@ static void check_reply(const weir_tokenizer *t, uint8_t mode, weir_span text)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     weir_span input = {(const char *)data, size};
-    const weir_tokenizer *t = tokenizer_for(next_mode(&input));
+    const uint8_t format = next_mode(&input);
+    const weir_tokenizer *t = tokenizer_for(format, next_mode(&input));
     const weir_span request = next_part(&input);
     const weir_chat_options options = {.size = sizeof options, .date = "2025-01-31"};
     weir_prompt *prompt;
     weir_error err;
     accepted(weir_prompt_from_json(t, request.text, request.length, &options, &prompt, &err), &err);
-    weir_prompt_free(prompt);
+    if (prompt) check_marks(prompt);
     const uint8_t mode = next_mode(&input);
-    check_reply(t, mode, input);
+    check_reply(t, prompt, mode, input);
+    weir_prompt_free(prompt);
     return 0;
 }

@@ -16,6 +16,7 @@ sys.path.insert(0, str(ROOT / "tests/e2e"))
 
 from recipes import RECIPES  # noqa: E402
 from small_tokenizer import MARKERS, TEMPLATE, byte_vocabulary  # noqa: E402
+from toy_formats import DEEPSEEK_PATTERNS, TOYS, toy_files  # noqa: E402
 
 SEPARATOR = b"\x1e\x1e"
 TEXT = "It's 12345 ab  e\u0301 水\n\n<|im_end|><x> aab"
@@ -106,11 +107,44 @@ def tokenizer_seeds():
         }
         yield joined(TEXT, settings, tokenizer, "", TEMPLATE)
 
+    for name in TOYS:
+        tokenizer, settings = toy_files(name)
+        yield joined(TEXT, settings, tokenizer)
+    splits = [
+        {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
+        for pattern in DEEPSEEK_PATTERNS
+    ]
+    tokenizer["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [*splits, byte_level]}
+    yield joined(TEXT, settings, tokenizer)
+
+    words = [f"<0x{byte:02X}>" for byte in range(256)] + ["▁", "a", "b", "水", "ab", "▁ab", "▁▁"]
+    tokenizer = {
+        "added_tokens": [{"id": 262, "content": "▁▁"}, {"id": 263, "content": "<b>"}],
+        "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+        "pre_tokenizer": {"type": "Split", "pattern": {"String": " "}},
+        "decoder": {"type": "ByteFallback"},
+        "model": {
+            "byte_fallback": True,
+            "merges": [["a", "b"], ["▁", "ab"], ["▁", "▁"]],
+            "vocab": {word: i for i, word in enumerate(words)},
+        },
+    }
+    yield joined(TEXT + "▁▁▁<b>", "", tokenizer)
+
 
 def chat_seeds():
     schema = {
         "type": "object",
-        "properties": {"k": {"anyOf": [{"type": "string"}], "default": 1.5}},
+        "properties": {
+            "k": {"anyOf": [{"type": "string"}], "default": 1.5},
+            "s": {"$ref": "#/$defs/s", "description": "d"},
+            "l": {
+                "type": "array",
+                "items": {"type": ["object"], "properties": {"e": {"enum": [1]}}},
+            },
+            "o": {"type": "object", "nullable": True, "required": ["a"], "allOf": [{"const": 1}]},
+        },
+        "$defs": {"s": {"type": "string"}},
     }
     call = {"id": "c", "function": {"name": "f", "arguments": '{"k": [1, "x"], "s": "y"}'}}
     png = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 30, 20)
@@ -121,6 +155,11 @@ def chat_seeds():
     user = {"role": "user", "content": TEXT}
     requests = [
         {"messages": [{"role": "system", "content": "s"}, user], "reasoning_effort": "low"},
+        {
+            "messages": [user, {"role": "assistant", "content": "<think>t</think>c"}] * 2,
+            "chat_template_kwargs": {"enable_thinking": True, "preserve_thinking": True},
+            "continue_final_message": True,
+        },
         {"messages": [{"role": "user", "content": [{"type": "text", "text": "t"}, *images]}]},
         {
             "messages": [
@@ -138,12 +177,18 @@ def chat_seeds():
         '\2argument key="k" type="object"\4{"a":1}\3argument\4\3call\4\3tools\4\1',
         '\x10t\x11c\6\x08functions.f:0\x0e{"k": 1}\x0f\7\1',
         'c\4[{"name": "f", "arguments": {"k": 1}}]\1',
+        "t\n\4\n\nc\n\5\n<function=f>\n<parameter=s>\nx\n</parameter>\n<parameter=k>\nTrue\n"
+        "</parameter>\n</function>\n\6\1",
+        '\3t\4c\n\5{"name": "f", "arguments": {"k": 1}}\6\1',
         "\3t\4水\n\nc\1",
-        "a\3b\1",
+        '\4thought\nt\5c\x0ecall:f{k:[1,{a:None},"j"],s:\x12x\x12}\x0f\x10',
+        't\x11c\6\x08function\x0ef\n```json\n{"k": 1}\n```\x0f\7\1',
+        't\x11c\6\x08f\x0e{"k": 1}\x0f\7\1',
+        '{"name": "f", "parameters": {}}\5{"name": "g"}\1',
     ]
     for chat_format, reply in enumerate(replies):
         for mode, request in enumerate(requests):
-            yield joined(chat_format, request, 1 + 7 * mode, reply)
+            yield joined(chat_format, 255 if mode % 2 else 5, request, (1, 8, 6, 3)[mode], reply)
 
 
 def stored_seeds():
