@@ -1,14 +1,15 @@
 """Prompts against the publishers' chat templates, as transformers renders them.
 
-TRL ships unedited copies of the templates. Each is given a small tokenizer with its markers.
+TRL ships unedited copies of the templates. Kimi's are llama.cpp's, which were edited to number
+calls themselves. Each is given a small tokenizer with its markers.
 """
 
 import copy
 import json
 import random
-from importlib.metadata import distribution
 
 import pytest
+from published_copies import llama_cpp_file, trl_template
 from text_cases import random_text
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from toy_formats import DEEPSEEK, GEMMA, LLAMA, QWEN
@@ -17,13 +18,17 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 N_REQUESTS = 60
 WORDS = ["\n\n", "\n", "system\n", "model\n", ">\n", "\n</", "{", "}", ":", "```json\n"]
+KIMI = [f"<|im_{name}|>" for name in ("end", "system", "user", "assistant", "middle")]
+KIMI += [f"<|tool_call{part}_{side}|>" for part in ("", "s_section") for side in ("begin", "end")]
+KIMI += ["<|tool_call_argument_begin|>", "<think>", "</think>"]
 QWEN25 = [m for m in QWEN if "think" not in m and "response" not in m]
 
 # How each template's requests differ from the usual:
 #   switch: its variable that turns thinking on; text: it takes arguments as text only;
 #   rounds: the most rounds of calls; declares: it declares tools itself;
 #   bare_calls: a message with calls has no content; one_call: and only one call;
-#   parts: it takes lists of parts; strays: system and repeated user messages may stand anywhere.
+#   parts: it takes lists of parts; strays: system and repeated user messages may stand anywhere;
+#   preserves: it has preserve_thinking; trims: it drops line feeds at the start of some content.
 USUAL = dict(switch=None, text=False, rounds=3, declares=True, bare_calls=False, one_call=False)
 USUAL |= dict(parts=False, strays=True, preserves=False, trims=False)
 AS_QWEN35 = dict(markers=QWEN, switch="enable_thinking", parts=True, strays=False)
@@ -52,6 +57,8 @@ TEMPLATES = {
     "gemma4_v5": AS_GEMMA | dict(preserves=True),
     # Earlier revisions end the turn at content beside a call, and then do not open the next.
     "gemma4_v9": AS_GEMMA | dict(bare_calls=True),
+    "Kimi-K2-Instruct": dict(markers=KIMI, text=True, parts=True),
+    "Kimi-K2-Thinking": dict(markers=KIMI, text=True, parts=True),
     "llama3": AS_LLAMA | dict(rounds=0, declares=False),
     "llama3_1": AS_LLAMA,
     "llama3_2": AS_LLAMA,
@@ -174,7 +181,19 @@ def train(markers):
 
 
 def published_template(name):
-    return distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja").read_text()
+    if "Kimi" not in name:
+        return trl_template(name)
+    # These copies change a list in place, which transformers forbids, and one seeks "the last"
+    # answer from the end without stopping there.
+    template = llama_cpp_file(f"templates/{name}.jinja").read_text()
+    ids = "tool_response_queue.ids"
+    for old, new in [
+        (f"_ = {ids}.append(formatted_id)", f"{ids} = {ids} + [formatted_id]"),
+        (f"{ids}.pop(0)", f"{ids}[0] -%}}{{%- set {ids} = {ids}[1:]"),
+        ("range(messages|length-1, -1, -1)", "range(messages|length)"),
+    ]:
+        template = template.replace(old, new)
+    return template
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
