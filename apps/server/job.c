@@ -10,7 +10,6 @@
 #include "logprobs.h"
 
 enum {
-    BYTES_PER_VOCABULARY = 24, /* logits, and the sampler's tables */
     BYTES_PER_LOGPROB = 1024,
     MOST_KEPT_LOGPROBS = 1 << 16,
     MOST_UNSENT_BYTES = 16 << 20,
@@ -384,7 +383,7 @@ static void attempt(reply_job *job, job_attempt *a)
     service *s = job->service;
     weir_context *context = NULL;
     a->status = job->reply ? WEIR_OK : arm(job, &a->error);
-    if (!a->status && !charge_take(s, &a->charge, working_bytes(job))) {
+    if (!a->status && !charge_take_patiently(s, &a->charge, working_bytes(job))) {
         a->error = (weir_error){WEIR_E_BUDGET, "the budget has no room for this reply; raise it, "
                                                "or ask for fewer logprobs or tokens"};
         a->status = a->error.status;

@@ -31,7 +31,8 @@ static void set_memory_aside(service *s)
     const uint64_t spare =
         plan->budget_bytes > plan->resident_bytes ? plan->budget_bytes - plan->resident_bytes : 0;
     const uint64_t bytes = spare / 16 < MOST_SET_ASIDE ? spare / 16 : MOST_SET_ASIDE;
-    s->free_bytes = PROGRAM_BYTES;
+    /* The plan has room for one reply too. */
+    s->free_bytes = PROGRAM_BYTES + (uint64_t)s->info.vocab_size * BYTES_PER_VOCABULARY;
     if (bytes && !weir_reservation_new(s->model, bytes, &s->set_aside, NULL))
         s->free_bytes += bytes;
 #ifdef __GLIBC__
@@ -76,17 +77,27 @@ void service_note(const service *s, const char *format, ...)
     s->options.log.write(s->options.log.user, line);
 }
 
-bool charge_take(service *s, memory_charge *charge, uint64_t bytes)
+static bool take(service *s, memory_charge *charge, uint64_t bytes, uint64_t bytes_to_leave)
 {
     charge_release(s, charge);
+    const uint64_t least = bytes + bytes_to_leave;
     uint64_t before = s->free_bytes;
-    while (before >= bytes &&
-           !atomic_compare_exchange_weak(&s->free_bytes, &before, before - bytes))
+    while (before >= least && !atomic_compare_exchange_weak(&s->free_bytes, &before, before - bytes))
         continue;
-    if (before < bytes && weir_reservation_new(s->model, bytes, &charge->reservation, NULL))
+    if (before < least && weir_reservation_new(s->model, bytes, &charge->reservation, NULL))
         return false;
     charge->bytes = bytes;
     return true;
+}
+
+bool charge_take(service *s, memory_charge *charge, uint64_t bytes)
+{
+    return take(s, charge, bytes, 0);
+}
+
+bool charge_take_patiently(service *s, memory_charge *charge, uint64_t bytes)
+{
+    return take(s, charge, bytes, PROGRAM_BYTES / 2);
 }
 
 void charge_release(service *s, memory_charge *charge)

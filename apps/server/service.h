@@ -8,7 +8,11 @@
 #include "gate.h"
 #include "server.h"
 
-enum { SERVICE_STACK_BYTES = 1 << 20, N_HTTP_STATUSES = 600 };
+enum {
+    SERVICE_STACK_BYTES = 1 << 20,
+    N_HTTP_STATUSES = 600,
+    BYTES_PER_VOCABULARY = 24, /* that a reply takes: logits, and the sampler's tables */
+};
 
 typedef enum { SERVICE_LOADING, SERVICE_READY, SERVICE_STOPPING } service_state;
 
@@ -48,6 +52,8 @@ typedef struct {
 
 /* Replaces what the charge holds. False if the budget has no room, and it then holds nothing. */
 bool charge_take(service *s, memory_charge *charge, uint64_t bytes);
+/* The same for a reply, which may as well wait: it leaves enough set aside for new requests. */
+bool charge_take_patiently(service *s, memory_charge *charge, uint64_t bytes);
 void charge_release(service *s, memory_charge *charge);
 
 /* Seconds on a clock that never jumps. */

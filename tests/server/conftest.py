@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("serving", "dialects", "mixed_load")
+pytest.register_assert_rewrite("serving", "dialects")
 
 from serving import ScriptedServer, Server  # noqa: E402
 from toy_models import make_k3, make_qwen, spell_k3, spell_qwen  # noqa: E402

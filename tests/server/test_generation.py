@@ -60,6 +60,7 @@ def test_penalties(real):
     assert variety(repetition_penalty=0.5) < variety(repetition_penalty=2)
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")
 def test_completions_and_their_logprobs(real, workshop):
     fields = {"model": "m", "max_tokens": 8, "logprobs": 3, "logit_bias": LETTERS, "seed": 1}
     (choice,) = real.openai.completions.create(prompt="Once", **fields).choices
@@ -156,14 +157,12 @@ def test_counting_tokens(real):
 def test_markers_in_text_stay_text(real):
     """T1: each byte is then one token."""
     for api in (dialect(real) for dialect in DIALECTS):
+        call = api.ask("Go", tools=TOOLS, choice="sun", seed=1, n=300)
         sizes = set()
         for text in "<|end_of_msg|><|open|>message<|sep|><|media_pad|>", "x" * 49:
             tools = [{"name": "f", "description": text, "parameters": {"title": text}}]
-            call = api.ask(text, tools=TOOLS, choice="sun", seed=1, n=300)
-            history = [api.user(text), *api.results(call.call_ids[:1], [text])]
-            history[1:1] = call.history
-            first = api.ask([api.user("Go"), *history[1:-1], api.user("")], n=0).n_prompt
-            sizes.add(api.ask(history, tools=tools, n=0).n_prompt - first)
+            history = [api.user(text), *call.history, *api.results(call.call_ids[:1], [text])]
+            sizes.add(api.ask(history, tools=tools, n=0).n_prompt)
         assert len(sizes) == 1
 
 

@@ -1,0 +1,92 @@
+/* In each of the server's dialects: a body to translate and render, and then a reply to write, all
+ * of whose events must be JSON. Parts: the dialect, the body, and the reply, in which a byte below
+ * 5 starts an event of that type. The body also stands in for the headers that the guards read. */
+#include "fuzz/harness.h"
+#include "server/body.h"
+#include "server/dialect.h"
+#include "server/guard.h"
+#include "server/prompting.h"
+#include "support/texts.h"
+
+static const service *toy_service(bool takes_images)
+{
+    static weir_tokenizer tokenizer;
+    static service s = {.tokenizer = &tokenizer, .info.vocab_size = 300};
+    if (!tokenizer.format) load_toy(&tokenizer, &weir_chat_k3, "");
+    s.takes_images = takes_images;
+    return &s;
+}
+
+static void check_guards(const char *header)
+{
+    static const char *const names[] = {"box.example", "https://page.example/"};
+    const server_options options = {.host = "127.0.0.1",
+                                    .api_key = "key",
+                                    .hosts = names,
+                                    .n_hosts = 1,
+                                    .origins = names + 1,
+                                    .n_origins = 1};
+    api_fault fault = {0};
+    guard_key(&options, header, header, &fault);
+    REQUIRE(fault.status || strstr(header, "key"));
+    guard_host(&options, header, &fault);
+    guard_origin(&options, header, "localhost", &fault);
+}
+
+static void check_json(weir_span text)
+{
+    json_t *value = json_loadb(text.text, text.length, JSON_ALLOW_NUL, NULL);
+    REQUIRE(json_is_object(value));
+    json_decref(value);
+}
+
+static void check_reply(const api_dialect *dialect, const api_request *r, weir_span script,
+                        uint8_t mode)
+{
+    transcript t = {.dialect = dialect, .request = r, .model = "toy", .stop = "stop"};
+    t.ending = (reply_ending)(mode / 8 % (ENDED_CONTEXT + 1));
+    transcript_begin(&t);
+    for (size_t at = 0, end; at < script.length && !r->fault.status; at = end) {
+        for (end = at + 1; end < script.length && script.text[end] >= 5;) end++;
+        const weir_event event = {.type = r->raw ? WEIR_EVENT_CONTENT : (uint8_t)script.text[at],
+                                  .call_id = "call",
+                                  .text = script.text + at + 1,
+                                  .length = end - at - 1};
+        json_t *text = json_stringn(event.text, event.length);
+        if (text && event.length) transcript_add(&t, &event, NULL);
+        json_decref(text);
+        if (script.text[at] == 4) transcript_keep_alive(&t);
+    }
+    transcript_end(&t, r->fault.status ? &r->fault : NULL);
+    REQUIRE(!t.out.failed);
+    weir_span out = {t.out.data, t.out.length}, line;
+    if (!r->streams) check_json(out);
+    while (r->streams && weir_span_cut(&out, "\n", &line))
+        if (weir_span_take(&line, "data: ") && !weir_span_is(line, "[DONE]")) check_json(line);
+    transcript_free(&t);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const api_dialect *const dialects[] = {&chat_dialect, &completions_dialect,
+                                                  &responses_dialect, &messages_dialect};
+    weir_span input = {(const char *)data, size};
+    const uint8_t mode = next_mode(&input);
+    const api_dialect *dialect = dialects[mode % 4];
+    const weir_span text = next_part(&input);
+    byte_run body = {0};
+    api_request r = {0};
+    request_prompt prompt = {0};
+    bytes_add(&body, text.text, text.length);
+    check_guards(body.data ? body.data : "");
+    body_survey(&body, &r.fault);
+    r.body = body_parse(&body, &r.fault);
+    if (!r.fault.status) dialect->read(&r);
+    if (!r.fault.status) prompt_write(&prompt, toy_service(!(mode & 4)), &r);
+    REQUIRE(!r.fault.status || (r.fault.status < 500 && r.fault.message[0]));
+    check_reply(dialect, &r, input, mode);
+    prompt_free(&prompt);
+    request_free(&r);
+    bytes_free(&body);
+    return 0;
+}

@@ -1,0 +1,109 @@
+"""Mixed requests from several clients, with disconnects and malformed bodies.
+
+`make check-soak` sets WEIR_REQUESTS to 2,000. Under the sanitizers a leak fails the server's exit.
+"""
+
+import collections
+import json
+import os
+import random
+import re
+import struct
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from agent_requests import later_requests
+from serving import COMPLETIONS, Server, eventually
+from toy_models import image_base64
+
+N_REQUESTS = int(os.environ.get("WEIR_REQUESTS", "100"))
+MIB = 1 << 20
+ODD_VALUES = [None, True, -1, 1e300, "", "\0", "text", [], [[]], {}, {"type": "text"}]
+PROBE = {"prompt": "Probe", "max_tokens": 20, "seed": 1, "logprobs": 1}
+
+
+def mutated(value, rng):
+    """One value somewhere becomes an odd one."""
+    if not isinstance(value, (dict, list)) or not value or rng.random() < 0.15:
+        return rng.choice(ODD_VALUES)
+    changed = value.copy()
+    key = rng.choice(list(value)) if isinstance(value, dict) else rng.randrange(len(value))
+    changed[key] = mutated(value[key], rng)
+    return changed
+
+
+def some_request(rng):
+    path, bodies = rng.choice(list(later_requests().items()))
+    body = rng.choice(bodies)
+    if rng.random() < 0.5:
+        text = "".join(rng.choices("abc 水\n", k=rng.choice([5, 50, 500])))
+        turns = [{"role": "user", "content": text}]
+        body = {"messages": turns, "input": turns, "prompt": text}
+        if rng.random() < 0.1:
+            url = f"data:;base64,{image_base64(rng.randrange(1, 300), 200)}"
+            turns[0]["content"] = [{"type": "image_url", "image_url": url}]
+    if rng.random() < 0.3:
+        body = mutated(body, rng)
+    if isinstance(body, dict):
+        n = rng.randrange(24)
+        body |= {"max_tokens": n, "max_output_tokens": n, "stream": rng.random() < 0.5}
+        if rng.random() < 0.03:
+            body["padding"] = rng.choice(["x " * MIB, [{}] * 50_000])
+    data = json.dumps(body).encode()
+    if rng.random() < 0.1:
+        at = rng.randrange(len(data))
+        data = data[:at] + rng.choice([b"", rng.randbytes(3) + data[at:]])
+    return path, data
+
+
+def leave_early(server, path, data, rng):
+    head = f"POST {path} HTTP/1.1\r\nContent-Length: {len(data)}\r\n\r\n".encode()
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        if rng.random() < 0.5:  # with a reset
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        if rng.random() < 0.3:
+            connection.sendall((head + data)[: rng.randrange(len(head + data))])
+            return
+        connection.sendall(head + data)
+        if rng.random() < 0.6:
+            connection.recv(1)
+
+
+def visit(server, seed):
+    rng = random.Random(seed)
+    path, data = some_request(rng)
+    if rng.random() < 0.25:
+        leave_early(server, path, data, rng)
+        return "left"
+    with server.open(path, data) as reply:
+        text = reply.read().decode()
+    assert reply.status in (200, 400, 413, 429, 503), (seed, text)
+    is_stream = reply.headers["Content-Type"] == "text/event-stream"
+    for each in re.findall(r"^data: (\{.*)$", text, re.MULTILINE) if is_stream else [text]:
+        assert bool(json.loads(each).get("error")) == (reply.status != 200), (seed, text)
+    return reply.status
+
+
+def test_mixed_requests(weir, k3_model):
+    flags = "--ctx", 2048, "--threads", 1
+    budget = weir.plan(k3_model, *flags)["floor_bytes"] + 24 * MIB
+    with Server(weir, k3_model, *flags, "--budget", budget, "--parallel", 4, "--queue", 6) as server:
+        proc = Path(f"/proc/{server.process.pid}")
+
+        def threads_and_files():
+            return [len(list(proc.glob(f"{kind}/*"))) for kind in ("task", "fd")]
+
+        at_rest = threads_and_files()
+        before = server.ask(COMPLETIONS, PROBE)["choices"]
+        with ThreadPoolExecutor(10) as pool:
+            seen = collections.Counter(pool.map(lambda s: visit(server, s), range(N_REQUESTS)))
+        server.wait_for(running=0)
+        assert server.ask(COMPLETIONS, PROBE)["choices"] == before
+        assert min(seen[200], seen[400], seen["left"]) >= N_REQUESTS / 10, seen
+        eventually(lambda: threads_and_files() == at_rest)
+        print(f"\n{dict(seen)}")
+        if proc.exists() and b"san_init" not in weir.path.read_bytes():
+            peak = int(re.search(r"VmHWM:\s*(\d+)", (proc / "status").read_text())[1]) * 1024
+            print(f"peak {peak / MIB:.1f} MiB of {budget / MIB:.1f}")
+            assert peak <= budget
