@@ -29,11 +29,6 @@ $(SCRIPTED): $(SCRIPTED).o $(SCRIPTED)_job.o $(CLI_OBJECTS) $(IMAGES_OBJECTS) \
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLI_LIBS) $(IMAGES_LIBS) $(SERVER_LIBS) $(LIBS) -o $@
 e2e: $(call with,SERVER,$(SCRIPTED))
 
-FUZZ_SERVER := $(BUILD)/tests/fuzz/fuzz_server
-$(FUZZ_SERVER).o: TEST_CFLAGS += $(CLI_CFLAGS)
-$(FUZZ_SERVER): $(SERVER_OBJECTS) $(IMAGES_OBJECTS)
-$(FUZZ_SERVER): LIBS += $(BUILD)/libweir.a $(CLI_LIBS) $(IMAGES_LIBS) $(SERVER_LIBS)
-
 # 2,000 mixed requests: within a tight budget, and then under the sanitizers.
 SOAK_FLAGS := PYTEST_FLAGS="-s tests/server/test_load.py"
 .PHONY: check-soak

@@ -10,7 +10,8 @@
 static json_t *full_name(api_request *r, const json_t *space, const json_t *holder)
 {
     json_t *name = need_field(r, holder, "name", JSON_STRING);
-    if (!name || !json_string_length(space) || is_text(space, "functions")) return json_incref(name);
+    if (!name || !json_string_length(space) || is_text(space, "functions"))
+        return json_incref(name);
     return json_sprintf("%s__%s", json_string_value(space), json_string_value(name));
 }
 

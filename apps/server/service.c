@@ -82,7 +82,8 @@ static bool take(service *s, memory_charge *charge, uint64_t bytes, uint64_t byt
     charge_release(s, charge);
     const uint64_t least = bytes + bytes_to_leave;
     uint64_t before = s->free_bytes;
-    while (before >= least && !atomic_compare_exchange_weak(&s->free_bytes, &before, before - bytes))
+    while (before >= least &&
+           !atomic_compare_exchange_weak(&s->free_bytes, &before, before - bytes))
         continue;
     if (before < least && weir_reservation_new(s->model, bytes, &charge->reservation, NULL))
         return false;

@@ -34,7 +34,12 @@ def codex():
         "tools": [
             function("shell", SHELL),
             {"type": "custom", "name": "apply_patch", "description": "Edits.", "format": grammar},
-            {"type": "namespace", "name": "docs", "description": "", "tools": [function("find", {})]},
+            {
+                "type": "namespace",
+                "name": "docs",
+                "description": "",
+                "tools": [function("find", {})],
+            },
             {"type": "web_search", "external_web_access": False},
         ],
         "tool_choice": "auto",
@@ -53,7 +58,10 @@ def claude_code(turn=0):
     return {
         "model": "claude-sonnet-4-5",
         "system": [
-            {"type": "text", "text": f"x-anthropic-billing-header: cc_version=2.1; cch={turn:05x};"},
+            {
+                "type": "text",
+                "text": f"x-anthropic-billing-header: cc_version=2.1; cch={turn:05x};",
+            },
             {"type": "text", "text": "You are a coding tool."} | CACHED,
             {"type": "text", "text": "You work in a repository."} | CACHED,
         ],
@@ -130,14 +138,23 @@ def later_requests():
     ]
     messages["messages"] += [
         {"role": "assistant", "content": reply},
-        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": result}]},
+        {
+            "role": "user",
+            "content": [{"type": "tool_result", "tool_use_id": "a", "content": result}],
+        },
     ]
     buffered = {"stream": False, "seed": 1, "stop": ["x"], "logit_bias": {"97": 1}}
-    allowed = {"mode": "required", "tools": [{"type": "function", "name": "shell", "function": call}]}
+    allowed = {
+        "mode": "required",
+        "tools": [{"type": "function", "name": "shell", "function": call}],
+    }
     choice = {"tool_choice": {"type": "allowed_tools", "allowed_tools": allowed, **allowed}}
     return {
         "/v1/chat/completions": [chat, opencode() | buffered | choice | {"logprobs": True}],
         "/v1/completions": [{"prompt": "Once", "stream": True}, {"prompt": [1, 2], "logprobs": 2}],
         "/v1/responses": [responses, codex() | buffered | choice | {"text": {"format": schema}}],
-        "/v1/messages": [messages, claude_code() | buffered | {"output_config": {"format": schema}}],
+        "/v1/messages": [
+            messages,
+            claude_code() | buffered | {"output_config": {"format": schema}},
+        ],
     }

@@ -210,7 +210,9 @@ class Messages(Dialect):
 
     def results(self, ids, texts):
         pairs = zip(ids, texts, strict=True)
-        return [self.user([{"type": "tool_result", "tool_use_id": i, "content": t} for i, t in pairs])]
+        return [
+            self.user([{"type": "tool_result", "tool_use_id": i, "content": t} for i, t in pairs])
+        ]
 
     def image(self, text, data):
         source = {"type": "base64", "media_type": "image/png", "data": data}

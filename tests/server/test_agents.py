@@ -9,7 +9,7 @@ from serving import CHAT, MESSAGES, RESPONSES
 from toy_models import spell_qwen
 
 SHELL = ("shell", {"cmd": "grep -n 'a < b' *.c", "wait": 1.5})
-PATCH = "*** Begin\n-old\n+new \"quoted\"\n*** End"
+PATCH = '*** Begin\n-old\n+new "quoted"\n*** End'
 
 
 class Session:

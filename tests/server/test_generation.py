@@ -75,7 +75,9 @@ def test_completions_and_their_logprobs(real, workshop):
     # The client's own type has no place for the null finish_reason of a chunk.
     lenient = real.openai.with_options(_extra_kwargs={"_strict_response_validation": False})
     for prompt in ["Once"], list(b"Once"), [list(b"Once")]:
-        chunks = [c.choices[0] for c in lenient.completions.create(prompt=prompt, **fields, stream=True)]
+        chunks = [
+            c.choices[0] for c in lenient.completions.create(prompt=prompt, **fields, stream=True)
+        ]
         assert "".join(chunk.text for chunk in chunks) == choice.text
         assert [o for c in chunks if c.logprobs for o in c.logprobs.text_offset] == list(range(8))
     assert complete(real, "Once", max_tokens=8, stop=choice.text[3:])[0] == choice.text[:3]
@@ -111,7 +113,9 @@ def test_structured_answers(real):
         reply = api.ask("Go", schema=SCHEMA, seed=seed)
         assert reply.ending == "stop"
         jsonschema.validate(json.loads(reply.text), SCHEMA)
-        with pytest.raises((openai.BadRequestError, anthropic.BadRequestError), match="uniqueItems"):
+        with pytest.raises(
+            (openai.BadRequestError, anthropic.BadRequestError), match="uniqueItems"
+        ):
             api.ask("Go", schema={"type": "array", "uniqueItems": True})
     closers = {str(ord(c)): 30 for c in '"}'}
     kind = {"type": "json_object"}

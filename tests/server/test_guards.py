@@ -171,7 +171,11 @@ def test_bad_images(real, weir, qwen_model):
         (COMPLETIONS, {"suffix": "x"}, "suffix"),
         (RESPONSES, {"previous_response_id": "resp_1"}, "previous_response_id"),
         (RESPONSES, {"input": [{"type": "item_reference", "id": "x"}]}, "item_reference"),
-        (RESPONSES, {"input": [{"role": "user", "content": [{"type": "input_file"}]}]}, "input_file"),
+        (
+            RESPONSES,
+            {"input": [{"role": "user", "content": [{"type": "input_file"}]}]},
+            "input_file",
+        ),
         (RESPONSES, {"tools": [{"type": "web_search"}]}, "web_search"),
         (MESSAGES, {"tools": [{"type": "web_search_20250305", "name": "s"}]}, "web_search"),
         (MESSAGES, {"tool_choice": {"type": "tool", "name": "lost"}}, "lost"),

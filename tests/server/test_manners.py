@@ -150,7 +150,11 @@ def test_health_models_and_metrics(weir, k3_model):
             server.ask(COMPLETIONS, {"prompt": "abc", "max_tokens": 2, "logit_bias": {"97": 100}})
         server.refusal(CHAT, {})
         status = server.status()
-        assert (status["takes_images"], status["thinks"], status["context_size"]) == (True, True, 999)
+        assert (status["takes_images"], status["thinks"], status["context_size"]) == (
+            True,
+            True,
+            999,
+        )
         assert min(status[key] for key in ("rss_bytes", "budget_bytes", "cache_hits")) > 0
         server.wait_for(running=0)
         with server.open("/metrics") as reply:

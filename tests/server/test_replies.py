@@ -45,7 +45,9 @@ def test_parallel_calls_and_their_results(scripted):
         scripted.says("Wet.", "Done.")
         second = api.ask(history, tools=TOOLS, think=True)
         assert second == Reply("Wet.", "Done.")
-        assert second.n_cached >= (second.n_prompt - 1 if sizes else first.n_prompt + first.n_written)
+        assert second.n_cached >= (
+            second.n_prompt - 1 if sizes else first.n_prompt + first.n_written
+        )
         sizes.add(second.n_prompt)
     assert len(sizes) == 1
     assert len(set(ids)) == len(ids)

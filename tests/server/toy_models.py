@@ -62,7 +62,9 @@ def spell_k3(text, thought, calls):
 def spell_qwen(text, thought, calls):
     pieces = [text] if thought is None else [thought + "\n", "</think>", "\n\n" + text]
     for index, (name, arguments) in enumerate(calls):
-        members = (f"<parameter={k}>\n{value_text(v)}\n</parameter>\n" for k, v in arguments.items())
+        members = (
+            f"<parameter={k}>\n{value_text(v)}\n</parameter>\n" for k, v in arguments.items()
+        )
         gap = "\n" if index else "\n\n" if text else ""
         body = f"\n<function={name}>\n{''.join(members)}</function>\n"
         pieces += [gap, "<tool_call>", body, "</tool_call>"]
