@@ -12,8 +12,9 @@ import zlib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(ROOT / "tests/e2e"))
+sys.path[:0] = [str(ROOT / "tests/e2e"), str(ROOT / "tests/server")]
 
+from agent_requests import later_requests  # noqa: E402
 from recipes import RECIPES  # noqa: E402
 from small_tokenizer import MARKERS, TEMPLATE, byte_vocabulary  # noqa: E402
 from toy_formats import DEEPSEEK_PATTERNS, TOYS, toy_files  # noqa: E402
@@ -220,6 +221,13 @@ def files_seeds():
     yield json.dumps(session).encode()
 
 
+def server_seeds():
+    reply = '\0Hm.\4\1A 水\2apply_patch\3{"input": "x"}\4\2shell\3{"cmd":'
+    for dialect, bodies in enumerate(later_requests().values()):
+        for body in bodies:
+            yield joined(dialect, body, reply)
+
+
 TARGETS = {
     "stored": (stored_seeds, "engine/snapshot_file.c"),
     "files": (files_seeds, "../apps/cli/chat/session.c"),
@@ -229,6 +237,7 @@ TARGETS = {
     "config": (config_seeds, "families/*.c"),
     "tokenizer": (tokenizer_seeds, "text/*.c"),
     "chat": (chat_seeds, "chat/*.c"),
+    "server": (server_seeds, "../apps/server/re*.c"),
 }
 NUMBERS = [str(2**power + step) for power in (10, 17, 22, 31, 32, 53, 64) for step in (-1, 0)]
 
