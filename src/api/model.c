@@ -72,8 +72,13 @@ weir_status weir_model_open(const char *path, const weir_options *options, weir_
 {
     weir_options o;
     *model = NULL;
-    const weir_status st = weir_sized_read(&o, sizeof o, options, "weir_options", err);
-    return st ? st : weir_model_load(&weir_io_system, path, &o, model, err);
+    weir_status st = weir_sized_read(&o, sizeof o, options, "weir_options", err);
+    if (st || (st = weir_model_load(&weir_io_system, path, &o, model, err))) return st;
+    if ((*model)->experts && (st = weir_idle_watch_new(*model, 1, &(*model)->idle_watch, err))) {
+        weir_model_unload(*model);
+        *model = NULL;
+    }
+    return st;
 }
 
 void weir_model_close(weir_model *model) { weir_model_unload(model); }

@@ -174,6 +174,7 @@ fail:
 void weir_model_unload(weir_model *m)
 {
     if (!m) return;
+    weir_idle_watch_free(m->idle_watch);
     save_usage(m);
     weir_trunk_close(m->trunk);
     weir_cache_free(m->experts);
