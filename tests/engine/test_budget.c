@@ -1,4 +1,6 @@
 /* Plans and pressure on mock machines. */
+#include <unistd.h>
+
 #include "support/rig.h"
 
 /* 1.6 GiB of experts and 190 MiB of trunk. Only planned. */
@@ -295,6 +297,23 @@ static void pressure_in_mid_reply_changes_only_the_cache(void **state)
 }
 
 /* The cache's RAM is taken at the load, so it is no longer available though it is still empty. */
+static void an_idle_model_gives_way_too(void **state)
+{
+    (void)state;
+    rig *r = rig_with_model(rig_k3);
+    set_ram(r, WEIR_GIB, WEIR_GIB);
+    weir_model *model = rig_open(r, (weir_options){.n_threads = 1});
+    const rig_logits before = rig_run(model, 0, 9);
+    const uint64_t whole = weir_model_counters(model).cache_bytes;
+    set_ram(r, WEIR_GIB, 0);
+    assert_succeeds(weir_idle_watch_new(model, 0.01, &model->idle_watch, &err));
+    for (int i = 0; i < 60000 && weir_model_counters(model).cache_bytes == whole; i++) usleep(1000);
+    assert_true(weir_model_counters(model).cache_bytes < whole);
+    assert_same_logits(before, rig_run(model, 0, 9));
+    weir_model_close(model);
+    rig_free(r);
+}
+
 static void a_model_that_took_its_default_budget_feels_no_pressure(void **state)
 {
     (void)state;
@@ -322,6 +341,7 @@ int main(void)
         cmocka_unit_test(the_cache_gives_way_at_once_and_comes_back_slowly),
         cmocka_unit_test(stalls_and_faults_count_only_when_memory_is_scarce),
         cmocka_unit_test(pressure_in_mid_reply_changes_only_the_cache),
+        cmocka_unit_test(an_idle_model_gives_way_too),
         cmocka_unit_test(a_model_that_took_its_default_budget_feels_no_pressure),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
