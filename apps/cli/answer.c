@@ -69,6 +69,7 @@ weir_status answer_start(answer *a, const cli_args *args, const weir_tokenizer *
 void answer_free(answer *a)
 {
     weir_reply_free(a->reply);
+    weir_constraint_free(a->job.constraint);
     free(a->job.ids.items);
 }
 
@@ -78,6 +79,8 @@ weir_status answer_assume(answer *a, const int32_t *ids, size_t n_ids, weir_erro
     a->is_muted = true;
     for (size_t i = 0; !status && i < n_ids; i++) status = weir_reply_push(a->reply, ids[i], err);
     a->is_muted = false;
+    for (size_t i = 0; !status && a->job.constraint && i < n_ids; i++)
+        status = weir_constraint_push(a->job.constraint, ids[i], err);
     return status;
 }
 

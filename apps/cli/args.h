@@ -66,7 +66,7 @@ typedef struct {
     optional_count think_budget;
     text_list files, images;
     uint32_t image_positions;
-    const char *session, *prefix_dir;
+    const char *session, *prefix_dir, *json_schema;
     uint64_t prefix_dir_size;
     bool raw, no_speculation, no_learn;
 

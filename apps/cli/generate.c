@@ -94,6 +94,7 @@ static weir_status call_model(const loaded_model *loaded, const cli_args *args, 
         .images = is_whole ? job->images : NULL,
         .n_images = is_whole ? job->n_images : 0,
         .reuse = reuse,
+        .constraint = job->constraint,
     };
     const weir_feed_options feed = {.size = sizeof feed,
                                     .progress = options.progress,

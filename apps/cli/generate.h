@@ -15,6 +15,7 @@ typedef struct {
     weir_image *const *images;
     const int32_t *stop_ids;
     const size_t *marks;
+    weir_constraint *constraint; /* may be NULL */
     size_t n_images, n_stop_ids, n_marks;
     int (*on_token)(void *user, int32_t id); /* non-zero stops */
     void *user;

@@ -6,6 +6,7 @@
 #include "clock.h"
 #include "commands.h"
 #include "document.h"
+#include "json_schema.h"
 #include "messages.h"
 #include "pictures.h"
 #include "values.h"
@@ -14,6 +15,7 @@ static const cli_flag run_flags[] = {
     {"--file", "F", parse_paths, ARG(files), "put F's text before the prompt; repeatable"},
     {"--raw", NULL, parse_switch, ARG(raw), "continue the text, without the chat format"},
     {"--ids", "FILE", parse_text, ARG(ids), "continue token ids, and print ids"},
+    {"--json-schema", "FILE", parse_path, ARG(json_schema), "answer in JSON that fits the schema"},
     {0},
 };
 
@@ -131,6 +133,8 @@ static weir_status answer_text(const cli_args *args, picture_list *pictures, wei
     if (!status) status = make_prompt(args, tokenizer, &question, &prompt, err);
     free(text.data);
     if (!status) status = answer_start(&a, args, tokenizer, prompt, err);
+    if (!status && args->json_schema)
+        status = constraint_from_file(args->json_schema, tokenizer, prompt, &a.job.constraint, err);
     if (!status) status = load_and_reply(args, pictures, &a.job, &a, err);
     answer_free(&a);
     weir_prompt_free(prompt);
@@ -143,6 +147,8 @@ static weir_status run(const cli_args *args, weir_error *err)
     if (args->ids &&
         (args_operand(args, 1) || args->files.count || args->system || args->stops.count))
         return fail_usage(err, "--ids goes with no prompt, --file, --system or --stop");
+    if (args->ids && args->json_schema)
+        return fail_usage(err, "--json-schema needs text, not --ids");
     if (args->raw && !args->ids && (args->system || args->images.count))
         return fail_usage(err, "--raw has no place for --system or --image");
     picture_list pictures = {0};

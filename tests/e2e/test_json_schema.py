@@ -1,0 +1,45 @@
+"""run --json-schema."""
+
+import json
+
+import pytest
+from reciter import make_reciter
+from small_tokenizer import THINK
+
+SCHEMA = {
+    "type": "object",
+    "properties": {"n": {"type": "integer", "minimum": 7, "maximum": 7}, "ok": {"const": True}},
+    "required": ["n", "ok"],
+}
+
+
+@pytest.fixture
+def schema_file(tmp_path):
+    def write(schema, encoding="utf-8"):
+        (tmp_path / "schema.json").write_text(json.dumps(schema), encoding)
+        return tmp_path / "schema.json"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("flags", "encoding"), [(["--think", "off"], "utf-8"), (["--raw"], "utf-16")]
+)
+def test_a_random_model_writes_the_one_valid_value(weir, workshop, schema_file, flags, encoding):
+    path = schema_file(SCHEMA, encoding)
+    done = weir("run", workshop.container("llama"), "Hi", "--json-schema", path, *flags)
+    assert json.loads(done.stdout) == {"n": 7, "ok": True}
+
+
+def test_a_thought_is_free_and_a_budget_ends_it(weir, workshop, tmp_path, schema_file):
+    model = make_reciter(workshop, tmp_path, [THINK, *b"abcdefg"])
+    done = weir("run", model, "Hi", "--json-schema", schema_file(SCHEMA), "--think-budget", 3, "-q")
+    assert done.stderr.strip() == "abc"
+    assert json.loads(done.stdout) == {"n": 7, "ok": True}
+
+
+def test_faults_of_the_schema_are_named(weir, workshop, schema_file):
+    run = ("run", workshop.container("llama"), "Hi", "-n", 1, "--json-schema")
+    assert '"pattern" is a keyword that is not' in weir(*run, schema_file({"pattern": "a"})).stderr
+    done = weir(*run, schema_file({"type": "text"}), status=2)
+    assert 'schema.json: the schema: "type" must be' in done.stderr
