@@ -6,7 +6,8 @@
 #include "values.h"
 
 const cli_flag convert_flags[] = {
-    {"--experts", "2|3|4|exact", parse_experts, ARG(experts), "bits of routed experts (default 3)"},
+    {"--experts", "2|3|4|exact|link", parse_experts, ARG(experts),
+     "bits of routed experts (default 3); link leaves them in SRC"},
     {"--trunk", "4|8|exact", parse_trunk, ARG(trunk), "bits of the other weights (default 4)"},
     {"--jobs", "N", parse_count, ARG(jobs), "threads (default: physical cores)"},
     {0},

@@ -23,6 +23,8 @@ static path_text joined(const char *first, const char *between, const char *last
 
 path_text path_in(const char *folder, const char *name) { return joined(folder, "/", name); }
 
+path_text partial_path(const char *path) { return joined(path, "", PARTIAL_SUFFIX); }
+
 bool is_folder(const char *path)
 {
     struct stat about;
@@ -92,18 +94,34 @@ weir_status make_parents(const char *path, weir_error *err)
     return WEIR_OK;
 }
 
+bool sync_file(FILE *file)
+{
+    if (fflush(file)) return false;
+#ifdef F_FULLFSYNC /* macOS's fsync stops at the drive's cache */
+    if (!fcntl(fileno(file), F_FULLFSYNC)) return true;
+#endif
+    return !fsync(fileno(file));
+}
+
 weir_status save_file(const char *path, const void *data, size_t length, weir_error *err)
 {
-    const path_text partial = joined(path, "", PARTIAL_SUFFIX);
+    const path_text partial = partial_path(path);
     FILE *file = fopen(partial.text, "wb");
     if (!file) return fail_errno(err, "create", path);
-    bool written =
-        (!length || fwrite(data, length, 1, file)) && !fflush(file) && !fsync(fileno(file));
+    bool written = (!length || fwrite(data, length, 1, file)) && sync_file(file);
     if (fclose(file)) written = false;
     if (written && !rename(partial.text, path)) return WEIR_OK;
     const weir_status status = fail_errno(err, "write", path);
     unlink(partial.text);
     return status;
+}
+
+void sync_folder(const char *folder)
+{
+    const int handle = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (handle < 0) return;
+    fsync(handle);
+    close(handle);
 }
 
 weir_status remove_tree(const char *path, weir_error *err)
@@ -135,4 +153,10 @@ weir_status make_scratch_folder(path_text *folder, weir_error *err)
     if (!mkdtemp(made.text)) return fail_errno(err, "create", made.text);
     *folder = made;
     return WEIR_OK;
+}
+
+void remove_scratch_folder(const path_text *folder)
+{
+    weir_error ignored;
+    if (*folder->text) remove_tree(folder->text, &ignored);
 }

@@ -3,6 +3,7 @@
 #define WEIR_CLI_FILES_H
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "weir.h"
 
@@ -14,6 +15,8 @@ typedef struct {
     char text[4096];
 } path_text;
 path_text path_in(const char *folder, const char *name);
+/* Where a file is written until it is complete. */
+path_text partial_path(const char *path);
 
 bool is_folder(const char *path);
 bool folder_holds(const char *folder, const char *name);
@@ -33,6 +36,11 @@ weir_status make_parents(const char *path, weir_error *err);
 /* Replaces a file in one step, so that a power cut leaves the old one or the new. */
 weir_status save_file(const char *path, const void *data, size_t length, weir_error *err);
 
+/* Flushes a file through to the drive. False, with errno set, if that fails. */
+bool sync_file(FILE *file);
+/* Makes the names in a folder outlive a power cut, where its file system can. */
+void sync_folder(const char *folder);
+
 /* Follows no link. A path that does not exist is no failure. */
 weir_status remove_tree(const char *path, weir_error *err);
 
@@ -42,5 +50,7 @@ bool lock_folder(const char *folder, int *lock);
 
 /* A new, private folder under TMPDIR. */
 weir_status make_scratch_folder(path_text *folder, weir_error *err);
+/* Takes an empty path too. */
+void remove_scratch_folder(const path_text *folder);
 
 #endif

@@ -17,6 +17,7 @@ const cli_flag model_flags[] = {
     {"--kernels", "NAME", parse_text, ARG(kernels), "such as scalar (default: the CPU's best)"},
     {"--mirror", "DIR", parse_paths, ARG(mirrors), "a copy on another drive; repeatable"},
     {"--active-experts", "N", parse_count, ARG(active_experts), "lossy: fewer experts a token"},
+    {"--trunk", "4|8|exact", parse_trunk, ARG(trunk), "bits of an unconverted model's trunk (4)"},
     {"--no-lookahead", NULL, parse_switch, ARG(no_lookahead), "read experts only when chosen"},
     {"--exact", NULL, parse_switch, ARG(exact), "float32 activations, to compare with a reference"},
     /* Accepted so that WASTE's command lines carry over. Checksums are always verified. */
@@ -62,6 +63,7 @@ weir_options model_options(const cli_args *args)
         .mirrors = args->mirrors.items,
         .n_mirrors = args->mirrors.count,
         .active_experts = args->active_experts,
+        .trunk = args->trunk,
     };
 }
 

@@ -17,6 +17,14 @@ void error_set(weir_error *err, weir_status status, const char *format, ...)
     *err = fresh;
 }
 
+void error_rename(weir_error *err, const char *folder, const char *name)
+{
+    const char *at = *folder ? strstr(err->message, folder) : NULL;
+    if (at)
+        error_set(err, err->status, "%.*s%s%s", (int)(at - err->message), err->message, name,
+                  at + strlen(folder));
+}
+
 void notice(const char *format, ...)
 {
     char line[2048];

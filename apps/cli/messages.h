@@ -9,6 +9,9 @@
 /* The arguments may include the message that `err` already holds. */
 void error_set(weir_error *err, weir_status status, const char *format, ...) CLI_PRINTF(3);
 
+/* Has a message speak of `name` where it spoke of a scratch folder that stood for it. */
+void error_rename(weir_error *err, const char *folder, const char *name);
+
 /* Fills `err` and yields `status`. WEIR_E_ARGUMENT is a wrong call: the program exits with 2. */
 #define fail(err, status, ...) (error_set(err, status, __VA_ARGS__), (status))
 #define fail_usage(err, ...) fail(err, WEIR_E_ARGUMENT, __VA_ARGS__)

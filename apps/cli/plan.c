@@ -1,40 +1,43 @@
 /* `weir plan`. */
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "commands.h"
 #include "folders.h"
+#include "hub/pull.h"
 #include "load.h"
 #include "messages.h"
+#include "resolve.h"
 #include "results.h"
 #include "values.h"
 
 static const cli_flag plan_flags[] = {
     {"--prefill", "N", parse_optional_count, ARG(prefill), "predict a prompt of N tokens (512)"},
+    {"--experts", "2|3|4|exact", parse_experts, ARG(experts), "plan for a conversion to this"},
+    {"--yes", NULL, parse_ignored, 0, NULL},
+    {"-y", NULL, parse_ignored, 0, NULL},
     {"--drive", "DIR", parse_text, ARG(drive), "where a config's model would be downloaded"},
     {"--no-forecast", NULL, parse_switch, ARG(no_forecast), "do not probe or predict the speed"},
     {0},
 };
 
-/* The nearest folder that exists on the way to where `pull` would write. */
-static char *default_drive(void)
+/* Where `pull` would write; empty if that cannot be timed. */
+static path_text default_drive(void)
 {
     char *folder = models_folder();
-    for (char *slash; folder && access(folder, F_OK) && (slash = strrchr(folder, '/'));) *slash = 0;
-    if (folder && !access(folder, W_OK)) return folder;
+    path_text drive = folder ? nearest_folder(folder) : (path_text){0};
     free(folder);
-    return NULL;
+    if (access(drive.text, W_OK)) *drive.text = '\0';
+    return drive;
 }
 
-static weir_status predict(const cli_args *args, const weir_options *options,
+static weir_status predict(const cli_args *args, const char *path, const weir_options *options,
                            weir_forecast *forecast, weir_error *err)
 {
-    char *drive = args->drive ? NULL : default_drive();
+    const path_text usual = default_drive();
+    const char *drive = args->drive ? args->drive : *usual.text ? usual.text : NULL;
     const weir_status status =
-        weir_make_forecast(args_operand(args, 0), options, args->drive ? args->drive : drive,
-                           (uint32_t)args->prefill.value, forecast, err);
-    free(drive);
+        weir_make_forecast(path, options, drive, (uint32_t)args->prefill.value, forecast, err);
     if (status || !args->drive || forecast->disk_bytes_per_second > 0) return status;
     return fail(err, WEIR_E_IO, "cannot time %s; name a folder that can be written to",
                 args->drive);
@@ -51,19 +54,22 @@ static void show_forecast(results *out, const weir_forecast *forecast)
                  (uint64_t)forecast->disk_bytes_per_second);
 }
 
-static weir_status show_plan(const cli_args *args, weir_error *err)
+/* `name` has the formats to plan for where the flags name none. */
+static weir_status show_plan(const cli_args *args, const char *path, const model_name *name,
+                             weir_error *err)
 {
     weir_options options = prompt_options(args, args->prefill.value);
+    options.experts = args->experts ? args->experts : name->experts;
+    if (!options.trunk) options.trunk = name->trunk;
     options.log = (weir_log){0}; /* whichever call comes last gives the notices */
     weir_plan plan = {.size = sizeof plan};
-    weir_status status = weir_make_plan(args_operand(args, 0), &options, &plan, err);
+    weir_status status = weir_make_plan(path, &options, &plan, err);
     if (status) return status;
     weir_forecast forecast = {.size = sizeof forecast};
     bool predicts = plan.fits && !args->no_forecast;
     options.log = notice_log;
-    if (!predicts && (status = weir_make_plan(args_operand(args, 0), &options, &plan, err)))
-        return status;
-    if (predicts && (status = predict(args, &options, &forecast, err))) {
+    if (!predicts && (status = weir_make_plan(path, &options, &plan, err))) return status;
+    if (predicts && (status = predict(args, path, &options, &forecast, err))) {
         if (args->drive) return status;
         notice("there is no forecast: %s", err->message);
         predicts = false;
@@ -95,6 +101,25 @@ static weir_status show_plan(const cli_args *args, weir_error *err)
     return WEIR_OK;
 }
 
+/* A model that is not downloaded is planned from its config, which is all that is fetched. */
+static weir_status plan(const cli_args *args, weir_error *err)
+{
+    model_name name;
+    char *path;
+    weir_status status = model_locate(args_operand(args, 0), &name, &path, err);
+    if (!status && path) status = show_plan(args, path, &(model_name){0}, err);
+    const bool is_remote = !status && !path;
+    free(path);
+    if (!is_remote) return status;
+    if (!args->quiet) notice("%s is not downloaded; planning from its config", name.repo);
+    path_text config = {0};
+    status = hub_fetch_config(name.repo, &config, err);
+    if (!status) status = show_plan(args, config.text, &name, err);
+    if (status) error_rename(err, config.text, name.repo);
+    remove_scratch_folder(&config);
+    return status;
+}
+
 const cli_command plan_command = {
     .name = "plan",
     .operands = "MODEL|CONFIG",
@@ -103,5 +128,5 @@ const cli_command plan_command = {
     .summary = "Show what a model needs and what this machine would give it",
     .example = "weir plan config.json --budget 32G",
     .flags = {plan_flags, result_flags, model_flags},
-    .run = show_plan,
+    .run = plan,
 };

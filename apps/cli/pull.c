@@ -33,6 +33,9 @@ static weir_status check_call(const cli_args *args, model_name *name, weir_error
     if (args->revision && !*args->revision) return fail_usage(err, "--revision is empty");
     if (args->raw && (args->experts || args->trunk))
         return fail_usage(err, "--raw converts nothing, so it takes no --experts or --trunk");
+    if (args->experts == WEIR_PRECISION_LINK)
+        return fail_usage(err, "--experts link needs the published files on disk: pull them with "
+                               "--raw, then run 'weir convert SRC OUT --experts link'");
     return WEIR_OK;
 }
 

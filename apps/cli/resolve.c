@@ -53,6 +53,11 @@ weir_status model_resolve(const cli_args *args, const char *typed, model_use use
     model_name name;
     weir_status status = model_locate(typed, &name, path, err);
     if (status || *path) return status;
+    if ((status = shelf_place(name.repo, true, path, err))) return status;
+    if (is_folder(*path))
+        return fail(err, WEIR_E_NOT_FOUND, "%s is only partly downloaded; run 'weir pull %s --raw'",
+                    typed, typed);
+    free(*path);
     if ((status = shelf_place(name.repo, false, path, err))) return status;
     if (use != MODEL_FETCHED || !(args->yes || can_confirm()))
         return fail(err, WEIR_E_NOT_FOUND, "%s is %s; run 'weir pull %s'%s", typed,

@@ -192,14 +192,10 @@ const char *precision_name(uint32_t precision)
 
 const char *parse_experts(const char *text, void *field)
 {
-    static const choice choices[] = {{"2", WEIR_PRECISION_2},
-                                     {"3", WEIR_PRECISION_3},
-                                     {"4", WEIR_PRECISION_4},
-                                     {"exact", WEIR_PRECISION_EXACT},
-                                     {0}};
-    if (!strcmp(text, "link"))
-        return "this version cannot leave experts in the source; 'exact' copies them unchanged";
-    return choose(choices, text, field) ? NULL : "expected 2, 3, 4 or exact";
+    static const choice choices[] = {{"2", WEIR_PRECISION_2},       {"3", WEIR_PRECISION_3},
+                                     {"4", WEIR_PRECISION_4},       {"exact", WEIR_PRECISION_EXACT},
+                                     {"link", WEIR_PRECISION_LINK}, {0}};
+    return choose(choices, text, field) ? NULL : "expected 2, 3, 4, exact or link";
 }
 
 const char *parse_trunk(const char *text, void *field)

@@ -1,7 +1,8 @@
 """A Hugging Face hub on loopback, with a second server as its store of large files.
 
-As on the real hub, a small file redirects within the hub, and a large one to a signed address on
-another host.
+As on the real hub, a small file redirects within the hub and has git's id as its ETag. A large one
+redirects to a signed address on another host, whose own ETag is not the file's SHA-256. The hub also
+serves as an HTTP proxy to itself.
 """
 
 import hashlib
@@ -13,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 REPO = "owner/model"
+MIB = 1 << 20
 
 
 @dataclass
@@ -21,6 +23,7 @@ class Reply:
     body: bytes = b""
     headers: dict = field(default_factory=dict)
     cut_at: int | None = None  # drop the connection after this many bytes of the body
+    wait: object = None  # called before answering, while other requests go on
 
 
 @dataclass
@@ -32,10 +35,15 @@ class Request:
     token: str | None
     range: tuple | None  # first and last byte
     port: int  # the client's, which tells its connections apart
+    proxied: bool
 
     @property
     def reads_weights(self):
         return not self.at_hub and self.method == "GET"
+
+    @property
+    def n_bytes(self):
+        return self.range[1] + 1 - self.range[0]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -46,18 +54,21 @@ class Handler(BaseHTTPRequestHandler):
         hub, url = self.server.hub, urlsplit(self.path)
         wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         request = Request(
-            self.server is hub.servers[0],
+            self.headers["Host"] != urlsplit(hub.store_url).netloc,
             self.command,
             url.path,
             parse_qs(url.query),
             self.headers.get("Authorization"),
             wanted and (int(wanted[1]), int(wanted[2])),
             self.client_address[1],
+            bool(url.scheme),
         )
         with hub.lock:
             hub.requests.append(request)
             reply = hub.answer(request)
             reply = hub.tamper(request, reply) or reply
+        if reply.wait:
+            reply.wait()
         self.send_response(reply.status)
         for name, value in ({"Content-Length": len(reply.body)} | reply.headers).items():
             self.send_header(name, value)
@@ -78,18 +89,36 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+
+def is_large(name):
+    return name.endswith(".safetensors")
+
+
+def header_bytes(shard):
+    return 8 + int.from_bytes(shard[:8], "little")
+
+
 class MockHub:
-    def __init__(self):
-        self.files = {}
+    def __init__(self, stubs):
+        """`stubs` is a folder of programs that stand in for the system's."""
+        self.stubs = stubs
+        self.repo = REPO
+        self.files = {}  # bytes, or anything with len(), slices and sha256()
         self.commit = "c0ffee" + "0" * 34
+        self.history = {}  # earlier commits' files
         self.branches = {"main", "refs/pr/1"}
         self.token = None  # if set, the repository is gated
-        self.lists_sizes = True
+        self.lists_blobs = True  # some mirrors list only names
+        self.states_hashes = True
         self.signature = "1"  # changing it expires the addresses handed out
         self.tamper = lambda request, reply: None  # may return another reply
         self.requests = []
+        self.hashes = {}
         self.lock = threading.Lock()
-        self.servers = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)]
+        self.servers = [Server(("127.0.0.1", 0), Handler) for _ in range(2)]
         self.url, self.store_url = (f"http://127.0.0.1:{s.server_port}" for s in self.servers)
         for server in self.servers:
             server.hub = self
@@ -100,44 +129,97 @@ class MockHub:
             server.shutdown()
             server.server_close()
 
-    def publish(self, folder):
-        self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    def environment(self, **more):
+        ours = {"HF_ENDPOINT": f"{self.url}/", "HF_HUB_OFFLINE": "", "no_proxy": "*"}
+        return ours | {"PATH": f"{self.stubs}:/usr/bin:/bin"} | more
+
+    def publish(self, folder, under=""):
+        self.files = {under + path.name: path.read_bytes() for path in folder.iterdir()}
+
+    def push(self, changes):
+        """Moves the branches to a new commit, and returns the old one."""
+        old, self.history[self.commit] = self.commit, self.files
+        self.commit, self.files = f"{len(self.history):040x}", self.files | changes
+        return old
+
+    def bytes_asked(self):
+        return sum(r.n_bytes for r in self.requests if r.reads_weights)
+
+    def gave_weights(self):
+        """Whether any request went past a shard's header."""
+        return any(
+            r.reads_weights and r.range[1] >= header_bytes(self.files[self.stored(r)[1]])
+            for r in self.requests
+        )
+
+    def hash_of(self, name, data):
+        if not self.states_hashes:
+            return "none"
+        if not isinstance(data, bytes):
+            return data.sha256()
+        if (name, data) not in self.hashes:
+            blob = b"blob %d\0" % len(data)
+            made = hashlib.sha256(data) if is_large(name) else hashlib.sha1(blob + data)
+            self.hashes[name, data] = made.hexdigest()
+        return self.hashes[name, data]
+
+    def files_at(self, revision):
+        is_current = revision in {*self.branches, self.commit}
+        return self.files if is_current else self.history.get(revision)
+
+    def stored(self, request):
+        return unquote(request.path[1:]).split("/", 1)
 
     def answer(self, request):
         if not request.at_hub:
-            signed = request.query.get("signature") == [self.signature]
-            return self.content(request, unquote(request.path[1:])) if signed else Reply(403)
-        if self.token and request.token != f"Bearer {self.token}":
-            return Reply(401, headers={"X-Error-Message": "Access to this model is restricted"})
-        if match := re.fullmatch(f"/api/models/{REPO}/revision/([^/]+)", request.path):
+            if request.query.get("signature") != [self.signature]:
+                return Reply(403)
+            commit, name = self.stored(request)
+            etag = hashlib.sha256(name.encode()).hexdigest()
+            return self.content(request, self.files_at(commit)[name], etag)
+        if match := re.fullmatch(f"/api/models/{self.repo}/revision/([^/]+)", request.path):
             return self.listing(unquote(match[1]))
-        match = re.fullmatch(f"(/cached)?/{REPO}/resolve/{self.commit}/(.+)", request.path)
-        name = match and unquote(match[2])
-        if name not in self.files:
-            return Reply(404)
-        if name.endswith(".safetensors"):
-            location = f"{self.store_url}/{quote(name)}?signature={self.signature}"
-            return Reply(
-                302, headers={"Location": location, "X-Linked-Size": len(self.files[name])}
-            )
+        match = re.fullmatch(f"(/cached)?/{self.repo}/resolve/([0-9a-f]+)/(.+)", request.path)
+        if not match:
+            return Reply(401, headers={"X-Error-Message": "Invalid username or password."})
+        if self.token and request.token != f"Bearer {self.token}":
+            why = {"X-Error-Code": "GatedRepo", "X-Error-Message": "Access to it is restricted"}
+            return Reply(403 if request.token else 401, headers=why)
+        commit, name = match[2], unquote(match[3])
+        data = (self.files_at(commit) or {}).get(name)
+        if data is None:
+            return Reply(404, headers={"X-Error-Code": "EntryNotFound"})
+        etag = self.hash_of(name, data)
+        if is_large(name):
+            location = f"{self.store_url}/{commit}/{quote(name)}?signature={self.signature}"
+            linked = {"X-Linked-Size": len(data), "X-Linked-Etag": f'"{etag}"'}
+            return Reply(302, headers={"Location": location} | linked)
         if not match[1]:
             return Reply(307, b"Redirecting", {"Location": f"/cached{request.path}"})
-        return self.content(request, name)
+        return self.content(request, data, etag)
+
+    def sibling(self, name, data):
+        entry, digest = {"rfilename": name}, self.hash_of(name, data)
+        if not self.lists_blobs:
+            return entry
+        if not is_large(name):
+            return entry | {"size": len(data), "blobId": digest}
+        large = {"sha256": digest, "size": len(data), "pointerSize": 135}
+        return entry | {"size": len(data), "blobId": "0" * 40, "lfs": large}
 
     def listing(self, revision):
-        if revision not in {*self.branches, self.commit}:
+        files = self.files_at(revision)
+        if files is None:
             return Reply(404, headers={"X-Error-Message": f"Invalid rev id: {revision}"})
-        siblings = [
-            {"rfilename": name} | ({"size": len(data)} if self.lists_sizes else {})
-            for name, data in self.files.items()
-        ]
-        return Reply(200, json.dumps({"sha": self.commit, "siblings": siblings}).encode())
+        siblings = [self.sibling(name, data) for name, data in files.items()]
+        commit = revision if revision in self.history else self.commit
+        return Reply(200, json.dumps({"sha": commit, "siblings": siblings}).encode())
 
-    def content(self, request, name):
-        data = self.files[name]
-        headers = {"ETag": f'"{hashlib.sha256(data[:4096]).hexdigest()}"'}
+    def content(self, request, data, etag):
+        headers = {"ETag": f'"{etag}"'}
         if not request.range:
-            return Reply(200, data, headers)
+            whole = data if request.method == "GET" else b""
+            return Reply(200, whole, headers | {"Content-Length": len(data)})
         first, last = request.range
         if last >= len(data):
             return Reply(416)

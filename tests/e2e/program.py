@@ -16,7 +16,11 @@ class Program:
     def environment(self, extra=None):
         """A sanitizer's report must not pass for one of the program's own failures."""
         status = f"exitcode={SANITIZER_STATUS}"
-        outer = {name: value for name, value in os.environ.items() if not name.startswith(SETTINGS)}
+        outer = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(SETTINGS) and not name.lower().endswith("_proxy")
+        }
         ours = {"ASAN_OPTIONS": status, "UBSAN_OPTIONS": status, "HOME": str(self.home)}
         ours["HF_HUB_OFFLINE"] = "1"  # a test that has a hub of its own says so
         return outer | ours | (extra or {})

@@ -1,228 +1,298 @@
-"""pull, against a mock hub that misbehaves as networks do."""
+"""pull of a checkpoint, which it converts as it arrives, and of a ready container."""
 
-import itertools
 import json
+import resource
 import signal
 import subprocess
 import threading
-import time
 from dataclasses import replace
 
-import numpy as np
 import pytest
-from mock_hub import REPO, MockHub, Reply
-from workshop import digests
+from checkpoints import random_tensors, write_checkpoint
+from mock_hub import MIB, REPO, Reply, header_bytes
+from pulling import flipped, leave_alone, on_weights, running, wait_for, without_provenance
+from recipes import LLAMA, Recipe
+from small_tokenizer import write_tokenizer
+from tensors import write_file
+from workshop import EXACT, digests
 
-MIB = 1 << 20
-BIG = "big.safetensors"
+INDEX = "model.safetensors.index.json"
+FIRST, SECOND = (f"model-0000{n}-of-00002.safetensors" for n in (1, 2))
+
+
+def shard_name(number):
+    return f"model-0000{number}-of-00003.safetensors"
+
+
+@pytest.fixture(scope="module")
+def long_shards(tmp_path_factory):
+    """Each has three layers of 5 MB, so four blocks."""
+    recipe = Recipe(LLAMA | {"intermediate_size": 3072, "num_hidden_layers": 6}, "F32")
+    tensors = dict(sorted(random_tensors(recipe).items(), key=lambda t: (".layers." in t[0], t[0])))
+    folder = write_tokenizer(write_checkpoint(tmp_path_factory.mktemp("long"), recipe, tensors))
+    (folder / "model.safetensors").unlink()
+    shard_of = {name: SECOND if "model.layers.3" < name < "model.n" else FIRST for name in tensors}
+    for shard in (FIRST, SECOND):
+        write_file(folder / shard, {n: t for n, t in tensors.items() if shard_of[n] == shard})
+    (folder / INDEX).write_text(json.dumps({"weight_map": shard_of}))
+    return folder
 
 
 @pytest.fixture
-def hub():
-    made = MockHub()
-    made.files = {
-        BIG: np.random.default_rng(0).bytes(13 * MIB + 5),
-        "sub folder/é #1?.txt": b"text",
-        "empty": b"",
-    }
-    yield made
-    made.close()
+def want(workshop, hub, long_shards):
+    """Publishes those, and is what a pull with EXACT must give."""
+    hub.publish(long_shards)
+    return without_provenance(workshop.container(long_shards, *EXACT))
 
 
-def environment(hub, **more):
-    return {"HF_ENDPOINT": f"{hub.url}/", "HF_TOKEN": "", "no_proxy": "*"} | more
+@pytest.mark.parametrize(("name", "lists_blobs"), [("k3", True), ("granite", False)])
+def test_pull_gives_the_bytes_of_convert(weir, workshop, hub, pull, out, name, lists_blobs):
+    hub.publish(workshop.checkpoint(name))
+    hub.lists_blobs = lists_blobs
+    shards = [data for name, data in hub.files.items() if name.endswith(".safetensors")]
+    hub.files["consolidated.safetensors"] = b"another copy of the weights"
+    done = pull("--experts", 4)
+    assert done.stdout.decode() == f"{out}\n"
+    assert "no hash" not in done.stderr
+    assert without_provenance(out) == without_provenance(workshop.container(name, "--experts", 4))
+    info = weir.json("info", out)
+    assert (info["source"], info["revision"]) == (REPO, hub.commit)
+    assert hub.bytes_asked() == sum(8 + header_bytes(shard) + len(shard) for shard in shards)
 
 
-@pytest.fixture
-def pull(weir, hub, tmp_path):
-    def call(*flags, status=0, **env):
-        return weir(
-            "pull", REPO, tmp_path / "out", *flags, status=status, env=environment(hub, **env)
-        )
-
-    return call
+def test_several_shards_are_fetched_at_a_time(workshop, hub, pull):
+    hub.publish(workshop.checkpoint("k3"))
+    together = threading.Barrier(3, timeout=120)
+    hub.tamper = on_weights(lambda reply: replace(reply, wait=together.wait))
+    pull()
+    assert not together.broken
 
 
-def saved(folder):
-    names = digests(folder).keys() - {".weir-commit"}
-    return {name: (folder / name).read_bytes() for name in names}
+def test_each_byte_is_fetched_once(hub, pull, out, want):
+    pull(*EXACT)
+    assert without_provenance(out) == want
+    assert hub.bytes_asked() < len(hub.files[FIRST]) + len(hub.files[SECOND]) + MIB
 
 
-def without_provenance(folder):
-    files = digests(folder)
-    del files["manifest.json"]
-    return files
+def after(path, change):
+    """Holds a reply back until a file is there."""
+    return lambda reply: replace(change(reply), wait=lambda: wait_for(path.exists))
 
 
-def bytes_asked(hub):
-    return sum(r.range[1] + 1 - r.range[0] for r in hub.requests if r.reads_weights)
+def spoil_start_and_hold_end(out, end):
+    """The first shard's first block is wrong, and has made a finished file when its last arrives."""
+    spoil = on_weights(lambda r: flipped(r) if len(r.body) == 4 * MIB else None, 3, name=FIRST)
+    hold = on_weights(after(out / "trunk-000.safetensors", end), beyond=12 * MIB, name=FIRST)
+    return lambda request, reply: (
+        spoil(request, reply) if request.range and request.range[0] == 0 else hold(request, reply)
+    )
 
 
-def on_weights(change, times=None, beyond=0):
-    """Tampers with the first `times` reads of weights from byte `beyond` on, or with all."""
-    counter = itertools.count()
+def test_files_made_from_a_damaged_shard_are_made_again(hub, pull, out, want):
+    hub.tamper = spoil_start_and_hold_end(out, lambda reply: reply)
+    assert f"{FIRST} arrived damaged" in pull(*EXACT).stderr
+    assert without_provenance(out) == want
+
+
+def test_damage_from_an_earlier_run_is_found(hub, pull, out, want):
+    hub.tamper = spoil_start_and_hold_end(out, lambda reply: Reply(404))
+    pull(*EXACT, status=1)
+    assert digests(out)["trunk-000.safetensors"] != want["trunk-000.safetensors"]
+    hub.tamper = leave_alone
+    assert f"{FIRST} arrived damaged" in pull(*EXACT).stderr
+    assert without_provenance(out) == want
+
+
+def test_a_shard_that_is_always_damaged_never_makes_a_container(weir, hub, pull, out, want):
+    hub.tamper = on_weights(flipped, beyond=12 * MIB, name=SECOND)
+    assert f"{SECOND} does not match the hub's hash" in pull(*EXACT, status=1).stderr
+    assert "unfinished" in weir.error("info", out)
+    hub.tamper, hub.requests = leave_alone, []
+    pull(*EXACT)
+    assert without_provenance(out) == want
+
+
+def test_a_damaged_config_or_header_is_fetched_again(hub, pull, out, want):
+    """Either would pass every other check."""
+    changes = [(b'"rope_theta": 1', b'"rope_theta": 2'), (b"k_proj.w", b"v_proj.W")]
 
     def tamper(request, reply):
-        if request.reads_weights and request.range[0] >= beyond:
-            return change(reply) if times is None or next(counter) < times else None
+        for change in changes:
+            if change[0] in reply.body and INDEX not in request.path:
+                changes.remove(change)
+                body = reply.body.replace(*change).replace(b"v_proj.w", b"k_proj.w")
+                return replace(reply, body=body.replace(b"v_proj.W", b"v_proj.w"))
         return None
 
-    return tamper
+    hub.tamper = tamper
+    assert pull(*EXACT).stderr.count("arrived damaged") == 2
+    assert without_provenance(out) == want
 
 
-def with_headers(**headers):
-    named = {name.replace("_", "-"): value for name, value in headers.items()}
-    return lambda reply: replace(reply, headers=reply.headers | named)
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+def test_an_interrupted_pull_goes_on_at_its_commit(weir, hub, pull, out, want, number):
+    release = threading.Event()
+    hub.tamper = on_weights(lambda r: replace(r, wait=release.wait), beyond=12 * MIB, name=SECOND)
+    with running(weir, hub, out, *EXACT) as process:
+        wait_for((out / "trunk-004.safetensors").exists, process)
+        process.send_signal(number)
+        assert process.wait(60) == (130 if number == signal.SIGINT else -number)
+    release.set()
+    assert "unfinished" in weir.error("info", out)
+    hub.push({SECOND: hub.files[SECOND][:-1] + b"\0"})
+    hub.tamper, hub.requests = leave_alone, []
+    pull()
+    assert without_provenance(out) == want
+    assert hub.bytes_asked() < 12 * MIB  # of 30
 
 
-@pytest.mark.parametrize("lists_sizes", [True, False])
-def test_pull_gives_the_bytes_of_convert(weir, workshop, hub, pull, tmp_path, lists_sizes):
+def test_a_full_disk_loses_nothing(weir, hub, pull, out, want):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB))
+
+    options = {"preexec_fn": limit, "restore_signals": False, "stderr": subprocess.PIPE}
+    with weir.start("pull", REPO, out, *EXACT, env=hub.environment(), **options) as process:
+        assert b"trunk-00" in process.stderr.read()
+    assert process.returncode == 1
+    pull(*EXACT)
+    assert without_provenance(out) == want
+
+
+def test_a_file_that_verify_names_is_made_again(weir, hub, pull, out, want):
+    pull(*EXACT)
+    with (out / "trunk-004.safetensors").open("r+b") as file:
+        file.seek(MIB)
+        file.write(b"rot")
+    for name in weir("verify", out, "--list", status=1).stdout.decode().splitlines():
+        (out / name).unlink()
+    pull(*EXACT)
+    assert without_provenance(out) == want
+
+
+def test_a_mended_config_needs_no_weights_but_other_weights_are_refused(
+    weir, workshop, hub, pull, out
+):
     hub.publish(workshop.checkpoint("k3"))
-    hub.lists_sizes = lists_sizes
-    assert pull("--experts", 4).stdout.decode() == f"{tmp_path / 'out'}\n"
-    want = workshop.container("k3", "--experts", 4)
-    assert without_provenance(tmp_path / "out") == without_provenance(want)
-    info = weir.json("info", tmp_path / "out")
-    assert (info["source"], info["revision"]) == (REPO, hub.commit)
-    # Hundreds of tensors, but one request for each small shard.
-    assert sum(request.reads_weights for request in hub.requests) == 3
+    pull()
+    hub.push({"config.json": hub.files["config.json"].replace(b"4096", b"8192")})
+    (out / "tokenizer.json").unlink()
+    hub.requests = []
+    pull()
+    assert not hub.gave_weights()
+    weir("verify", out)
+    info = weir.json("info", out)
+    assert (info["max_positions"], info["revision"]) == (8192, hub.commit)
+
+    before = digests(out)
+    commit = hub.push({shard_name(2): hub.files[shard_name(2)][:-1] + b"\1"})
+    assert commit in pull(status=1).stderr
+    assert digests(out) == before
 
 
-def test_raw_reads_each_byte_once_over_few_connections(hub, pull, tmp_path):
-    hub.files[BIG] *= 6
-    pull("--raw", "--revision", "refs/pr/1")
-    assert saved(tmp_path / "out") == hub.files
-    assert bytes_asked(hub) == len(hub.files[BIG])
-    assert sum(r.at_hub and r.path.endswith(BIG) for r in hub.requests) == 1
-    assert len({r.port for r in hub.requests if r.reads_weights}) <= 8
+def test_another_folders_contents_are_left_alone(workshop, hub, pull, out):
+    hub.publish(workshop.checkpoint("k3"))
+    out.mkdir()
+    (out / "config.json").write_text("mine")
+    assert "config.json" in pull(status=1).stderr
+    assert [path.name for path in out.iterdir()] == ["config.json"]
 
 
-def test_the_token_goes_only_to_the_hub(hub, pull):
-    hub.token = "hf_secret"
-    message = pull("--raw", status=1).stderr
-    assert "HF_TOKEN" in message
-    assert "restricted" in message
-    assert "hf_secret" not in pull("--raw", HF_TOKEN="hf_secret\n").stderr
-    assert {r.token for r in hub.requests if not r.at_hub} == {None}
-    assert "HF_TOKEN" in pull("--raw", status=2, HF_TOKEN="a\r\nX-Other: b").stderr
+def swapped(old, new):
+    return lambda data: data.replace(old, new, 1)
 
 
-PASSING_FAULTS = {
-    "dropped": lambda reply: replace(reply, cut_at=len(reply.body) // 3),
-    "dropped at once": lambda reply: replace(reply, cut_at=0),
-    "server error": lambda reply: Reply(503, b"busy"),
-    "range ignored": lambda reply: Reply(200, b"x" * 13 * MIB),
-    "wrong range": lambda reply: Reply(206, b"x" * 9, {"Content-Range": "bytes 7-15/13631493"}),
+def with_setting(text):
+    return swapped(b'"hidden_size"', text + b', "hidden_size"')
+
+
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
+FLAWS = {
+    "first shard missing": (shard_name(1), None, shard_name(1)),
+    "last shard missing": (shard_name(3), None, shard_name(3)),
+    "a byte short": (shard_name(2), lambda data: data[:-1], shard_name(2)),
+    "a pointer": (shard_name(3), lambda data: POINTER, "LFS"),
+    "a tensor's name": (shard_name(3), swapped(b".weight", b".wrong_"), "no tensor"),
+    "a tensor's type": (shard_name(1), swapped(b'"U8"', b'"I8"'), "I8"),
+    "a shape": ("config.json", swapped(b'"kv_lora_rank": 64', b'"kv_lora_rank": 32'), "shape"),
+    "an activation": ("config.json", swapped(b'"situ"', b'"wobble"'), "wobble"),
+    "a sparse indexer": ("config.json", with_setting(b'"index_topk": 2048'), "index_topk"),
+    "the tokenizer": ("tokenizer.json", swapped(b'"BPE"', b'"Magic"'), "tokenizer.json"),
+    "a shard elsewhere": (INDEX, swapped(b'"model-', b'"../model-'), "../model-"),
 }
 
 
-@pytest.mark.parametrize("fault", PASSING_FAULTS)
-def test_a_passing_fault_gives_the_right_bytes(hub, pull, tmp_path, fault):
-    hub.tamper = on_weights(PASSING_FAULTS[fault], times=2)
-    pull("--raw")
-    assert saved(tmp_path / "out") == hub.files
+@pytest.mark.parametrize("flaw", FLAWS)
+def test_a_flaw_is_found_before_any_weights(workshop, hub, pull, out, flaw):
+    hub.publish(workshop.checkpoint("k3"))
+    name, change, named = FLAWS[flaw]
+    data = hub.files.pop(name)
+    if change:
+        hub.files[name] = change(data)
+    for flags in ([], ["--dry-run"]):
+        assert named in pull(*flags, status=1).stderr
+    assert not hub.gave_weights()
+    assert not out.exists()
+
+
+def test_dry_run_shows_each_format(weir, workshop, hub, pull, tmp_path):
+    source = workshop.checkpoint("k3")
+    hub.publish(source)
+    got = json.loads(pull("--dry-run", "--json", "--experts", 4).stdout)
+    assert got["download_bytes"] == sum(map(len, hub.files.values()))
+    formats = {(row["experts"], row["trunk"]): row for row in got["formats"]}
+    assert len(formats) == 6
+    assert got["disk_bytes"] == formats["4", "4"]["disk_bytes"]
+    for flags in (("--experts", 4), ("--experts", "exact")):
+        row, made = formats[str(flags[1]), "4"], workshop.container("k3", *flags)
+        on_disk = sum(path.stat().st_size for path in made.iterdir())
+        assert row["disk_bytes"] == pytest.approx(on_disk, rel=0.01)
+        assert row["floor_bytes"] == pytest.approx(weir.plan(made)["floor_bytes"], rel=0.01)
+    errors = [formats[bits, "4"]["expert_error"] for bits in ("2", "3", "4", "exact")]
+    assert errors == sorted(set(errors), reverse=True)
+    assert "chosen" in pull("--dry-run").stdout.decode()
+    assert not hub.gave_weights()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.plain
+def test_dry_run_predicts_speeds(weir, workshop, hub, tmp_path, out):
+    hub.publish(workshop.checkpoint("llama"))
+    rows = weir.json("pull", REPO, out, "--dry-run", env=hub.environment())["formats"]
+    assert [row["trunk"] for row in rows] == ["4", "8", "exact"]
+    assert all(row["forecast_decode_tok_s"] > 0 < row["forecast_prefill_tok_s"] for row in rows)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("under", ["", "model.weir/"])
+def test_a_ready_container_is_copied_and_repaired(workshop, hub, pull, out, under):
+    container = workshop.container("k3")
+    hub.publish(container, under)
+    hub.files["README.md"] = b"Not part of it"
+    assert "ready container" in pull("--experts", 4, status=2).stderr
+    pull()
+    assert digests(out) == digests(container)
+    damaged = out / "experts-002.safetensors"
+    damaged.write_bytes(damaged.read_bytes()[::-1])
+    hub.requests = []
+    pull()
+    assert digests(out) == digests(container)
+    assert hub.bytes_asked() == damaged.stat().st_size
 
 
 @pytest.mark.parametrize(
-    ("change", "named"),
+    ("name", "change", "is_early"),
     [
-        (PASSING_FAULTS["range ignored"], "ignores"),
-        (PASSING_FAULTS["wrong range"], "wrong range"),
-        (with_headers(ETag='"another"'), "ETag"),
-        (lambda reply: Reply(404), "404"),
-        (lambda reply: Reply(302, headers={"Location": "?signature=1"}), "too many"),
+        ("trunk-001.safetensors", None, True),
+        ("trunk-001.safetensors", lambda data: data[:-1], True),
+        ("manifest.json", swapped(b'"version": 1', b'"version": 9'), True),
+        ("trunk-001.safetensors", lambda data: data[:-1] + b"\1", False),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=["missing", "short", "manifest", "damaged"],
 )
-def test_a_lasting_fault_is_loud(hub, pull, tmp_path, change, named):
-    hub.tamper = on_weights(change, beyond=1)
-    message = pull("--raw", status=1).stderr
-    assert BIG in message
-    assert named in message
-    assert not (tmp_path / "out" / BIG).exists()
-
-
-def test_retry_after_is_obeyed(hub, pull):
-    hub.tamper = on_weights(lambda reply: Reply(429, headers={"Retry-After": 2}), times=1)
-    assert "HTTP 429; trying again in 2 s" in pull("--raw").stderr
-
-
-def test_an_expired_address_is_renewed(hub, pull, tmp_path):
-    hub.tamper = on_weights(lambda reply: setattr(hub, "signature", "2"), times=1)
-    pull("--raw")
-    assert saved(tmp_path / "out") == hub.files
-    assert hub.requests[-1].query.get("signature") != ["1"]
-
-
-def test_raw_resumes_within_a_file_and_one_commit(hub, pull, tmp_path):
-    hub.tamper = on_weights(lambda reply: Reply(404), beyond=8 * MIB)
-    pull("--raw", status=1)
-    kept = (tmp_path / "out" / f"{BIG}.weir-partial").stat().st_size
-    assert kept >= 4 * MIB
-    commit, hub.commit, hub.tamper = hub.commit, "1" * 40, lambda *_: None
-    assert f"--revision {commit}" in pull("--raw", status=1).stderr
-    hub.commit, hub.requests = commit, []
-    pull("--raw")
-    assert saved(tmp_path / "out") == hub.files
-    assert bytes_asked(hub) == len(hub.files[BIG]) - kept
-
-
-def test_raw_leaves_others_files_alone(hub, pull, tmp_path):
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "empty").write_text("mine")
-    assert "another OUT" in pull("--raw", status=1).stderr
-    assert saved(tmp_path / "out") == {"empty": b"mine"}
-
-
-def test_ctrl_c_ends_a_stalled_download(weir, workshop, hub, pull, tmp_path):
-    hub.publish(workshop.checkpoint("k3"))
-    release = threading.Event()
-    hub.tamper = on_weights(lambda reply: release.wait() and None)
-    out, env = tmp_path / "out", environment(hub)
-    with weir.start("pull", REPO, out, env=env, stderr=subprocess.PIPE) as process:
-        while not any(request.reads_weights for request in hub.requests):
-            assert process.poll() is None
-            time.sleep(0.01)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
-    release.set()
-    pull()
-    assert without_provenance(out) == without_provenance(workshop.container("k3"))
-
-
-@pytest.mark.parametrize("name", ["../escaped", "{tmp}/escaped", "a/../../escaped", "a//b", "a\\b"])
-def test_a_name_that_leaves_the_folder_is_refused(hub, pull, tmp_path, name):
-    hub.files[name.format(tmp=tmp_path)] = b"x"
-    assert "leave its folder" in pull("--raw", status=1).stderr
-    assert not list(tmp_path.iterdir())
-
-
-def test_dry_run_fetches_no_weights(weir, workshop, hub, pull, tmp_path):
-    source = workshop.checkpoint("k3")
-    hub.publish(source)
-    got = json.loads(pull("--dry-run", "--json").stdout)
-    assert got["download_bytes"] == sum(
-        path.stat().st_size for path in source.glob("*.safetensors")
-    )
-    assert got["disk_bytes"] == weir.plan(source / "config.json")["disk_bytes"]
-    assert bytes_asked(hub) == 0
-    assert not list(tmp_path.iterdir())
-
-
-def test_the_default_folder(weir, hub, tmp_path):
-    for variable, under in (("XDG_DATA_HOME", ""), ("HOME", ".local/share")):
-        env = environment(hub, XDG_DATA_HOME="") | {variable: str(tmp_path)}
-        folder = tmp_path / under / "weir/models" / REPO
-        assert weir.json("pull", REPO, "--raw", env=env)["path"] == str(folder)
-        assert saved(folder) == hub.files
-
-
-def test_what_is_not_there_is_named(workshop, hub, pull):
-    assert "Invalid rev id: v9" in pull("--revision", "v9", status=1).stderr
-    assert "config.json" in pull(status=1).stderr
-    hub.publish(workshop.checkpoint("k3"))
-    del hub.files["model-00002-of-00003.safetensors"]
-    assert "model-00002-of-00003.safetensors" in pull(status=1).stderr
-    hub.tamper = lambda *_: Reply(200, b"<html>Sign in to this network</html>")
-    assert "not a listing" in pull(status=1).stderr
-    assert "HF_ENDPOINT" in pull(status=2, HF_ENDPOINT="not an address").stderr
+def test_a_flawed_container_is_refused(workshop, hub, pull, name, change, is_early):
+    hub.publish(workshop.container("k3"))
+    data = hub.files.pop(name)
+    if change:
+        hub.files[name] = change(data)
+    assert name in pull(status=1).stderr
+    assert hub.gave_weights() != is_early

@@ -10,6 +10,8 @@ import pytest
 
 COMMANDS = [
     "pull",
+    "list",
+    "rm",
     "convert",
     "synth",
     "plan",
@@ -71,8 +73,8 @@ def test_help_has_a_valid_example_and_the_manual_has_every_flag(weir, command):
         ],
         *[(f"plan m --cpus '{bad}'", "--cpus") for bad in ("", "3-1", "0,", "0-", "a", "4096")],
         ("convert a", "SRC OUT"),
-        ("convert a b --experts 5", "2, 3, 4 or exact"),
-        ("convert a b --experts link", "'exact'"),
+        ("convert a b --experts 5", "2, 3, 4, exact or link"),
+        ("pull a/b --experts link", "--raw"),
         ("convert a b --trunk 3", "4, 8 or exact"),
         ("eval m", "--ids"),
         ("eval m --ids a --text b", "--ids"),

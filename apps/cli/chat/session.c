@@ -1,5 +1,6 @@
 #include "chat/session.h"
 
+#include "files.h"
 #include "messages.h"
 
 #ifdef WEIR_HAVE_JANSSON
@@ -221,7 +222,7 @@ static bool replace_file(const char *path, char *temporary, const json_t *root)
     if (handle < 0) return false;
     FILE *file = fdopen(handle, "w");
     bool done = file && !json_dumpf(root, file, JSON_INDENT(1)) && fputc('\n', file) != EOF &&
-                !fflush(file) && (!fsync(handle) || errno == EINVAL);
+                (sync_file(file) || errno == EINVAL);
     done = done && !rename(temporary, path);
     const int reason = errno;
     if (file)

@@ -9,17 +9,18 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 
 #include "interrupt.h"
 #include "messages.h"
-#include "values.h"
 
 #define MAX_IDLE_HANDLES 16
 #define MAX_REDIRECTS 10
 #define CONNECT_SECONDS 30L
-#define STALL_SECONDS 120L
 
 struct http_client {
+    hub_settings settings;
+    time_t opened;
     char *hub_origin;
     struct curl_slist *authorization; /* NULL without a token */
     atomic_bool stopped, reached;
@@ -46,23 +47,7 @@ static char *origin_of(const char *url)
     return origin;
 }
 
-/* A token read from a file often ends in a newline. */
-static weir_status set_token(http_client *client, const char *token, weir_error *err)
-{
-    static const char blanks[] = " \t\r\n";
-    token += strspn(token, blanks);
-    int length = 0;
-    while (isgraph((unsigned char)token[length])) length++;
-    if (token[length + strspn(token + length, blanks)])
-        return fail_usage(err, "HF_TOKEN holds a character that no token has");
-    if (!length) return WEIR_OK;
-    char *header = format_new("Authorization: Bearer %.*s", length, token);
-    if (header) client->authorization = curl_slist_append(NULL, header);
-    free(header);
-    return client->authorization ? WEIR_OK : fail_memory(err);
-}
-
-weir_status http_open(const char *hub_url, const char *token, http_client **client, weir_error *err)
+weir_status http_open(http_client **client, weir_error *err)
 {
     /* TLS libraries write to closed sockets, and libcurl guards against that only in one thread. */
     signal(SIGPIPE, SIG_IGN);
@@ -73,9 +58,16 @@ weir_status http_open(const char *hub_url, const char *token, http_client **clie
         return fail_memory(err);
     }
     made->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    if (!(made->hub_origin = origin_of(hub_url)))
+    made->opened = time(NULL);
+    const weir_status status = settings_read(&made->settings, err);
+    if (status) return status;
+    if (!(made->hub_origin = origin_of(made->settings.endpoint)))
         return fail_usage(err, "HF_ENDPOINT is not an address such as https://huggingface.co");
-    return token ? set_token(made, token, err) : WEIR_OK;
+    if (!*made->settings.token) return WEIR_OK;
+    char *header = format_new("Authorization: Bearer %s", made->settings.token);
+    if (header) made->authorization = curl_slist_append(NULL, header);
+    free(header);
+    return made->authorization ? WEIR_OK : fail_memory(err);
 }
 
 void http_close(http_client *client)
@@ -89,48 +81,15 @@ void http_close(http_client *client)
     curl_global_cleanup();
 }
 
-void http_stop(http_client *client) { client->stopped = true; }
+const hub_settings *http_settings(const http_client *client) { return &client->settings; }
+void http_set_stopped(http_client *client, bool stopped) { client->stopped = stopped; }
 bool http_stopped(const http_client *client) { return client->stopped || interrupted(); }
 bool http_reached(const http_client *client) { return client->reached; }
-
-static const char *header_value(const char *line, const char *name)
-{
-    const size_t length = strlen(name);
-    return strncasecmp(line, name, length) ? NULL : line + length + strspn(line + length, " \t");
-}
-
-static uint64_t size_at(const char *text)
-{
-    uint64_t size;
-    return text && take_decimal(&text, INT64_MAX, &size) ? size : UNKNOWN_SIZE;
-}
+double http_age(const http_client *client) { return difftime(time(NULL), client->opened); }
 
 static size_t on_header(char *bytes, size_t size, size_t count, void *user)
 {
-    http_headers *headers = user;
-    char line[512];
-    snprintf(line, sizeof line, "%.*s", (int)(size * count), bytes);
-    line[strcspn(line, "\r\n")] = '\0';
-    const char *value, *rest;
-    if (!strncmp(line, "HTTP/", 5) && (rest = strchr(line, ' '))) {
-        *headers = (http_headers){.status = strtol(rest, NULL, 10),
-                                  .content_length = UNKNOWN_SIZE,
-                                  .linked_size = UNKNOWN_SIZE,
-                                  .range_first = UNKNOWN_SIZE,
-                                  .range_total = UNKNOWN_SIZE};
-    } else if ((value = header_value(line, "Content-Length:"))) {
-        headers->content_length = size_at(value);
-    } else if ((value = header_value(line, "X-Linked-Size:"))) {
-        headers->linked_size = size_at(value);
-    } else if ((value = header_value(line, "Content-Range:")) && (rest = strchr(value, '/'))) {
-        headers->range_first = size_at(header_value(value, "bytes"));
-        headers->range_total = size_at(rest + 1);
-    } else if ((value = header_value(line, "ETag:"))) {
-        snprintf(headers->etag, sizeof headers->etag, "%s",
-                 value + (strncmp(value, "W/", 2) ? 0 : 2));
-    } else if ((value = header_value(line, "X-Error-Message:"))) {
-        snprintf(headers->explanation, sizeof headers->explanation, "%s", value);
-    }
+    headers_take(user, bytes, size * count);
     return size * count;
 }
 
@@ -160,16 +119,16 @@ static CURL *take_handle(http_client *client)
     curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 256L * 1024);
     curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
     curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS);
+    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, client->settings.stall_seconds);
     curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_tick);
     curl_easy_setopt(handle, CURLOPT_XFERINFODATA, client);
     curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
-    /* The curl program reads these, but its library does not. */
-    const char *bundle = getenv("CURL_CA_BUNDLE");
-    if (!bundle || !*bundle) bundle = getenv("SSL_CERT_FILE");
-    if (bundle && *bundle) curl_easy_setopt(handle, CURLOPT_CAINFO, bundle);
+    if (client->settings.ca_file)
+        curl_easy_setopt(handle, CURLOPT_CAINFO, client->settings.ca_file);
+    if (client->settings.ca_folder)
+        curl_easy_setopt(handle, CURLOPT_CAPATH, client->settings.ca_folder);
     return handle;
 }
 
@@ -216,7 +175,13 @@ static void send_request(http_client *client, CURL *handle, http_exchange *excha
 
     curl_off_t retry_after = 0;
     curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &retry_after);
-    exchange->retry_after = (double)retry_after;
+    const http_headers *answer = &exchange->headers;
+    exchange->retry_after = answer->status == 429 && answer->reset_seconds
+                                ? (double)answer->reset_seconds
+                                : (double)retry_after;
+    if (at_hub && exchange->hash.kind == HASH_NONE &&
+        (*answer->linked_etag || answer->status == 200))
+        exchange->hash = hash_parse(*answer->linked_etag ? answer->linked_etag : answer->etag);
     exchange->failure = code ? curl_easy_strerror(code) : NULL;
     exchange->hopeless = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
     if (exchange->headers.status) client->reached = true;

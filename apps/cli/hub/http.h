@@ -3,31 +3,25 @@
 #ifndef WEIR_CLI_HUB_HTTP_H
 #define WEIR_CLI_HUB_HTTP_H
 
-#include <stdbool.h>
-
-#include "files.h"
+#include "hub/digest.h"
+#include "hub/headers.h"
+#include "hub/settings.h"
 
 typedef struct http_client http_client;
 
-/* `token` may be NULL. Call http_close whatever the result. */
-weir_status http_open(const char *hub_url, const char *token, http_client **client,
-                      weir_error *err);
+/* Reads its settings from the environment. Call http_close whatever the result. */
+weir_status http_open(http_client **client, weir_error *err);
 void http_close(http_client *client);
+const hub_settings *http_settings(const http_client *client);
 
-/* Ends the exchanges in flight, and all later ones, as Ctrl-C does. */
-void http_stop(http_client *client);
+/* While it is stopped, exchanges end at once, as they do after Ctrl-C. */
+void http_set_stopped(http_client *client, bool stopped);
 bool http_stopped(const http_client *client);
 
 /* Whether any server has answered yet. */
 bool http_reached(const http_client *client);
-
-typedef struct {
-    long status; /* 0 if no answer came */
-    uint64_t content_length, linked_size;
-    uint64_t range_first, range_total; /* of Content-Range */
-    char etag[128];
-    char explanation[256]; /* the hub's X-Error-Message */
-} http_headers;
+/* Seconds since it was opened, counting any that the machine slept. */
+double http_age(const http_client *client);
 
 typedef struct http_exchange {
     /* The request. A HEAD ends at a redirect that states the file's size. */
@@ -40,6 +34,7 @@ typedef struct http_exchange {
 
     /* The answer. */
     http_headers headers;
+    file_hash hash;      /* as the hub itself stated it on the way; a store's ETag is not one */
     char *location;      /* malloc'd: where the redirects led */
     double retry_after;  /* seconds; 0 if not stated */
     const char *failure; /* why the transfer broke, or NULL */

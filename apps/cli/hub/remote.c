@@ -10,17 +10,21 @@
 #include "input.h"
 #include "messages.h"
 
-/* Waits double from a quarter of a second up to the longest: ten tries span 90 seconds. */
+/* Waits double from a quarter of a second up to the longest: ten tries span 90 seconds. A pull that
+ * has run for longer, or has slept, goes on trying for as long again, up to LONGEST_PATIENCE. */
 #define MAX_TRIES 10
 #define MAX_DOUBTFUL_TRIES 4 /* when no server ever answered, or one answers wrongly */
 #define LONGEST_WAIT 30.0
-#define LONGEST_ASKED_WAIT 3600.0
+#define LONGEST_PATIENCE 3600.0
+#define MAX_DOWNLOADS 3 /* of a file whose hash is wrong */
 #define MAX_DOCUMENT_BYTES ((size_t)64 << 20)
+#define MAX_SMALL_FILE_BYTES ((size_t)256 << 20)
 
 typedef struct {
     http_client *client;
     const char *what;
     int n_failures;
+    double waited; /* seconds, between those failures */
 } attempts;
 
 static weir_status pause_for(const http_client *client, double seconds, weir_error *err)
@@ -31,15 +35,30 @@ static weir_status pause_for(const http_client *client, double seconds, weir_err
     return WEIR_OK;
 }
 
-static weir_status explain_refusal(const char *what, const http_headers *answer, weir_error *err)
+static const char *remedy_for(const http_headers *answer, bool has_token)
 {
-    const char *remedy = "check HF_ENDPOINT";
-    if (answer->status == 404) remedy = "check its name and revision";
-    if (answer->status == 401 || answer->status == 403)
-        remedy = "check its name; if it is gated or private, ask for access on its page and set "
-                 "HF_TOKEN";
-    return fail(err, WEIR_E_IO, "cannot download %s: HTTP %ld%s%s; %s", what, answer->status,
-                *answer->explanation ? ", " : "", answer->explanation, remedy);
+    if (answer->status == 404) return "check its name and revision";
+    if (answer->status == 407) return "give the proxy's user and password in https_proxy";
+    if (answer->status != 401 && answer->status != 403) return "check HF_ENDPOINT";
+    if (!strcmp(answer->code, "GatedRepo"))
+        return has_token
+                   ? "it is gated: ask for access on its page, with the account of the token in "
+                   : "it is gated: ask for access on its page, then set HF_TOKEN or run 'hf auth "
+                     "login'";
+    return has_token
+               ? "check its name, and the access of the token in "
+               : "check its name; if it is gated or private, ask for access on its page, then "
+                 "set HF_TOKEN or run 'hf auth login'";
+}
+
+static weir_status explain_refusal(const attempts *tries, const http_headers *answer,
+                                   weir_error *err)
+{
+    const hub_settings *settings = http_settings(tries->client);
+    const bool names_token = *settings->token && (answer->status == 401 || answer->status == 403);
+    return fail(err, WEIR_E_IO, "cannot download %s: HTTP %ld%s%s; %s%s", tries->what,
+                answer->status, *answer->explanation ? ", " : "", answer->explanation,
+                remedy_for(answer, names_token), names_token ? settings->token_origin.text : "");
 }
 
 static bool is_refusal(long status) { return status / 100 == 4 && status != 408 && status != 429; }
@@ -50,19 +69,25 @@ static weir_status wait_to_retry(attempts *tries, const http_exchange *exchange,
                                  weir_error *err)
 {
     if (is_refusal(exchange->headers.status))
-        return explain_refusal(tries->what, &exchange->headers, err);
+        return explain_refusal(tries, &exchange->headers, err);
     char code[32];
     snprintf(code, sizeof code, "HTTP %ld", exchange->headers.status);
     const char *cause = fault ? fault : exchange->failure ? exchange->failure : code;
-    const int most = fault || !http_reached(tries->client) ? MAX_DOUBTFUL_TRIES : MAX_TRIES;
-    if (exchange->hopeless || ++tries->n_failures >= most)
+    if (!tries->n_failures++) tries->waited = 0;
+    const bool is_spent =
+        fault || !http_reached(tries->client)
+            ? tries->n_failures >= MAX_DOUBTFUL_TRIES
+            : tries->n_failures >= MAX_TRIES &&
+                  tries->waited >= fmin(http_age(tries->client) - tries->waited, LONGEST_PATIENCE);
+    if (exchange->hopeless || is_spent)
         return fail(err, WEIR_E_IO,
                     "cannot download %s: %s; check the network, any proxy and HF_ENDPOINT, then "
                     "run the same command again",
                     tries->what, cause);
     const double seconds = fmax(fmin(ldexp(0.125, tries->n_failures), LONGEST_WAIT),
-                                fmin(exchange->retry_after, LONGEST_ASKED_WAIT));
+                                fmin(exchange->retry_after, LONGEST_PATIENCE));
     if (seconds >= 2) notice("%s: %s; trying again in %.0f s", tries->what, cause, seconds);
+    tries->waited += seconds;
     return pause_for(tries->client, seconds, err);
 }
 
@@ -117,6 +142,7 @@ static weir_status locate(http_client *client, remote_file *file, weir_error *er
         const bool answered = size != UNKNOWN_SIZE || code == 200 || code == 405 || code == 501;
         if (!status && answered && file->size != UNKNOWN_SIZE) {
             file->location = exchange.location;
+            if (file->hash.kind == HASH_NONE) file->hash = exchange.hash;
             break;
         }
         free(exchange.location);
@@ -128,11 +154,11 @@ static weir_status locate(http_client *client, remote_file *file, weir_error *er
     return WEIR_OK;
 }
 
-weir_status remote_size(http_client *client, remote_file *file, uint64_t *size, weir_error *err)
+weir_status remote_describe(http_client *client, remote_file *file, weir_error *err)
 {
     pthread_mutex_lock(&file->lock);
-    const weir_status status = file->size == UNKNOWN_SIZE ? locate(client, file, err) : WEIR_OK;
-    *size = file->size;
+    const bool is_known = file->size != UNKNOWN_SIZE && file->hash.kind != HASH_NONE;
+    const weir_status status = is_known ? WEIR_OK : locate(client, file, err);
     pthread_mutex_unlock(&file->lock);
     return status;
 }
@@ -229,4 +255,41 @@ weir_status remote_read(http_client *client, remote_file *file, uint64_t offset,
         if (status) return status;
     }
     return WEIR_OK;
+}
+
+/* ---- Hashes ---- */
+
+weir_status remote_fail_hash(const remote_file *file, weir_error *err)
+{
+    return fail(
+        err, WEIR_E_CORRUPT,
+        "%s does not match the hub's hash (%s), and nothing of it was kept; check any proxy "
+        "or mirror and this machine's memory, then run the same command again",
+        file->name, file->hash.kind == HASH_GIT_BLOB ? "git blob id" : "SHA-256");
+}
+
+bool remote_may_repeat(remote_file *file)
+{
+    pthread_mutex_lock(&file->lock);
+    const bool may = ++file->n_spoilt < MAX_DOWNLOADS;
+    pthread_mutex_unlock(&file->lock);
+    if (may) notice("%s arrived damaged; downloading it again", file->name);
+    return may;
+}
+
+weir_status remote_load(http_client *client, remote_file *file, owned_text *contents,
+                        weir_error *err)
+{
+    *contents = (owned_text){0};
+    if (file->size > MAX_SMALL_FILE_BYTES)
+        return fail(err, WEIR_E_LIMIT, "%s is past the limit of 256 MiB", file->name);
+    *contents = (owned_text){.data = calloc(file->size + 1, 1), .length = file->size};
+    if (!contents->data) return fail_memory(err);
+    do {
+        const weir_status status = remote_read(client, file, 0, contents->data, file->size, err);
+        if (status) return status;
+        const file_hash found = hash_of(file->hash.kind, contents->data, contents->length);
+        if (hash_equal(&found, &file->hash)) return WEIR_OK;
+    } while (remote_may_repeat(file));
+    return remote_fail_hash(file, err);
 }

@@ -6,17 +6,20 @@
 
 typedef struct {
     const char *id;
-    char commit[64];
-    http_client *client;
-    remote_file *files; /* sorted by name; no name can leave a folder */
-    size_t n_files;
+    http_client *client; /* borrowed */
+    listing list;
 } hub_repo;
 
-/* Reads HF_ENDPOINT and HF_TOKEN. Call repo_close whatever the result. */
-weir_status repo_open(const char *id, const char *revision, hub_repo *repo, weir_error *err);
+/* Call repo_close whatever the result. */
+weir_status repo_open(http_client *client, const char *id, const char *revision, hub_repo *repo,
+                      weir_error *err);
 void repo_close(hub_repo *repo);
 
-/* WEIR_E_NOT_FOUND if the repository has no such file. */
+/* The file, with its size and any hash known. WEIR_E_NOT_FOUND if there is none of that name. */
 weir_status repo_find(const hub_repo *repo, const char *name, remote_file **file, weir_error *err);
+
+/* Saves a small file as `folder`/`saved_name`. */
+weir_status repo_copy(const hub_repo *repo, const char *name, const char *folder,
+                      const char *saved_name, weir_error *err);
 
 #endif

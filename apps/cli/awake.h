@@ -1,0 +1,16 @@
+/* Keeps the machine from going to sleep by itself, through the system's own program for that. Where
+ * there is none, or it refuses, nothing happens. */
+#ifndef WEIR_CLI_AWAKE_H
+#define WEIR_CLI_AWAKE_H
+
+#include <sys/types.h>
+
+typedef struct {
+    pid_t keeper; /* 0: none */
+    int lifeline; /* the keeper ends when this closes, so also when we are killed */
+} wakefulness;
+
+wakefulness awake_begin(void);
+void awake_end(wakefulness awake);
+
+#endif

@@ -1,0 +1,12 @@
+# Checks of `weir pull` that `make check` leaves out, and what its fuzzer links.
+
+# Slow, and needs 20 GB: pulls at K3's sizes from a mock hub, measuring disk, memory and traffic.
+.PHONY: check-pull
+check-pull: $(BUILD)/weir $(VENV)/installed
+	WEIR=$(BUILD)/weir $(VENV)/bin/pytest -s tests/e2e/large_pulls.py $(PYTEST_FLAGS)
+
+HUB_FUZZER := $(BUILD)/tests/fuzz/fuzz_hub
+$(HUB_FUZZER).o: TEST_CFLAGS += $(CLI_CFLAGS)
+$(HUB_FUZZER): LIBS += $(CLI_LIBS)
+$(HUB_FUZZER): $(patsubst %,$(BUILD)/apps/cli/%.o,args encoding files help input messages names \
+	terminal values hub/audit hub/digest hub/headers hub/journal hub/listing)
