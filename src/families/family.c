@@ -38,6 +38,13 @@ static void build_family(weir_config config)
     weir_config_refuse(config, "model_type", reason);
 }
 
+static void add_stop_id(weir_blueprint *bp, int32_t id)
+{
+    for (uint32_t i = 0; i < bp->n_stop_ids; i++)
+        if (bp->stop_ids[i] == id) return;
+    if (bp->n_stop_ids < WEIR_MAX_EOS_IDS) bp->stop_ids[bp->n_stop_ids++] = id;
+}
+
 static void add_stop_ids(weir_config config)
 {
     weir_blueprint *bp = config.blueprint;
@@ -45,9 +52,8 @@ static void add_stop_ids(weir_config config)
     const bool list = weir_json_is(value, WEIR_JSON_ARRAY);
     for (uint32_t i = 0; value && i < (list ? value->length : 1); i++) {
         uint64_t id;
-        if (weir_json_uint(list ? &value->items[i] : value, &id) && id < bp->vocab_size &&
-            bp->n_stop_ids < WEIR_MAX_EOS_IDS)
-            bp->stop_ids[bp->n_stop_ids++] = (int32_t)id;
+        if (weir_json_uint(list ? &value->items[i] : value, &id) && id < bp->vocab_size)
+            add_stop_id(bp, (int32_t)id);
     }
 }
 
@@ -65,8 +71,9 @@ static void read_generation(weir_config config)
         weir_config_real(config, "temperature", s->temperature > 0 ? s->temperature : 1);
     s->top_p = weir_config_real(config, "top_p", s->top_p);
     s->min_p = weir_config_real(config, "min_p", s->min_p);
-    if (weir_config_real(config, "top_k", 0) > 0)
-        s->top_k = weir_config_count(config, "top_k", 0, INT32_MAX);
+    if (!weir_config_has(config, "top_k")) return;
+    const bool limits = weir_config_real(config, "top_k", 0) > 0; /* some write -1 for all */
+    s->top_k = limits ? weir_config_count(config, "top_k", 0, INT32_MAX) : 0;
 }
 
 static void read_config(weir_config config)

@@ -1,19 +1,63 @@
-"""The NumPy reference against transformers, on the random checkpoints that it can load."""
+"""The NumPy reference and the engine against transformers, on the random checkpoints."""
+
+import json
 
 import numpy as np
 import pytest
 import reference
 import torch
 import transformers
+from recipes import RECIPES
+from safetensors.torch import save_file
+from tensors import read_weights
 from workshop import random_ids
 
+KNOWN = [name for name in RECIPES if not name.startswith(("k3", "linear"))]
 
-@pytest.mark.parametrize("name", ["llama", "llama3-odd-f16", "granite", "granite-odd-f32"])
-def test_the_reference_matches_transformers(workshop, name):
-    folder, ids = workshop.checkpoint(name), random_ids(300)
-    theirs = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, experts_implementation="eager"
+
+def load_text_model(checkpoint, recipe, folder):
+    """From a float32 copy, since transformers runs fp8 only on a GPU, and wants whole towers."""
+    config = dict(recipe.config.get("text_config", recipe.config))
+    config.pop("quantization_config", None)
+    if config["model_type"] == "kimi_k2":
+        config["model_type"] = "deepseek_v3"
+    weights = {
+        name: torch.tensor(values, dtype=torch.float32)
+        for name, values in read_weights(checkpoint).items()
+        if name not in recipe.unused and not name.endswith("_scale_inv")
+    }
+    if config["model_type"] == "gemma4_text" and not recipe.fuses_experts:
+        fuse_experts(weights, config)
+    (folder / "config.json").write_text(json.dumps(config))
+    save_file(weights, folder / "model.safetensors")
+    model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, experts_implementation="eager", output_loading_info=True
     )
+    assert not report["missing_keys"]
+    assert not report["unexpected_keys"]
+    return model
+
+
+def fuse_experts(weights, config):
+    for layer in range(config["num_hidden_layers"] * config["enable_moe_block"]):
+        at = f"model.layers.{layer}.experts"
+        gate, up, down = (
+            torch.stack(
+                [weights.pop(f"{at}.{e}.{part}_proj.weight") for e in range(config["num_experts"])]
+            )
+            for part in ("gate", "up", "down")
+        )
+        weights |= {f"{at}.gate_up_proj": torch.cat([gate, up], 1), f"{at}.down_proj": down}
+
+
+@pytest.mark.parametrize("name", KNOWN)
+def test_logits_match_transformers(workshop, name, tmp_path, capsys):
+    folder, ids = workshop.checkpoint(name), random_ids(300)
     with torch.no_grad():
+        theirs = load_text_model(folder, RECIPES[name], tmp_path)
         want = theirs(torch.tensor(ids)[None]).logits[0].numpy()
-    np.testing.assert_allclose(reference.forward(folder, ids)[0], want, rtol=0, atol=2e-4)
+    ours = reference.forward(folder, ids)[0], workshop.logits(folder, ids, "--exact")
+    errors = [np.abs(logits - want).max() for logits in ours]
+    with capsys.disabled():
+        print(f"\n{name}: NumPy {errors[0]:.1e}, weir {errors[1]:.1e}", end=" ")
+    assert max(errors) <= 2e-4
