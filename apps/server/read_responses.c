@@ -235,7 +235,7 @@ void read_responses_request(api_request *r)
     }
     refuse_field(r, "previous_response_id", STATELESS);
     refuse_field(r, "conversation", STATELESS);
-    refuse_field(r, "prompt", STATELESS);
+    if (json_is_object(field_of(r->body, "prompt"))) refuse_field(r, "prompt", STATELESS);
     refuse_field(r, "background", "the server stores nothing; stream the response");
     chat_begin(r);
     read_effort(r, field_of(read_field(r, r->body, "reasoning", JSON_OBJECT), "effort"));

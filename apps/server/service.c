@@ -98,7 +98,10 @@ bool charge_take(service *s, memory_charge *charge, uint64_t bytes)
 
 bool charge_take_patiently(service *s, memory_charge *charge, uint64_t bytes)
 {
-    return take(s, charge, bytes, PROGRAM_BYTES / 2);
+    uint32_t n_running, n_waiting;
+    gate_count(&s->gate, &n_running, &n_waiting);
+    /* One that runs alone must not spend the room that the plan left for its context. */
+    return take(s, charge, bytes, n_running > 1 ? PROGRAM_BYTES / 2 : 0);
 }
 
 void charge_release(service *s, memory_charge *charge)

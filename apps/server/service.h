@@ -52,7 +52,7 @@ typedef struct {
 
 /* Replaces what the charge holds. False if the budget has no room, and it then holds nothing. */
 bool charge_take(service *s, memory_charge *charge, uint64_t bytes);
-/* The same for a reply, which may as well wait: it leaves enough set aside for new requests. */
+/* The same for a reply, which may as well wait: it leaves some set aside for new requests. */
 bool charge_take_patiently(service *s, memory_charge *charge, uint64_t bytes);
 void charge_release(service *s, memory_charge *charge);
 

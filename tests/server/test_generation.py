@@ -210,14 +210,18 @@ def test_reuse_never_changes_a_reply(weir, k3_model, tmp_path):
 
 
 def together_and_alone(weir, model, *flags, n_tokens):
+    """Returns how many more positions they took together."""
+
     def ask(server, i):
         fields = {"seed": i, "max_tokens": n_tokens, "logprobs": 1, "logit_bias": LETTERS}
-        return server.ask(COMPLETIONS, {"prompt": f"{i} " * (1 + 9 * i)} | fields)["choices"]
+        return server.ask(COMPLETIONS, {"prompt": f"{i} " * (1 + 4 * i)} | fields)["choices"]
 
     with Server(weir, model, *flags) as server, ThreadPoolExecutor(8) as pool:
         together = list(pool.map(lambda i: ask(server, i), range(8)))
-    with Server(weir, model) as server:
+        n_computed = server.status()["computed_tokens"]
+    with Server(weir, model, "--no-speculation") as server:
         assert together == [ask(server, i) for i in range(8)]
+        return n_computed - server.status()["computed_tokens"]
 
 
 def test_concurrent_requests_get_the_tokens_of_one_alone(weir, k3_model):
@@ -228,8 +232,19 @@ def test_concurrent_requests_get_the_tokens_of_one_alone(weir, k3_model):
 def test_requests_take_turns_when_the_budget_cannot_hold_all(weir, workshop, tmp_path):
     """At the floor there are pages for one context, and each reply fills most of one."""
     model = make_k3(workshop, tmp_path / "wide", kv_lora_rank=2048)
-    floor = weir.plan(model, "--ctx", 448, "--threads", 1)["floor_bytes"]
-    together_and_alone(weir, model, "--ctx", 448, "--budget", floor + (2 << 20), n_tokens=300)
+    flags = "--ctx", 192, "--threads", 1, "--no-speculation"
+    floor = weir.plan(model, *flags[:-1])["floor_bytes"]
+    assert together_and_alone(weir, model, *flags, "--budget", floor + (1 << 20), n_tokens=100) > 0
+
+
+@pytest.mark.plain
+def test_a_prompt_that_the_budget_cannot_hold_is_an_overflow(weir, k3_model):
+    floor = weir.plan(k3_model, "--threads", 1)["floor_bytes"]
+    with Server(weir, k3_model, "--budget", floor) as server:
+        error = server.ask(COMPLETIONS, {"prompt": "a b " * 15000, "stream": True}, 400)["error"]
+        assert error["code"] == "context_length_exceeded"
+        assert "--budget" in server.refusal(COMPLETIONS, {"prompt": "a b " * 10**6}, 413)
+        assert len(complete(server, "Still here")[0]) == 24
 
 
 def test_the_end_of_a_turn(real):

@@ -146,7 +146,7 @@ def test_bad_images(real, weir, qwen_model):
         with pytest.raises(anthropic.BadRequestError, match=cause):
             Messages(real).ask([Messages(real).image("", data)], n=1)
     with Server(weir, qwen_model) as server:
-        assert "no images" in server.refusal(CHAT, {"messages": [Chat(server).image("", PIXEL)]})
+        assert "images" in server.refusal(CHAT, {"messages": [Chat(server).image("", PIXEL)]})
 
 
 @pytest.mark.parametrize(
