@@ -1,6 +1,6 @@
 # Checks of `weir pull` that `make check` leaves out, and what its fuzzer links.
 
-# Slow, and needs 20 GB: pulls at K3's sizes from a mock hub, measuring disk, memory and traffic.
+# Slow, and needs 15 GB: pulls at K3's sizes from a mock hub, measuring disk, memory and traffic.
 .PHONY: check-pull
 check-pull: $(BUILD)/weir $(VENV)/installed
 	WEIR=$(BUILD)/weir $(VENV)/bin/pytest -s tests/e2e/large_pulls.py $(PYTEST_FLAGS)

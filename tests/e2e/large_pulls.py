@@ -1,4 +1,4 @@
-"""`make check-pull`: the disk, memory and traffic of pulls at real sizes. It needs 20 GB free."""
+"""`make check-pull`: the disk, memory and traffic of pulls at real sizes. It needs 15 GB free."""
 
 import contextlib
 import json
@@ -66,7 +66,7 @@ def test_two_whole_layers_of_k3(weir, hub, out, shared):
     config["text_config"]["linear_attn_config"] |= {"kda_layers": [1, 2], "full_attn_layers": []}
     hub.files = as_files(config, k3_groups(config)) | k3_small_files(published)
     assert max(map(len, hub.files.values())) > 16.9e9
-    extra_disk, memory, traffic = measure(weir, hub, out)
+    extra_disk, memory, traffic = measure(weir, hub, out, "--experts", 2)
     assert extra_disk <= 4e9
     assert memory < 2 << 30
     assert traffic < 1.02

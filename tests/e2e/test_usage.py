@@ -17,6 +17,7 @@ COMMANDS = [
     "plan",
     "run",
     "chat",
+    "serve",
     "eval",
     "bench",
     "tokenize",
