@@ -24,6 +24,8 @@ Results go to standard output; progress and notices go to standard error.
 .PP
 A SIZE is like 800M, 8G or 1.5g, in powers of 1024.
 Put \-\- before text that starts with a dash.
+.PP
+$(printf '%s\n' "$overview" | grep '^Models with short names' | escape)
 .SH COMMANDS
 END
 

@@ -1,10 +1,19 @@
-# Completion for bash 3.2 and later. Commands and flags are read off the program's help.
+# Completion for bash 3.2 and later. Commands, flags and names are read off the program's help.
 
 _weir_words() {
     local each
     for each in $1; do
         if [[ $each == "$2"* ]]; then COMPREPLY+=("$each"); fi
     done
+}
+
+# Short names, and beside them the files that the shell would have offered.
+_weir_models() {
+    local file
+    _weir_words "$("$program" --help | sed -n 's/^Models with short names://p')" "$word"
+    ((${#COMPREPLY[@]})) || return
+    while IFS= read -r file; do COMPREPLY+=("$file"); done < <(compgen -f -- "$word")
+    compopt -o filenames 2>/dev/null
 }
 
 _weir() {
@@ -25,7 +34,10 @@ _weir() {
     case $value in
     *\|*) _weir_words "${value//|/ }" "$word" ;;
     '')
-        [[ $word == -* ]] || return 0
+        if [[ $word != -* ]]; then
+            if ((COMP_CWORD == 2)) && [[ $page =~ FLAGS]\ (MODEL|REPO) ]]; then _weir_models; fi
+            return 0
+        fi
         _weir_words "$(awk '/^  -/ { print $1 }' <<<"$page")" "$word"
         ;;
     F | FILE | OUT | DIR | MODEL | PATH) return 0 ;; # the shell's own file names

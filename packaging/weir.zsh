@@ -1,7 +1,7 @@
 #compdef weir
-# Commands and flags are read off the program's help.
+# Commands, flags and names are read off the program's help.
 
-local program=${(Q)words[1]/#\~/$HOME} line usage about value action
+local program=${(Q)words[1]/#\~/$HOME} page line usage about value action
 local -a specs
 
 if (( CURRENT == 2 )) || [[ $words[2] == help ]]; then
@@ -12,7 +12,12 @@ if (( CURRENT == 2 )) || [[ $words[2] == help ]]; then
   return
 fi
 
-for line in ${(M)${(f)"$($program help $words[2] 2>/dev/null)"}:#  -*}; do
+page=$($program help $words[2] 2>/dev/null)
+if [[ $page == *'[FLAGS] '(MODEL|REPO)* ]]; then
+  line=$($program --help | sed -n 's/^Models with short names://p')
+  specs+=( "1:model:{_alternative 'names:short name:($line)' files:file:_files}" )
+fi
+for line in ${(M)${(f)page}:#  -*}; do
   usage=${${line#  }%%  *}
   about=${${${line#  $usage}## ##}//(#m)[\[\]\\]/\\$MATCH}
   value=${usage#* }

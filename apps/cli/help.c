@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "names.h"
+
 #define MAX_NAME 32
 
 void help_overview(FILE *stream, const cli_command *const *commands)
@@ -11,7 +13,10 @@ void help_overview(FILE *stream, const cli_command *const *commands)
           stream);
     for (; *commands; commands++)
         fprintf(stream, "  %-10s  %s\n", (*commands)->name, (*commands)->summary);
-    fputs("\n'weir COMMAND --help' lists a command's flags, with an example.\n", stream);
+    fputs("\nModels with short names:", stream);
+    for (const short_name *each = short_names; each->name; each++)
+        fprintf(stream, " %s", each->name);
+    fputs("\n\n'weir COMMAND --help' lists a command's flags, with an example.\n", stream);
 }
 
 void help_command(const cli_command *command)

@@ -89,7 +89,7 @@ def test_its_weir_commands_work(weir, workshop, reciter, page, tmp_path, monkeyp
             continue
         if can_run(*words):
             shutil.rmtree("OUT", ignore_errors=True)
-            weir(*words, stdin=b"Hello\n", env={"WEIR_MODELS": str(tmp_path)})
+            weir(*words, stdin=b"Hello\n", env={"HF_HUB_OFFLINE": "1"})
         elif words[0] not in ("--help", "help"):
             weir(words[0], *words[1 : [*words, "--"].index("--")], "--help")
 

@@ -86,7 +86,8 @@ COMPLETIONS = {
     "weir run m --think=h": "weir run m --think=high",
     "weir run m --file rep": "weir run m --file report.txt",
     "weir run m --threads rep": "weir run m --threads rep",
-    "weir run gra": "weir run granite.weir",
+    "weir run sma": "weir run small.weir",
+    "weir pull kimi-l": "weir pull kimi-linear",
 }
 SHELLS = {
     "bash": ("--norc", 'set -o emacs; . "$SHARE/bash-completion/completions/weir"'),
@@ -101,7 +102,7 @@ SHELLS = {
 def test_tab_completes(prefix, tool, tmp_path, name):
     flag, setup = SHELLS[name]
     (tmp_path / "report.txt").touch()
-    (tmp_path / "granite.weir").mkdir()
+    (tmp_path / "small.weir").mkdir()
     launcher = tmp_path / "shell"
     launcher.write_text(f'#!/bin/sh\ncd; PATH="$BIN:$PATH" exec {tool(name)} {flag} -i\n')
     launcher.chmod(0o755)
