@@ -31,7 +31,7 @@ $(EXAMPLES): $(BUILD)/%: %.c include/weir.h $(BUILD)/libweir.a
 SANITIZED_CFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer
 # Many tests mostly wait, so there are more workers than CPUs.
-PYTEST_WORKERS = -n $(shell n=$(N_CPUS); echo $$((n < 8 ? n + 1 : 8))) --dist loadfile
+PYTEST_WORKERS = -n $(shell n=$(N_CPUS); echo $$((n < 8 ? n + 1 : 8))) --dist loadfile --durations 15
 # $(call in_build,FOLDER) is a make with a build folder of its own.
 in_build = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1)
 
