@@ -228,7 +228,19 @@ def server_seeds():
             yield joined(dialect, body, reply)
 
 
+def hub_seeds():
+    large = {"rfilename": "a/b.safetensors", "size": 9, "lfs": {"sha256": "ab" * 32}}
+    yield joined({"sha": "c0", "siblings": [{"rfilename": "c", "blobId": "0f" * 20}, large]})
+    yield b'HTTP/2 206\r\nContent-Range: bytes 0-7/9\r\nRateLimit: "api";r=0;t=5\r\nETag: W/"a"'
+    yield b'HTTP/1.1 302 Found\nX-Linked-Size: 9\nX-Linked-Etag: "%s"' % (b"ab" * 32)
+    audit = {"hashed_blocks": 1, "state": "ab" * 32, "blocks": ["cd" * 16, "", "ef" * 16]}
+    pin = {"repo": "a/b", "revision": "main", "commit": "c0", "experts": 3, "trunk": 0}
+    yield joined({"version": 1, "fed": ["a.safetensors"], "raw": False} | audit | pin)
+    yield b"https://huggingface.co/a/b/tree/main"
+
+
 TARGETS = {
+    "hub": (hub_seeds, "../apps/cli/hub/*.c"),
     "stored": (stored_seeds, "engine/snapshot_file.c"),
     "files": (files_seeds, "../apps/cli/chat/session.c"),
     "json": (json_seeds, "base/json.c"),
