@@ -4,9 +4,8 @@
 
 #include <arm_neon.h>
 
-#define VECTOR_BYTES 16
 #define VECTOR_REGISTER "+w"
-#include "kernels/vector.h"
+#include "kernels/portable_128.h"
 
 /* The instruction takes signed bytes on both sides, so nothing is offset. */
 enum {

@@ -1,5 +1,10 @@
 /* Encodes a tile. Each lane's sums are its own and nothing is fused, so every vector width gives
- * the same bytes. Needs only kernels/vector.h. */
+ * the same bytes.
+ *
+ * The including file defines smaller(), and:
+ *   choose_less(), add_if_less()   in the lanes where a < b, take `then`; add `amount`
+ *   look_up_float()                in a table of 16
+ *   store_low_bytes()              the low byte of each lane */
 #include <math.h>
 
 #include "quant/trellis.h"
@@ -8,21 +13,25 @@
 static void gather_steps(const float *rows, size_t n_steps, float *steps, float *peak,
                          float *energy)
 {
-    for (size_t r = 0; r < WEIR_TILE_ROWS; r++)
+    enum { LINE_ROWS = 4, N_VECTORS = WEIR_LANES / WIDTH };
+    for (size_t first = 0; first < WEIR_TILE_ROWS; first += LINE_ROWS) /* a cache line at a time */
         for (size_t t = 0; t < n_steps; t++)
-            memcpy(steps + t * WEIR_LANES + r * WEIR_STEP_COLS,
-                   rows + (r * n_steps + t) * WEIR_STEP_COLS, WEIR_STEP_COLS * sizeof(float));
-    for (size_t lane = 0; lane < WEIR_LANES; lane += WIDTH) {
-        vfloat top = {0}, sum = {0};
-        for (size_t t = 0; t < n_steps; t++) {
-            const vfloat x = load_floats(steps + t * WEIR_LANES + lane, WIDTH);
+            UNROLLED for (size_t r = 0; r < LINE_ROWS; r++)
+                memcpy(steps + t * WEIR_LANES + (first + r) * WEIR_STEP_COLS,
+                       rows + ((first + r) * n_steps + t) * WEIR_STEP_COLS,
+                       WEIR_STEP_COLS * sizeof(float));
+    vfloat tops[N_VECTORS] = {{0}}, sums[N_VECTORS] = {{0}};
+    for (size_t t = 0; t < n_steps; t++) {
+        UNROLLED for (size_t v = 0; v < N_VECTORS; v++)
+        {
+            const vfloat x = load_floats(steps + t * WEIR_LANES + v * WIDTH, WIDTH);
             const vfloat size = (vfloat)((vword)x & 0x7fffffff);
-            top = choose(size > top, size, top);
-            sum += x * x;
+            tops[v] = choose_less(tops[v], size, size, tops[v]);
+            sums[v] += x * x;
         }
-        store_floats(peak + lane, top, WIDTH);
-        store_floats(energy + lane, sum, WIDTH);
     }
+    memcpy(peak, tops, sizeof tops);
+    memcpy(energy, sums, sizeof sums);
 }
 
 static float row_sum(const float *lanes, size_t row)
@@ -76,9 +85,9 @@ INLINE vint search(const uint32_t bits, const float *steps, size_t n_steps, vflo
             vfloat nearest = splat(level[z]);
             UNROLLED for (int i = z + 4; i < n_levels; i += 4)
             {
-                const vint above = x > border[i];
-                nearest = choose(above, splat(level[i]), nearest);
-                choice += above & 1 << (CHOICE_H_SHIFT + CHOICE_H_BITS * z);
+                nearest = choose_less(splat(border[i]), x, splat(level[i]), nearest);
+                choice = add_if_less(choice, splat(border[i]), x,
+                                     1 << (CHOICE_H_SHIFT + CHOICE_H_BITS * z));
             }
             miss[z] = (x - nearest) * (x - nearest);
         }
@@ -87,8 +96,8 @@ INLINE vint search(const uint32_t bits, const float *steps, size_t n_steps, vflo
             const unsigned window = s << 1; /* its low three bits are the state before */
             const vfloat a = cost[window & 7] + miss[weir_trellis_subset(window)];
             const vfloat b = cost[(window | 1) & 7] + miss[weir_trellis_subset(window | 1)];
-            next[s] = choose(b < a, b, a);
-            choice += (b < a) & 1 << s;
+            next[s] = smaller(b, a);
+            choice = add_if_less(choice, b, a, 1 << s);
         }
         UNROLLED for (int s = 0; s < WEIR_TRELLIS_STATES; s++) cost[s] = next[s];
         choices[t] = choice;
@@ -133,7 +142,7 @@ INLINE void encode_trellis(const uint32_t bits, const float *steps, size_t n_ste
                            const float *energy, vint *choices, uint8_t *tile)
 {
     const weir_trellis_code *code = weir_trellis(bits);
-    float gains[WEIR_LANES], level_energy[WEIR_LANES], scales[WEIR_TILE_ROWS], squares[32];
+    float gains[WEIR_LANES], level_energy[WEIR_LANES], scales[WEIR_TILE_ROWS], squares[16];
     for (size_t i = 0; i < WEIR_COUNT(squares); i++)
         squares[i] = (float)(code->levels[i] * code->levels[i]);
     for (size_t lane = 0; lane < WEIR_LANES; lane++) {
@@ -146,7 +155,11 @@ INLINE void encode_trellis(const uint32_t bits, const float *steps, size_t n_ste
             search(bits, steps + lane, n_steps, load_floats(gains + lane, WIDTH), choices);
         trace_back(bits, last, n_steps, choices, tile + WEIR_TILE_HEADER_BYTES + lane);
         vfloat sum = {0};
-        for (size_t t = 0; t < n_steps; t++) sum += look_up_float(squares, choices[t]);
+        for (size_t t = 0; t < n_steps; t++) {
+            /* The levels are symmetric, so the upper 16 of 32 mirror the lower. */
+            const vint index = bits == 4 ? (choices[t] ^ -(choices[t] >> 4)) & 15 : choices[t];
+            sum += look_up_float(squares, index);
+        }
         store_floats(level_energy + lane, sum, WIDTH);
     }
     /* The scale keeps the row's norm. The least-squares one would shrink every row, and a bias adds

@@ -22,6 +22,25 @@ INLINE vfloat fuse(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, 
 INLINE vfloat larger(vfloat a, vfloat b) { return _mm512_max_ps(a, b); }
 INLINE vfloat smaller(vfloat a, vfloat b) { return _mm512_min_ps(a, b); }
 
+INLINE vfloat choose_less(vfloat a, vfloat b, vfloat then, vfloat otherwise)
+{
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), otherwise, then);
+}
+INLINE vint add_if_less(vint sums, vfloat a, vfloat b, int32_t amount)
+{
+    return (vint)_mm512_mask_add_epi32((__m512i)sums, _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ),
+                                       (__m512i)sums, _mm512_set1_epi32(amount));
+}
+
+INLINE void store_low_bytes(uint8_t *to, vint v)
+{
+    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)v));
+}
+INLINE vfloat look_up_float(const float table[16], vint index)
+{
+    return _mm512_permutexvar_ps((__m512i)index, _mm512_loadu_ps(table));
+}
+
 INLINE vfloat swap_lanes(vfloat v, const size_t span)
 {
     return span == 1   ? _mm512_permute_ps(v, 0xb1)
@@ -115,6 +134,15 @@ INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
     memcpy(&four, quad + (size_t)4 * step, sizeof four);
     /* With the intrinsic, GCC 12 copies each sum between registers at every step. */
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(levels), "v"(_mm512_set1_epi32(four)));
+    return sums;
+}
+
+#define HAS_DOT_LEVELS_ONCE
+INLINE vint dot_levels_once(vint sums, vbyte levels, vquad quad, const int step)
+{
+    __asm__("vpdpbusd %2%{1to16%}, %1, %0"
+            : "+v"(sums)
+            : "v"(levels), "m"(*(const int8_t(*)[4])(quad + (size_t)4 * step)));
     return sums;
 }
 

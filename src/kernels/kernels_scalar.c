@@ -1,8 +1,9 @@
 /* The kernels in plain C, for any CPU. They define the right answer for the other tables. */
 #include <math.h>
 
-#define VECTOR_BYTES 16
-#include "kernels/vector.h"
+#include "kernels/portable_128.h"
+
+INLINE vfloat smaller(vfloat a, vfloat b) { return choose_less(a, b, a, b); }
 
 #include "kernels/encode_simd.h"
 

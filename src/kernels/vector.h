@@ -40,24 +40,10 @@ INLINE vbyte load_bytes(const void *from)
     return v;
 }
 
-INLINE void store_low_bytes(uint8_t *to, vint v)
-{
-    typedef uint8_t narrow __attribute__((vector_size(WIDTH)));
-    const narrow bytes = __builtin_convertvector(v, narrow);
-    memcpy(to, &bytes, sizeof bytes);
-}
-
 /* `a` where the comparison `mask` holds, else `b`. */
 INLINE vfloat choose(vint mask, vfloat a, vfloat b)
 {
     return (vfloat)((mask & (vint)a) | (~mask & (vint)b));
-}
-
-INLINE vfloat look_up_float(const float *table, vint index)
-{
-    vfloat v;
-    UNROLLED for (size_t i = 0; i < WIDTH; i++) v[i] = table[index[i]];
-    return v;
 }
 
 /* Adding this to a float within +-2^22 rounds it to nearest even, into the sum's low bits. */

@@ -14,6 +14,28 @@ INLINE vfloat fuse(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, 
 INLINE vfloat larger(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
 INLINE vfloat smaller(vfloat a, vfloat b) { return _mm256_min_ps(a, b); }
 
+INLINE vfloat choose_less(vfloat a, vfloat b, vfloat then, vfloat otherwise)
+{
+    return _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
+}
+INLINE vint add_if_less(vint sums, vfloat a, vfloat b, int32_t amount)
+{
+    return sums + ((vint)_mm256_cmp_ps(a, b, _CMP_LT_OQ) & amount);
+}
+
+INLINE void store_low_bytes(uint8_t *to, vint v)
+{
+    const __m256i bytes = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
+    _mm_storel_epi64((void *)to, _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes),
+                                                    _mm256_extracti128_si256(bytes, 1)));
+}
+INLINE vfloat look_up_float(const float table[16], vint index)
+{
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(table), (__m256i)index),
+                            _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), (__m256i)index),
+                            (__m256)((vword)index << 28));
+}
+
 INLINE vfloat swap_lanes(vfloat v, const size_t span)
 {
     return span == 1   ? _mm256_permute_ps(v, 0xb1)

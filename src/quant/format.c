@@ -107,19 +107,28 @@ static void mxfp4_row(const weir_matrix *row, float *values)
     }
 }
 
-static float e4m3_to_float(uint32_t byte)
+/* Without branches, so that a loop of these is vectorised. */
+static inline float e4m3_to_float(uint32_t byte)
 {
-    const uint32_t rest = byte & 0x7f;
-    const uint32_t magnitude = rest == 0x7f ? 0x7fc00000
-                               : rest < 8   ? weir_float_bits((float)rest * 0x1p-9F)
-                                            : (rest << 20) + (120U << 23);
-    return weir_float_from_bits((byte & 0x80) << 24 | magnitude);
+    const uint32_t rest = byte & 0x7f, is_subnormal = -(uint32_t)(rest < 8),
+                   is_nan = -(uint32_t)(rest == 0x7f);
+    const uint32_t normal = (rest << 20) + (120U << 23),
+                   subnormal = weir_float_bits((float)(int32_t)rest * 0x1p-9F);
+    return weir_float_from_bits((byte & 0x80) << 24 | (is_subnormal & subnormal) |
+                                (~is_subnormal & normal) | (is_nan & 0x7fc00000));
 }
 
-static void fp8_row(const weir_matrix *row, float *values)
+static void fp8_row(const uint8_t *restrict bytes, const uint8_t *scales, size_t n,
+                    float *restrict values)
 {
-    for (size_t c = 0; c < row->cols; c++)
-        values[c] = e4m3_to_float(row->data[c]) * float_at(row->scales, c / WEIR_SCALE_GROUP);
+    size_t done = 0;
+    for (; done + WEIR_SCALE_GROUP <= n; done += WEIR_SCALE_GROUP) {
+        const float scale = float_at(scales, done / WEIR_SCALE_GROUP);
+        for (size_t i = 0; i < WEIR_SCALE_GROUP; i++)
+            values[done + i] = e4m3_to_float(bytes[done + i]) * scale;
+    }
+    for (; done < n; done++)
+        values[done] = e4m3_to_float(bytes[done]) * float_at(scales, done / WEIR_SCALE_GROUP);
 }
 
 static int qg_level(weir_format format, const uint8_t *row, size_t col)
@@ -177,7 +186,7 @@ void weir_matrix_row(const weir_matrix *matrix, uint32_t row, float *values)
         for (size_t c = 0; c < m.cols; c++) values[c] = weir_f16_to_float(half_at(m.data, c));
         break;
     case WEIR_MXFP4: mxfp4_row(&m, values); break;
-    case WEIR_FP8: fp8_row(&m, values); break;
+    case WEIR_FP8: fp8_row(m.data, m.scales, m.cols, values); break;
     case WEIR_Q8G:
     case WEIR_Q4G:
     case WEIR_Q3G: qg_row(&m, values); break;
