@@ -11,8 +11,13 @@
  *   look_up(), look_up_32()       by each byte's low nibble; and by that and a bit of another byte
  *   high_nibbles(), select_bits()
  *   vquad, load_quad()            an input's next 16 values, of which a step uses four
- *   dot_levels(), dot_int8()      sums += four products, for trellis levels and for stored bytes */
+ *   dot_levels(), dot_int8()      sums += four products, for trellis levels and for stored bytes
+ *   dot_levels_once()             optional: the same, for an input that no other vector shares */
 #include "quant/trellis.h"
+
+#ifndef HAS_DOT_LEVELS_ONCE
+#define dot_levels_once dot_levels
+#endif
 
 /* Not a stored format: an int8 tile that holds decoded levels, LEVEL_OFFSET included. */
 #define DECODED WEIR_N_FORMATS
@@ -79,8 +84,14 @@ INLINE size_t block_planes(const weir_format format)
 INLINE void prefetch_block(const weir_format format, const uint8_t *block)
 {
     UNROLLED for (size_t p = 0; p < block_planes(format); p++)
-        __builtin_prefetch(block + PREFETCH_BYTES + p * WEIR_LANES);
+        __builtin_prefetch(block + p * WEIR_LANES);
 }
+
+/* What one pass over some tiles asks RAM for: from `next` on, `step` bytes with each block. */
+typedef struct {
+    const uint8_t *next;
+    size_t step;
+} read_ahead;
 
 /* Scales one vector of rows' sums for one input and stores those that exist. */
 INLINE void store_rows(const weir_format format, const weir_product *p, const int vector,
@@ -102,7 +113,7 @@ INLINE void store_rows(const weir_format format, const weir_product *p, const in
 
 /* The first n_vectors vectors of rows times the first n_inputs inputs, all in registers. */
 INLINE void multiply_block(const weir_format format, const int n_vectors, const int n_inputs,
-                           const decoder *shared_decoder, const weir_product *p)
+                           const decoder *shared_decoder, const weir_product *p, read_ahead ahead)
 {
     /* A dot product takes several cycles, so few sums are each split into several chains. */
     const int n_sums = n_vectors * n_inputs, n_chains = n_sums == 1                ? 4
@@ -140,7 +151,8 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
 #endif
     for (size_t col = 0; col < cols; col += WEIR_BLOCK_COLS) {
         UNROLLED for (int t = 0; t < n_vectors / PARTS; t++) if (format != DECODED)
-            prefetch_block(format, block + (size_t)t * stride);
+            prefetch_block(format, ahead.next + (size_t)t * stride);
+        ahead.next += ahead.step;
         UNROLLED for (int quad = 0; quad < 2; quad++)
         {
 #define VECTOR_AT(v) (block + (size_t)((v) / PARTS) * stride + (size_t)((v) % PARTS) * VECTOR_BYTES)
@@ -154,7 +166,7 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
                     {
                         const int s = n / n_inputs, i = n % n_inputs;
                         vint *sum = &sums[v][i][s % n_chains];
-                        *sum = dot_levels(*sum, levels[s], QUAD_OF(i), s);
+                        *sum = dot_levels_once(*sum, levels[s], QUAD_OF(i), s);
                     }
                 }
                 continue;
@@ -190,10 +202,18 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
 INLINE void multiply_tiles(const weir_format format, const int n_tiles, const uint32_t max_inputs,
                            const decoder *d, weir_product p)
 {
-    for (uint32_t n_groups = (p.n_inputs + max_inputs - 1) / max_inputs; n_groups; n_groups--) {
+    uint32_t n_groups = (p.n_inputs + max_inputs - 1) / max_inputs;
+    read_ahead ahead = {p.weights + PREFETCH_BYTES, block_planes(format) * WEIR_LANES};
+    /* Several passes share the fetching of the next tiles, or the first would wait for RAM and the
+     * others leave it idle. */
+    if (n_groups > 1)
+        ahead =
+            (read_ahead){p.weights + n_tiles * p.stride, (ahead.step + n_groups - 1) / n_groups};
+    for (; n_groups; n_groups--) {
         const uint32_t n = (p.n_inputs + n_groups - 1) / n_groups;
 #define CASE(count)                                                                                \
-    if ((count) <= max_inputs && n == (count)) multiply_block(format, n_tiles *PARTS, count, d, &p)
+    if ((count) <= max_inputs && n == (count))                                                     \
+    multiply_block(format, n_tiles *PARTS, count, d, &p, ahead)
         CASE(1);
         CASE(2);
         CASE(3);
@@ -203,6 +223,7 @@ INLINE void multiply_tiles(const weir_format format, const int n_tiles, const ui
         CASE(7);
         CASE(8);
 #undef CASE
+        ahead.next += ahead.step * (weir_padded_cols(p.cols) / WEIR_BLOCK_COLS);
         p.inputs += n;
         p.n_inputs -= n;
         p.out += n * p.out_stride;
@@ -222,13 +243,11 @@ INLINE weir_product rows_from(const weir_product *p, uint32_t first)
 INLINE void multiply_plain(const weir_format format, const weir_product *p)
 {
     const decoder unused = {0};
-    for (uint32_t row = 0; row < p->rows;) {
-        const bool whole_panel = p->rows - row > (PANEL_TILES - 1) * WEIR_TILE_ROWS;
-        if (whole_panel || PANEL_TILES == 1)
-            multiply_tiles(format, PANEL_TILES, PANEL_INPUTS, &unused, rows_from(p, row));
-        else
-            multiply_tiles(format, 1, PANEL_INPUTS, &unused, rows_from(p, row));
-        row += (whole_panel ? PANEL_TILES : 1) * WEIR_TILE_ROWS;
+    for (uint32_t row = 0; row < p->rows; row += PANEL_TILES * WEIR_TILE_ROWS) {
+        weir_product panel = rows_from(p, row);
+        /* A last lone tile stands in for its missing neighbour, whose results are not stored. */
+        if (PANEL_TILES > 1 && panel.rows <= WEIR_TILE_ROWS) panel.stride = 0;
+        multiply_tiles(format, PANEL_TILES, PANEL_INPUTS, &unused, panel);
     }
 }
 
@@ -243,7 +262,7 @@ INLINE void decode_tile(const weir_format format, const decoder *d, const uint8_
     out += WEIR_TILE_HEADER_BYTES;
     vbyte last[PARTS] = {{0}};
     for (uint32_t col = 0; col < cols; col += WEIR_BLOCK_COLS) {
-        prefetch_block(format, block);
+        prefetch_block(format, block + PREFETCH_BYTES);
         UNROLLED for (int n = 0; n < 2 * PARTS; n++)
         {
             const size_t quad = n / PARTS, part = n % PARTS;
@@ -287,7 +306,7 @@ static uint32_t read_memory(const uint8_t *memory, size_t bytes)
 {
     vbyte all = {0};
     for (size_t i = 0; i + 256 <= bytes; i += 256) {
-        prefetch_block(WEIR_TRELLIS4, memory + i);
+        prefetch_block(WEIR_TRELLIS4, memory + i + PREFETCH_BYTES);
         UNROLLED for (size_t j = 0; j < 256; j += VECTOR_BYTES) all ^= load_bytes(memory + i + j);
     }
     uint32_t check = 0;
