@@ -4,7 +4,7 @@
 set -eu
 version=$2
 architecture=$(dpkg --print-architecture)
-maintainer="${DEBFULLNAME:-$(id -un)} <${DEBEMAIL:-$(id -un)@localhost}>"
+maintainer="${DEBFULLNAME:-weir} <${DEBEMAIL:-weir@localhost}>"
 package=weir_${version}_$architecture.deb
 root=debian/weir
 umask 022
