@@ -24,11 +24,12 @@ void weir_link_add_remedy(const weir_folder *folder, weir_error *err)
 {
     if (!err || err->status == WEIR_E_MEMORY) return;
     const weir_error cause = *err;
+    const char *quote = strpbrk(folder->path, " \t()&;|<>*?$#") ? "'" : "";
     weir_error_set(err, cause.status,
                    "%s. To link to the checkpoint again where it now is, run: weir convert FOLDER "
-                   "%s --experts link --trunk %s (it keeps what is converted), or write that "
+                   "%s%s%s --experts link --trunk %s (it keeps what is converted), or write that "
                    "folder's path into the container's " WEIR_LINK_NAME,
-                   cause.message, folder->path, folder->manifest.linked_trunk);
+                   cause.message, quote, folder->path, quote, folder->manifest.linked_trunk);
 }
 
 /* The file's first line, as any editor saves it. A relative path starts from the container. */
