@@ -43,10 +43,14 @@ static weir_status check_plan(const weir_model *m, const weir_options *o, weir_e
                     weir_size(plan->streamed_trunk_bytes).text,
                     o->budget_bytes ? "the budget" : "the memory that is free",
                     weir_size(plan->token_expert_bytes).text, weir_size(plan->resident_bytes).text);
-    if (plan->streamed_trunk_bytes && m->description.quantises)
-        weir_notice(&m->log,
-                    "that part is also quantised anew each time, which is slow; weir convert "
-                    "--experts link does it once, and stores only the trunk");
+    if (m->description.folder->kind == WEIR_KIND_CHECKPOINT)
+        weir_notice(&m->log, "using the published files in place, which have no checksums%s",
+                    !m->description.quantises ? ""
+                    : plan->streamed_trunk_bytes
+                        ? "; the part of the trunk that does not fit is quantised for every token, "
+                          "which is slow, and weir convert --experts link does it once"
+                        : "; the trunk is quantised at each start, and weir convert --experts link "
+                          "does it once");
     return WEIR_OK;
 }
 

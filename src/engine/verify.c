@@ -4,27 +4,32 @@
 
 #include "base/numbers.h"
 #include "engine/vet.h"
+#include "format/gather.h"
 #include "format/verify.h"
 #include "os/file.h"
 #include "os/pages.h"
 
-/* `told`, [shard], marks those that are known to be damaged. */
+/* `told`, [shard], marks those that have been named. A checksum cannot tell which of an expert's
+ * shards is to blame, so all are. */
 static weir_status verify_expert(weir_verifier *v, const weir_description *d, const weir_tensor *t,
                                  uint32_t expert, bool *told, weir_error *err)
 {
     const weir_catalogue *catalogue = &d->folder->catalogue;
-    weir_published gate;
     weir_error cause;
-    weir_status st = weir_catalogue_find(catalogue, t->spec, WEIR_GATE, expert, &gate, err);
-    if (st || told[gate.values.shard]) return st;
+    const weir_status outcome =
+        weir_store_read(d->store, t->first_record + expert, v->room.base, &cause);
     v->done += t->storage.bytes / t->storage.n_records;
-    if (!(st = weir_store_read(d->store, t->first_record + expert, v->room.base, &cause)))
-        return weir_report(&v->options->progress, WEIR_MIN(v->done, v->total), v->total, err);
-    told[gate.values.shard] = true;
-    char *path = weir_path_join(d->folder->shard_folder,
-                                weir_shard_at(&catalogue->shards, gate.values.shard)->name);
-    st = path ? weir_verifier_note(v, path, st, &cause, err) : weir_fail_memory(err);
-    free(path);
+    weir_status st = weir_report(&v->options->progress, WEIR_MIN(v->done, v->total), v->total, err);
+    uint32_t shards[WEIR_MAX_EXTENTS];
+    const size_t n = outcome ? weir_expert_shards(catalogue, t->spec, expert, shards) : 0;
+    for (size_t i = 0; !st && i < n; i++) {
+        if (told[shards[i]]) continue;
+        told[shards[i]] = true;
+        char *path = weir_path_join(d->folder->shard_folder,
+                                    weir_shard_at(&catalogue->shards, shards[i])->name);
+        st = path ? weir_verifier_note(v, path, outcome, &cause, err) : weir_fail_memory(err);
+        free(path);
+    }
     return st;
 }
 

@@ -3,8 +3,6 @@
 #include "base/crc32c.h"
 #include "base/numbers.h"
 
-enum { MAX_EXTENTS = 2 * WEIR_EXPERT_MATRICES };
-
 typedef struct {
     uint32_t shard;
     uint64_t offset, bytes;
@@ -61,7 +59,7 @@ static weir_status read_runs(const weir_shard_reader *reader, const extent *list
 weir_status weir_gather(const weir_shard_reader *reader, const weir_published *wanted, size_t n,
                         uint8_t *room, weir_matrix *views, weir_error *err)
 {
-    extent list[MAX_EXTENTS];
+    extent list[WEIR_MAX_EXTENTS];
     size_t n_extents = 0;
     for (size_t i = 0; i < n; i++) {
         const weir_published *p = &wanted[i];
@@ -104,6 +102,21 @@ weir_status weir_gather_expert(const weir_shard_reader *reader, const weir_catal
         st = weir_catalogue_find(catalogue, spec, m, number, &wanted[m], err);
     expert->gains = NULL;
     return st ? st : weir_gather(reader, wanted, WEIR_EXPERT_MATRICES, room, expert->matrices, err);
+}
+
+size_t weir_expert_shards(const weir_catalogue *catalogue, const weir_tensor_spec *spec,
+                          uint32_t number, uint32_t shards[WEIR_MAX_EXTENTS])
+{
+    size_t n = 0;
+    for (uint32_t i = 0; i < WEIR_MAX_EXTENTS; i++) {
+        weir_published p;
+        if (weir_catalogue_find(catalogue, spec, i / 2, number, &p, NULL)) continue;
+        shards[n] = i % 2 ? p.scales.shard : p.values.shard;
+        size_t first = 0;
+        while (shards[first] != shards[n]) first++;
+        n += first == n;
+    }
+    return n;
 }
 
 uint32_t weir_expert_checksum(const weir_expert *expert)

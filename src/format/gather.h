@@ -28,6 +28,11 @@ weir_status weir_gather_expert(const weir_shard_reader *reader, const weir_catal
                                const weir_tensor_spec *spec, uint32_t number, uint8_t *room,
                                weir_expert *expert, weir_error *err);
 
+/* The shards that such an expert lies in, each once. Returns how many there are. */
+enum { WEIR_MAX_EXTENTS = 2 * WEIR_EXPERT_MATRICES };
+size_t weir_expert_shards(const weir_catalogue *catalogue, const weir_tensor_spec *spec,
+                          uint32_t number, uint32_t shards[WEIR_MAX_EXTENTS]);
+
 /* What a linked container records of a gathered expert. */
 uint32_t weir_expert_checksum(const weir_expert *expert);
 

@@ -1,9 +1,11 @@
 #include "format/link.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/utf8.h"
+#include "format/gather.h"
 #include "os/file.h"
 
 enum { MAX_LINK_BYTES = 16 << 10 };
@@ -30,6 +32,23 @@ void weir_link_add_remedy(const weir_folder *folder, weir_error *err)
                    "%s%s%s --experts link --trunk %s (it keeps what is converted), or write that "
                    "folder's path into the container's " WEIR_LINK_NAME,
                    cause.message, quote, folder->path, quote, folder->manifest.linked_trunk);
+}
+
+weir_status weir_link_fail_expert(const weir_folder *folder, const weir_tensor_spec *spec,
+                                  uint32_t number, weir_error *err)
+{
+    uint32_t shards[WEIR_MAX_EXTENTS];
+    char names[WEIR_MAX_EXTENTS * (WEIR_SHARD_NAME_BYTES + 4)] = "";
+    const size_t n = weir_expert_shards(&folder->catalogue, spec, number, shards);
+    for (size_t i = 0; i < n; i++)
+        snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", i ? " or " : "",
+                 weir_shard_at(&folder->catalogue.shards, shards[i])->name);
+    weir_error_set(err, WEIR_E_CORRUPT,
+                   "the linked source has changed: %s/%s: layer %u, expert %u: bad checksum; "
+                   "restore it, or download it again",
+                   folder->shard_folder, names, spec->layer, number);
+    weir_link_add_remedy(folder, err);
+    return WEIR_E_CORRUPT;
 }
 
 /* The file's first line, as any editor saves it. A relative path starts from the container. */

@@ -17,6 +17,10 @@ weir_status weir_link_locate(weir_folder *folder, weir_error *err);
 /* Checks that a listed shard is still the file that was linked. */
 weir_status weir_link_check_shard(const weir_folder *folder, size_t nth, weir_error *err);
 
+/* Says that a linked expert fails its checksum. */
+weir_status weir_link_fail_expert(const weir_folder *folder, const weir_tensor_spec *spec,
+                                  uint32_t number, weir_error *err);
+
 /* Adds to the error in `err` how to point the container at its checkpoint again. */
 void weir_link_add_remedy(const weir_folder *folder, weir_error *err);
 

@@ -221,13 +221,9 @@ static weir_status check(const weir_store *store, const location *at, const char
         return st;
     }
     const weir_expert expert = weir_tensor_expert(t, into);
-    if (weir_expert_checksum(&expert) == at->record->checksum) return WEIR_OK;
-    weir_error_set(err, WEIR_E_CORRUPT,
-                   "the linked source has changed: %s: layer %u, expert %u: bad checksum; restore "
-                   "the file, or download it again",
-                   path, t->spec->layer, at->nth);
-    weir_link_add_remedy(store->folder, err);
-    return WEIR_E_CORRUPT;
+    return weir_expert_checksum(&expert) == at->record->checksum
+               ? WEIR_OK
+               : weir_link_fail_expert(store->folder, t->spec, at->nth, err);
 }
 
 uint64_t weir_store_time_read(weir_store *store, uint32_t number, void *into)
