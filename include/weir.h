@@ -713,7 +713,8 @@ WEIR_API void weir_constraint_free(weir_constraint *constraint);
  * One that cannot come next is WEIR_E_ARGUMENT, and changes nothing. */
 WEIR_API weir_status weir_constraint_push(weir_constraint *constraint, int32_t id, weir_error *err);
 /* For callers that sample on their own: sets the logit of each token that cannot come next to minus
- * infinity. The tokenizer's stop ids are left only where the reply may end. */
+ * infinity, and leaves the others above that. The tokenizer's stop ids can come only where the
+ * reply may end. */
 WEIR_API weir_status weir_constraint_filter(weir_constraint *constraint, float *logits,
                                             size_t n_logits, weir_error *err);
 

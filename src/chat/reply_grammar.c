@@ -86,7 +86,8 @@ static weir_rule_id arguments_of_tool(builder *b)
                                      .objects_only = true,
                                      .is_call = enforced && !st,
                                      .types_read = types_read,
-                                     .user = b});
+                                     .user = b,
+                                     .effort_to_read = b->prompt->parameter_types.length / 32});
 }
 
 static void blame_tool(builder *b, const weir_tool *tool)

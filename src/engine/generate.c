@@ -26,6 +26,7 @@ typedef struct {
     weir_pick picked[WEIR_MAX_TRACED_ROWS]; /* after the last, and as far as a draft was right */
     uint32_t n_picked;
     weir_status pick_status; /* of the pick after those */
+    weir_error pick_error;
 } generation;
 
 static bool is_among(int32_t id, const int32_t *ids, size_t n_ids)
@@ -61,9 +62,10 @@ static void pick(void *user, size_t position, const float *logits)
     if (g->n_picked) {
         const int32_t last = g->picked[g->n_picked - 1].token.id;
         if (last != g->fed[g->n_picked] || ends_turn(g, last)) return;
-        if (constraint && (g->pick_status = weir_constraint_try(constraint, last, g->err))) return;
+        if (constraint && (g->pick_status = weir_constraint_try(constraint, last, &g->pick_error)))
+            return;
     }
-    g->pick_status = weir_picker_pick(&g->picker, logits, &g->picked[g->n_picked], g->err);
+    g->pick_status = weir_picker_pick(&g->picker, logits, &g->picked[g->n_picked], &g->pick_error);
     g->n_picked += !g->pick_status;
 }
 
@@ -160,7 +162,9 @@ static weir_status emit_picked(generation *g, uint32_t n_tried)
     uint32_t n_kept = 0;
     while (!st && !g->is_over && n_kept < g->n_picked) st = emit(g, &g->picked[n_kept++]);
     if (n_tried > 1 && n_kept) weir_context_accept(g->context, n_kept, n_tried);
-    return st || g->is_over ? st : g->pick_status;
+    if (st || g->is_over || !g->pick_status) return st;
+    if (g->err) *g->err = g->pick_error;
+    return g->pick_status;
 }
 
 static weir_status reply(generation *g, const float *logits)

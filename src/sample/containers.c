@@ -141,6 +141,7 @@ static bool add_key(weir_compiler *c, const mention *mentions, size_t n, weir_bu
         style->inner->quoted ? c->use->types_read(c->use->user, mentions->key, mentions->key_length)
                              : WEIR_ALL_TYPES;
     const weir_rule_id value = value_of(c, members, types_read);
+    if (style->inner->quoted) weir_schema_spend(&c->schema, c->use->effort_to_read);
     weir_buffer *text = &c->grammar->word_bytes;
     const size_t offset = text->length;
     if (!style->write_key(text, mentions->key, mentions->key_length)) return !required;

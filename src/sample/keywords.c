@@ -101,9 +101,10 @@ static bool is_unset(const weir_json *member)
 bool weir_schema_spend(weir_schema *s, uint64_t effort)
 {
     if (!s->status && (s->effort += effort) > MAX_EFFORT)
-        s->status = weir_fail(s->err, WEIR_E_LIMIT,
-                              "its branches combine in too many ways; use fewer of anyOf, oneOf "
-                              "and enum for one value");
+        s->status =
+            weir_fail(s->err, WEIR_E_LIMIT,
+                      "the schemas are too large, or their branches combine in too many ways; "
+                      "use fewer of anyOf, oneOf and enum for one value");
     return !s->status;
 }
 

@@ -16,6 +16,7 @@ typedef struct {
      * a key. It tries all for keys that the schema does not name. */
     unsigned (*types_read)(const void *user, const char *key, size_t length);
     const void *user;
+    uint64_t effort_to_read; /* of each such call */
     /* Effort, as in weir_schema, spent so far on the schemas of this reply. */
     uint64_t effort;
 } weir_schema_use;

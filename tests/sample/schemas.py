@@ -77,8 +77,8 @@ WRITTEN = [
     closed(),
     closed(name=text(1), age=INTEGER | {"minimum": 0, "maximum": 130}),
     record({"note": text(), "tags": array(text())}, id=INTEGER),
-    record({key: BOOLEAN for key in AWKWARD}),
-    closed(**{key: NULL for key in AWKWARD}),
+    record(dict.fromkeys(AWKWARD, BOOLEAN)),
+    closed(**dict.fromkeys(AWKWARD, NULL)),
     record({"a": NULL, "b": NULL, "c": NULL}) | {"minProperties": 2, "maxProperties": 2},
     record(a=NULL) | {"additionalProperties": INTEGER, "maxProperties": 3},
     {"type": "object", "required": ["x"], "additionalProperties": BOOLEAN, "maxProperties": 1},
@@ -110,7 +110,7 @@ def random_value(rng, depth=1):
 
 
 def random_schema(rng, depth, nested=False):
-    """Any mixture of keywords, so some contradict each other. Only nested ones refer to the root."""
+    """Any mixture of keywords, which may clash. Only a nested schema refers to the root."""
 
     def inner():
         return random_schema(rng, depth - 1, True)

@@ -353,45 +353,93 @@ static void a_token_is_forced_only_where_no_other_could_matter(void **state)
     assert_int_equal(forced_after("{\"enum\": [1, 10]}", "1"), WEIR_FREE_CHOICE);
 }
 
+static weir_prompt *k3_prompt(const weir_tokenizer *t, const char *more_messages)
+{
+    /* clang-format off */
+    static const char start[] = J({"reasoning_effort": "none", "tool_choice": "required",
+        "parallel_tool_calls": false, "tools": [{"function": {"name": "get_current_weather",
+        "parameters": {"required": ["location", "temperature_unit", "days"], "properties": {
+            "location": {"type": "string"}, "temperature_unit": {"enum": ["celsius", "fahrenheit"]},
+            "days": {"type": "integer"}}}}}], "messages": [{"role": "user", "content": "?"});
+    /* clang-format on */
+    char request[2000];
+    weir_prompt *prompt;
+    snprintf(request, sizeof request, "%s%s]}", start, more_messages);
+    assert_succeeds(weir_prompt_from_json(t, request, strlen(request), NULL, &prompt, &err));
+    return prompt;
+}
+
+/* The model learnt its calls cut into tokens as its prompts have them. */
+static void a_call_is_forced_in_the_publishers_own_tokens(void **state)
+{
+        (void)state;
+        weir_tokenizer t;
+        load_shared_tokenizer(&t, "published/kimi-k3");
+        weir_prompt *asking = k3_prompt(&t, "");
+        weir_prompt *called =
+            k3_prompt(&t, ", {\"role\": \"assistant\", \"tool_calls\": [{\"function\": {\"name\": "
+                          "\"get_current_weather\", \"arguments\": {\"location\": \"New York\", "
+                          "\"temperature_unit\": \"celsius\", \"days\": 3}}}]}");
+        size_t n_ids, at = 0, n_forced = 0, n_free = 0;
+        const int32_t *ids = weir_prompt_ids(called, &n_ids);
+        while (!weir_span_is(weir_vocab_bytes(&t.encoding.vocab, ids[at]), "response")) at++;
+        weir_constraint *c;
+        assert_succeeds(weir_constraint_new(&t, asking, NULL, &c, &err));
+        for (at += 2; !weir_tokenizer_stops_at(&t, ids[at]); at++) {
+            int32_t forced;
+            assert_succeeds(weir_constraint_forced(c, &forced, &err));
+            if (forced != WEIR_FREE_CHOICE) assert_int_equal(forced, ids[at]);
+            ++*(forced == WEIR_FREE_CHOICE ? &n_free : &n_forced);
+            assert_succeeds(weir_constraint_push(c, ids[at], &err));
+        }
+        print_message("%zu tokens forced, %zu free\n", n_forced, n_free);
+        assert_true(n_forced > 5 * n_free);
+        weir_constraint_free(c);
+        weir_prompt_free(asking);
+        weir_prompt_free(called);
+        weir_tokenizer_unload(&t);
+}
+
 static void any_allocation_may_fail(void **state)
 {
-    (void)state;
-    fault_trigger *trigger = fault_alloc_trigger();
-    for (size_t i = 0; i < WEIR_COUNT(cases); i++)
-        for (fault_sweep sweep = {0}; fault_sweep_next(&sweep, trigger);) {
-            weir_tokenizer t = toy;
-            t.lexicon = NULL;
-            const weir_constraint_options options = {
-                .size = sizeof options, .strict = 1, .schema = cases[i].schema};
-            weir_constraint *c;
-            float logits[TOY_VOCAB] = {0};
-            int32_t id;
-            weir_status st = weir_constraint_new(&t, NULL, &options, &c, NULL);
-            if (!st) st = weir_constraint_filter(c, logits, TOY_VOCAB, NULL);
-            if (!st) st = weir_constraint_forced(c, &id, NULL);
-            weir_constraint_free(c);
-            weir_lexicon_free(t.lexicon);
-            assert_int_equal(st, trigger->fired ? WEIR_E_MEMORY : WEIR_OK);
-        }
+        (void)state;
+        fault_trigger *trigger = fault_alloc_trigger();
+        for (size_t i = 0; i < WEIR_COUNT(cases); i++)
+            for (fault_sweep sweep = {0}; fault_sweep_next(&sweep, trigger);) {
+                weir_tokenizer t = toy;
+                t.lexicon = NULL;
+                const weir_constraint_options options = {
+                    .size = sizeof options, .strict = 1, .schema = cases[i].schema};
+                weir_constraint *c;
+                float logits[TOY_VOCAB] = {0};
+                int32_t id;
+                weir_status st = weir_constraint_new(&t, NULL, &options, &c, NULL);
+                if (!st) st = weir_constraint_filter(c, logits, TOY_VOCAB, NULL);
+                if (!st) st = weir_constraint_forced(c, &id, NULL);
+                weir_constraint_free(c);
+                weir_lexicon_free(t.lexicon);
+                assert_int_equal(st, trigger->fired ? WEIR_E_MEMORY : WEIR_OK);
+            }
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(texts_fit_or_not),
-        cmocka_unit_test(masks_are_exact_and_never_empty),
-        cmocka_unit_test(numbers_stay_in_range_and_none_is_lost),
-        cmocka_unit_test(keywords_that_are_not_enforced_are_refused_only_if_strict),
-        cmocka_unit_test(bad_schemas_are_refused),
-        cmocka_unit_test(limits_are_named),
-        cmocka_unit_test(nesting_stops_where_it_can_still_be_closed),
-        cmocka_unit_test(an_ambiguous_schema_still_has_exact_masks),
-        cmocka_unit_test(a_long_reply_takes_no_more_memory),
-        cmocka_unit_test(a_token_is_forced_only_where_no_other_could_matter),
-        cmocka_unit_test(any_allocation_may_fail),
-    };
-    load_awkward_toy(&toy, &weir_chat_k3);
-    const int n_failed = cmocka_run_group_tests(tests, NULL, NULL);
-    weir_tokenizer_unload(&toy);
-    return n_failed;
+        const struct CMUnitTest tests[] = {
+            cmocka_unit_test(texts_fit_or_not),
+            cmocka_unit_test(masks_are_exact_and_never_empty),
+            cmocka_unit_test(numbers_stay_in_range_and_none_is_lost),
+            cmocka_unit_test(keywords_that_are_not_enforced_are_refused_only_if_strict),
+            cmocka_unit_test(bad_schemas_are_refused),
+            cmocka_unit_test(limits_are_named),
+            cmocka_unit_test(nesting_stops_where_it_can_still_be_closed),
+            cmocka_unit_test(an_ambiguous_schema_still_has_exact_masks),
+            cmocka_unit_test(a_long_reply_takes_no_more_memory),
+            cmocka_unit_test(a_token_is_forced_only_where_no_other_could_matter),
+            cmocka_unit_test(a_call_is_forced_in_the_publishers_own_tokens),
+            cmocka_unit_test(any_allocation_may_fail),
+        };
+        load_awkward_toy(&toy, &weir_chat_k3);
+        const int n_failed = cmocka_run_group_tests(tests, NULL, NULL);
+        weir_tokenizer_unload(&toy);
+        return n_failed;
 }
