@@ -140,6 +140,7 @@ static weir_status serve(const cli_args *args, weir_error *err)
     options.model_id = id;
     if (!status && !id) status = fail_memory(err);
     if (!status) status = weir_tokenizer_open(args_operand(args, 0), &tokenizer, err);
+    if (status == WEIR_E_NOT_FOUND) status = WEIR_OK; /* token ids need none */
     if (!status) status = server_open(&options, &s, err);
     if (!status) status = serve_model(args, s, tokenizer, err);
     server_close(s);

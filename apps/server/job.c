@@ -5,6 +5,7 @@
 
 #include <float.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "dialect.h"
 #include "logprobs.h"
@@ -101,8 +102,8 @@ static int take_progress(void *user, uint64_t done, uint64_t total)
 
 static bool is_thinking(const reply_job *job)
 {
-    size_t n_ids;
-    weir_reply_closing_ids(job->reply, &n_ids);
+    size_t n_ids = 0;
+    if (job->reply) weir_reply_closing_ids(job->reply, &n_ids);
     return n_ids > 0;
 }
 
@@ -112,11 +113,23 @@ static bool has_thought_enough(const reply_job *job)
     return budget.given && (double)job->n_thought >= budget.value && is_thinking(job);
 }
 
+/* For a model without a tokenizer. */
+static void pass_id(reply_job *job, int32_t id)
+{
+    char text[16];
+    const int length = snprintf(text, sizeof text, "%s%d", job->n_written > 1 ? " " : "", id);
+    pass_event(job,
+               &(weir_event){.type = WEIR_EVENT_CONTENT, .text = text, .length = (size_t)length});
+}
+
 static void push_token(reply_job *job, int32_t id)
 {
     bytes_add(&job->fed, &id, sizeof id);
     pthread_mutex_lock(&job->lock);
-    if (!job->error.status) weir_reply_push(job->reply, id, &job->error);
+    if (!job->reply)
+        pass_id(job, id);
+    else if (!job->error.status)
+        weir_reply_push(job->reply, id, &job->error);
     const byte_run *out = &job->transcript.out;
     if (out->failed || job->fed.failed) job->error = (weir_error){WEIR_E_MEMORY, "out of memory"};
     if (out->length > MOST_UNSENT_BYTES)
@@ -136,12 +149,12 @@ static int take_token(void *user, int32_t id)
     job->is_muted = ++job->n_written <= counts->n_written;
     if (!job->is_muted) {
         counts->n_written = job->n_written;
-        counts->n_thought = job->n_thought;
         job->service->n_written_tokens++;
     }
     pthread_mutex_unlock(&job->lock);
     push_token(job, id);
-    return job->error.status || weir_reply_ended(job->reply) || has_thought_enough(job);
+    return job->error.status || (job->reply && weir_reply_ended(job->reply)) ||
+           has_thought_enough(job);
 }
 
 static void close_thought(reply_job *job)
@@ -205,7 +218,7 @@ static weir_status call_model(reply_job *job, weir_context *context, weir_finish
         .on_logprobs = job->logprobs ? take_logprobs : NULL,
         .n_top_logprobs = job->logprobs ? job->request.n_top_logprobs : 0,
     };
-    options.stop_ids = weir_tokenizer_stop_ids(s->tokenizer, &options.n_stop_ids);
+    if (s->tokenizer) options.stop_ids = weir_tokenizer_stop_ids(s->tokenizer, &options.n_stop_ids);
     const weir_feed_options feed = {.size = sizeof feed,
                                     .progress = options.progress,
                                     .images = options.images,
@@ -287,9 +300,13 @@ static weir_status arm(reply_job *job, weir_error *err)
                                         .on_event = pass_event,
                                         .user = job};
     const weir_prompt *prompt = job->prompt.prompt;
-    const weir_status status = weir_reply_new(tokenizer, prompt, &options, &job->reply, err);
+    const weir_status status =
+        tokenizer ? weir_reply_new(tokenizer, prompt, &options, &job->reply, err) : WEIR_OK;
     free(stops);
-    return status ? status : weir_constraint_new(tokenizer, prompt, NULL, &job->constraint, err);
+    if (!job->reply) return status;
+    const weir_constraint_options raw = {
+        .size = sizeof raw, .strict = r->is_raw_schema_strict, .schema = r->raw_schema.data};
+    return weir_constraint_new(tokenizer, prompt, &raw, &job->constraint, err);
 }
 
 void job_prepare(reply_job *job)
@@ -353,16 +370,21 @@ static void report_failure(reply_job *job, const weir_error *err, bool is_of_ima
 static weir_status sum_up(reply_job *job, weir_finish finish, weir_error *err)
 {
     transcript *t = &job->transcript;
-    weir_reply_result result = {.size = sizeof result};
+    weir_reply_result result = {.size = sizeof result,
+                                .finish_reason = finish == WEIR_FINISH_STOP ? "stop" : "length"};
     job_begin(job);
     job->is_muted = job->n_written < t->counts.n_written;
-    const weir_status status = weir_reply_finish(job->reply, finish, &result, err);
+    const weir_status status =
+        job->reply ? weir_reply_finish(job->reply, finish, &result, err) : WEIR_OK;
     if (status) return status;
     if (!result.stop && json_array_size(job->logprobs) &&
         (job->request.raw || is_writing_text(job)))
         pass_event(job, &(weir_event){.type = WEIR_EVENT_CONTENT, .text = ""});
-    const bool is_cut = result.finish_reason[0] == 'l';
+    const bool is_cut = !strcmp(result.finish_reason, "length");
     t->stop = result.stop;
+    if (!job->is_muted)
+        t->counts.n_thought =
+            result.n_reasoning_tokens < job->n_written ? result.n_reasoning_tokens : job->n_written;
     t->ending = is_cut ? (finish == WEIR_FINISH_CONTEXT_FULL ? ENDED_CONTEXT : ENDED_LENGTH)
                 : result.n_calls ? ENDED_CALLS
                 : result.stop    ? ENDED_STOP
@@ -382,7 +404,7 @@ static void attempt(reply_job *job, job_attempt *a)
 {
     service *s = job->service;
     weir_context *context = NULL;
-    a->status = job->reply ? WEIR_OK : arm(job, &a->error);
+    a->status = job->fed.length ? WEIR_OK : arm(job, &a->error);
     if (!a->status && !charge_take_patiently(s, &a->charge, working_bytes(job))) {
         a->error = (weir_error){WEIR_E_BUDGET, "the budget has no room for this reply; raise it, "
                                                "or ask for fewer logprobs or tokens"};

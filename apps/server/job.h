@@ -13,7 +13,7 @@ typedef struct {
     atomic_bool is_cancelled;
 
     /* The job's own, once it runs. */
-    weir_reply *reply;
+    weir_reply *reply; /* NULL if the model has no tokenizer */
     weir_constraint *constraint;
     byte_run fed;                /* int32_t: the prompt and the reply so far */
     uint64_t max_tokens;         /* UINT64_MAX: no cap */

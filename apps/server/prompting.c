@@ -107,7 +107,12 @@ static void read_biases(request_prompt *p, const service *s, api_request *r)
 void prompt_write(request_prompt *p, const service *s, api_request *r)
 {
     weir_error err;
-    if (r->chat)
+    if (!s->tokenizer && (!json_is_array(r->raw) || json_array_size(r->stops) || r->has_logprobs ||
+                          r->raw_schema.length))
+        fault_set(&r->fault, 400, NULL,
+                  "this model has no tokenizer files, so it only continues token ids in "
+                  "/v1/completions, without stop, logprobs or response_format");
+    else if (r->chat)
         write_chat(p, s, r);
     else if (json_is_array(r->raw))
         copy_ids(p, s, r);

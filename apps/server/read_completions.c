@@ -4,17 +4,18 @@
 /* Beside reasoning_effort and Moonshot's `thinking`, the switches of other servers. */
 static void read_thinking(api_request *r)
 {
+    enum { N_SWITCHES = 5 };
     const json_t *body = r->body, *reasoning = field_of(body, "reasoning");
     json_t *effort = field_of(body, "reasoning_effort");
     read_effort(r, effort ? effort : field_of(reasoning, "effort"));
-    const json_t *const switches[] = {
+    const json_t *const switches[N_SWITCHES] = {
         field_of(body, "thinking"),
         field_of(body, "enable_thinking"),
         field_of(reasoning, "enabled"),
         field_of(field_of(body, "chat_template_kwargs"), "enable_thinking"),
         field_of(field_of(body, "chat_template_kwargs"), "thinking"),
     };
-    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+    for (size_t i = 0; i < N_SWITCHES; i++) {
         if (!json_is_boolean(switches[i])) continue;
         chat_set(r, r->chat, "thinking",
                  json_pack("{s:s}", "type", json_is_true(switches[i]) ? "enabled" : "disabled"));
@@ -69,8 +70,24 @@ void read_chat_request(api_request *r)
     read_tools(r);
 }
 
+static void read_raw_schema(api_request *r)
+{
+    const json_t *format = read_field(r, r->body, "response_format", JSON_OBJECT);
+    if (has_type(format, "json_object")) {
+        bytes_printf(&r->raw_schema, "{\"type\": \"object\"}");
+    } else if (has_type(format, "json_schema")) {
+        const json_t *named = need_field(r, format, "json_schema", JSON_OBJECT);
+        bytes_add_json(&r->raw_schema, json_incref(need_field(r, named, "schema", JSON_OBJECT)));
+        r->is_raw_schema_strict = read_flag(r, named, "strict");
+    } else if (format && !has_type(format, "text")) {
+        fault_field(&r->fault, "response_format", "must be text, json_object or json_schema");
+    }
+    if (r->raw_schema.failed) fault_memory(&r->fault);
+}
+
 void read_completion_request(api_request *r)
 {
+    read_raw_schema(r);
     read_settings(r, "max_tokens", "stop");
     read_top_logprobs(r, "logprobs");
     r->has_logprobs = field_of(r->body, "logprobs");

@@ -5,8 +5,11 @@
 
 void request_free(api_request *r)
 {
-    json_t *const owned[] = {r->body, r->chat, r->tools, r->stops};
-    for (size_t i = 0; i < COUNT_OF(owned); i++) json_decref(owned[i]);
+    json_decref(r->body);
+    json_decref(r->chat);
+    json_decref(r->tools);
+    json_decref(r->stops);
+    bytes_free(&r->raw_schema);
     *r = (api_request){0};
 }
 

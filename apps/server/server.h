@@ -39,7 +39,7 @@ void server_close(server *s);
 const char *server_url(const server *s);
 
 /* Serves until SIGTERM or SIGINT. When it returns, nothing uses the model any more. `on_ready` is
- * called once requests are being served. */
+ * called once requests are being served. Without a tokenizer it only continues token ids. */
 weir_status server_run(server *s, weir_model *model, const weir_tokenizer *tokenizer,
                        weir_prefixes *prefixes, void (*on_ready)(const server *s), weir_error *err);
 

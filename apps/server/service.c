@@ -46,7 +46,7 @@ weir_status service_start(service *s, weir_model *model, const weir_tokenizer *t
                           weir_prefixes *prefixes, weir_error *err)
 {
     weir_tokenizer_info text = {.size = sizeof text};
-    const weir_status status = weir_tokenizer_describe(tokenizer, &text, err);
+    const weir_status status = tokenizer ? weir_tokenizer_describe(tokenizer, &text, err) : WEIR_OK;
     if (status) return status;
     s->model = model;
     s->tokenizer = tokenizer;
@@ -61,7 +61,8 @@ weir_status service_start(service *s, weir_model *model, const weir_tokenizer *t
     s->takes_images = text.has_images && model_takes_images(model);
     s->ready_at = time(NULL);
     if (!text.chat_format)
-        service_note(s, "this model's chat format is not known, so only /v1/completions works");
+        service_note(s, "this model has no %s, so only /v1/completions works",
+                     tokenizer ? "known chat format" : "tokenizer files");
     set_memory_aside(s);
     s->state = SERVICE_READY;
     return WEIR_OK;

@@ -23,7 +23,7 @@ typedef struct {
 
     /* Set before the state becomes ready. */
     weir_model *model;
-    const weir_tokenizer *tokenizer;
+    const weir_tokenizer *tokenizer; /* may be NULL */
     weir_prefixes *prefixes;
     weir_info info;
     weir_plan plan;

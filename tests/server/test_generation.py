@@ -117,6 +117,9 @@ def test_structured_answers(real):
             (openai.BadRequestError, anthropic.BadRequestError), match="uniqueItems"
         ):
             api.ask("Go", schema={"type": "array", "uniqueItems": True})
+    raw = Chat(real).fields([], schema=SCHEMA)["response_format"]
+    text, _ = complete(real, "Go", response_format=raw, max_tokens=200, logit_bias={})
+    jsonschema.validate(json.loads(text), SCHEMA)
     closers = {str(ord(c)): 30 for c in '"}'}
     kind = {"type": "json_object"}
     for api, field in (Chat, {"response_format": kind}), (Responses, {"text": {"format": kind}}):
@@ -245,6 +248,17 @@ def test_a_prompt_that_the_budget_cannot_hold_is_an_overflow(weir, k3_model):
         assert error["code"] == "context_length_exceeded"
         assert "--budget" in server.refusal(COMPLETIONS, {"prompt": "a b " * 10**6}, 413)
         assert len(complete(server, "Still here")[0]) == 24
+
+
+def test_a_model_without_a_tokenizer_continues_ids(weir, workshop, tmp_path):
+    model = tmp_path / "bare.weir"
+    weir("synth", workshop.checkpoint("llama") / "config.json", model)
+    want = workshop.continuation(model, [5, 6, 7], "-n", 9, "--seed", 1)
+    with Server(weir, model) as server:
+        assert complete(server, [5, 6, 7], max_tokens=9, logit_bias={})[0].split() == [
+            *map(str, want)
+        ]
+        assert "no tokenizer" in server.refusal(COMPLETIONS, {"prompt": "text"})
 
 
 def test_the_end_of_a_turn(real):

@@ -8,8 +8,8 @@ import json
 import os
 import random
 import re
-import struct
 import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 

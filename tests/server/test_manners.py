@@ -10,7 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 from dialects import DIALECTS, Chat, Messages, Reply, every_way
-from serving import CHAT, COMPLETIONS, HOLD, MESSAGES, RESPONSES, ScriptedServer, Server, events
+from serving import (
+    CHAT,
+    COMPLETIONS,
+    HOLD,
+    MESSAGES,
+    RESPONSES,
+    ScriptedServer,
+    Server,
+    events,
+    eventually,
+)
 from toy_models import spell_k3
 
 HELD = [HOLD, *spell_k3("Done.", None, [])]
@@ -156,7 +166,7 @@ def test_health_models_and_metrics(weir, k3_model):
             999,
         )
         assert min(status[key] for key in ("rss_bytes", "budget_bytes", "cache_hits")) > 0
-        server.wait_for(running=0)
+        eventually(lambda: server.log().count(" /v1/") == 3)  # each is counted, and then logged
         with server.open("/metrics") as reply:
             assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
             text = reply.read().decode()

@@ -11,7 +11,7 @@ from towers import PLACEHOLDER, write_tower_checkpoint
 from toy_formats import toy_ids, write_toy
 
 LONG = {"max_position_embeddings": 1 << 16}
-K3_NAMES = "end_of_msg open close sep media_begin media_content media_end".split()
+K3_NAMES = ["end_of_msg", "open", "close", "sep", "media_begin", "media_content", "media_end"]
 END, OPEN, CLOSE, SEP = range(256, 260)
 
 
