@@ -147,9 +147,10 @@ static float *gate_of(const weir_delta_job *job, size_t row, uint32_t head)
     return job->gate + (row * c->n_heads + head) * c->value_width;
 }
 
-/* A head's part of a row is a few short, distant runs, which no hardware prefetcher foresees. */
-static void prefetch_row(const weir_delta_job *job, const weir_segment *segment, uint32_t t,
-                         uint32_t head)
+/* A head's part of a row is a few short, distant runs, which no hardware prefetcher foresees.
+ * GCC takes a function that only prefetches for one without effect, and drops calls to it. */
+__attribute__((always_inline)) static inline void
+prefetch_row(const weir_delta_job *job, const weir_segment *segment, uint32_t t, uint32_t head)
 {
     const weir_delta_config *c = &job->block->config;
     if (t >= segment->n_rows || !job->gate) return;

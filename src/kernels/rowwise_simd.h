@@ -129,13 +129,8 @@ static float dot(const float *x, const float *y, size_t n)
 
 static void round_input(const float *x, size_t n, int8_t *rounded, weir_input *input)
 {
-    vword top_bits = {0}; /* as integers, magnitudes keep their order and a NaN wins */
-    for (size_t i = 0; i < n; i += WIDTH) {
-        const vword size = (vword)load_floats(x + i, WIDTH) & 0x7fffffff;
-        top_bits = (vword)choose((vint)size > (vint)top_bits, (vfloat)size, (vfloat)top_bits);
-    }
-    uint32_t bits = 0;
-    UNROLLED for (size_t i = 0; i < WIDTH; i++) bits = WEIR_MAX(bits, top_bits[i]);
+    uint32_t bits = 0; /* as integers, magnitudes keep their order and a NaN wins */
+    for (size_t i = 0; i < n; i++) bits = WEIR_MAX(bits, weir_float_bits(x[i]) & 0x7fffffff);
     const float top = weir_float_from_bits(bits), gain = top > 1e-30F ? 127 / top : 0;
     vword sums = {0};
     for (size_t i = 0; i < n; i += WIDTH) {
