@@ -10,7 +10,7 @@
 
 /* Raise it with any change to what a forward pass computes, or to how blocks lay out their state.
  */
-enum { WEIR_NUMERICS_VERSION = 1 };
+enum { WEIR_NUMERICS_VERSION = 2 };
 
 /* What all of a model's snapshots have in common. */
 typedef struct {

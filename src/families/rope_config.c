@@ -29,20 +29,20 @@ static double read_factor(weir_config config, weir_config settings)
     return weir_config_positive(settings, "factor", 1);
 }
 
-static double clamp_share(double share) { return share > 0 ? fmin(share, 1) : 0; }
+static float clamp_share(double share) { return share > 0 ? (float)fmin(share, 1) : 0; }
 
 /* These two slow the channels that turn few times in the original context, and blend the middle.
  * They give the share of a frequency that is kept. */
 
-static double kept_by_llama3(weir_config settings, double frequency)
+static float kept_by_llama3(weir_config settings, double frequency)
 {
     const double low = weir_config_positive(settings, "low_freq_factor", 1);
     const double high = weir_config_positive(settings, "high_freq_factor", 4);
     const double turns = frequency / (2 * M_PI) * original_positions(settings);
-    return turns <= low ? 0 : turns >= high ? 1 : (turns - low) / (high - low);
+    return turns <= low ? 0 : turns >= high ? 1 : (float)((turns - low) / (high - low));
 }
 
-static double kept_by_yarn(weir_config settings, double theta, uint32_t width, uint32_t pair)
+static float kept_by_yarn(weir_config settings, double theta, uint32_t width, uint32_t pair)
 {
     const double turns[2] = {weir_config_positive(settings, "beta_fast", 32),
                              weir_config_positive(settings, "beta_slow", 1)};
@@ -98,7 +98,7 @@ weir_rope weir_family_rope(weir_config config, weir_config settings, weir_rope_r
     weir_config_forbid(settings, "llama_4_scaling_beta");
     const double theta = weir_config_positive(
         settings, "rope_theta", weir_config_positive(config, "rope_theta", rules.theta));
-    const double factor = read_factor(config, settings);
+    const float factor = (float)read_factor(config, settings);
     const uint32_t n_turned =
         (uint32_t)((float)head_width * read_fraction(config, settings, rules));
     /* The proportional kind pairs channels, and spaces frequencies, as if all of them turned. */
@@ -110,11 +110,14 @@ weir_rope weir_family_rope(weir_config config, weir_config settings, weir_rope_r
                            "partial_rotary_factor", "an even number of channels must turn");
     weir_rope rope = {n_turned / 2, width / 2, read_magnitude(config, settings), {0}};
     for (uint32_t i = 0; i < rope.n_pairs; i++) {
-        const double frequency = pow(theta, -2.0 * i / width);
-        const double kept = is_kind(settings, "llama3") ? kept_by_llama3(settings, frequency)
-                            : is_kind(settings, "yarn") ? kept_by_yarn(settings, theta, width, i)
-                                                        : 0;
-        rope.frequencies[i] = (float)(frequency * (kept + (1 - kept) / factor));
+        /* Rounded to float32 at each step, as in training: far into a context, the last bit shows.
+         */
+        const float exponent = (float)(2 * i) / (float)width,
+                    period = (float)pow(theta, (double)exponent);
+        const float kept = is_kind(settings, "llama3") ? kept_by_llama3(settings, 1 / period)
+                           : is_kind(settings, "yarn") ? kept_by_yarn(settings, theta, width, i)
+                                                       : 0;
+        rope.frequencies[i] = 1 / (factor * period) * (1 - kept) + 1 / period * kept;
     }
     return rope;
 }

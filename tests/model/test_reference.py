@@ -15,7 +15,7 @@ from workshop import random_ids
 KNOWN = [name for name in RECIPES if not name.startswith(("k3", "linear"))]
 
 
-def load_text_model(checkpoint, recipe, folder):
+def their_logits(checkpoint, recipe, folder, ids):
     """From a float32 copy, since transformers runs fp8 only on a GPU, and wants whole towers."""
     config = dict(recipe.config.get("text_config", recipe.config))
     config.pop("quantization_config", None)
@@ -35,7 +35,8 @@ def load_text_model(checkpoint, recipe, folder):
     )
     assert not report["missing_keys"]
     assert not report["unexpected_keys"]
-    return model
+    with torch.no_grad():
+        return model(torch.tensor(ids)[None]).logits[0].numpy()
 
 
 def fuse_experts(weights, config):
@@ -53,11 +54,20 @@ def fuse_experts(weights, config):
 @pytest.mark.parametrize("name", KNOWN)
 def test_logits_match_transformers(workshop, name, tmp_path, capsys):
     folder, ids = workshop.checkpoint(name), random_ids(300)
-    with torch.no_grad():
-        theirs = load_text_model(folder, RECIPES[name], tmp_path)
-        want = theirs(torch.tensor(ids)[None]).logits[0].numpy()
+    want = their_logits(folder, RECIPES[name], tmp_path, ids)
     ours = reference.forward(folder, ids)[0], workshop.logits(folder, ids, "--exact")
     errors = [np.abs(logits - want).max() for logits in ours]
     with capsys.disabled():
         print(f"\n{name}: NumPy {errors[0]:.1e}, weir {errors[1]:.1e}", end=" ")
     assert max(errors) <= 2e-4
+
+
+@pytest.mark.parametrize("name", ["llama3-odd-f16", "deepseek-fp8", "qwen-odd-fp8", "gemma"])
+def test_late_positions_match_transformers(workshop, name, tmp_path, capsys):
+    """Here the last bit of a rotary frequency counts, so float64 is no reference."""
+    folder, ids = workshop.checkpoint(name), random_ids(2500)
+    want = their_logits(folder, RECIPES[name], tmp_path, ids)
+    error = np.abs(workshop.logits(folder, ids, "--exact") - want).max()
+    with capsys.disabled():
+        print(f"\n{name}, {len(ids)} positions: weir {error:.1e}", end=" ")
+    assert error <= 2e-4
