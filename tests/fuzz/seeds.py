@@ -55,7 +55,9 @@ def checkpoint_seeds():
         "m": entry("BF16", [2, 1, 4], 16, 32),
     }
     packed = {"e_packed": entry("U8", [2, 16], 0, 32), "e_scale": entry("U8", [2, 1], 32, 34)}
+    fp8 = {"w": entry("F8_E4M3", [130, 2], 0, 260), "w_scale_inv": entry("BF16", [2, 1], 260, 264)}
     yield joined(0, "", plain)
+    yield joined(0, "", fp8)
     yield joined(0, {"weight_map": {"v": "model.safetensors", "e_packed": "b"}}, plain, packed)
     yield joined(1, "", struct.pack("<Q", len(joined(packed))) + joined(packed) + bytes(34))
 
@@ -64,7 +66,10 @@ def container_seeds():
     files = {"a": {"bytes": 1, "crc32c": 2}, "b": {"bytes": 1, "crc32c": 2, "stored_as": "a"}}
     manifest = {"format": "weir", "version": 1, "source": "s", "revision": "r", "files": files}
     yield joined(0, b"," + joined(manifest)[1:])
+    link = {"trunk": "4", "files": {"s": {"bytes": 1, "fingerprint": 2}}}
+    yield joined(0, b"," + joined(manifest | {"link": link})[1:])
     for description, size in [
+        ("linked mxfp4 2 32 64 32 0 0", 0),
         ("matrix f32 1 1 100 1 4096 0", 4096),
         ("matrix trellis4 1 40 64 16 4096 1", 3 * 4096),
         ("matrix int8 2 16 32 16 4096 0", 4096),
@@ -73,6 +78,51 @@ def container_seeds():
     ]:
         tensors = {"checksums": entry("U32", [16], 0, 64), "t": entry("U8", [size], 64, 64 + size)}
         yield joined(1, {"__metadata__": {"t": description}} | tensors)
+
+
+def waste_seeds():
+    """One layer of MLA and two experts, of which the first is intact. All weights are zero."""
+    sizes = ["hidden_size", "vocab_size", "moe_intermediate_size", "kv_lora_rank"]
+    text = dict.fromkeys([*sizes, "qk_nope_head_dim", "v_head_dim"], 8) | {
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "num_experts": 2,
+        "num_experts_per_token": 1,
+        "mla_use_nope": True,
+        "linear_attn_config": {
+            "kda_layers": [],
+            "num_heads": 1,
+            "head_dim": 8,
+            "short_conv_kernel_size": 2,
+        },
+        "_outer": {"architectures": ["KimiK3ForConditionalGeneration"]},
+    }
+    layer = {f"self_attn.{name}.weight": [8, 8] for name in ("q_proj", "o_proj")} | {
+        "input_layernorm.weight": [8],
+        "post_attention_layernorm.weight": [2, 4],
+        "self_attn.kv_a_proj_with_mqa.weight": [8, 8],
+        "self_attn.kv_a_layernorm.weight": [8],
+        "self_attn.kv_b_proj.weight": [16, 8],
+        "block_sparse_moe.gate.weight": [2, 8],
+        "block_sparse_moe.gate.e_score_correction_bias": [2],
+    }
+    shapes = {f"model.layers.0.{name}": shape for name, shape in layer.items()}
+    shapes |= {"model.embed_tokens.weight": [8, 8], "lm_head.weight": [8, 8]}
+    shapes |= {"model.norm.weight": [8]}
+    books = b"".join(struct.pack("<4sHBBI20x", b"WCBK", i, 4, 8, 1) for i in range(9))
+    offsets, checksum = range(48, 625, 192), zlib.crc32(bytes(576 + 48))
+    record = struct.pack("<4s4xB7x6I", b"WEXP", 4, 1, *offsets, checksum)
+    for fmt in 0, 2, 3, 7:
+        place = {"fmt": fmt, "off": 1, "group": 128, "scale_off": 9001}
+        manifest = {
+            "format_version": 0,
+            "config": text,
+            "expert_quant": {"stages": 3, "entries": 1, "vec_dim": 8, "index_block": 64},
+            "layers": {"0": {"file": "bank", "experts": 2, "bytes": 8192, "codebook_base": 0}},
+            "trunk": [{"name": name, "shape": shape} | place for name, shape in shapes.items()],
+        }
+        vision = {"vt_rms_eps": 1.19e-7, "media_placeholder_token_id": 1}
+        yield joined(manifest, vision, [{"id": 1, "text": "[EOS]"}], books, record)
 
 
 def config_seeds():
@@ -246,6 +296,7 @@ TARGETS = {
     "json": (json_seeds, "base/json.c"),
     "checkpoint": (checkpoint_seeds, "format/*.c"),
     "container": (container_seeds, "format/*.c"),
+    "waste": (waste_seeds, "format/waste*.c"),
     "config": (config_seeds, "families/*.c"),
     "tokenizer": (tokenizer_seeds, "text/*.c"),
     "chat": (chat_seeds, "chat/*.c"),
