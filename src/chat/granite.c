@@ -79,19 +79,45 @@ static void write_prompt(weir_writer *w)
 
 /* ---- Replies ---- */
 
-enum { IN_CONTENT = WEIR_START_CONTENT, IN_CALLS = WEIR_START_RAW };
+enum { AT_START = WEIR_START_CONTENT, IN_CONTENT = WEIR_START_RAW, IN_SPELLED_CALLS, IN_CALLS };
+
+/* The model often opens a reply of calls with this text instead of its token. */
+static const char spelled_marker[] = "<tool_call>";
+
+static void release_held(weir_reader *r)
+{
+    weir_emit_content(r, weir_span_of_buffer(&r->state.held));
+    weir_buffer_truncate(&r->state.held, 0);
+    r->state.place = IN_CONTENT;
+}
 
 static void read_text(weir_reader *r, weir_span text)
 {
-    if (r->state.place == IN_CALLS)
-        weir_buffer_append(&r->state.held, text.text, text.length);
-    else
+    if (r->state.place == IN_CONTENT) {
         weir_emit_content(r, text);
+        return;
+    }
+    weir_buffer_append(&r->state.held, text.text, text.length);
+    if (r->state.place != AT_START) return;
+    weir_span held = weir_span_of_buffer(&r->state.held);
+    /* A constraint knows the token alone, and could not vouch for such calls. */
+    const bool may_call = r->has_tools && !r->has_limited_calls;
+    if (may_call && weir_span_take(&held, spelled_marker))
+        r->state.place = IN_SPELLED_CALLS;
+    else if (!may_call || !weir_span_starts(held, spelled_marker))
+        release_held(r);
 }
 
 static void read_end(weir_reader *r, bool complete)
 {
-    if (r->state.place == IN_CALLS) weir_emit_json_calls_or_content(r, &r->state.held, complete);
+    weir_span held = weir_span_of_buffer(&r->state.held);
+    if (r->state.place == IN_CALLS)
+        weir_emit_json_calls_or_content(r, &r->state.held, complete);
+    else if (weir_span_take(&held, spelled_marker) &&
+             (weir_emit_json_calls(r, held, false) || !complete))
+        weir_buffer_truncate(&r->state.held, 0);
+    else
+        release_held(r);
 }
 
 static void read_marker(weir_reader *r, int marker)

@@ -20,6 +20,12 @@ static bool spend(walk *k, size_t steps)
     return k->steps_left != 0;
 }
 
+static bool spend_on(walk *k, const weir_json *value)
+{
+    enum { BYTES_A_STEP = 8 };
+    return spend(k, value->source_length / BYTES_A_STEP);
+}
+
 static unsigned type_of_value(const weir_json *value)
 {
     static const unsigned types[] = {
@@ -80,9 +86,8 @@ static const weir_json *resolve(walk *k, weir_span path)
 /* Of one value, or of any in a list. */
 static unsigned any_of(walk *k, const weir_json *list, unsigned (*types_of)(const weir_json *))
 {
-    if (!list) return WEIR_TYPE_ANY;
+    if (!list || !spend_on(k, list)) return WEIR_TYPE_ANY;
     if (list->type != WEIR_JSON_ARRAY) return types_of(list);
-    if (!spend(k, list->length)) return WEIR_TYPE_ANY;
     unsigned types = 0;
     for (uint32_t i = 0; i < list->length; i++) types |= types_of(&list->items[i]);
     return types;
@@ -99,7 +104,7 @@ static unsigned types_of_schema(walk *k, const weir_json *schema, int depth)
     unsigned types = any_of(k, weir_json_get(schema, "type"), type_named);
     if (weir_json_is(weir_json_get(schema, "nullable"), WEIR_JSON_TRUE)) types |= WEIR_TYPE_NULL;
     types &= any_of(k, weir_json_get(schema, "enum"), type_of_value);
-    if (constant) types &= type_of_value(constant);
+    if (constant && spend_on(k, constant)) types &= type_of_value(constant);
     if (reference) types &= types_of_schema(k, resolve(k, weir_span_of_json(reference)), depth + 1);
     for (size_t l = 0; l < WEIR_COUNT(lists); l++) {
         const weir_json *list = weir_json_get(schema, lists[l]);

@@ -171,7 +171,7 @@ static void write_answer(weir_writer *w, const weir_turn *given, bool keeps_thou
 {
     const bool elements = weir_writer_has(w, CALLS_BY_ELEMENTS);
     weir_part content;
-    const weir_turn turn =
+    weir_turn turn =
         weir_writer_has(w, WEIR_CAN_THINK) ? weir_turn_lift_thought(given, &content) : *given;
     const bool is_last = given + 1 == w->request->turns + w->request->n_turns;
     if (keeps_thought && (elements || is_last || turn.reasoning.length)) {
@@ -179,6 +179,7 @@ static void write_answer(weir_writer *w, const weir_turn *given, bool keeps_thou
         weir_write(w, elements ? weir_span_trim(turn.reasoning)
                                : weir_span_trim_line_feeds(turn.reasoning));
         end_thought(w);
+        turn = weir_turn_without_first_line_feeds(&turn, &content);
     }
     const size_t before = w->segment.length;
     write_content(w, &turn);

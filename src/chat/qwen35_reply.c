@@ -28,8 +28,7 @@ typedef enum { DIFFERS, MAY_MATCH, MATCHES } match;
 static match take_tag(weir_span *text, const char *tag)
 {
     if (weir_span_take(text, tag)) return MATCHES;
-    return text->length < strlen(tag) && memcmp(text->text, tag, text->length) == 0 ? MAY_MATCH
-                                                                                    : DIFFERS;
+    return weir_span_starts(*text, tag) ? MAY_MATCH : DIFFERS;
 }
 
 static void skip_blanks(weir_span *text)

@@ -80,19 +80,32 @@ bool weir_turn_is_blank(const weir_turn *turn)
     return true;
 }
 
+static bool is_one_text(const weir_turn *turn)
+{
+    return turn->n_parts == 1 && !turn->parts->is_image && !turn->attachment_end;
+}
+
+weir_turn weir_turn_without_first_line_feeds(const weir_turn *turn, weir_part *content)
+{
+    weir_turn changed = *turn;
+    if (!is_one_text(turn)) return changed;
+    *content = (weir_part){.text = turn->parts->text};
+    while (weir_span_take(&content->text, "\n")) continue;
+    changed.parts = content;
+    return changed;
+}
+
 weir_turn weir_turn_lift_thought(const weir_turn *turn, weir_part *content)
 {
     weir_turn lifted = *turn;
-    if (turn->reasoning.length || turn->n_parts != 1 || turn->parts->is_image) return lifted;
+    if (turn->reasoning.length || !is_one_text(turn)) return lifted;
     weir_span text = turn->parts->text, thought;
     if (!weir_span_take(&text, "<think>") || !weir_span_cut(&text, "</think>", &thought))
         return lifted;
-    while (weir_span_take(&text, "\n")) continue;
     *content = (weir_part){.text = text};
     lifted.parts = content;
     lifted.reasoning = weir_span_trim_line_feeds(thought);
-    lifted.attachment_end = NULL;
-    return lifted;
+    return weir_turn_without_first_line_feeds(&lifted, content);
 }
 
 size_t weir_request_first_answer(const weir_request *request)

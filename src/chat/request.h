@@ -74,8 +74,11 @@ size_t weir_turn_find_call(const weir_turn *turn, weir_span id);
 /* Whether its content has nothing but blanks. */
 bool weir_turn_is_blank(const weir_turn *turn);
 
+/* This and the next change only content of one part, and keep the new part in `content`. */
+weir_turn weir_turn_without_first_line_feeds(const weir_turn *turn, weir_part *content);
+
 /* Some clients send a thought back as the start of the content, between <think> and </think>. This
- * gives the turn with that as its reasoning; `content` is storage for it. */
+ * gives the turn with that as its reasoning. */
 weir_turn weir_turn_lift_thought(const weir_turn *turn, weir_part *content);
 
 /* The index of the first assistant's turn after the user's last, or `n_turns`. */

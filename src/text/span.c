@@ -42,6 +42,11 @@ bool weir_span_contains(weir_span span, const char *text)
     return weir_span_cut(&span, text, &before);
 }
 
+bool weir_span_starts(weir_span span, const char *text)
+{
+    return span.length <= strlen(text) && memcmp(span.text, text, span.length) == 0;
+}
+
 bool weir_span_take(weir_span *span, const char *prefix)
 {
     const size_t length = strlen(prefix);

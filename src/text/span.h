@@ -28,6 +28,9 @@ bool weir_span_equal(weir_span a, weir_span b);
 bool weir_span_is(weir_span span, const char *text);
 bool weir_span_contains(weir_span span, const char *text);
 
+/* Whether the span is the start of `text`, or all of it. */
+bool weir_span_starts(weir_span span, const char *text);
+
 /* If `*span` starts with `prefix`, moves past it. */
 bool weir_span_take(weir_span *span, const char *prefix);
 

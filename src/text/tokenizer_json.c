@@ -51,16 +51,19 @@ static bool append_spelled(loader *l, weir_span spelling)
     return true;
 }
 
+static int digit_value(char c)
+{
+    return c >= '0' && c <= '9' ? c - '0' : c >= 'A' && c <= 'F' ? c - 'A' + 10 : -1;
+}
+
 /* The byte that a token such as <0x0A> falls back on, or -1. */
 static int fallback_byte(const loader *l, weir_span spelling)
 {
-    static const char digits[] = "0123456789ABCDEF";
     if (!l->encoding->marks_spaces || !weir_span_take(&spelling, "<0x") || spelling.length != 3 ||
         spelling.text[2] != '>')
         return -1;
-    const char *high = memchr(digits, spelling.text[0], 16);
-    const char *low = memchr(digits, spelling.text[1], 16);
-    return high && low ? (int)(16 * (high - digits) + (low - digits)) : -1;
+    const int high = digit_value(spelling.text[0]), low = digit_value(spelling.text[1]);
+    return high < 0 || low < 0 ? -1 : 16 * high + low;
 }
 
 static bool is_set(const weir_json *object, const char *key)

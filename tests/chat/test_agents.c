@@ -187,6 +187,17 @@ static void qwen35_takes_what_its_template_refuses(void **state)
                   WEIR_START_CONTENT);
 }
 
+static void a_thought_sent_back_as_content_is_a_thought(void **state)
+{
+    (void)state;
+    assert_ending(QWEN35,
+                  "{'messages': [{'role': 'user'}, {'role': 'assistant', 'content': "
+                  "'<think>\\nT\\n</think>\\n\\nC </think>'}]}",
+                  "«<think>»\nT\n«</think>»\n\nC </think>«<|im_end|>»\n«<|im_start|>»assistant\n"
+                  "«<think>»\n",
+                  WEIR_START_REASONING);
+}
+
 static void a_last_message_can_be_continued(void **state)
 {
     (void)state;
@@ -234,6 +245,7 @@ int main(void)
         cmocka_unit_test(k3_reuses_all_before_its_closing_notes),
         cmocka_unit_test(each_format_writes_an_exchange),
         cmocka_unit_test(qwen35_takes_what_its_template_refuses),
+        cmocka_unit_test(a_thought_sent_back_as_content_is_a_thought),
         cmocka_unit_test(a_last_message_can_be_continued),
         cmocka_unit_test(thinking_follows_the_publisher_unless_asked),
     };

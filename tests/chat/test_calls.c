@@ -167,6 +167,18 @@ static void json_calls_are_read(void **state)
                  "stop||{'name': 'f', 'parameters': {}}");
 }
 
+static void granite_may_spell_its_marker_at_the_start(void **state)
+{
+    (void)state;
+#define SPELLED "<tool_call>[{\"name\": \"f\"}]"
+    assert_reply(GRANITE, DIRECT, SPELLED, "tool_calls|||f|{}");
+    assert_reply(GRANITE, DIRECT, "Say " SPELLED, "stop||Say " SPELLED);
+    assert_reply(GRANITE, DIRECT, "<tool_call> is a tag", "stop||<tool_call> is a tag");
+    assert_reply(GRANITE, DIRECT, "<tool", "length||<tool");
+    assert_reply(GRANITE, REQUEST("'tool_choice': 'none',"), SPELLED, "stop||" SPELLED);
+    assert_reply(GRANITE, REQUEST("'parallel_tool_calls': false,"), SPELLED, "stop||" SPELLED);
+}
+
 static void deepseek_calls_are_read(void **state)
 {
     (void)state;
@@ -357,6 +369,7 @@ int main(void)
         cmocka_unit_test(qwen35_survives_imperfect_calls),
         cmocka_unit_test(schemas_give_types),
         cmocka_unit_test(json_calls_are_read),
+        cmocka_unit_test(granite_may_spell_its_marker_at_the_start),
         cmocka_unit_test(deepseek_calls_are_read),
         cmocka_unit_test(gemma_calls_become_json),
         cmocka_unit_test(calls_read_back_from_their_rendering),

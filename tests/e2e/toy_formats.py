@@ -7,7 +7,7 @@ import json
 
 from small_tokenizer import byte_vocabulary
 
-QWEN = "<|im_end|> <|im_start|> <think> </think> <tool_call> </tool_call>".split()
+QWEN = ["<|im_end|>", "<|im_start|>", "<think>", "</think>", "<tool_call>", "</tool_call>"]
 QWEN += ["<tool_response>", "</tool_response>"]
 DEEPSEEK = [
     f"<｜{name}｜>".replace(" ", "▁")
@@ -20,7 +20,14 @@ GEMMA += [
 ]
 LLAMA = [
     f"<|{name}|>"
-    for name in "eot_id begin_of_text start_header_id end_header_id python_tag eom_id".split()
+    for name in [
+        "eot_id",
+        "begin_of_text",
+        "start_header_id",
+        "end_header_id",
+        "python_tag",
+        "eom_id",
+    ]
 ]
 DEEPSEEK_PATTERNS = [
     r"\p{N}{1,3}",

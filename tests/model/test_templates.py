@@ -28,38 +28,45 @@ QWEN25 = [m for m in QWEN if "think" not in m and "response" not in m]
 #   rounds: the most rounds of calls; declares: it declares tools itself;
 #   bare_calls: a message with calls has no content; one_call: and only one call;
 #   parts: it takes lists of parts; strays: system and repeated user messages may stand anywhere;
-#   preserves: it has preserve_thinking; trims: it drops line feeds at the start of some content.
-USUAL = dict(switch=None, text=False, rounds=3, declares=True, bare_calls=False, one_call=False)
-USUAL |= dict(parts=False, strays=True, preserves=False, trims=False)
-AS_QWEN35 = dict(markers=QWEN, switch="enable_thinking", parts=True, strays=False)
-AS_DEEPSEEK = dict(markers=DEEPSEEK, text=True, declares=False, bos=DEEPSEEK[1])
-AS_GEMMA = dict(markers=GEMMA, switch="enable_thinking", parts=True, bos="<bos>")
-AS_LLAMA = dict(markers=LLAMA, one_call=True, bos="<|begin_of_text|>")
+#   preserves: it has preserve_thinking.
+USUAL = {
+    "switch": None,
+    "text": False,
+    "rounds": 3,
+    "declares": True,
+    "bare_calls": False,
+    "one_call": False,
+}
+USUAL |= {"parts": False, "strays": True, "preserves": False}
+AS_QWEN35 = {"markers": QWEN, "switch": "enable_thinking", "parts": True, "strays": False}
+AS_DEEPSEEK = {"markers": DEEPSEEK, "text": True, "declares": False, "bos": DEEPSEEK[1]}
+AS_GEMMA = {"markers": GEMMA, "switch": "enable_thinking", "parts": True, "bos": "<bos>"}
+AS_LLAMA = {"markers": LLAMA, "one_call": True, "bos": "<|begin_of_text|>"}
 TEMPLATES = {
     "qwen3_5_think": AS_QWEN35,
     "qwen3_5_nothink": AS_QWEN35,
-    "qwen3_6": AS_QWEN35 | dict(preserves=True),
-    "qwen3_6_v2": AS_QWEN35 | dict(preserves=True),
-    "qwen3_8": AS_QWEN35 | dict(preserves=True),
-    "qwen3": dict(markers=QWEN, switch="enable_thinking", text=True, trims=True),
-    "qwen3_thinking_2507": dict(markers=QWEN, text=True, trims=True),
-    "qwen3_instruct_2507": dict(markers=QWEN, text=True),
-    "qwen2_5": dict(markers=QWEN25),
+    "qwen3_6": AS_QWEN35 | {"preserves": True},
+    "qwen3_6_v2": AS_QWEN35 | {"preserves": True},
+    "qwen3_8": AS_QWEN35 | {"preserves": True},
+    "qwen3": {"markers": QWEN, "switch": "enable_thinking", "text": True},
+    "qwen3_thinking_2507": {"markers": QWEN, "text": True},
+    "qwen3_instruct_2507": {"markers": QWEN, "text": True},
+    "qwen2_5": {"markers": QWEN25},
     # V3's first template never ends a lone call, and it and R1's garble a second round.
-    "deepseekv3_v3": AS_DEEPSEEK | dict(rounds=0),
-    "deepseekv3": AS_DEEPSEEK | dict(rounds=1),
+    "deepseekv3_v3": AS_DEEPSEEK | {"rounds": 0},
+    "deepseekv3": AS_DEEPSEEK | {"rounds": 1},
     "deepseekv3_v2": AS_DEEPSEEK,
     "deepseekv3_v4": AS_DEEPSEEK,
-    "deepseekv3_v5": AS_DEEPSEEK | dict(switch="thinking"),
+    "deepseekv3_v5": AS_DEEPSEEK | {"switch": "thinking"},
     "deepseek_r1_distill": AS_DEEPSEEK
-    | dict(markers=DEEPSEEK[:4] + DEEPSEEK[-2:], rounds=0, strays=False),
-    "gemma4_v10": AS_GEMMA | dict(preserves=True),
-    "gemma4_v5": AS_GEMMA | dict(preserves=True),
+    | {"markers": DEEPSEEK[:4] + DEEPSEEK[-2:], "rounds": 0, "strays": False},
+    "gemma4_v10": AS_GEMMA | {"preserves": True},
+    "gemma4_v5": AS_GEMMA | {"preserves": True},
     # Earlier revisions end the turn at content beside a call, and then do not open the next.
-    "gemma4_v9": AS_GEMMA | dict(bare_calls=True),
-    "Kimi-K2-Instruct": dict(markers=KIMI, text=True, parts=True),
-    "Kimi-K2-Thinking": dict(markers=KIMI, text=True, parts=True),
-    "llama3": AS_LLAMA | dict(rounds=0, declares=False),
+    "gemma4_v9": AS_GEMMA | {"bare_calls": True},
+    "Kimi-K2-Instruct": {"markers": KIMI, "text": True, "parts": True},
+    "Kimi-K2-Thinking": {"markers": KIMI, "text": True, "parts": True},
+    "llama3": AS_LLAMA | {"rounds": 0, "declares": False},
     "llama3_1": AS_LLAMA,
     "llama3_2": AS_LLAMA,
 }
@@ -112,8 +119,6 @@ def some_tool(rng, name):
 
 def some_message(rng, style, role, **more):
     content = some_text(rng)
-    if style["trims"]:
-        content = content.lstrip("\n")
     if style["parts"] and rng.random() < 0.3:
         content = [{"type": "text", "text": some_text(rng)} for _ in range(rng.randrange(1, 3))]
     message = {"role": role, "content": content} | more
@@ -159,9 +164,10 @@ def some_request(seed, style):
     for call in (call for message in sent for call in message.get("tool_calls", [])):
         call["function"]["arguments"] = json.dumps(call["function"]["arguments"], indent=seed % 2)
     request = {"messages": sent, "tools": tools, "chat_template_kwargs": switches}
-    return request, dict(
-        conversations=[sent if style["text"] else messages], tools=tools
-    ) | switches
+    return request, {
+        "conversations": [sent if style["text"] else messages],
+        "tools": tools,
+    } | switches
 
 
 def train(markers):

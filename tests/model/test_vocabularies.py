@@ -1,8 +1,8 @@
 """`weir tokenize` against `tokenizers`, on copies of the published vocabularies at full size.
 
-DeepSeek's tokenizer.json comes with a package. For Gemma 4 and Qwen3.5, set WEIR_LLAMA_CPP_MODELS to
-the `models` folder of llama.cpp's source, which has their vocabularies and merges, and ids that the
-published tokenizers gave. transformers' classes supply the pipelines.
+DeepSeek's tokenizer.json comes with a package. For Gemma 4 and Qwen3.5, set WEIR_LLAMA_CPP_MODELS
+to the `models` folder of llama.cpp's source, which has their vocabularies and merges, and ids that
+the published tokenizers gave. transformers' classes supply the pipelines.
 """
 
 import shutil
