@@ -10,6 +10,7 @@
 
 enum {
     PROGRAM_BYTES = 20 << 20, /* with its libraries */
+    TOKEN_BYTES = 144,        /* of a tokenizer, a constraint's trie, a sampler and the logits */
     DEFAULT_POSITIONS = 4096,
     REPLY_POSITIONS = 1024,
     MIN_ROWS = 16,
@@ -97,8 +98,8 @@ static void survey_tensors(planner *p, uint64_t n_drives)
     }
     layout->ring.n_slots = MIN_RING_SLOTS;
     layout->ring.n_readers = layout->ring.n_guess_readers = readers_for(RING_READERS, n_drives);
-    if (p->d->quantises) { /* which the readers do, so there is one for each core, and one reading
-                            */
+    /* The readers do that, so there is one for each core, and one more to be reading. */
+    if (p->d->quantises) {
         const uint32_t n_busy = readers_for(layout->ops.n_threads + 1ULL, 1);
         layout->ring.n_slots = WEIR_MAX(n_busy + 1, MIN_RING_SLOTS);
         layout->ring.n_readers = layout->ring.n_guess_readers =
@@ -133,8 +134,7 @@ static uint64_t fixed_bytes(const planner *p)
     books.n_slots = p->n_experts;
     books.n_readers = layout->cache.n_readers;
     if (p->n_experts) bytes += weir_cache_footprint(&books, d->n_records);
-    /* For each token: a tokenizer, a sampler and a copy of the logits. */
-    bytes += PROGRAM_BYTES + 96ULL * d->blueprint.vocab_size;
+    bytes += PROGRAM_BYTES + (uint64_t)TOKEN_BYTES * d->blueprint.vocab_size;
     return bytes + d->blueprint.tensors.capacity + weir_store_footprint(d->n_records) +
            d->held_bytes + (uint64_t)ops.n_threads * WEIR_THREAD_BYTES;
 }
@@ -143,8 +143,9 @@ static uint64_t fixed_bytes(const planner *p)
  * then while a checkpoint's headers are. */
 static uint64_t parsing_bytes(const weir_description *d)
 {
-    return PROGRAM_BYTES + WEIR_MAX(6 * weir_folder_file_bytes(d->folder, "tokenizer.json"),
-                                    96ULL * d->blueprint.vocab_size + d->parsing_bytes);
+    return PROGRAM_BYTES +
+           WEIR_MAX(6 * weir_folder_file_bytes(d->folder, "tokenizer.json"),
+                    (uint64_t)TOKEN_BYTES * d->blueprint.vocab_size + d->parsing_bytes);
 }
 
 static uint64_t scratch_bytes(const planner *p, uint32_t n_rows)
