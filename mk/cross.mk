@@ -1,5 +1,5 @@
 # Other targets and compilers, checked from an x86-64 Debian machine after `make deps`.
-.PHONY: check-arm64 check-macos check-clang objects
+.PHONY: check-arm64 check-macos check-clang objects zig
 
 # Pages are of 16 KiB, as on Apple silicon. `make check-arm64 ARM64_TESTS=test_` runs every C test.
 ARM64_TESTS ?= kernels/ base/ os/ stream/ format/test_records engine/test_contexts
@@ -29,7 +29,8 @@ for_macos = ZIG_GLOBAL_CACHE_DIR=$(abspath $(BUILD))/macos/zig \
 	CC="$(ZIG) cc -target aarch64-macos" AR="$(ZIG) ar" CFLAGS="-O0 -g0 -fno-sanitize=all" \
 	KERNEL_CFLAGS=
 
-check-macos: $(ZIGLANG)
+zig: $(ZIGLANG)
+check-macos: zig
 	@mkdir -p $(MACOS_HEADERS)
 	@ln -sf $(foreach folder,/usr/include /usr/include/$(shell $(CC) -print-multiarch), \
 		$(wildcard $(OPTIONAL_HEADERS:%=$(folder)/%))) $(MACOS_HEADERS)
