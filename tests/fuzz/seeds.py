@@ -131,6 +131,25 @@ def config_seeds():
         yield joined(mode, recipe.config, generation)
 
 
+def schema_seeds():
+    members = {
+        "s": {"type": ["string", "null"], "minLength": 1, "maxLength": 3},
+        "n": {"type": "number", "exclusiveMinimum": -0.5, "maximum": 1e3},
+        "e": {"enum": ["a", "</parameter>", 1, [{"k": None}]]},
+        "l": {"prefixItems": [{"const": 1}], "items": {"$ref": "#"}, "maxItems": 2},
+    }
+    tagged = [
+        {"type": "object", "properties": {"k": {"const": k}}, "required": ["k"]} for k in "ab"
+    ]
+    schemas = [
+        {"type": "object", "properties": members, "required": ["s", "e"]},
+        {"additionalProperties": {"anyOf": [members["s"], members["n"]]}, "minProperties": 2},
+        {"allOf": [{"$ref": "#/$defs/t"}, {"maxProperties": 1}], "$defs": {"t": {"oneOf": tagged}}},
+    ]
+    for number in range(30):
+        yield joined(number % 10, number % 4, schemas[number % 3], bytes(range(number, 256, 7)))
+
+
 def tokenizer_seeds():
     words = [bytes([byte]) for byte in range(256)] + [b"ab", b"aab", b"  "]
     ranks = b"".join(b"%s %d\n" % (base64.b64encode(word), i) for i, word in enumerate(words))
@@ -297,6 +316,7 @@ TARGETS = {
     "checkpoint": (checkpoint_seeds, "format/*.c"),
     "container": (container_seeds, "format/*.c"),
     "waste": (waste_seeds, "format/waste*.c"),
+    "schema": (schema_seeds, "sample/keywords.c"),
     "config": (config_seeds, "families/*.c"),
     "tokenizer": (tokenizer_seeds, "text/*.c"),
     "chat": (chat_seeds, "chat/*.c"),
