@@ -88,10 +88,3 @@ weir_status weir_constraint_new(const weir_tokenizer *tokenizer, const weir_prom
     weir_json_free(document);
     return st;
 }
-
-const char *weir_token_bytes(const weir_tokenizer *tokenizer, int32_t id, size_t *length)
-{
-    const weir_span bytes = weir_vocab_bytes(&tokenizer->encoding.vocab, id);
-    *length = bytes.length;
-    return bytes.text;
-}

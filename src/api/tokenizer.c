@@ -99,3 +99,10 @@ weir_status weir_detokenize(const weir_tokenizer *tokenizer, const int32_t *ids,
     if (length) *length = out.length;
     return st;
 }
+
+const char *weir_token_bytes(const weir_tokenizer *tokenizer, int32_t id, size_t *length)
+{
+    const weir_span bytes = weir_vocab_bytes(&tokenizer->encoding.vocab, id);
+    *length = bytes.length;
+    return bytes.text;
+}
