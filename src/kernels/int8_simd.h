@@ -25,7 +25,7 @@
 enum {
     PARTS = WEIR_LANES / VECTOR_BYTES, /* vectors in a step */
     MAX_VECTORS = PANEL_TILES * PARTS,
-    MAX_INPUTS = 8,
+    MAX_INPUTS = 11,
     PREFETCH_BYTES = 6144, /* one core needs this much in flight to reach the bandwidth of RAM */
 };
 
@@ -156,15 +156,14 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
         UNROLLED for (int quad = 0; quad < 2; quad++)
         {
 #define VECTOR_AT(v) (block + (size_t)((v) / PARTS) * stride + (size_t)((v) % PARTS) * VECTOR_BYTES)
-#define QUAD_OF(i) load_quad(x[i] + col + (size_t)16 * quad)
+#define QUAD_OF(i) load_quad(x[i] + (size_t)16 * quad)
             if (is_trellis(format)) {
                 UNROLLED for (int v = 0; v < n_vectors; v++)
                 {
                     vbyte levels[4];
                     decode_quad(format, &d, VECTOR_AT(v), quad, &last[v], levels);
-                    UNROLLED for (int n = 0; n < 4 * n_inputs; n++)
+                    UNROLLED for (int s = 0; s < 4; s++) UNROLLED for (int i = 0; i < n_inputs; i++)
                     {
-                        const int s = n / n_inputs, i = n % n_inputs;
                         vint *sum = &sums[v][i][s % n_chains];
                         *sum = dot_levels_once(*sum, levels[s], QUAD_OF(i), s);
                     }
@@ -188,6 +187,12 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
 #undef QUAD_OF
         }
         block += block_planes(format) * WEIR_LANES;
+        UNROLLED for (int i = 0; i < n_inputs; i++)
+        {
+            x[i] += WEIR_BLOCK_COLS;
+            __asm__(""
+                    : "+r"(x[i])); /* or the compiler keeps an index for every step, and spills */
+        }
     }
     UNROLLED for (int n = 0; n < n_sums; n++)
     {
@@ -222,6 +227,9 @@ INLINE void multiply_tiles(const weir_format format, const int n_tiles, const ui
         CASE(6);
         CASE(7);
         CASE(8);
+        CASE(9);
+        CASE(10);
+        CASE(11);
 #undef CASE
         ahead.next += ahead.step * (weir_padded_cols(p.cols) / WEIR_BLOCK_COLS);
         p.inputs += n;

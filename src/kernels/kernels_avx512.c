@@ -7,9 +7,9 @@
 
 enum {
     FLOAT_INPUTS = 4,
-    DECODE_INPUTS = 8,
+    DECODE_INPUTS = 11,
     PANEL_INPUTS = 8,
-    MIN_PANEL_INPUTS = 33,
+    MIN_PANEL_INPUTS = 34,
     MAX_SPLIT_SUMS = 7,
     PANEL_TILES = 2,
     LEVEL_OFFSET = 64,

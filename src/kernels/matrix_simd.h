@@ -61,7 +61,7 @@ INLINE void multiply_four_rows(const weir_format format, const int n_inputs, con
                                const uint8_t *scales, uint32_t row, uint32_t input)
 {
     const uint32_t n_rows = WEIR_MIN(4, p->rows - row);
-    const size_t cols = p->cols, ahead = 4 * p->stride, value_bytes = weir_format_bits(format) / 8;
+    const size_t cols = p->cols, value_bytes = weir_format_bits(format) / 8;
     const uint8_t *rows[4];
     const float *x[4];
     vfloat sums[4][4];
@@ -73,13 +73,18 @@ INLINE void multiply_four_rows(const weir_format format, const int n_inputs, con
         UNROLLED for (int r = 0; r < 4; r++) sums[n][r] = (vfloat){0};
     }
     const size_t whole = cols - cols % WIDTH, run = format == WEIR_FP8 ? WEIR_SCALE_GROUP : whole;
-    const uint8_t *next = rows[0] + ahead;
+    /* The first pass over the rows fetches the next four; later ones fetch the next inputs. */
+    const uint32_t next_input =
+        WEIR_MIN(input + FLOAT_INPUTS + row / 4 % FLOAT_INPUTS, p->n_inputs - 1);
+    const uint8_t *next =
+        input ? (const uint8_t *)p->inputs[next_input].values : rows[0] + 4 * p->stride;
+    const size_t pace = input ? VECTOR_BYTES : VECTOR_BYTES * value_bytes;
     for (size_t first = 0; first < whole; first += run) {
         const vfloat scale = fp8_scale(format, scales, first);
         for (size_t col = first; col < WEIR_MIN(first + run, whole); col += WIDTH) {
-            /* The next four rows, at the pace at which these are read. */
-            UNROLLED for (size_t i = 0; i < 4 * WIDTH * value_bytes; i += 64)
-                __builtin_prefetch(next + 4 * col * value_bytes + i);
+            UNROLLED for (size_t i = 0; i < VECTOR_BYTES * value_bytes; i += 64)
+                __builtin_prefetch(next + i);
+            next += pace;
             add_columns(format, n_inputs, rows, x, col, WIDTH, scale, sums);
         }
     }

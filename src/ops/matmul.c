@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 
-enum { UNPACKED_ROWS = 4, INPUTS_AT_ONCE = 32, FLOAT_SPAN_ROWS = 16 };
+enum { UNPACKED_ROWS = 4, INPUTS_AT_ONCE = 32, SPAN_BYTES = 320 << 10 };
 
 /* Tiled and VQ weights times float32 inputs: a few rows at a time, through float32. */
 static void multiply_unpacked(const weir_kernels *k, float *scratch, const weir_matmul *m)
@@ -50,9 +50,13 @@ static weir_product as_product(const weir_matmul *m, void *scratch)
  * span crosses from one row of fp8's scales to the next. */
 static void multiply_floats(const weir_kernels *k, const weir_matmul *m)
 {
+    uint32_t span_rows = WEIR_SCALE_GROUP;
+    while (span_rows > 16 &&
+           weir_value_bytes(m->matrix.format, span_rows, m->matrix.cols) > SPAN_BYTES)
+        span_rows /= 2;
     for (uint32_t row = 0; row < m->matrix.rows;) {
         const weir_matmul span =
-            some_rows(m, row, FLOAT_SPAN_ROWS - (m->matrix.skipped_rows + row) % FLOAT_SPAN_ROWS);
+            some_rows(m, row, span_rows - (m->matrix.skipped_rows + row) % span_rows);
         const weir_product product = as_product(&span, NULL);
         if (m->matrix.format == WEIR_FP8)
             k->product_fp8(&product, span.matrix.scales);
