@@ -45,7 +45,7 @@ def test_a_tool_round_trip(server, api, streams, choice):
                 tools=[get_temperature],
                 model=api("granite", client),
                 model_settings=agents.ModelSettings(
-                    temperature=0, max_tokens=100, tool_choice=choice
+                    temperature=0, max_tokens=100, tool_choice=choice, include_usage=True
                 ),
             )
             question = "What is the current temperature in Lisbon?"
@@ -61,4 +61,4 @@ def test_a_tool_round_trip(server, api, streams, choice):
     print(result.final_output, f"({second.input_tokens_details.cached_tokens} tokens reused)")
     assert asked == ["Lisbon"]
     assert "23" in result.final_output
-    assert second.input_tokens_details.cached_tokens >= first.input_tokens
+    assert second.input_tokens_details.cached_tokens >= first.input_tokens > 0
