@@ -89,7 +89,7 @@ def test_mixed_requests(weir, k3_model):
     flags = "--ctx", 2048, "--threads", 1
     budget = weir.plan(k3_model, *flags)["floor_bytes"] + 24 * MIB
     with Server(
-        weir, k3_model, *flags, "--budget", budget, "--parallel", 4, "--queue", 6
+        weir, k3_model, *flags, "--budget", budget, "--parallel", 4, "--queue", 8
     ) as server:
         proc = Path(f"/proc/{server.process.pid}")
 
