@@ -1,9 +1,10 @@
 # Checks of `weir pull` that `make check` leaves out, and what its fuzzer links.
 
-# Slow, and needs 15 GB: pulls at K3's sizes from a mock hub, measuring disk, memory and traffic.
+# Slow, and needs 15 GB: K3's whole listing on a mock hub, and pulls at its sizes.
 .PHONY: check-pull
 check-pull: $(BUILD)/weir $(VENV)/installed
-	WEIR=$(BUILD)/weir $(VENV)/bin/pytest -s tests/e2e/large_pulls.py $(PYTEST_FLAGS)
+	WEIR=$(BUILD)/weir $(VENV)/bin/pytest -s tests/e2e/k3_listing.py tests/e2e/large_pulls.py \
+		$(PYTEST_FLAGS)
 
 HUB_FUZZER := $(BUILD)/tests/fuzz/fuzz_hub
 $(HUB_FUZZER).o: TEST_CFLAGS += $(CLI_CFLAGS)

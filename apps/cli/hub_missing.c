@@ -25,9 +25,9 @@ weir_status hub_preview(const cli_args *args, const pull_order *order, weir_erro
     return refuse(err);
 }
 
-weir_status hub_fetch_config(const char *repo, path_text *folder, weir_error *err)
+weir_status hub_fetch_config(const char *id, path_text *folder, weir_error *err)
 {
-    (void)repo, (void)folder;
+    (void)id, (void)folder;
     return refuse(err);
 }
 #endif

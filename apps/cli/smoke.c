@@ -12,6 +12,8 @@
 #define SENTENCE "The capital of Italy is Rome. The capital of France is"
 #define ANSWER "Paris"
 #define MAX_TOKENS 64 /* room for a model that thinks first whatever it is told */
+#define POSITIONS 512
+#define MODEST_BUDGET ((uint64_t)3 << 29)
 
 typedef struct {
     weir_reply *reply;
@@ -111,17 +113,33 @@ static weir_status check_logits(const loaded_model *loaded, weir_error *err)
     return status;
 }
 
+/* One short reply gains nothing from a cache, and little from a resident trunk, so by default it
+ * leaves the machine's memory alone. */
+static weir_options modest_options(const cli_args *args, const char *path)
+{
+    weir_options options = model_options(args);
+    weir_info info = {.size = sizeof info};
+    weir_plan plan = {.size = sizeof plan};
+    options.log = (weir_log){0}; /* its advice would be about speed */
+    options.cache_bytes = 1;
+    if (!weir_describe(path, &info, NULL) && info.max_positions > POSITIONS)
+        options.context_size = POSITIONS;
+    if (!args->budget && !weir_make_plan(path, &options, &plan, NULL)) {
+        const uint64_t least = plan.floor_bytes + plan.floor_bytes / 16,
+                       wanted = least > MODEST_BUDGET ? least : MODEST_BUDGET;
+        if (wanted < plan.budget_bytes) options.budget_bytes = wanted;
+    }
+    return options;
+}
+
 weir_status smoke_test(const cli_args *args, const char *path, bool *was_asked, weir_error *err)
 {
     weir_tokenizer *tokenizer = NULL;
     weir_status status = weir_tokenizer_open(path, &tokenizer, err);
     *was_asked = !status;
     if (status && status != WEIR_E_NOT_FOUND) return status;
-    /* One short reply gains nothing from a cache, which takes time to set up. */
-    weir_options options = model_options(args);
-    options.cache_bytes = 1;
     loaded_model loaded;
-    status = model_load(path, options, args, &loaded, err);
+    status = model_load(path, modest_options(args, path), args, &loaded, err);
     if (!status)
         status = *was_asked ? ask(args, &loaded, tokenizer, err) : check_logits(&loaded, err);
     if (!status && !*was_asked)

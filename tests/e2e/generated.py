@@ -90,6 +90,17 @@ def mlp(at, width, hidden):
     return weights(at, gate_proj=up, up_proj=up, down_proj=(width, hidden))
 
 
+def llama_layer(config, layer):
+    at, width = f"model.layers.{layer}.", config["hidden_size"]
+    keys = (width * config["num_key_value_heads"] // config["num_attention_heads"], width)
+    square = (width, width)
+    return (
+        weights(at, input_layernorm=(width,), post_attention_layernorm=(width,))
+        | weights(f"{at}self_attn.", q_proj=square, k_proj=keys, v_proj=keys, o_proj=square)
+        | mlp(f"{at}mlp.", width, config["intermediate_size"])
+    )
+
+
 def k3_kda(text, at):
     width, kda = text["hidden_size"], text["linear_attn_config"]
     n_heads, size = kda["num_heads"], kda["head_dim"]

@@ -37,7 +37,7 @@ def peak_memory(pid):
 
 
 def measure(weir, hub, out, *flags, **options):
-    """The most disk beyond the container, the peak memory, and the traffic as a share of the files."""
+    """The most disk beyond the container, the peak memory, and the traffic over the files' size."""
     for name, data in hub.files.items():
         hub.hash_of(name, data)  # before anybody waits for the listing
     disk = memory = 0

@@ -1,8 +1,8 @@
 """A Hugging Face hub on loopback, with a second server as its store of large files.
 
 As on the real hub, a small file redirects within the hub and has git's id as its ETag. A large one
-redirects to a signed address on another host, whose own ETag is not the file's SHA-256. The hub also
-serves as an HTTP proxy to itself.
+redirects to a signed address on another host, whose own ETag is not the file's SHA-256. Both
+also serve as HTTP proxies to the two.
 """
 
 import hashlib

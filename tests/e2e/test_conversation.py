@@ -178,6 +178,7 @@ def test_a_session_keeps_its_date(weir, thinker, session):
     [
         ('{"format": "weir-session", "vers', "line 1"),
         ('{"format": "weir-session", "version": 2}', "version is 2"),
+        ('{"format": "weir-session", "version": 1.0, "prefill_tok_s": "n/a"}', "prefill_tok_s"),
         ('{"format": "weir-session", "version": 1, "messages": [{"role": 1}]}', "role"),
         ("[]", "format"),
     ],

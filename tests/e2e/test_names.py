@@ -33,7 +33,7 @@ def paris(workshop, tmp_path):
 
 
 def answered(weir, env, answer, *args):
-    """Runs with a terminal for questions. Returns the exit status, the terminal's text and stdout."""
+    """Runs with a terminal for questions. Returns the exit status, what was shown, and stdout."""
     ours, theirs = pty.openpty()
     with weir.start(*args, env=env, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE) as process:
         os.close(theirs)

@@ -2,6 +2,7 @@
 
 import json
 import resource
+import shutil
 import signal
 import subprocess
 import threading
@@ -9,6 +10,7 @@ from dataclasses import replace
 
 import pytest
 from checkpoints import random_tensors, write_checkpoint
+from generated import Shard, as_files, llama_layer, weights
 from mock_hub import MIB, REPO, Reply, header_bytes
 from pulling import flipped, leave_alone, on_weights, running, wait_for, without_provenance
 from recipes import LLAMA, Recipe
@@ -80,7 +82,7 @@ def after(path, change):
 
 
 def spoil_start_and_hold_end(out, end):
-    """The first shard's first block is wrong, and has made a finished file when its last arrives."""
+    """The first shard's first block is wrong, and has fed a finished file when its last arrives."""
     spoil = on_weights(lambda r: flipped(r) if len(r.body) == 4 * MIB else None, 3, name=FIRST)
     hold = on_weights(after(out / "trunk-000.safetensors", end), beyond=12 * MIB, name=FIRST)
     return lambda request, reply: (
@@ -173,7 +175,7 @@ def test_a_mended_config_needs_no_weights_but_other_weights_are_refused(
     weir, workshop, hub, pull, out
 ):
     hub.publish(workshop.checkpoint("k3"))
-    pull()
+    pull("--experts", 4, "--trunk", 8)
     hub.push({"config.json": hub.files["config.json"].replace(b"4096", b"8192")})
     (out / "tokenizer.json").unlink()
     hub.requests = []
@@ -230,6 +232,25 @@ def test_a_flaw_is_found_before_any_weights(workshop, hub, pull, out, flaw):
         hub.files[name] = change(data)
     for flags in ([], ["--dry-run"]):
         assert named in pull(*flags, status=1).stderr
+    assert not hub.gave_weights()
+    assert not out.exists()
+
+
+def test_a_drive_without_room_is_refused_before_any_weights(hub, pull, out):
+    config = LLAMA | {"num_hidden_layers": 1, "hidden_size": 65536, "intermediate_size": 131072}
+    config |= {"num_attention_heads": 512, "num_key_value_heads": 512}
+    layer = llama_layer(config, 0)
+    n_layers = 1 + shutil.disk_usage(out.parent).free // Shard(layer).size
+    if n_layers > 200:
+        pytest.skip("this drive is too large to fill")
+    ends = weights("", lm_head=(307, 65536)) | weights(
+        "model.", embed_tokens=(307, 65536), norm=(65536,)
+    )
+    groups = [ends, *(llama_layer(config, n) for n in range(n_layers))]
+    hub.files = as_files(config | {"num_hidden_layers": n_layers}, groups, is_hashed=False)
+    assert "free some space" in pull(*EXACT, status=1).stderr
+    assert "free some space" in pull("--raw", status=1).stderr
+    assert not json.loads(pull(*EXACT, "--dry-run", "--json").stdout)["fits_disk"]
     assert not hub.gave_weights()
     assert not out.exists()
 

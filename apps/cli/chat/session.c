@@ -92,28 +92,49 @@ static weir_status read_last_turn(json_t *turn, conversation *talk, weir_error *
     return status;
 }
 
+/* An absent or null value leaves `number` as it is. */
+static weir_status read_number(const json_t *object, const char *key, double *number,
+                               weir_error *err)
+{
+    const json_t *value = json_object_get(object, key);
+    if (!value || json_is_null(value)) return WEIR_OK;
+    if (!json_is_number(value)) return fail(err, WEIR_E_CORRUPT, "\"%s\" is not a number", key);
+    *number = json_number_value(value);
+    return WEIR_OK;
+}
+
+static weir_status check_version(const json_t *root, weir_error *err)
+{
+    const char *format = json_string_value(json_object_get(root, "format"));
+    double version = 0;
+    const weir_status status = read_number(root, "version", &version, err);
+    if (status) return status;
+    if (!format || strcmp(format, FORMAT) || version == 0)
+        return malformed("it lacks \"format\": \"" FORMAT "\", or a \"version\"", err);
+    if (version == VERSION) return WEIR_OK;
+    return fail(err, WEIR_E_UNSUPPORTED, "its version is %g, and this weir reads version %d",
+                version, VERSION);
+}
+
 static weir_status read_settings(json_t *root, conversation *talk, weir_error *err)
 {
-    const char *format = "", *date = NULL, *effort = "low";
-    json_int_t version = 0, image_positions = 0;
-    json_error_t fault;
-    if (json_unpack(root, "{s:s, s:I}", "format", &format, "version", &version) ||
-        strcmp(format, FORMAT))
-        return malformed("it lacks \"format\": \"" FORMAT "\", or a \"version\"", err);
-    if (version != VERSION)
-        return fail(err, WEIR_E_UNSUPPORTED, "its version is %lld, and this weir reads version %d",
-                    (long long)version, VERSION);
-    if (json_unpack_ex(root, &fault, 0, "{s?s, s?s, s?I, s?F}", "date", &date, "think", &effort,
-                       "image_positions", &image_positions, "prefill_tok_s", &talk->prefill_rate))
-        return malformed(fault.text, err);
-    if (parse_effort(effort, &talk->effort))
-        return malformed("\"think\" is not off, low, high or max", err);
-    if (image_positions < 0 || image_positions > UINT32_MAX)
-        return malformed("\"image_positions\" is out of range", err);
-    talk->image_positions = (uint32_t)image_positions;
+    owned_text date = {0}, effort = {0};
+    double image_positions = 0;
+    weir_status status = check_version(root, err);
+    if (!status) status = read_string(root, "date", &date, err);
+    if (!status) status = read_string(root, "think", &effort, err);
+    if (!status) status = read_number(root, "image_positions", &image_positions, err);
+    if (!status) status = read_number(root, "prefill_tok_s", &talk->prefill_rate, err);
+    if (!status && parse_effort(effort.data ? effort.data : "low", &talk->effort))
+        status = malformed("\"think\" is not off, low, high or max", err);
+    if (!status && (image_positions < 0 || image_positions > UINT32_MAX))
+        status = malformed("\"image_positions\" is out of range", err);
+    if (!status) talk->image_positions = (uint32_t)image_positions;
     talk->date = local_date();
-    if (date) snprintf(talk->date.text, sizeof talk->date.text, "%s", date);
-    return read_string(root, "system", &talk->system, err);
+    if (date.data) snprintf(talk->date.text, sizeof talk->date.text, "%s", date.data);
+    free(date.data);
+    free(effort.data);
+    return status ? status : read_string(root, "system", &talk->system, err);
 }
 
 static weir_status read_conversation(json_t *root, conversation *talk, weir_error *err)

@@ -7,6 +7,7 @@
 #include "shelf.h"
 
 #define SPARE_BYTES ((uint64_t)256 << 20) /* of the drive, which the spool leaves alone */
+#define NOTABLE_BYTES ((uint64_t)64 << 20)
 
 typedef struct {
     pull_job *job;
@@ -46,7 +47,14 @@ static weir_status record_audits(conversion *c, const char *fed, weir_error *err
 /* What is left are tensors that the container does not hold, and blocks that had to be dropped. */
 static weir_status settle_audits(conversion *c, weir_error *err)
 {
-    weir_status status = WEIR_OK;
+    uint64_t left = 0;
+    weir_status status = prefetcher_pause(c->job->checkpoint.reader, err);
+    for (const stream *s = c->streams; s < c->streams + c->n_streams; s++)
+        if (json_array_size(s->audit.fed))
+            left += (uint64_t)(s->audit.n_blocks - s->audit.n_hashed) * BLOCK_BYTES;
+    prefetcher_resume(c->job->checkpoint.reader);
+    if (!status && left > NOTABLE_BYTES && !c->job->args->quiet)
+        notice("reading %s more to complete the shards' hashes", format_size((double)left).text);
     for (stream *s = c->streams; !status && s < c->streams + c->n_streams; s++) {
         if (!json_array_size(s->audit.fed)) continue;
         status = prefetcher_settle(c->job->checkpoint.reader, s, err);
@@ -108,8 +116,7 @@ static weir_status close_streams(conversion *c, weir_status status, bool *again,
 /* The commit that the folder's files come from, or "". */
 static const char *earlier_commit(const pull_job *job, weir_info *info)
 {
-    if (*job->journal.pinned.commit) return job->journal.pinned.commit;
-    return weir_describe(job->folder, info, NULL) ? "" : info->revision;
+    return weir_describe(job->folder, info, NULL) ? job->journal.pinned.commit : info->revision;
 }
 
 /* Whether the folder comes from another commit that has the very same shards. */

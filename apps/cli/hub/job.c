@@ -11,6 +11,26 @@
 
 static uint32_t first_given(uint32_t a, uint32_t b) { return a ? a : b; }
 
+static uint32_t precision_of(const char *format)
+{
+    if (!strncmp(format, "trellis", 7)) return (uint32_t)(format[7] - '0');
+    if (!strcmp(format, "int8")) return WEIR_PRECISION_8;
+    return *format ? WEIR_PRECISION_EXACT : WEIR_PRECISION_DEFAULT;
+}
+
+/* A container that is being mended keeps its format. */
+static pin fresh_pin(const pull_order *order)
+{
+    weir_info info = {.size = sizeof info};
+    const bool exists = !weir_describe(order->folder, &info, NULL) &&
+                        info.kind == WEIR_KIND_CONTAINER &&
+                        !strcasecmp(info.source, order->name.repo);
+    return (pin){.revision = "main",
+                 .experts = exists ? precision_of(info.expert_format) : order->name.experts,
+                 .trunk = exists ? precision_of(info.trunk_format) : order->name.trunk,
+                 .raw = order->raw};
+}
+
 /* An unfinished pull goes on as it began, wherever its branch has moved since. */
 static weir_status choose_pin(pull_job *job, const pull_order *order, const char **revision,
                               weir_error *err)
@@ -22,11 +42,7 @@ static weir_status choose_pin(pull_job *job, const pull_order *order, const char
                     "%s holds an unfinished 'weir pull %s%s'; choose another OUT, or delete it",
                     job->folder, earlier->repo, earlier->raw ? " --raw" : "");
     pin *wanted = &job->wanted;
-    *wanted = resumes ? *earlier
-                      : (pin){.revision = "main",
-                              .experts = order->name.experts,
-                              .trunk = order->name.trunk,
-                              .raw = order->raw};
+    *wanted = resumes ? *earlier : fresh_pin(order);
     wanted->experts = first_given(order->experts, wanted->experts);
     wanted->trunk = first_given(order->trunk, wanted->trunk);
     snprintf(wanted->repo, sizeof wanted->repo, "%s", resumes ? earlier->repo : order->name.repo);
@@ -58,10 +74,10 @@ static void choose_all_files(pull_job *job)
 
 static weir_status add_up_files(pull_job *job, weir_error *err)
 {
-    for (size_t i = 0; i < job->n_files; i++) {
-        const weir_status status = remote_describe(job->client, job->files[i], err);
+    for (remote_file **file = job->files; *file; file++) {
+        const weir_status status = remote_describe(job->client, *file, err);
         if (status) return status;
-        job->download_bytes += job->files[i]->size;
+        job->download_bytes += (*file)->size;
     }
     job->disk_bytes = job->download_bytes;
     return WEIR_OK;

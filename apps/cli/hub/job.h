@@ -28,7 +28,7 @@ typedef struct {
 
     /* The others: the files to copy, in order, whose names lose their first `prefix_length` bytes.
      */
-    remote_file **files;
+    remote_file **files; /* ends with NULL */
     size_t n_files, prefix_length;
 } pull_job;
 

@@ -30,6 +30,6 @@ weir_status hub_preview(const cli_args *args, const pull_order *order, weir_erro
 
 /* Saves what a plan needs of a repository in a new scratch folder. Remove it whatever the result.
  */
-weir_status hub_fetch_config(const char *repo, path_text *folder, weir_error *err);
+weir_status hub_fetch_config(const char *id, path_text *folder, weir_error *err);
 
 #endif

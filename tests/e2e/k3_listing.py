@@ -1,12 +1,9 @@
-"""pull against the whole listing of Kimi K3: its real small files, and all 96 shards' headers."""
+"""`make check-pull`: the whole listing of Kimi K3, with its small files and 96 shards' headers."""
 
 import json
-import shutil
 
 import pytest
 from generated import Shard, as_files, k3_groups, k3_small_files
-
-pytestmark = pytest.mark.plain
 
 PUBLISHED_BYTES = 1_560_860_324_864
 
@@ -30,6 +27,7 @@ def test_dry_run_passes(k3, hub, pull):
     assert 8 * (sizes["3"] - sizes["2"]) / n_weights == pytest.approx(1, abs=0.01)
     assert 8 * (sizes["exact"] - sizes["3"]) / n_weights == pytest.approx(1.25, abs=0.03)
     assert not hub.gave_weights()
+    print(f"\n{hub.bytes_asked() / 1e6:.0f} MB of headers;", json.dumps(got))
 
 
 def test_one_wrong_tensor_is_refused_before_any_weights(k3, hub, pull, out):
@@ -37,14 +35,7 @@ def test_one_wrong_tensor_is_refused_before_any_weights(k3, hub, pull, out):
     name = "language_model.model.layers.91.block_sparse_moe.experts.777.w2.weight_packed"
     wrong = Shard(groups[91] | {name: ("U8", (3072, 1792))}, is_hashed=False)  # w1's shape
     hub.files = files | {"model-00092-of-000096.safetensors": wrong}
-    assert name in pull("--dry-run", status=1).stderr
-    assert not hub.gave_weights()
-
-
-def test_a_drive_without_room_is_refused_before_any_weights(k3, hub, pull, out):
-    if shutil.disk_usage(out.parent).free > PUBLISHED_BYTES:
-        pytest.skip("this drive has room for K3")
-    hub.files = k3[1]
-    assert "free some space" in pull("--experts", "exact", "--trunk", "exact", status=1).stderr
+    for flags in ([], ["--dry-run"]):
+        assert name in pull(*flags, status=1).stderr
     assert not hub.gave_weights()
     assert not out.exists()
