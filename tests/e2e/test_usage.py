@@ -38,6 +38,8 @@ def test_help_has_a_valid_example_and_the_manual_has_every_flag(weir, command):
     assert (program, words[0]) == ("weir", command)
     weir(*words, "--help")  # every flag before --help is parsed
     manual = MANUAL.read_text()
+    if command == "serve":
+        manual += MANUAL.with_name("server.md").read_text()
     for flag in re.findall(r"^  (-\S+)", page, re.MULTILINE):
         assert re.search(rf"{flag}[ `\]]", manual), flag
 
