@@ -47,7 +47,7 @@ static weir_status make(const weir_tokenizer *tokenizer, const weir_prompt *prom
     weir_rule_id reply;
     weir_status st = weir_reply_grammar(&c->grammar, tokenizer, prompt, answer, &reply, err);
     if (!st && !(c->lexicon = lexicon_of(tokenizer))) st = weir_fail_memory(err);
-    const bool answers = d->tool_choice != WEIR_TOOLS_REQUIRED;
+    const bool answers = answer->is_json && d->tool_choice != WEIR_TOOLS_REQUIRED;
     if (!st) st = weir_constraint_start(c, reply, answers ? &d->written : NULL, err);
     if (st)
         weir_constraint_free(c);

@@ -100,11 +100,9 @@ static void read_text(weir_reader *r, weir_span text)
     weir_buffer_append(&r->state.held, text.text, text.length);
     if (r->state.place != AT_START) return;
     weir_span held = weir_span_of_buffer(&r->state.held);
-    /* A constraint knows the token alone, and could not vouch for such calls. */
-    const bool may_call = r->has_tools && !r->has_limited_calls;
-    if (may_call && weir_span_take(&held, spelled_marker))
+    if (r->has_tools && weir_span_take(&held, spelled_marker))
         r->state.place = IN_SPELLED_CALLS;
-    else if (!may_call || !weir_span_starts(held, spelled_marker))
+    else if (!r->has_tools || !weir_span_starts(held, spelled_marker))
         release_held(r);
 }
 

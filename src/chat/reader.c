@@ -70,7 +70,6 @@ weir_status weir_reader_init(weir_reader *r, const weir_tokenizer *tokenizer,
     const weir_reply_start start = prompt ? prompt->start : WEIR_START_RAW;
     r->tokenizer = tokenizer;
     r->has_tools = prompt && prompt->has_tools;
-    r->has_limited_calls = prompt && prompt->demands.limits_calls;
     if (r->has_tools)
         weir_buffer_append(&r->parameter_types, prompt->parameter_types.data,
                            prompt->parameter_types.length);

@@ -22,7 +22,7 @@ struct weir_reader {
     const weir_tokenizer *tokenizer;
     const weir_chat_format *format; /* NULL: raw */
     weir_format_state state;
-    bool has_tools, has_limited_calls;
+    bool has_tools;
     weir_buffer parameter_types;
 
     void (*on_event)(void *user, const weir_event *event);

@@ -21,12 +21,14 @@ static weir_rule_id pattern(builder *b, const char *text)
     return weir_grammar_pattern(b->g, text);
 }
 
-static weir_rule_id prose(builder *b, unsigned shunned)
+/* Where a call may stand instead, it must not start as one does. */
+static weir_rule_id prose(builder *b, bool may_call)
 {
     static const weir_alphabet anything = {.is_bytes = true};
     weir_rule rule = {.kind = WEIR_RULE_STRING, .most = WEIR_UNLIMITED};
     rule.alphabet = &anything;
-    rule.shunned = (uint8_t)shunned;
+    if (may_call && b->syntax->call_is_whole_reply) rule.shunned = 1U << WEIR_VALUE_OBJECT;
+    if (may_call) rule.shunned_start = b->syntax->spelled_marker;
     return weir_grammar_add(b->g, rule);
 }
 
@@ -122,38 +124,56 @@ static weir_rule_id names_and_arguments(builder *b)
     return weir_grammar_add(g, rule);
 }
 
-static weir_rule_id calls(builder *b)
+static weir_rule_id one_call(builder *b)
 {
     const weir_reply_syntax *s = b->syntax;
     const weir_demands *d = &b->prompt->demands;
     if (!s->arguments || !d->tools.length || d->tool_choice == WEIR_TOOLS_NONE) return WEIR_NEVER;
     const weir_rule_id begin = pattern(b, s->call_begin), middle = names_and_arguments(b),
                        end = pattern(b, s->call_end);
+    return weir_grammar_sequence(b->g, WEIR_RULES(begin, middle, end));
+}
+
+static weir_rule_id calls(builder *b, weir_rule_id begin, weir_rule_id call)
+{
+    const weir_reply_syntax *s = b->syntax;
+    if (begin == WEIR_NEVER || call == WEIR_NEVER) return WEIR_NEVER;
     weir_rule list = {.kind = WEIR_RULE_LIST, .least = 1, .most = WEIR_MAX_CONSTRAINED_CALLS};
-    if (d->is_one_call_only || s->call_is_whole_reply) list.most = 1;
-    list.other = weir_grammar_sequence(b->g, WEIR_RULES(begin, middle, end));
-    list.first_lead = pattern(b, s->calls_begin);
+    if (b->prompt->demands.is_one_call_only || s->call_is_whole_reply) list.most = 1;
+    list.other = call;
+    list.first_lead = begin;
     list.next_lead = pattern(b, s->between_calls);
-    if (list.first_lead == WEIR_NEVER) return WEIR_NEVER;
     const weir_rule_id all = weir_grammar_add(b->g, list), close = pattern(b, s->calls_end);
     return weir_grammar_sequence(b->g, WEIR_RULES(all, close));
+}
+
+static weir_rule_id spelled_calls(builder *b, weir_rule_id call)
+{
+    if (!b->syntax->spelled_marker) return WEIR_NEVER;
+    const weir_rule_id marker = pattern(b, b->syntax->spelled_marker),
+                       rest = pattern(b, b->syntax->after_spelled_marker);
+    return calls(b, weir_grammar_sequence(b->g, WEIR_RULES(marker, rest)), call);
 }
 
 /* ---- The reply ---- */
 
 /* `json` is WEIR_NEVER if the answer is prose. */
-static weir_rule_id answer_and_calls(builder *b, weir_rule_id json, weir_rule_id called)
+static weir_rule_id answer_and_calls(builder *b, weir_rule_id json, weir_rule_id call)
 {
     weir_grammar *g = b->g;
-    const weir_rule_id end = pattern(b, b->syntax->answer_end),
-                       calls_only = weir_grammar_sequence(g, WEIR_RULES(end, called));
-    if (b->prompt->demands.tool_choice == WEIR_TOOLS_REQUIRED) return calls_only;
-    const bool apart = json != WEIR_NEVER || b->syntax->call_is_whole_reply;
-    const unsigned shunned = apart && called != WEIR_NEVER ? 1U << WEIR_VALUE_OBJECT : 0;
-    const weir_rule_id answer = json != WEIR_NEVER ? json : prose(b, shunned),
-                       after = apart ? end : weir_grammar_choice(g, WEIR_RULES(end, calls_only)),
+    const weir_reply_syntax *s = b->syntax;
+    const weir_rule_id end = pattern(b, s->answer_end),
+                       called = calls(b, pattern(b, s->calls_begin), call),
+                       end_and_calls = weir_grammar_sequence(g, WEIR_RULES(end, called)),
+                       spelled = spelled_calls(b, call);
+    if (b->prompt->demands.tool_choice == WEIR_TOOLS_REQUIRED)
+        return weir_grammar_choice(g, WEIR_RULES(end_and_calls, spelled));
+    const bool apart = json != WEIR_NEVER || s->call_is_whole_reply;
+    const weir_rule_id answer = json != WEIR_NEVER ? json : prose(b, call != WEIR_NEVER),
+                       after = apart ? end : weir_grammar_choice(g, WEIR_RULES(end, end_and_calls)),
                        answered = weir_grammar_sequence(g, WEIR_RULES(answer, after));
-    return apart ? weir_grammar_choice(g, WEIR_RULES(answered, calls_only)) : answered;
+    return weir_grammar_choice(g,
+                               WEIR_RULES(answered, apart ? end_and_calls : WEIR_NEVER, spelled));
 }
 
 static weir_rule_id thought(builder *b)
@@ -161,8 +181,8 @@ static weir_rule_id thought(builder *b)
     const weir_reply_syntax *s = b->syntax;
     const bool has_begun = b->prompt->start == WEIR_START_REASONING;
     if (!has_begun && !(s->thought_begin && b->prompt->demands.may_think)) return WEIR_NOTHING;
-    const weir_rule_id begin = pattern(b, has_begun ? NULL : s->thought_begin), text = prose(b, 0),
-                       end = pattern(b, s->thought_end),
+    const weir_rule_id begin = pattern(b, has_begun ? NULL : s->thought_begin),
+                       text = prose(b, false), end = pattern(b, s->thought_end),
                        whole = weir_grammar_sequence(b->g, WEIR_RULES(begin, text, end));
     return has_begun ? whole : weir_grammar_choice(b->g, WEIR_RULES(WEIR_NOTHING, whole));
 }
@@ -221,7 +241,7 @@ weir_status weir_reply_grammar(weir_grammar *g, const weir_tokenizer *tokenizer,
     g->first_item_number = b.syntax->numbers_through_history ? prompt->demands.n_earlier_calls : 1;
     g->err = err;
     const weir_rule_id json = answer->is_json ? json_answer(&b, answer) : WEIR_NEVER,
-                       first = thought(&b), middle = answer_and_calls(&b, json, calls(&b)),
+                       first = thought(&b), middle = answer_and_calls(&b, json, one_call(&b)),
                        last = pattern(&b, b.syntax->turn_end), end = pattern(&b, WEIR_END);
     *reply = weir_grammar_sequence(g, WEIR_RULES(first, middle, last, end));
     st = weir_grammar_finish(g);

@@ -203,6 +203,8 @@ static const weir_reply_syntax k2 = {
 
 static const weir_reply_syntax granite = {
     .calls_begin = "<|tool_call|>[" WEIR_GAP,
+    .spelled_marker = "<tool_call>",
+    .after_spelled_marker = WEIR_GAP "[" WEIR_GAP,
     .between_calls = "," WEIR_GAP,
     .calls_end = WEIR_GAP "]",
     .call_begin = JSON_NAME,

@@ -15,6 +15,9 @@ typedef struct {
     const char *thought_begin; /* NULL if only a prompt can open one */
     const char *thought_end, *answer_end, *turn_end;
     const char *calls_begin, *between_calls, *calls_end;
+    /* NULL, or plain text that a reply may start with instead, to make calls; then the rest of
+     * calls_begin. */
+    const char *spelled_marker, *after_spelled_marker;
     const char *call_begin, *name_end, *call_end;
     weir_text_writer *write_name;
     const weir_spelling *arguments; /* NULL if the format has no calls */

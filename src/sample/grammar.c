@@ -40,8 +40,12 @@ static int16_t opener_of(const weir_grammar *g, const weir_rule *rule)
 {
     if (rule->kind == WEIR_RULE_TEXT)
         return ((const int16_t *)(const void *)g->symbols.data)[rule->parts.first];
-    if (rule->kind != WEIR_RULE_SEQUENCE || !rule->parts.count) return WEIR_NO_SYMBOL;
-    return weir_grammar_rule(g, weir_grammar_link(g, rule, 0))->opener;
+    if (rule->kind > WEIR_RULE_SEQUENCE || !rule->parts.count) return WEIR_NO_SYMBOL;
+    const int16_t opener = weir_grammar_rule(g, weir_grammar_link(g, rule, 0))->opener;
+    for (uint32_t i = 1; rule->kind == WEIR_RULE_CHOICE && i < rule->parts.count; i++)
+        if (weir_grammar_rule(g, weir_grammar_link(g, rule, i))->opener != opener)
+            return WEIR_NO_SYMBOL;
+    return opener;
 }
 
 weir_rule_id weir_grammar_add(weir_grammar *g, weir_rule rule)
@@ -98,7 +102,9 @@ weir_rule_id weir_grammar_promise(weir_grammar *g)
 void weir_grammar_fulfil(weir_grammar *g, weir_rule_id promise, const weir_rule_id *rules, size_t n)
 {
     const weir_slice parts = weir_grammar_links(g, rules, n);
-    if (!check(g)) rules_of(g)[promise].parts = parts;
+    if (check(g)) return;
+    rules_of(g)[promise].parts = parts;
+    rules_of(g)[promise].opener = opener_of(g, &rules_of(g)[promise]);
 }
 
 /* ---- Patterns ---- */

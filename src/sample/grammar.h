@@ -73,7 +73,8 @@ typedef struct {
             weir_rule_id first_lead, next_lead; /* before each item or key */
             uint32_t n_required;
             char key_end;
-            uint8_t shunned; /* the types that a string must not resemble */
+            uint8_t shunned;           /* the types that a string must not resemble */
+            const char *shunned_start; /* or else a text that it must not start with */
         };
     };
 } weir_rule;

@@ -189,7 +189,11 @@ static void offer_to_item_number(weir_matcher *m, weir_frame f)
 
 static bool stays_unlike(weir_frame *f, const weir_rule *rule, int byte)
 {
-    if (!rule->shunned || f->text.is_unlike) return true;
+    if (!(rule->shunned || rule->shunned_start) || f->text.is_unlike) return true;
+    if (rule->shunned_start) {
+        f->text.is_unlike = byte != rule->shunned_start[f->text.n_start++];
+        return f->text.is_unlike || rule->shunned_start[f->text.n_start];
+    }
     f->text.start[f->text.n_start++] = (char)byte;
     const weir_likeness likeness = weir_resemblance(rule->shunned, f->text.start, f->text.n_start);
     f->text.is_unlike = likeness == WEIR_UNLIKE;
@@ -386,7 +390,7 @@ static void offer(weir_matcher *m, weir_frame f)
     switch (f.role) {
     case UNBEGUN: enter(m, f.rule, f.below, f.depth); break;
     case WEIR_RULE_CHOICE:
-        for (uint32_t i = 0; i < rule->parts.count; i++)
+        for (uint32_t i = 0; i < rule->parts.count && !is_over(m); i++)
             enter(m, weir_grammar_link(m->grammar, rule, i), f.below, f.depth);
         break;
     case WEIR_RULE_SEQUENCE: offer_to_sequence(m, f, rule); break;

@@ -176,7 +176,6 @@ static void granite_may_spell_its_marker_at_the_start(void **state)
     assert_reply(GRANITE, DIRECT, "<tool_call> is a tag", "stop||<tool_call> is a tag");
     assert_reply(GRANITE, DIRECT, "<tool", "length||<tool");
     assert_reply(GRANITE, REQUEST("'tool_choice': 'none',"), SPELLED, "stop||" SPELLED);
-    assert_reply(GRANITE, REQUEST("'parallel_tool_calls': false,"), SPELLED, "stop||" SPELLED);
 }
 
 static void deepseek_calls_are_read(void **state)

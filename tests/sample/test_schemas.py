@@ -272,6 +272,18 @@ def test_a_reply_in_the_models_own_style_is_left_alone(toys, name):
         assert json.loads(calls_of(turn.message())[-1][1]) == arguments
 
 
+def test_granite_may_spell_its_marker_but_not_to_escape_the_schema(toys):
+    toy, fields = toys["granite"], request(tools=[tool("f", closed(n=INTEGER), strict=True)])
+    with toy.library.turn(fields) as turn:
+        turn.push([*b'<tool_call>[{"name": "f", "arguments": {"n": 1}}]', 256])
+        assert calls_of(turn.message()) == [("f", '{"n": 1}')]
+    with toy.library.turn(fields) as turn:
+        turn.push([*b"<tool> or <tool_call>", 256])
+        assert turn.message()["content"] == "<tool> or <tool_call>"
+    with toy.library.turn(fields) as turn, pytest.raises(RefusedError):
+        turn.push(b'<tool_call>[{"name": "f", "arguments": {"n": null')
+
+
 def test_a_request_that_demands_nothing_has_no_constraint(toys):
     with toys["k3"].library.turn(request(tools=[tool("f", {"pattern": "a"})])) as turn:
         assert not turn.constraint
