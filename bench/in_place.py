@@ -41,7 +41,9 @@ class Tensor:
     def write(self, file: BinaryIO, random: np.random.Generator) -> None:
         count = min(math.prod(self.shape), PIECE + 1)
         if self.dtype == "U8":
-            piece = random.integers(self.mean, self.mean + self.spread, count, "u1").tobytes()
+            piece = random.integers(
+                int(self.mean), int(self.mean + self.spread), count, "u1"
+            ).tobytes()
         else:
             values = (random.standard_normal(count, "f4") * self.spread + self.mean).astype("<f4")
             halves = (values.view("<u4") >> 16).astype("<u2")
@@ -116,7 +118,16 @@ def main() -> None:
         with completed(checkpoint) as partial:
             write_checkpoint(partial, json.loads(args.config.read_text()))
     run([args.weir, "convert", checkpoint, link, "--experts", "link"])
-    flags = ["--prefill", 4, "--decode", 32, "--cache", args.cache, "--threads", args.threads]
+    flags = [
+        "--prefill",
+        "4",
+        "--decode",
+        "32",
+        "--cache",
+        args.cache,
+        "--threads",
+        f"{args.threads}",
+    ]
     results: dict[Path, list[dict[str, float]]] = {checkpoint: [], link: []}
     for _ in range(args.runs + 1):
         for model, own in results.items():

@@ -5,11 +5,10 @@
 #include "convert/writer.h"
 #include "families/reading.h"
 
-bool weir_can_mend(const weir_io *io, const char *container)
+bool weir_can_mend(const weir_io *io, const char *path)
 {
     weir_folder *folder;
-    const bool can =
-        !weir_folder_open(io, container, &folder, NULL) && weir_folder_is_container(folder);
+    const bool can = !weir_folder_open(io, path, &folder, NULL) && weir_folder_is_container(folder);
     weir_folder_close(folder);
     return can;
 }

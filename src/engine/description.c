@@ -86,12 +86,8 @@ static weir_status identify(weir_description *d, const weir_buffer *config, weir
 static void count_bytes(weir_description *d)
 {
     const weir_folder *folder = d->folder;
-    for (size_t i = 0; i < weir_manifest_count(&folder->manifest); i++) {
-        const weir_manifest_file *file = weir_manifest_at(&folder->manifest, i);
-        if (strcmp(file->name, file->stored_as) == 0) d->disk_bytes += file->bytes;
-    }
-    for (size_t i = 0; i < weir_shard_count(&folder->catalogue.shards); i++)
-        d->disk_bytes += weir_shard_at(&folder->catalogue.shards, i)->bytes;
+    d->disk_bytes =
+        weir_manifest_bytes(&folder->manifest) + weir_shard_bytes(&folder->catalogue.shards);
     d->held_bytes =
         weir_catalogue_footprint(&folder->catalogue) + weir_waste_footprint(folder->waste);
     d->parsing_bytes = folder->catalogue.parsing_bytes;

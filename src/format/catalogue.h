@@ -85,6 +85,6 @@ typedef struct {
 
 /* Checks every part of a tensor. `used`, [shard], may be NULL; it marks those that hold a part. */
 weir_status weir_catalogue_inspect(const weir_catalogue *catalogue, const weir_tensor_spec *spec,
-                                   weir_inspection *inspection, bool *used, weir_error *err);
+                                   weir_inspection *out, bool *used, weir_error *err);
 
 #endif

@@ -19,6 +19,15 @@ const weir_manifest_file *weir_manifest_find(const weir_manifest *manifest, cons
     return NULL;
 }
 
+uint64_t weir_manifest_bytes(const weir_manifest *manifest)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < weir_manifest_count(manifest); i++)
+        if (!weir_manifest_is_alias(weir_manifest_at(manifest, i)))
+            bytes += weir_manifest_at(manifest, i)->bytes;
+    return bytes;
+}
+
 void weir_manifest_add(weir_manifest *manifest, const char *name, const char *stored_as,
                        uint64_t bytes, uint32_t checksum)
 {
@@ -152,7 +161,7 @@ weir_status weir_manifest_print(const weir_manifest *manifest, weir_buffer *out,
         const weir_manifest_file *file = weir_manifest_at(manifest, i);
         weir_buffer_printf(&rest, "%s\n  \"%s\": {\"bytes\": %llu, \"crc32c\": %u", i ? "," : "",
                            file->name, (unsigned long long)file->bytes, file->checksum);
-        if (strcmp(file->name, file->stored_as) != 0)
+        if (weir_manifest_is_alias(file))
             weir_buffer_printf(&rest, ", \"stored_as\": \"%s\"", file->stored_as);
         weir_buffer_append_text(&rest, "}");
     }

@@ -3,6 +3,8 @@
 #ifndef WEIR_FORMAT_MANIFEST_H
 #define WEIR_FORMAT_MANIFEST_H
 
+#include <string.h>
+
 #include "base/json.h"
 #include "format/source.h"
 
@@ -38,6 +40,14 @@ static inline const weir_manifest_file *weir_manifest_at(const weir_manifest *ma
 {
     return (const weir_manifest_file *)(const void *)manifest->files.data + i;
 }
+
+static inline bool weir_manifest_is_alias(const weir_manifest_file *file)
+{
+    return strcmp(file->name, file->stored_as) != 0;
+}
+
+/* What its own files take on disk. */
+uint64_t weir_manifest_bytes(const weir_manifest *manifest);
 
 const weir_manifest_file *weir_manifest_find(const weir_manifest *manifest, const char *name);
 void weir_manifest_add(weir_manifest *manifest, const char *name, const char *stored_as,

@@ -61,6 +61,13 @@ weir_status weir_source_has(const weir_source *source, const char *name, bool *h
     return weir_fail(err, st, "%s", cause.message);
 }
 
+uint64_t weir_shard_bytes(const weir_buffer *shards)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < weir_shard_count(shards); i++) bytes += weir_shard_at(shards, i)->bytes;
+    return bytes;
+}
+
 bool weir_shard_init(weir_shard *shard, const char *name)
 {
     *shard = (weir_shard){0};

@@ -40,6 +40,9 @@ static inline weir_shard *weir_shard_at(const weir_buffer *shards, size_t nth)
     return (weir_shard *)(void *)shards->data + nth;
 }
 
+/* Of all the shards in a list. */
+uint64_t weir_shard_bytes(const weir_buffer *shards);
+
 /* False if the name is too long or leaves the folder. */
 bool weir_shard_init(weir_shard *shard, const char *name);
 

@@ -112,16 +112,11 @@ static weir_status verify_container(weir_verifier *v, weir_error *err)
 {
     const weir_manifest *manifest = &v->folder->manifest;
     const size_t n_files = weir_manifest_count(manifest);
-    for (size_t i = 0; i < weir_shard_count(&manifest->linked); i++)
-        v->total += weir_shard_at(&manifest->linked, i)->bytes;
+    v->total = weir_manifest_bytes(manifest) + weir_shard_bytes(&manifest->linked);
     weir_status st = WEIR_OK;
-    for (size_t i = 0; !st && i < 2 * n_files; i++) { /* first to count, then to check */
-        const weir_manifest_file *listed = weir_manifest_at(manifest, i % n_files);
-        if (strcmp(listed->name, listed->stored_as) != 0) continue;
-        if (i < n_files) {
-            v->total += listed->bytes;
-            continue;
-        }
+    for (size_t i = 0; !st && i < n_files; i++) {
+        const weir_manifest_file *listed = weir_manifest_at(manifest, i);
+        if (weir_manifest_is_alias(listed)) continue;
         const uint64_t done_after = v->done + listed->bytes;
         weir_buffer contents = {0};
         weir_error cause;

@@ -103,7 +103,7 @@ static weir_status open_container(weir_store *store, weir_tensor *tensors, size_
                                   weir_error *err)
 {
     const weir_folder *folder = store->folder;
-    if (!(store->tensor_files = calloc(n_tensors, sizeof *store->tensor_files)))
+    if (!(store->tensor_files = calloc(n_tensors + 1, sizeof *store->tensor_files)))
         return weir_fail_memory(err);
     for (size_t t = 0; t < n_tensors; t++) {
         const weir_file_name name = weir_weight_file_name(tensors[t].spec);

@@ -19,7 +19,7 @@ static void put(memory_io *disk, const char *path, weir_span start, size_t least
 
 static void decode_last_row(const weir_matrix *matrix)
 {
-    float *row = malloc(weir_padded_cols(matrix->cols) * sizeof *row);
+    float *row = malloc(WEIR_MAX(weir_padded_cols(matrix->cols), 1) * sizeof *row);
     weir_matrix_row(matrix, matrix->rows - 1, row);
     free(row);
 }
