@@ -14,7 +14,7 @@
 #include "routes.h"
 #include "service.h"
 
-enum { SPARE_CONNECTIONS = 256, FAREWELL_SECONDS = 5 };
+enum { FAREWELL_SECONDS = 5 };
 
 struct server {
     service service;
@@ -99,9 +99,8 @@ static weir_status start_daemon(server *s, int listener, weir_error *err)
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
         routes_handle, &s->service, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_NOTIFY_COMPLETED,
         routes_finish, &s->service, MHD_OPTION_CONNECTION_LIMIT,
-        options->n_parallel + options->n_queued + SPARE_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
-        options->idle_seconds, MHD_OPTION_THREAD_STACK_SIZE, (size_t)SERVICE_STACK_BYTES,
-        MHD_OPTION_END);
+        service_most_connections(&s->service), MHD_OPTION_CONNECTION_TIMEOUT, options->idle_seconds,
+        MHD_OPTION_THREAD_STACK_SIZE, (size_t)SERVICE_STACK_BYTES, MHD_OPTION_END);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return s->daemon ? WEIR_OK : server_fail(err, WEIR_E_MEMORY, "libmicrohttpd did not start");
 }

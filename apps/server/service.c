@@ -11,7 +11,16 @@ enum {
     MIB = 1 << 20,
     PROGRAM_BYTES = 2 * MIB, /* of what the plan allows for the program itself */
     MOST_SET_ASIDE = 32 * MIB,
+    SPARE_CONNECTIONS = 256,
+    CONNECTION_BYTES = 48 << 10, /* libmicrohttpd's buffer, and the used part of a stack */
 };
+
+static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
+
+unsigned service_most_connections(const service *s)
+{
+    return s->options.n_parallel + s->options.n_queued + SPARE_CONNECTIONS;
+}
 
 static bool model_takes_images(weir_model *model)
 {
@@ -24,17 +33,30 @@ static bool model_takes_images(weir_model *model)
     return status != WEIR_E_UNSUPPORTED;
 }
 
+/* The first constraint indexes the vocabulary. Requests that raced to it would each make an index.
+ */
+static void prepare_constraints(const weir_tokenizer *tokenizer)
+{
+    const weir_constraint_options options = {.size = sizeof options, .schema = "{}"};
+    weir_constraint *constraint;
+    if (!weir_constraint_new(tokenizer, NULL, &options, &constraint, NULL))
+        weir_constraint_free(constraint);
+}
+
 /* A reservation waits for the model, so ordinary requests draw on one that is made beforehand. */
 static void set_memory_aside(service *s)
 {
     const weir_plan *plan = &s->plan;
     const uint64_t spare =
         plan->budget_bytes > plan->resident_bytes ? plan->budget_bytes - plan->resident_bytes : 0;
-    const uint64_t bytes = spare / 16 < MOST_SET_ASIDE ? spare / 16 : MOST_SET_ASIDE;
+    const uint64_t for_requests = least(spare / 16, MOST_SET_ASIDE),
+                   for_connections =
+                       least(spare / 4, (uint64_t)service_most_connections(s) * CONNECTION_BYTES);
     /* The plan has room for one reply too. */
     s->free_bytes = PROGRAM_BYTES + (uint64_t)s->info.vocab_size * BYTES_PER_VOCABULARY;
-    if (bytes && !weir_reservation_new(s->model, bytes, &s->set_aside, NULL))
-        s->free_bytes += bytes;
+    if (spare &&
+        !weir_reservation_new(s->model, for_requests + for_connections, &s->set_aside, NULL))
+        s->free_bytes += for_requests;
 #ifdef __GLIBC__
     /* Or each thread's arena keeps the most that it ever held. */
     mallopt(M_ARENA_MAX, 1);
@@ -64,6 +86,7 @@ weir_status service_start(service *s, weir_model *model, const weir_tokenizer *t
         service_note(s, "this model has no %s, so only /v1/completions works",
                      tokenizer ? "known chat format" : "tokenizer files");
     set_memory_aside(s);
+    if (tokenizer) prepare_constraints(tokenizer);
     s->state = SERVICE_READY;
     return WEIR_OK;
 }
@@ -81,12 +104,12 @@ void service_note(const service *s, const char *format, ...)
 static bool take(service *s, memory_charge *charge, uint64_t bytes, uint64_t bytes_to_leave)
 {
     charge_release(s, charge);
-    const uint64_t least = bytes + bytes_to_leave;
+    const uint64_t needed = bytes + bytes_to_leave;
     uint64_t before = s->free_bytes;
-    while (before >= least &&
+    while (before >= needed &&
            !atomic_compare_exchange_weak(&s->free_bytes, &before, before - bytes))
         continue;
-    if (before < least && weir_reservation_new(s->model, bytes, &charge->reservation, NULL))
+    if (before < needed && weir_reservation_new(s->model, bytes, &charge->reservation, NULL))
         return false;
     charge->bytes = bytes;
     return true;

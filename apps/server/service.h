@@ -42,6 +42,7 @@ typedef struct {
 
 weir_status service_start(service *s, weir_model *model, const weir_tokenizer *tokenizer,
                           weir_prefixes *prefixes, weir_error *err);
+unsigned service_most_connections(const service *s);
 void service_note(const service *s, const char *format, ...) SERVER_PRINTF(2);
 
 /* A request's share of the budget. Zero-initialise it. */

@@ -8,14 +8,19 @@ import json
 import os
 import random
 import re
+import shutil
 import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 from agent_requests import later_requests
+from checkpoints import write_checkpoint
+from recipes import LLAMA, Recipe
 from serving import COMPLETIONS, Server, eventually
 from toy_models import image_base64
+from workshop import EXACT
 
 N_REQUESTS = int(os.environ.get("WEIR_REQUESTS", "100"))
 MIB = 1 << 20
@@ -85,6 +90,26 @@ def visit(server, seed):
     return reply.status
 
 
+def peak_bytes(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+
+
+@pytest.mark.plain
+@pytest.mark.skipif(not Path("/proc/self").exists(), reason="reads /proc")
+def test_constraints_on_a_real_vocabulary_fit_the_budget(weir, workshop, shared, tmp_path):
+    sizes = {"vocab_size": 163840, "hidden_size": 32, "num_hidden_layers": 1}
+    folder = write_checkpoint(tmp_path / "wide", Recipe(LLAMA | sizes))
+    for name in "tiktoken.model", "tokenizer_config.json":
+        shutil.copyfile(shared(f"published/kimi-k3/{name}"), folder / name)
+    model = workshop.container(folder, *EXACT)
+    budget = weir.plan(model, "--threads", 1)["resident_bytes"]
+    body = {"prompt": "a", "max_tokens": 2, "response_format": {"type": "json_object"}}
+    with Server(weir, model, "--budget", budget) as server, ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda _: server.ask(COMPLETIONS, body), range(16)))
+        assert peak_bytes(server) <= budget
+
+
 def test_mixed_requests(weir, k3_model):
     flags = "--ctx", 2048, "--threads", 1
     budget = weir.plan(k3_model, *flags)["floor_bytes"] + 24 * MIB
@@ -106,6 +131,6 @@ def test_mixed_requests(weir, k3_model):
         eventually(lambda: threads_and_files() == at_rest)
         print(f"\n{dict(seen)}")
         if proc.exists() and b"san_init" not in weir.path.read_bytes():
-            peak = int(re.search(r"VmHWM:\s*(\d+)", (proc / "status").read_text())[1]) * 1024
+            peak = peak_bytes(server)
             print(f"peak {peak / MIB:.1f} MiB of {budget / MIB:.1f}")
             assert peak <= budget
