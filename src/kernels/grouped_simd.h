@@ -68,7 +68,7 @@ INLINE void add_group(const bool small, const stage *s, size_t first, size_t n_b
                     s->steps[b][held + k / WEIR_BLOCK_STEPS][k % WEIR_BLOCK_STEPS];
             for (size_t i = 0; i < n; i++) {
                 const weir_input_block *x = inputs[i].blocks + first + b;
-                const vint bias = (vint){0} + (small || INT8_OFFSET ? x->bias : 0);
+                const vint bias = (vint){0} + (small || INT8_OFFSET != 0 ? x->bias : 0);
                 UNROLLED for (size_t v = 0; v < HELD_VECTORS; v++)
                 {
                     vint dot = dot_quad(small, bias, steps[v], load_quad(x->levels));
