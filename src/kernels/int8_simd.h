@@ -25,7 +25,7 @@
 enum {
     PARTS = WEIR_LANES / VECTOR_BYTES, /* vectors in a step */
     MAX_VECTORS = PANEL_TILES * PARTS,
-    MAX_INPUTS = 11,
+    MAX_INPUTS = 8,
     PREFETCH_BYTES = 6144, /* one core needs this much in flight to reach the bandwidth of RAM */
 };
 
@@ -157,6 +157,18 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
         {
 #define VECTOR_AT(v) (block + (size_t)((v) / PARTS) * stride + (size_t)((v) % PARTS) * VECTOR_BYTES)
 #define QUAD_OF(i) load_quad(x[i] + (size_t)16 * quad)
+            if (is_trellis(format) && n_vectors > PARTS) {
+                vbyte levels[MAX_VECTORS][4];
+                UNROLLED for (int v = 0; v < n_vectors; v++)
+                    decode_quad(format, &d, VECTOR_AT(v), quad, &last[v], levels[v]);
+                UNROLLED for (int s = 0; s < 4; s++) UNROLLED for (int n = 0; n < n_sums; n++)
+                {
+                    const int i = n / n_vectors, v = n % n_vectors;
+                    vint *sum = &sums[v][i][s % n_chains];
+                    *sum = dot_levels(*sum, levels[v][s], QUAD_OF(i), s);
+                }
+                continue;
+            }
             if (is_trellis(format)) {
                 UNROLLED for (int v = 0; v < n_vectors; v++)
                 {
@@ -203,9 +215,10 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
     }
 }
 
-/* n_tiles tiles times all inputs, in groups of nearly equal size and at most `max_inputs`. */
-INLINE void multiply_tiles(const weir_format format, const int n_tiles, const uint32_t max_inputs,
-                           const decoder *d, weir_product p)
+/* n_tiles tiles times all inputs, in groups of nearly equal size and at most `max_inputs`. The
+ * caller knows that none falls below `min_inputs`. */
+INLINE void multiply_tiles(const weir_format format, const int n_tiles, const uint32_t min_inputs,
+                           const uint32_t max_inputs, const decoder *d, weir_product p)
 {
     uint32_t n_groups = (p.n_inputs + max_inputs - 1) / max_inputs;
     read_ahead ahead = {p.weights + PREFETCH_BYTES, block_planes(format) * WEIR_LANES};
@@ -217,7 +230,7 @@ INLINE void multiply_tiles(const weir_format format, const int n_tiles, const ui
     for (; n_groups; n_groups--) {
         const uint32_t n = (p.n_inputs + n_groups - 1) / n_groups;
 #define CASE(count)                                                                                \
-    if ((count) <= max_inputs && n == (count))                                                     \
+    if ((count) >= min_inputs && (count) <= max_inputs && n == (count))                            \
     multiply_block(format, n_tiles *PARTS, count, d, &p, ahead)
         CASE(1);
         CASE(2);
@@ -227,9 +240,6 @@ INLINE void multiply_tiles(const weir_format format, const int n_tiles, const ui
         CASE(6);
         CASE(7);
         CASE(8);
-        CASE(9);
-        CASE(10);
-        CASE(11);
 #undef CASE
         ahead.next += ahead.step * (weir_padded_cols(p.cols) / WEIR_BLOCK_COLS);
         p.inputs += n;
@@ -248,15 +258,19 @@ INLINE weir_product rows_from(const weir_product *p, uint32_t first)
     return part;
 }
 
+/* A last lone tile stands in for its missing neighbour, whose results are not stored. */
+INLINE weir_product panel_from(const weir_product *p, uint32_t first)
+{
+    weir_product panel = rows_from(p, first);
+    if (PANEL_TILES > 1 && panel.rows <= WEIR_TILE_ROWS) panel.stride = 0;
+    return panel;
+}
+
 INLINE void multiply_plain(const weir_format format, const weir_product *p)
 {
     const decoder unused = {0};
-    for (uint32_t row = 0; row < p->rows; row += PANEL_TILES * WEIR_TILE_ROWS) {
-        weir_product panel = rows_from(p, row);
-        /* A last lone tile stands in for its missing neighbour, whose results are not stored. */
-        if (PANEL_TILES > 1 && panel.rows <= WEIR_TILE_ROWS) panel.stride = 0;
-        multiply_tiles(format, PANEL_TILES, PANEL_INPUTS, &unused, panel);
-    }
+    for (uint32_t row = 0; row < p->rows; row += PANEL_TILES * WEIR_TILE_ROWS)
+        multiply_tiles(format, PANEL_TILES, 1, PANEL_INPUTS, &unused, panel_from(p, row));
 }
 
 static void product_int8(const weir_product *p) { multiply_plain(WEIR_INT8, p); }
@@ -289,8 +303,14 @@ INLINE void multiply_trellis(const weir_format format, const weir_product *p)
 {
     const decoder d = make_decoder(format);
     if (p->n_inputs < MIN_PANEL_INPUTS) {
-        for (uint32_t row = 0; row < p->rows; row += WEIR_TILE_ROWS)
-            multiply_tiles(format, 1, DECODE_INPUTS, &d, rows_from(p, row));
+        /* Inputs that need several passes anyway take a panel at a time, which halves their loads.
+         */
+        const bool panels = PANEL_TILES > 1 && p->n_inputs > DECODE_INPUTS;
+        for (uint32_t row = 0; !panels && row < p->rows; row += WEIR_TILE_ROWS)
+            multiply_tiles(format, 1, 1, DECODE_INPUTS, &d, rows_from(p, row));
+        for (uint32_t row = 0; panels && row < p->rows; row += PANEL_TILES * WEIR_TILE_ROWS)
+            multiply_tiles(format, PANEL_TILES, DECODE_INPUTS / 2, DECODE_INPUTS, &d,
+                           panel_from(p, row));
         return;
     }
     for (uint32_t row = 0; row < p->rows; row += PANEL_TILES * WEIR_TILE_ROWS) {

@@ -7,9 +7,9 @@
 
 enum {
     FLOAT_INPUTS = 4,
-    DECODE_INPUTS = 11,
+    DECODE_INPUTS = 8,
     PANEL_INPUTS = 8,
-    MIN_PANEL_INPUTS = 34,
+    MIN_PANEL_INPUTS = 49,
     MAX_SPLIT_SUMS = 7,
     PANEL_TILES = 2,
     LEVEL_OFFSET = 64,

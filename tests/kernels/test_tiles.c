@@ -56,7 +56,7 @@ static void products_are_exact_for_every_tail(void **state)
     (void)state;
     uint64_t seed = 1;
     for (weir_format format = WEIR_TRELLIS2; format <= WEIR_INT8; format++) {
-        for (uint32_t n_inputs = 1; n_inputs <= 35; n_inputs++)
+        for (uint32_t n_inputs = 1; n_inputs <= 51; n_inputs++)
             check_product(format, 1 + (uint32_t)(weir_random(&seed) % 70),
                           1 + (uint32_t)(weir_random(&seed) % 130), n_inputs, &seed);
         for (uint32_t rows = 1; rows <= 2 * WEIR_PANEL_ROWS + 1; rows++)
