@@ -14,7 +14,7 @@ INLINE void store_low_bytes(uint8_t *to, vint v)
 
 INLINE vfloat look_up_float(const float table[16], vint index)
 {
-    vfloat v;
+    vfloat v = {0};
     UNROLLED for (size_t i = 0; i < WIDTH; i++) v[i] = table[index[i]];
     return v;
 }
