@@ -6,7 +6,7 @@ import anthropic
 import openai
 import pytest
 from dialects import Chat, Messages, Reply, Responses, every_way
-from serving import CHAT, FAIL, MESSAGES, RESPONSES, events
+from serving import CHAT, FAIL, HOLD, MESSAGES, RESPONSES, events
 from toy_models import closing, opening, spell_k3
 
 OBJECT = {"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "integer"}}}
@@ -149,15 +149,21 @@ def test_the_clients_own_helpers(k3):
 
 
 def test_a_failure_in_mid_stream_has_the_dialects_shape(k3):
-    with pytest.raises(openai.APIError, match="drive has failed"):  # noqa: PT012
-        k3.script([*b"So far", FAIL])
-        Chat(k3, True).ask("Go")
-    with pytest.raises(anthropic.APIStatusError, match="drive has failed"):  # noqa: PT012
-        k3.script([*b"So far", FAIL])
-        Messages(k3, True).ask("Go")
-    with pytest.raises(AssertionError, match="drive has failed"):  # noqa: PT012
-        k3.script([*b"So far", FAIL])
-        Responses(k3, True).ask("Go")
+    def fail_in(resource, dialect):
+        k3.hold.touch()
+        k3.script([*b"So far", HOLD, FAIL])
+        api = dialect(k3)
+        with resource.create(**api.fields([api.user("Go")]), stream=True) as stream:
+            k3.hold.unlink()
+            return list(stream)
+
+    with pytest.raises(openai.APIError, match="drive has failed"):
+        fail_in(k3.openai.chat.completions, Chat)
+    with pytest.raises(anthropic.APIStatusError, match="drive has failed"):
+        fail_in(k3.anthropic.messages, Messages)
+    last = fail_in(k3.openai.responses, Responses)[-1]
+    assert (last.type, last.response.error.code) == ("response.failed", "server_error")
+    assert "drive has failed" in last.response.error.message
 
 
 def test_the_wire_format_of_streams(k3):
