@@ -111,7 +111,7 @@ weir_slice weir_grammar_links(weir_grammar *g, const weir_rule_id *rules, size_t
 /* A word whose text is all that was appended to `word_bytes` from `offset` on. */
 weir_literal weir_grammar_word(weir_grammar *g, size_t offset, weir_rule_id then);
 /* Takes the weir_literal items of a buffer, in any order. Of equal texts it keeps one. */
-weir_slice weir_grammar_words(weir_grammar *g, weir_buffer *words);
+weir_slice weir_grammar_words(weir_grammar *g, weir_buffer *buffer);
 
 /* Works out the heights. More rules may be added, if it is then finished again. */
 weir_status weir_grammar_finish(weir_grammar *g);
