@@ -37,9 +37,9 @@ typedef struct {
 /* NULL if memory runs out. `user` must outlive it. */
 weir_lexicon *weir_lexicon_new(uint32_t n_tokens, weir_lexeme (*describe)(const void *, int32_t),
                                const void *user);
-void weir_lexicon_free(weir_lexicon *lexicon);
+void weir_lexicon_free(weir_lexicon *x);
 
 /* The node for those bytes, or 0 if no token starts with them. */
-uint32_t weir_lexicon_find(const weir_lexicon *lexicon, const char *bytes, size_t length);
+uint32_t weir_lexicon_find(const weir_lexicon *x, const char *bytes, size_t length);
 
 #endif
