@@ -35,7 +35,7 @@ weir_status weir_warm_cache(weir_model *m, const weir_progress *progress, weir_e
     if (n_used) qsort(used, n_used, sizeof *used, most_used_first);
 
     const uint64_t slot_bytes = m->layout.cache.slot_bytes;
-    const size_t window = m->layout.cache.n_readers;
+    const size_t window = WEIR_MAX(m->layout.cache.n_readers, 1);
     weir_slot *slots[WEIR_MAX_READERS];
     for (size_t n_asked = 0, n_done = 0; n_done < (st ? n_asked : n); n_done++) {
         for (; !st && n_asked < WEIR_MIN(n, n_done + window); n_asked++)
