@@ -8,11 +8,11 @@
 #include "os/pages.h"
 
 #define SLOW_DRIVE 1e9 /* bytes a second; any NVMe drive does better */
+#define TIMED_SECONDS 0.06
 
 enum {
     MAX_TIMED_INPUTS = 128, /* beyond this a product's time is in proportion to its inputs */
     TIMED_WORK = 1 << 30,   /* multiply-adds in a trial, at most */
-    N_TRIALS = 9,
     /* What the rest of a step costs, as passes over memory: for the recurrent state, reading it,
      * and reading and writing its copy; for each value that a matrix takes or gives. */
     STATE_PASSES = 3,
@@ -49,23 +49,25 @@ static void layout_fixed(forecaster *f)
     f->inputs = weir_inputs_layout(&f->fixed, &f->ops, MAX_TIMED_INPUTS, timed_cols(f));
 }
 
-/* Seconds for each weight of a matrix that comes from RAM. */
-static double time_weights(forecaster *f, weir_format format, double n_inputs)
+/* Seconds for each weight of a product of about `n_weights`, which come from RAM. The size matters,
+ * since the threads start and stop for each product. */
+static double time_weights(forecaster *f, weir_format format, double n_inputs, uint64_t n_weights)
 {
-    const uint32_t n = (uint32_t)fmin(ceil(n_inputs), MAX_TIMED_INPUTS), rows = timed_rows(f, n);
+    const uint32_t n = (uint32_t)fmin(ceil(n_inputs), MAX_TIMED_INPUTS);
+    const uint32_t rows = (uint32_t)WEIR_MIN(
+        timed_rows(f, n), weir_round_up(n_weights / timed_cols(f) + 1, WEIR_PANEL_ROWS));
     const uint64_t bytes = weir_round_up(weir_matrix_bytes(format, rows, timed_cols(f)), 64);
-    double seconds = 0;
-    for (int i = 0; i < N_TRIALS; i++, f->offset += bytes) {
+    double start = 0;
+    int n_trials = -1; /* the first wakes the threads */
+    for (; n_trials < 4 || weir_seconds() < start + TIMED_SECONDS; f->offset += bytes) {
         if (f->offset + bytes > f->memory.capacity) f->offset = 0;
         const weir_matmul product = {
             weir_matrix_at(format, rows, timed_cols(f), f->memory.base + f->offset), f->inputs.rows,
             n, f->out, rows};
-        const double start = weir_seconds();
         weir_matmul_all(&f->ops, &product, 1);
-        if (i)
-            seconds += (weir_seconds() - start) / (N_TRIALS - 1); /* the first wakes the threads */
+        if (++n_trials == 0) start = weir_seconds();
     }
-    return seconds / rows / timed_cols(f) * fmax(1, n_inputs / n);
+    return (weir_seconds() - start) / n_trials / rows / timed_cols(f) * fmax(1, n_inputs / n);
 }
 
 typedef struct {
@@ -89,7 +91,10 @@ static step_cost cost_step(forecaster *f, double n_rows)
         const double n_uses = experts ? n_rows * bp->n_active : head ? 1 : n_rows * spec->n_groups;
         const double share = experts ? share_used : 1;
         double *each = &seconds_each[experts ? 2 : head][t->storage.format];
-        if (*each == 0) *each = time_weights(f, t->storage.format, n_uses / share / spec->n_groups);
+        if (*each == 0)
+            *each = time_weights(f, t->storage.format, n_uses / share / spec->n_groups,
+                                 (uint64_t)(share * (double)weir_spec_weights(spec)) /
+                                     weir_spec_matrices(spec));
         *(experts ? &cost.experts : &cost.trunk) += *each * share * (double)weir_spec_weights(spec);
         n_values += n_uses * weir_spec_matrices(spec) * (spec->rows + spec->cols / 2.0);
         cost.n_layers += experts;
@@ -114,8 +119,9 @@ static double step_seconds(forecaster *f, double n_rows)
     const double busy = cost.experts + cost.missed_bytes / f->memory_rate;
     const double last_bytes = cost.n_layers * cache->n_readers * (double)cache->slot_bytes;
     const double exposed = busy * fmin(1, last_bytes / (cost.missed_bytes + 1));
+    const double rate = fmin(f->disk.in_bursts, f->disk.mean);
     return fmax(cost.trunk + streamed_bytes / f->memory_rate, streamed_bytes / f->disk.mean) +
-           fmax(busy, cost.missed_bytes / f->disk.mean + exposed);
+           fmax(busy, cost.missed_bytes / rate + exposed);
 }
 
 static weir_status probe_disk(forecaster *f, const char *folder, uint64_t slot_bytes,

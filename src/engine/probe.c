@@ -49,7 +49,7 @@ static weir_rate time_trials(weir_pool *pool, uint32_t n_tasks, trial *t, double
         t->amount = 0;
         weir_pool_run(pool, work_until_deadline, t, n_tasks);
         const double rate = (double)t->amount / (weir_seconds() - start);
-        all = (weir_rate){WEIR_MAX(all.best, rate), all.mean + rate / N_TRIALS};
+        all = (weir_rate){.best = WEIR_MAX(all.best, rate), .mean = all.mean + rate / N_TRIALS};
     }
     return all;
 }
@@ -95,12 +95,24 @@ static uint64_t read_record(const trial *t, uint64_t nth, uint32_t task)
                : t->slot_bytes;
 }
 
+static double time_bursts(weir_pool *readers, uint32_t n_readers, trial *t)
+{
+    const double start = t->deadline = weir_seconds();
+    t->amount = 0;
+    do {
+        weir_pool_run(readers, work_until_deadline, t, n_readers);
+        weir_pool_rest(readers);
+    } while (weir_seconds() < start + 2 * DISK_TRIAL_SECONDS);
+    return (double)t->amount / (weir_seconds() - start);
+}
+
 static weir_status time_reads(trial *t, weir_rate *rate, weir_error *err)
 {
     const uint32_t n_readers = (uint32_t)WEIR_MIN(N_READERS, t->memory->capacity / t->slot_bytes);
     weir_pool *readers;
     const weir_status st = weir_pool_new(n_readers, NULL, &readers, err);
     if (!st) *rate = time_trials(readers, n_readers, t, DISK_TRIAL_SECONDS);
+    if (!st) rate->in_bursts = time_bursts(readers, n_readers, t);
     weir_pool_free(readers);
     return st;
 }

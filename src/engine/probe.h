@@ -18,6 +18,7 @@ double weir_probe_registers(const weir_ops *ops, uint64_t (*kernel)(uint32_t n_r
  */
 typedef struct {
     double best, mean;
+    double in_bursts; /* when all reads must end before the next start, as those of a layer do */
 } weir_rate;
 
 /* Bytes a second. The disk is read in records of up to `slot_bytes`, several in flight. */
