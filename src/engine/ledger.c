@@ -6,6 +6,7 @@
 
 uint64_t weir_ledger_cost(uint64_t bytes)
 {
+    if (bytes > UINT64_MAX - WEIR_PAGE_BYTES) return UINT64_MAX;
     return weir_round_up(WEIR_MAX(bytes, 1), WEIR_PAGE_BYTES);
 }
 
@@ -47,7 +48,9 @@ weir_status weir_ledger_map(weir_ledger *ledger, uint64_t bytes, weir_arena *mem
                             weir_error *err)
 {
     const uint64_t cost = weir_ledger_cost(bytes);
-    while (cost > weir_ledger_room(ledger) && ledger->reclaim)
+    /* Nothing is evicted for what could never fit. */
+    const bool may_fit = cost <= weir_ledger_room(ledger) + ledger->taken_bytes;
+    while (may_fit && cost > weir_ledger_room(ledger) && ledger->reclaim)
         if (!ledger->reclaim(ledger->reclaim_user)) break;
     const uint64_t room = weir_ledger_room(ledger);
     *memory = (weir_arena){0};

@@ -116,17 +116,20 @@ static void random_prompts_equal_cold_runs_in_any_memory(void **state)
     }
 }
 
-static void snapshots_give_way_to_the_whole_budget(void **state)
+static void snapshots_give_way_to_all_that_can_fit(void **state)
 {
     bench b = bench_open(*state, false, 0);
     const uint64_t room = weir_ledger_room(&b.model->ledger);
     ask(&b, (prompt){0, 0, 120}, 30);
     weir_context_reset(b.context);
-    assert_true(weir_ledger_room(&b.model->ledger) < room);
+    const uint64_t left = weir_ledger_room(&b.model->ledger), page = weir_ledger_cost(1);
+    assert_true(left < room);
     weir_reservation *all;
-    assert_int_equal(
-        weir_reservation_new(b.model, room / WEIR_MIB * WEIR_MIB + WEIR_MIB, &all, NULL),
-        WEIR_E_BUDGET);
+    assert_fails(weir_reservation_new(b.model, 2 * room, &all, &err), WEIR_E_BUDGET, "budget");
+    assert_fails(weir_reservation_new(b.model, UINT64_MAX, &all, &err), WEIR_E_BUDGET, "budget");
+    assert_int_equal(weir_ledger_room(&b.model->ledger), left);
+    assert_succeeds(weir_reservation_new(b.model, room / page * page, &all, &err));
+    weir_reservation_free(all);
     assert_int_equal(weir_ledger_room(&b.model->ledger), room);
     assert_int_equal(ask(&b, (prompt){0, 0, 120}, 30), 0);
     bench_close(&b);
@@ -253,7 +256,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_BOTH(each_prompt_resumes_from_the_deepest_snapshot),
         WITH_BOTH(random_prompts_equal_cold_runs_in_any_memory),
-        WITH_BOTH(snapshots_give_way_to_the_whole_budget),
+        WITH_BOTH(snapshots_give_way_to_all_that_can_fit),
         WITH_BOTH(a_cancelled_prompt_keeps_its_finished_steps),
         WITH_BOTH(files_give_the_same_logits_whatever_allocation_fails),
         cmocka_unit_test_prestate(each_prompt_resumes_from_the_deepest_snapshot, (void *)rig_qwen),
