@@ -21,11 +21,17 @@ weir_status weir_feed_batch(const weir_batch_entry *entries, size_t n_entries,
     if (n_entries > WEIR_MAX_TURNS)
         return weir_fail(err, WEIR_E_LIMIT, "a batch has at most %d entries; split it",
                          WEIR_MAX_TURNS);
+    if (!n_entries) return WEIR_OK;
     weir_batch_entry ours[WEIR_MAX_TURNS];
     for (size_t i = 0; i < n_entries; i++) {
         const char *theirs = (const char *)entries + i * entries->size;
         weir_status st = weir_sized_read(&ours[i], sizeof *ours, theirs, "weir_batch_entry", err);
         if (st || (st = check_entry(ours, i, err))) return st;
     }
-    return weir_contexts_feed(ours, n_entries, progress ? *progress : (weir_progress){0}, err);
+    weir_scheduler *scheduler = &ours->context->model->scheduler;
+    weir_scheduler_join(scheduler);
+    const weir_status st =
+        weir_contexts_feed(ours, n_entries, progress ? *progress : (weir_progress){0}, err);
+    weir_scheduler_leave(scheduler);
+    return st;
 }
