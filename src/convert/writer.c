@@ -180,7 +180,8 @@ static const char *revision_of(const weir_order *order)
     return order->revision ? order->revision : "";
 }
 
-/* The revision that the folder's manifest names, or else its note. Empty if neither can say. */
+/* The revision that the folder's manifest names, or else its note. Empty if neither can say. A
+ * later release's container is refused, since its files could pass for damaged ones. */
 static weir_status find_revision(const writer *w, weir_manifest *found, weir_error *err)
 {
     const weir_order *order = w->order;
@@ -195,7 +196,9 @@ static weir_status find_revision(const writer *w, weir_manifest *found, weir_err
             snprintf(found->revision, sizeof found->revision, "%s", text.data + strlen(NOTE));
     }
     weir_buffer_free(&text);
-    return st == WEIR_E_IO || st == WEIR_E_MEMORY ? st : WEIR_OK;
+    const bool is_later = found->version > WEIR_CONTAINER_VERSION;
+    if (is_later) weir_error_prefix(err, "%s", order->folder);
+    return is_later || st == WEIR_E_IO || st == WEIR_E_MEMORY ? st : WEIR_OK;
 }
 
 /* Samples cannot tell every two revisions apart, and are not needed within one. */

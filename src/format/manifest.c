@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/crc32c.h"
+#include "base/numbers.h"
 #include "base/utf8.h"
 #include "os/file.h"
 
@@ -94,11 +95,11 @@ static weir_status parse_root(weir_manifest *manifest, const weir_json *root, co
         checksum != weir_crc32c(0, text + OPENING_BYTES, length - OPENING_BYTES) ||
         !weir_json_uint(weir_json_get(root, "version"), &version) || !version)
         return weir_fail(err, WEIR_E_CORRUPT, "bad checksum; " WEIR_DAMAGE_REMEDY);
+    manifest->version = (uint32_t)WEIR_MIN(version, UINT32_MAX);
     if (version > WEIR_CONTAINER_VERSION)
         return weir_fail(err, WEIR_E_UNSUPPORTED,
                          "the container has version %llu and weir %s reads up to %d; update weir",
                          (unsigned long long)version, WEIR_VERSION, WEIR_CONTAINER_VERSION);
-    manifest->version = (uint32_t)version;
     manifest->checksum = (uint32_t)checksum;
     copy_string(manifest->source, sizeof manifest->source, weir_json_get(root, "source"));
     copy_string(manifest->revision, sizeof manifest->revision, weir_json_get(root, "revision"));
@@ -177,4 +178,5 @@ void weir_manifest_free(weir_manifest *manifest)
 {
     weir_buffer_free(&manifest->files);
     weir_buffer_free(&manifest->linked);
+    *manifest = (weir_manifest){0};
 }

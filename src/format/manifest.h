@@ -53,7 +53,8 @@ const weir_manifest_file *weir_manifest_find(const weir_manifest *manifest, cons
 void weir_manifest_add(weir_manifest *manifest, const char *name, const char *stored_as,
                        uint64_t bytes, uint32_t checksum);
 
-/* Errors lack the file's name. Free the manifest in any case. */
+/* Errors lack the file's name. Free the manifest in any case. One that is refused for its version
+ * still has that. */
 weir_status weir_manifest_parse(weir_manifest *manifest, const char *text, size_t length,
                                 weir_error *err);
 weir_status weir_manifest_print(const weir_manifest *manifest, weir_buffer *out, weir_error *err);

@@ -3,6 +3,7 @@
  */
 #include <errno.h>
 
+#include "base/crc32c.h"
 #include "convert/convert.h"
 #include "format/safetensors.h"
 #include "support/fault_alloc.h"
@@ -228,6 +229,24 @@ static void another_revision_is_refused_finished_or_not(void **state)
     rig_free(r);
 }
 
+static void a_later_version_is_neither_opened_nor_overwritten(void **state)
+{
+    (void)state;
+    static const char rest[] = ",\n \"format\": \"weir\",\n \"version\": 2\n}\n";
+    rig *pair[] = {new_source(), new_source()};
+    for (int i = 0; i < 2; i++) {
+        assert_succeeds(convert(pair[i], recipes, &err));
+        memory_io_print(&pair[i]->disk, RIG_MODEL "/manifest.json", "{\n \"crc32c\": %10u%s",
+                        weir_crc32c(0, rest, strlen(rest)), rest);
+    }
+    weir_model *model;
+    assert_fails(weir_model_load(&pair[0]->disk.io, RIG_MODEL, &(weir_options){0}, &model, &err),
+                 WEIR_E_UNSUPPORTED, "version 2");
+    assert_fails(convert(pair[0], recipes, &err), WEIR_E_UNSUPPORTED, "version 2");
+    assert_true(memory_io_equal(&pair[0]->disk, &pair[1]->disk, ""));
+    for (int i = 0; i < 2; i++) rig_free(pair[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -239,6 +258,7 @@ int main(void)
         cmocka_unit_test(nothing_is_written_without_room_or_over_other_files),
         cmocka_unit_test(a_change_to_any_tensor_is_noticed),
         cmocka_unit_test(another_revision_is_refused_finished_or_not),
+        cmocka_unit_test(a_later_version_is_neither_opened_nor_overwritten),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
