@@ -7,11 +7,14 @@ import signal
 import subprocess
 
 import pytest
+from checkpoints import write_checkpoint
 from pictures import picture
+from recipes import LLAMA, Recipe
 from reciter import make_reciter
 from small_tokenizer import END, END_THINK, THINK, byte_vocabulary, chat_ids, write_tokenizer
 from terminal import Terminal
 from towers import PLACEHOLDER, write_tower_checkpoint
+from toy_formats import write_toy
 
 SAMPLED = ("-n", 8, "--temp", 1, "--seed", 1)
 REPORT = "Line one, é.\nLine two.\n" * 14
@@ -131,6 +134,12 @@ def test_changes_that_lose_a_long_prefix_warn_first(weir, k3, report):
     assert "/undo" in cleared
     assert counts(errors, "reused")[1] >= counts(errors, "prefill")[0]
     assert "| think low" in errors
+
+
+@pytest.mark.parametrize(("name", "thinks"), [("deepseek-v3.1", True), ("deepseek-v3", False)])
+def test_think_tells_whether_the_model_has_the_setting(weir, tmp_path, name, thinks):
+    model = write_toy(write_checkpoint(tmp_path / "model", Recipe(LLAMA)), name)
+    assert ("no such setting" in chat(weir, model, ["/think high"]).stderr) != thinks
 
 
 def test_continue_answer_and_a_thinking_budget(weir, k3, thinker, session):

@@ -127,19 +127,13 @@ static weir_status talk_until_the_end(chat *c, weir_error *err)
 static weir_status find_efforts(chat *c, weir_error *err)
 {
     const weir_message message = {.size = sizeof message, .role = "user"};
-    size_t lengths[2] = {0};
-    for (int i = 0; i < 2; i++) {
-        const weir_chat_options options = {.size = sizeof options,
-                                           .effort = i ? WEIR_EFFORT_LOW : WEIR_EFFORT_OFF};
-        weir_prompt *prompt;
-        const weir_status status =
-            weir_prompt_from_messages(c->tokenizer, &message, 1, &options, &prompt, err);
-        if (status) return status;
-        weir_prompt_ids(prompt, &lengths[i]);
-        weir_prompt_free(prompt);
-    }
-    c->has_efforts = lengths[0] != lengths[1];
-    return WEIR_OK;
+    weir_tokenizer_info info = {.size = sizeof info};
+    weir_prompt *prompt;
+    weir_status status = weir_prompt_from_messages(c->tokenizer, &message, 1, NULL, &prompt, err);
+    weir_prompt_free(prompt);
+    if (!status) status = weir_tokenizer_describe(c->tokenizer, &info, err);
+    c->has_efforts = info.has_thinking;
+    return status;
 }
 
 static weir_status open_conversation(chat *c, weir_error *err)
