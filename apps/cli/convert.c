@@ -19,7 +19,9 @@ static const cli_flag synth_flags[] = {
     {0},
 };
 
-weir_convert_options convert_begin(const cli_args *args, const char *label, progress_bar *bar)
+/* Starts `bar`, and returns options that report to it. */
+static weir_convert_options convert_begin(const cli_args *args, const char *label,
+                                          progress_bar *bar)
 {
     return (weir_convert_options){
         .size = sizeof(weir_convert_options),

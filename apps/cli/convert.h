@@ -7,9 +7,6 @@
 
 extern const cli_flag convert_flags[];
 
-/* Starts `bar`, and returns options that report to it. */
-weir_convert_options convert_begin(const cli_args *args, const char *label, progress_bar *bar);
-
 /* Ends `bar`, says what became of the container at `out`, and returns `status`. */
 weir_status convert_end(const cli_args *args, const char *out, progress_bar *bar,
                         weir_status status);

@@ -63,8 +63,8 @@ bool read_flag(api_request *r, const json_t *object, const char *key)
     return json_is_true(value);
 }
 
-api_number read_number(api_request *r, const json_t *object, const char *key, double least,
-                       double most)
+static api_number read_number(api_request *r, const json_t *object, const char *key, double least,
+                              double most)
 {
     const json_t *value = field_of(object, key);
     const double number = json_number_value(value);
@@ -74,7 +74,8 @@ api_number read_number(api_request *r, const json_t *object, const char *key, do
     return (api_number){0};
 }
 
-api_number read_count(api_request *r, const json_t *object, const char *key)
+/* A whole number. One beyond 32 bits is clamped. */
+static api_number read_count(api_request *r, const json_t *object, const char *key)
 {
     const json_t *value = field_of(object, key);
     const double number = json_number_value(value);

@@ -52,10 +52,6 @@ json_t *read_field(api_request *r, const json_t *object, const char *key, json_t
 /* Absence is a fault too. */
 json_t *need_field(api_request *r, const json_t *object, const char *key, json_type type);
 bool read_flag(api_request *r, const json_t *object, const char *key);
-api_number read_number(api_request *r, const json_t *object, const char *key, double least,
-                       double most);
-/* A whole number. One beyond 32 bits is clamped. */
-api_number read_count(api_request *r, const json_t *object, const char *key);
 /* A fault if the field is there and not false or empty. `why` follows "KEY is not supported: ". */
 void refuse_field(api_request *r, const char *key, const char *why);
 

@@ -38,7 +38,7 @@ typedef struct {
     token_counts counts;
     bool starts_thinking;
     reply_ending ending;
-    const char *stop; /* the stop string that ended it; the request's */
+    const char *stop; /* the stop string that ended it; the weir_reply's */
 
     byte_run out;
     json_int_t n_events;

@@ -23,6 +23,8 @@ enum {
     GUESS_READERS = 2,
 };
 
+_Static_assert((int)MIN_ROWS >= (int)WEIR_MAX_TRACED_ROWS, "or a draft would never get a step");
+
 typedef struct {
     const weir_description *d;
     weir_layout *layout;
