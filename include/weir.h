@@ -1,12 +1,12 @@
 /* weir: runs mixture-of-experts models that are larger than memory.
  * SPDX-License-Identifier: Apache-2.0
  *
- * Conventions
- * - A function that can fail returns a weir_status and, if `err` is not NULL, explains there.
- *   After a success, `err` means nothing.
- * - `open`/`new` hand out an object that `close`/`free` takes back; those accept NULL.
- * - A struct whose first field is `size` can grow. Zero it, set `size` to its sizeof, and fill in
- *   what you need: zero means the default. A NULL pointer to options means all defaults.
+ * - A call that can fail returns a weir_status. After a failure, `err` explains, unless it is NULL.
+ * - `open`/`new` hand out an object that `close`/`free` takes back; those accept NULL. It is for
+ *   one thread at a time, unless it is shared or read-only. A callback must not call its own model.
+ * - Enums can grow, as can a struct whose first field is `size`. Zero that, set `size` to its
+ *   sizeof, and fill in what you need, but nothing `reserved`. Zero or NULL means the default.
+ * - What options point to is needed only during the call, except for callbacks that objects keep.
  * - Text is UTF-8. Sizes are in bytes.
  * - The library never prints, exits or reads the environment, and writes only where it is told. */
 #ifndef WEIR_H
@@ -48,7 +48,7 @@ typedef struct weir_error {
     char message[1020]; /* the cause and, where there is one, the remedy */
 } weir_error;
 
-/* Receives notices, one sentence at a time, possibly from the library's own threads. */
+/* Receives notices, one sentence at a time, possibly from several threads at once. */
 typedef struct weir_log {
     void (*write)(void *user, const char *notice);
     void *user;
@@ -128,7 +128,7 @@ typedef struct weir_verify_options {
     uint32_t reserved;
     weir_log log;           /* each damaged file is named here */
     weir_progress progress; /* bytes */
-    /* May be NULL. Told once of each file to fetch again, by its name within the folder. */
+    /* May be NULL. Told once of each file to fetch again: its name, or a linked one's path. */
     void (*on_damage)(void *user, const char *file);
     void *user;
 } weir_verify_options;
@@ -185,7 +185,7 @@ typedef enum weir_kind {
 
 typedef struct weir_info {
     uint32_t size;
-    uint32_t format_version; /* of the container; 0 for a bare config */
+    uint32_t format_version; /* of a container, linked or not; 0 for other kinds */
     char family[32];         /* the config's model_type */
     char expert_format[16];  /* such as "trellis3"; empty for a dense model */
     char trunk_format[16];
@@ -277,7 +277,7 @@ WEIR_API weir_status weir_make_forecast(const char *path, const weir_options *op
 
 WEIR_API weir_status weir_model_open(const char *path, const weir_options *options,
                                      weir_model **model, weir_error *err);
-/* Free the model's contexts and snapshots first. */
+/* Free the model's contexts, snapshots, images, prefix cache and reservations first. */
 WEIR_API void weir_model_close(weir_model *model);
 WEIR_API void weir_model_info(const weir_model *model, weir_info *info);
 WEIR_API void weir_model_plan(const weir_model *model, weir_plan *plan);
@@ -374,9 +374,9 @@ typedef struct weir_feed_options {
  *
  * Calls of weir_feed and weir_generate that threads make at the same time, on contexts of one
  * model, share steps and so each read of the weights. Each gets the result that it would get alone,
- * and a long prompt takes at most half the time from the rest. `on_logits` and `progress` run
- * inside a step, perhaps on another caller's thread: they must be quick and must not call the same
- * model. */
+ * and a long prompt takes at most half the time from the rest. `on_logits`, `progress` and the
+ * observer run inside a step, perhaps on another caller's thread, so they must be quick. The others
+ * run on the caller's own, and hold up nobody else for long. */
 WEIR_API weir_status weir_feed(weir_context *context, const int32_t *ids, size_t n_ids,
                                const weir_feed_options *options, weir_error *err);
 
@@ -519,7 +519,7 @@ typedef struct weir_generate_options {
 WEIR_API void weir_model_sampling(const weir_model *model, weir_sampling *sampling);
 
 /* Appends `prompt` (at least one token) to the context and samples a reply. The context then also
- * holds the reply, less the last token sampled. */
+ * holds the reply, less the last token sampled. `finish`, which may be NULL, is set on success. */
 WEIR_API weir_status weir_generate(weir_context *context, const int32_t *prompt, size_t n_prompt,
                                    const weir_generate_options *options, weir_finish *finish,
                                    weir_error *err);
@@ -567,7 +567,7 @@ WEIR_API const char *weir_token_bytes(const weir_tokenizer *tokenizer, int32_t i
 
 /* Make a prompt, give its ids to weir_generate, and push each new token into a reply. A reply
  * borrows the tokenizer: free it first. */
-typedef struct weir_prompt weir_prompt; /* read-only */
+typedef struct weir_prompt weir_prompt; /* read-only, except in weir_prompt_follow */
 typedef struct weir_reply weir_reply;   /* turns one reply's tokens into text and tool calls */
 
 /* How long the model thinks before it answers. Models that cannot think ignore it. */
