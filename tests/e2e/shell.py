@@ -12,8 +12,9 @@ SHARED_LIBRARY = "libweir.dylib" if sys.platform == "darwin" else "libweir.so"
 
 
 def run(*words, env=None, **options):
-    """A make that is run from here must not join the one that runs the tests."""
+    """A make run from here must not join the one that runs the tests, or take its BUILD."""
     outer = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
+    outer.pop("BUILD", None)
     return subprocess.run(
         words, capture_output=True, text=True, env=outer | (env or {}), timeout=600, **options
     )
