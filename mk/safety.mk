@@ -33,7 +33,7 @@ $(BUILD)/seeds/made: tests/fuzz/seeds.py tests/e2e/recipes.py
 
 # What a run finds stays in corpus/ for the next one, and a failing input goes to NAME-crash-HASH.
 RUN_FUZZERS := $(FUZZ_NAMES:%=run-fuzzer/%)
-.PHONY: fuzz check-fuzz check-threads run-fuzzers $(RUN_FUZZERS)
+.PHONY: fuzz check-fuzz check-threads check-program-threads run-fuzzers $(RUN_FUZZERS)
 run-fuzzers: $(RUN_FUZZERS)
 $(RUN_FUZZERS): run-fuzzer/%: $(BUILD)/tests/fuzz/fuzz_% $(BUILD)/seeds/made
 	@mkdir -p $(BUILD)/corpus/$*
@@ -48,8 +48,14 @@ fuzz:
 check-fuzz:
 	@+$(call with_clang,fuzz,$(FUZZ_CFLAGS)) FUZZ_FLAGS="-seed=1 -runs=5000" run-fuzzers
 
+WITH_THREAD_SANITIZER = TSAN_OPTIONS=halt_on_error=1 $(FIXED_ADDRESSES) \
+	$(call with_clang,threads,-O1 -g1 -fsanitize=thread)
+
 check-threads:
-	@+TSAN_OPTIONS=halt_on_error=1 $(FIXED_ADDRESSES) \
-		$(call with_clang,threads,-O1 -g1 -fsanitize=thread) ONLY="$(THREADED_TESTS)" unit
+	@+$(WITH_THREAD_SANITIZER) ONLY="$(THREADED_TESTS)" unit
+
+check-program-threads:
+	@+$(WITH_THREAD_SANITIZER) PYTEST_MARKS="not plain" \
+		PYTEST_FLAGS="tests/server $(wildcard tests/e2e/test_pull*.py)" e2e
 
 -include $(FUZZ_PROGRAMS:=.d)

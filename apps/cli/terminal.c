@@ -1,5 +1,6 @@
 #include "terminal.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -7,7 +8,8 @@
 
 #include "encoding.h"
 
-static bool status_shown; /* guarded by the lock of stderr */
+/* Guarded by the lock of stderr, which ThreadSanitizer cannot see. */
+static atomic_bool status_shown;
 
 void terminal_write_safely(FILE *stream, const char *text, size_t length)
 {
