@@ -38,6 +38,10 @@ class Program:
         assert done.returncode in (status if isinstance(status, tuple) else [status]), done.stderr
         return done
 
+    def download(self, *args):
+        """A pull from the real hub, which only `make check-model` may reach."""
+        return self("pull", *args, env={"HF_HUB_OFFLINE": ""}, timeout=None)
+
     def json(self, *args, **options):
         return json.loads(self(*args, "--json", **options).stdout)
 

@@ -19,7 +19,7 @@ def server(weir, workshop):
     model = os.environ.get("WEIR_GRANITE")
     if not model:
         if not (CHECKPOINT / "model.safetensors").exists():
-            weir("pull", REPO, CHECKPOINT, "--raw", timeout=None)
+            weir.download(REPO, CHECKPOINT, "--raw")
         model = workshop.container(CHECKPOINT, "--experts", 4, "--trunk", 8)
     with Server(weir, model, "--threads", 2) as started:
         yield started

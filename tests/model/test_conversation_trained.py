@@ -16,7 +16,7 @@ def prefilled(shown):
 
 def test_a_document_is_questioned_over_two_days(weir, workshop, tmp_path):
     if not (CHECKPOINT / "model.safetensors").exists():
-        weir("pull", REPO, CHECKPOINT, "--raw", timeout=None)
+        weir.download(REPO, CHECKPOINT, "--raw")
     model = workshop.container(CHECKPOINT, "--experts", 4, "--trunk", 8)
     (tmp_path / "memo.txt").write_bytes(MEMO.encode("utf-16"))
     flags = (model, "--session", tmp_path / "talk.json", "--temp", 0, "-n", 40)

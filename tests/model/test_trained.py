@@ -28,7 +28,7 @@ def repo(request):
 @pytest.fixture(scope="module")
 def folder(weir, repo):
     out = ROOT / "build/checkpoints" / repo
-    weir("pull", repo, out, "--raw", timeout=None)
+    weir.download(repo, out, "--raw")
     return out
 
 
@@ -62,7 +62,7 @@ def test_logits_match_transformers(weir, workshop, folder, repo):
 
 def test_a_real_pull_equals_convert_and_answers(weir, workshop, folder, repo, tmp_path):
     formats = ("--experts", 4, "--trunk", 8)
-    weir("pull", repo, tmp_path, *formats, timeout=None)
+    weir.download(repo, tmp_path, *formats)
     pulled, converted = digests(tmp_path), digests(workshop.container(folder, *formats))
     assert pulled | {"manifest.json": ""} == converted | {"manifest.json": ""}
     assert b"Paris" in weir("run", tmp_path, QUESTION[0]["content"], "--temp", 0, "-n", 40).stdout
