@@ -10,19 +10,6 @@
 #define THINKING REQUEST("'enable_thinking': true,")
 #define DIRECT REQUEST("'enable_thinking': false,")
 
-/* With every ordinary token cut into bytes. */
-static void split_tokens(const weir_tokenizer *t, const weir_buffer *ids, weir_buffer *split)
-{
-    const int32_t *id = (const void *)ids->data;
-    for (size_t i = 0; i < ids->length / sizeof *id; i++) {
-        const weir_span bytes = weir_vocab_bytes(&t->encoding.vocab, id[i]);
-        const bool ordinary = weir_vocab_kind(&t->encoding.vocab, id[i]) == WEIR_TOKEN_ORDINARY;
-        if (!ordinary) weir_buffer_append(split, &id[i], sizeof *id);
-        for (size_t b = 0; ordinary && b < bytes.length; b++)
-            weir_buffer_append(split, &(int32_t){(uint8_t)bytes.text[b]}, sizeof *id);
-    }
-}
-
 /* Gives the finish reason, reasoning, content and each call's name and arguments, with bars between
  * them. They must not depend on where tokens end. */
 static void read_fields(const weir_tokenizer *t, const weir_prompt *prompt, const weir_buffer *ids,
@@ -30,7 +17,7 @@ static void read_fields(const weir_tokenizer *t, const weir_prompt *prompt, cons
 {
     weir_buffer outcome = {0}, split = {0}, again = {0};
     read_reply_to(t, prompt, ids, (reply_setting){.finish = finish}, &outcome);
-    split_tokens(t, ids, &split);
+    split_into_bytes(t, ids, &split);
     read_reply_to(t, prompt, &split, (reply_setting){.finish = finish}, &again);
     assert_string_equal(outcome.data, again.data);
     weir_span json = weir_span_of_buffer(&outcome), reason;

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from checkpoints import random_tensors, write_checkpoint
 from recipes import GRANITE, RECIPES, Recipe
-from workshop import digests, random_ids
+from workshop import as_people_keep_it, digests, random_ids
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 123456\n"
 FAULTS = {
@@ -87,13 +87,7 @@ def test_a_shard_outside_the_folder_is_refused(weir, copy, tmp_path):
 
 
 def test_links_accents_and_windows_json_change_nothing(weir, workshop, tmp_path):
-    folder = tmp_path / "mon modèle"
-    folder.mkdir()
-    for path in workshop.checkpoint("granite").iterdir():
-        if path.suffix == ".json":
-            (folder / path.name).write_text(path.read_text(), "utf-8-sig", newline="\r\n")
-        else:
-            (folder / path.name).symlink_to(path)
+    folder = as_people_keep_it(workshop.checkpoint("granite"), tmp_path, relative_links=False)
     out = tmp_path / "new" / "déjà vu"
     weir("convert", f"{folder}/", f"{out}/")
     ids = random_ids(10)

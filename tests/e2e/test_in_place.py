@@ -17,7 +17,7 @@ from test_forward import CONFORMANCE, LOGIT_TOLERANCE, check, published_results
 from test_memory import measure  # noqa: F401
 from test_vision_prompts import logits
 from towers import PLACEHOLDER, write_tower_checkpoint
-from workshop import EXACT, digests, ids_text, random_ids
+from workshop import EXACT, as_people_keep_it, digests, ids_text, random_ids
 
 IDS = random_ids(40)
 LINK = ("--experts", "link")
@@ -161,13 +161,7 @@ def test_a_shard_outside_the_folder_is_refused(weir, source, tmp_path):
 
 
 def test_a_hub_cache_as_people_keep_it(weir, workshop, tmp_path):
-    folder = tmp_path / "mon modèle"
-    folder.mkdir()
-    for path in workshop.checkpoint("granite").iterdir():
-        if path.suffix == ".json":
-            (folder / path.name).write_text(path.read_text(), "utf-8-sig", newline="\r\n")
-        else:
-            (folder / path.name).symlink_to(os.path.relpath(path, folder))
+    folder = as_people_keep_it(workshop.checkpoint("granite"), tmp_path, relative_links=True)
     (folder / "manifest.json").write_text('{"of": "another program"}')
     linked = tmp_path / "déjà vu"
     weir("convert", f"{os.path.relpath(folder)}/", f"{linked}/", *LINK)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 
 import numpy as np
 from checkpoints import write_checkpoint
@@ -26,6 +27,19 @@ def digests(folder):
         for path in folder.rglob("*")
         if path.is_file()
     }
+
+
+def as_people_keep_it(checkpoint, parent, *, relative_links):
+    """A copy with a space and an accent in its name, JSON saved on Windows, and linked shards."""
+    folder = parent / "mon modèle"
+    folder.mkdir()
+    for path in checkpoint.iterdir():
+        copy = folder / path.name
+        if path.suffix == ".json":
+            copy.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
+        else:
+            copy.symlink_to(os.path.relpath(path, folder) if relative_links else path)
+    return folder
 
 
 def log_softmax(logits):

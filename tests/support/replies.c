@@ -87,3 +87,16 @@ void read_reply_to(const weir_tokenizer *t, const weir_prompt *prompt, const wei
     weir_buffer_free(&sums.content);
     weir_buffer_free(&sums.calls);
 }
+
+void split_into_bytes(const weir_tokenizer *t, const weir_buffer *ids, weir_buffer *split)
+{
+    const int32_t *id = (const void *)ids->data;
+    for (size_t i = 0; i < ids->length / sizeof *id; i++) {
+        const weir_span bytes = weir_vocab_bytes(&t->encoding.vocab, id[i]);
+        const bool ordinary = weir_vocab_kind(&t->encoding.vocab, id[i]) == WEIR_TOKEN_ORDINARY;
+        if (!ordinary) weir_buffer_append(split, &id[i], sizeof *id);
+        for (size_t b = 0; ordinary && b < bytes.length; b++)
+            weir_buffer_append(split, &t->encoding.bpe.byte_ids[(unsigned char)bytes.text[b]],
+                               sizeof *id);
+    }
+}

@@ -18,4 +18,7 @@ void read_reply(const weir_tokenizer *t, const weir_buffer *ids, reply_setting s
 void read_reply_to(const weir_tokenizer *t, const weir_prompt *prompt, const weir_buffer *ids,
                    reply_setting setting, weir_buffer *outcome);
 
+/* The same reply with one token for each byte of its text. */
+void split_into_bytes(const weir_tokenizer *t, const weir_buffer *ids, weir_buffer *split);
+
 #endif
