@@ -2,11 +2,12 @@
  * takes. Rows are transposed as words of four bytes while they are still packed.
  *
  * The including file defines, beside what kernels/int8_simd.h needs:
- *   SMALL_OFFSET               what is added to levels within +-12; INT8_OFFSET is for the others
- *   load_segments()            a segment is 16 bytes. From SEGMENTS evenly spaced places, the first
- * n segments of each: one vector of the first ones, one of the second... even_words(), odd_words()
- * in each 16 bytes: those words of `a`, and then those of `b` shuffle_bytes()            within
- * each 16 bytes */
+ *   SMALL_OFFSET                what is added to levels within +-12; INT8_OFFSET is for the others
+ *   load_segments()             a segment is 16 bytes. From SEGMENTS evenly spaced places, the
+ *                               first n segments of each: one vector of the first ones, one of the
+ *                               second, and so on
+ *   even_words(), odd_words()   in each 16 bytes: those words of `a`, and then those of `b`
+ *   shuffle_bytes()             within each 16 bytes */
 #include "quant/codebooks.h"
 
 enum {
