@@ -2,25 +2,18 @@
 
 import asyncio
 import os
-from pathlib import Path
 
 import agents
 import openai
 import pytest
 from serving import Server
-
-REPO = "ibm-granite/granite-3.1-1b-a400m-instruct"
-CHECKPOINT = Path(__file__).resolve().parents[2] / "build/checkpoints" / REPO
+from trained_granite import granite_container
 
 
 @pytest.fixture(scope="module")
 def server(weir, workshop):
     """WEIR_GRANITE may name a container that is already made."""
-    model = os.environ.get("WEIR_GRANITE")
-    if not model:
-        if not (CHECKPOINT / "model.safetensors").exists():
-            weir.download(REPO, CHECKPOINT, "--raw")
-        model = workshop.container(CHECKPOINT, "--experts", 4, "--trunk", 8)
+    model = os.environ.get("WEIR_GRANITE") or granite_container(weir, workshop)
     with Server(weir, model, "--threads", 2) as started:
         yield started
 

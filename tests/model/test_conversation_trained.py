@@ -1,12 +1,10 @@
 """A conversation with the trained model, through a pseudo-terminal and across a restart."""
 
 import re
-from pathlib import Path
 
 from terminal import Terminal
+from trained_granite import granite_container
 
-REPO = "ibm-granite/granite-3.1-1b-a400m-instruct"
-CHECKPOINT = Path(__file__).resolve().parents[2] / "build/checkpoints" / REPO
 MEMO = "Memo\r\nThe new bridge at Tarn opens in 2031.\r\nIts architect is Ilse Varga.\r\n"
 
 
@@ -15,9 +13,7 @@ def prefilled(shown):
 
 
 def test_a_document_is_questioned_over_two_days(weir, workshop, tmp_path):
-    if not (CHECKPOINT / "model.safetensors").exists():
-        weir.download(REPO, CHECKPOINT, "--raw")
-    model = workshop.container(CHECKPOINT, "--experts", 4, "--trunk", 8)
+    model = granite_container(weir, workshop)
     (tmp_path / "memo.txt").write_bytes(MEMO.encode("utf-16"))
     flags = (model, "--session", tmp_path / "talk.json", "--temp", 0, "-n", 40)
     with Terminal(weir, *flags) as terminal:
