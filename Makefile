@@ -21,7 +21,7 @@ LIBS := -lm -pthread
 # The flags of one library source. Kernels are worth the code size of -O3.
 source_flags = $(call isa_flags,$(1)) $(if $(filter src/kernels/%,$(1)),$(KERNEL_CFLAGS))
 
-LIB_SOURCES := $(filter-out $(OTHER_LEVELS:%=\%_%.c),$(wildcard src/*/*.c))
+LIB_SOURCES := $(filter-out $(OTHER_LEVELS:%=\%_%.c),$(wildcard src/*/*.c src/*/*/*.c))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o)
 
 # Each is used if its header is found; HUB=no, JANSSON=no or LIBEDIT=no leaves one out. `weir pull`

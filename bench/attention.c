@@ -1,8 +1,8 @@
 /* Times one core's attention at K3's latent widths as the context grows, against that core's
  * float32 rate. Usage: attention */
-#include "engine/probe.h"
 #include "os/pages.h"
 #include "parts.h"
+#include "plan/probe.h"
 
 enum { WIDTH = 576, VALUE_COLS = 512, MAX_POSITIONS = 32768, N_PASSES = 9 };
 

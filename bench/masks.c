@@ -1,7 +1,7 @@
 /* Times a constraint's work for one token, in each kind of state, with a model's tokenizer.
  *   masks FOLDER */
+#include "constraint/constraint.h"
 #include "parts.h"
-#include "sample/constraint.h"
 
 enum { ROUNDS = 51 };
 

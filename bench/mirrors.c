@@ -2,7 +2,7 @@
  * drive's reads in turn, at a set rate well under the real drive's. Usage: mirrors MODEL */
 #include <time.h>
 
-#include "engine/feed.h"
+#include "generate/feed.h"
 #include "parts.h"
 
 #define MIRROR "simulated-mirror:"

@@ -1,9 +1,9 @@
 /* Times one core's matrix products in every format, on weights that come from RAM.
  * Usage: products [KERNELS [FORMAT [COLUMNS]]] */
-#include "engine/probe.h"
 #include "ops/matmul.h"
 #include "os/pages.h"
 #include "parts.h"
+#include "plan/probe.h"
 #include "quant/codebooks.h"
 
 enum { ROWS = 3072, MAX_INPUTS = 256, N_PASSES = 7 };

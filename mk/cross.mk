@@ -2,7 +2,7 @@
 .PHONY: check-arm64 check-macos check-clang objects zig
 
 # Pages are of 16 KiB, as on Apple silicon. `make check-arm64 ARM64_TESTS=test_` runs every C test.
-ARM64_TESTS ?= kernels/ base/ os/ stream/ format/test_records engine/test_contexts
+ARM64_TESTS ?= kernels/ base/ os/ stream/ source/test_records engine/test_contexts
 ARM64_CMOCKA := $(BUILD)/arm64/cmocka
 ARM64_LIBRARIES := $(abspath $(ARM64_CMOCKA))/usr/lib/aarch64-linux-gnu
 QEMU := qemu-aarch64 -L /usr/aarch64-linux-gnu -p 16384

@@ -6,7 +6,7 @@ CLANG_TIDY ?= clang-tidy
 # the time that linting takes.
 TIDY_NODES ?= 225000
 
-C_FILES := $(wildcard include/*.h src/*/*.[ch] apps/*/*.[ch] apps/*/*/*.[ch] tests/*/*.[ch] \
+C_FILES := $(wildcard include/*.h src/*/*.[ch] src/*/*/*.[ch] apps/*/*.[ch] apps/*/*/*.[ch] tests/*/*.[ch] \
 	bench/*.[ch] examples/*.[ch])
 PYTHON_SOURCES := $(wildcard scripts/*.py bench/*.py bench/*/*.py examples/*.py)
 FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*.py tests/*/*.py */*.sh) .ci/run

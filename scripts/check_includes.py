@@ -8,11 +8,16 @@ from pathlib import Path
 # From the top. A folder may include its own headers, and those of any row below its own.
 LAYERS = [
     ["api"],
+    ["generate"],
+    ["prefix"],
     ["engine", "convert"],
+    ["plan"],
+    ["pass"],
     ["families"],
-    ["blocks", "vision"],
+    ["blocks", "vision", "budget"],
     ["ops", "stream", "chat"],
-    ["kernels", "format", "text", "sample"],
+    ["source"],
+    ["kernels", "text", "constraint"],
     ["os", "quant"],
     ["base"],
 ]

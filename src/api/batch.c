@@ -1,6 +1,6 @@
 /* The public function that feeds several contexts at once. */
 #include "api/sized.h"
-#include "engine/feed.h"
+#include "generate/feed.h"
 
 static weir_status check_entry(const weir_batch_entry *entries, size_t nth, weir_error *err)
 {

@@ -1,5 +1,5 @@
-/* Makes constraints. The other public functions on them are in sample/constraint.c. */
-#include "sample/constraint.h"
+/* Makes constraints. The other public functions on them are in constraint/constraint.c. */
+#include "constraint/constraint.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

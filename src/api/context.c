@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "api/sized.h"
-#include "engine/feed.h"
-#include "engine/generate.h"
-#include "engine/prefix_cache.h"
+#include "generate/feed.h"
+#include "generate/generate.h"
+#include "prefix/cache.h"
 
 weir_status weir_context_new(weir_model *model, weir_context **context, weir_error *err)
 {

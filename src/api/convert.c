@@ -1,8 +1,8 @@
 /* The public functions that make and check containers. */
 #include "convert/convert.h"
 #include "api/sized.h"
-#include "engine/verify.h"
-#include "engine/vet.h"
+#include "convert/verify.h"
+#include "convert/vet.h"
 
 static weir_status read_options(weir_convert_options *ours, const weir_convert_options *theirs,
                                 weir_error *err)

@@ -1,7 +1,7 @@
 /* The public functions that plan, open and ask about models. */
 #include "engine/model.h"
 #include "api/sized.h"
-#include "engine/forecast.h"
+#include "plan/forecast.h"
 
 weir_status weir_describe(const char *path, weir_info *info, weir_error *err)
 {

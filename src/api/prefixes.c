@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "api/sized.h"
-#include "engine/prefix_keeper.h"
-#include "engine/prefix_search.h"
+#include "generate/snapshotter.h"
+#include "prefix/search.h"
 
 weir_status weir_prefixes_new(weir_model *model, const weir_prefix_options *options,
                               weir_prefixes **prefixes, weir_error *err)

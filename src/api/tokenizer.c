@@ -3,7 +3,7 @@
 
 #include "api/sized.h"
 #include "chat/tokenizer.h"
-#include "format/folder.h"
+#include "source/folder.h"
 
 static weir_status read_from_folder(const void *folder, const char *name, weir_buffer *contents,
                                     weir_error *err)

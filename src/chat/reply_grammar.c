@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "chat/parameter_types.h"
 #include "chat/syntax.h"
-#include "sample/schema.h"
+#include "constraint/schema.h"
 
 _Static_assert(WEIR_SYMBOL_MARKER + WEIR_MAX_MARKERS <= WEIR_SYMBOL_END, "markers are symbols");
 

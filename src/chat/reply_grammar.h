@@ -3,7 +3,7 @@
 #define WEIR_CHAT_REPLY_GRAMMAR_H
 
 #include "chat/writer.h"
-#include "sample/grammar.h"
+#include "constraint/grammar.h"
 
 /* In one reply, so that it ends even if the model would go on calling. */
 enum { WEIR_MAX_CONSTRAINED_CALLS = 64 };

@@ -4,12 +4,12 @@
  *   CALLS = calls_begin CALL {between_calls CALL} calls_end
  *   CALL  = call_begin NAME name_end ARGUMENTS call_end
  *
- * All texts are patterns, as in sample/grammar.h. */
+ * All texts are patterns, as in constraint/grammar.h. */
 #ifndef WEIR_CHAT_SYNTAX_H
 #define WEIR_CHAT_SYNTAX_H
 
 #include "chat/format.h"
-#include "sample/spelling.h"
+#include "constraint/spelling.h"
 
 typedef struct {
     const char *thought_begin; /* NULL if only a prompt can open one */

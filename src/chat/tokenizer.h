@@ -3,7 +3,7 @@
 #define WEIR_CHAT_TOKENIZER_H
 
 #include "chat/format.h"
-#include "sample/lexicon.h"
+#include "constraint/lexicon.h"
 #include "text/encoding.h"
 
 enum { WEIR_MAX_STOP_IDS = 64 };

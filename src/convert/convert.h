@@ -2,7 +2,7 @@
 #ifndef WEIR_CONVERT_CONVERT_H
 #define WEIR_CONVERT_CONVERT_H
 
-#include "format/folder.h"
+#include "source/folder.h"
 
 /* `checkpoint` comes from weir_folder_open_source. */
 weir_status weir_convert_checkpoint(weir_folder *checkpoint, const char *out,

@@ -2,7 +2,7 @@
 #ifndef WEIR_CONVERT_MEND_H
 #define WEIR_CONVERT_MEND_H
 
-#include "format/folder.h"
+#include "source/folder.h"
 
 bool weir_can_mend(const weir_io *io, const char *path);
 

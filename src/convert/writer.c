@@ -6,8 +6,8 @@
 #include "base/crc32c.h"
 #include "base/numbers.h"
 #include "convert/file_writer.h"
-#include "format/link.h"
 #include "os/pages.h"
+#include "source/link.h"
 
 /* The text of WEIR_UNFINISHED_NAME. The source's revision follows it, if there is one. */
 #define NOTE "This container is not finished. Run the command that made it again.\n"

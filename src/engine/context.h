@@ -3,7 +3,7 @@
 #define WEIR_ENGINE_CONTEXT_H
 
 #include "engine/model.h"
-#include "engine/state.h"
+#include "pass/state.h"
 
 struct weir_context {
     weir_model *model;

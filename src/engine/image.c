@@ -1,7 +1,7 @@
 #include "engine/image.h"
 
 #include "base/numbers.h"
-#include "engine/image_config.h"
+#include "plan/image_config.h"
 #include "vision/resize.h"
 #include "vision/tower.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "engine/image_config.h"
+#include "plan/image_config.h"
 
 /* Finds the placeholder, and checks that the ids have one for each image. */
 static weir_status match_images(const weir_rows *rows, const weir_model *m, int32_t *placeholder,

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "engine/forward.h"
-#include "engine/probe.h"
 #include "engine/warm.h"
 #include "os/pages.h"
 #include "os/thread.h"
+#include "pass/forward.h"
+#include "plan/probe.h"
 #include "stream/usage.h"
 
 static weir_status check_plan(const weir_model *m, const weir_options *o, weir_error *err)

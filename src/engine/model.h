@@ -5,10 +5,10 @@
 #include <stdatomic.h>
 
 #include "blocks/lookahead.h"
+#include "budget/ledger.h"
 #include "engine/idle.h"
-#include "engine/ledger.h"
-#include "engine/plan.h"
 #include "engine/scheduler.h"
+#include "plan/plan.h"
 
 struct weir_model {
     weir_description description;

@@ -3,7 +3,7 @@
 #define WEIR_ENGINE_STEP_H
 
 #include "engine/context.h"
-#include "engine/forward.h"
+#include "pass/forward.h"
 
 /* One context's part in a step. */
 typedef struct {

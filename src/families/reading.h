@@ -3,7 +3,7 @@
 #define WEIR_FAMILIES_READING_H
 
 #include "blocks/blueprint.h"
-#include "format/folder.h"
+#include "source/folder.h"
 
 /* Reads config.json, and generation_config.json if there is one. Free the blueprint in any case. */
 weir_status weir_blueprint_read(weir_blueprint *bp, const weir_folder *folder, weir_error *err);

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "format/weight_file.h"
 #include "os/clock.h"
+#include "source/weight_file.h"
 #include "stream/balance.h"
 #include "stream/drive.h"
 

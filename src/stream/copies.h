@@ -4,8 +4,8 @@
 #ifndef WEIR_STREAM_COPIES_H
 #define WEIR_STREAM_COPIES_H
 
-#include "format/folder.h"
-#include "format/gather.h"
+#include "source/folder.h"
+#include "source/gather.h"
 
 typedef struct weir_copies weir_copies;
 

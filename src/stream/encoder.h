@@ -5,8 +5,8 @@
 #define WEIR_STREAM_ENCODER_H
 
 #include "base/arena.h"
-#include "format/gather.h"
 #include "kernels/kernels.h"
+#include "source/gather.h"
 
 typedef struct {
     const weir_catalogue *catalogue;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "format/waste.h"
+#include "source/waste.h"
 
 enum {
     VIEW_BYTES = WEIR_IO_ALIGNMENT,

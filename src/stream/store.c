@@ -5,8 +5,8 @@
 
 #include "base/crc32c.h"
 #include "base/numbers.h"
-#include "format/link.h"
-#include "format/weight_file.h"
+#include "source/link.h"
+#include "source/weight_file.h"
 #include "stream/copies.h"
 #include "stream/in_place.h"
 

@@ -3,8 +3,8 @@
 #ifndef WEIR_STREAM_STORE_H
 #define WEIR_STREAM_STORE_H
 
-#include "format/folder.h"
-#include "format/records.h"
+#include "source/folder.h"
+#include "source/records.h"
 
 typedef struct weir_store weir_store;
 

@@ -1,6 +1,6 @@
 /* From config.json and generation_config.json to a blueprint and its plans. */
-#include "engine/plan.h"
 #include "fuzz/harness.h"
+#include "plan/plan.h"
 #include "support/memory_io.h"
 
 static weir_plan plan_for(const weir_description *d, weir_options options, uint64_t budget)

@@ -1,8 +1,8 @@
 /* A container's manifest (even modes) or a weight file's index (odd ones). The harness writes the
  * right checksums, so that the input gets past them. */
 #include "base/crc32c.h"
-#include "format/weight_file.h"
 #include "fuzz/harness.h"
+#include "source/weight_file.h"
 #include "support/memory_io.h"
 
 enum { TABLE_BYTES = 64, DATA_BYTES = 1 << 16 };

@@ -1,8 +1,8 @@
 /* A schema, and a walk through the tokens that it allows: masks must be exact and never empty, and
  * a reply that ends must be read as JSON. Parts: the chat format, how the schema is used, the
  * schema, and the choices of tokens. */
+#include "constraint/walks.h"
 #include "fuzz/harness.h"
-#include "sample/walks.h"
 
 enum { MOST_STEPS = 48 };
 

@@ -1,8 +1,8 @@
 /* A .waste container. Whatever opens must read within its files and decode within its memory.
  * Parts: manifest.json, vision.json, specials.json, and the starts of the codebooks and a bank. */
-#include "engine/vet.h"
-#include "format/waste.h"
+#include "convert/vet.h"
 #include "fuzz/harness.h"
+#include "source/waste.h"
 #include "support/memory_io.h"
 
 enum { MOST_TENSORS = 64, MOST_STRIDE = 1 << 22 };

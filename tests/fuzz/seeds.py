@@ -310,16 +310,16 @@ def hub_seeds():
 
 TARGETS = {
     "hub": (hub_seeds, "../apps/cli/hub/*.c"),
-    "stored": (stored_seeds, "engine/snapshot_file.c"),
+    "stored": (stored_seeds, "prefix/snapshot_file.c"),
     "files": (files_seeds, "../apps/cli/chat/session.c"),
     "json": (json_seeds, "base/json.c"),
-    "checkpoint": (checkpoint_seeds, "format/*.c"),
-    "container": (container_seeds, "format/*.c"),
-    "waste": (waste_seeds, "format/waste*.c"),
-    "schema": (schema_seeds, "sample/keywords.c"),
+    "checkpoint": (checkpoint_seeds, "source/**/*.c"),
+    "container": (container_seeds, "source/**/*.c"),
+    "waste": (waste_seeds, "source/**/waste*.c"),
+    "schema": (schema_seeds, "constraint/keywords.c"),
     "config": (config_seeds, "families/*.c"),
     "tokenizer": (tokenizer_seeds, "text/*.c"),
-    "chat": (chat_seeds, "chat/*.c"),
+    "chat": (chat_seeds, "chat/**/*.c"),
     "server": (server_seeds, "../apps/server/re*.c"),
 }
 NUMBERS = [str(2**power + step) for power in (10, 17, 22, 31, 32, 53, 64) for step in (-1, 0)]

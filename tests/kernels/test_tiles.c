@@ -1,8 +1,8 @@
 /* The tiled formats at every kernel level: encoding, rotating and multiplying. */
 #include "kernels/cases.h"
 
-#include "format/records.h"
 #include "quant/rotation.h"
+#include "source/records.h"
 
 #define GUARD 12345.0F
 

@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "convert/convert.h"
-#include "engine/verify.h"
-#include "format/gather.h"
+#include "convert/verify.h"
+#include "source/gather.h"
 #include "support/fault_alloc.h"
 #include "support/rig.h"
 

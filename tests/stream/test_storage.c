@@ -1,8 +1,8 @@
 /* Awkward file systems and damaged files: the same logits, or an error that names the file. */
 #include <errno.h>
 
-#include "engine/verify.h"
-#include "format/weight_file.h"
+#include "convert/verify.h"
+#include "source/weight_file.h"
 #include "support/rig.h"
 
 enum { N_IDS = 20, PAGE = WEIR_IO_ALIGNMENT };

@@ -2,7 +2,7 @@
 #ifndef WEIR_TESTS_RIG_H
 #define WEIR_TESTS_RIG_H
 
-#include "engine/feed.h"
+#include "generate/feed.h"
 #include "support/fault_io.h"
 #include "support/memory_io.h"
 #include "support/unit.h"

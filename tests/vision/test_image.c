@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "convert/convert.h"
-#include "engine/image_config.h"
 #include "engine/image_rows.h"
+#include "plan/image_config.h"
 #include "support/fault_alloc.h"
 #include "support/rig.h"
 #include "vision/weights.h"

@@ -1,0 +1,38 @@
+/* ChatML, and Qwen's formats, which add thoughts and tools to it. */
+#ifndef WEIR_CHAT_FORMATS_CHATML_H
+#define WEIR_CHAT_FORMATS_CHATML_H
+
+#include "chat/reader.h"
+#include "chat/writer.h"
+
+enum {
+    CHATML_END = WEIR_MARKER_END_OF_TURN,
+    CHATML_START,
+    CHATML_THINK_BEGIN,
+    CHATML_THINK_END,
+    CHATML_CALL_BEGIN,
+    CHATML_CALL_END,
+    CHATML_RESULT_BEGIN,
+    CHATML_RESULT_END,
+};
+
+#define CHATML_MARKERS "<|im_end|>", "<|im_start|>", "<think>", "</think>"
+#define QWEN_MARKERS                                                                               \
+    CHATML_MARKERS, "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"
+
+void weir_chatml_begin_turn(weir_writer *w, weir_role role);
+void weir_chatml_end_turn(weir_writer *w);
+/* Empty if the template has none. */
+weir_span weir_chatml_default_system_prompt(const weir_tokenizer *tokenizer);
+
+/* Replies whose calls are JSON, or that have none. */
+void weir_chatml_read_text(weir_reader *r, weir_span text);
+void weir_chatml_read_marker(weir_reader *r, int marker);
+void weir_chatml_read_end(weir_reader *r, bool complete);
+
+/* Replies whose calls are Qwen3.5's elements. */
+void weir_qwen35_read_text(weir_reader *r, weir_span text);
+void weir_qwen35_read_marker(weir_reader *r, int marker);
+void weir_qwen35_read_end(weir_reader *r, bool complete);
+
+#endif

@@ -1,0 +1,223 @@
+/* Reads Gemma 4's replies, and turns each call:NAME{...} into JSON as it comes. Whatever the model
+ * writes, a call that is closed has valid JSON: stray punctuation is skipped, a key without a value
+ * gets null, and a bare word that is no JSON becomes a string. */
+#include "chat/formats/gemma4.h"
+
+enum {
+    IN_CONTENT = WEIR_START_CONTENT,
+    IN_THINK = WEIR_START_REASONING,
+    IN_ROLE, /* a turn's first line, which the model writes if the prompt closed its turn */
+    AFTER_CALL,
+    IN_NAME,
+    /* Inside the arguments, `header_text` has the closing bracket of each open container, and
+     * `held` the bare word so far. */
+    AT_KEY,
+    AT_VALUE,
+    AT_COLON,
+    AFTER_VALUE,
+    IN_KEY_STRING, /* this and the next are between quote tokens */
+    IN_STRING,
+    IN_JSON_STRING, /* a bare word in ordinary quotes */
+    IN_JSON_ESCAPE,
+};
+
+static char innermost(const weir_reader *r)
+{
+    const weir_buffer *open = &r->state.header_text;
+    return open->length ? open->data[open->length - 1] : '}';
+}
+
+static bool is_at_item(const weir_reader *r)
+{
+    return r->state.place == (innermost(r) == '}' ? AT_KEY : AT_VALUE);
+}
+
+/* Before a key, or a value in a list. */
+static void separate(weir_reader *r)
+{
+    if (!is_at_item(r)) return;
+    if (r->state.has_arguments) weir_emit_syntax(r, ", ");
+    r->state.has_arguments = true;
+}
+
+static void end_item(weir_reader *r)
+{
+    const bool key = r->state.place == AT_KEY || r->state.place == IN_KEY_STRING;
+    if (key) weir_emit_syntax(r, ": ");
+    r->state.place = key ? AT_COLON : AFTER_VALUE;
+}
+
+static void end_word(weir_reader *r)
+{
+    const weir_span word = weir_span_trim(weir_span_of_buffer(&r->state.held));
+    if (word.length && r->state.place <= AT_VALUE) {
+        const bool key = r->state.place == AT_KEY;
+        const weir_span json = key ? word : weir_json_spelling(word);
+        weir_json_document *valid = weir_reader_parse(r, json);
+        separate(r);
+        if (valid && (!key || weir_json_string(weir_json_root(valid))))
+            weir_emit_arguments(r, json);
+        else
+            weir_emit_quoted_argument(r, word);
+        weir_json_free(valid);
+        end_item(r);
+    }
+    weir_buffer_truncate(&r->state.held, 0);
+}
+
+static void end_member(weir_reader *r)
+{
+    end_word(r);
+    if (r->state.place == AT_COLON || (r->state.place == AT_VALUE && innermost(r) == '}'))
+        weir_emit_syntax(r, "null");
+    r->state.place = innermost(r) == '}' ? AT_KEY : AT_VALUE;
+}
+
+static void open_container(weir_reader *r, bool object)
+{
+    weir_emit_syntax(r, object ? "{" : "[");
+    weir_buffer_append_text(&r->state.header_text, object ? "}" : "]");
+    weir_buffer_truncate(&r->state.held, 0);
+    r->state.place = object ? AT_KEY : AT_VALUE;
+    r->state.has_arguments = false;
+}
+
+static void close_container(weir_reader *r)
+{
+    weir_buffer *open = &r->state.header_text;
+    end_member(r);
+    weir_emit_syntax(r, innermost(r) == '}' ? "}" : "]");
+    if (open->length) weir_buffer_truncate(open, open->length - 1);
+    r->state.place = open->length ? AFTER_VALUE : AFTER_CALL;
+    r->state.has_arguments = true;
+}
+
+static void open_call(weir_reader *r)
+{
+    weir_span name = weir_span_trim(weir_span_of_buffer(&r->state.held));
+    weir_span_take(&name, "call:");
+    r->state.place = AFTER_CALL;
+    if (!name.length) return;
+    weir_emit_call(r, name);
+    open_container(r, true);
+}
+
+static void read_json_string(weir_reader *r, char c)
+{
+    weir_buffer_append(&r->state.held, &c, 1);
+    if (r->state.place == IN_JSON_STRING && c == '"')
+        r->state.place = r->state.word_place;
+    else
+        r->state.place =
+            r->state.place == IN_JSON_STRING && c == '\\' ? IN_JSON_ESCAPE : IN_JSON_STRING;
+}
+
+static void read_punctuation(weir_reader *r, char c)
+{
+    const int place = r->state.place;
+    const bool starts = !r->state.held.length && place <= AT_VALUE;
+    if (c == ',') {
+        end_member(r);
+    } else if (c == '}' || c == ']') {
+        close_container(r);
+    } else if (c == ':' && (place == AT_KEY || place == AT_COLON)) {
+        end_word(r);
+        if (r->state.place == AT_COLON) r->state.place = AT_VALUE;
+    } else if ((c == '{' || c == '[') && starts && place == AT_VALUE) {
+        separate(r);
+        open_container(r, c == '{');
+    } else if (place <= AT_VALUE && !(starts && (unsigned char)c <= ' ')) {
+        weir_buffer_append(&r->state.held, &c, 1);
+        r->state.word_place = place;
+        if (c == '"' && starts) r->state.place = IN_JSON_STRING;
+    }
+}
+
+static void read_call(weir_reader *r, weir_span text)
+{
+    for (size_t i = 0; i < text.length && r->state.place >= IN_NAME; i++) {
+        if (r->state.place >= IN_JSON_STRING)
+            read_json_string(r, text.text[i]);
+        else if (r->state.place > IN_NAME)
+            read_punctuation(r, text.text[i]);
+        else if (text.text[i] == '{')
+            open_call(r);
+        else
+            weir_buffer_append(&r->state.held, &text.text[i], 1);
+    }
+}
+
+/* Skips the name of the channel. Until that is done, `header` counts its bytes from 1. */
+static void read_channel_name(weir_reader *r, weir_span *text)
+{
+    static const char name[] = "thought\n";
+    for (; r->state.header && text->length; *text = weir_span_skip(*text, 1)) {
+        const size_t matched = (size_t)r->state.header - 1;
+        if (*text->text != name[matched]) {
+            r->state.header = 0;
+            weir_emit_prose(r, (weir_span){name, matched});
+            return;
+        }
+        r->state.header = name[matched + 1] ? r->state.header + 1 : 0;
+    }
+}
+
+void weir_gemma4_read_text(weir_reader *r, weir_span text)
+{
+    weir_span role;
+    if (r->state.place == IN_ROLE && weir_span_cut(&text, "\n", &role))
+        weir_reader_move(r, IN_CONTENT);
+    read_channel_name(r, &text);
+    if (r->state.place < IN_ROLE)
+        weir_emit_prose(r, text);
+    else if (r->state.place == IN_KEY_STRING || r->state.place == IN_STRING)
+        weir_emit_escaped_arguments(r, text);
+    else
+        read_call(r, text);
+}
+
+static void read_quote(weir_reader *r)
+{
+    if (r->state.place >= IN_JSON_STRING) return;
+    if (r->state.place >= IN_KEY_STRING) {
+        weir_emit_syntax(r, "\"");
+        end_item(r);
+        return;
+    }
+    end_word(r);
+    if (r->state.place == AFTER_VALUE) end_member(r);
+    if (r->state.place == AT_COLON) r->state.place = AT_VALUE;
+    separate(r);
+    weir_emit_syntax(r, "\"");
+    r->state.place = r->state.place == AT_KEY ? IN_KEY_STRING : IN_STRING;
+}
+
+/* A call that was cut short keeps its JSON unfinished, so that nobody takes it for whole. */
+void weir_gemma4_read_end(weir_reader *r, bool complete)
+{
+    if (!complete) return;
+    if (r->state.place == IN_NAME) open_call(r);
+    if (r->state.place >= IN_JSON_STRING) r->state.place = r->state.word_place;
+    if (r->state.place >= IN_KEY_STRING) read_quote(r);
+    while (r->state.place >= AT_KEY) close_container(r);
+}
+
+static void move_to(weir_reader *r, int place)
+{
+    weir_gemma4_read_end(r, true);
+    weir_buffer_truncate(&r->state.held, 0);
+    weir_reader_move(r, place);
+    r->state.header = place == IN_THINK;
+}
+
+void weir_gemma4_read_marker(weir_reader *r, int marker)
+{
+    const int place = r->state.place;
+    if (marker == GEMMA_QUOTE && place >= AT_KEY) read_quote(r);
+    if (marker == GEMMA_CALL_BEGIN) move_to(r, IN_NAME);
+    if (marker == GEMMA_TURN_BEGIN && place <= IN_ROLE) move_to(r, IN_ROLE);
+    if (marker == GEMMA_CHANNEL_BEGIN && place <= IN_ROLE) move_to(r, IN_THINK);
+    if ((marker == GEMMA_CHANNEL_END && place == IN_THINK) ||
+        (marker == GEMMA_CALL_END && place >= AFTER_CALL))
+        move_to(r, IN_CONTENT);
+}

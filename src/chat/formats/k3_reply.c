@@ -1,0 +1,152 @@
+/* Reads Kimi K3's replies. Unknown tags, closing tags that match nothing and text between elements
+ * are ignored; an element left open ends with its parent or at the next of its kind. */
+#include "chat/formats/k3.h"
+#include "chat/reader.h"
+
+enum {
+    IN_RESPONSE = WEIR_START_CONTENT,
+    IN_THINK = WEIR_START_REASONING,
+    BETWEEN,
+    IN_CALL,   /* this place and those below are inside a call */
+    IN_STRING, /* an argument that streams */
+    IN_VALUE,  /* an argument that is held until it can be checked */
+    IN_RAW,    /* the whole arguments, as text */
+    AFTER_RAW,
+};
+
+void weir_k3_read_text(weir_reader *r, weir_span text)
+{
+    if (r->state.header) {
+        weir_buffer_append(&r->state.header_text, text.text, text.length);
+        return;
+    }
+    switch (r->state.place) {
+    case IN_RESPONSE: weir_emit_content(r, text); break;
+    case IN_THINK: weir_emit_reasoning(r, text); break;
+    case IN_STRING: weir_emit_escaped_arguments(r, text); break;
+    case IN_VALUE: weir_buffer_append(&r->state.held, text.text, text.length); break;
+    case IN_RAW: weir_emit_arguments(r, text); break;
+    default: break;
+    }
+}
+
+/* The value, still escaped, among pairs written as ` key="value"`; empty if there is none. */
+static weir_span attribute(weir_span pairs, const char *wanted)
+{
+    weir_span key, value;
+    while (weir_span_cut(&pairs, "=\"", &key) && weir_span_cut(&pairs, "\"", &value))
+        if (weir_span_is(weir_span_trim(key), wanted)) return value;
+    return weir_span_of(NULL);
+}
+
+/* The result lasts until `held` is next used. */
+static weir_span unescape(weir_reader *r, weir_span value)
+{
+    weir_buffer *out = &r->state.held;
+    weir_buffer_truncate(out, 0);
+    for (weir_span plain; value.length;) {
+        const bool escape = weir_span_cut(&value, "&", &plain);
+        weir_buffer_append(out, plain.text, plain.length);
+        if (!escape) break;
+        const bool quote = weir_span_take(&value, "quot;");
+        if (!quote) weir_span_take(&value, "amp;");
+        weir_buffer_append_text(out, quote ? "\"" : "&");
+    }
+    return weir_span_of_buffer(out);
+}
+
+static void emit_value(weir_reader *r, weir_span text)
+{
+    weir_json_document *valid = weir_reader_parse(r, text);
+    (valid ? weir_emit_arguments : weir_emit_quoted_argument)(r, text);
+    weir_json_free(valid);
+}
+
+static void close_argument(weir_reader *r)
+{
+    if (r->state.place == IN_STRING)
+        weir_emit_syntax(r, "\"");
+    else if (r->state.place == IN_VALUE)
+        emit_value(r, weir_span_of_buffer(&r->state.held));
+    else
+        return;
+    r->state.place = IN_CALL;
+}
+
+/* Leaves whatever element is open for `place`. */
+static void move_to(weir_reader *r, int place)
+{
+    close_argument(r);
+    if (r->state.place == IN_CALL) weir_emit_syntax(r, r->state.has_arguments ? "}" : "{}");
+    r->state.place = place;
+}
+
+static void open_call(weir_reader *r, weir_span pairs)
+{
+    move_to(r, BETWEEN);
+    const weir_span name = unescape(r, attribute(pairs, "tool"));
+    if (!name.length) return;
+    weir_emit_call(r, name);
+    r->state.place = IN_CALL;
+    r->state.has_arguments = false;
+}
+
+static void open_argument(weir_reader *r, weir_span pairs)
+{
+    close_argument(r);
+    if (r->state.place != IN_CALL) return;
+    const bool string = weir_span_is(attribute(pairs, "type"), "string");
+    weir_emit_syntax(r, r->state.has_arguments ? ", \"" : "{\"");
+    weir_emit_escaped_arguments(r, unescape(r, attribute(pairs, "key")));
+    weir_emit_syntax(r, string ? "\": \"" : "\": ");
+    weir_buffer_truncate(&r->state.held, 0);
+    r->state.place = string ? IN_STRING : IN_VALUE;
+    r->state.has_arguments = true;
+}
+
+static void open_element(weir_reader *r, weir_span tag, weir_span pairs)
+{
+    if (weir_span_is(tag, "think")) move_to(r, IN_THINK);
+    if (weir_span_is(tag, "response")) move_to(r, IN_RESPONSE);
+    if (weir_span_is(tag, "tools")) move_to(r, BETWEEN);
+    if (weir_span_is(tag, "call")) open_call(r, pairs);
+    if (weir_span_is(tag, "argument")) open_argument(r, pairs);
+    if (weir_span_is(tag, "json") && r->state.place == IN_CALL && !r->state.has_arguments)
+        r->state.place = IN_RAW;
+}
+
+static void close_element(weir_reader *r, weir_span tag)
+{
+    const int place = r->state.place;
+    if (weir_span_is(tag, "argument")) close_argument(r);
+    if (weir_span_is(tag, "json") && place == IN_RAW) r->state.place = AFTER_RAW;
+    if (weir_span_is(tag, "message") || (weir_span_is(tag, "think") && place == IN_THINK) ||
+        (weir_span_is(tag, "response") && place == IN_RESPONSE) ||
+        ((weir_span_is(tag, "call") || weir_span_is(tag, "tools")) && place >= IN_CALL))
+        move_to(r, BETWEEN);
+}
+
+void weir_k3_read_marker(weir_reader *r, int marker)
+{
+    if (marker == K3_OPEN || marker == K3_CLOSE) {
+        r->state.header = marker;
+        weir_buffer_truncate(&r->state.header_text, 0);
+    }
+    if (marker != K3_SEPARATOR || !r->state.header) return;
+    weir_span pairs = weir_span_trim(weir_span_of_buffer(&r->state.header_text)), tag;
+    weir_span_cut(&pairs, " ", &tag);
+    if (r->state.header == K3_OPEN)
+        open_element(r, tag, pairs);
+    else
+        close_element(r, tag);
+    r->state.header = 0;
+}
+
+/* A call that was cut short keeps its JSON unfinished, so that nobody takes it for whole. */
+void weir_k3_read_end(weir_reader *r, bool complete)
+{
+    if (complete)
+        move_to(r, BETWEEN);
+    else if (r->state.place == IN_VALUE)
+        weir_emit_arguments(r, weir_span_of_buffer(&r->state.held));
+}

@@ -1,0 +1,198 @@
+/* Reads Qwen3.5's replies. Only the ends of a call are tokens; between them the model writes
+ *
+ *   <function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n ... </function>\n
+ *
+ * as text, with nothing escaped. So a closing tag ends a value only if what follows it fits too. */
+#include <string.h>
+
+#include "chat/formats/chatml.h"
+#include "chat/formats/json_calls.h"
+#include "chat/parameter_types.h"
+
+enum {
+    IN_CONTENT = WEIR_START_CONTENT,
+    IN_THINK = WEIR_START_REASONING,
+    BEFORE_FUNCTION, /* `header_text` has all of the call so far */
+    IN_FUNCTION,
+    IN_STRING, /* a value that streams */
+    IN_VALUE,  /* one that `header_text` holds until its type is known */
+};
+
+/* Between two tags. A bound keeps the text that is held back, and read again, short. */
+enum { MOST_BLANKS = 16 };
+
+/* ---- Where a value ends ---- */
+
+typedef enum { DIFFERS, MAY_MATCH, MATCHES } match;
+
+static match take_tag(weir_span *text, const char *tag)
+{
+    if (weir_span_take(text, tag)) return MATCHES;
+    return weir_span_starts(*text, tag) ? MAY_MATCH : DIFFERS;
+}
+
+static void skip_blanks(weir_span *text)
+{
+    for (int n = 0;
+         n < MOST_BLANKS && text->length && *text->text && strchr(" \t\r\n", *text->text); n++)
+        *text = weir_span_skip(*text, 1);
+}
+
+/* Whether the text starts with a value's end, and with the next parameter or function after it. At
+ * the end of a call, MAY_MATCH with `*is_closed` set is an end too. */
+static match match_value_end(weir_span text, bool *is_closed)
+{
+    weir_span_take(&text, "\n");
+    const match parameter = take_tag(&text, "</parameter>");
+    *is_closed = parameter == MATCHES;
+    if (parameter == MAY_MATCH) return MAY_MATCH;
+    if (parameter == MATCHES) {
+        skip_blanks(&text);
+        const match next = take_tag(&text, "<parameter=");
+        if (next != DIFFERS) return next;
+    }
+    const match function = take_tag(&text, "</function>");
+    if (function != MATCHES) return function;
+    *is_closed = true;
+    skip_blanks(&text);
+    return parameter == MATCHES ? take_tag(&text, "<function=") : text.length ? DIFFERS : MAY_MATCH;
+}
+
+/* ---- Values ---- */
+
+static void add_to_value(weir_reader *r, weir_span text)
+{
+    if (r->state.place == IN_STRING)
+        weir_emit_escaped_arguments(r, text);
+    else
+        weir_buffer_append(&r->state.header_text, text.text, text.length);
+}
+
+static void emit_typed_value(weir_reader *r, weir_span text)
+{
+    const weir_span json = weir_json_spelling(weir_span_trim(text));
+    weir_json_document *document = weir_reader_parse(r, json);
+    if (document && weir_types_allow(r->state.types, weir_json_root(document)))
+        weir_emit_arguments(r, json);
+    else
+        weir_emit_quoted_argument(r, text);
+    weir_json_free(document);
+}
+
+static void close_value(weir_reader *r)
+{
+    if (r->state.place == IN_STRING)
+        weir_emit_syntax(r, "\"");
+    else
+        emit_typed_value(r, weir_span_of_buffer(&r->state.header_text));
+    r->state.place = IN_FUNCTION;
+}
+
+/* Takes what is certainly part of the value. False if more text is needed to go on. */
+static bool read_value(weir_reader *r, weir_span *text)
+{
+    if (r->state.at_edge && text->length) {
+        weir_span_take(text, "\n");
+        r->state.at_edge = false;
+    }
+    size_t at = 0;
+    match end = DIFFERS;
+    for (bool is_closed; at < text->length; at++)
+        if ((end = match_value_end(weir_span_skip(*text, at), &is_closed)) != DIFFERS) break;
+    add_to_value(r, (weir_span){text->text, at});
+    *text = weir_span_skip(*text, at);
+    if (end == MATCHES) close_value(r);
+    return end == MATCHES;
+}
+
+/* ---- Tags ---- */
+
+static void close_function(weir_reader *r)
+{
+    if (r->state.place == IN_FUNCTION) weir_emit_syntax(r, r->state.has_arguments ? "}" : "{}");
+}
+
+static void open_function(weir_reader *r, weir_span name)
+{
+    close_function(r);
+    weir_emit_call(r, name);
+    r->state.place = IN_FUNCTION;
+    r->state.has_arguments = false;
+}
+
+static void open_value(weir_reader *r, weir_span key)
+{
+    r->state.types = weir_parameter_types_find(weir_span_of_buffer(&r->parameter_types),
+                                               weir_span_of_buffer(&r->call_name), key);
+    const bool string = r->state.types == WEIR_TYPE_STRING;
+    weir_emit_syntax(r, r->state.has_arguments ? ", " : "{");
+    weir_emit_quoted_argument(r, key);
+    weir_emit_syntax(r, string ? ": \"" : ": ");
+    weir_buffer_truncate(&r->state.header_text, 0);
+    r->state.place = string ? IN_STRING : IN_VALUE;
+    r->state.has_arguments = r->state.at_edge = true;
+}
+
+/* Takes the text up to the next '>'. False if there is none yet. */
+static bool read_tag(weir_reader *r, weir_span *text)
+{
+    weir_span rest = *text, tag, skipped;
+    if (!weir_span_cut(&rest, ">", &tag)) return false;
+    *text = rest;
+    weir_span name = tag, key = tag;
+    if (weir_span_cut(&name, "<function=", &skipped) && weir_span_trim(name).length)
+        open_function(r, weir_span_trim(name));
+    else if (r->state.place == IN_FUNCTION && weir_span_cut(&key, "<parameter=", &skipped))
+        open_value(r, key);
+    return true;
+}
+
+void weir_qwen35_read_text(weir_reader *r, weir_span text)
+{
+    weir_buffer *held = &r->state.held;
+    if (r->state.place < BEFORE_FUNCTION) {
+        weir_emit_prose(r, text);
+        return;
+    }
+    if (r->state.place == BEFORE_FUNCTION)
+        weir_buffer_append(&r->state.header_text, text.text, text.length);
+    weir_buffer_append(held, text.text, text.length);
+    if (r->state.place < IN_STRING && !memchr(text.text, '>', text.length)) return;
+    weir_span rest = weir_span_of_buffer(held);
+    while (r->state.place >= IN_STRING ? read_value(r, &rest) : read_tag(r, &rest)) continue;
+    weir_span_keep(held, rest);
+}
+
+/* A call that was cut short keeps its JSON unfinished, so that nobody takes it for whole. */
+void weir_qwen35_read_end(weir_reader *r, bool complete)
+{
+    weir_buffer *all = &r->state.header_text;
+    const weir_span held = weir_span_of_buffer(&r->state.held);
+    if (r->state.place == BEFORE_FUNCTION && !weir_span_contains(held, "<function"))
+        weir_emit_json_calls_or_content(r, all, complete);
+    if (r->state.place >= IN_STRING) {
+        bool is_closed;
+        match_value_end(held, &is_closed);
+        if (complete && !is_closed && !weir_span_is(held, "\n")) add_to_value(r, held);
+        if (complete || is_closed)
+            close_value(r);
+        else if (r->state.place == IN_VALUE)
+            weir_emit_arguments(r, weir_span_of_buffer(all));
+    }
+    if (complete) close_function(r);
+    weir_buffer_truncate(&r->state.held, 0);
+    weir_buffer_truncate(all, 0);
+}
+
+void weir_qwen35_read_marker(weir_reader *r, int marker)
+{
+    const int place = r->state.place;
+    if (marker == CHATML_CALL_BEGIN || (marker == CHATML_CALL_END && place >= BEFORE_FUNCTION)) {
+        weir_qwen35_read_end(r, true);
+        weir_reader_move(r, marker == CHATML_CALL_BEGIN ? BEFORE_FUNCTION : IN_CONTENT);
+    } else if (place < BEFORE_FUNCTION) {
+        weir_chatml_read_marker(r, marker);
+    } else if (place >= IN_STRING && marker != CHATML_START) { /* a file may mention <think> */
+        weir_qwen35_read_text(r, weir_span_of(r->format->markers[marker]));
+    }
+}

@@ -1,0 +1,280 @@
+#include "constraint/grammar.h"
+
+#include <stdlib.h>
+
+#include "base/numbers.h"
+
+enum { ENDLESS = WEIR_MAX_NESTING + 1, MAX_PATTERN_PARTS = 16 };
+
+typedef struct {
+    const char *pattern;
+    weir_rule_id rule;
+} known_pattern;
+
+void weir_grammar_free(weir_grammar *g)
+{
+    weir_buffer *const all[] = {&g->rules, &g->links,      &g->symbols,
+                                &g->words, &g->word_bytes, &g->patterns};
+    for (size_t i = 0; i < WEIR_COUNT(all); i++) weir_buffer_free(all[i]);
+}
+
+static weir_status check(weir_grammar *g)
+{
+    const weir_buffer *const all[] = {&g->rules, &g->links,      &g->symbols,
+                                      &g->words, &g->word_bytes, &g->patterns};
+    size_t bytes = 0;
+    for (size_t i = 0; !g->status && i < WEIR_COUNT(all); i++) {
+        g->status = weir_buffer_status(all[i], g->err);
+        bytes += all[i]->length;
+    }
+    if (!g->status && bytes > WEIR_MAX_GRAMMAR_BYTES)
+        g->status = weir_fail(g->err, WEIR_E_LIMIT,
+                              "it unfolds into more than %d MiB of rules; use smaller schemas",
+                              WEIR_MAX_GRAMMAR_BYTES >> 20);
+    return g->status;
+}
+
+static weir_rule *rules_of(weir_grammar *g) { return (void *)g->rules.data; }
+
+static int16_t opener_of(const weir_grammar *g, const weir_rule *rule)
+{
+    if (rule->kind == WEIR_RULE_TEXT)
+        return ((const int16_t *)(const void *)g->symbols.data)[rule->parts.first];
+    if (rule->kind > WEIR_RULE_SEQUENCE || !rule->parts.count) return WEIR_NO_SYMBOL;
+    const int16_t opener = weir_grammar_rule(g, weir_grammar_link(g, rule, 0))->opener;
+    for (uint32_t i = 1; rule->kind == WEIR_RULE_CHOICE && i < rule->parts.count; i++)
+        if (weir_grammar_rule(g, weir_grammar_link(g, rule, i))->opener != opener)
+            return WEIR_NO_SYMBOL;
+    return opener;
+}
+
+weir_rule_id weir_grammar_add(weir_grammar *g, weir_rule rule)
+{
+    static const weir_rule first_rules[] = {
+        [WEIR_NEVER] = {.kind = WEIR_RULE_CHOICE, .height = ENDLESS, .opener = WEIR_NO_SYMBOL},
+        [WEIR_NOTHING] = {.kind = WEIR_RULE_SEQUENCE, .opener = WEIR_NO_SYMBOL},
+    };
+    if (!g->rules.length) weir_buffer_append(&g->rules, first_rules, sizeof first_rules);
+    if (check(g) || rule.least > rule.most) return WEIR_NEVER;
+    rule.height = ENDLESS;
+    rule.opener = opener_of(g, &rule);
+    weir_buffer_append(&g->rules, &rule, sizeof rule);
+    return check(g) ? WEIR_NEVER : (weir_rule_id)(g->rules.length / sizeof rule - 1);
+}
+
+weir_slice weir_grammar_links(weir_grammar *g, const weir_rule_id *rules, size_t n)
+{
+    const weir_slice slice = {(uint32_t)(g->links.length / sizeof *rules), (uint32_t)n};
+    weir_buffer_append(&g->links, rules, n * sizeof *rules);
+    return slice;
+}
+
+/* A choice or a sequence, less the rules that make no difference to it. */
+static weir_rule_id join(weir_grammar *g, weir_rule_kind kind, const weir_rule_id *rules, size_t n)
+{
+    const weir_rule_id neutral = kind == WEIR_RULE_CHOICE ? WEIR_NEVER : WEIR_NOTHING;
+    weir_slice parts = weir_grammar_links(g, rules, 0);
+    weir_rule_id last = neutral;
+    for (size_t i = 0; i < n; i++) {
+        if (rules[i] == neutral) continue;
+        if (rules[i] == WEIR_NEVER) return WEIR_NEVER;
+        parts.count += weir_grammar_links(g, &rules[i], 1).count;
+        last = rules[i];
+    }
+    return parts.count < 2 ? last : weir_grammar_add(g, (weir_rule){.kind = kind, .parts = parts});
+}
+
+weir_rule_id weir_grammar_choice(weir_grammar *g, const weir_rule_id *rules, size_t n)
+{
+    return join(g, WEIR_RULE_CHOICE, rules, n);
+}
+
+weir_rule_id weir_grammar_sequence(weir_grammar *g, const weir_rule_id *rules, size_t n)
+{
+    return join(g, WEIR_RULE_SEQUENCE, rules, n);
+}
+
+weir_rule_id weir_grammar_promise(weir_grammar *g)
+{
+    return weir_grammar_add(g, (weir_rule){.kind = WEIR_RULE_CHOICE});
+}
+
+void weir_grammar_fulfil(weir_grammar *g, weir_rule_id promise, const weir_rule_id *rules, size_t n)
+{
+    const weir_slice parts = weir_grammar_links(g, rules, n);
+    if (check(g)) return;
+    rules_of(g)[promise].parts = parts;
+    rules_of(g)[promise].opener = opener_of(g, &rules_of(g)[promise]);
+}
+
+/* ---- Patterns ---- */
+
+static int16_t take_symbol(const weir_grammar *g, const char **pattern)
+{
+    for (size_t i = 0; i < g->n_markers; i++) {
+        const char *name = g->marker_names[i];
+        if (!name || strncmp(*pattern, name, strlen(name)) != 0) continue;
+        *pattern += strlen(name);
+        return (int16_t)(WEIR_SYMBOL_MARKER + i);
+    }
+    const unsigned char byte = (unsigned char)*(*pattern)++;
+    return (int16_t)(byte == *WEIR_END ? WEIR_SYMBOL_END : byte);
+}
+
+static weir_rule_id take_part(weir_grammar *g, const char **pattern)
+{
+    static const char signs[] = WEIR_BLANK WEIR_GAP WEIR_NUMBER;
+    const char *sign = strchr(signs, **pattern);
+    if (sign) {
+        ++*pattern;
+        return weir_grammar_add(g, (weir_rule){.kind = (uint8_t)(WEIR_RULE_BLANK + sign - signs)});
+    }
+    weir_slice parts = {(uint32_t)(g->symbols.length / sizeof(int16_t)), 0};
+    bool lacks_marker = false;
+    for (; !strchr(signs, **pattern); parts.count++) {
+        const int16_t symbol = take_symbol(g, pattern);
+        lacks_marker |= symbol >= WEIR_SYMBOL_MARKER && symbol < WEIR_SYMBOL_END &&
+                        g->marker_ids[symbol - WEIR_SYMBOL_MARKER] < 0;
+        weir_buffer_append(&g->symbols, &symbol, sizeof symbol);
+    }
+    if (lacks_marker) return WEIR_NEVER;
+    return weir_grammar_add(g, (weir_rule){.kind = WEIR_RULE_TEXT, .parts = parts});
+}
+
+weir_rule_id weir_grammar_pattern(weir_grammar *g, const char *pattern)
+{
+    if (!pattern) return WEIR_NOTHING;
+    const known_pattern *known = (const void *)g->patterns.data;
+    for (size_t i = 0; i < g->patterns.length / sizeof *known; i++)
+        if (known[i].pattern == pattern) return known[i].rule;
+    weir_rule_id parts[MAX_PATTERN_PARTS];
+    size_t n = 0;
+    for (const char *rest = pattern; *rest && n < MAX_PATTERN_PARTS;)
+        parts[n++] = take_part(g, &rest);
+    const known_pattern made = {pattern, weir_grammar_sequence(g, parts, n)};
+    weir_buffer_append(&g->patterns, &made, sizeof made);
+    return made.rule;
+}
+
+/* ---- Words ---- */
+
+weir_literal weir_grammar_word(weir_grammar *g, size_t offset, weir_rule_id then)
+{
+    weir_buffer_extend(&g->word_bytes, 0);
+    weir_literal word = {.offset = (uint32_t)offset, .then = then, .turn = WEIR_UNLIMITED};
+    if (check(g)) return word;
+    word.length = (uint32_t)(g->word_bytes.length - offset);
+    for (size_t i = offset; i < g->word_bytes.length; i++)
+        word.hash = weir_hash_byte(word.hash, (unsigned char)g->word_bytes.data[i]);
+    return word;
+}
+
+static int by_text(const void *left, const void *right)
+{
+    const weir_literal *a = left, *b = right;
+    const int order = memcmp(a->text, b->text, WEIR_MIN(a->length, b->length));
+    return order ? order : (a->length > b->length) - (a->length < b->length);
+}
+
+static int by_text_then_age(const void *left, const void *right)
+{
+    const weir_literal *a = left, *b = right;
+    const int order = by_text(a, b);
+    return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+static void point_at_texts(const weir_grammar *g, const weir_buffer *buffer)
+{
+    weir_literal *words = (void *)buffer->data;
+    for (size_t i = 0; i < buffer->length / sizeof *words; i++)
+        words[i].text = g->word_bytes.data + words[i].offset;
+}
+
+weir_slice weir_grammar_words(weir_grammar *g, weir_buffer *buffer)
+{
+    weir_literal *words = (void *)buffer->data;
+    const size_t n = buffer->length / sizeof *words;
+    weir_slice slice = {(uint32_t)(g->words.length / sizeof *words), 0};
+    g->words.failed |= buffer->failed;
+    if (check(g) || !n) return slice;
+    point_at_texts(g, buffer);
+    qsort(words, n, sizeof *words, by_text_then_age);
+    for (size_t i = 0; i < n; i++) {
+        if (i && !by_text(&words[i - 1], &words[i])) continue;
+        weir_buffer_append(&g->words, &words[i], sizeof *words);
+        slice.count++;
+    }
+    return slice;
+}
+
+/* ---- Heights ---- */
+
+static unsigned height_of(const weir_grammar *g, weir_rule_id id)
+{
+    return weir_grammar_rule(g, id)->height;
+}
+
+static unsigned tallest_link(const weir_grammar *g, const weir_rule *rule, uint32_t n)
+{
+    unsigned height = 0;
+    for (uint32_t i = 0; i < n; i++)
+        height = WEIR_MAX(height, height_of(g, weir_grammar_link(g, rule, i)));
+    return height;
+}
+
+/* That of the required members, and of enough others to make up the least number. */
+static unsigned height_of_members(const weir_grammar *g, const weir_rule *rule)
+{
+    uint32_t n_optional[ENDLESS + 1] = {0}; /* by height */
+    unsigned required = 0, enough = 0;
+    for (uint32_t i = 0; i < rule->parts.count; i++) {
+        const weir_literal *word = weir_grammar_word_at(g, rule, i);
+        if (word->turn == WEIR_UNLIMITED)
+            n_optional[height_of(g, word->then)]++;
+        else
+            required = WEIR_MAX(required, height_of(g, word->then));
+    }
+    for (uint32_t n = rule->n_required; enough < height_of(g, rule->other); enough++)
+        if ((n += n_optional[enough]) >= rule->least) break;
+    return WEIR_MAX(required, enough);
+}
+
+static unsigned measure(const weir_grammar *g, const weir_rule *rule)
+{
+    const uint32_t n = rule->parts.count;
+    unsigned height = ENDLESS;
+    switch (rule->kind) {
+    case WEIR_RULE_CHOICE:
+        for (uint32_t i = 0; i < n; i++)
+            height = WEIR_MIN(height, height_of(g, weir_grammar_link(g, rule, i)));
+        return height;
+    case WEIR_RULE_WORDS:
+        for (uint32_t i = 0; i < n && height; i++)
+            height = WEIR_MIN(height, height_of(g, weir_grammar_word_at(g, rule, i)->then));
+        return height;
+    case WEIR_RULE_SEQUENCE: return tallest_link(g, rule, n);
+    case WEIR_RULE_LIST:
+        height = tallest_link(g, rule, WEIR_MIN(n, rule->least));
+        return 1 + (rule->least > n ? WEIR_MAX(height, height_of(g, rule->other)) : height);
+    case WEIR_RULE_MEMBERS: return 1 + height_of_members(g, rule);
+    default: return 0;
+    }
+}
+
+weir_status weir_grammar_finish(weir_grammar *g)
+{
+    weir_grammar_promise(g); /* so that the first rules exist */
+    if (check(g)) return g->status;
+    point_at_texts(g, &g->words);
+    weir_rule *rules = rules_of(g);
+    for (bool lowered = true; lowered;) {
+        lowered = false;
+        for (size_t i = 0; i < g->rules.length / sizeof *rules; i++) {
+            const unsigned height = rules[i].height ? measure(g, &rules[i]) : 0;
+            if (height >= rules[i].height) continue;
+            rules[i].height = (uint8_t)height;
+            lowered = true;
+        }
+    }
+    return WEIR_OK;
+}

@@ -1,0 +1,147 @@
+/* What a reply may be, as a graph of rules over bytes and a chat format's markers.
+ *
+ * Each rule knows the least nesting that it needs to end, its height. A matcher enters only rules
+ * that can end within WEIR_MAX_NESTING, so whatever it admits can be completed.
+ *
+ * The first failure sticks, and from then on every rule made is WEIR_NEVER. */
+#ifndef WEIR_CONSTRAINT_GRAMMAR_H
+#define WEIR_CONSTRAINT_GRAMMAR_H
+
+#include "constraint/alphabet.h"
+#include "constraint/numeral.h"
+
+enum { WEIR_MAX_NESTING = 64, WEIR_MAX_GRAMMAR_BYTES = 16 << 20 };
+
+/* A symbol is a byte, a marker by its place in the format's list, or the end of the reply. */
+enum { WEIR_SYMBOL_MARKER = 256, WEIR_SYMBOL_END = 256 + 64, WEIR_NO_SYMBOL = -1 };
+
+/* In a pattern, the name of a marker stands for that marker, and these for: */
+#define WEIR_BLANK "\1"  /* a space or nothing */
+#define WEIR_GAP "\2"    /* the same, or one or two line breaks and up to WEIR_MAX_INDENT blanks */
+#define WEIR_NUMBER "\3" /* the number of the item in the innermost list */
+#define WEIR_END "\4"    /* the end of the reply */
+enum { WEIR_MAX_INDENT = 24 };
+
+#define WEIR_UNLIMITED UINT32_MAX
+
+typedef uint32_t weir_rule_id;
+enum {
+    WEIR_NEVER,
+    WEIR_NOTHING
+}; /* the rules that no text fits, and that only the empty one does */
+
+typedef enum {
+    WEIR_RULE_CHOICE,
+    WEIR_RULE_SEQUENCE,
+    WEIR_RULE_TEXT,
+    WEIR_RULE_BLANK,
+    WEIR_RULE_GAP,
+    WEIR_RULE_ITEM_NUMBER,
+    WEIR_RULE_WORDS,
+    WEIR_RULE_STRING,
+    WEIR_RULE_NUMBER,
+    WEIR_RULE_LIST,
+    WEIR_RULE_MEMBERS,
+} weir_rule_kind;
+
+typedef struct {
+    uint32_t first, count;
+} weir_slice;
+
+/* One of several fixed texts, and what follows it. */
+typedef struct {
+    const char *text; /* set once the grammar is finished */
+    uint32_t offset, length;
+    weir_rule_id then;
+    uint32_t turn; /* a required member's place among those; else WEIR_UNLIMITED */
+    uint64_t hash;
+} weir_literal;
+
+typedef struct {
+    uint8_t kind;   /* a weir_rule_kind */
+    uint8_t height; /* over WEIR_MAX_NESTING if it cannot end */
+    int16_t opener; /* the symbol that it must start with, if that is known */
+    /* A text's symbols; the links of a choice, a sequence or a list's first items; or words,
+     * sorted. A member's word is its key and `key_end`. */
+    weir_slice parts;
+    uint32_t least, most; /* characters, items or members */
+    union {
+        weir_range range;
+        struct {
+            const weir_alphabet *alphabet;      /* of a string, or of keys that have no word */
+            weir_rule_id other;                 /* any further item, or the value of such a key */
+            weir_rule_id first_lead, next_lead; /* before each item or key */
+            uint32_t n_required;
+            char key_end;
+            uint8_t shunned;           /* the types that a string must not resemble */
+            const char *shunned_start; /* or else a text that it must not start with */
+        };
+    };
+} weir_rule;
+
+/* Zero-initialise it and set the first fields. */
+typedef struct {
+    const char *const *marker_names; /* [n_markers]; some may be NULL */
+    const int32_t *marker_ids;       /* negative for one that the tokenizer lacks */
+    size_t n_markers;
+    uint32_t first_item_number;
+    weir_error *err;
+
+    weir_status status;
+    weir_buffer rules, links, symbols, words, word_bytes, patterns;
+} weir_grammar;
+
+void weir_grammar_free(weir_grammar *g);
+
+weir_rule_id weir_grammar_add(weir_grammar *g, weir_rule rule);
+weir_rule_id weir_grammar_choice(weir_grammar *g, const weir_rule_id *rules, size_t n);
+weir_rule_id weir_grammar_sequence(weir_grammar *g, const weir_rule_id *rules, size_t n);
+#define WEIR_RULES(...)                                                                            \
+    (const weir_rule_id[]){__VA_ARGS__},                                                           \
+        sizeof(const weir_rule_id[]){__VA_ARGS__} / sizeof(weir_rule_id)
+/* `pattern` must outlive the grammar. NULL is the empty one. */
+weir_rule_id weir_grammar_pattern(weir_grammar *g, const char *pattern);
+
+/* For rules that contain themselves: an empty choice, and later its rules. */
+weir_rule_id weir_grammar_promise(weir_grammar *g);
+void weir_grammar_fulfil(weir_grammar *g, weir_rule_id promise, const weir_rule_id *rules,
+                         size_t n);
+
+weir_slice weir_grammar_links(weir_grammar *g, const weir_rule_id *rules, size_t n);
+/* A word whose text is all that was appended to `word_bytes` from `offset` on. */
+weir_literal weir_grammar_word(weir_grammar *g, size_t offset, weir_rule_id then);
+/* Takes the weir_literal items of a buffer, in any order. Of equal texts it keeps one. */
+weir_slice weir_grammar_words(weir_grammar *g, weir_buffer *buffer);
+
+/* Works out the heights. More rules may be added, if it is then finished again. */
+weir_status weir_grammar_finish(weir_grammar *g);
+
+static inline const weir_rule *weir_grammar_rule(const weir_grammar *g, weir_rule_id id)
+{
+    return (const weir_rule *)(const void *)g->rules.data + id;
+}
+
+static inline weir_rule_id weir_grammar_link(const weir_grammar *g, const weir_rule *rule, size_t i)
+{
+    return ((const weir_rule_id *)(const void *)g->links.data)[rule->parts.first + i];
+}
+
+static inline const weir_literal *weir_grammar_word_at(const weir_grammar *g, const weir_rule *rule,
+                                                       size_t i)
+{
+    return (const weir_literal *)(const void *)g->words.data + rule->parts.first + i;
+}
+
+static inline bool weir_grammar_fits(const weir_grammar *g, weir_rule_id id, unsigned depth)
+{
+    return depth + weir_grammar_rule(g, id)->height <= WEIR_MAX_NESTING;
+}
+
+/* Adds a byte to a hash that starts at 0. */
+static inline uint64_t weir_hash_byte(uint64_t hash, int byte)
+{
+    hash = (hash + (uint64_t)byte + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 29;
+}
+
+#endif

@@ -1,0 +1,532 @@
+#include "constraint/matcher.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "constraint/spelling.h"
+
+/* Offered in place of a symbol, to learn which would be taken. */
+enum { PEEK = -2, SEVERAL = -3 };
+
+/* What a frame is doing, beyond the kinds of rule. The last three stand on a frame of members. */
+enum { UNBEGUN = WEIR_RULE_MEMBERS + 1, BEFORE_KEY, KNOWN_KEY, OTHER_KEY };
+
+/* A rule that has begun. It has no padding, so frames compare as bytes. */
+struct weir_frame {
+    union {
+        uint64_t zeroes[3]; /* first, so that an initialiser clears it all */
+        uint32_t at;        /* symbols, parts or items so far */
+        struct {
+            uint32_t at, first, end; /* the words that start with the `at` bytes so far */
+        } words;
+        struct {
+            uint32_t n_breaks, n_blanks;
+        } space;
+        struct {
+            uint64_t hash; /* of a key */
+            weir_cursor cursor;
+            char start[6]; /* of a string, while it may come to resemble a shunned type */
+            uint8_t n_start, is_unlike;
+        } text;
+        struct {
+            uint32_t count, n_required;
+        } members;
+        weir_numeral numeral;
+    };
+    weir_rule_id rule;
+    uint32_t below; /* the cell that goes on when this ends; 0: none */
+    uint32_t keys;  /* members only: a chain of cells with the hashes of the keys so far */
+    uint16_t role;
+    uint16_t depth; /* of nesting, for the rules inside */
+};
+
+struct weir_cell {
+    weir_frame frame;
+    uint64_t stamp; /* of the last step that resumed it */
+};
+
+void weir_matcher_free(weir_matcher *m)
+{
+    free(m->tops);
+    free(m->cells);
+}
+
+/* ---- Memory ---- */
+
+static void *grown(weir_matcher *m, void *items, uint32_t *capacity, size_t item_bytes)
+{
+    const uint32_t wanted = *capacity ? 2 * *capacity : 256;
+    if (!m->status && wanted * item_bytes > WEIR_MAX_MATCHER_BYTES) m->status = WEIR_E_LIMIT;
+    if (m->status) return items;
+    void *larger = realloc(items, wanted * item_bytes);
+    if (larger)
+        *capacity = wanted;
+    else
+        m->status = WEIR_E_MEMORY;
+    return larger ? larger : items;
+}
+
+/* Moves the cells. */
+static uint32_t push(weir_matcher *m, const weir_frame *frame)
+{
+    if (m->n_cells == m->cells_capacity)
+        m->cells = grown(m, m->cells, &m->cells_capacity, sizeof *m->cells);
+    if (m->status) return 0;
+    m->cells[m->n_cells] = (weir_cell){*frame, 0};
+    return m->n_cells++;
+}
+
+/* The frame has taken the symbol, and is the top of a new reading. Moves the tops. */
+static void keep(weir_matcher *m, const weir_frame *frame)
+{
+    if (m->n_tops >= m->most_tops) return;
+    if (m->n_tops == m->tops_capacity)
+        m->tops = grown(m, m->tops, &m->tops_capacity, sizeof *m->tops);
+    if (!m->status) m->tops[m->n_tops++] = *frame;
+}
+
+/* ---- Offering a symbol ---- */
+
+static void offer(weir_matcher *m, weir_frame f);
+
+static bool is_byte(int symbol) { return symbol >= 0 && symbol < WEIR_SYMBOL_MARKER; }
+
+static bool is_over(const weir_matcher *m)
+{
+    return m->status || m->n_tops >= m->most_tops || m->only_symbol == SEVERAL;
+}
+
+/* Says that `symbol` would be taken, and returns whether it is the one on offer. */
+static bool wants(weir_matcher *m, int symbol)
+{
+    if (m->symbol == PEEK && symbol != m->only_symbol)
+        m->only_symbol = m->only_symbol == WEIR_NO_SYMBOL ? symbol : SEVERAL;
+    return symbol == m->symbol;
+}
+
+/* A rule has ended. Readings that differed only within it become one. */
+static void resume(weir_matcher *m, uint32_t cell)
+{
+    if (!cell || m->cells[cell].stamp == m->stamp) return;
+    m->cells[cell].stamp = m->stamp;
+    offer(m, m->cells[cell].frame);
+}
+
+static bool may_enter(const weir_matcher *m, weir_rule_id id, unsigned depth)
+{
+    const int opener = weir_grammar_rule(m->grammar, id)->opener;
+    return (opener == WEIR_NO_SYMBOL || opener == m->symbol || m->symbol == PEEK) &&
+           weir_grammar_fits(m->grammar, id, depth) && !is_over(m);
+}
+
+static void enter(weir_matcher *m, weir_rule_id id, uint32_t below, unsigned depth)
+{
+    if (!may_enter(m, id, depth)) return;
+    const weir_rule *rule = weir_grammar_rule(m->grammar, id);
+    weir_frame f = {.rule = id, .below = below, .role = rule->kind};
+    f.depth = (uint16_t)(depth + (rule->kind >= WEIR_RULE_LIST));
+    if (rule->kind == WEIR_RULE_WORDS) f.words.end = rule->parts.count;
+    const uint32_t n_tops = m->n_tops, n_cells = m->n_cells;
+    offer(m, f);
+    if (m->n_tops == n_tops) m->n_cells = n_cells;
+}
+
+/* Enters a rule, after which `next` goes on. */
+static void enter_before(weir_matcher *m, weir_rule_id id, const weir_frame *next)
+{
+    if (may_enter(m, id, next->depth)) enter(m, id, push(m, next), next->depth);
+}
+
+static void offer_to_sequence(weir_matcher *m, weir_frame f, const weir_rule *rule)
+{
+    if (!rule->parts.count) {
+        resume(m, f.below);
+        return;
+    }
+    const weir_rule_id part = weir_grammar_link(m->grammar, rule, f.at++);
+    if (f.at < rule->parts.count)
+        enter_before(m, part, &f);
+    else
+        enter(m, part, f.below, f.depth);
+}
+
+static void offer_to_text(weir_matcher *m, weir_frame f, const weir_rule *rule)
+{
+    const int16_t *symbols = (const void *)m->grammar->symbols.data;
+    if (f.at == rule->parts.count)
+        resume(m, f.below);
+    else if (wants(m, symbols[rule->parts.first + f.at++]))
+        keep(m, &f);
+}
+
+static void offer_to_space(weir_matcher *m, weir_frame f)
+{
+    const uint32_t n_breaks = f.space.n_breaks, n_blanks = f.space.n_blanks;
+    if (n_blanks < (n_breaks ? WEIR_MAX_INDENT : 1) &&
+        (wants(m, ' ') || (n_breaks && wants(m, '\t')))) {
+        f.space.n_blanks++;
+        keep(m, &f);
+    } else if (f.role == WEIR_RULE_GAP && !n_blanks && n_breaks < 2 && wants(m, '\n')) {
+        f.space.n_breaks++;
+        keep(m, &f);
+    }
+    resume(m, f.below);
+}
+
+static void offer_to_item_number(weir_matcher *m, weir_frame f)
+{
+    uint32_t list = f.below;
+    while (list && m->cells[list].frame.role != WEIR_RULE_LIST) list = m->cells[list].frame.below;
+    char digits[16];
+    snprintf(digits, sizeof digits, "%u",
+             m->grammar->first_item_number + m->cells[list].frame.at - 1);
+    if (!digits[f.at])
+        resume(m, f.below);
+    else if (wants(m, digits[f.at++]))
+        keep(m, &f);
+}
+
+static bool stays_unlike(weir_frame *f, const weir_rule *rule, int byte)
+{
+    if (!(rule->shunned || rule->shunned_start) || f->text.is_unlike) return true;
+    if (rule->shunned_start) {
+        f->text.is_unlike = byte != rule->shunned_start[f->text.n_start++];
+        return f->text.is_unlike || rule->shunned_start[f->text.n_start];
+    }
+    f->text.start[f->text.n_start++] = (char)byte;
+    const weir_likeness likeness = weir_resemblance(rule->shunned, f->text.start, f->text.n_start);
+    f->text.is_unlike = likeness == WEIR_UNLIKE;
+    return likeness != WEIR_ALIKE;
+}
+
+static void offer_to_string(weir_matcher *m, const weir_frame *f, const weir_rule *rule)
+{
+    const weir_cursor *cursor = &f->text.cursor;
+    if (cursor->expecting || cursor->n_characters < rule->most) {
+        weir_frame next = *f;
+        wants(m, SEVERAL);
+        if (is_byte(m->symbol) && stays_unlike(&next, rule, m->symbol) &&
+            weir_cursor_take(&next.text.cursor, rule->alphabet, m->symbol)) {
+            /* Once the count no longer matters it stands still, and so does the mask. */
+            if (rule->most == WEIR_UNLIMITED)
+                next.text.cursor.n_characters =
+                    WEIR_MIN(next.text.cursor.n_characters, rule->least);
+            keep(m, &next);
+        }
+    }
+    const bool may_end = !rule->alphabet->escapes || m->symbol == '"' || m->symbol == PEEK;
+    if (may_end && !cursor->expecting && cursor->n_characters >= rule->least) resume(m, f->below);
+}
+
+static void offer_to_number(weir_matcher *m, const weir_frame *f, const weir_rule *rule)
+{
+    for (const char *c = "0123456789-+.eE"; m->symbol == PEEK && *c; c++) {
+        weir_numeral numeral = f->numeral;
+        if (weir_numeral_take(&numeral, &rule->range, *c)) wants(m, *c);
+    }
+    weir_frame next = *f;
+    if (weir_numeral_take(&next.numeral, &rule->range, m->symbol)) keep(m, &next);
+    if (weir_numeral_may_end(&f->numeral, &rule->range)) resume(m, f->below);
+}
+
+static void offer_to_list(weir_matcher *m, weir_frame f, const weir_rule *rule)
+{
+    const uint32_t n = f.at++;
+    const weir_rule_id lead = n ? rule->next_lead : rule->first_lead;
+    const weir_rule_id item =
+        n < rule->parts.count ? weir_grammar_link(m->grammar, rule, n) : rule->other;
+    if (n < rule->most && weir_grammar_fits(m->grammar, item, f.depth) &&
+        may_enter(m, lead, f.depth)) {
+        const weir_frame unbegun = {
+            .rule = item, .below = push(m, &f), .role = UNBEGUN, .depth = f.depth};
+        enter_before(m, lead, &unbegun);
+    }
+    if (n >= rule->least) resume(m, f.below);
+}
+
+/* ---- Words and members ----
+ * Required members come in their turn. Any other may come anywhere, once. */
+
+static bool has_key(const weir_matcher *m, const weir_frame *members, uint64_t hash)
+{
+    for (uint32_t cell = members->keys; cell; cell = m->cells[cell].frame.below)
+        if (m->cells[cell].frame.text.hash == hash) return true;
+    return false;
+}
+
+static bool has_spare_room(const weir_frame *members, const weir_rule *rule)
+{
+    return members->members.count + (rule->n_required - members->members.n_required) < rule->most;
+}
+
+/* `members` is NULL unless the word is a key. */
+static bool may_use(const weir_matcher *m, const weir_frame *members, const weir_rule *rule,
+                    const weir_literal *word, unsigned depth)
+{
+    if (!weir_grammar_fits(m->grammar, word->then, depth)) return false;
+    if (!members) return true;
+    if (word->turn != WEIR_UNLIMITED) return word->turn == members->members.n_required;
+    return has_spare_room(members, rule) && !has_key(m, members, word->hash);
+}
+
+static bool may_use_other_key(const weir_matcher *m, const weir_frame *members,
+                              const weir_rule *rule)
+{
+    return has_spare_room(members, rule) &&
+           weir_grammar_fits(m->grammar, rule->other, members->depth);
+}
+
+/* The cell for the members below a key, once they have that key. */
+static uint32_t add_member(weir_matcher *m, const weir_frame *key, uint64_t hash, bool required)
+{
+    weir_frame members = m->cells[key->below].frame, link = {.below = members.keys};
+    link.text.hash = hash;
+    if (!required) members.keys = push(m, &link);
+    members.members.count++;
+    members.members.n_required += required;
+    return push(m, &members);
+}
+
+/* The first of the frame's words whose next byte is at least `byte`. */
+static uint32_t first_word_from(const weir_matcher *m, const weir_frame *f, const weir_rule *rule,
+                                int byte)
+{
+    uint32_t low = f->words.first, high = f->words.end;
+    while (low < high) {
+        const uint32_t middle = low + (high - low) / 2;
+        const weir_literal *word = weir_grammar_word_at(m->grammar, rule, middle);
+        if ((unsigned char)word->text[f->words.at] < byte)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void offer_to_words(weir_matcher *m, weir_frame f, const weir_rule *rule)
+{
+    if (f.words.first == f.words.end) return;
+    const weir_frame below = m->cells[f.below].frame;
+    const weir_frame *members = f.role == KNOWN_KEY ? &below : NULL;
+    const weir_literal *whole = weir_grammar_word_at(m->grammar, rule, f.words.first);
+    const bool has_whole = whole->length == f.words.at;
+    f.words.first += has_whole;
+    if (m->symbol != PEEK) {
+        f.words.end = first_word_from(m, &f, rule, m->symbol + 1);
+        f.words.first = first_word_from(m, &f, rule, m->symbol);
+    }
+    for (uint32_t i = f.words.first; i < f.words.end && !is_over(m); i++) {
+        const weir_literal *word = weir_grammar_word_at(m->grammar, rule, i);
+        if (!may_use(m, members, rule, word, f.depth) ||
+            !wants(m, (unsigned char)word->text[f.words.at]))
+            continue;
+        f.words.at++;
+        keep(m, &f);
+        break;
+    }
+    if (!has_whole || !may_use(m, members, rule, whole, f.depth)) return;
+    const bool required = whole->turn != WEIR_UNLIMITED;
+    enter(m, whole->then, members ? add_member(m, &f, whole->hash, required) : f.below, f.depth);
+}
+
+static bool is_new_key(const weir_matcher *m, const weir_frame *key, const weir_rule *rule,
+                       uint64_t hash)
+{
+    for (uint32_t i = 0; i < rule->parts.count; i++)
+        if (weir_grammar_word_at(m->grammar, rule, i)->hash == hash) return false;
+    return !has_key(m, &m->cells[key->below].frame, hash);
+}
+
+static void offer_to_other_key(weir_matcher *m, weir_frame f, const weir_rule *rule)
+{
+    wants(m, SEVERAL);
+    if (!is_byte(m->symbol)) return;
+    const uint64_t hash = f.text.hash = weir_hash_byte(f.text.hash, m->symbol);
+    if (m->symbol != rule->key_end || f.text.cursor.expecting) {
+        if (weir_cursor_take(&f.text.cursor, rule->alphabet, m->symbol)) keep(m, &f);
+    } else if (f.text.cursor.n_characters && is_new_key(m, &f, rule, hash)) {
+        keep(m, &(weir_frame){.rule = rule->other,
+                              .below = add_member(m, &f, hash, false),
+                              .role = UNBEGUN,
+                              .depth = f.depth});
+    }
+}
+
+static void offer_to_key(weir_matcher *m, const weir_frame *f, const weir_rule *rule)
+{
+    weir_frame known = *f, other = *f;
+    known.role = KNOWN_KEY;
+    known.words.end = rule->parts.count;
+    other.role = OTHER_KEY;
+    offer_to_words(m, known, rule);
+    if (may_use_other_key(m, &m->cells[f->below].frame, rule)) offer_to_other_key(m, other, rule);
+}
+
+static bool may_add_member(const weir_matcher *m, const weir_frame *f, const weir_rule *rule)
+{
+    if (f->members.n_required < rule->n_required || may_use_other_key(m, f, rule)) return true;
+    for (uint32_t i = 0; i < rule->parts.count; i++)
+        if (may_use(m, f, rule, weir_grammar_word_at(m->grammar, rule, i), f->depth)) return true;
+    return false;
+}
+
+static void offer_to_members(weir_matcher *m, const weir_frame *f, const weir_rule *rule)
+{
+    const weir_rule_id lead = f->members.count ? rule->next_lead : rule->first_lead;
+    if (may_enter(m, lead, f->depth) && may_add_member(m, f, rule)) {
+        const weir_frame key = {
+            .rule = f->rule, .below = push(m, f), .role = BEFORE_KEY, .depth = f->depth};
+        enter_before(m, lead, &key);
+    }
+    if (f->members.n_required == rule->n_required && f->members.count >= rule->least)
+        resume(m, f->below);
+}
+
+/* Keeps each reading that comes of this one by taking the symbol. */
+static void offer(weir_matcher *m, weir_frame f)
+{
+    const weir_rule *rule = weir_grammar_rule(m->grammar, f.rule);
+    switch (f.role) {
+    case UNBEGUN: enter(m, f.rule, f.below, f.depth); break;
+    case WEIR_RULE_CHOICE:
+        for (uint32_t i = 0; i < rule->parts.count && !is_over(m); i++)
+            enter(m, weir_grammar_link(m->grammar, rule, i), f.below, f.depth);
+        break;
+    case WEIR_RULE_SEQUENCE: offer_to_sequence(m, f, rule); break;
+    case WEIR_RULE_TEXT: offer_to_text(m, f, rule); break;
+    case WEIR_RULE_BLANK:
+    case WEIR_RULE_GAP: offer_to_space(m, f); break;
+    case WEIR_RULE_ITEM_NUMBER: offer_to_item_number(m, f); break;
+    case WEIR_RULE_STRING: offer_to_string(m, &f, rule); break;
+    case WEIR_RULE_NUMBER: offer_to_number(m, &f, rule); break;
+    case WEIR_RULE_LIST: offer_to_list(m, f, rule); break;
+    case WEIR_RULE_MEMBERS: offer_to_members(m, &f, rule); break;
+    case BEFORE_KEY: offer_to_key(m, &f, rule); break;
+    case OTHER_KEY: offer_to_other_key(m, f, rule); break;
+    default: offer_to_words(m, f, rule); break;
+    }
+}
+
+/* ---- States ---- */
+
+weir_match weir_matcher_start(weir_matcher *m, weir_rule_id rule)
+{
+    const weir_frame f = {.rule = rule, .role = UNBEGUN};
+    m->n_tops = m->n_cells = 0;
+    m->most_tops = 1;
+    push(m, &f); /* takes up cell 0 */
+    keep(m, &f);
+    return (weir_match){0, m->n_tops, m->n_cells};
+}
+
+/* Steps `n` of the readings, from `start` on. */
+static weir_match step_some(weir_matcher *m, weir_match from, uint32_t start, uint32_t n,
+                            int symbol)
+{
+    const uint32_t first = m->n_tops = from.first + from.count;
+    m->n_cells = from.n_cells;
+    m->symbol = symbol;
+    m->only_symbol = WEIR_NO_SYMBOL;
+    m->stamp++;
+    for (uint32_t i = 0; i < n; i++) {
+        /* Each later reading is left room to go on. */
+        m->most_tops = first + WEIR_MAX_READINGS - (n - 1 - i);
+        offer(m, m->tops[from.first + start + i]);
+    }
+    return (weir_match){first, m->status ? 0 : m->n_tops - first, m->n_cells};
+}
+
+weir_match weir_matcher_step(weir_matcher *m, weir_match from, int symbol)
+{
+    return step_some(m, from, 0, from.count, symbol);
+}
+
+weir_match weir_matcher_step_one(weir_matcher *m, weir_match from, uint32_t reading, int symbol)
+{
+    return step_some(m, from, reading, 1, symbol);
+}
+
+int weir_matcher_only_symbol(weir_matcher *m, weir_match from)
+{
+    weir_matcher_step(m, from, PEEK);
+    return m->only_symbol == SEVERAL ? WEIR_NO_SYMBOL : m->only_symbol;
+}
+
+bool weir_matcher_same(const weir_matcher *m, weir_match a, weir_match b)
+{
+    return a.count == b.count &&
+           !memcmp((const char *)(m->tops + a.first), (const char *)(m->tops + b.first),
+                   a.count * sizeof *m->tops);
+}
+
+static void mark_links(weir_matcher *m, const weir_frame *f)
+{
+    m->cells[f->below].stamp = m->cells[f->keys].stamp = 1;
+}
+
+static void move_links(const weir_matcher *m, weir_frame *f)
+{
+    f->below = (uint32_t)m->cells[f->below].stamp;
+    f->keys = (uint32_t)m->cells[f->keys].stamp;
+}
+
+/* Drops the cells that no reading stands on. Links lead only to earlier cells. Meanwhile a stamp
+ * says whether its cell is wanted, and then where it goes. */
+static void compact(weir_matcher *m, weir_match *match)
+{
+    weir_cell *cells = m->cells;
+    const uint32_t n = match->n_cells;
+    for (uint32_t i = 0; i < n; i++) cells[i].stamp = 0;
+    for (uint32_t i = 0; i < match->count; i++) mark_links(m, &m->tops[i]);
+    for (uint32_t i = n; i-- > 1;)
+        if (cells[i].stamp) mark_links(m, &cells[i].frame);
+    cells[0].stamp = 0;
+    match->n_cells = 1;
+    for (uint32_t i = 1; i < n; i++) {
+        if (!cells[i].stamp) continue;
+        cells[i].stamp = match->n_cells++;
+        move_links(m, &cells[i].frame);
+    }
+    for (uint32_t i = 0; i < match->count; i++) move_links(m, &m->tops[i]);
+    for (uint32_t i = 1; i < n; i++)
+        if (cells[i].stamp) cells[cells[i].stamp] = (weir_cell){cells[i].frame, 0};
+    m->n_cells_kept = match->n_cells;
+}
+
+weir_match weir_matcher_settle(weir_matcher *m, weir_match match)
+{
+    memmove(m->tops, m->tops + match.first, match.count * sizeof *m->tops);
+    match.first = 0;
+    if (match.n_cells > 2 * m->n_cells_kept + 64) compact(m, &match);
+    return match;
+}
+
+weir_opening weir_matcher_opening(const weir_matcher *m, weir_match match, bool whole_characters)
+{
+    weir_opening best = {0};
+    const weir_alphabet *alphabet = NULL;
+    bool are_alike = true;
+    for (uint32_t i = 0; i < match.count; i++) {
+        const weir_frame *f = &m->tops[match.first + i];
+        if ((f->role != WEIR_RULE_STRING && f->role != OTHER_KEY) ||
+            (f->text.n_start && !f->text.is_unlike) ||
+            !weir_cursor_is_open(&f->text.cursor, whole_characters)) {
+            best.watched_by_all = ~0U;
+            are_alike = false;
+            continue;
+        }
+        const weir_rule *rule = weir_grammar_rule(m->grammar, f->rule);
+        const uint32_t most = f->role == OTHER_KEY ? WEIR_UNLIMITED : rule->most;
+        const uint32_t room = most - f->text.cursor.n_characters;
+        const unsigned watched = weir_alphabet_watches(rule->alphabet);
+        best.watched_by_all |= watched;
+        are_alike &= f->role == WEIR_RULE_STRING && (!alphabet || alphabet == rule->alphabet) &&
+                     rule->alphabet->escapes;
+        alphabet = rule->alphabet;
+        if (!best.is_open || room > best.room)
+            best = (weir_opening){true, room, watched, best.watched_by_all, i, false};
+    }
+    best.are_alike = are_alike;
+    return best;
+}

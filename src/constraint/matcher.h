@@ -1,0 +1,68 @@
+/* Follows a text through a grammar, a symbol at a time.
+ *
+ * A text may fit in several ways so far. Each such reading is a stack of rules that have begun, and
+ * readings share the lower parts of their stacks. Every reading can be completed. */
+#ifndef WEIR_CONSTRAINT_MATCHER_H
+#define WEIR_CONSTRAINT_MATCHER_H
+
+#include "constraint/grammar.h"
+
+/* Past this many, readings that branch lose their later branches. */
+enum { WEIR_MAX_READINGS = 1024, WEIR_MAX_MATCHER_BYTES = 16 << 20 };
+
+/* All the readings of a text; none if it does not fit. States are kept on a stack: to use one ends
+ * all that were made after it. */
+typedef struct {
+    uint32_t first, count;
+    uint32_t n_cells;
+} weir_match;
+
+typedef struct weir_frame weir_frame;
+typedef struct weir_cell weir_cell;
+
+/* Zero-initialise it and set the grammar, which is finished. */
+typedef struct {
+    const weir_grammar *grammar;
+    weir_status status; /* WEIR_E_MEMORY or WEIR_E_LIMIT; it sticks */
+    weir_frame *tops;   /* of the readings */
+    weir_cell *cells;   /* the rest of their stacks */
+    uint32_t n_tops, n_cells, tops_capacity, cells_capacity;
+    uint32_t n_cells_kept; /* by the last compaction */
+    /* Of the step in progress: */
+    uint64_t stamp;
+    uint32_t most_tops;
+    int symbol, only_symbol;
+} weir_matcher;
+
+void weir_matcher_free(weir_matcher *m);
+
+weir_match weir_matcher_start(weir_matcher *m, weir_rule_id rule);
+weir_match weir_matcher_step(weir_matcher *m, weir_match from, int symbol);
+/* The same, less all of the readings but one. */
+weir_match weir_matcher_step_one(weir_matcher *m, weir_match from, uint32_t reading, int symbol);
+
+/* The symbol that must come next, or WEIR_NO_SYMBOL. */
+int weir_matcher_only_symbol(weir_matcher *m, weir_match from);
+
+/* For two states that are both in use. */
+bool weir_matcher_same(const weir_matcher *m, weir_match a, weir_match b);
+
+/* Ends every other state, and takes back their memory. */
+weir_match weir_matcher_settle(weir_matcher *m, weir_match match);
+
+/* What is known of the texts that may follow, without stepping through them: see
+ * weir_cursor_is_open. */
+typedef struct {
+    bool is_open;     /* some reading takes any UTF-8 ... */
+    uint32_t room;    /* ... of up to this many characters ... */
+    unsigned watched; /* ... without these classes */
+    /* If all readings are of that kind, the classes that any of them watches; else every bit. */
+    unsigned watched_by_all;
+    uint32_t roomiest; /* that reading */
+    /* All are in strings of one kind: up to a quote, the roomiest takes whatever any other does. */
+    bool are_alike;
+} weir_opening;
+
+weir_opening weir_matcher_opening(const weir_matcher *m, weir_match match, bool whole_characters);
+
+#endif

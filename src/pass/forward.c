@@ -1,0 +1,112 @@
+#include "pass/forward.h"
+
+#include "base/numbers.h"
+#include "blocks/project.h"
+#include "blocks/residual.h"
+
+enum { HEAD_ROWS = 16 }; /* a vocabulary is wide, so logits are made a few rows at a time */
+
+typedef struct {
+    const weir_segment **segment_of;
+    weir_residual residual;
+} step_rows;
+
+static step_rows layout_rows(weir_arena *arena, const weir_blueprint *bp, const weir_ops *ops,
+                             uint32_t n_rows)
+{
+    step_rows rows;
+    rows.segment_of = weir_arena_take(arena, n_rows, sizeof(weir_segment *));
+    rows.residual = weir_residual_layout(arena, bp, ops, n_rows);
+    return rows;
+}
+
+static float *layout_logits(weir_arena *arena, const weir_blueprint *bp, uint32_t n_rows)
+{
+    return weir_arena_f32(arena, WEIR_MIN(n_rows, HEAD_ROWS), bp->vocab_size);
+}
+
+uint64_t weir_forward_scratch_bytes(const weir_blueprint *bp, const weir_ops *ops, uint32_t n_rows)
+{
+    weir_arena rows = {0};
+    layout_rows(&rows, bp, ops, n_rows);
+    weir_arena largest = rows;
+    layout_logits(&largest, bp, n_rows);
+    for (const weir_block *block = bp->blocks; block; block = block->next) {
+        weir_arena arena = rows;
+        block->ops->plan(block, ops, n_rows, &arena);
+        if (arena.used > largest.used) largest = arena;
+    }
+    return largest.used;
+}
+
+static weir_status send_logits(const weir_blueprint *bp, const weir_step *step,
+                               const weir_feeding *feedings, const uint32_t *rows, uint32_t n_rows,
+                               weir_error *err)
+{
+    weir_arena arena = step->scratch;
+    float *logits = layout_logits(&arena, bp, n_rows);
+    weir_input inputs[HEAD_ROWS];
+    for (uint32_t i = 0; i < n_rows; i++) inputs[i] = step->inputs[rows[i]];
+    const weir_status st = weir_project(
+        step, n_rows, &(weir_projection){bp->head, inputs, logits, bp->vocab_size}, 1, err);
+    for (uint32_t i = 0; !st && i < n_rows; i++, logits += bp->vocab_size) {
+        const weir_feeding *feeding = &feedings[step->segment_of[rows[i]] - step->segments];
+        if (bp->logit_scale != 1)
+            step->ops->kernels->scale(logits, logits, bp->logit_scale, bp->vocab_size);
+        if (bp->logit_cap)
+            step->ops->kernels->soft_cap(logits, logits, bp->logit_cap, bp->vocab_size);
+        feeding->on_logits(feeding->user, weir_step_position(step, rows[i]), logits);
+    }
+    return st;
+}
+
+static weir_status run_head(const weir_blueprint *bp, const weir_step *step,
+                            const weir_feeding *feedings, weir_error *err)
+{
+    uint32_t rows[HEAD_ROWS], n = 0;
+    for (uint32_t s = 0; s < step->n_segments; s++) {
+        const uint32_t end = step->segments[s].first_row + step->segments[s].n_rows;
+        for (uint32_t row = end - feedings[s].n_logit_rows; row < end; row++) {
+            rows[n++] = row;
+            if (n < HEAD_ROWS) continue;
+            const weir_status st = send_logits(bp, step, feedings, rows, n, err);
+            if (st) return st;
+            n = 0;
+        }
+    }
+    return n ? send_logits(bp, step, feedings, rows, n, err) : WEIR_OK;
+}
+
+weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
+                         weir_interlude interlude, weir_error *err)
+{
+    step_rows rows = layout_rows(&step->scratch, bp, step->ops, step->n_rows);
+    weir_status st = WEIR_OK;
+    for (uint32_t s = 0, row = 0; s < step->n_segments; s++) {
+        const weir_feeding *feeding = &feedings[s];
+        for (uint32_t i = 0; !st && i < step->segments[s].n_rows; i++, row++) {
+            rows.segment_of[row] = &step->segments[s];
+            st = weir_residual_embed(&rows.residual, step, row, (uint32_t)feeding->ids[i],
+                                     feeding->embeddings ? feeding->embeddings[i] : NULL, err);
+        }
+    }
+    step->segment_of = rows.segment_of;
+
+    const uint64_t done_before = step->done;
+    for (const weir_block *block = bp->blocks; !st && block; block = block->next) {
+        step->done = done_before + (uint64_t)step->n_rows * block->layer / bp->n_layers;
+        interlude.run(interlude.user);
+        if ((st = weir_step_check(step, err))) break;
+        weir_residual_read(&rows.residual, step, &block->reading);
+        st = block->ops->run(block, step, err);
+    }
+    if (st) return st;
+    weir_residual_read(&rows.residual, step, &bp->final_reading);
+    return run_head(bp, step, feedings, err);
+}
+
+void weir_rewind(const weir_blueprint *bp, const weir_step *step)
+{
+    for (const weir_block *block = bp->blocks; block; block = block->next)
+        if (block->ops->rewind) block->ops->rewind(block, step);
+}

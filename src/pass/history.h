@@ -1,0 +1,31 @@
+/* What a sequence was computed from: the id at each position, and which images stood where. Equal
+ * trails give equal states. */
+#ifndef WEIR_PASS_HISTORY_H
+#define WEIR_PASS_HISTORY_H
+
+#include "base/blake2b.h"
+#include "base/buffer.h"
+
+typedef struct {
+    uint64_t first_position;
+    weir_digest digest;
+} weir_image_tag;
+
+/* Borrows its arrays. */
+typedef struct {
+    const int32_t *ids;
+    size_t length;
+    const weir_image_tag *images; /* rising, and all before `length` */
+    size_t n_images;
+} weir_trail;
+
+/* The first `length` positions, given ids and a buffer of tags that may both go further. */
+weir_trail weir_trail_of(const int32_t *ids, const weir_buffer *tags, size_t length);
+weir_trail weir_trail_first(weir_trail trail, size_t length);
+
+/* How many positions both start with. */
+size_t weir_trail_common(weir_trail a, weir_trail b);
+
+weir_digest weir_trail_digest(weir_trail trail);
+
+#endif

@@ -1,0 +1,281 @@
+#include "pass/state.h"
+
+#include <assert.h>
+
+#include "base/numbers.h"
+#include "os/pages.h"
+
+/* Stands before a page's bytes, in the same memory. */
+typedef struct {
+    _Alignas(64) weir_arena memory;
+    size_t n_owners, n_spare_owners;
+} page_header;
+
+weir_paging weir_paging_of(const weir_blueprint *blueprint, weir_cache_kind cache, bool exact)
+{
+    return (weir_paging){blueprint->cache_widths[cache] * WEIR_PAGE_POSITIONS *
+                             (exact ? sizeof(float) : sizeof(uint16_t)),
+                         cache == WEIR_WINDOW_CACHE ? blueprint->window : 0};
+}
+
+weir_page_range weir_pages_for(weir_paging paging, size_t length)
+{
+    if (!paging.page_bytes) return (weir_page_range){0};
+    const size_t oldest = paging.window ? weir_saturating_sub(length + 1, paging.window) : 0;
+    return (weir_page_range){oldest / WEIR_PAGE_POSITIONS,
+                             weir_ceil_div(length, WEIR_PAGE_POSITIONS)};
+}
+
+/* The most pages that are held at once on the way from `start` to `end`, in steps of `n_rows`. */
+static size_t most_pages(weir_paging paging, size_t start, size_t end, uint32_t n_rows)
+{
+    const size_t all = weir_pages_for(paging, end).end - weir_pages_for(paging, start).first;
+    if (!paging.window) return all;
+    const uint64_t span = (uint64_t)paging.window - 1 + WEIR_MAX(n_rows, 1);
+    return WEIR_MIN(all, 1 + weir_ceil_div(span - 1, WEIR_PAGE_POSITIONS));
+}
+
+static uint64_t pages_cost(weir_paging paging, uint64_t n_pages)
+{
+    return weir_saturating_mul(n_pages, weir_ledger_cost(sizeof(page_header) + paging.page_bytes));
+}
+
+static uint8_t **pages_of(const weir_page_list *list) { return (void *)list->pages.data; }
+static size_t page_count(const weir_page_list *list)
+{
+    return list->pages.length / sizeof(uint8_t *);
+}
+static page_header *header_of(uint8_t *page) { return (page_header *)(void *)page - 1; }
+
+uint64_t weir_context_footprint(const weir_blueprint *blueprint, bool exact, uint32_t n_positions,
+                                uint32_t n_rows)
+{
+    uint64_t bytes = 2 * weir_ledger_cost(blueprint->state_bytes);
+    for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++) {
+        const weir_paging paging = weir_paging_of(blueprint, c, exact);
+        bytes = weir_saturating_add(bytes,
+                                    pages_cost(paging, most_pages(paging, 0, n_positions, n_rows)));
+    }
+    return bytes;
+}
+
+weir_status weir_state_init(weir_state *state, weir_ledger *ledger, const weir_blueprint *blueprint,
+                            bool exact, weir_error *err)
+{
+    *state = (weir_state){.ledger = ledger};
+    for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++)
+        state->caches[c].paging = weir_paging_of(blueprint, c, exact);
+    return weir_ledger_map(ledger, blueprint->state_bytes, &state->recurrent, err);
+}
+
+static void drop_page(weir_state *state, uint8_t *page)
+{
+    weir_arena memory = header_of(page)->memory;
+    header_of(page)->n_spare_owners -= state->is_spare;
+    if (--header_of(page)->n_owners == 0) weir_ledger_unmap(state->ledger, &memory);
+}
+
+static void keep_only(weir_state *state, weir_page_list *list, weir_page_range kept)
+{
+    const size_t end = WEIR_MIN(kept.end, page_count(list)), first = WEIR_MIN(kept.first, end);
+    for (size_t i = WEIR_MAX(end, list->n_dropped); i < page_count(list); i++)
+        drop_page(state, pages_of(list)[i]);
+    for (; list->n_dropped < first; list->n_dropped++) {
+        drop_page(state, pages_of(list)[list->n_dropped]);
+        pages_of(list)[list->n_dropped] = NULL;
+    }
+    list->n_dropped = WEIR_MIN(list->n_dropped, end);
+    weir_buffer_truncate(&list->pages, end * sizeof(uint8_t *));
+}
+
+static void drop_positions(weir_state *state)
+{
+    for (weir_page_list *list = state->caches; list < state->caches + WEIR_N_CACHES; list++) {
+        keep_only(state, list, (weir_page_range){0});
+        weir_buffer_free(&list->pages);
+    }
+    weir_buffer_free(&state->ids);
+    weir_buffer_free(&state->images);
+}
+
+void weir_state_free(weir_state *state)
+{
+    drop_positions(state);
+    weir_ledger_unmap(state->ledger, &state->recurrent);
+}
+
+void weir_state_reset(weir_state *state)
+{
+    drop_positions(state);
+    if (state->length) memset(state->recurrent.base, 0, state->recurrent.capacity);
+    state->length = 0;
+}
+
+static weir_status new_page(weir_state *state, const weir_page_list *list, uint8_t **page,
+                            weir_error *err)
+{
+    weir_arena memory;
+    const weir_status st =
+        weir_ledger_map(state->ledger, sizeof(page_header) + list->paging.page_bytes, &memory, err);
+    if (st) return st;
+    *page = memory.base + sizeof(page_header);
+    *header_of(*page) = (page_header){memory, 1, state->is_spare};
+    return WEIR_OK;
+}
+
+/* Makes the page that comes next the state's own, if it has that yet. */
+static weir_status unshare(weir_state *state, weir_page_list *list, weir_error *err)
+{
+    const size_t index = state->length / WEIR_PAGE_POSITIONS;
+    if (index >= page_count(list)) return WEIR_OK;
+    uint8_t **shared = &pages_of(list)[index], *page;
+    if (header_of(*shared)->n_owners == 1) return WEIR_OK;
+    const weir_status st = new_page(state, list, &page, err);
+    /* The search for room may have evicted the other owners. */
+    if (st) return header_of(*shared)->n_owners == 1 ? WEIR_OK : st;
+    memcpy(page, *shared, list->paging.page_bytes);
+    drop_page(state, *shared);
+    *shared = page;
+    return WEIR_OK;
+}
+
+void weir_state_unreserve(weir_state *state)
+{
+    for (weir_page_list *list = state->caches; list < state->caches + WEIR_N_CACHES; list++)
+        keep_only(state, list, weir_pages_for(list->paging, state->length));
+}
+
+/* What cannot fit is refused before the caches are emptied for it. */
+static weir_status check_room(const weir_state *state, size_t end, uint32_t n_rows, weir_error *err)
+{
+    const weir_ledger *ledger = state->ledger;
+    uint64_t cost = 0;
+    for (const weir_page_list *list = state->caches; list < state->caches + WEIR_N_CACHES; list++) {
+        const size_t n_new =
+            weir_saturating_sub(most_pages(list->paging, state->length, end, n_rows),
+                                page_count(list) - list->n_dropped);
+        cost = weir_saturating_add(cost, pages_cost(list->paging, n_new));
+    }
+    if (cost <= weir_ledger_room(ledger) + (ledger->reclaim ? ledger->taken_bytes : 0))
+        return WEIR_OK;
+    return weir_fail(err, WEIR_E_BUDGET, "the budget has no room for %s of positions",
+                     weir_size(cost).text);
+}
+
+static weir_status add_pages(weir_state *state, weir_page_list *list, size_t end, weir_error *err)
+{
+    const size_t first = weir_pages_for(list->paging, state->length).first;
+    list->pages.failed = false; /* a failed append leaves a list intact */
+    while (page_count(list) < weir_pages_for(list->paging, end).end) {
+        uint8_t *page = NULL;
+        const weir_status st =
+            page_count(list) < first ? WEIR_OK : new_page(state, list, &page, err);
+        if (st) return st;
+        weir_buffer_append(&list->pages, &page, sizeof page);
+        if (list->pages.failed) {
+            if (page) drop_page(state, page);
+            return weir_fail_memory(err);
+        }
+        list->n_dropped += !page;
+    }
+    return WEIR_OK;
+}
+
+weir_status weir_state_reserve(weir_state *state, size_t n_more, uint32_t n_rows, weir_error *err)
+{
+    weir_page_list *const lists = state->caches;
+    const size_t end = state->length + n_more, step_end = state->length + WEIR_MIN(n_more, n_rows),
+                 id_bytes = end * sizeof(int32_t);
+    state->ids.failed = false;
+    if (id_bytes > state->ids.length &&
+        !weir_buffer_extend(&state->ids, id_bytes - state->ids.length))
+        return weir_fail_memory(err);
+    for (weir_page_list *list = lists; list < lists + WEIR_N_CACHES; list++)
+        keep_only(state, list,
+                  (weir_page_range){weir_pages_for(list->paging, state->length).first, SIZE_MAX});
+    weir_status st = check_room(state, end, n_rows, err);
+    for (weir_page_list *list = lists; !st && list < lists + WEIR_N_CACHES; list++) {
+        st = unshare(state, list, err);
+        if (!st) st = add_pages(state, list, list->paging.window ? step_end : end, err);
+    }
+    if (st) weir_state_unreserve(state);
+    return st;
+}
+
+weir_status weir_state_tag_images(weir_state *state, weir_trail trail, size_t first,
+                                  weir_error *err)
+{
+    state->images.failed = false;
+    weir_buffer_truncate(&state->images, weir_state_trail(state).n_images * sizeof(weir_image_tag));
+    for (size_t i = 0; i < trail.n_images; i++) {
+        weir_image_tag tag = trail.images[i];
+        if (tag.first_position < first) continue;
+        tag.first_position += state->length - first;
+        weir_buffer_append(&state->images, &tag, sizeof tag);
+    }
+    return weir_buffer_status(&state->images, err);
+}
+
+/* Lists the pages that `length` needs, without owning them yet. */
+static weir_page_list list_needed(const weir_page_list *from, size_t length)
+{
+    const weir_page_range range = weir_pages_for(from->paging, length);
+    weir_page_list list = {.paging = from->paging, .n_dropped = range.first};
+    assert(range.first >= from->n_dropped);
+    weir_buffer_append(&list.pages, from->pages.data, range.end * sizeof(uint8_t *));
+    for (size_t i = 0; !list.pages.failed && i < range.first; i++) pages_of(&list)[i] = NULL;
+    return list;
+}
+
+weir_status weir_state_share(weir_state *to, const weir_state *from, size_t length, weir_error *err)
+{
+    const weir_trail trail = weir_trail_first(weir_state_trail(from), length);
+    weir_page_list lists[WEIR_N_CACHES];
+    weir_buffer ids = {0}, images = {0};
+    weir_buffer_append(&ids, trail.ids, length * sizeof *trail.ids);
+    weir_buffer_append(&images, trail.images, trail.n_images * sizeof *trail.images);
+    bool failed = ids.failed || images.failed;
+    for (size_t c = 0; c < WEIR_N_CACHES; c++) {
+        lists[c] = list_needed(&from->caches[c], length);
+        failed |= lists[c].pages.failed;
+    }
+    if (failed) {
+        for (size_t c = 0; c < WEIR_N_CACHES; c++) weir_buffer_free(&lists[c].pages);
+        weir_buffer_free(&ids);
+        weir_buffer_free(&images);
+        return weir_fail_memory(err);
+    }
+    for (const weir_page_list *list = lists; list < lists + WEIR_N_CACHES; list++) {
+        for (size_t i = list->n_dropped; i < page_count(list); i++) {
+            page_header *header = header_of(pages_of(list)[i]);
+            header->n_owners++;
+            header->n_spare_owners += to->is_spare;
+        }
+    }
+    drop_positions(to);
+    memcpy(to->caches, lists, sizeof lists);
+    to->ids = ids;
+    to->images = images;
+    to->length = length;
+    return WEIR_OK;
+}
+
+weir_status weir_state_copy(weir_state *to, const weir_state *from, weir_error *err)
+{
+    const weir_status st = weir_state_share(to, from, from->length, err);
+    if (!st) memcpy(to->recurrent.base, from->recurrent.base, from->recurrent.capacity);
+    return st;
+}
+
+uint64_t weir_state_spare_page_bytes(const weir_state *state)
+{
+    uint64_t bytes = 0;
+    for (const weir_page_list *list = state->caches; list < state->caches + WEIR_N_CACHES; list++) {
+        for (size_t i = list->n_dropped; i < page_count(list); i++) {
+            const page_header *header = header_of(pages_of(list)[i]);
+            if (header->n_spare_owners == header->n_owners)
+                bytes += weir_ledger_cost(header->memory.capacity) / header->n_owners;
+        }
+    }
+    return bytes;
+}

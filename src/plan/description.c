@@ -1,0 +1,217 @@
+#include "plan/description.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "blocks/moe.h"
+#include "families/reading.h"
+#include "os/file.h"
+#include "source/waste.h"
+
+/* The format in which a bare config's publisher has a tensor, going by its quantization_config. */
+static weir_format guess_published(const weir_json *config, const weir_tensor_spec *spec)
+{
+    const weir_json *scheme = weir_json_get(config, "quantization_config");
+    if (!scheme)
+        scheme = weir_json_get(weir_json_get(config, "text_config"), "quantization_config");
+    const weir_json *method = weir_json_get(scheme, "quant_method");
+    const bool experts = spec->role == WEIR_ROLE_EXPERTS;
+    if (weir_json_equals(method, "fp8") && (experts || spec->role == WEIR_ROLE_TRUNK))
+        return WEIR_FP8;
+    return weir_json_equals(method, "compressed-tensors") && experts &&
+                   (spec->rows | spec->cols) % WEIR_MXFP4_GROUP == 0
+               ? WEIR_MXFP4
+               : WEIR_BF16;
+}
+
+static weir_status assume_tensor(weir_description *d, weir_tensor *t, weir_recipe recipe,
+                                 const weir_json *config, weir_error *err)
+{
+    weir_inspection found = {.lossless = guess_published(config, t->spec)};
+    const weir_status st =
+        d->folder->kind == WEIR_KIND_CHECKPOINT
+            ? weir_catalogue_inspect(&d->folder->catalogue, t->spec, &found, NULL, err)
+            : WEIR_OK;
+    if (st) return st;
+    /* Linked experts are read as exact ones are, and take no room of their own. */
+    const bool linked = recipe.experts == WEIR_PRECISION_LINK && t->spec->role == WEIR_ROLE_EXPERTS;
+    if (linked) recipe.experts = WEIR_PRECISION_EXACT;
+    t->storage = weir_storage_choose(t->spec, recipe, found.lossless);
+    if (!t->storage.n_records || t->storage.n_records > WEIR_MAX_RECORDS - d->n_records)
+        return weir_fail(err, WEIR_E_LIMIT,
+                         "%s: %s is past the limits of 1 GiB a record and 2^24 records",
+                         d->folder->path, t->spec->name);
+    d->n_records += t->storage.n_records;
+    d->disk_bytes += linked ? 0 : t->storage.bytes;
+    return WEIR_OK;
+}
+
+static weir_status assume_conversion(weir_description *d, weir_recipe recipe,
+                                     const weir_buffer *config, weir_error *err)
+{
+    weir_json_document *document;
+    weir_status st = weir_json_parse_file(config->data, config->length, &document, err);
+    for (weir_tensor *t = d->tensors; !st && t < d->tensors + d->n_tensors; t++)
+        st = assume_tensor(d, t, recipe, weir_json_root(document), err);
+    weir_json_free(document);
+    return st;
+}
+
+/* A container's checksums cover all its bytes. Other files have only samples and their dates. */
+static weir_status identify(weir_description *d, const weir_buffer *config, weir_error *err)
+{
+    const weir_folder *folder = d->folder;
+    const weir_manifest *manifest = &folder->manifest;
+    weir_hasher hasher = weir_hash_start();
+    weir_hash_add(&hasher, config->data, config->length);
+    weir_hash_add(&hasher, &manifest->checksum, sizeof manifest->checksum);
+    for (size_t i = 0; i < weir_manifest_count(manifest); i++)
+        weir_hash_add(&hasher, &weir_manifest_at(manifest, i)->checksum, sizeof(uint32_t));
+    if (folder->waste) weir_hash_add(&hasher, folder->waste->text.data, folder->waste->text.length);
+    for (size_t i = 0; !manifest->version && i < weir_shard_count(&folder->catalogue.shards); i++) {
+        weir_shard *shard = weir_shard_at(&folder->catalogue.shards, i);
+        const weir_status st = weir_shard_measure(folder->source, shard, err);
+        if (st) return st;
+        const uint64_t facts[] = {shard->bytes, shard->fingerprint,
+                                  weir_path_modified(folder->path, shard->name)};
+        weir_hash_add(&hasher, facts, sizeof facts);
+    }
+    for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++)
+        weir_hash_add(&hasher, &t->storage.format, sizeof t->storage.format);
+    d->identity = weir_hash_digest(&hasher);
+    return WEIR_OK;
+}
+
+static void count_bytes(weir_description *d)
+{
+    const weir_folder *folder = d->folder;
+    d->disk_bytes =
+        weir_manifest_bytes(&folder->manifest) + weir_shard_bytes(&folder->catalogue.shards);
+    d->held_bytes =
+        weir_catalogue_footprint(&folder->catalogue) + weir_waste_footprint(folder->waste);
+    d->parsing_bytes = folder->catalogue.parsing_bytes;
+}
+
+static weir_status open_store(weir_description *d, weir_precision trunk, weir_log log,
+                              const weir_buffer *config, weir_error *err)
+{
+    const weir_status st =
+        weir_store_open(d->folder, d->tensors, d->n_tensors, trunk, log, &d->store, err);
+    if (st) return st;
+    d->n_records = weir_store_count(d->store);
+    for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++)
+        d->quantises |= t->spec->role == WEIR_ROLE_TRUNK && t->storage.kind == WEIR_RECORD_MADE &&
+                        weir_format_is_tiled(t->storage.format);
+    count_bytes(d);
+    return identify(d, config, err);
+}
+
+static weir_status describe(weir_description *d, const weir_options *o, weir_buffer *config,
+                            weir_error *err)
+{
+    weir_folder *folder = d->folder;
+    weir_recipe recipe;
+    weir_status st;
+    if ((st = weir_recipe_init(&recipe, o->experts, o->trunk, err)) ||
+        (st = weir_blueprint_read(&d->blueprint, folder, err)) ||
+        (st = weir_folder_read(folder, "config.json", config, err)) ||
+        (st = weir_folder_open_weights(folder, err)))
+        return st;
+    d->n_tensors = weir_blueprint_count(&d->blueprint);
+    if (!(d->tensors = calloc(d->n_tensors, sizeof *d->tensors))) return weir_fail_memory(err);
+    for (size_t t = 0; t < d->n_tensors; t++)
+        d->tensors[t].spec = weir_blueprint_tensor(&d->blueprint, t);
+    if (folder->kind == WEIR_KIND_CONFIG || (folder->kind == WEIR_KIND_CHECKPOINT && o->experts))
+        return assume_conversion(d, recipe, config, err);
+    if (folder->waste || !o->trunk)
+        recipe.trunk = o->exact ? WEIR_PRECISION_EXACT : WEIR_PRECISION_4;
+    return open_store(d, recipe.trunk, o->log, config, err);
+}
+
+weir_status weir_description_adopt(weir_description *d, weir_folder *folder,
+                                   const weir_options *options, weir_error *err)
+{
+    *d = (weir_description){.folder = folder};
+    weir_buffer config = {0};
+    const weir_status st = describe(d, options, &config, err);
+    weir_buffer_free(&config);
+    if (st) weir_folder_reword(folder, err);
+    return st;
+}
+
+weir_status weir_description_open_for(weir_description *d, const weir_io *io, const char *path,
+                                      const weir_options *options, weir_error *err)
+{
+    *d = (weir_description){0};
+    weir_folder *folder;
+    const weir_status st = weir_folder_open(io, path, &folder, err);
+    return st ? st : weir_description_adopt(d, folder, options, err);
+}
+
+weir_status weir_description_open(weir_description *d, const weir_io *io, const char *path,
+                                  weir_log log, weir_error *err)
+{
+    return weir_description_open_for(d, io, path, &(weir_options){.exact = 1, .log = log}, err);
+}
+
+weir_status weir_description_adjust(weir_description *d, const weir_options *o, weir_error *err)
+{
+    if (o->active_experts && o->active_experts < d->blueprint.n_active) {
+        weir_notice(&o->log,
+                    "using %u of each token's %u experts; this is lossy, and changes the answers",
+                    o->active_experts, d->blueprint.n_active);
+        weir_limit_active_experts(&d->blueprint, o->active_experts);
+    }
+    weir_status st = WEIR_OK;
+    for (uint32_t i = 0; !st && d->store && i < o->n_mirrors; i++)
+        st = weir_store_add_mirror(d->store, o->mirrors[i], err);
+    return st;
+}
+
+void weir_description_close(weir_description *d)
+{
+    weir_store_close(d->store);
+    free(d->tensors);
+    weir_blueprint_free(&d->blueprint);
+    weir_folder_close(d->folder);
+    *d = (weir_description){0};
+}
+
+weir_info weir_description_info(const weir_description *d)
+{
+    const weir_blueprint *bp = &d->blueprint;
+    const weir_manifest *manifest = &d->folder->manifest;
+    weir_info info = {.format_version = manifest->version,
+                      .kind = d->folder->kind,
+                      .n_layers = bp->n_layers,
+                      .n_experts = bp->n_experts,
+                      .n_active_experts = bp->n_active,
+                      .width = bp->width,
+                      .vocab_size = bp->vocab_size,
+                      .max_positions = bp->max_positions};
+    snprintf(info.family, sizeof info.family, "%s", bp->family);
+    snprintf(info.source, sizeof info.source, "%s",
+             d->store && !manifest->version ? d->folder->path : manifest->source);
+    snprintf(info.revision, sizeof info.revision, "%s", manifest->revision);
+    uint64_t most_in_trunk = 0; /* WASTE leaves small matrices as float32 */
+    for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++) {
+        const uint64_t n = weir_spec_weights(t->spec);
+        const char *format = weir_format_name(t->storage.format);
+        info.n_weights += n;
+        if (t->spec->role == WEIR_ROLE_EXPERTS) {
+            snprintf(info.expert_format, sizeof info.expert_format, "%s", format);
+            info.n_expert_weights += n;
+            info.n_active_weights += n / t->spec->n_groups * bp->n_active;
+            info.expert_bytes += t->storage.bytes;
+            continue;
+        }
+        if (t->spec->role == WEIR_ROLE_TRUNK && n > most_in_trunk) {
+            snprintf(info.trunk_format, sizeof info.trunk_format, "%s", format);
+            most_in_trunk = n;
+        }
+        if (t->spec->role != WEIR_ROLE_EMBEDDING) info.n_active_weights += n;
+        info.trunk_bytes += t->storage.bytes;
+    }
+    return info;
+}

@@ -1,0 +1,181 @@
+#include "plan/forecast.h"
+
+#include <math.h>
+
+#include "base/numbers.h"
+#include "os/clock.h"
+#include "os/pages.h"
+#include "plan/probe.h"
+
+#define SLOW_DRIVE 1e9 /* bytes a second; any NVMe drive does better */
+#define TIMED_SECONDS 0.06
+
+enum {
+    MAX_TIMED_INPUTS = 128, /* beyond this a product's time is in proportion to its inputs */
+    TIMED_WORK = 1 << 30,   /* multiply-adds in a trial, at most */
+    /* What the rest of a step costs, as passes over memory: for the recurrent state, reading it,
+     * and reading and writing its copy; for each value that a matrix takes or gives. */
+    STATE_PASSES = 3,
+    VALUE_BYTES = 16,
+};
+
+typedef struct {
+    const weir_description *d;
+    const weir_layout *layout;
+    weir_ops ops;
+    weir_arena fixed, memory;
+    uint64_t offset; /* in `memory`: trials move on, so that no weights are in the CPU's cache */
+    float *values, *out;
+    weir_inputs inputs;
+    double memory_rate, float_rate;
+    weir_rate disk;
+} forecaster;
+
+static uint32_t timed_cols(const forecaster *f) { return f->d->blueprint.width; }
+
+static uint32_t timed_rows(const forecaster *f, uint32_t n_inputs)
+{
+    const uint64_t n_weights =
+        WEIR_MIN((uint64_t)TIMED_WORK / WEIR_MAX(n_inputs, 16), f->memory.capacity / 8);
+    return (uint32_t)weir_round_up(WEIR_MIN(n_weights / timed_cols(f), 1 << 16) + 1,
+                                   WEIR_PANEL_ROWS);
+}
+
+static void layout_fixed(forecaster *f)
+{
+    weir_ops_layout(&f->ops, &f->fixed);
+    f->values = weir_arena_f32(&f->fixed, MAX_TIMED_INPUTS, timed_cols(f));
+    f->out = weir_arena_f32(&f->fixed, MAX_TIMED_INPUTS, timed_rows(f, 1));
+    f->inputs = weir_inputs_layout(&f->fixed, &f->ops, MAX_TIMED_INPUTS, timed_cols(f));
+}
+
+/* Seconds for each weight of a product of about `n_weights`, which come from RAM. The size matters,
+ * since the threads start and stop for each product. */
+static double time_weights(forecaster *f, weir_format format, double n_inputs, uint64_t n_weights)
+{
+    const uint32_t n = (uint32_t)fmin(ceil(n_inputs), MAX_TIMED_INPUTS);
+    const uint32_t rows = (uint32_t)WEIR_MIN(
+        timed_rows(f, n), weir_round_up(n_weights / timed_cols(f) + 1, WEIR_PANEL_ROWS));
+    const uint64_t bytes = weir_round_up(weir_matrix_bytes(format, rows, timed_cols(f)), 64);
+    double start = 0;
+    int n_trials = -1; /* the first wakes the threads */
+    for (; n_trials < 4 || weir_seconds() < start + TIMED_SECONDS; f->offset += bytes) {
+        if (f->offset + bytes > f->memory.capacity) f->offset = 0;
+        const weir_matmul product = {
+            weir_matrix_at(format, rows, timed_cols(f), f->memory.base + f->offset), f->inputs.rows,
+            n, f->out, rows};
+        weir_matmul_all(&f->ops, &product, 1);
+        if (++n_trials == 0) start = weir_seconds();
+    }
+    return (weir_seconds() - start) / n_trials / rows / timed_cols(f) * fmax(1, n_inputs / n);
+}
+
+typedef struct {
+    double trunk, experts; /* seconds of computing */
+    double missed_bytes;
+    double n_layers; /* that have experts */
+} step_cost;
+
+static step_cost cost_step(forecaster *f, double n_rows)
+{
+    const weir_blueprint *bp = &f->d->blueprint;
+    const double share_used =
+        bp->n_experts ? 1 - pow(1 - (double)bp->n_active / bp->n_experts, n_rows) : 0;
+    double seconds_each[3][WEIR_N_FORMATS] = {{0}}, expert_bytes = 0, n_values = 0;
+    step_cost cost = {0};
+    for (size_t id = 0; id < f->d->n_tensors; id++) {
+        const weir_tensor *t = &f->d->tensors[id];
+        const weir_tensor_spec *spec = t->spec;
+        if (spec->role == WEIR_ROLE_VECTOR || spec->role == WEIR_ROLE_EMBEDDING) continue;
+        const bool experts = spec->role == WEIR_ROLE_EXPERTS, head = id == bp->head;
+        const double n_uses = experts ? n_rows * bp->n_active : head ? 1 : n_rows * spec->n_groups;
+        const double share = experts ? share_used : 1;
+        double *each = &seconds_each[experts ? 2 : head][t->storage.format];
+        if (*each == 0)
+            *each = time_weights(f, t->storage.format, n_uses / share / spec->n_groups,
+                                 (uint64_t)(share * (double)weir_spec_weights(spec)) /
+                                     weir_spec_matrices(spec));
+        *(experts ? &cost.experts : &cost.trunk) += *each * share * (double)weir_spec_weights(spec);
+        n_values += n_uses * weir_spec_matrices(spec) * (spec->rows + spec->cols / 2.0);
+        cost.n_layers += experts;
+        expert_bytes += experts ? (double)t->storage.bytes : 0;
+    }
+    const double state_bytes = (double)bp->state_bytes;
+    cost.trunk +=
+        (STATE_PASSES * state_bytes + VALUE_BYTES * n_values) / f->memory_rate +
+        n_rows * state_bytes * 2 / f->float_rate; /* four operations a float, at half the peak */
+    cost.missed_bytes = share_used * fmax(0, expert_bytes - (double)f->layout->figures.cache_bytes);
+    return cost;
+}
+
+/* Experts are checked and applied while others are read, but for those of a layer that land last.
+ * The trunk overlaps only its own reading. A check is one more pass over memory. */
+static double step_seconds(forecaster *f, double n_rows)
+{
+    const step_cost cost = cost_step(f, n_rows);
+    if (f->disk.mean == 0) return cost.trunk + cost.experts;
+    const double streamed_bytes = (double)f->layout->figures.streamed_trunk_bytes;
+    const weir_cache_shape *cache = &f->layout->cache;
+    const double busy = cost.experts + cost.missed_bytes / f->memory_rate;
+    const double last_bytes = cost.n_layers * cache->n_readers * (double)cache->slot_bytes;
+    const double exposed = busy * fmin(1, last_bytes / (cost.missed_bytes + 1));
+    const double rate = fmin(f->disk.in_bursts, f->disk.mean);
+    return fmax(cost.trunk + streamed_bytes / f->memory_rate, streamed_bytes / f->disk.mean) +
+           fmax(busy, cost.missed_bytes / rate + exposed);
+}
+
+static weir_status probe_disk(forecaster *f, const char *folder, uint64_t slot_bytes,
+                              const weir_log *log, weir_error *err)
+{
+    weir_error cause;
+    if (f->d->store) return weir_probe_store(f->d, &f->memory, slot_bytes, &f->disk, err);
+    if (folder &&
+        weir_probe_folder(f->d->folder->io, folder, &f->memory, slot_bytes, &f->disk, &cause))
+        weir_notice(log, "the forecast leaves out the drive, which could not be timed: %s",
+                    cause.message);
+    return WEIR_OK;
+}
+
+weir_status weir_forecast_speed(const weir_description *d, const weir_layout *layout,
+                                const char *folder, weir_log log, weir_forecast *forecast,
+                                weir_error *err)
+{
+    const uint64_t slot_bytes =
+        layout->cache.slot_bytes ? layout->cache.slot_bytes : layout->ring.slot_bytes;
+    const uint64_t least = WEIR_MAX(WEIR_MAX(slot_bytes, layout->ring.slot_bytes), 64 * WEIR_MIB);
+    forecaster f = {.d = d, .layout = layout, .ops = layout->ops};
+    f.memory.used =
+        WEIR_MAX(WEIR_MIN(WEIR_PROBE_BYTES / 2, layout->figures.usable_bytes / 2), least);
+    weir_status st = weir_arena_map(&f.memory, err);
+    if (!st) layout_fixed(&f);
+    if (!st) st = weir_arena_map(&f.fixed, err);
+    if (!st)
+        st = weir_pool_new(f.ops.n_threads, layout->confined ? &layout->cpus : NULL, &f.ops.pool,
+                           err);
+    if (!st)
+        st = probe_disk(&f, folder,
+                        d->store ? WEIR_MAX(slot_bytes, layout->ring.slot_bytes) : slot_bytes, &log,
+                        err);
+    if (!st) {
+        layout_fixed(&f);
+        weir_probe_fill(&f.memory);
+        weir_inputs_set_all(&f.ops, &f.inputs, f.values, MAX_TIMED_INPUTS, NULL, 0);
+        f.memory_rate = weir_probe_memory(&f.ops, &f.memory);
+        f.float_rate = weir_probe_registers(&f.ops, f.ops.kernels->fuse_in_registers);
+        const double n_tokens = forecast->prefill_tokens,
+                     n_steps = ceil(n_tokens / layout->figures.max_batch);
+        forecast->decode_tokens_per_second = 1 / step_seconds(&f, 1);
+        forecast->prefill_tokens_per_second =
+            n_tokens / n_steps / step_seconds(&f, n_tokens / n_steps);
+        forecast->disk_bytes_per_second = f.disk.mean;
+    }
+    if (f.disk.mean > 0 && f.disk.mean < SLOW_DRIVE)
+        weir_notice(
+            &log,
+            "this drive reads only %s a second; an internal NVMe drive is several times faster",
+            weir_size((uint64_t)f.disk.mean).text);
+    weir_pool_free(f.ops.pool);
+    weir_arena_unmap(&f.fixed);
+    weir_arena_unmap(&f.memory);
+    return st;
+}

@@ -1,0 +1,344 @@
+#include "plan/plan.h"
+
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "blocks/lookahead.h"
+#include "os/thread.h"
+#include "pass/forward.h"
+#include "pass/state.h"
+
+enum {
+    PROGRAM_BYTES = 20 << 20, /* with its libraries */
+    TOKEN_BYTES = 144,        /* of a tokenizer, a constraint's trie, a sampler and the logits */
+    DEFAULT_POSITIONS = 4096,
+    REPLY_POSITIONS = 1024,
+    MIN_ROWS = 16,
+    USEFUL_ROWS = 256,
+    MAX_ROWS = 4096, /* by then an expert's read is shared by enough rows to be hidden */
+    MIN_SLOTS = 2,
+    MIN_RING_SLOTS = 4,
+    MAX_RING_SLOTS = 64,
+    RING_READERS = 4, /* these two for each drive */
+    GUESS_READERS = 2,
+};
+
+_Static_assert((int)MIN_ROWS >= (int)WEIR_MAX_TRACED_ROWS, "or a draft would never get a step");
+
+typedef struct {
+    const weir_description *d;
+    weir_layout *layout;
+    uint64_t spare;       /* of the budget, not yet given out */
+    uint64_t trunk_bytes; /* that can be streamed and that every token uses */
+    uint32_t n_experts;   /* in all layers */
+} planner;
+
+static uint64_t held_bytes(const weir_tensor *t)
+{
+    weir_arena arena = {0};
+    weir_tensor copy = *t;
+    weir_trunk_layout(&arena, &copy, &(bool){true}, 1);
+    weir_arena_align(&arena, 64);
+    return arena.used;
+}
+
+static bool is_streamable(const weir_tensor *t)
+{
+    const weir_role role = t->spec->role;
+    return role != WEIR_ROLE_VECTOR && role != WEIR_ROLE_EMBEDDING && role != WEIR_ROLE_EXPERTS;
+}
+
+static weir_status choose_threads(weir_layout *layout, const weir_io *io, const weir_options *o,
+                                  weir_error *err)
+{
+    const weir_cpu_set allowed = weir_cpus_allowed();
+    layout->confined = o->n_cpus > 0;
+    if (!layout->confined) layout->cpus = allowed;
+    for (uint32_t i = 0; i < o->n_cpus; i++) {
+        if (!o->cpus || o->cpus[i] >= WEIR_MAX_CPUS || !weir_cpu_set_has(&allowed, o->cpus[i]))
+            return weir_fail(err, WEIR_E_ARGUMENT, "CPU %u is not one that this process may use",
+                             o->cpus ? o->cpus[i] : 0);
+        weir_cpu_set_add(&layout->cpus, o->cpus[i]);
+    }
+    if (o->n_threads > WEIR_MAX_THREADS)
+        return weir_fail(err, WEIR_E_ARGUMENT, "the limit is %d threads", WEIR_MAX_THREADS);
+    const uint32_t n_cores = o->n_threads ? o->n_threads : weir_count_cores(io, &layout->cpus);
+    layout->ops.n_threads = WEIR_MIN(n_cores, WEIR_MAX_THREADS);
+    return weir_kernels_find(o->kernels, &layout->ops.kernels, err);
+}
+
+/* Three quarters of the RAM, since one page-out costs more than any cache gains. Of what is
+ * available, it leaves enough that a full cache does not count as pressure. */
+static uint64_t usable_bytes(weir_memory memory)
+{
+    const uint64_t available = memory.available_bytes,
+                   left = WEIR_MAX(available / 10, 2 * weir_pressure_margin(memory));
+    return WEIR_MIN(memory.limit_bytes / 4 * 3, available - WEIR_MIN(left, available / 2));
+}
+
+static uint32_t readers_for(uint64_t each, uint64_t n_drives)
+{
+    return (uint32_t)WEIR_MIN(each * n_drives, WEIR_MAX_READERS);
+}
+
+static void survey_tensors(planner *p, uint64_t n_drives)
+{
+    weir_layout *layout = p->layout;
+    for (const weir_tensor *t = p->d->tensors; t < p->d->tensors + p->d->n_tensors; t++) {
+        weir_cache_shape *shape =
+            t->spec->role == WEIR_ROLE_EXPERTS ? &layout->cache : &layout->ring;
+        shape->slot_bytes = WEIR_MAX(shape->slot_bytes, t->storage.stride);
+        layout->ops.grouped |= weir_format_is_grouped(t->storage.format);
+        if (is_streamable(t)) p->trunk_bytes += held_bytes(t);
+        if (t->spec->role == WEIR_ROLE_EXPERTS) {
+            p->n_experts += t->storage.n_records;
+            layout->figures.token_expert_bytes += p->d->blueprint.n_active * t->storage.stride;
+        } else if (t->spec->role != WEIR_ROLE_EMBEDDING) {
+            layout->figures.token_trunk_bytes += held_bytes(t);
+        }
+        layout->keep[t - p->d->tensors] = t->spec->role == WEIR_ROLE_VECTOR;
+    }
+    layout->ring.n_slots = MIN_RING_SLOTS;
+    layout->ring.n_readers = layout->ring.n_guess_readers = readers_for(RING_READERS, n_drives);
+    /* The readers do that, so there is one for each core, and one more to be reading. */
+    if (p->d->quantises) {
+        const uint32_t n_busy = readers_for(layout->ops.n_threads + 1ULL, 1);
+        layout->ring.n_slots = WEIR_MAX(n_busy + 1, MIN_RING_SLOTS);
+        layout->ring.n_readers = layout->ring.n_guess_readers =
+            WEIR_MAX(layout->ring.n_readers, n_busy);
+    }
+    if (!p->n_experts) return;
+    /* Enough bytes in flight to fill a drive's queue. More would only make all reads land at once,
+     * at the end, with no work done meanwhile. */
+    const uint64_t n_in_flight = WEIR_MIN(WEIR_MAX(48 * WEIR_MIB / layout->cache.slot_bytes, 4), 8);
+    layout->cache.n_readers = readers_for(n_in_flight, n_drives);
+    layout->cache.n_guess_readers = (uint32_t)WEIR_MAX(GUESS_READERS, n_drives);
+    layout->cache.half_life = weir_lfru_half_life(p->n_experts);
+    layout->cache.n_slots = layout->min_slots = WEIR_MIN(MIN_SLOTS, p->n_experts);
+}
+
+/* All that does not depend on the budget, but for the slots of the ring and the cache. */
+static uint64_t fixed_bytes(const planner *p)
+{
+    const weir_description *d = p->d;
+    const weir_layout *layout = p->layout;
+    weir_arena arena = {0};
+    weir_ops ops = layout->ops;
+    weir_ops_layout(&ops, &arena);
+    weir_lookahead_layout(&(weir_lookahead){0}, &arena, d->blueprint.n_experts);
+    for (size_t t = 0; t < d->n_tensors; t++)
+        if (layout->keep[t]) weir_arena_take(&arena, 1, held_bytes(&d->tensors[t]));
+
+    weir_cache_shape books = layout->ring;
+    books.slot_bytes = 0;
+    books.n_slots = MAX_RING_SLOTS;
+    uint64_t bytes = arena.used + weir_cache_footprint(&books, d->n_records);
+    books.n_slots = p->n_experts;
+    books.n_readers = layout->cache.n_readers;
+    if (p->n_experts) bytes += weir_cache_footprint(&books, d->n_records);
+    bytes += PROGRAM_BYTES + (uint64_t)TOKEN_BYTES * d->blueprint.vocab_size;
+    return bytes + d->blueprint.tensors.capacity + weir_store_footprint(d->n_records) +
+           d->held_bytes + (uint64_t)ops.n_threads * WEIR_THREAD_BYTES;
+}
+
+/* The peak while a tokenizer.json is parsed, which a program does before it opens the model, and
+ * then while a checkpoint's headers are. */
+static uint64_t parsing_bytes(const weir_description *d)
+{
+    return PROGRAM_BYTES +
+           WEIR_MAX(6 * weir_folder_file_bytes(d->folder, "tokenizer.json"),
+                    (uint64_t)TOKEN_BYTES * d->blueprint.vocab_size + d->parsing_bytes);
+}
+
+static uint64_t scratch_bytes(const planner *p, uint32_t n_rows)
+{
+    return weir_forward_scratch_bytes(&p->d->blueprint, &p->layout->ops, n_rows);
+}
+
+static uint64_t context_bytes(const planner *p, uint32_t n_rows)
+{
+    return weir_context_footprint(&p->d->blueprint, p->layout->ops.exact,
+                                  p->layout->figures.context_size, n_rows);
+}
+
+/* What a batch costs beyond the floor's. */
+static uint64_t batch_cost(const planner *p, uint32_t n_rows)
+{
+    return scratch_bytes(p, n_rows) - scratch_bytes(p, MIN_ROWS) +
+           (context_bytes(p, n_rows) - context_bytes(p, MIN_ROWS));
+}
+
+/* These three spend at most `allowance`. What one leaves goes to contexts and not to the next, or a
+ * larger budget could give that one less. */
+
+static void grow_batch(planner *p, uint32_t most, uint64_t allowance)
+{
+    uint32_t *n_rows = &p->layout->figures.max_batch;
+    for (uint32_t step = MAX_ROWS; step >= MIN_ROWS; step /= 2)
+        if (*n_rows + step <= most && batch_cost(p, *n_rows + step) <= allowance) *n_rows += step;
+    p->spare -= batch_cost(p, *n_rows);
+}
+
+static void grow_slots(planner *p, weir_cache_shape *shape, uint32_t most, uint64_t allowance)
+{
+    if (shape->n_slots >= most) return;
+    const uint32_t n = (uint32_t)WEIR_MIN(most - shape->n_slots, allowance / shape->slot_bytes);
+    shape->n_slots += n;
+    p->spare -= n * shape->slot_bytes;
+}
+
+/* Takes what fits in golden-ratio order, of which every stretch is spread evenly over the layers,
+ * so that the disk reads on while kept tensors are used. Three rounds of it reach every tensor. */
+static void keep_trunk(planner *p, uint64_t allowance)
+{
+    const weir_description *d = p->d;
+    uint64_t kept = 0;
+    for (uint32_t i = 0; i < 3 * d->n_tensors; i++) {
+        const size_t t = (uint64_t)(i * UINT32_C(0x9e3779b9)) * d->n_tensors >> 32;
+        if (p->layout->keep[t] || !is_streamable(&d->tensors[t])) continue;
+        const uint64_t bytes = held_bytes(&d->tensors[t]);
+        p->layout->keep[t] = bytes <= allowance - kept;
+        kept += p->layout->keep[t] ? bytes : 0;
+    }
+    p->spare -= kept;
+    p->layout->figures.streamed_trunk_bytes = p->trunk_bytes - kept;
+}
+
+/* The ring is worth a part of what it streams. */
+static void share_trunk(planner *p, uint64_t allowance)
+{
+    weir_cache_shape *ring = &p->layout->ring;
+    const uint64_t worth = WEIR_MIN(allowance / 8, (p->trunk_bytes - allowance) / 4),
+                   for_ring = WEIR_MIN(worth, (MAX_RING_SLOTS - ring->n_slots) * ring->slot_bytes);
+    grow_slots(p, ring, MAX_RING_SLOTS, for_ring);
+    keep_trunk(p, allowance - for_ring);
+}
+
+/* With everything else in RAM, even one small read a token shows. */
+static void keep_embedding(planner *p)
+{
+    const uint64_t bytes = held_bytes(&p->d->tensors[WEIR_EMBEDDING]);
+    if (p->d->tensors[WEIR_EMBEDDING].spec->role != WEIR_ROLE_EMBEDDING || bytes > p->spare / 8)
+        return;
+    p->layout->keep[WEIR_EMBEDDING] = true;
+    p->spare -= bytes;
+}
+
+/* Every step reads most of the experts, so a long prompt should take only a few. */
+static uint32_t useful_rows(const weir_options *o, uint32_t most_rows)
+{
+    const uint64_t quarter = weir_round_up(o->prompt_tokens, 4 * (uint64_t)MIN_ROWS) / 4;
+    return (uint32_t)WEIR_MIN(WEIR_MAX(quarter, USEFUL_ROWS), most_rows);
+}
+
+static void share_out(planner *p, const weir_options *o)
+{
+    weir_layout *layout = p->layout;
+    weir_cache_shape *cache = &layout->cache;
+    const uint32_t most_rows =
+        (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS), MAX_ROWS);
+    const uint32_t most_slots = o->cache_bytes ? cache->n_slots : p->n_experts;
+    const uint32_t useful_slots =
+        WEIR_MIN(most_slots, WEIR_MAX(p->d->blueprint.n_active, cache->n_slots));
+
+    /* Comfort is a useful batch and slots for one token's experts. Until the trunk is resident it
+     * gets a quarter of what is spare, so a third of what the trunk gets. */
+    const uint64_t useful_batch = batch_cost(p, useful_rows(o, most_rows)),
+                   comfort = useful_batch + (useful_slots - cache->n_slots) * cache->slot_bytes,
+                   early = WEIR_MIN(comfort, p->trunk_bytes / 3);
+    layout->figures.resident_bytes =
+        weir_saturating_add(layout->figures.floor_bytes, early + p->trunk_bytes);
+    const uint64_t beyond_comfort =
+                       weir_saturating_sub(p->spare, WEIR_MIN(early, p->spare / 4 + 1)),
+                   for_trunk = WEIR_MIN(beyond_comfort, p->trunk_bytes),
+                   rest = p->spare - for_trunk;
+    const uint64_t for_batch =
+        rest < comfort ? (uint64_t)((double)useful_batch / (double)comfort * (double)rest)
+                       : WEIR_MIN(useful_batch + (rest - comfort) / 8, batch_cost(p, most_rows));
+    share_trunk(p, for_trunk);
+    grow_batch(p, most_rows, for_batch);
+    grow_slots(p, cache, most_slots, rest - for_batch);
+    if (cache->n_slots == most_slots && for_trunk == p->trunk_bytes) keep_embedding(p);
+}
+
+static weir_status plan_for(weir_layout *layout, const weir_description *d, const weir_options *o,
+                            uint64_t n_positions, weir_error *err)
+{
+    const weir_blueprint *bp = &d->blueprint;
+    *layout = (weir_layout){.ops = {.exact = o->exact, .max_cols = bp->max_cols}};
+    const weir_status st = choose_threads(layout, d->folder->io, o, err);
+    if (st) return st;
+    if (!(layout->keep = calloc(d->n_tensors, sizeof *layout->keep))) return weir_fail_memory(err);
+    planner p = {.d = d, .layout = layout};
+    survey_tensors(&p, 1ULL + o->n_mirrors);
+    weir_cache_shape *cache = &layout->cache;
+    if (o->cache_bytes && p.n_experts)
+        cache->n_slots = (uint32_t)WEIR_MAX(
+            WEIR_MIN(o->cache_bytes / cache->slot_bytes, p.n_experts), layout->min_slots);
+
+    weir_plan *figures = &layout->figures;
+    layout->max_positions =
+        WEIR_MIN(o->context_size ? o->context_size : UINT32_MAX, bp->max_positions);
+    figures->context_size = (uint32_t)WEIR_MIN(n_positions, layout->max_positions);
+    figures->max_batch = MIN_ROWS;
+    const uint64_t context = context_bytes(&p, MIN_ROWS);
+    figures->floor_bytes =
+        weir_saturating_add(context, fixed_bytes(&p) + scratch_bytes(&p, MIN_ROWS) +
+                                         layout->ring.n_slots * layout->ring.slot_bytes +
+                                         cache->n_slots * cache->slot_bytes);
+    figures->floor_bytes = WEIR_MAX(figures->floor_bytes, parsing_bytes(d));
+    const weir_memory memory = weir_memory_probe(d->folder->io);
+    figures->usable_bytes = usable_bytes(memory);
+    /* Rather than refuse, use the margin that is normally left to the system. */
+    figures->budget_bytes = o->budget_bytes ? o->budget_bytes
+                            : figures->floor_bytes <= memory.available_bytes / 10 * 9
+                                ? WEIR_MAX(figures->usable_bytes, figures->floor_bytes)
+                                : figures->usable_bytes;
+    figures->fits = figures->budget_bytes >= figures->floor_bytes;
+    p.spare = figures->fits ? figures->budget_bytes - figures->floor_bytes : 0;
+    share_out(&p, o);
+
+    figures->cache_bytes = cache->n_slots * cache->slot_bytes;
+    figures->disk_bytes = d->disk_bytes;
+    figures->n_threads = layout->ops.n_threads;
+    figures->kernels = layout->ops.kernels->name;
+    layout->flexible_bytes = p.spare + context_bytes(&p, figures->max_batch) + figures->cache_bytes;
+    const uint64_t excess =
+        weir_saturating_sub(figures->budget_bytes - p.spare, figures->usable_bytes);
+    if (figures->cache_bytes > excess)
+        layout->safe_slots = (uint32_t)((figures->cache_bytes - excess) / cache->slot_bytes);
+    return WEIR_OK;
+}
+
+/* The context that was asked for. Or else room for the prompt and a reply, for the prompt alone, or
+ * for the default: the first of those that fits. */
+weir_status weir_layout_plan(weir_layout *layout, const weir_description *d, const weir_options *o,
+                             weir_error *err)
+{
+    const uint64_t prompt = o->context_size ? 0 : o->prompt_tokens,
+                   wishes[] = {prompt + REPLY_POSITIONS, prompt + 1};
+    for (size_t i = 0; i < WEIR_COUNT(wishes) && wishes[i] > DEFAULT_POSITIONS; i++) {
+        const weir_status st = plan_for(layout, d, o, wishes[i], err);
+        if (st || layout->figures.fits) return st;
+        weir_layout_free(layout);
+    }
+    return plan_for(layout, d, o, o->context_size ? o->context_size : DEFAULT_POSITIONS, err);
+}
+
+void weir_layout_free(weir_layout *layout)
+{
+    free(layout->keep);
+    layout->keep = NULL;
+}
+
+weir_ledger weir_layout_ledger(const weir_layout *layout, weir_cache *cache, const weir_io *io,
+                               weir_log log)
+{
+    return (weir_ledger){.cache = cache,
+                         .slot_bytes = layout->cache.slot_bytes,
+                         .min_slots = layout->min_slots,
+                         .max_slots = layout->cache.n_slots,
+                         .held_slots = layout->safe_slots,
+                         .total_bytes = layout->flexible_bytes,
+                         .pressure = {.io = io, .log = log}};
+}

@@ -1,0 +1,36 @@
+/* Shares out the budget. Every figure comes from the function that later allocates it.
+ *
+ * Above the floor, memory goes first to a useful batch and a token's worth of expert slots, then to
+ * the trunk, which every token uses whole, then to larger batches, and last to the expert cache. A
+ * larger budget never gives any of those less. */
+#ifndef WEIR_PLAN_PLAN_H
+#define WEIR_PLAN_PLAN_H
+
+#include "budget/ledger.h"
+#include "plan/description.h"
+
+typedef struct {
+    weir_plan figures;
+    weir_ops ops; /* yet to be laid out, and without a pool */
+    bool confined;
+    weir_cpu_set cpus;
+    uint32_t max_positions; /* of a context */
+    bool *keep;             /* [tensor] resident */
+    weir_cache_shape ring, cache;
+    uint32_t min_slots;  /* of the cache */
+    uint32_t safe_slots; /* those that can be given RAM at once, without making the machine page */
+    /* For contexts and snapshots; what they leave holds the cache's slots. */
+    uint64_t flexible_bytes;
+} weir_layout;
+
+/* `options` has every field. Succeeds below the floor too, with `figures.fits` zero. Free the
+ * layout in any case. */
+weir_status weir_layout_plan(weir_layout *layout, const weir_description *description,
+                             const weir_options *options, weir_error *err);
+void weir_layout_free(weir_layout *layout);
+
+/* The ledger of a model that has this layout and this cache. */
+weir_ledger weir_layout_ledger(const weir_layout *layout, weir_cache *cache, const weir_io *io,
+                               weir_log log);
+
+#endif

@@ -1,0 +1,31 @@
+/* Times this machine. Each rate is the best of several short trials, since a limit is what the
+ * machine can do undisturbed. */
+#ifndef WEIR_PLAN_PROBE_H
+#define WEIR_PLAN_PROBE_H
+
+#include "plan/description.h"
+
+/* Far more than any CPU's cache. */
+#define WEIR_PROBE_BYTES (UINT64_C(768) << 20)
+
+/* Gives mapped memory real pages, with bytes that are ordinary weights in every format. */
+void weir_probe_fill(const weir_arena *memory);
+
+/* Multiply-adds a second on all threads, from one of the kernels that work in registers. */
+double weir_probe_registers(const weir_ops *ops, uint64_t (*kernel)(uint32_t n_rounds));
+
+/* A drive's rate varies far more than the others: its best is a limit, and its mean what to expect.
+ */
+typedef struct {
+    double best, mean;
+    double in_bursts; /* when all reads must end before the next start, as those of a layer do */
+} weir_rate;
+
+/* Bytes a second. The disk is read in records of up to `slot_bytes`, several in flight. */
+double weir_probe_memory(const weir_ops *ops, const weir_arena *memory);
+weir_status weir_probe_store(const weir_description *description, const weir_arena *memory,
+                             uint64_t slot_bytes, weir_rate *rate, weir_error *err);
+weir_status weir_probe_folder(const weir_io *io, const char *folder, const weir_arena *memory,
+                              uint64_t slot_bytes, weir_rate *rate, weir_error *err);
+
+#endif

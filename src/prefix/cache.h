@@ -1,0 +1,58 @@
+/* Holds snapshots for later prompts: in memory that gives way to every other use of the budget, and
+ * in a folder if there is one. Guarded by the model's lock. */
+#ifndef WEIR_PREFIX_CACHE_H
+#define WEIR_PREFIX_CACHE_H
+
+#include "prefix/snapshot_folder.h"
+
+typedef struct weir_kept weir_kept;
+struct weir_kept {
+    weir_kept *next;
+    weir_state state;
+    weir_arena logits; /* unmapped if they are unknown */
+    bool is_anchor;
+    bool is_unsaved;
+    uint64_t used_at; /* by the cache's clock */
+};
+
+struct weir_prefixes {
+    weir_model *model;
+    weir_snapshot_kind kind;
+    uint64_t memory_bytes;
+    uint32_t interval; /* 0: it grows with the position */
+    weir_kept *kept;   /* longest first */
+    uint64_t clock;    /* counts prompts */
+    weir_shelf own;
+    weir_shelf consulted; /* never written */
+    bool told_of_failure;
+};
+
+/* `options` has every field. Close it in any case. */
+weir_status weir_prefixes_init(weir_prefixes *prefixes, weir_model *model,
+                               const weir_prefix_options *options, weir_error *err);
+void weir_prefixes_close(weir_prefixes *prefixes);
+weir_status weir_prefixes_set_consulted(weir_prefixes *prefixes, const char *folder,
+                                        weir_error *err);
+
+weir_snapshot_view weir_kept_view(const weir_kept *kept);
+
+/* An empty snapshot, or NULL if there is no room for it beside `n_others` that are being made. */
+weir_kept *weir_kept_new(weir_prefixes *prefixes, uint32_t n_others);
+void weir_kept_free(weir_prefixes *prefixes, weir_kept *kept);
+
+/* Takes over a snapshot that has been filled. */
+void weir_prefixes_adopt(weir_prefixes *prefixes, weir_kept *kept);
+
+/* Keeps a copy of a whole state. If memory has no room, it goes straight to the folder. */
+void weir_prefixes_keep(weir_prefixes *prefixes, const weir_snapshot_view *view);
+
+/* Makes the snapshot at the end of `trail`, if there is one, the last to be evicted. */
+void weir_prefixes_favour(weir_prefixes *prefixes, weir_trail trail);
+
+/* Writes what the folder lacks. A failure is only a notice. */
+void weir_prefixes_flush(weir_prefixes *prefixes);
+
+/* Evicts down to the limit, which may also be passed when a context lets go of shared pages. */
+void weir_prefixes_trim(weir_prefixes *prefixes);
+
+#endif

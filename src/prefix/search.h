@@ -1,0 +1,20 @@
+/* Finds the states that a prompt can start from: a context's own, and a prefix cache's. Recurrent
+ * state serves only a prompt that starts with all its positions; pages alone serve as far as the
+ * two agree. Guarded by the model's lock. */
+#ifndef WEIR_PREFIX_SEARCH_H
+#define WEIR_PREFIX_SEARCH_H
+
+#include "prefix/cache.h"
+
+/* Makes `state` the deepest start that there is, which may be empty. If `logits` is not NULL, the
+ * whole prompt is restored only together with them. */
+weir_status weir_prefixes_resume(weir_prefixes *prefixes, weir_state *state, weir_trail prompt,
+                                 float *logits, weir_error *err);
+
+/* In these two, `state` may be NULL. */
+weir_status weir_prefixes_depth(weir_prefixes *prefixes, const weir_state *state, weir_trail prompt,
+                                size_t *depth, weir_error *err);
+weir_status weir_prefixes_export(weir_prefixes *prefixes, const weir_state *state,
+                                 weir_trail prompt, const char *folder, weir_error *err);
+
+#endif

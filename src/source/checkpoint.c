@@ -1,0 +1,138 @@
+#include "source/checkpoint.h"
+
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "os/file.h"
+#include "source/safetensors.h"
+
+/* Memory for each byte of JSON while it is parsed: an index is long strings, a header numbers. */
+enum { INDEX_GROWTH = 4, HEADER_GROWTH = 10 };
+
+static weir_status list_shard(const weir_source *source, weir_buffer *shards, const char *name,
+                              weir_error *err)
+{
+    for (size_t i = weir_shard_count(shards); i-- > 0;)
+        if (strcmp(weir_shard_at(shards, i)->name, name) == 0) return WEIR_OK;
+    weir_shard shard;
+    if (!weir_shard_init(&shard, name))
+        return weir_fail(
+            err, WEIR_E_CORRUPT, "%s: " WEIR_INDEX_NAME " names %.300s, which is %s", source->name,
+            name, weir_path_is_inside(name) ? "past the limit of 127 bytes" : "outside the folder");
+    if (weir_shard_count(shards) == WEIR_MAX_SHARDS)
+        return weir_fail(err, WEIR_E_LIMIT, "%s has more than %d shards", source->name,
+                         WEIR_MAX_SHARDS);
+    weir_buffer_append(shards, &shard, sizeof shard);
+    return weir_buffer_status(shards, err);
+}
+
+static weir_status list_indexed(const weir_source *source, weir_buffer *shards,
+                                const weir_buffer *text, weir_error *err)
+{
+    weir_json_document *index;
+    if (text->length > 8 && memcmp(text->data, "version ", 8) == 0)
+        return weir_fail(err, WEIR_E_CORRUPT,
+                         "%s: " WEIR_INDEX_NAME " is a Git LFS pointer; run git lfs pull",
+                         source->name);
+    weir_status st = weir_json_parse_file(text->data, text->length, &index, err);
+    if (st) {
+        weir_error_prefix(err, "%s: " WEIR_INDEX_NAME, source->name);
+        return st;
+    }
+    const weir_json *map = weir_json_get(weir_json_root(index), "weight_map");
+    bool valid = weir_json_is(map, WEIR_JSON_OBJECT) && map->length;
+    for (uint32_t i = 0; !st && valid && i < map->length; i++)
+        if ((valid = weir_json_string(&map->items[i])))
+            st = list_shard(source, shards, map->items[i].text, err);
+    weir_json_free(index);
+    return valid ? st
+                 : weir_fail(err, WEIR_E_CORRUPT,
+                             "%s: " WEIR_INDEX_NAME " has no valid weight_map; download it again",
+                             source->name);
+}
+
+static int compare_shards(const void *a, const void *b)
+{
+    return strcmp(((const weir_shard *)a)->name, ((const weir_shard *)b)->name);
+}
+
+weir_status weir_checkpoint_list(const weir_source *source, weir_catalogue *c, weir_error *err)
+{
+    weir_buffer index = {0};
+    bool has_single;
+    c->location = source->name;
+    weir_status st = weir_source_load(source, WEIR_INDEX_NAME, &index, err);
+    if (!st)
+        st = list_indexed(source, &c->shards, &index, err);
+    else if (st == WEIR_E_NOT_FOUND &&
+             !(st = weir_source_has(source, WEIR_SINGLE_SHARD_NAME, &has_single, err)))
+        st = has_single ? list_shard(source, &c->shards, WEIR_SINGLE_SHARD_NAME, err)
+                        : weir_fail(err, WEIR_E_NOT_FOUND,
+                                    "%s has neither " WEIR_SINGLE_SHARD_NAME " nor " WEIR_INDEX_NAME
+                                    "; download the safetensors weights",
+                                    source->name);
+    c->parsing_bytes = INDEX_GROWTH * index.length;
+    weir_buffer_free(&index);
+    if (!st)
+        qsort(c->shards.data, weir_shard_count(&c->shards), sizeof(weir_shard), compare_shards);
+    return st;
+}
+
+static uint8_t type_of(const char *dtype)
+{
+    static const struct {
+        const char *dtype;
+        uint8_t type;
+    } types[] = {{"F32", WEIR_F32},
+                 {"BF16", WEIR_BF16},
+                 {"F16", WEIR_F16},
+                 {"F8_E4M3", WEIR_FP8},
+                 {"U8", WEIR_TYPE_BYTES}};
+    for (size_t i = 0; i < WEIR_COUNT(types); i++)
+        if (strcmp(dtype, types[i].dtype) == 0) return types[i].type;
+    return WEIR_TYPE_UNKNOWN;
+}
+
+weir_status weir_checkpoint_add_shard(const weir_source *source, weir_catalogue *c, size_t nth,
+                                      weir_error *err)
+{
+    weir_shard *s = weir_shard_at(&c->shards, nth);
+    weir_safetensors header = {0};
+    uint64_t start = 0;
+    uint8_t prefix[WEIR_SAFETENSORS_PREFIX], *bytes = NULL;
+    weir_status st = source->file_size(source->user, s->name, &s->bytes, err);
+    if (st == WEIR_E_NOT_FOUND)
+        return weir_fail(err, WEIR_E_NOT_FOUND, "%s: %s is missing; download it", source->name,
+                         s->name);
+    if (st) return st;
+    if (s->bytes < sizeof prefix)
+        st = weir_fail(err, WEIR_E_CORRUPT, "cut short; download it again");
+    if (!st) st = source->read(source->user, s->name, 0, prefix, sizeof prefix, err);
+    if (!st) st = weir_safetensors_data_start(prefix, s->bytes, &start, err);
+    if (!st && !(bytes = malloc(start))) st = weir_fail_memory(err);
+    if (!st) st = source->read(source->user, s->name, 0, bytes, start, err);
+    if (!st) st = weir_safetensors_parse(&header, bytes, start, s->bytes, err);
+    if (st) weir_error_prefix(err, "%s: %s", source->name, s->name);
+    for (size_t i = 0; i < header.n_tensors; i++) {
+        const weir_safetensor *t = &header.tensors[i];
+        weir_catalogue_add(c, t->name, t->dtype,
+                           (weir_entry){.rows = t->rows,
+                                        .cols = t->cols,
+                                        .offset = t->offset,
+                                        .shard = (uint16_t)nth,
+                                        .type = type_of(t->dtype)});
+    }
+    c->parsing_bytes =
+        WEIR_MAX(c->parsing_bytes, weir_catalogue_footprint(c) + HEADER_GROWTH * start);
+    weir_safetensors_free(&header);
+    free(bytes);
+    return st;
+}
+
+weir_status weir_checkpoint_read(const weir_source *source, weir_catalogue *c, weir_error *err)
+{
+    weir_status st = WEIR_OK;
+    for (size_t i = 0; !st && i < weir_shard_count(&c->shards); i++)
+        st = weir_checkpoint_add_shard(source, c, i, err);
+    return st ? st : weir_catalogue_seal(c, err);
+}

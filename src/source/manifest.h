@@ -1,0 +1,63 @@
+/* A container's manifest.json: its version, its provenance, and a checksum for each file. It is
+ * written last, so a half-made container has none and never opens. */
+#ifndef WEIR_SOURCE_MANIFEST_H
+#define WEIR_SOURCE_MANIFEST_H
+
+#include <string.h>
+
+#include "base/json.h"
+#include "source/source.h"
+
+#define WEIR_MANIFEST_NAME "manifest.json"
+#define WEIR_DAMAGE_REMEDY "replace the file, or delete it and convert or pull again"
+
+enum { WEIR_CONTAINER_VERSION = 1 };
+enum { WEIR_MAX_MANIFEST_BYTES = 16 << 20, WEIR_MAX_FILES = 4096, WEIR_FILE_NAME_BYTES = 64 };
+
+typedef struct {
+    char name[WEIR_FILE_NAME_BYTES];
+    char stored_as[WEIR_FILE_NAME_BYTES]; /* another file's name if this is an alias, else `name` */
+    uint64_t bytes;
+    uint32_t checksum; /* of a weight file's index, or of all of any other file */
+} weir_manifest_file;
+
+typedef struct {
+    uint32_t version;
+    uint32_t checksum; /* covers, through the files' own, every byte of the container */
+    char source[256];
+    char revision[64];
+    weir_buffer files;    /* weir_manifest_file */
+    weir_buffer linked;   /* weir_shard: the published files that hold the experts, if any do */
+    char linked_trunk[8]; /* the option that the trunk was converted with, to link again */
+} weir_manifest;
+
+static inline size_t weir_manifest_count(const weir_manifest *manifest)
+{
+    return manifest->files.length / sizeof(weir_manifest_file);
+}
+
+static inline const weir_manifest_file *weir_manifest_at(const weir_manifest *manifest, size_t i)
+{
+    return (const weir_manifest_file *)(const void *)manifest->files.data + i;
+}
+
+static inline bool weir_manifest_is_alias(const weir_manifest_file *file)
+{
+    return strcmp(file->name, file->stored_as) != 0;
+}
+
+/* What its own files take on disk. */
+uint64_t weir_manifest_bytes(const weir_manifest *manifest);
+
+const weir_manifest_file *weir_manifest_find(const weir_manifest *manifest, const char *name);
+void weir_manifest_add(weir_manifest *manifest, const char *name, const char *stored_as,
+                       uint64_t bytes, uint32_t checksum);
+
+/* Errors lack the file's name. Free the manifest in any case. One that is refused for its version
+ * still has that. */
+weir_status weir_manifest_parse(weir_manifest *manifest, const char *text, size_t length,
+                                weir_error *err);
+weir_status weir_manifest_print(const weir_manifest *manifest, weir_buffer *out, weir_error *err);
+void weir_manifest_free(weir_manifest *manifest);
+
+#endif

@@ -1,0 +1,85 @@
+/* How a tensor is cut into records: the units that are read, checksummed and cached. A record is
+ * one expert, or a range of a trunk tensor's rows. */
+#ifndef WEIR_SOURCE_RECORDS_H
+#define WEIR_SOURCE_RECORDS_H
+
+#include "source/tensors.h"
+
+enum { WEIR_MAX_RECORD_BYTES = 1 << 30, WEIR_MAX_RECORDS = 1 << 24 };
+
+/* How a record comes to be in memory. */
+typedef enum {
+    WEIR_RECORD_STORED,   /* read whole from a weir container */
+    WEIR_RECORD_IN_PLACE, /* read from others' files, and used as it lands */
+    WEIR_RECORD_MADE,     /* read from others' files, and converted to what a container holds */
+} weir_record_kind;
+
+typedef struct {
+    weir_format format;
+    weir_record_kind kind;
+    uint32_t record_rows; /* in all but the last record */
+    uint32_t n_records;
+    /* The memory that reading a record takes. In a container, also the bytes of all but the last
+     * record, padding included. */
+    uint64_t stride;
+    uint64_t bytes; /* of all records */
+} weir_storage;
+
+typedef struct {
+    weir_precision experts, trunk;
+} weir_recipe;
+
+/* Fills in defaults, and refuses a precision that a class of weights cannot have. */
+weir_status weir_recipe_init(weir_recipe *recipe, uint32_t experts, uint32_t trunk,
+                             weir_error *err);
+
+/* "4", "exact" and so on, as the command line has it. */
+const char *weir_precision_name(weir_precision precision);
+
+/* A block takes each group of such a tensor whole, even if there is only one. */
+static inline bool weir_spec_is_grouped(const weir_tensor_spec *spec)
+{
+    return spec->n_groups > 1 || spec->origins[0].group_stride || spec->role == WEIR_ROLE_EXPERTS;
+}
+
+/* How the converter stores a tensor that `lossless` holds as published. It has no records if they
+ * would be past the limit. Linked experts are in place, and take no bytes. */
+weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recipe,
+                                 weir_format lossless);
+
+/* The same for a given format, with records of about `record_bytes` where that is a choice. */
+weir_storage weir_storage_cut(const weir_tensor_spec *spec, weir_format format,
+                              uint64_t record_bytes);
+
+/* Completes a storage from the three fields that a file states. False if they cannot be right. */
+bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec);
+
+/* Bytes of a record: those that hold weights, and with padding. */
+uint64_t weir_record_payload(const weir_tensor_spec *spec, const weir_storage *storage,
+                             uint32_t record);
+uint64_t weir_record_bytes(const weir_storage *storage, uint32_t record);
+
+uint32_t weir_record_rows(const weir_tensor_spec *spec, const weir_storage *storage,
+                          uint32_t record);
+
+/* Bytes of a tensor's records without their padding. As one matrix it takes the same. */
+uint64_t weir_tensor_payload(const weir_tensor_spec *spec, const weir_storage *storage);
+
+/* Copies between two views of one format and shape. */
+void weir_matrix_copy(const weir_matrix *to, const weir_matrix *from);
+
+/* A tensor of several groups is one record. This is one of them. */
+weir_matrix weir_record_group(const weir_tensor_spec *spec, weir_format format,
+                              const uint8_t *record, uint32_t group);
+
+typedef struct {
+    weir_matrix matrices[WEIR_EXPERT_MATRICES];
+    /* [hidden width], in tiled formats: the down matrix's columns were divided by these to make
+     * them equally large, so its input must be multiplied by them. */
+    const float *gains;
+} weir_expert;
+
+weir_expert weir_record_expert(const weir_tensor_spec *spec, weir_format format,
+                               const uint8_t *record);
+
+#endif

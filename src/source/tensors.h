@@ -1,0 +1,83 @@
+/* What a model's tensors are and where a published checkpoint keeps them. The converter, the loader
+ * and the writer of random models all read this one table. */
+#ifndef WEIR_SOURCE_TENSORS_H
+#define WEIR_SOURCE_TENSORS_H
+
+#include "base/status.h"
+#include "quant/format.h"
+
+enum { WEIR_NAME_BYTES = 128 };
+
+/* Decides how a tensor is stored and held. */
+typedef enum {
+    WEIR_ROLE_VECTOR,    /* small; float32, and always in RAM */
+    WEIR_ROLE_PUBLISHED, /* never quantised */
+    WEIR_ROLE_TRUNK,
+    WEIR_ROLE_FINE,      /* trunk that needs 8 bits */
+    WEIR_ROLE_EMBEDDING, /* fine, and read a few rows at a time */
+    WEIR_ROLE_TIED,      /* both the embedding and the head */
+    WEIR_ROLE_EXPERTS,   /* `n_groups` routed experts; `rows` is their hidden width */
+} weir_role;
+
+/* A tensor's file is its layer's, or one of these. */
+enum { WEIR_MAX_LAYERS = 999, WEIR_LAYER_OUTER, WEIR_LAYER_VISION };
+
+/* Where a matrix's groups lie in a published tensor, seen as [rows][cols]. */
+typedef struct {
+    char name[WEIR_NAME_BYTES]; /* a '#' stands for the group's number */
+    uint64_t rows;
+    uint32_t cols;
+    uint32_t first_row;
+    uint32_t group_stride; /* rows */
+    bool transposed;
+    bool may_be_padded; /* a vector with unused values at its end */
+
+    /* Other spellings. Some checkpoints have a tensor for each group instead: */
+    char separate_name[WEIR_NAME_BYTES]; /* with a '#'; empty if none do */
+    uint32_t separate_rows;
+    const char *optional_part; /* of both names, which some leave out; may be NULL */
+} weir_origin;
+
+/* The first spelling whose group 0 a checkpoint has; failing that, `origin` itself. */
+weir_origin weir_origin_as_spelled(const weir_origin *origin,
+                                   bool (*has_tensor)(const void *user, const char *name),
+                                   const void *user);
+
+enum { WEIR_GATE, WEIR_UP, WEIR_DOWN, WEIR_EXPERT_MATRICES };
+
+typedef struct {
+    char name[WEIR_NAME_BYTES]; /* within its file */
+    weir_role role;
+    uint32_t layer;
+    uint32_t n_groups; /* matrices of the same shape, such as one for each head */
+    uint32_t rows, cols;
+    weir_origin origins[WEIR_EXPERT_MATRICES]; /* only experts have more than one */
+    float typical;                             /* of a vector: the mean of random values for it */
+    bool follows_trunk; /* a head too large for 8 bits: it is stored as the trunk is */
+} weir_tensor_spec;
+
+static inline uint32_t weir_spec_matrices(const weir_tensor_spec *spec)
+{
+    return spec->role == WEIR_ROLE_EXPERTS ? WEIR_EXPERT_MATRICES : 1;
+}
+
+static inline uint32_t weir_spec_rows(const weir_tensor_spec *spec, uint32_t matrix)
+{
+    return matrix == WEIR_DOWN ? spec->cols : spec->rows;
+}
+
+static inline uint32_t weir_spec_cols(const weir_tensor_spec *spec, uint32_t matrix)
+{
+    return matrix == WEIR_DOWN ? spec->rows : spec->cols;
+}
+
+static inline uint64_t weir_spec_weights(const weir_tensor_spec *spec)
+{
+    return (uint64_t)spec->n_groups * spec->rows * spec->cols * weir_spec_matrices(spec);
+}
+
+/* An index into a model's table. The first entry is the embedding, which no block uses, so blocks
+ * take 0 to mean that they do without a tensor. */
+typedef uint32_t weir_tensor_id;
+
+#endif
