@@ -18,11 +18,11 @@ static weir_status check_entry(const weir_batch_entry *entries, size_t nth, weir
 weir_status weir_feed_batch(const weir_batch_entry *entries, size_t n_entries,
                             const weir_progress *progress, weir_error *err)
 {
-    if (n_entries > WEIR_MAX_TURNS)
+    if (n_entries > WEIR_MAX_CHUNKS)
         return weir_fail(err, WEIR_E_LIMIT, "a batch has at most %d entries; split it",
-                         WEIR_MAX_TURNS);
+                         WEIR_MAX_CHUNKS);
     if (!n_entries) return WEIR_OK;
-    weir_batch_entry ours[WEIR_MAX_TURNS];
+    weir_batch_entry ours[WEIR_MAX_CHUNKS];
     for (size_t i = 0; i < n_entries; i++) {
         const char *theirs = (const char *)entries + i * entries->size;
         weir_status st = weir_sized_read(&ours[i], sizeof *ours, theirs, "weir_batch_entry", err);

@@ -32,7 +32,7 @@ size_t weir_image_positions(const weir_image *image) { return image->n_positions
 weir_status weir_image_embeddings(weir_image *image, const float **values, weir_error *err)
 {
     weir_scheduler_join(&image->model->scheduler);
-    const weir_status st = weir_image_embed(image, (weir_headway){0}, NULL, err);
+    const weir_status st = weir_image_embed(image, (weir_job_progress){0}, NULL, err);
     weir_scheduler_leave(&image->model->scheduler);
     *values = st ? NULL : (const void *)image->embeddings.base;
     return st;

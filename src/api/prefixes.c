@@ -46,7 +46,7 @@ typedef struct {
     const weir_state *state;
     weir_rows rows;
     weir_buffer tags;
-    weir_trail trail;
+    weir_history history;
 } query;
 
 /* Takes the model's lock, whatever the result. */
@@ -59,7 +59,7 @@ static weir_status begin_query(query *q, weir_model *m, const weir_context *cont
     if (!st && context && context->model != m)
         st = weir_fail(err, WEIR_E_ARGUMENT, "the context belongs to another model");
     if (!st) st = weir_rows_expand(&q->rows, m, s.ids, s.n_ids, s.images, s.n_images, err);
-    if (!st) st = weir_rows_trail(&q->rows, &q->tags, &q->trail, err);
+    if (!st) st = weir_rows_history(&q->rows, &q->tags, &q->history, err);
     weir_lock(&m->scheduler);
     return st;
 }
@@ -78,8 +78,8 @@ weir_status weir_prefixes_find(weir_prefixes *prefixes, const weir_context *cont
     query q;
     *n_found = 0;
     weir_status st = begin_query(&q, prefixes->model, context, sequence, err);
-    if (!st) st = weir_prefixes_depth(prefixes, q.state, q.trail, n_found, err);
-    *n_positions = q.trail.length;
+    if (!st) st = weir_prefixes_depth(prefixes, q.state, q.history, n_found, err);
+    *n_positions = q.history.length;
     end_query(&q, prefixes->model);
     return st;
 }
@@ -90,7 +90,7 @@ weir_status weir_prefixes_save(weir_prefixes *prefixes, const weir_context *cont
     if (!folder) return weir_fail(err, WEIR_E_ARGUMENT, "name a folder for the snapshots");
     query q;
     weir_status st = begin_query(&q, prefixes->model, context, sequence, err);
-    if (!st) st = weir_prefixes_export(prefixes, q.state, q.trail, folder, err);
+    if (!st) st = weir_prefixes_export(prefixes, q.state, q.history, folder, err);
     end_query(&q, prefixes->model);
     return st;
 }

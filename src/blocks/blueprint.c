@@ -31,7 +31,7 @@ void weir_blueprint_scope(weir_blueprint *bp, const char *scope)
     snprintf(bp->scope, sizeof bp->scope, "%s", scope);
 }
 
-weir_tensor_spec weir_blueprint_spec(weir_blueprint *bp, weir_role role, const char *name,
+weir_tensor_spec weir_blueprint_spec(weir_blueprint *bp, weir_tensor_role role, const char *name,
                                      uint64_t rows, uint64_t cols)
 {
     weir_tensor_spec spec = {.role = role,
@@ -64,8 +64,8 @@ weir_tensor_id weir_blueprint_add(weir_blueprint *bp, const weir_tensor_spec *sp
     return (weir_tensor_id)weir_blueprint_count(bp) - 1;
 }
 
-weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_role role, const char *name, uint64_t rows,
-                               uint64_t cols)
+weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_tensor_role role, const char *name,
+                               uint64_t rows, uint64_t cols)
 {
     const weir_tensor_spec spec = weir_blueprint_spec(bp, role, name, rows, cols);
     return weir_blueprint_add(bp, &spec);

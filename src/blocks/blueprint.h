@@ -69,12 +69,12 @@ void weir_blueprint_scope(weir_blueprint *bp, const char *scope);
 
 /* A tensor of one group that is published under the same name and shape. Adjust it before adding
  * it. */
-weir_tensor_spec weir_blueprint_spec(weir_blueprint *bp, weir_role role, const char *name,
+weir_tensor_spec weir_blueprint_spec(weir_blueprint *bp, weir_tensor_role role, const char *name,
                                      uint64_t rows, uint64_t cols);
 weir_tensor_id weir_blueprint_add(weir_blueprint *bp, const weir_tensor_spec *spec);
 
-weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_role role, const char *name, uint64_t rows,
-                               uint64_t cols);
+weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_tensor_role role, const char *name,
+                               uint64_t rows, uint64_t cols);
 weir_tensor_id weir_add_vector(weir_blueprint *bp, const char *name, uint64_t length,
                                float typical);
 

@@ -13,7 +13,7 @@ enum { PEEK = -2, SEVERAL = -3 };
 enum { UNBEGUN = WEIR_RULE_MEMBERS + 1, BEFORE_KEY, KNOWN_KEY, OTHER_KEY };
 
 /* A rule that has begun. It has no padding, so frames compare as bytes. */
-struct weir_frame {
+struct weir_match_frame {
     union {
         uint64_t zeroes[3]; /* first, so that an initialiser clears it all */
         uint32_t at;        /* symbols, parts or items so far */
@@ -42,7 +42,7 @@ struct weir_frame {
 };
 
 struct weir_cell {
-    weir_frame frame;
+    weir_match_frame frame;
     uint64_t stamp; /* of the last step that resumed it */
 };
 
@@ -68,7 +68,7 @@ static void *grown(weir_matcher *m, void *items, uint32_t *capacity, size_t item
 }
 
 /* Moves the cells. */
-static uint32_t push(weir_matcher *m, const weir_frame *frame)
+static uint32_t push(weir_matcher *m, const weir_match_frame *frame)
 {
     if (m->n_cells == m->cells_capacity)
         m->cells = grown(m, m->cells, &m->cells_capacity, sizeof *m->cells);
@@ -78,7 +78,7 @@ static uint32_t push(weir_matcher *m, const weir_frame *frame)
 }
 
 /* The frame has taken the symbol, and is the top of a new reading. Moves the tops. */
-static void keep(weir_matcher *m, const weir_frame *frame)
+static void keep(weir_matcher *m, const weir_match_frame *frame)
 {
     if (m->n_tops >= m->most_tops) return;
     if (m->n_tops == m->tops_capacity)
@@ -88,7 +88,7 @@ static void keep(weir_matcher *m, const weir_frame *frame)
 
 /* ---- Offering a symbol ---- */
 
-static void offer(weir_matcher *m, weir_frame f);
+static void offer(weir_matcher *m, weir_match_frame f);
 
 static bool is_byte(int symbol) { return symbol >= 0 && symbol < WEIR_SYMBOL_MARKER; }
 
@@ -124,7 +124,7 @@ static void enter(weir_matcher *m, weir_rule_id id, uint32_t below, unsigned dep
 {
     if (!may_enter(m, id, depth)) return;
     const weir_rule *rule = weir_grammar_rule(m->grammar, id);
-    weir_frame f = {.rule = id, .below = below, .role = rule->kind};
+    weir_match_frame f = {.rule = id, .below = below, .role = rule->kind};
     f.depth = (uint16_t)(depth + (rule->kind >= WEIR_RULE_LIST));
     if (rule->kind == WEIR_RULE_WORDS) f.words.end = rule->parts.count;
     const uint32_t n_tops = m->n_tops, n_cells = m->n_cells;
@@ -133,12 +133,12 @@ static void enter(weir_matcher *m, weir_rule_id id, uint32_t below, unsigned dep
 }
 
 /* Enters a rule, after which `next` goes on. */
-static void enter_before(weir_matcher *m, weir_rule_id id, const weir_frame *next)
+static void enter_before(weir_matcher *m, weir_rule_id id, const weir_match_frame *next)
 {
     if (may_enter(m, id, next->depth)) enter(m, id, push(m, next), next->depth);
 }
 
-static void offer_to_sequence(weir_matcher *m, weir_frame f, const weir_rule *rule)
+static void offer_to_sequence(weir_matcher *m, weir_match_frame f, const weir_rule *rule)
 {
     if (!rule->parts.count) {
         resume(m, f.below);
@@ -151,7 +151,7 @@ static void offer_to_sequence(weir_matcher *m, weir_frame f, const weir_rule *ru
         enter(m, part, f.below, f.depth);
 }
 
-static void offer_to_text(weir_matcher *m, weir_frame f, const weir_rule *rule)
+static void offer_to_text(weir_matcher *m, weir_match_frame f, const weir_rule *rule)
 {
     const int16_t *symbols = (const void *)m->grammar->symbols.data;
     if (f.at == rule->parts.count)
@@ -160,7 +160,7 @@ static void offer_to_text(weir_matcher *m, weir_frame f, const weir_rule *rule)
         keep(m, &f);
 }
 
-static void offer_to_space(weir_matcher *m, weir_frame f)
+static void offer_to_space(weir_matcher *m, weir_match_frame f)
 {
     const uint32_t n_breaks = f.space.n_breaks, n_blanks = f.space.n_blanks;
     if (n_blanks < (n_breaks ? WEIR_MAX_INDENT : 1) &&
@@ -174,7 +174,7 @@ static void offer_to_space(weir_matcher *m, weir_frame f)
     resume(m, f.below);
 }
 
-static void offer_to_item_number(weir_matcher *m, weir_frame f)
+static void offer_to_item_number(weir_matcher *m, weir_match_frame f)
 {
     uint32_t list = f.below;
     while (list && m->cells[list].frame.role != WEIR_RULE_LIST) list = m->cells[list].frame.below;
@@ -187,7 +187,7 @@ static void offer_to_item_number(weir_matcher *m, weir_frame f)
         keep(m, &f);
 }
 
-static bool stays_unlike(weir_frame *f, const weir_rule *rule, int byte)
+static bool stays_unlike(weir_match_frame *f, const weir_rule *rule, int byte)
 {
     if (!(rule->shunned || rule->shunned_start) || f->text.is_unlike) return true;
     if (rule->shunned_start) {
@@ -200,11 +200,11 @@ static bool stays_unlike(weir_frame *f, const weir_rule *rule, int byte)
     return likeness != WEIR_ALIKE;
 }
 
-static void offer_to_string(weir_matcher *m, const weir_frame *f, const weir_rule *rule)
+static void offer_to_string(weir_matcher *m, const weir_match_frame *f, const weir_rule *rule)
 {
     const weir_cursor *cursor = &f->text.cursor;
     if (cursor->expecting || cursor->n_characters < rule->most) {
-        weir_frame next = *f;
+        weir_match_frame next = *f;
         wants(m, SEVERAL);
         if (is_byte(m->symbol) && stays_unlike(&next, rule, m->symbol) &&
             weir_cursor_take(&next.text.cursor, rule->alphabet, m->symbol)) {
@@ -219,18 +219,18 @@ static void offer_to_string(weir_matcher *m, const weir_frame *f, const weir_rul
     if (may_end && !cursor->expecting && cursor->n_characters >= rule->least) resume(m, f->below);
 }
 
-static void offer_to_number(weir_matcher *m, const weir_frame *f, const weir_rule *rule)
+static void offer_to_number(weir_matcher *m, const weir_match_frame *f, const weir_rule *rule)
 {
     for (const char *c = "0123456789-+.eE"; m->symbol == PEEK && *c; c++) {
         weir_numeral numeral = f->numeral;
         if (weir_numeral_take(&numeral, &rule->range, *c)) wants(m, *c);
     }
-    weir_frame next = *f;
+    weir_match_frame next = *f;
     if (weir_numeral_take(&next.numeral, &rule->range, m->symbol)) keep(m, &next);
     if (weir_numeral_may_end(&f->numeral, &rule->range)) resume(m, f->below);
 }
 
-static void offer_to_list(weir_matcher *m, weir_frame f, const weir_rule *rule)
+static void offer_to_list(weir_matcher *m, weir_match_frame f, const weir_rule *rule)
 {
     const uint32_t n = f.at++;
     const weir_rule_id lead = n ? rule->next_lead : rule->first_lead;
@@ -238,7 +238,7 @@ static void offer_to_list(weir_matcher *m, weir_frame f, const weir_rule *rule)
         n < rule->parts.count ? weir_grammar_link(m->grammar, rule, n) : rule->other;
     if (n < rule->most && weir_grammar_fits(m->grammar, item, f.depth) &&
         may_enter(m, lead, f.depth)) {
-        const weir_frame unbegun = {
+        const weir_match_frame unbegun = {
             .rule = item, .below = push(m, &f), .role = UNBEGUN, .depth = f.depth};
         enter_before(m, lead, &unbegun);
     }
@@ -248,20 +248,20 @@ static void offer_to_list(weir_matcher *m, weir_frame f, const weir_rule *rule)
 /* ---- Words and members ----
  * Required members come in their turn. Any other may come anywhere, once. */
 
-static bool has_key(const weir_matcher *m, const weir_frame *members, uint64_t hash)
+static bool has_key(const weir_matcher *m, const weir_match_frame *members, uint64_t hash)
 {
     for (uint32_t cell = members->keys; cell; cell = m->cells[cell].frame.below)
         if (m->cells[cell].frame.text.hash == hash) return true;
     return false;
 }
 
-static bool has_spare_room(const weir_frame *members, const weir_rule *rule)
+static bool has_spare_room(const weir_match_frame *members, const weir_rule *rule)
 {
     return members->members.count + (rule->n_required - members->members.n_required) < rule->most;
 }
 
 /* `members` is NULL unless the word is a key. */
-static bool may_use(const weir_matcher *m, const weir_frame *members, const weir_rule *rule,
+static bool may_use(const weir_matcher *m, const weir_match_frame *members, const weir_rule *rule,
                     const weir_literal *word, unsigned depth)
 {
     if (!weir_grammar_fits(m->grammar, word->then, depth)) return false;
@@ -270,7 +270,7 @@ static bool may_use(const weir_matcher *m, const weir_frame *members, const weir
     return has_spare_room(members, rule) && !has_key(m, members, word->hash);
 }
 
-static bool may_use_other_key(const weir_matcher *m, const weir_frame *members,
+static bool may_use_other_key(const weir_matcher *m, const weir_match_frame *members,
                               const weir_rule *rule)
 {
     return has_spare_room(members, rule) &&
@@ -278,9 +278,10 @@ static bool may_use_other_key(const weir_matcher *m, const weir_frame *members,
 }
 
 /* The cell for the members below a key, once they have that key. */
-static uint32_t add_member(weir_matcher *m, const weir_frame *key, uint64_t hash, bool required)
+static uint32_t add_member(weir_matcher *m, const weir_match_frame *key, uint64_t hash,
+                           bool required)
 {
-    weir_frame members = m->cells[key->below].frame, link = {.below = members.keys};
+    weir_match_frame members = m->cells[key->below].frame, link = {.below = members.keys};
     link.text.hash = hash;
     if (!required) members.keys = push(m, &link);
     members.members.count++;
@@ -289,8 +290,8 @@ static uint32_t add_member(weir_matcher *m, const weir_frame *key, uint64_t hash
 }
 
 /* The first of the frame's words whose next byte is at least `byte`. */
-static uint32_t first_word_from(const weir_matcher *m, const weir_frame *f, const weir_rule *rule,
-                                int byte)
+static uint32_t first_word_from(const weir_matcher *m, const weir_match_frame *f,
+                                const weir_rule *rule, int byte)
 {
     uint32_t low = f->words.first, high = f->words.end;
     while (low < high) {
@@ -304,11 +305,11 @@ static uint32_t first_word_from(const weir_matcher *m, const weir_frame *f, cons
     return low;
 }
 
-static void offer_to_words(weir_matcher *m, weir_frame f, const weir_rule *rule)
+static void offer_to_words(weir_matcher *m, weir_match_frame f, const weir_rule *rule)
 {
     if (f.words.first == f.words.end) return;
-    const weir_frame below = m->cells[f.below].frame;
-    const weir_frame *members = f.role == KNOWN_KEY ? &below : NULL;
+    const weir_match_frame below = m->cells[f.below].frame;
+    const weir_match_frame *members = f.role == KNOWN_KEY ? &below : NULL;
     const weir_literal *whole = weir_grammar_word_at(m->grammar, rule, f.words.first);
     const bool has_whole = whole->length == f.words.at;
     f.words.first += has_whole;
@@ -330,7 +331,7 @@ static void offer_to_words(weir_matcher *m, weir_frame f, const weir_rule *rule)
     enter(m, whole->then, members ? add_member(m, &f, whole->hash, required) : f.below, f.depth);
 }
 
-static bool is_new_key(const weir_matcher *m, const weir_frame *key, const weir_rule *rule,
+static bool is_new_key(const weir_matcher *m, const weir_match_frame *key, const weir_rule *rule,
                        uint64_t hash)
 {
     for (uint32_t i = 0; i < rule->parts.count; i++)
@@ -338,7 +339,7 @@ static bool is_new_key(const weir_matcher *m, const weir_frame *key, const weir_
     return !has_key(m, &m->cells[key->below].frame, hash);
 }
 
-static void offer_to_other_key(weir_matcher *m, weir_frame f, const weir_rule *rule)
+static void offer_to_other_key(weir_matcher *m, weir_match_frame f, const weir_rule *rule)
 {
     wants(m, SEVERAL);
     if (!is_byte(m->symbol)) return;
@@ -346,16 +347,16 @@ static void offer_to_other_key(weir_matcher *m, weir_frame f, const weir_rule *r
     if (m->symbol != rule->key_end || f.text.cursor.expecting) {
         if (weir_cursor_take(&f.text.cursor, rule->alphabet, m->symbol)) keep(m, &f);
     } else if (f.text.cursor.n_characters && is_new_key(m, &f, rule, hash)) {
-        keep(m, &(weir_frame){.rule = rule->other,
-                              .below = add_member(m, &f, hash, false),
-                              .role = UNBEGUN,
-                              .depth = f.depth});
+        keep(m, &(weir_match_frame){.rule = rule->other,
+                                    .below = add_member(m, &f, hash, false),
+                                    .role = UNBEGUN,
+                                    .depth = f.depth});
     }
 }
 
-static void offer_to_key(weir_matcher *m, const weir_frame *f, const weir_rule *rule)
+static void offer_to_key(weir_matcher *m, const weir_match_frame *f, const weir_rule *rule)
 {
-    weir_frame known = *f, other = *f;
+    weir_match_frame known = *f, other = *f;
     known.role = KNOWN_KEY;
     known.words.end = rule->parts.count;
     other.role = OTHER_KEY;
@@ -363,7 +364,7 @@ static void offer_to_key(weir_matcher *m, const weir_frame *f, const weir_rule *
     if (may_use_other_key(m, &m->cells[f->below].frame, rule)) offer_to_other_key(m, other, rule);
 }
 
-static bool may_add_member(const weir_matcher *m, const weir_frame *f, const weir_rule *rule)
+static bool may_add_member(const weir_matcher *m, const weir_match_frame *f, const weir_rule *rule)
 {
     if (f->members.n_required < rule->n_required || may_use_other_key(m, f, rule)) return true;
     for (uint32_t i = 0; i < rule->parts.count; i++)
@@ -371,11 +372,11 @@ static bool may_add_member(const weir_matcher *m, const weir_frame *f, const wei
     return false;
 }
 
-static void offer_to_members(weir_matcher *m, const weir_frame *f, const weir_rule *rule)
+static void offer_to_members(weir_matcher *m, const weir_match_frame *f, const weir_rule *rule)
 {
     const weir_rule_id lead = f->members.count ? rule->next_lead : rule->first_lead;
     if (may_enter(m, lead, f->depth) && may_add_member(m, f, rule)) {
-        const weir_frame key = {
+        const weir_match_frame key = {
             .rule = f->rule, .below = push(m, f), .role = BEFORE_KEY, .depth = f->depth};
         enter_before(m, lead, &key);
     }
@@ -384,7 +385,7 @@ static void offer_to_members(weir_matcher *m, const weir_frame *f, const weir_ru
 }
 
 /* Keeps each reading that comes of this one by taking the symbol. */
-static void offer(weir_matcher *m, weir_frame f)
+static void offer(weir_matcher *m, weir_match_frame f)
 {
     const weir_rule *rule = weir_grammar_rule(m->grammar, f.rule);
     switch (f.role) {
@@ -412,7 +413,7 @@ static void offer(weir_matcher *m, weir_frame f)
 
 weir_match weir_matcher_start(weir_matcher *m, weir_rule_id rule)
 {
-    const weir_frame f = {.rule = rule, .role = UNBEGUN};
+    const weir_match_frame f = {.rule = rule, .role = UNBEGUN};
     m->n_tops = m->n_cells = 0;
     m->most_tops = 1;
     push(m, &f); /* takes up cell 0 */
@@ -460,12 +461,12 @@ bool weir_matcher_same(const weir_matcher *m, weir_match a, weir_match b)
                    a.count * sizeof *m->tops);
 }
 
-static void mark_links(weir_matcher *m, const weir_frame *f)
+static void mark_links(weir_matcher *m, const weir_match_frame *f)
 {
     m->cells[f->below].stamp = m->cells[f->keys].stamp = 1;
 }
 
-static void move_links(const weir_matcher *m, weir_frame *f)
+static void move_links(const weir_matcher *m, weir_match_frame *f)
 {
     f->below = (uint32_t)m->cells[f->below].stamp;
     f->keys = (uint32_t)m->cells[f->keys].stamp;
@@ -508,7 +509,7 @@ weir_opening weir_matcher_opening(const weir_matcher *m, weir_match match, bool 
     const weir_alphabet *alphabet = NULL;
     bool are_alike = true;
     for (uint32_t i = 0; i < match.count; i++) {
-        const weir_frame *f = &m->tops[match.first + i];
+        const weir_match_frame *f = &m->tops[match.first + i];
         if ((f->role != WEIR_RULE_STRING && f->role != OTHER_KEY) ||
             (f->text.n_start && !f->text.is_unlike) ||
             !weir_cursor_is_open(&f->text.cursor, whole_characters)) {

@@ -17,15 +17,15 @@ typedef struct {
     uint32_t n_cells;
 } weir_match;
 
-typedef struct weir_frame weir_frame;
+typedef struct weir_match_frame weir_match_frame;
 typedef struct weir_cell weir_cell;
 
 /* Zero-initialise it and set the grammar, which is finished. */
 typedef struct {
     const weir_grammar *grammar;
-    weir_status status; /* WEIR_E_MEMORY or WEIR_E_LIMIT; it sticks */
-    weir_frame *tops;   /* of the readings */
-    weir_cell *cells;   /* the rest of their stacks */
+    weir_status status;     /* WEIR_E_MEMORY or WEIR_E_LIMIT; it sticks */
+    weir_match_frame *tops; /* of the readings */
+    weir_cell *cells;       /* the rest of their stacks */
     uint32_t n_tops, n_cells, tops_capacity, cells_capacity;
     uint32_t n_cells_kept; /* by the last compaction */
     /* Of the step in progress: */

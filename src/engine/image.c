@@ -97,21 +97,21 @@ void weir_image_close(weir_image *image)
 
 typedef struct {
     weir_image *image;
-    weir_headway job;
-} audience;
+    weir_job_progress job;
+} progress_pair;
 
 static int report_to_both(void *user, uint64_t done, uint64_t total)
 {
-    const audience *to = user;
+    const progress_pair *to = user;
     weir_ledger_watch(&to->image->model->ledger); /* a large image takes minutes */
     return weir_report(&to->image->progress, done, total, NULL) ||
-           weir_report(&to->job.progress, to->job.done, to->job.total, NULL);
+           weir_report(&to->job.callback, to->job.done, to->job.total, NULL);
 }
 
 /* The tower leaves the steps' scratch alone. */
 static void give_way(void *user)
 {
-    weir_model *m = ((const audience *)user)->image->model;
+    weir_model *m = ((const progress_pair *)user)->image->model;
     weir_scheduler_give_way(&m->scheduler, m->layout.figures.max_batch);
 }
 
@@ -142,17 +142,18 @@ static bool has_quantised_trunk(const weir_description *d)
     return false;
 }
 
-weir_status weir_image_embed(weir_image *image, weir_headway job, float *merged, weir_error *err)
+weir_status weir_image_embed(weir_image *image, weir_job_progress job, float *merged,
+                             weir_error *err)
 {
     weir_model *m = image->model;
-    weir_job turn = {.headway = job};
+    weir_job turn = {.progress = job};
     if (weir_scheduler_wait(&m->scheduler, &turn) == WEIR_WITHDRAWN)
         return weir_fail(err, WEIR_E_CANCELLED, "cancelled");
     weir_vision_weights weights = {0};
     weir_tower tower = {.picture = &image->picture,
                         .weights = &weights,
                         .ops = m->ops,
-                        .progress = {report_to_both, &(audience){image, job}},
+                        .progress = {report_to_both, &(progress_pair){image, job}},
                         .between_passes = give_way,
                         .merged = merged};
     tower.ops.exact = m->ops.exact || !has_quantised_trunk(&m->description);

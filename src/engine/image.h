@@ -27,6 +27,7 @@ void weir_image_close(weir_image *image);
 
 /* Runs the tower, unless it has run. `job` is the work that waits for it, whose progress is asked
  * too, so that it can cancel. `merged` is as in weir_tower. */
-weir_status weir_image_embed(weir_image *image, weir_headway job, float *merged, weir_error *err);
+weir_status weir_image_embed(weir_image *image, weir_job_progress job, float *merged,
+                             weir_error *err);
 
 #endif

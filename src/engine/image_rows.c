@@ -63,13 +63,13 @@ void weir_rows_free(weir_rows *rows)
     *rows = (weir_rows){0};
 }
 
-weir_status weir_rows_embed(weir_rows *rows, size_t first_row, weir_headway headway,
+weir_status weir_rows_embed(weir_rows *rows, size_t first_row, weir_job_progress progress,
                             weir_error *err)
 {
     for (size_t i = 0; i < rows->n_images; i++) {
         weir_image *image = rows->images[i];
         if (rows->first_rows[i] + image->n_positions <= first_row) continue;
-        const weir_status st = weir_image_embed(image, headway, NULL, err);
+        const weir_status st = weir_image_embed(image, progress, NULL, err);
         if (st) return st;
         const float *values = (const void *)image->embeddings.base;
         for (size_t p = 0; p < image->n_positions; p++)

@@ -22,7 +22,7 @@ weir_status weir_rows_expand(weir_rows *rows, weir_model *model, const int32_t *
 void weir_rows_free(weir_rows *rows);
 
 /* Embeds the images that reach `first_row` or beyond. It takes the model's lock. */
-weir_status weir_rows_embed(weir_rows *rows, size_t first_row, weir_headway headway,
+weir_status weir_rows_embed(weir_rows *rows, size_t first_row, weir_job_progress progress,
                             weir_error *err);
 
 #endif

@@ -62,7 +62,7 @@ static bool is_quick(const weir_scheduler *s, const weir_job *job)
 {
     const uint32_t small = s->has_paused ? WEIR_MIN(s->paused_rows / 4, QUICK_STEP_ROWS) : 0;
     return job->n_rows && job->n_rows <= WEIR_MAX(QUICK_ROWS, small) &&
-           job->headway.done + job->n_rows >= job->headway.total;
+           job->progress.done + job->n_rows >= job->progress.total;
 }
 
 static uint32_t room_for(const weir_scheduler *s, bool quick)
@@ -136,16 +136,16 @@ static weir_job **link_to(weir_scheduler *s, const weir_job *job)
 static void take_jobs(weir_scheduler *s, weir_job *first)
 {
     const bool quick = is_quick(s, first);
-    uint32_t n_rows = room_for(s, quick), n_turns = WEIR_MAX_TURNS;
+    uint32_t n_rows = room_for(s, quick), n_chunks = WEIR_MAX_CHUNKS;
     weir_job **link = link_to(s, first), *taken, **end = &taken;
     for (weir_job *job; (job = *link);) {
         if (job != first && (first->alone || job->alone || is_quick(s, job) != quick ||
-                             job->n_rows > n_rows || job->n_turns > n_turns)) {
+                             job->n_rows > n_rows || job->n_chunks > n_chunks)) {
             link = &job->next;
             continue;
         }
         n_rows -= job->n_rows;
-        n_turns -= job->n_turns;
+        n_chunks -= job->n_chunks;
         job->state = WEIR_JOB_RUNNING;
         *link = job->next;
         *end = job;
@@ -164,7 +164,7 @@ static bool still_wanted(weir_scheduler *s, weir_job *job)
     s->n_expected++;
     pthread_mutex_unlock(&s->mutex);
     const bool wanted =
-        !weir_report(&job->headway.progress, job->headway.done, job->headway.total, NULL);
+        !weir_report(&job->progress.callback, job->progress.done, job->progress.total, NULL);
     pthread_mutex_lock(&s->mutex);
     if (wanted) {
         for (link = &s->queue; *link && (*link)->queued_at <= job->queued_at;)
@@ -192,7 +192,7 @@ weir_wait_outcome weir_scheduler_wait(weir_scheduler *s, weir_job *job)
         const double seconds = queued ? seconds_to_wait(s, job) : POLL_SECONDS;
         if (seconds == 0) {
             take_jobs(s, job);
-            outcome = WEIR_TURN_TO_RUN;
+            outcome = WEIR_RUN_BY_CALLER;
             break;
         }
         if (!queued || weir_seconds() - asked_at < POLL_SECONDS) {

@@ -12,21 +12,21 @@
 
 #include "base/status.h"
 
-enum { WEIR_MAX_TURNS = 64 }; /* sequences in one step */
+enum { WEIR_MAX_CHUNKS = 64 }; /* sequences in one step */
 
 /* How far a call has come when a job of it starts, in rows. */
 typedef struct {
-    weir_progress progress;
+    weir_progress callback;
     uint64_t done, total;
-} weir_headway;
+} weir_job_progress;
 
 typedef enum { WEIR_JOB_QUEUED, WEIR_JOB_RUNNING, WEIR_JOB_FINISHED } weir_job_state;
 
 typedef struct weir_job weir_job;
 struct weir_job {
     uint32_t n_rows; /* 0: not a step, and so long and alone */
-    uint32_t n_turns;
-    weir_headway headway;
+    uint32_t n_chunks;
+    weir_job_progress progress;
     bool alone;
     bool again; /* set by whoever ran it: it is to be queued once more */
 
@@ -64,9 +64,9 @@ void weir_scheduler_join(weir_scheduler *scheduler);
 void weir_scheduler_leave(weir_scheduler *scheduler);
 
 typedef enum {
-    WEIR_TURN_TO_RUN,  /* the caller has the lock, and runs `job` and those that follow it */
-    WEIR_RUN_BY_OTHER, /* it is finished */
-    WEIR_WITHDRAWN,    /* its progress callback, which is asked while it waits, said to stop */
+    WEIR_RUN_BY_CALLER, /* the caller has the lock, and runs `job` and those that follow it */
+    WEIR_RUN_BY_OTHER,  /* it is finished */
+    WEIR_WITHDRAWN,     /* its progress callback, which is asked while it waits, said to stop */
 } weir_wait_outcome;
 
 weir_wait_outcome weir_scheduler_wait(weir_scheduler *scheduler, weir_job *job);

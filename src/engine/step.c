@@ -2,10 +2,10 @@
 
 #include "base/numbers.h"
 
-/* One call of weir_take_turns. */
+/* One call of weir_run_chunks. */
 typedef struct {
     weir_job job; /* first, since the scheduler lists these */
-    const weir_turn *turns;
+    const weir_chunk *chunks;
     weir_status status;
     weir_error *err;
     bool is_in_step;
@@ -14,53 +14,53 @@ typedef struct {
 
 static request *next_request(const request *r) { return (request *)(void *)r->job.next; }
 
-/* A turn within a step. */
+/* A chunk within a step. */
 typedef struct {
     request *request;
-    const weir_turn *turn;
-} seat;
+    const weir_chunk *chunk;
+} admitted_chunk;
 
 typedef struct {
     weir_model *model;
     request *requests;
     weir_step step;
-    weir_segment segments[WEIR_MAX_TURNS];
-    weir_feeding feedings[WEIR_MAX_TURNS];
-    seat seats[WEIR_MAX_TURNS];
+    weir_segment segments[WEIR_MAX_CHUNKS];
+    weir_feeding feedings[WEIR_MAX_CHUNKS];
+    admitted_chunk admitted[WEIR_MAX_CHUNKS];
     uint32_t n_cancelled_rows;
     bool gives_way;
     uint32_t gap_rows; /* UINT32_MAX until it is known */
 } shared_step;
 
-static weir_status prepare_turn(const weir_turn *turn, weir_error *err)
+static weir_status prepare_chunk(const weir_chunk *chunk, weir_error *err)
 {
-    weir_context *c = turn->context;
+    weir_context *c = chunk->context;
     const uint64_t trace_bytes =
         c->model->description.blueprint.trace_width * WEIR_MAX_TRACED_ROWS * sizeof(float);
-    weir_status st = weir_context_check(c, c->state.length, turn->feeding.ids, turn->n_ids, err);
-    if (!st) st = weir_context_reserve(c, turn->n_ids, err);
-    if (!st && turn->is_trial && trace_bytes && !c->trace.base)
+    weir_status st = weir_context_check(c, c->state.length, chunk->feeding.ids, chunk->n_ids, err);
+    if (!st) st = weir_context_reserve(c, chunk->n_ids, err);
+    if (!st && chunk->is_trial && trace_bytes && !c->trace.base)
         st = weir_ledger_map(&c->model->ledger, trace_bytes, &c->trace, err);
     if (!st)
-        memcpy(weir_state_ids(&c->state) + c->state.length, turn->feeding.ids,
-               turn->n_ids * sizeof(int32_t));
+        memcpy(weir_state_ids(&c->state) + c->state.length, chunk->feeding.ids,
+               chunk->n_ids * sizeof(int32_t));
     return st;
 }
 
-static weir_segment segment_of(const weir_turn *turn, uint32_t first_row)
+static weir_segment segment_of(const weir_chunk *chunk, uint32_t first_row)
 {
-    const weir_context *c = turn->context;
+    const weir_context *c = chunk->context;
     return (weir_segment){.first_row = first_row,
-                          .n_rows = turn->n_ids,
+                          .n_rows = chunk->n_ids,
                           .position = c->state.length,
                           .state = c->state.recurrent.base,
                           .next_state = c->next_recurrent.base,
                           .pages = {weir_state_pages(&c->state, WEIR_WHOLE_CACHE),
                                     weir_state_pages(&c->state, WEIR_WINDOW_CACHE)},
-                          .observer = turn->observer,
-                          .marks = turn->marks,
-                          .n_marks = turn->n_marks,
-                          .trace = turn->is_trial ? (void *)c->trace.base : NULL};
+                          .observer = chunk->observer,
+                          .marks = chunk->marks,
+                          .n_marks = chunk->n_marks,
+                          .trace = chunk->is_trial ? (void *)c->trace.base : NULL};
 }
 
 static weir_step step_of(weir_model *m, const weir_segment *segments, uint32_t n_segments)
@@ -85,26 +85,27 @@ static void commit(weir_context *c, uint32_t n_rows)
 
 static void pass_logits(void *user, size_t position, const float *logits)
 {
-    const seat *s = user;
+    const admitted_chunk *s = user;
     if (s->request->status) return;
     s->request->has_logits = true;
-    s->turn->feeding.on_logits(s->turn->feeding.user, position, logits);
+    s->chunk->feeding.on_logits(s->chunk->feeding.user, position, logits);
 }
 
 static void admit(shared_step *s, request *r)
 {
     r->status = WEIR_OK;
-    for (uint32_t i = 0; !r->status && i < r->job.n_turns; i++)
-        r->status = prepare_turn(&r->turns[i], r->err);
+    for (uint32_t i = 0; !r->status && i < r->job.n_chunks; i++)
+        r->status = prepare_chunk(&r->chunks[i], r->err);
     r->is_in_step = !r->status;
-    for (const weir_turn *turn = r->turns; !r->status && turn < r->turns + r->job.n_turns; turn++) {
+    for (const weir_chunk *chunk = r->chunks; !r->status && chunk < r->chunks + r->job.n_chunks;
+         chunk++) {
         const uint32_t i = s->step.n_segments++;
-        s->seats[i] = (seat){r, turn};
-        s->segments[i] = segment_of(turn, s->step.n_rows);
-        s->feedings[i] = turn->feeding;
+        s->admitted[i] = (admitted_chunk){r, chunk};
+        s->segments[i] = segment_of(chunk, s->step.n_rows);
+        s->feedings[i] = chunk->feeding;
         s->feedings[i].on_logits = pass_logits;
-        s->feedings[i].user = &s->seats[i];
-        s->step.n_rows += turn->n_ids;
+        s->feedings[i].user = &s->admitted[i];
+        s->step.n_rows += chunk->n_ids;
     }
 }
 
@@ -114,9 +115,9 @@ static int ask_everyone(void *user, uint64_t done, uint64_t total)
 {
     shared_step *s = user;
     for (request *r = s->requests; r; r = next_request(r)) {
-        const weir_headway *own = &r->job.headway;
+        const weir_job_progress *own = &r->job.progress;
         if (r->status) continue;
-        r->status = weir_report(&own->progress, own->done + r->job.n_rows * done / total,
+        r->status = weir_report(&own->callback, own->done + r->job.n_rows * done / total,
                                 own->total, r->err);
         if (r->status) s->n_cancelled_rows += r->job.n_rows;
     }
@@ -152,8 +153,8 @@ static void conclude(const shared_step *s, request *r, const weir_error *failure
 {
     if (!r->is_in_step || r->status) return;
     if (!failure) {
-        for (const weir_turn *turn = r->turns; turn < r->turns + r->job.n_turns; turn++)
-            if (!turn->is_trial) commit(turn->context, turn->n_ids);
+        for (const weir_chunk *chunk = r->chunks; chunk < r->chunks + r->job.n_chunks; chunk++)
+            if (!chunk->is_trial) commit(chunk->context, chunk->n_ids);
         s->model->n_rows += r->job.n_rows;
     } else if (r->job.n_rows < s->step.n_rows && !r->has_logits) {
         r->job.again = true;
@@ -177,18 +178,19 @@ static void run_step(weir_model *m, request *requests)
     s.step.total = s.step.n_rows;
     weir_error err;
     const weir_status st = weir_forward(&m->description.blueprint, &s.step, s.feedings,
-                                        (weir_interlude){between_blocks, &s}, &err);
+                                        (weir_block_hook){between_blocks, &s}, &err);
     for (request *r = requests; r; r = next_request(r)) conclude(&s, r, st ? &err : NULL);
 }
 
-weir_status weir_take_turns(const weir_turn *turns, uint32_t n_turns, weir_headway headway,
+weir_status weir_run_chunks(const weir_chunk *chunks, uint32_t n_chunks, weir_job_progress progress,
                             weir_error *err)
 {
-    weir_model *m = turns[0].context->model;
-    request own = {.job = {.n_turns = n_turns, .headway = headway}, .turns = turns, .err = err};
-    for (uint32_t i = 0; i < n_turns; i++) {
-        own.job.n_rows += turns[i].n_ids;
-        own.job.alone |= turns[i].observer.routed != NULL; /* a second try would be seen */
+    weir_model *m = chunks[0].context->model;
+    request own = {
+        .job = {.n_chunks = n_chunks, .progress = progress}, .chunks = chunks, .err = err};
+    for (uint32_t i = 0; i < n_chunks; i++) {
+        own.job.n_rows += chunks[i].n_ids;
+        own.job.alone |= chunks[i].observer.routed != NULL; /* a second try would be seen */
     }
     do {
         own.job.again = false;
@@ -208,7 +210,7 @@ void weir_context_accept(weir_context *c, uint32_t n_kept, uint32_t n_tried)
     weir_model *m = c->model;
     weir_lock(&m->scheduler);
     const weir_segment segment =
-        segment_of(&(weir_turn){.context = c, .n_ids = n_kept, .is_trial = true}, 0);
+        segment_of(&(weir_chunk){.context = c, .n_ids = n_kept, .is_trial = true}, 0);
     const weir_step step = step_of(m, &segment, 1);
     if (n_kept < n_tried) weir_rewind(&m->description.blueprint, &step);
     commit(c, n_kept);

@@ -1,4 +1,4 @@
-/* Steps: the turns that callers bring at about the same time go through one forward pass. */
+/* Steps: the chunks that callers bring at about the same time go through one forward pass. */
 #ifndef WEIR_ENGINE_STEP_H
 #define WEIR_ENGINE_STEP_H
 
@@ -16,15 +16,15 @@ typedef struct {
     /* A trial has at most WEIR_MAX_TRACED_ROWS, and commits only through weir_context_accept. It
      * fails with WEIR_E_BUDGET if there is no room for its trace. */
     bool is_trial;
-} weir_turn;
+} weir_chunk;
 
-/* Runs turns of different contexts of one model, of at most the plan's batch in all, in one step.
- * All of them commit, or none does. Other callers' turns may share the step, so the callbacks may
+/* Runs chunks of different contexts of one model, of at most the plan's batch in all, in one step.
+ * All of them commit, or none does. Other callers' chunks may share the step, so the callbacks may
  * run on one of their threads; neither their failures nor their cancels are this caller's. */
-weir_status weir_take_turns(const weir_turn *turns, uint32_t n_turns, weir_headway headway,
+weir_status weir_run_chunks(const weir_chunk *chunks, uint32_t n_chunks, weir_job_progress progress,
                             weir_error *err);
 
-/* Commits the first `n_kept` of the `n_tried` rows of the context's last turn, a trial. */
+/* Commits the first `n_kept` of the `n_tried` rows of the context's last chunk, a trial. */
 void weir_context_accept(weir_context *context, uint32_t n_kept, uint32_t n_tried);
 
 #endif

@@ -18,7 +18,8 @@ static void pass_logits(void *user, size_t position, const float *logits)
 }
 
 static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done,
-                             const weir_feed_options *o, weir_keeper *keeper, weir_error *err)
+                             const weir_feed_options *o, weir_snapshotter *snapshotter,
+                             weir_error *err)
 {
     const weir_model *m = c->model;
     const size_t total = rows->n_rows;
@@ -26,23 +27,24 @@ static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done
     feed_sink sink = {o, c->state.length + total - done - 1, m->description.blueprint.vocab_size};
     weir_status st = WEIR_OK;
     while (!st && done < total) {
-        weir_turn turn = {.context = c,
-                          .n_ids = (uint32_t)WEIR_MIN(batch, total - done),
-                          .observer = o->observer};
-        weir_keeper_before_step(keeper, &turn);
-        const bool is_last = done + turn.n_ids == total;
-        turn.feeding =
-            (weir_feeding){rows->ids + done, o->on_logits ? turn.n_ids : o->last_logits && is_last,
+        weir_chunk chunk = {.context = c,
+                            .n_ids = (uint32_t)WEIR_MIN(batch, total - done),
+                            .observer = o->observer};
+        weir_snapshotter_before_step(snapshotter, &chunk);
+        const bool is_last = done + chunk.n_ids == total;
+        chunk.feeding =
+            (weir_feeding){rows->ids + done, o->on_logits ? chunk.n_ids : o->last_logits && is_last,
                            pass_logits, &sink, rows->embeddings ? rows->embeddings + done : NULL};
-        st = weir_take_turns(&turn, 1, (weir_headway){o->progress, done, total}, err);
-        weir_keeper_after_step(keeper, &turn, st, is_last);
-        done += turn.n_ids;
+        st = weir_run_chunks(&chunk, 1, (weir_job_progress){o->progress, done, total}, err);
+        weir_snapshotter_after_step(snapshotter, &chunk, st, is_last);
+        done += chunk.n_ids;
     }
     return st;
 }
 
 weir_status weir_context_prefill(weir_context *c, const int32_t *ids, size_t n_ids,
-                                 const weir_feed_options *o, weir_keeper *keeper, weir_error *err)
+                                 const weir_feed_options *o, weir_snapshotter *snapshotter,
+                                 weir_error *err)
 {
     weir_model *m = c->model;
     weir_rows rows;
@@ -50,15 +52,17 @@ weir_status weir_context_prefill(weir_context *c, const int32_t *ids, size_t n_i
     /* A prompt can take hours, so learn first whether all of it fits. */
     weir_status st = weir_rows_expand(&rows, m, ids, n_ids, o->images, o->n_images, err);
     if (!st) st = weir_context_check(c, o->reuse ? 0 : c->state.length, rows.ids, rows.n_rows, err);
-    if (!st) st = weir_keeper_start(keeper, c, &rows, o->reuse, o->last_logits, &first, err);
+    if (!st)
+        st = weir_snapshotter_start(snapshotter, c, &rows, o->reuse, o->last_logits, &first, err);
     weir_lock(&m->scheduler);
     if (!st && first < rows.n_rows) st = weir_context_reserve(c, rows.n_rows - first, err);
     weir_unlock(&m->scheduler);
 
     if (!st)
-        st = weir_rows_embed(&rows, first, (weir_headway){o->progress, first, rows.n_rows}, err);
-    if (!st) st = feed_rows(c, &rows, first, o, keeper, err);
-    if (!st) weir_keeper_keep(keeper, o->last_logits);
+        st = weir_rows_embed(&rows, first, (weir_job_progress){o->progress, first, rows.n_rows},
+                             err);
+    if (!st) st = feed_rows(c, &rows, first, o, snapshotter, err);
+    if (!st) weir_snapshotter_keep(snapshotter, o->last_logits);
     if (!st) weir_report(&o->progress, rows.n_rows, rows.n_rows, NULL); /* too late to cancel */
     if (st) weir_context_rest(c);
     weir_rows_free(&rows);
@@ -68,9 +72,9 @@ weir_status weir_context_prefill(weir_context *c, const int32_t *ids, size_t n_i
 weir_status weir_context_feed(weir_context *c, const int32_t *ids, size_t n_ids,
                               const weir_feed_options *o, weir_error *err)
 {
-    weir_keeper keeper = {0};
-    const weir_status st = weir_context_prefill(c, ids, n_ids, o, &keeper, err);
-    weir_keeper_finish(&keeper);
+    weir_snapshotter snapshotter = {0};
+    const weir_status st = weir_context_prefill(c, ids, n_ids, o, &snapshotter, err);
+    weir_snapshotter_finish(&snapshotter);
     return st;
 }
 
@@ -86,52 +90,52 @@ static void copy_logits(void *user, size_t position, const float *logits)
     memcpy(sink->logits, logits, sink->vocab_size * sizeof *logits);
 }
 
-/* The next step's share of each entry. Returns how many turns that makes. */
-static uint32_t next_turns(const weir_batch_entry *entries, const size_t *ends, size_t n_entries,
-                           weir_turn *turns, batch_sink *sinks)
+/* The next step's share of each entry. Returns how many chunks that makes. */
+static uint32_t next_chunks(const weir_batch_entry *entries, const size_t *ends, size_t n_entries,
+                            weir_chunk *chunks, batch_sink *sinks)
 {
     const weir_model *m = entries[0].context->model;
-    uint32_t n_turns = 0, room = m->layout.figures.max_batch;
+    uint32_t n_chunks = 0, room = m->layout.figures.max_batch;
     for (size_t i = 0; i < n_entries && room; i++) {
         const weir_batch_entry *entry = &entries[i];
         const size_t n_left = ends[i] - entry->context->state.length;
         const uint32_t n_ids = (uint32_t)WEIR_MIN(n_left, room);
         if (!n_ids) continue;
-        sinks[n_turns] = (batch_sink){entry->last_logits, m->description.blueprint.vocab_size};
-        turns[n_turns] =
-            (weir_turn){.context = entry->context,
-                        .n_ids = n_ids,
-                        .feeding = {.ids = entry->ids + entry->n_ids - n_left,
-                                    .n_logit_rows = entry->last_logits && n_ids == n_left,
-                                    .on_logits = copy_logits,
-                                    .user = &sinks[n_turns]}};
-        n_turns++;
+        sinks[n_chunks] = (batch_sink){entry->last_logits, m->description.blueprint.vocab_size};
+        chunks[n_chunks] =
+            (weir_chunk){.context = entry->context,
+                         .n_ids = n_ids,
+                         .feeding = {.ids = entry->ids + entry->n_ids - n_left,
+                                     .n_logit_rows = entry->last_logits && n_ids == n_left,
+                                     .on_logits = copy_logits,
+                                     .user = &sinks[n_chunks]}};
+        n_chunks++;
         room -= n_ids;
     }
-    return n_turns;
+    return n_chunks;
 }
 
 weir_status weir_contexts_feed(const weir_batch_entry *entries, size_t n_entries,
                                weir_progress progress, weir_error *err)
 {
-    size_t ends[WEIR_MAX_TURNS];
-    weir_headway headway = {.progress = progress};
+    size_t ends[WEIR_MAX_CHUNKS];
+    weir_job_progress so_far = {.callback = progress};
     weir_status st = WEIR_OK;
     for (size_t i = 0; !st && i < n_entries; i++) {
         const weir_batch_entry *entry = &entries[i];
         const size_t length = entry->context->state.length;
         st = weir_context_check(entry->context, length, entry->ids, entry->n_ids, err);
         ends[i] = length + entry->n_ids;
-        headway.total += entry->n_ids;
+        so_far.total += entry->n_ids;
     }
-    while (!st && headway.done < headway.total) {
-        weir_turn turns[WEIR_MAX_TURNS];
-        batch_sink sinks[WEIR_MAX_TURNS];
-        const uint32_t n_turns = next_turns(entries, ends, n_entries, turns, sinks);
-        st = weir_take_turns(turns, n_turns, headway, err);
-        for (uint32_t i = 0; i < n_turns; i++) headway.done += turns[i].n_ids;
+    while (!st && so_far.done < so_far.total) {
+        weir_chunk chunks[WEIR_MAX_CHUNKS];
+        batch_sink sinks[WEIR_MAX_CHUNKS];
+        const uint32_t n_chunks = next_chunks(entries, ends, n_entries, chunks, sinks);
+        st = weir_run_chunks(chunks, n_chunks, so_far, err);
+        for (uint32_t i = 0; i < n_chunks; i++) so_far.done += chunks[i].n_ids;
     }
-    if (!st) weir_report(&progress, headway.total, headway.total, NULL);
+    if (!st) weir_report(&progress, so_far.total, so_far.total, NULL);
     for (size_t i = 0; st && i < n_entries; i++) weir_context_rest(entries[i].context);
     return st;
 }

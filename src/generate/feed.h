@@ -4,18 +4,18 @@
 
 #include "engine/step.h"
 
-typedef struct weir_keeper weir_keeper;
+typedef struct weir_snapshotter weir_snapshotter;
 
-/* weir_context_feed, but the caller finishes `keeper`, which starts zeroed, in any case. */
+/* weir_context_feed, but the caller finishes `snapshotter`, which starts zeroed, in any case. */
 weir_status weir_context_prefill(weir_context *context, const int32_t *ids, size_t n_ids,
-                                 const weir_feed_options *options, weir_keeper *keeper,
+                                 const weir_feed_options *options, weir_snapshotter *snapshotter,
                                  weir_error *err);
 
 /* weir_feed, where `options` and its reuse have every field. */
 weir_status weir_context_feed(weir_context *context, const int32_t *ids, size_t n_ids,
                               const weir_feed_options *options, weir_error *err);
 
-/* weir_feed_batch, for at most WEIR_MAX_TURNS entries that have every field. */
+/* weir_feed_batch, for at most WEIR_MAX_CHUNKS entries that have every field. */
 weir_status weir_contexts_feed(const weir_batch_entry *entries, size_t n_entries,
                                weir_progress progress, weir_error *err);
 

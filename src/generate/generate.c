@@ -116,13 +116,13 @@ static weir_status emit_forced_run(generation *g, uint32_t *n_rows)
 
 static weir_status feed_rows(generation *g, uint32_t n_rows, bool is_trial)
 {
-    const weir_turn turn = {.context = g->context,
-                            .n_ids = n_rows,
-                            .feeding = {g->fed, is_trial ? n_rows : !g->is_over, pick, g, NULL},
-                            .is_trial = is_trial};
+    const weir_chunk chunk = {.context = g->context,
+                              .n_ids = n_rows,
+                              .feeding = {g->fed, is_trial ? n_rows : !g->is_over, pick, g, NULL},
+                              .is_trial = is_trial};
     g->n_picked = 0;
     const weir_status st =
-        weir_take_turns(&turn, 1, (weir_headway){{ask_while_replying, g}, 0, n_rows}, g->err);
+        weir_run_chunks(&chunk, 1, (weir_job_progress){{ask_while_replying, g}, 0, n_rows}, g->err);
     if (g->options->constraint) weir_constraint_rewind(g->options->constraint);
     return st;
 }
@@ -207,12 +207,12 @@ weir_status weir_context_generate(weir_context *context, const int32_t *prompt, 
                                     .n_images = o->n_images,
                                     .reuse = o->reuse};
     const size_t n_before = o->reuse ? 0 : context->state.length;
-    weir_keeper keeper = {0};
-    if (!st) st = weir_context_prefill(context, prompt, n_prompt, &feed, &keeper, err);
+    weir_snapshotter snapshotter = {0};
+    if (!st) st = weir_context_prefill(context, prompt, n_prompt, &feed, &snapshotter, err);
     g.n_prompt = context->state.length - n_before;
     if (!st) st = reply(&g, logits);
     weir_context_rest(context);
-    weir_keeper_finish(&keeper);
+    weir_snapshotter_finish(&snapshotter);
     weir_picker_close(&g.picker);
     free(logits);
     return st;

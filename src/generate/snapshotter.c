@@ -5,13 +5,13 @@
 
 enum { LEAST_INTERVAL = 512 };
 
-weir_status weir_rows_trail(const weir_rows *rows, weir_buffer *tags, weir_trail *trail,
-                            weir_error *err)
+weir_status weir_rows_history(const weir_rows *rows, weir_buffer *tags, weir_history *history,
+                              weir_error *err)
 {
     for (size_t i = 0; i < rows->n_images; i++)
         weir_buffer_append(tags, &(weir_image_tag){rows->first_rows[i], rows->images[i]->digest},
                            sizeof(weir_image_tag));
-    *trail = weir_trail_of(rows->ids, tags, rows->n_rows);
+    *history = weir_history_of(rows->ids, tags, rows->n_rows);
     return weir_buffer_status(tags, err);
 }
 
@@ -25,7 +25,7 @@ static size_t position_of(const weir_rows *rows, size_t n_ids)
 }
 
 /* Of too many marks, the first and the latest are kept. */
-static void read_marks(weir_keeper *k, const weir_rows *rows, const weir_reuse *reuse)
+static void read_marks(weir_snapshotter *k, const weir_rows *rows, const weir_reuse *reuse)
 {
     for (size_t i = 0; i < reuse->n_marks; i++) {
         if (i && reuse->n_marks - i >= WEIR_MAX_ANCHORS) continue;
@@ -34,31 +34,32 @@ static void read_marks(weir_keeper *k, const weir_rows *rows, const weir_reuse *
     }
 }
 
-static void favour_anchors(const weir_keeper *k)
+static void favour_anchors(const weir_snapshotter *k)
 {
-    const weir_trail trail = weir_state_trail(&k->context->state);
+    const weir_history history = weir_state_history(&k->context->state);
     for (uint32_t i = 0; i < k->n_anchors; i++)
-        if (k->anchors[i] <= trail.length)
-            weir_prefixes_favour(k->prefixes, weir_trail_first(trail, k->anchors[i]));
+        if (k->anchors[i] <= history.length)
+            weir_prefixes_favour(k->prefixes, weir_history_first(history, k->anchors[i]));
 }
 
-weir_status weir_keeper_start(weir_keeper *k, weir_context *c, const weir_rows *rows,
-                              weir_reuse *reuse, float *logits, size_t *first_row, weir_error *err)
+weir_status weir_snapshotter_start(weir_snapshotter *k, weir_context *c, const weir_rows *rows,
+                                   weir_reuse *reuse, float *logits, size_t *first_row,
+                                   weir_error *err)
 {
     weir_buffer tags = {0};
-    weir_trail trail;
-    weir_status st = weir_rows_trail(rows, &tags, &trail, err);
+    weir_history history;
+    weir_status st = weir_rows_history(rows, &tags, &history, err);
     *first_row = 0;
     weir_lock(&c->model->scheduler);
-    if (!st && reuse) st = weir_prefixes_resume(reuse->prefixes, &c->state, trail, logits, err);
+    if (!st && reuse) st = weir_prefixes_resume(reuse->prefixes, &c->state, history, logits, err);
     if (!st && reuse) {
-        *k = (weir_keeper){.prefixes = reuse->prefixes, .context = c};
+        *k = (weir_snapshotter){.prefixes = reuse->prefixes, .context = c};
         *first_row = reuse->n_reused = c->state.length;
         reuse->n_positions = rows->n_rows;
         read_marks(k, rows, reuse);
         favour_anchors(k);
     }
-    if (!st) st = weir_state_tag_images(&c->state, trail, *first_row, err);
+    if (!st) st = weir_state_tag_images(&c->state, history, *first_row, err);
     weir_unlock(&c->model->scheduler);
     weir_buffer_free(&tags);
     return st;
@@ -73,7 +74,7 @@ static size_t next_interval(const weir_prefixes *p, size_t position)
     return weir_round_up(position + 1, interval);
 }
 
-static bool is_anchor(const weir_keeper *k, size_t position)
+static bool is_anchor(const weir_snapshotter *k, size_t position)
 {
     for (uint32_t i = 0; i < k->n_anchors; i++)
         if (k->anchors[i] == position) return true;
@@ -81,24 +82,25 @@ static bool is_anchor(const weir_keeper *k, size_t position)
 }
 
 /* Asks the step for its state after `n_rows`. False if there is no room. */
-static bool capture(weir_keeper *k, uint32_t n_rows)
+static bool capture(weir_snapshotter *k, uint32_t n_rows)
 {
     for (uint32_t i = 0; i < k->n_captures; i++)
         if (k->marks[i].n_rows == n_rows) return true;
-    weir_kept *kept =
-        k->n_captures < WEIR_MAX_CAPTURES ? weir_kept_new(k->prefixes, k->n_captures) : NULL;
-    if (!kept) return false;
+    weir_prefix_entry *entry = k->n_captures < WEIR_MAX_CAPTURES
+                                   ? weir_prefix_entry_new(k->prefixes, k->n_captures)
+                                   : NULL;
+    if (!entry) return false;
     uint32_t at = k->n_captures++;
     for (; at && k->marks[at - 1].n_rows > n_rows; at--) {
         k->marks[at] = k->marks[at - 1];
         k->captures[at] = k->captures[at - 1];
     }
-    k->marks[at] = (weir_mark){n_rows, kept->state.recurrent.base};
-    k->captures[at] = kept;
+    k->marks[at] = (weir_mark){n_rows, entry->state.recurrent.base};
+    k->captures[at] = entry;
     return true;
 }
 
-void weir_keeper_before_step(weir_keeper *k, weir_turn *turn)
+void weir_snapshotter_before_step(weir_snapshotter *k, weir_chunk *chunk)
 {
     weir_prefixes *p = k->prefixes;
     if (!p) return;
@@ -107,46 +109,46 @@ void weir_keeper_before_step(weir_keeper *k, weir_turn *turn)
     k->keeps_end = false;
     weir_lock(&p->model->scheduler);
     /* Captures cannot be evicted, so a window's pages come first. The step reports a failure. */
-    weir_context_reserve(k->context, turn->n_ids, NULL);
+    weir_context_reserve(k->context, chunk->n_ids, NULL);
     for (uint32_t i = 0; i < k->n_anchors; i++) {
-        if (k->anchors[i] <= first || k->anchors[i] > first + turn->n_ids) continue;
+        if (k->anchors[i] <= first || k->anchors[i] > first + chunk->n_ids) continue;
         const uint32_t n_rows = (uint32_t)(k->anchors[i] - first);
-        if (n_rows < turn->n_ids && capture(k, n_rows)) continue;
+        if (n_rows < chunk->n_ids && capture(k, n_rows)) continue;
         /* Without memory, the step stops here, and the folder gets the context itself. */
-        if (!end_serves_all && p->own.path) turn->n_ids = n_rows;
+        if (!end_serves_all && p->own.path) chunk->n_ids = n_rows;
         k->keeps_end = true;
     }
-    for (size_t at = first; (at = next_interval(p, at)) <= first + turn->n_ids;)
-        if (end_serves_all || at == first + turn->n_ids || !capture(k, (uint32_t)(at - first)))
+    for (size_t at = first; (at = next_interval(p, at)) <= first + chunk->n_ids;)
+        if (end_serves_all || at == first + chunk->n_ids || !capture(k, (uint32_t)(at - first)))
             k->keeps_end = true;
     weir_unlock(&p->model->scheduler);
-    turn->marks = k->marks;
-    turn->n_marks = k->n_captures;
+    chunk->marks = k->marks;
+    chunk->n_marks = k->n_captures;
 }
 
-static void keep_context(weir_keeper *k, const float *logits)
+static void keep_context(weir_snapshotter *k, const float *logits)
 {
     const weir_state *state = &k->context->state;
-    weir_prefixes_keep(k->prefixes, &(weir_snapshot_view){state, weir_state_trail(state), logits,
+    weir_prefixes_keep(k->prefixes, &(weir_snapshot_view){state, weir_state_history(state), logits,
                                                           is_anchor(k, state->length)});
 }
 
-void weir_keeper_after_step(weir_keeper *k, const weir_turn *turn, weir_status outcome,
-                            bool is_last)
+void weir_snapshotter_after_step(weir_snapshotter *k, const weir_chunk *chunk, weir_status outcome,
+                                 bool is_last)
 {
     weir_prefixes *p = k->prefixes;
     if (!p) return;
     const weir_state *state = &k->context->state;
     weir_lock(&p->model->scheduler);
     for (uint32_t i = 0; i < k->n_captures; i++) {
-        weir_kept *kept = k->captures[i];
-        const size_t length = state->length - turn->n_ids + k->marks[i].n_rows;
-        kept->is_anchor = is_anchor(k, length);
-        if (outcome || k->marks[i].n_rows > turn->n_ids ||
-            weir_state_share(&kept->state, state, length, NULL))
-            weir_kept_free(p, kept);
+        weir_prefix_entry *entry = k->captures[i];
+        const size_t length = state->length - chunk->n_ids + k->marks[i].n_rows;
+        entry->is_anchor = is_anchor(k, length);
+        if (outcome || k->marks[i].n_rows > chunk->n_ids ||
+            weir_state_share(&entry->state, state, length, NULL))
+            weir_prefix_entry_free(p, entry);
         else
-            weir_prefixes_adopt(p, kept);
+            weir_prefixes_adopt(p, entry);
     }
     k->n_captures = 0;
     if (!outcome && !is_last) {
@@ -156,7 +158,7 @@ void weir_keeper_after_step(weir_keeper *k, const weir_turn *turn, weir_status o
     weir_unlock(&p->model->scheduler);
 }
 
-void weir_keeper_keep(weir_keeper *k, const float *logits)
+void weir_snapshotter_keep(weir_snapshotter *k, const float *logits)
 {
     if (!k->prefixes) return;
     weir_lock(&k->context->model->scheduler);
@@ -164,7 +166,7 @@ void weir_keeper_keep(weir_keeper *k, const float *logits)
     weir_unlock(&k->context->model->scheduler);
 }
 
-void weir_keeper_finish(weir_keeper *k)
+void weir_snapshotter_finish(weir_snapshotter *k)
 {
     if (!k->prefixes) return;
     weir_lock(&k->context->model->scheduler);

@@ -78,7 +78,7 @@ static weir_status run_head(const weir_blueprint *bp, const weir_step *step,
 }
 
 weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
-                         weir_interlude interlude, weir_error *err)
+                         weir_block_hook hook, weir_error *err)
 {
     step_rows rows = layout_rows(&step->scratch, bp, step->ops, step->n_rows);
     weir_status st = WEIR_OK;
@@ -95,7 +95,7 @@ weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_f
     const uint64_t done_before = step->done;
     for (const weir_block *block = bp->blocks; !st && block; block = block->next) {
         step->done = done_before + (uint64_t)step->n_rows * block->layer / bp->n_layers;
-        interlude.run(interlude.user);
+        hook.run(hook.user);
         if ((st = weir_step_check(step, err))) break;
         weir_residual_read(&rows.residual, step, &block->reading);
         st = block->ops->run(block, step, err);

@@ -23,11 +23,11 @@ uint64_t weir_forward_scratch_bytes(const weir_blueprint *bp, const weir_ops *op
 typedef struct {
     void (*run)(void *user);
     void *user;
-} weir_interlude;
+} weir_block_hook;
 
 /* `step` comes with its resources, its segments, and scratch enough for their rows. */
 weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
-                         weir_interlude interlude, weir_error *err);
+                         weir_block_hook hook, weir_error *err);
 
 /* Makes the next state of a traced step's segments match their `n_rows`, which have been lowered.
  */

@@ -2,23 +2,23 @@
 
 #include "base/numbers.h"
 
-weir_trail weir_trail_first(weir_trail trail, size_t length)
+weir_history weir_history_first(weir_history history, size_t length)
 {
-    trail.length = length;
-    while (trail.n_images && trail.images[trail.n_images - 1].first_position >= length)
-        trail.n_images--;
-    return trail;
+    history.length = length;
+    while (history.n_images && history.images[history.n_images - 1].first_position >= length)
+        history.n_images--;
+    return history;
 }
 
-weir_trail weir_trail_of(const int32_t *ids, const weir_buffer *tags, size_t length)
+weir_history weir_history_of(const int32_t *ids, const weir_buffer *tags, size_t length)
 {
-    const weir_trail whole = {.ids = ids,
-                              .images = (const void *)tags->data,
-                              .n_images = tags->length / sizeof(weir_image_tag)};
-    return weir_trail_first(whole, length);
+    const weir_history whole = {.ids = ids,
+                                .images = (const void *)tags->data,
+                                .n_images = tags->length / sizeof(weir_image_tag)};
+    return weir_history_first(whole, length);
 }
 
-size_t weir_trail_common(weir_trail a, weir_trail b)
+size_t weir_history_common(weir_history a, weir_history b)
 {
     size_t limit = WEIR_MIN(a.length, b.length), i = 0;
     while (i < a.n_images && i < b.n_images &&
@@ -31,11 +31,12 @@ size_t weir_trail_common(weir_trail a, weir_trail b)
     return n;
 }
 
-weir_digest weir_trail_digest(weir_trail trail)
+weir_digest weir_history_digest(weir_history history)
 {
     weir_hasher hasher = weir_hash_start();
-    weir_hash_add(&hasher, &(uint64_t){trail.length}, sizeof(uint64_t));
-    if (trail.length) weir_hash_add(&hasher, trail.ids, trail.length * sizeof *trail.ids);
-    if (trail.n_images) weir_hash_add(&hasher, trail.images, trail.n_images * sizeof *trail.images);
+    weir_hash_add(&hasher, &(uint64_t){history.length}, sizeof(uint64_t));
+    if (history.length) weir_hash_add(&hasher, history.ids, history.length * sizeof *history.ids);
+    if (history.n_images)
+        weir_hash_add(&hasher, history.images, history.n_images * sizeof *history.images);
     return weir_hash_digest(&hasher);
 }

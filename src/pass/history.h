@@ -1,5 +1,5 @@
 /* What a sequence was computed from: the id at each position, and which images stood where. Equal
- * trails give equal states. */
+ * histories give equal states. */
 #ifndef WEIR_PASS_HISTORY_H
 #define WEIR_PASS_HISTORY_H
 
@@ -17,15 +17,15 @@ typedef struct {
     size_t length;
     const weir_image_tag *images; /* rising, and all before `length` */
     size_t n_images;
-} weir_trail;
+} weir_history;
 
 /* The first `length` positions, given ids and a buffer of tags that may both go further. */
-weir_trail weir_trail_of(const int32_t *ids, const weir_buffer *tags, size_t length);
-weir_trail weir_trail_first(weir_trail trail, size_t length);
+weir_history weir_history_of(const int32_t *ids, const weir_buffer *tags, size_t length);
+weir_history weir_history_first(weir_history history, size_t length);
 
 /* How many positions both start with. */
-size_t weir_trail_common(weir_trail a, weir_trail b);
+size_t weir_history_common(weir_history a, weir_history b);
 
-weir_digest weir_trail_digest(weir_trail trail);
+weir_digest weir_history_digest(weir_history history);
 
 #endif

@@ -202,13 +202,14 @@ weir_status weir_state_reserve(weir_state *state, size_t n_more, uint32_t n_rows
     return st;
 }
 
-weir_status weir_state_tag_images(weir_state *state, weir_trail trail, size_t first,
+weir_status weir_state_tag_images(weir_state *state, weir_history history, size_t first,
                                   weir_error *err)
 {
     state->images.failed = false;
-    weir_buffer_truncate(&state->images, weir_state_trail(state).n_images * sizeof(weir_image_tag));
-    for (size_t i = 0; i < trail.n_images; i++) {
-        weir_image_tag tag = trail.images[i];
+    weir_buffer_truncate(&state->images,
+                         weir_state_history(state).n_images * sizeof(weir_image_tag));
+    for (size_t i = 0; i < history.n_images; i++) {
+        weir_image_tag tag = history.images[i];
         if (tag.first_position < first) continue;
         tag.first_position += state->length - first;
         weir_buffer_append(&state->images, &tag, sizeof tag);
@@ -229,11 +230,11 @@ static weir_page_list list_needed(const weir_page_list *from, size_t length)
 
 weir_status weir_state_share(weir_state *to, const weir_state *from, size_t length, weir_error *err)
 {
-    const weir_trail trail = weir_trail_first(weir_state_trail(from), length);
+    const weir_history history = weir_history_first(weir_state_history(from), length);
     weir_page_list lists[WEIR_N_CACHES];
     weir_buffer ids = {0}, images = {0};
-    weir_buffer_append(&ids, trail.ids, length * sizeof *trail.ids);
-    weir_buffer_append(&images, trail.images, trail.n_images * sizeof *trail.images);
+    weir_buffer_append(&ids, history.ids, length * sizeof *history.ids);
+    weir_buffer_append(&images, history.images, history.n_images * sizeof *history.images);
     bool failed = ids.failed || images.failed;
     for (size_t c = 0; c < WEIR_N_CACHES; c++) {
         lists[c] = list_needed(&from->caches[c], length);

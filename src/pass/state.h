@@ -57,8 +57,8 @@ weir_status weir_state_reserve(weir_state *state, size_t n_more, uint32_t n_rows
 /* Drops the pages that its length does not need, as a failed reservation does. */
 void weir_state_unreserve(weir_state *state);
 
-/* Notes the images among the positions that come next: those of `trail` from `first` on. */
-weir_status weir_state_tag_images(weir_state *state, weir_trail trail, size_t first,
+/* Notes the images among the positions that come next: those of `history` from `first` on. */
+weir_status weir_state_tag_images(weir_state *state, weir_history history, size_t first,
                                   weir_error *err);
 
 /* In these two, `to` is unchanged on failure. */
@@ -81,9 +81,9 @@ static inline int32_t *weir_state_ids(const weir_state *state)
     return (int32_t *)(void *)state->ids.data;
 }
 
-static inline weir_trail weir_state_trail(const weir_state *state)
+static inline weir_history weir_state_history(const weir_state *state)
 {
-    return weir_trail_of(weir_state_ids(state), &state->images, state->length);
+    return weir_history_of(weir_state_ids(state), &state->images, state->length);
 }
 
 #endif

@@ -44,7 +44,7 @@ static uint64_t held_bytes(const weir_tensor *t)
 
 static bool is_streamable(const weir_tensor *t)
 {
-    const weir_role role = t->spec->role;
+    const weir_tensor_role role = t->spec->role;
     return role != WEIR_ROLE_VECTOR && role != WEIR_ROLE_EMBEDDING && role != WEIR_ROLE_EXPERTS;
 }
 

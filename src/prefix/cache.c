@@ -13,51 +13,51 @@ static uint64_t snapshot_cost(const weir_prefixes *p)
     return weir_ledger_cost(p->kind.recurrent_bytes) + weir_ledger_cost(p->kind.logit_bytes);
 }
 
-weir_snapshot_view weir_kept_view(const weir_kept *kept)
+weir_snapshot_view weir_prefix_entry_view(const weir_prefix_entry *entry)
 {
-    return (weir_snapshot_view){&kept->state, weir_state_trail(&kept->state),
-                                (const void *)kept->logits.base, kept->is_anchor};
+    return (weir_snapshot_view){&entry->state, weir_state_history(&entry->state),
+                                (const void *)entry->logits.base, entry->is_anchor};
 }
 
-weir_kept *weir_kept_new(weir_prefixes *p, uint32_t n_others)
+weir_prefix_entry *weir_prefix_entry_new(weir_prefixes *p, uint32_t n_others)
 {
     weir_model *m = p->model;
     if ((n_others + 1) * snapshot_cost(p) > p->memory_bytes) return NULL;
-    weir_kept *kept = calloc(1, sizeof *kept);
-    if (!kept) return NULL;
-    if (weir_state_init(&kept->state, &m->ledger, &m->description.blueprint, m->ops.exact, NULL)) {
-        weir_kept_free(p, kept);
+    weir_prefix_entry *entry = calloc(1, sizeof *entry);
+    if (!entry) return NULL;
+    if (weir_state_init(&entry->state, &m->ledger, &m->description.blueprint, m->ops.exact, NULL)) {
+        weir_prefix_entry_free(p, entry);
         return NULL;
     }
-    kept->state.is_spare = true;
-    return kept;
+    entry->state.is_spare = true;
+    return entry;
 }
 
-void weir_kept_free(weir_prefixes *p, weir_kept *kept)
+void weir_prefix_entry_free(weir_prefixes *p, weir_prefix_entry *entry)
 {
-    if (!kept) return;
-    weir_state_free(&kept->state);
-    weir_ledger_unmap(&p->model->ledger, &kept->logits);
-    free(kept);
+    if (!entry) return;
+    weir_state_free(&entry->state);
+    weir_ledger_unmap(&p->model->ledger, &entry->logits);
+    free(entry);
 }
 
 /* ---- The folder ---- */
 
 typedef struct {
-    weir_trail trail;
+    weir_history history;
     bool is_covered;
     weir_buffer outgrown; /* weir_snapshot_name */
 } overlap;
 
-static void compare_file(void *user, const weir_shelf *shelf, const weir_snapshot_name *name,
-                         const weir_snapshot_reader *file)
+static void compare_file(void *user, const weir_snapshot_folder *folder,
+                         const weir_snapshot_name *name, const weir_snapshot_reader *file)
 {
     overlap *o = user;
-    const size_t common = weir_trail_common(o->trail, file->trail);
-    if (common == o->trail.length) {
+    const size_t common = weir_history_common(o->history, file->history);
+    if (common == o->history.length) {
         o->is_covered = true;
-        weir_private_touch(shelf->path, name->text);
-    } else if (common == file->trail.length) {
+        weir_private_touch(folder->path, name->text);
+    } else if (common == file->history.length) {
         weir_buffer_append(&o->outgrown, name, sizeof *name);
     }
 }
@@ -66,10 +66,10 @@ static void compare_file(void *user, const weir_shelf *shelf, const weir_snapsho
 static void spill(weir_prefixes *p, const weir_snapshot_view *view)
 {
     if (!p->own.path) return;
-    overlap o = {.trail = view->trail};
+    overlap o = {.history = view->history};
     weir_error fault;
-    if (p->kind.serves_prefixes) weir_shelf_visit(&p->own, 0, compare_file, &o);
-    const weir_status st = o.is_covered ? WEIR_OK : weir_shelf_put(&p->own, view, &fault);
+    if (p->kind.serves_prefixes) weir_snapshot_folder_visit(&p->own, 0, compare_file, &o);
+    const weir_status st = o.is_covered ? WEIR_OK : weir_snapshot_folder_put(&p->own, view, &fault);
     for (size_t at = 0; !st && at < o.outgrown.length; at += sizeof(weir_snapshot_name))
         weir_private_remove(p->own.path, o.outgrown.data + at);
     weir_buffer_free(&o.outgrown);
@@ -78,22 +78,23 @@ static void spill(weir_prefixes *p, const weir_snapshot_view *view)
     p->told_of_failure |= st != WEIR_OK;
 }
 
-static void save(weir_prefixes *p, weir_kept *kept)
+static void save(weir_prefixes *p, weir_prefix_entry *entry)
 {
-    const weir_snapshot_view view = weir_kept_view(kept);
-    if (kept->is_unsaved) spill(p, &view);
-    kept->is_unsaved = false;
+    const weir_snapshot_view view = weir_prefix_entry_view(entry);
+    if (entry->is_unsaved) spill(p, &view);
+    entry->is_unsaved = false;
 }
 
 void weir_prefixes_flush(weir_prefixes *p)
 {
-    for (weir_kept *kept = p->kept; kept && p->kind.serves_prefixes; kept = kept->next)
-        save(p, kept);
+    for (weir_prefix_entry *entry = p->entries; entry && p->kind.serves_prefixes;
+         entry = entry->next)
+        save(p, entry);
     /* Otherwise the shortest go first, so that the longest are the last to lose their room. */
     for (;;) {
-        weir_kept *shortest = NULL;
-        for (weir_kept *kept = p->kept; kept; kept = kept->next)
-            if (kept->is_unsaved) shortest = kept;
+        weir_prefix_entry *shortest = NULL;
+        for (weir_prefix_entry *entry = p->entries; entry; entry = entry->next)
+            if (entry->is_unsaved) shortest = entry;
         if (!shortest) return;
         save(p, shortest);
     }
@@ -101,20 +102,20 @@ void weir_prefixes_flush(weir_prefixes *p)
 
 /* ---- Memory ---- */
 
-static void drop(weir_prefixes *p, weir_kept **link)
+static void drop(weir_prefixes *p, weir_prefix_entry **link)
 {
-    weir_kept *kept = *link;
-    *link = kept->next;
-    weir_kept_free(p, kept);
+    weir_prefix_entry *entry = *link;
+    *link = entry->next;
+    weir_prefix_entry_free(p, entry);
 }
 
 /* The least recently used goes, and among those the shortest. */
 static bool evict(void *user)
 {
     weir_prefixes *p = user;
-    if (!p->kept) return false;
-    weir_kept **victim = &p->kept;
-    for (weir_kept **link = victim; *link; link = &(*link)->next)
+    if (!p->entries) return false;
+    weir_prefix_entry **victim = &p->entries;
+    for (weir_prefix_entry **link = victim; *link; link = &(*link)->next)
         if ((*link)->used_at <= (*victim)->used_at) victim = link;
     save(p, *victim);
     drop(p, victim);
@@ -125,8 +126,8 @@ static bool is_too_full(const weir_prefixes *p)
 {
     uint64_t bytes = 0;
     size_t n = 0;
-    for (const weir_kept *kept = p->kept; kept; kept = kept->next, n++)
-        bytes += snapshot_cost(p) + weir_state_spare_page_bytes(&kept->state);
+    for (const weir_prefix_entry *entry = p->entries; entry; entry = entry->next, n++)
+        bytes += snapshot_cost(p) + weir_state_spare_page_bytes(&entry->state);
     return bytes > p->memory_bytes || n > MAX_KEPT;
 }
 
@@ -135,75 +136,76 @@ void weir_prefixes_trim(weir_prefixes *p)
     while (is_too_full(p)) evict(p);
 }
 
-/* The link to the snapshot of exactly this trail, or to NULL. */
-static weir_kept **find(weir_prefixes *p, weir_trail trail)
+/* The link to the snapshot of exactly this history, or to NULL. */
+static weir_prefix_entry **find(weir_prefixes *p, weir_history history)
 {
-    weir_kept **link = &p->kept;
-    while (*link && ((*link)->state.length != trail.length ||
-                     weir_trail_common(weir_state_trail(&(*link)->state), trail) < trail.length))
+    weir_prefix_entry **link = &p->entries;
+    while (*link &&
+           ((*link)->state.length != history.length ||
+            weir_history_common(weir_state_history(&(*link)->state), history) < history.length))
         link = &(*link)->next;
     return link;
 }
 
-void weir_prefixes_adopt(weir_prefixes *p, weir_kept *kept)
+void weir_prefixes_adopt(weir_prefixes *p, weir_prefix_entry *entry)
 {
-    weir_kept **link = find(p, weir_state_trail(&kept->state));
+    weir_prefix_entry **link = find(p, weir_state_history(&entry->state));
     if (*link) {
-        kept->is_anchor |= (*link)->is_anchor;
+        entry->is_anchor |= (*link)->is_anchor;
         drop(p, link);
     }
-    link = &p->kept;
-    while (*link && (*link)->state.length > kept->state.length) link = &(*link)->next;
-    kept->next = *link;
-    kept->is_unsaved = true;
-    kept->used_at = p->clock + kept->is_anchor;
-    *link = kept;
+    link = &p->entries;
+    while (*link && (*link)->state.length > entry->state.length) link = &(*link)->next;
+    entry->next = *link;
+    entry->is_unsaved = true;
+    entry->used_at = p->clock + entry->is_anchor;
+    *link = entry;
     weir_prefixes_trim(p);
 }
 
-static bool fill(weir_prefixes *p, weir_kept *kept, const weir_snapshot_view *view)
+static bool fill(weir_prefixes *p, weir_prefix_entry *entry, const weir_snapshot_view *view)
 {
-    kept->is_anchor = view->is_anchor;
+    entry->is_anchor = view->is_anchor;
     if (view->logits) {
-        if (weir_ledger_map(&p->model->ledger, p->kind.logit_bytes, &kept->logits, NULL))
+        if (weir_ledger_map(&p->model->ledger, p->kind.logit_bytes, &entry->logits, NULL))
             return false;
-        memcpy(kept->logits.base, view->logits, p->kind.logit_bytes);
+        memcpy(entry->logits.base, view->logits, p->kind.logit_bytes);
     }
-    return !weir_state_copy(&kept->state, view->state, NULL);
+    return !weir_state_copy(&entry->state, view->state, NULL);
 }
 
 void weir_prefixes_keep(weir_prefixes *p, const weir_snapshot_view *view)
 {
-    if (!view->trail.length) return;
-    weir_kept *kept = *find(p, view->trail);
-    if (kept && (kept->logits.base || !view->logits)) {
-        kept->used_at = WEIR_MAX(kept->used_at, p->clock);
+    if (!view->history.length) return;
+    weir_prefix_entry *entry = *find(p, view->history);
+    if (entry && (entry->logits.base || !view->logits)) {
+        entry->used_at = WEIR_MAX(entry->used_at, p->clock);
         return;
     }
-    if ((kept = weir_kept_new(p, 0)) && fill(p, kept, view)) {
-        weir_prefixes_adopt(p, kept);
+    if ((entry = weir_prefix_entry_new(p, 0)) && fill(p, entry, view)) {
+        weir_prefixes_adopt(p, entry);
     } else {
-        weir_kept_free(p, kept);
+        weir_prefix_entry_free(p, entry);
         spill(p, view);
     }
 }
 
-void weir_prefixes_favour(weir_prefixes *p, weir_trail trail)
+void weir_prefixes_favour(weir_prefixes *p, weir_history history)
 {
-    weir_kept *kept = *find(p, trail);
-    if (kept) kept->used_at = p->clock + 1;
-    if (p->own.path) weir_private_touch(p->own.path, weir_snapshot_name_of(&p->kind, trail).text);
+    weir_prefix_entry *entry = *find(p, history);
+    if (entry) entry->used_at = p->clock + 1;
+    if (p->own.path) weir_private_touch(p->own.path, weir_snapshot_name_of(&p->kind, history).text);
 }
 
 /* ---- Making one ---- */
 
-static weir_status set_folder(weir_shelf *shelf, const char *folder, weir_error *err)
+static weir_status set_folder(weir_snapshot_folder *folder, const char *path, weir_error *err)
 {
-    char *path = folder ? strdup(folder) : NULL;
-    if (folder && !path) return weir_fail_memory(err);
-    free((void *)shelf->path);
-    shelf->path = path;
-    weir_shelf_report_foreign(shelf);
+    char *copy = path ? strdup(path) : NULL;
+    if (path && !copy) return weir_fail_memory(err);
+    free((void *)folder->path);
+    folder->path = copy;
+    weir_snapshot_folder_report_foreign(folder);
     return WEIR_OK;
 }
 
@@ -228,9 +230,10 @@ weir_status weir_prefixes_init(weir_prefixes *p, weir_model *m, const weir_prefi
 {
     *p = (weir_prefixes){.model = m, .kind = weir_snapshot_kind_of(m), .interval = o->interval};
     p->memory_bytes = o->memory_bytes ? o->memory_bytes : default_memory(p);
-    p->own = (weir_shelf){.cap_bytes = o->folder_bytes ? o->folder_bytes : DEFAULT_FOLDER_BYTES,
-                          .kind = &p->kind,
-                          .log = m->log};
+    p->own = (weir_snapshot_folder){.cap_bytes =
+                                        o->folder_bytes ? o->folder_bytes : DEFAULT_FOLDER_BYTES,
+                                    .kind = &p->kind,
+                                    .log = m->log};
     p->consulted = p->own;
     if (m->ledger.reclaim)
         return weir_fail(err, WEIR_E_ARGUMENT, "the model has a prefix cache already; share that");

@@ -5,9 +5,9 @@
 
 #include "prefix/snapshot_folder.h"
 
-typedef struct weir_kept weir_kept;
-struct weir_kept {
-    weir_kept *next;
+typedef struct weir_prefix_entry weir_prefix_entry;
+struct weir_prefix_entry {
+    weir_prefix_entry *next;
     weir_state state;
     weir_arena logits; /* unmapped if they are unknown */
     bool is_anchor;
@@ -19,11 +19,11 @@ struct weir_prefixes {
     weir_model *model;
     weir_snapshot_kind kind;
     uint64_t memory_bytes;
-    uint32_t interval; /* 0: it grows with the position */
-    weir_kept *kept;   /* longest first */
-    uint64_t clock;    /* counts prompts */
-    weir_shelf own;
-    weir_shelf consulted; /* never written */
+    uint32_t interval;          /* 0: it grows with the position */
+    weir_prefix_entry *entries; /* longest first */
+    uint64_t clock;             /* counts prompts */
+    weir_snapshot_folder own;
+    weir_snapshot_folder consulted; /* never written */
     bool told_of_failure;
 };
 
@@ -34,20 +34,20 @@ void weir_prefixes_close(weir_prefixes *prefixes);
 weir_status weir_prefixes_set_consulted(weir_prefixes *prefixes, const char *folder,
                                         weir_error *err);
 
-weir_snapshot_view weir_kept_view(const weir_kept *kept);
+weir_snapshot_view weir_prefix_entry_view(const weir_prefix_entry *entry);
 
 /* An empty snapshot, or NULL if there is no room for it beside `n_others` that are being made. */
-weir_kept *weir_kept_new(weir_prefixes *prefixes, uint32_t n_others);
-void weir_kept_free(weir_prefixes *prefixes, weir_kept *kept);
+weir_prefix_entry *weir_prefix_entry_new(weir_prefixes *prefixes, uint32_t n_others);
+void weir_prefix_entry_free(weir_prefixes *prefixes, weir_prefix_entry *entry);
 
 /* Takes over a snapshot that has been filled. */
-void weir_prefixes_adopt(weir_prefixes *prefixes, weir_kept *kept);
+void weir_prefixes_adopt(weir_prefixes *prefixes, weir_prefix_entry *entry);
 
 /* Keeps a copy of a whole state. If memory has no room, it goes straight to the folder. */
 void weir_prefixes_keep(weir_prefixes *prefixes, const weir_snapshot_view *view);
 
-/* Makes the snapshot at the end of `trail`, if there is one, the last to be evicted. */
-void weir_prefixes_favour(weir_prefixes *prefixes, weir_trail trail);
+/* Makes the snapshot at the end of `history`, if there is one, the last to be evicted. */
+void weir_prefixes_favour(weir_prefixes *prefixes, weir_history history);
 
 /* Writes what the folder lacks. A failure is only a notice. */
 void weir_prefixes_flush(weir_prefixes *prefixes);

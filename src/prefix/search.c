@@ -12,14 +12,14 @@ typedef struct {
     size_t order; /* of finding: the context, then memory, then files */
     bool is_anchor;
     weir_snapshot_view view; /* no state if it is in a file */
-    weir_kept *kept;
-    const weir_shelf *shelf;
+    weir_prefix_entry *entry;
+    const weir_snapshot_folder *folder;
     weir_snapshot_name name;
 } start;
 
 typedef struct {
     weir_prefixes *prefixes;
-    weir_trail prompt;
+    weir_history prompt;
     bool needs_logits;
     bool wants_all;      /* otherwise files that cannot be the deepest stay closed */
     size_t failed_depth; /* files this deep have been tried; 0: none */
@@ -30,13 +30,13 @@ typedef struct {
 static start *starts_of(const search *s) { return (void *)s->starts.data; }
 static size_t count_of(const search *s) { return s->starts.length / sizeof(start); }
 
-static size_t depth_of(const search *s, weir_trail trail, bool has_logits)
+static size_t depth_of(const search *s, weir_history history, bool has_logits)
 {
-    size_t depth = weir_trail_common(s->prompt, trail);
+    size_t depth = weir_history_common(s->prompt, history);
     if (depth && depth == s->prompt.length && s->needs_logits &&
-        !(has_logits && depth == trail.length))
+        !(has_logits && depth == history.length))
         depth--;
-    return !s->prefixes->kind.serves_prefixes && depth < trail.length ? 0 : depth;
+    return !s->prefixes->kind.serves_prefixes && depth < history.length ? 0 : depth;
 }
 
 static void add(search *s, start found)
@@ -47,22 +47,22 @@ static void add(search *s, start found)
     weir_buffer_append(&s->starts, &found, sizeof found);
 }
 
-static void add_state(search *s, weir_snapshot_view view, weir_kept *kept)
+static void add_state(search *s, weir_snapshot_view view, weir_prefix_entry *entry)
 {
-    const size_t depth = depth_of(s, view.trail, view.logits);
-    if (depth < view.trail.length) view.logits = NULL;
-    view.trail = weir_trail_first(view.trail, depth);
-    add(s, (start){.depth = depth, .is_anchor = view.is_anchor, .view = view, .kept = kept});
+    const size_t depth = depth_of(s, view.history, view.logits);
+    if (depth < view.history.length) view.logits = NULL;
+    view.history = weir_history_first(view.history, depth);
+    add(s, (start){.depth = depth, .is_anchor = view.is_anchor, .view = view, .entry = entry});
 }
 
-static void add_file(void *user, const weir_shelf *shelf, const weir_snapshot_name *name,
+static void add_file(void *user, const weir_snapshot_folder *folder, const weir_snapshot_name *name,
                      const weir_snapshot_reader *file)
 {
     search *s = user;
-    const size_t depth = depth_of(s, file->trail, file->has_logits);
+    const size_t depth = depth_of(s, file->history, file->has_logits);
     if (!s->failed_depth || depth < s->failed_depth)
         add(s,
-            (start){.depth = depth, .is_anchor = file->is_anchor, .shelf = shelf, .name = *name});
+            (start){.depth = depth, .is_anchor = file->is_anchor, .folder = folder, .name = *name});
 }
 
 static int deepest_first(const void *left, const void *right)
@@ -79,16 +79,17 @@ static weir_status survey(search *s, const weir_state *state, weir_error *err)
     weir_buffer_truncate(&s->starts, 0);
     s->best_depth = 0;
     if (state)
-        add_state(s, (weir_snapshot_view){.state = state, .trail = weir_state_trail(state)}, NULL);
-    for (weir_kept *kept = p->kept; kept; kept = kept->next)
-        add_state(s, weir_kept_view(kept), kept);
-    weir_shelf_visit(&p->own, s->wants_all ? 0 : s->best_depth, add_file, s);
-    weir_shelf_visit(&p->consulted, s->wants_all ? 0 : s->best_depth, add_file, s);
+        add_state(s, (weir_snapshot_view){.state = state, .history = weir_state_history(state)},
+                  NULL);
+    for (weir_prefix_entry *entry = p->entries; entry; entry = entry->next)
+        add_state(s, weir_prefix_entry_view(entry), entry);
+    weir_snapshot_folder_visit(&p->own, s->wants_all ? 0 : s->best_depth, add_file, s);
+    weir_snapshot_folder_visit(&p->consulted, s->wants_all ? 0 : s->best_depth, add_file, s);
     if (count_of(s)) qsort(s->starts.data, count_of(s), sizeof(start), deepest_first);
     return weir_buffer_status(&s->starts, err);
 }
 
-weir_status weir_prefixes_depth(weir_prefixes *p, const weir_state *state, weir_trail prompt,
+weir_status weir_prefixes_depth(weir_prefixes *p, const weir_state *state, weir_history prompt,
                                 size_t *depth, weir_error *err)
 {
     search s = {.prefixes = p, .prompt = prompt, .needs_logits = true};
@@ -103,10 +104,10 @@ weir_status weir_prefixes_depth(weir_prefixes *p, const weir_state *state, weir_
 static weir_status restore_state(weir_prefixes *p, const start *from, weir_state *state,
                                  float *logits, weir_error *err)
 {
-    if (from->kept) from->kept->used_at = WEIR_MAX(from->kept->used_at, p->clock);
+    if (from->entry) from->entry->used_at = WEIR_MAX(from->entry->used_at, p->clock);
     if (logits && from->view.logits) memcpy(logits, from->view.logits, p->kind.logit_bytes);
     const weir_status st = weir_state_share(state, from->view.state, from->depth, err);
-    if (!st && from->kept)
+    if (!st && from->entry)
         memcpy(state->recurrent.base, from->view.state->recurrent.base, p->kind.recurrent_bytes);
     return st;
 }
@@ -117,33 +118,33 @@ static bool restore_file(const search *s, const start *from, weir_state *state, 
     weir_snapshot_reader file;
     weir_error fault;
     float *unwanted = logits ? NULL : malloc(kind->logit_bytes);
-    weir_status st = weir_snapshot_open(&file, kind, from->shelf->path, from->name.text, &fault);
+    weir_status st = weir_snapshot_open(&file, kind, from->folder->path, from->name.text, &fault);
     if (!st && !logits && !unwanted) st = weir_fail_memory(&fault);
-    if (!st && depth_of(s, file.trail, file.has_logits) < from->depth)
+    if (!st && depth_of(s, file.history, file.has_logits) < from->depth)
         st = weir_fail(&fault, WEIR_E_NOT_FOUND, "another process has replaced it");
     if (!st) st = weir_snapshot_read(&file, from->depth, state, logits ? logits : unwanted, &fault);
     weir_snapshot_close(&file);
     free(unwanted);
     if (st)
-        weir_shelf_reject(from->shelf, &from->name, &fault);
+        weir_snapshot_folder_reject(from->folder, &from->name, &fault);
     else
-        weir_private_touch(from->shelf->path, from->name.text);
+        weir_private_touch(from->folder->path, from->name.text);
     return !st;
 }
 
-weir_status weir_prefixes_resume(weir_prefixes *p, weir_state *state, weir_trail prompt,
+weir_status weir_prefixes_resume(weir_prefixes *p, weir_state *state, weir_history prompt,
                                  float *logits, weir_error *err)
 {
     search s = {.prefixes = p, .prompt = prompt, .needs_logits = logits != NULL};
     weir_status st;
     p->clock++;
     /* Reading a file changes the state and may evict snapshots, so a failure means a new survey. */
-    while (!(st = survey(&s, state, err)) && count_of(&s) && starts_of(&s)->shelf &&
+    while (!(st = survey(&s, state, err)) && count_of(&s) && starts_of(&s)->folder &&
            !restore_file(&s, starts_of(&s), state, logits))
         s.failed_depth = s.best_depth;
     if (!st && !count_of(&s))
         weir_state_reset(state);
-    else if (!st && !starts_of(&s)->shelf)
+    else if (!st && !starts_of(&s)->folder)
         st = restore_state(p, starts_of(&s), state, logits, err);
     weir_buffer_free(&s.starts);
     weir_prefixes_trim(p);
@@ -161,7 +162,7 @@ static size_t choose_exports(const search *s)
     for (size_t i = 0; i < count_of(s) && n < most; i++) {
         if (n && starts[n - 1].depth == starts[i].depth) {
             /* The context knows neither its logits nor whether it is an anchor. */
-            if (starts[i].kept) starts[n - 1] = starts[i];
+            if (starts[i].entry) starts[n - 1] = starts[i];
         } else if (n < N_EXPORTED_ENDS || starts[i].is_anchor) {
             starts[n++] = starts[i];
         }
@@ -169,20 +170,20 @@ static size_t choose_exports(const search *s)
     return n;
 }
 
-weir_status weir_prefixes_export(weir_prefixes *p, const weir_state *state, weir_trail prompt,
-                                 const char *folder, weir_error *err)
+weir_status weir_prefixes_export(weir_prefixes *p, const weir_state *state, weir_history prompt,
+                                 const char *path, weir_error *err)
 {
-    const weir_shelf shelf = {folder, UINT64_MAX, &p->kind, p->own.log};
+    const weir_snapshot_folder folder = {path, UINT64_MAX, &p->kind, p->own.log};
     search s = {.prefixes = p, .prompt = prompt, .wants_all = true};
     weir_snapshot_name names[MAX_EXPORTED];
     weir_status st = survey(&s, state, err);
     const size_t n = st ? 0 : choose_exports(&s);
     for (size_t i = 0; !st && i < n; i++) {
         const start *from = &starts_of(&s)[i];
-        names[i] = from->shelf ? from->name : weir_snapshot_name_of(&p->kind, from->view.trail);
-        st = from->shelf ? weir_shelf_copy(&shelf, from->shelf, &from->name, err)
-                         : weir_shelf_put(&shelf, &from->view, err);
+        names[i] = from->folder ? from->name : weir_snapshot_name_of(&p->kind, from->view.history);
+        st = from->folder ? weir_snapshot_folder_copy(&folder, from->folder, &from->name, err)
+                          : weir_snapshot_folder_put(&folder, &from->view, err);
     }
     weir_buffer_free(&s.starts);
-    return st ? st : weir_shelf_keep_only(&shelf, names, n, err);
+    return st ? st : weir_snapshot_folder_keep_only(&folder, names, n, err);
 }

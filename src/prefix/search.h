@@ -8,13 +8,13 @@
 
 /* Makes `state` the deepest start that there is, which may be empty. If `logits` is not NULL, the
  * whole prompt is restored only together with them. */
-weir_status weir_prefixes_resume(weir_prefixes *prefixes, weir_state *state, weir_trail prompt,
+weir_status weir_prefixes_resume(weir_prefixes *prefixes, weir_state *state, weir_history prompt,
                                  float *logits, weir_error *err);
 
 /* In these two, `state` may be NULL. */
-weir_status weir_prefixes_depth(weir_prefixes *prefixes, const weir_state *state, weir_trail prompt,
-                                size_t *depth, weir_error *err);
+weir_status weir_prefixes_depth(weir_prefixes *prefixes, const weir_state *state,
+                                weir_history prompt, size_t *depth, weir_error *err);
 weir_status weir_prefixes_export(weir_prefixes *prefixes, const weir_state *state,
-                                 weir_trail prompt, const char *folder, weir_error *err);
+                                 weir_history prompt, const char *path, weir_error *err);
 
 #endif

@@ -45,8 +45,8 @@ static header header_of(const weir_snapshot_kind *kind, const weir_snapshot_view
     header h = {.version = VERSION,
                 .flags = (view->logits ? HAS_LOGITS : 0) | (view->is_anchor ? IS_ANCHOR : 0),
                 .identity = kind->identity,
-                .length = view->trail.length,
-                .n_images = view->trail.n_images};
+                .length = view->history.length,
+                .n_images = view->history.n_images};
     memcpy(h.magic, magic, sizeof h.magic);
     return h;
 }
@@ -98,8 +98,8 @@ weir_status weir_snapshot_write(const weir_file *file, const weir_snapshot_kind 
     const header h = header_of(kind, view);
     writer w = {.file = file, .err = err};
     write_part(&w, &h, sizeof h);
-    write_part(&w, view->trail.ids, h.length * sizeof(int32_t));
-    write_part(&w, view->trail.images, h.n_images * sizeof(weir_image_tag));
+    write_part(&w, view->history.ids, h.length * sizeof(int32_t));
+    write_part(&w, view->history.images, h.n_images * sizeof(weir_image_tag));
     write_part(&w, view->state->recurrent.base, kind->recurrent_bytes);
     write_part(&w, view->logits, view->logits ? kind->logit_bytes : 0);
     for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++) {
@@ -159,7 +159,7 @@ weir_status weir_snapshot_open(weir_snapshot_reader *r, const weir_snapshot_kind
         (st = read_list(r, &r->ids, h.length * sizeof(int32_t), err)) ||
         (st = read_list(r, &r->tags, h.n_images * sizeof(weir_image_tag), err)))
         return st;
-    r->trail = weir_trail_of((const void *)r->ids.data, &r->tags, h.length);
+    r->history = weir_history_of((const void *)r->ids.data, &r->tags, h.length);
     r->has_logits = h.flags & HAS_LOGITS;
     r->is_anchor = h.flags & IS_ANCHOR;
     return WEIR_OK;
@@ -177,7 +177,7 @@ weir_status weir_snapshot_read(weir_snapshot_reader *r, size_t length, weir_stat
 {
     const weir_snapshot_kind *kind = r->kind;
     weir_state_reset(state);
-    weir_status st = weir_state_tag_images(state, weir_trail_first(r->trail, length), 0, err);
+    weir_status st = weir_state_tag_images(state, weir_history_first(r->history, length), 0, err);
     state->length = length;
     if (!st) st = weir_state_reserve(state, 0, 1, err); /* gives it the pages of that length */
     if (!st) st = read_part(r, state->recurrent.base, kind->recurrent_bytes, err);
@@ -190,6 +190,6 @@ weir_status weir_snapshot_read(weir_snapshot_reader *r, size_t length, weir_stat
     if (st)
         weir_state_reset(state);
     else
-        memcpy(weir_state_ids(state), r->trail.ids, length * sizeof(int32_t));
+        memcpy(weir_state_ids(state), r->history.ids, length * sizeof(int32_t));
     return st;
 }

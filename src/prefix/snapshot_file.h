@@ -17,15 +17,15 @@ typedef struct {
     weir_digest identity; /* of the weights, and of every setting that changes a result */
     uint64_t recurrent_bytes, logit_bytes;
     weir_paging pagings[WEIR_N_CACHES];
-    bool serves_prefixes; /* of its trail too: there is no recurrent state, and no window */
+    bool serves_prefixes; /* of its history too: there is no recurrent state, and no window */
 } weir_snapshot_kind;
 
 weir_snapshot_kind weir_snapshot_kind_of(const weir_model *model);
 
-/* A state to be kept. If it serves prefixes, the trail may stop before the state does. */
+/* A state to be kept. If it serves prefixes, the history may stop before the state does. */
 typedef struct {
     const weir_state *state;
-    weir_trail trail;
+    weir_history history;
     const float *logits; /* after the last position; NULL if unknown */
     bool is_anchor;      /* the caller marked this position */
 } weir_snapshot_view;
@@ -35,7 +35,7 @@ weir_status weir_snapshot_write(const weir_file *file, const weir_snapshot_kind 
                                 const weir_snapshot_view *view, weir_error *err);
 
 typedef struct {
-    weir_trail trail;
+    weir_history history;
     bool has_logits, is_anchor;
 
     const weir_snapshot_kind *kind;
@@ -45,7 +45,7 @@ typedef struct {
     weir_buffer ids, tags;
 } weir_snapshot_reader;
 
-/* Reads as far as the trail. WEIR_E_CORRUPT if the file is damaged or of another kind. Close the
+/* Reads as far as the history. WEIR_E_CORRUPT if the file is damaged or of another kind. Close the
  * reader in any case. */
 weir_status weir_snapshot_open(weir_snapshot_reader *reader, const weir_snapshot_kind *kind,
                                const char *folder, const char *name, weir_error *err);

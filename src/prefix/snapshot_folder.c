@@ -16,13 +16,13 @@ static char *put_digits(char *text, const weir_digest *digest, size_t n_digits)
     return text + n_digits + 1;
 }
 
-weir_snapshot_name weir_snapshot_name_of(const weir_snapshot_kind *kind, weir_trail trail)
+weir_snapshot_name weir_snapshot_name_of(const weir_snapshot_kind *kind, weir_history history)
 {
-    const weir_digest digest = weir_trail_digest(trail);
+    const weir_digest digest = weir_history_digest(history);
     weir_snapshot_name name = {0};
     char *end =
         put_digits(put_digits(name.text, &kind->identity, KIND_DIGITS), &digest, TRAIL_DIGITS);
-    snprintf(end, sizeof name.text - (size_t)(end - name.text), "%zu" SUFFIX, trail.length);
+    snprintf(end, sizeof name.text - (size_t)(end - name.text), "%zu" SUFFIX, history.length);
     return name;
 }
 
@@ -39,10 +39,10 @@ static size_t length_in(const char *name, bool *is_finished)
     return *is_finished || strcmp(rest, SUFFIX WEIR_PARTIAL_SUFFIX) == 0 ? length : 0;
 }
 
-static bool is_of_kind(const weir_shelf *shelf, const char *name)
+static bool is_of_kind(const weir_snapshot_folder *folder, const char *name)
 {
     char ours[KIND_DIGITS + 1];
-    put_digits(ours, &shelf->kind->identity, KIND_DIGITS);
+    put_digits(ours, &folder->kind->identity, KIND_DIGITS);
     return memcmp(name, ours, sizeof ours) == 0;
 }
 
@@ -58,10 +58,10 @@ static int by_use(const void *left, const void *right)
 }
 
 /* Free its files in any case. */
-static weir_status list(const weir_shelf *shelf, listing *found, weir_error *err)
+static weir_status list(const weir_snapshot_folder *folder, listing *found, weir_error *err)
 {
     weir_buffer all = {0};
-    const weir_status st = shelf->path ? weir_private_list(shelf->path, &all, err) : WEIR_OK;
+    const weir_status st = folder->path ? weir_private_list(folder->path, &all, err) : WEIR_OK;
     *found = (listing){.files = (void *)all.data};
     bool is_finished;
     for (size_t i = 0; !st && i < all.length / sizeof *found->files; i++)
@@ -71,73 +71,74 @@ static weir_status list(const weir_shelf *shelf, listing *found, weir_error *err
     return st;
 }
 
-void weir_shelf_report_foreign(const weir_shelf *shelf)
+void weir_snapshot_folder_report_foreign(const weir_snapshot_folder *folder)
 {
     listing found;
     size_t n = 0;
-    list(shelf, &found, NULL);
-    for (size_t i = 0; i < found.count; i++) n += !is_of_kind(shelf, found.files[i].name);
+    list(folder, &found, NULL);
+    for (size_t i = 0; i < found.count; i++) n += !is_of_kind(folder, found.files[i].name);
     free(found.files);
     if (n)
-        weir_notice(&shelf->log,
+        weir_notice(&folder->log,
                     "ignoring %zu snapshot%s in %s, made by another model or version, or with "
                     "other kernels or settings",
-                    n, n == 1 ? "" : "s", shelf->path);
+                    n, n == 1 ? "" : "s", folder->path);
 }
 
-void weir_shelf_reject(const weir_shelf *shelf, const weir_snapshot_name *name,
-                       const weir_error *fault)
+void weir_snapshot_folder_reject(const weir_snapshot_folder *folder, const weir_snapshot_name *name,
+                                 const weir_error *fault)
 {
     if (fault->status == WEIR_E_NOT_FOUND) return; /* another process needed the room */
-    weir_notice(&shelf->log, "ignoring a snapshot: %s", fault->message);
-    if (fault->status == WEIR_E_CORRUPT) weir_private_remove(shelf->path, name->text);
+    weir_notice(&folder->log, "ignoring a snapshot: %s", fault->message);
+    if (fault->status == WEIR_E_CORRUPT) weir_private_remove(folder->path, name->text);
 }
 
-static void visit_file(const weir_shelf *shelf, const weir_private_file *file,
-                       weir_shelf_visitor *visit, void *user)
+static void visit_file(const weir_snapshot_folder *folder, const weir_private_file *file,
+                       weir_snapshot_folder_visitor *visit, void *user)
 {
     weir_snapshot_name name;
     weir_snapshot_reader reader;
     weir_error fault;
     memcpy(name.text, file->name, sizeof name.text);
-    weir_status st = weir_snapshot_open(&reader, shelf->kind, shelf->path, name.text, &fault);
-    if (!st && strcmp(weir_snapshot_name_of(shelf->kind, reader.trail).text, name.text) != 0)
+    weir_status st = weir_snapshot_open(&reader, folder->kind, folder->path, name.text, &fault);
+    if (!st && strcmp(weir_snapshot_name_of(folder->kind, reader.history).text, name.text) != 0)
         st = weir_fail(&fault, WEIR_E_CORRUPT, "%s is damaged: it holds another file's contents",
                        reader.file.path);
     if (st)
-        weir_shelf_reject(shelf, &name, &fault);
+        weir_snapshot_folder_reject(folder, &name, &fault);
     else
-        visit(user, shelf, &name, &reader);
+        visit(user, folder, &name, &reader);
     weir_snapshot_close(&reader);
 }
 
-void weir_shelf_visit(const weir_shelf *shelf, size_t least, weir_shelf_visitor *visit, void *user)
+void weir_snapshot_folder_visit(const weir_snapshot_folder *folder, size_t least,
+                                weir_snapshot_folder_visitor *visit, void *user)
 {
     listing found;
     weir_error fault;
-    if (list(shelf, &found, &fault))
-        weir_notice(&shelf->log, "ignoring saved snapshots: %s", fault.message);
+    if (list(folder, &found, &fault))
+        weir_notice(&folder->log, "ignoring saved snapshots: %s", fault.message);
     for (size_t i = 0; i < found.count; i++) {
         const weir_private_file *file = &found.files[i];
         bool is_finished = false;
         if (length_in(file->name, &is_finished) > least && is_finished &&
-            is_of_kind(shelf, file->name))
-            visit_file(shelf, file, visit, user);
+            is_of_kind(folder, file->name))
+            visit_file(folder, file, visit, user);
     }
     free(found.files);
 }
 
 /* Begins a file, after making room for it. `file` stays closed if the folder has one already. One
  * that is smaller lacks the logits, and is replaced. */
-static weir_status begin(const weir_shelf *shelf, const weir_snapshot_name *name, uint64_t bytes,
-                         weir_file *file, weir_error *err)
+static weir_status begin(const weir_snapshot_folder *folder, const weir_snapshot_name *name,
+                         uint64_t bytes, weir_file *file, weir_error *err)
 {
     *file = (weir_file){0};
-    if (bytes > shelf->cap_bytes)
+    if (bytes > folder->cap_bytes)
         return weir_fail(err, WEIR_E_LIMIT, "one takes %s, and %s is capped at %s; raise the cap",
-                         weir_size(bytes).text, shelf->path, weir_size(shelf->cap_bytes).text);
+                         weir_size(bytes).text, folder->path, weir_size(folder->cap_bytes).text);
     listing found;
-    weir_status st = list(shelf, &found, err);
+    weir_status st = list(folder, &found, err);
     uint64_t total = bytes;
     bool is_there = false;
     for (size_t i = 0; i < found.count; i++) {
@@ -145,30 +146,31 @@ static weir_status begin(const weir_shelf *shelf, const weir_snapshot_name *name
         is_there |= strcmp(found.files[i].name, name->text) == 0 && found.files[i].bytes >= bytes;
     }
     for (size_t i = 0; !is_there && i < found.count; i++) {
-        if (total <= shelf->cap_bytes && found.count - i < MAX_FILES) break;
-        weir_private_remove(shelf->path, found.files[i].name);
+        if (total <= folder->cap_bytes && found.count - i < MAX_FILES) break;
+        weir_private_remove(folder->path, found.files[i].name);
         total -= found.files[i].bytes;
     }
     free(found.files);
-    if (st || is_there || (st = weir_private_folder(shelf->path, err))) return st;
-    return weir_private_begin(file, shelf->path, name->text, err);
+    if (st || is_there || (st = weir_private_folder(folder->path, err))) return st;
+    return weir_private_begin(file, folder->path, name->text, err);
 }
 
-static weir_status end(const weir_shelf *shelf, const weir_snapshot_name *name, weir_file *file,
-                       weir_status outcome, weir_error *err)
+static weir_status end(const weir_snapshot_folder *folder, const weir_snapshot_name *name,
+                       weir_file *file, weir_status outcome, weir_error *err)
 {
     const weir_status st = weir_file_end(file, outcome, err);
-    if (!st) weir_private_touch(shelf->path, name->text);
+    if (!st) weir_private_touch(folder->path, name->text);
     return st;
 }
 
-weir_status weir_shelf_put(const weir_shelf *shelf, const weir_snapshot_view *view, weir_error *err)
+weir_status weir_snapshot_folder_put(const weir_snapshot_folder *folder,
+                                     const weir_snapshot_view *view, weir_error *err)
 {
-    const weir_snapshot_name name = weir_snapshot_name_of(shelf->kind, view->trail);
+    const weir_snapshot_name name = weir_snapshot_name_of(folder->kind, view->history);
     weir_file file;
-    weir_status st = begin(shelf, &name, weir_snapshot_bytes(shelf->kind, view), &file, err);
-    if (!st && file.io) st = weir_snapshot_write(&file, shelf->kind, view, err);
-    return end(shelf, &name, &file, st, err);
+    weir_status st = begin(folder, &name, weir_snapshot_bytes(folder->kind, view), &file, err);
+    if (!st && file.io) st = weir_snapshot_write(&file, folder->kind, view, err);
+    return end(folder, &name, &file, st, err);
 }
 
 static weir_status copy_bytes(const weir_file *to, const weir_file *from, weir_error *err)
@@ -184,8 +186,9 @@ static weir_status copy_bytes(const weir_file *to, const weir_file *from, weir_e
     return st;
 }
 
-weir_status weir_shelf_copy(const weir_shelf *to, const weir_shelf *from,
-                            const weir_snapshot_name *name, weir_error *err)
+weir_status weir_snapshot_folder_copy(const weir_snapshot_folder *to,
+                                      const weir_snapshot_folder *from,
+                                      const weir_snapshot_name *name, weir_error *err)
 {
     weir_file source, file = {0};
     weir_status st =
@@ -196,15 +199,16 @@ weir_status weir_shelf_copy(const weir_shelf *to, const weir_shelf *from,
     return end(to, name, &file, st, err);
 }
 
-weir_status weir_shelf_keep_only(const weir_shelf *shelf, const weir_snapshot_name *names, size_t n,
-                                 weir_error *err)
+weir_status weir_snapshot_folder_keep_only(const weir_snapshot_folder *folder,
+                                           const weir_snapshot_name *names, size_t n,
+                                           weir_error *err)
 {
     listing found;
-    const weir_status st = list(shelf, &found, err);
+    const weir_status st = list(folder, &found, err);
     for (size_t i = 0; i < found.count; i++) {
         bool is_wanted = false;
         for (size_t k = 0; k < n; k++) is_wanted |= strcmp(names[k].text, found.files[i].name) == 0;
-        if (!is_wanted) weir_private_remove(shelf->path, found.files[i].name);
+        if (!is_wanted) weir_private_remove(folder->path, found.files[i].name);
     }
     free(found.files);
     return st;

@@ -29,7 +29,7 @@ const char *weir_precision_name(weir_precision precision)
     }
 }
 
-static weir_format choose_format(weir_role role, weir_recipe recipe, weir_format lossless)
+static weir_format choose_format(weir_tensor_role role, weir_recipe recipe, weir_format lossless)
 {
     if (role == WEIR_ROLE_VECTOR) return WEIR_F32;
     if (role == WEIR_ROLE_EXPERTS)
@@ -64,7 +64,7 @@ weir_storage weir_storage_cut(const weir_tensor_spec *spec, weir_format format,
 weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recipe,
                                  weir_format lossless)
 {
-    const weir_role role = spec->follows_trunk ? WEIR_ROLE_TRUNK : spec->role;
+    const weir_tensor_role role = spec->follows_trunk ? WEIR_ROLE_TRUNK : spec->role;
     /* Large enough to stream at a drive's full rate; an embedding's is read for a single row. */
     const uint64_t record_bytes = spec->role == WEIR_ROLE_EMBEDDING ? 64 * WEIR_KIB
                                   : spec->role == WEIR_ROLE_TIED    ? WEIR_MIB

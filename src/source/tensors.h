@@ -17,7 +17,7 @@ typedef enum {
     WEIR_ROLE_EMBEDDING, /* fine, and read a few rows at a time */
     WEIR_ROLE_TIED,      /* both the embedding and the head */
     WEIR_ROLE_EXPERTS,   /* `n_groups` routed experts; `rows` is their hidden width */
-} weir_role;
+} weir_tensor_role;
 
 /* A tensor's file is its layer's, or one of these. */
 enum { WEIR_MAX_LAYERS = 999, WEIR_LAYER_OUTER, WEIR_LAYER_VISION };
@@ -47,7 +47,7 @@ enum { WEIR_GATE, WEIR_UP, WEIR_DOWN, WEIR_EXPERT_MATRICES };
 
 typedef struct {
     char name[WEIR_NAME_BYTES]; /* within its file */
-    weir_role role;
+    weir_tensor_role role;
     uint32_t layer;
     uint32_t n_groups; /* matrices of the same shape, such as one for each head */
     uint32_t rows, cols;

@@ -154,38 +154,38 @@ static void drop_mirror(weir_copies *c, uint32_t drive, const weir_error *cause)
     if (is_news) tell_of_dropping(c, c->drives[drive], cause);
 }
 
-weir_status weir_errand_read(weir_errand *errand, uint32_t file, uint64_t offset, void *into,
+weir_status weir_copies_read(weir_record_reads *reads, uint32_t file, uint64_t offset, void *into,
                              size_t bytes, weir_error *err)
 {
-    weir_copies *c = errand->copies;
+    weir_copies *c = reads->copies;
     weir_error cause;
     uint32_t drive;
     while (read_somewhere(c, file, offset, into, bytes, &drive, &cause)) {
         if (!drive) return weir_fail(err, cause.status, "%s", cause.message);
         drop_mirror(c, drive, &cause);
     }
-    errand->drives |= 1U << drive;
-    errand->bytes += weir_round_up(bytes, WEIR_IO_ALIGNMENT);
-    errand->path = weir_drive_path(c->drives[drive], file);
+    reads->drives |= 1U << drive;
+    reads->bytes += weir_round_up(bytes, WEIR_IO_ALIGNMENT);
+    reads->path = weir_drive_path(c->drives[drive], file);
     return WEIR_OK;
 }
 
 static weir_status read_shard(void *user, uint32_t shard, uint64_t offset, void *into, size_t bytes,
                               weir_error *err)
 {
-    weir_errand *errand = user;
-    return weir_errand_read(errand, weir_shard_file(errand->copies->folder, shard), offset, into,
+    weir_record_reads *reads = user;
+    return weir_copies_read(reads, weir_shard_file(reads->copies->folder, shard), offset, into,
                             bytes, err);
 }
 
-weir_shard_reader weir_errand_reader(weir_errand *errand)
+weir_shard_reader weir_copies_shard_reader(weir_record_reads *reads)
 {
-    return (weir_shard_reader){errand, WEIR_IO_ALIGNMENT, read_shard};
+    return (weir_shard_reader){reads, WEIR_IO_ALIGNMENT, read_shard};
 }
 
-bool weir_errand_drop_mirrors(const weir_errand *errand, const weir_error *cause)
+bool weir_copies_drop_mirrors(const weir_record_reads *reads, const weir_error *cause)
 {
-    for (uint32_t d = 1; d < errand->copies->n_drives; d++)
-        if (errand->drives >> d & 1) drop_mirror(errand->copies, d, cause);
-    return errand->drives > 1;
+    for (uint32_t d = 1; d < reads->copies->n_drives; d++)
+        if (reads->drives >> d & 1) drop_mirror(reads->copies, d, cause);
+    return reads->drives > 1;
 }

@@ -30,14 +30,14 @@ typedef struct {
     uint32_t drives;  /* a bit for each that was read */
     uint64_t bytes;   /* that were read */
     const char *path; /* of the last file read */
-} weir_errand;
+} weir_record_reads;
 
 /* A direct read, as weir_file_read's. It fails only if the model's own copy does. */
-weir_status weir_errand_read(weir_errand *errand, uint32_t file, uint64_t offset, void *into,
+weir_status weir_copies_read(weir_record_reads *reads, uint32_t file, uint64_t offset, void *into,
                              size_t bytes, weir_error *err);
-weir_shard_reader weir_errand_reader(weir_errand *errand);
+weir_shard_reader weir_copies_shard_reader(weir_record_reads *reads);
 
 /* For when what was read is wrong: drops the mirrors that took part. False if none did. */
-bool weir_errand_drop_mirrors(const weir_errand *errand, const weir_error *cause);
+bool weir_copies_drop_mirrors(const weir_record_reads *reads, const weir_error *cause);
 
 #endif

@@ -197,13 +197,13 @@ static location locate(const weir_store *store, uint32_t number)
     return at;
 }
 
-static weir_status fetch(const weir_store *store, const location *at, weir_errand *errand,
+static weir_status fetch(const weir_store *store, const location *at, weir_record_reads *reads,
                          bool only_read, void *into, weir_error *err)
 {
     if (at->tensor->storage.kind == WEIR_RECORD_STORED)
-        return weir_errand_read(errand, store->tensor_files[at->record->tensor], at->record->offset,
+        return weir_copies_read(reads, store->tensor_files[at->record->tensor], at->record->offset,
                                 into, weir_record_bytes(&at->tensor->storage, at->nth), err);
-    const weir_shard_reader reader = weir_errand_reader(errand);
+    const weir_shard_reader reader = weir_copies_shard_reader(reads);
     return weir_in_place_read(&store->in_place, &reader, at->tensor, at->nth, only_read, into, err);
 }
 
@@ -229,8 +229,8 @@ static weir_status check(const weir_store *store, const location *at, const char
 uint64_t weir_store_time_read(weir_store *store, uint32_t number, void *into)
 {
     const location at = locate(store, number);
-    weir_errand errand = {.copies = store->copies};
-    return fetch(store, &at, &errand, true, into, NULL) ? 0 : errand.bytes;
+    weir_record_reads reads = {.copies = store->copies};
+    return fetch(store, &at, &reads, true, into, NULL) ? 0 : reads.bytes;
 }
 
 weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir_error *err)
@@ -239,11 +239,11 @@ weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir
     weir_error cause;
     /* A second read tells a fault on the way from one on the drive. */
     for (int n_mismatches = 0; n_mismatches < 2;) {
-        weir_errand errand = {.copies = store->copies};
-        const weir_status st = fetch(store, &at, &errand, false, into, err);
-        store->read_bytes += errand.bytes;
-        if (st || !check(store, &at, errand.path, into, &cause)) return st;
-        n_mismatches += !weir_errand_drop_mirrors(&errand, &cause);
+        weir_record_reads reads = {.copies = store->copies};
+        const weir_status st = fetch(store, &at, &reads, false, into, err);
+        store->read_bytes += reads.bytes;
+        if (st || !check(store, &at, reads.path, into, &cause)) return st;
+        n_mismatches += !weir_copies_drop_mirrors(&reads, &cause);
     }
     return weir_fail(err, cause.status, "%s", cause.message);
 }

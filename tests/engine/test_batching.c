@@ -69,11 +69,11 @@ static void *take_turn(void *argument)
     c->own_thread = pthread_self();
     for (uint32_t i = 0; i < c->n_ids; i++) ids[i] = rig_id(c->text, i);
     if (c->text == UINT32_MAX) ids[0] = RIG_VOCAB;
-    const weir_turn turn = {
+    const weir_chunk chunk = {
         .context = c->context,
         .n_ids = c->n_ids,
         .feeding = {.ids = ids, .n_logit_rows = 1, .on_logits = keep_logits, .user = c}};
-    c->status = weir_take_turns(&turn, 1, (weir_headway){{report, c}, 0, c->n_ids}, &c->err);
+    c->status = weir_run_chunks(&chunk, 1, (weir_job_progress){{report, c}, 0, c->n_ids}, &c->err);
     return NULL;
 }
 

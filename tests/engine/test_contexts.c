@@ -142,18 +142,18 @@ static void check_shared_steps(weir_model *model)
     feed_to(contexts[0], 0, PAGE - 6);
     for (int step = 0; step < 6; step++) {
         int32_t ids[N_CONTEXTS][MAX_IDS];
-        weir_turn turns[N_CONTEXTS];
+        weir_chunk turns[N_CONTEXTS];
         for (uint32_t c = 0; c < N_CONTEXTS; c++) {
             const uint32_t n = 1 + random_below(&random, MAX_IDS);
             for (uint32_t i = 0; i < n; i++)
                 ids[c][i] = rig_id(c, weir_context_length(contexts[c]) + i);
-            turns[(c + (uint32_t)step) % N_CONTEXTS] = (weir_turn){
+            turns[(c + (uint32_t)step) % N_CONTEXTS] = (weir_chunk){
                 .context = contexts[c],
                 .n_ids = n,
                 .feeding = {
                     .ids = ids[c], .n_logit_rows = 1, .on_logits = keep_logits, .user = &got[c]}};
         }
-        assert_succeeds(weir_take_turns(turns, N_CONTEXTS, (weir_headway){0}, &err));
+        assert_succeeds(weir_run_chunks(turns, N_CONTEXTS, (weir_job_progress){0}, &err));
     }
     for (uint32_t c = 0; c < N_CONTEXTS; c++) {
         assert_same_logits(got[c], rig_run(model, c, weir_context_length(contexts[c])));

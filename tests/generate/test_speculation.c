@@ -14,13 +14,13 @@ static void try_rows(weir_context *context, uint32_t n_kept, uint32_t n_tried)
     int32_t ids[WEIR_MAX_TRACED_ROWS];
     for (uint32_t i = 0; i < n_tried; i++)
         ids[i] = rig_id(i < n_kept ? 0 : 1, context->state.length + i);
-    const weir_turn turn = {
+    const weir_chunk chunk = {
         .context = context,
         .n_ids = n_tried,
         .feeding = {.ids = ids, .n_logit_rows = n_tried, .on_logits = ignore_logits},
         .is_trial = true};
     const size_t before = context->state.length;
-    assert_succeeds(weir_take_turns(&turn, 1, (weir_headway){0}, &err));
+    assert_succeeds(weir_run_chunks(&chunk, 1, (weir_job_progress){0}, &err));
     assert_int_equal(context->state.length, before);
     if (n_kept) weir_context_accept(context, n_kept, n_tried);
 }

@@ -45,7 +45,7 @@ static weir_status print_tower(weir_image *image, weir_error *err)
     const size_t n_in = (size_t)WEIR_MERGED * image->config.width, n_out = image->config.text_width;
     float *merged = calloc(image->n_positions * n_in, sizeof *merged);
     if (!merged) return weir_fail_memory(err);
-    const weir_status st = weir_image_embed(image, (weir_headway){0}, merged, err);
+    const weir_status st = weir_image_embed(image, (weir_job_progress){0}, merged, err);
     if (!st) printf("%zu %zu\n", image->n_positions, n_in + n_out);
     for (size_t p = 0; !st && p < image->n_positions; p++) {
         fwrite(merged + p * n_in, sizeof(float), n_in, stdout);

@@ -253,14 +253,14 @@ static void test_placeholders_expand_and_only_needed_images_run(void **state)
     assert_succeeds(weir_rows_expand(&rows, model, ids, 4, images, 2, &err));
     assert_int_equal(rows.n_rows, WEIR_COUNT(want));
     assert_memory_equal(rows.ids, want, sizeof want);
-    const weir_headway cancelling = {{watch, &(watcher){.cancel_at = 2}}, 0, 7};
+    const weir_job_progress cancelling = {{watch, &(watcher){.cancel_at = 2}}, 0, 7};
     assert_fails(weir_rows_embed(&rows, 0, cancelling, &err), WEIR_E_CANCELLED, "");
-    assert_succeeds(weir_rows_embed(&rows, 3, (weir_headway){0}, &err));
+    assert_succeeds(weir_rows_embed(&rows, 3, (weir_job_progress){0}, &err));
     assert_null(images[0]->embeddings.base);
     assert_null(rows.embeddings[3]);
     assert_ptr_equal(rows.embeddings[6],
                      (float *)(void *)images[1]->embeddings.base + 2 * TEXT_WIDTH);
-    assert_succeeds(weir_rows_embed(&rows, 2, (weir_headway){0}, &err));
+    assert_succeeds(weir_rows_embed(&rows, 2, (weir_job_progress){0}, &err));
     assert_non_null(rows.embeddings[2]);
     weir_rows_free(&rows);
 
@@ -289,7 +289,7 @@ static weir_status embed_in_prompt(weir_model *model, weir_digest *digest)
     weir_status st = weir_reservation_new(model, 1, &reservation, NULL);
     if (!st) st = weir_image_new(model, &pixels, &options, &image, NULL);
     if (!st) st = weir_rows_expand(&rows, model, (int32_t[]){PLACEHOLDER}, 1, &image, 1, NULL);
-    if (!st) st = weir_rows_embed(&rows, 0, (weir_headway){0}, NULL);
+    if (!st) st = weir_rows_embed(&rows, 0, (weir_job_progress){0}, NULL);
     if (!st) *digest = digest_of(image, rows.embeddings[0]);
     weir_rows_free(&rows);
     weir_image_free(image);
