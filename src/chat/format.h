@@ -6,6 +6,7 @@
 
 typedef struct weir_writer weir_writer;
 typedef struct weir_reader weir_reader;
+typedef struct weir_reply_syntax weir_reply_syntax;
 
 /* A marker is a control token that a format knows, by its place in the format's list. */
 enum { WEIR_MAX_MARKERS = 16, WEIR_MARKER_END_OF_TURN = 0 };
@@ -46,6 +47,7 @@ typedef struct {
     /* Writes what leads from the place WEIR_START_REASONING to the answer. May be NULL. */
     void (*end_thought)(weir_writer *writer);
 
+    const weir_reply_syntax *syntax;
     /* Without these, all of a reply's text is content. Text arrives as valid UTF-8. */
     void (*read_text)(weir_reader *reader, weir_span text);
     void (*read_marker)(weir_reader *reader, int marker);

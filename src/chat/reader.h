@@ -3,6 +3,7 @@
 #ifndef WEIR_CHAT_READER_H
 #define WEIR_CHAT_READER_H
 
+#include "chat/syntax.h"
 #include "chat/writer.h"
 
 enum { WEIR_MAX_STOPS = 256, WEIR_MAX_STOP_BYTES = 1024 };

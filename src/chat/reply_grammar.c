@@ -231,10 +231,11 @@ weir_status weir_reply_grammar(weir_grammar *g, const weir_tokenizer *tokenizer,
                                const weir_prompt *prompt, const weir_answer *answer,
                                weir_rule_id *reply, weir_error *err)
 {
+    static const weir_reply_syntax raw;
     weir_status st = check_tool_choice(&prompt->demands, err);
     if (st) return st;
     const weir_chat_format *format = prompt->start == WEIR_START_RAW ? NULL : tokenizer->format;
-    builder b = {.g = g, .prompt = prompt, .syntax = weir_reply_syntax_of(format)};
+    builder b = {.g = g, .prompt = prompt, .syntax = format ? format->syntax : &raw};
     g->marker_names = format ? format->markers : NULL;
     g->marker_ids = tokenizer->marker_ids;
     g->n_markers = format ? WEIR_MAX_MARKERS : 0;

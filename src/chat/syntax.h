@@ -8,10 +8,9 @@
 #ifndef WEIR_CHAT_SYNTAX_H
 #define WEIR_CHAT_SYNTAX_H
 
-#include "chat/format.h"
 #include "constraint/spelling.h"
 
-typedef struct {
+typedef struct weir_reply_syntax {
     const char *thought_begin; /* NULL if only a prompt can open one */
     const char *thought_end, *answer_end, *turn_end;
     const char *calls_begin, *between_calls, *calls_end;
@@ -25,7 +24,18 @@ typedef struct {
     bool call_is_whole_reply;       /* so there is one at most, and nothing before it */
 } weir_reply_syntax;
 
-/* For NULL, that of raw text. */
-const weir_reply_syntax *weir_reply_syntax_of(const weir_chat_format *format);
+enum {
+    WEIR_NOT_IN_JSON = WEIR_CLASS_CONTROL | WEIR_CLASS_QUOTE,
+    WEIR_NOT_IN_NAMES = WEIR_NOT_IN_JSON | WEIR_CLASS_ANGLE | WEIR_CLASS_SPACE | WEIR_CLASS_SIGN,
+};
+
+#define WEIR_EVERY_TYPE(pattern)                                                                   \
+    {                                                                                              \
+        pattern, pattern, pattern, pattern, pattern, pattern, pattern                              \
+    }
+
+/* Nor any control character. */
+bool weir_has_none_of(const char *text, size_t length, const char *signs);
+weir_text_writer weir_write_bare_name;
 
 #endif

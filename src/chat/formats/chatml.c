@@ -89,6 +89,7 @@ const weir_chat_format weir_chat_chatml = {
     .traits = WEIR_CAN_THINK,
     .write = write_prompt,
     .end_thought = end_thought,
+    .syntax = &(const weir_reply_syntax){CHATML_THOUGHT},
     .read_text = weir_chatml_read_text,
     .read_marker = weir_chatml_read_marker,
 };

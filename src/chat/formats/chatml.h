@@ -19,6 +19,7 @@ enum {
 #define CHATML_MARKERS "<|im_end|>", "<|im_start|>", "<think>", "</think>"
 #define QWEN_MARKERS                                                                               \
     CHATML_MARKERS, "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"
+#define CHATML_THOUGHT .thought_begin = "<think>", .thought_end = "</think>\n\n"
 
 void weir_chatml_begin_turn(weir_writer *w, weir_role role);
 void weir_chatml_end_turn(weir_writer *w);
@@ -31,6 +32,7 @@ void weir_chatml_read_marker(weir_reader *r, int marker);
 void weir_chatml_read_end(weir_reader *r, bool complete);
 
 /* Replies whose calls are Qwen3.5's elements. */
+extern const weir_reply_syntax weir_qwen35_syntax;
 void weir_qwen35_read_text(weir_reader *r, weir_span text);
 void weir_qwen35_read_marker(weir_reader *r, int marker);
 void weir_qwen35_read_end(weir_reader *r, bool complete);

@@ -198,6 +198,26 @@ static void read_marker(weir_reader *r, int marker)
                               r->tokenizer->traits & FENCES_CALLS ? NULL : whole_heading);
 }
 
+#define SYNTAX                                                                                     \
+    .thought_begin = "<think>", .thought_end = "</think>",                                         \
+    .calls_begin = "<｜tool▁calls▁begin｜>", .calls_end = "<｜tool▁calls▁end｜>",                  \
+    .write_name = weir_write_bare_name, .arguments = &weir_spelling_json
+
+static const weir_reply_syntax v3_syntax = {
+    SYNTAX,
+    .between_calls = "\n",
+    .call_begin = "<｜tool▁call▁begin｜>function<｜tool▁sep｜>",
+    .name_end = "\n```json\n",
+    .call_end = "\n```<｜tool▁call▁end｜>",
+};
+
+static const weir_reply_syntax v31_syntax = {
+    SYNTAX,
+    .call_begin = "<｜tool▁call▁begin｜>",
+    .name_end = "<｜tool▁sep｜>",
+    .call_end = "<｜tool▁call▁end｜>",
+};
+
 const weir_chat_format weir_chat_deepseek_v3 = {
     .name = "DeepSeek-V3",
     .markers = {MARKERS},
@@ -213,6 +233,7 @@ const weir_chat_format weir_chat_deepseek_v3 = {
               {"\\n<｜tool▁output▁begin｜>", RESULTS_BY_LINE}},
     .write = write_prompt,
     .end_thought = end_thought,
+    .syntax = &v3_syntax,
     .read_text = weir_sections_read_text,
     .read_marker = read_marker,
     .read_end = weir_sections_read_end,
@@ -226,6 +247,7 @@ const weir_chat_format weir_chat_deepseek_v31 = {
     .traits = WEIR_CAN_CALL | WEIR_CAN_THINK | WEIR_THINKS_IF_ASKED | OPENS_THOUGHT,
     .write = write_prompt,
     .end_thought = end_thought,
+    .syntax = &v31_syntax,
     .read_text = weir_sections_read_text,
     .read_marker = read_marker,
     .read_end = weir_sections_read_end,

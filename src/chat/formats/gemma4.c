@@ -165,6 +165,7 @@ const weir_chat_format weir_chat_gemma4 = {
               {"== 'tool_response' and enable_thinking", REOPENS_THOUGHT}},
     .write = write_prompt,
     .end_thought = end_thought,
+    .syntax = &weir_gemma4_syntax,
     .read_text = weir_gemma4_read_text,
     .read_marker = weir_gemma4_read_marker,
     .read_end = weir_gemma4_read_end,

@@ -27,6 +27,7 @@ void weir_gemma4_declare(weir_writer *w, const weir_json *function);
 /* Without the braces. */
 void weir_gemma4_write_arguments(weir_writer *w, const weir_json *arguments);
 
+extern const weir_reply_syntax weir_gemma4_syntax;
 void weir_gemma4_read_text(weir_reader *r, weir_span text);
 void weir_gemma4_read_marker(weir_reader *r, int marker);
 void weir_gemma4_read_end(weir_reader *r, bool complete);

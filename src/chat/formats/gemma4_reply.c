@@ -221,3 +221,40 @@ void weir_gemma4_read_marker(weir_reader *r, int marker)
         (marker == GEMMA_CALL_END && place >= AFTER_CALL))
         move_to(r, IN_CONTENT);
 }
+
+/* ---- Syntax: bare keys, and raw strings between two tokens ---- */
+
+static bool write_key(weir_buffer *out, const char *text, size_t length)
+{
+    if (length && weir_has_none_of(text, length, " ,:{}[]\""))
+        weir_buffer_append(out, text, length);
+    else
+        weir_json_quote(out, text, length);
+    return true;
+}
+
+static const weir_spelling value_spelling;
+
+static const weir_containers containers = {
+    .array = {"[", NULL, ",", "]"},
+    .object = {"{", NULL, ",", "}"},
+    .key = {.banned = WEIR_NOT_IN_NAMES},
+    .write_key = write_key,
+    .key_end = ':',
+    .inner = &value_spelling,
+};
+
+static const weir_spelling value_spelling = {
+    .before = {[WEIR_VALUE_STRING] = "<|\"|>"},
+    .after = {[WEIR_VALUE_STRING] = "<|\"|>"},
+    .containers = &containers,
+};
+
+const weir_reply_syntax weir_gemma4_syntax = {
+    .thought_begin = "<|channel>",
+    .thought_end = "<channel|>",
+    .call_begin = "<|tool_call>call:",
+    .call_end = "<tool_call|>",
+    .write_name = weir_write_bare_name,
+    .arguments = &value_spelling,
+};

@@ -125,6 +125,19 @@ static void read_marker(weir_reader *r, int marker)
     r->state.place = IN_CALLS;
 }
 
+static const weir_reply_syntax syntax = {
+    .calls_begin = "<|tool_call|>[" WEIR_GAP,
+    .spelled_marker = spelled_marker,
+    .after_spelled_marker = WEIR_GAP "[" WEIR_GAP,
+    .between_calls = "," WEIR_GAP,
+    .calls_end = WEIR_GAP "]",
+    .call_begin = JSON_NAME,
+    .name_end = JSON_ARGUMENTS("arguments"),
+    .call_end = WEIR_GAP "}",
+    .write_name = weir_write_json_text,
+    .arguments = &weir_spelling_json,
+};
+
 const weir_chat_format weir_chat_granite = {
     .name = "Granite",
     .markers = {"<|end_of_text|>", "<|start_of_role|>", "<|end_of_role|>", "<|tool_call|>"},
@@ -132,6 +145,7 @@ const weir_chat_format weir_chat_granite = {
     .signatures = {"<|start_of_role|>tools<|end_of_role|>"},
     .traits = WEIR_CAN_CALL,
     .write = write_prompt,
+    .syntax = &syntax,
     .read_text = read_text,
     .read_marker = read_marker,
     .read_end = read_end,

@@ -4,6 +4,9 @@
 
 #include "chat/reader.h"
 
+#define JSON_NAME "{" WEIR_GAP "\"name\":" WEIR_BLANK "\""
+#define JSON_ARGUMENTS(key) "\"," WEIR_GAP "\"" key "\":" WEIR_BLANK
+
 /* Sends the calls that `text` holds; false if it is anything else. A call need not have arguments,
  * unless `needs_arguments`. They may also be named "parameters". */
 bool weir_emit_json_calls(weir_reader *r, weir_span text, bool needs_arguments);

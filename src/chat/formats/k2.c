@@ -175,6 +175,19 @@ static void read_marker(weir_reader *r, int marker)
     weir_sections_read_marker(r, marker, name_in_id);
 }
 
+static const weir_reply_syntax syntax = {
+    .thought_begin = "<think>",
+    .thought_end = "</think>",
+    .calls_begin = "<|tool_calls_section_begin|>",
+    .calls_end = "<|tool_calls_section_end|>",
+    .call_begin = "<|tool_call_begin|>functions.",
+    .name_end = ":" WEIR_NUMBER "<|tool_call_argument_begin|>",
+    .call_end = "<|tool_call_end|>",
+    .write_name = weir_write_bare_name,
+    .arguments = &weir_spelling_json,
+    .numbers_through_history = true,
+};
+
 const weir_chat_format weir_chat_k2 = {
     .name = "Kimi K2",
     .markers = {"<|im_end|>", "<|im_system|>", "<|im_user|>", "<|im_assistant|>", "<|im_middle|>",
@@ -190,6 +203,7 @@ const weir_chat_format weir_chat_k2 = {
               {"Moonshot AI.<|im_end|>\n  {% endif", BREAKS_AFTER_DEFAULT}},
     .write = write_prompt,
     .end_thought = end_thought,
+    .syntax = &syntax,
     .read_text = weir_sections_read_text,
     .read_marker = read_marker,
     .read_end = weir_sections_read_end,

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "chat/image_size.h"
-#include "chat/writer.h"
 
 /* ---- Elements ---- */
 
@@ -368,6 +367,7 @@ const weir_chat_format weir_chat_k3 = {
     .traits = WEIR_CAN_CALL | WEIR_CAN_SEE | WEIR_CAN_THINK,
     .write = write_prompt,
     .end_thought = end_thought,
+    .syntax = &weir_k3_syntax,
     .read_text = weir_k3_read_text,
     .read_marker = weir_k3_read_marker,
     .read_end = weir_k3_read_end,

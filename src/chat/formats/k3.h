@@ -3,7 +3,7 @@
 #ifndef WEIR_CHAT_FORMATS_K3_H
 #define WEIR_CHAT_FORMATS_K3_H
 
-#include "chat/format.h"
+#include "chat/reader.h"
 
 enum {
     K3_END_OF_MESSAGE = WEIR_MARKER_END_OF_TURN,
@@ -16,6 +16,7 @@ enum {
     K3_MEDIA_END,
 };
 
+extern const weir_reply_syntax weir_k3_syntax;
 void weir_k3_read_text(weir_reader *r, weir_span text);
 void weir_k3_read_marker(weir_reader *r, int marker);
 void weir_k3_read_end(weir_reader *r, bool complete);

@@ -1,7 +1,6 @@
 /* Reads Kimi K3's replies. Unknown tags, closing tags that match nothing and text between elements
  * are ignored; an element left open ends with its parent or at the next of its kind. */
 #include "chat/formats/k3.h"
-#include "chat/reader.h"
 
 enum {
     IN_RESPONSE = WEIR_START_CONTENT,
@@ -150,3 +149,49 @@ void weir_k3_read_end(weir_reader *r, bool complete)
     else if (r->state.place == IN_VALUE)
         weir_emit_arguments(r, weir_span_of_buffer(&r->state.held));
 }
+
+/* ---- Syntax ---- */
+
+#define OPEN(tag) "<|open|>" tag "<|sep|>"
+#define CLOSE(tag) "<|close|>" tag "<|sep|>"
+#define TYPED(type) " type=\"" type "\"<|sep|>"
+
+static bool write_attribute(weir_buffer *out, const char *text, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (text[i] == '&' || text[i] == '"')
+            weir_buffer_append_text(out, text[i] == '&' ? "&amp;" : "&quot;");
+        else
+            weir_buffer_append(out, &text[i], 1);
+    return true;
+}
+
+static const weir_spelling k3_argument = {
+    .before = {TYPED("null"), TYPED("boolean"), TYPED("number"), TYPED("number"), TYPED("string"),
+               TYPED("array"), TYPED("object")},
+    .after = WEIR_EVERY_TYPE(CLOSE("argument")),
+    .containers = &weir_containers_json,
+};
+
+static const weir_containers k3_call = {
+    .object = {.first_lead = "<|open|>argument key=\"", .next_lead = "<|open|>argument key=\""},
+    .key = {.banned = WEIR_NOT_IN_NAMES},
+    .write_key = write_attribute,
+    .key_end = '"',
+    .inner = &k3_argument,
+};
+
+static const weir_spelling k3_arguments = {.containers = &k3_call};
+
+const weir_reply_syntax weir_k3_syntax = {
+    .thought_end = CLOSE("think") OPEN("response"),
+    .answer_end = CLOSE("response"),
+    .turn_end = CLOSE("message"),
+    .calls_begin = OPEN("tools"),
+    .calls_end = CLOSE("tools"),
+    .call_begin = "<|open|>call tool=\"",
+    .name_end = "\" index=\"" WEIR_NUMBER "\"<|sep|>",
+    .call_end = CLOSE("call"),
+    .write_name = write_attribute,
+    .arguments = &k3_arguments,
+};

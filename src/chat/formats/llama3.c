@@ -135,6 +135,15 @@ static void read_marker(weir_reader *r, int marker)
     r->state.place = IN_CALL;
 }
 
+static const weir_reply_syntax syntax = {
+    .call_begin = JSON_NAME,
+    .name_end = JSON_ARGUMENTS("parameters"),
+    .call_end = WEIR_GAP "}",
+    .write_name = weir_write_json_text,
+    .arguments = &weir_spelling_json,
+    .call_is_whole_reply = true,
+};
+
 const weir_chat_format weir_chat_llama3 = {
     .name = "Llama 3",
     .markers = {"<|eot_id|>", "<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>",
@@ -146,6 +155,7 @@ const weir_chat_format weir_chat_llama3 = {
               {"strftime_now", ASKS_FOR_TODAY},
               {"Environment: ipython", WEIR_CAN_CALL}},
     .write = write_prompt,
+    .syntax = &syntax,
     .read_text = read_text,
     .read_marker = read_marker,
     .read_end = read_end,

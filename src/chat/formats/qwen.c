@@ -266,9 +266,20 @@ const weir_chat_format weir_chat_qwen35 = {
     .has_untyped_arguments = true,
     .write = write_prompt,
     .end_thought = end_thought,
+    .syntax = &weir_qwen35_syntax,
     .read_text = weir_qwen35_read_text,
     .read_marker = weir_qwen35_read_marker,
     .read_end = weir_qwen35_read_end,
+};
+
+static const weir_reply_syntax qwen3_syntax = {
+    CHATML_THOUGHT,
+    .between_calls = "\n",
+    .call_begin = "<tool_call>\n{\"name\": \"",
+    .name_end = "\", \"arguments\": ",
+    .call_end = "}\n</tool_call>",
+    .write_name = weir_write_json_text,
+    .arguments = &weir_spelling_json,
 };
 
 const weir_chat_format weir_chat_qwen3 = {
@@ -284,6 +295,7 @@ const weir_chat_format weir_chat_qwen3 = {
               {"arguments is string", COPIES_ARGUMENTS}},
     .write = write_prompt,
     .end_thought = end_thought,
+    .syntax = &qwen3_syntax,
     .read_text = weir_chatml_read_text,
     .read_marker = weir_chatml_read_marker,
     .read_end = weir_chatml_read_end,

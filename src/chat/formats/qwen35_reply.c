@@ -196,3 +196,76 @@ void weir_qwen35_read_marker(weir_reader *r, int marker)
         weir_qwen35_read_text(r, weir_span_of(r->format->markers[marker]));
     }
 }
+
+/* ---- Syntax: nothing is escaped, so no value may hold a closing tag ---- */
+
+#define QWEN_TAGS .closing_tags = {"</parameter>", "</function>"}
+
+static bool write_qwen_key(weir_buffer *out, const char *text, size_t length)
+{
+    if (!weir_has_none_of(text, length, "<>")) return false;
+    weir_buffer_append(out, text, length);
+    return true;
+}
+
+static bool write_tagless_json(weir_buffer *out, const char *text, size_t length)
+{
+    weir_span rest = {text, length}, plain;
+    while (weir_span_cut(&rest, "</", &plain)) {
+        weir_write_json_text(out, plain.text, plain.length);
+        weir_buffer_append_text(out, "<\\/");
+    }
+    return weir_write_json_text(out, plain.text, plain.length);
+}
+
+static const weir_spelling tagless_json;
+
+static const weir_containers tagless_containers = {
+    WEIR_JSON_BRACKETS,
+    .key = {.banned = WEIR_NOT_IN_JSON | WEIR_CLASS_ANGLE, .escapes = WEIR_ESCAPES_SHORT},
+    .write_key = write_tagless_json,
+    .inner = &tagless_json,
+};
+
+static const weir_spelling tagless_json = {
+    .before = {[WEIR_VALUE_STRING] = "\""},
+    .after = {[WEIR_VALUE_STRING] = "\""},
+    .string = {.banned = WEIR_NOT_IN_JSON, .escapes = WEIR_ESCAPES_JSON, QWEN_TAGS},
+    .write_string = write_tagless_json,
+    .containers = &tagless_containers,
+};
+
+static const weir_spelling qwen_quoted_parameter = {
+    .before = {[WEIR_VALUE_STRING] = "\""},
+    .after = {[WEIR_VALUE_STRING] = "\"\n</parameter>\n"},
+    .string = {.banned = WEIR_NOT_IN_JSON, .escapes = WEIR_ESCAPES_JSON, QWEN_TAGS},
+    .write_string = write_tagless_json,
+};
+
+static const weir_spelling qwen_parameter = {
+    .after = WEIR_EVERY_TYPE("\n</parameter>\n"),
+    .string = {QWEN_TAGS},
+    .quoted = &qwen_quoted_parameter,
+    .containers = &tagless_containers,
+};
+
+static const weir_containers qwen_function = {
+    .object = {.first_lead = "<parameter=", .next_lead = "<parameter="},
+    .key = {.banned = WEIR_NOT_IN_NAMES},
+    .write_key = write_qwen_key,
+    .key_end = '>',
+    .after_key = "\n",
+    .inner = &qwen_parameter,
+};
+
+static const weir_spelling qwen_parameters = {.containers = &qwen_function};
+
+const weir_reply_syntax weir_qwen35_syntax = {
+    CHATML_THOUGHT,
+    .between_calls = "\n",
+    .call_begin = "<tool_call>\n<function=",
+    .name_end = ">\n",
+    .call_end = "</function>\n</tool_call>",
+    .write_name = weir_write_bare_name,
+    .arguments = &qwen_parameters,
+};
