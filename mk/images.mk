@@ -22,7 +22,7 @@ $(IMAGE_PROBE): $(IMAGE_PROBE).o $(IMAGES_OBJECTS) $(BUILD)/libweir.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(IMAGES_LIBS) $(LIBS) -o $@
 e2e: $(IMAGE_PROBE)
 
-# Times the vision tower; docs/images.md explains.
+# Times the vision tower; docs/performance.md explains.
 .PHONY: bench-vision
 bench-vision: all
 	@$(MAKE) -s $(VENV)/installed

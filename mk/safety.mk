@@ -1,4 +1,4 @@
-# Fuzzing and ThreadSanitizer; docs/testing.md explains them. Each has a build folder of its own.
+# Fuzzing and ThreadSanitizer; CONTRIBUTING.md explains them. Each has a build folder of its own.
 #   make fuzz [ONLY=json] [FUZZ_SECONDS=600]
 CLANG ?= clang
 FUZZ_SECONDS ?= 600

@@ -65,7 +65,7 @@ write "$DATADIR/man/man1/weir.1" sh packaging/man_page.sh "$HELP_PROGRAM" "$VERS
 copy 644 packaging/weir.bash "$DATADIR/bash-completion/completions/weir"
 copy 644 packaging/weir.zsh "$ZSHDIR/_weir"
 write "$DOCDIR/examples/weir.service" service_file
-for file in README.md LICENSE docs/* examples/*.*; do
+for file in README.md CONTRIBUTING.md LICENSE docs/* examples/*.*; do
     if [ -f "$file" ]; then copy 644 "$file" "$DOCDIR/$file"; fi
 done
 

@@ -13,7 +13,7 @@ import pytest
 from serving import HOLD, PATIENCE, ScriptedServer, Server, eventually
 from toy_models import spell_k3
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs/replicas.md"
+MANUAL = Path(__file__).resolve().parents[2] / "docs/server.md"
 SYSTEM = "Answer as briefly as you can."
 
 pytestmark = pytest.mark.plain
