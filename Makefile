@@ -33,10 +33,15 @@ CURL := $(call finds,curl/curl.h,$(call library_cflags,libcurl))
 HUB := $(if $(filter no,$(JANSSON) $(NETTLE) $(CURL)),no,yes)
 CLI_LIBRARIES := $(call with,HUB,libcurl nettle) $(call with,JANSSON,jansson) \
 	$(call with,LIBEDIT,libedit)
-CLI_CFLAGS := -Iapps/cli $(foreach each,HUB JANSSON LIBEDIT,$(call with,$(each),-DWEIR_HAVE_$(each))) \
+CLI_CFLAGS := -Iapps -Iapps/cli \
+	$(foreach each,HUB JANSSON LIBEDIT,$(call with,$(each),-DWEIR_HAVE_$(each))) \
 	$(foreach each,$(CLI_LIBRARIES),$(call library_cflags,$(each)))
 CLI_LIBS := $(foreach each,$(CLI_LIBRARIES),$(call library_libs,$(each)))
-CLI_SOURCES := $(wildcard apps/cli/*.c apps/cli/chat/*.c $(call with,HUB,apps/cli/hub/*.c))
+# Models that are already downloaded are found by their names even without the hub's libraries.
+NETWORK_SOURCES := apps/cli/download.c apps/cli/download_preview.c \
+	$(filter-out %/names.c %/downloads.c,$(wildcard apps/hub/*.c))
+CLI_SOURCES := $(filter-out $(if $(call with,HUB,yes),,$(NETWORK_SOURCES)), \
+	$(wildcard apps/cli/*.c apps/cli/chat/*.c apps/hub/*.c apps/common/*.c))
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 
 .DELETE_ON_ERROR:

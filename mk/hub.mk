@@ -9,5 +9,4 @@ check-pull: $(BUILD)/weir $(VENV)/installed
 HUB_FUZZER := $(BUILD)/tests/fuzz/fuzz_hub
 $(HUB_FUZZER).o: TEST_CFLAGS += $(CLI_CFLAGS)
 $(HUB_FUZZER): LIBS += $(CLI_LIBS)
-$(HUB_FUZZER): $(patsubst %,$(BUILD)/apps/cli/%.o,args encoding files help input messages names \
-	terminal values hub/audit hub/digest hub/headers hub/journal hub/listing)
+$(HUB_FUZZER): $(filter $(BUILD)/apps/hub/% $(BUILD)/apps/common/%,$(CLI_OBJECTS))

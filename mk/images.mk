@@ -10,7 +10,7 @@ IMAGE_LIBRARIES_JPEG := libjpeg
 IMAGE_LIBRARIES_PNG := libpng
 IMAGE_LIBRARIES_WEBP := libwebpdemux libwebp
 IMAGE_LIBRARIES := $(foreach codec,$(IMAGE_CODECS),$(IMAGE_LIBRARIES_$(codec)))
-IMAGES_CFLAGS := -Iapps $(IMAGE_CODECS:%=-DWEIR_HAVE_%) $(call library_cflags,$(IMAGE_LIBRARIES))
+IMAGES_CFLAGS := $(IMAGE_CODECS:%=-DWEIR_HAVE_%) $(call library_cflags,$(IMAGE_LIBRARIES))
 IMAGES_LIBS := $(call library_libs,$(IMAGE_LIBRARIES))
 IMAGES_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard apps/images/*.c))
 CLI_CFLAGS += $(IMAGES_CFLAGS)

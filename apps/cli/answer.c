@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "terminal.h"
+#include "common/terminal.h"
 
 static void end_line(answer *a)
 {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/messages.h"
 #include "help.h"
-#include "messages.h"
 #include "values.h"
 
 const cli_flag common_flags[] = {

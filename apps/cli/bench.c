@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "clock.h"
 #include "commands.h"
+#include "common/clock.h"
+#include "common/messages.h"
 #include "load.h"
-#include "messages.h"
 #include "progress.h"
 #include "results.h"
 #include "values.h"

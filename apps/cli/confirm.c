@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "terminal.h"
+#include "common/terminal.h"
 
 bool can_confirm(void) { return isatty(STDIN_FILENO) && isatty(STDERR_FILENO); }
 

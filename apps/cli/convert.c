@@ -2,7 +2,7 @@
 #include "convert.h"
 
 #include "commands.h"
-#include "messages.h"
+#include "common/messages.h"
 #include "values.h"
 
 const cli_flag convert_flags[] = {

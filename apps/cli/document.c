@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/messages.h"
 #include "input.h"
-#include "messages.h"
 
 typedef struct {
     const char *start;  /* its first bytes */

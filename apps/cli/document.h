@@ -2,7 +2,7 @@
 #ifndef WEIR_CLI_DOCUMENT_H
 #define WEIR_CLI_DOCUMENT_H
 
-#include "encoding.h"
+#include "common/encoding.h"
 
 /* As read_text, but a PDF or a word processor's file is refused with the command that converts it.
  */

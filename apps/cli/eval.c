@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "commands.h"
+#include "common/messages.h"
 #include "input.h"
 #include "load.h"
-#include "messages.h"
 #include "pictures.h"
 #include "progress.h"
 #include "results.h"

@@ -7,8 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "clock.h"
-#include "messages.h"
+#include "common/clock.h"
+#include "common/messages.h"
 #include "values.h"
 
 const cli_flag generate_flags[] = {

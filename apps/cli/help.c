@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "names.h"
+#include "hub/names.h"
 
 #define MAX_NAME 32
 

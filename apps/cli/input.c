@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "messages.h"
+#include "common/messages.h"
 #include "values.h"
 
 #define MAX_INPUT_BYTES ((size_t)1 << 30)

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "args.h"
-#include "encoding.h"
+#include "common/encoding.h"
 
 typedef struct {
     int32_t *items; /* malloc'd */

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/messages.h"
 #include "input.h"
-#include "messages.h"
 
 weir_status constraint_from_file(const char *path, const weir_tokenizer *tokenizer,
                                  const weir_prompt *prompt, weir_constraint **constraint,

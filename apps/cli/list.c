@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "common/folders.h"
+#include "common/messages.h"
+#include "common/terminal.h"
 #include "confirm.h"
-#include "folders.h"
-#include "messages.h"
-#include "names.h"
+#include "hub/downloads.h"
+#include "hub/names.h"
 #include "results.h"
-#include "shelf.h"
-#include "terminal.h"
 #include "values.h"
 
 static const cli_flag list_flags[] = {

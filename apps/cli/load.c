@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "folders.h"
-#include "messages.h"
+#include "common/folders.h"
+#include "common/messages.h"
 #include "progress.h"
 #include "values.h"
 

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "commands.h"
+#include "common/interrupt.h"
+#include "common/messages.h"
 #include "help.h"
-#include "interrupt.h"
-#include "messages.h"
 #include "resolve.h"
 
 enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2, EXIT_INTERRUPTED = 130 };

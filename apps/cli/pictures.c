@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "messages.h"
+#include "common/messages.h"
 #include "values.h"
 
 enum { MANY_POSITIONS = 2048, MOST_POSITIONS = 16384, POSITION_PIXELS = 28 };

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "commands.h"
-#include "folders.h"
-#include "hub/pull.h"
+#include "common/folders.h"
+#include "common/messages.h"
+#include "download.h"
 #include "load.h"
-#include "messages.h"
 #include "resolve.h"
 #include "results.h"
 #include "values.h"

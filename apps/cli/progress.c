@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-#include "clock.h"
-#include "interrupt.h"
-#include "messages.h"
-#include "terminal.h"
+#include "common/clock.h"
+#include "common/interrupt.h"
+#include "common/messages.h"
+#include "common/terminal.h"
 
 #define BAR_WIDTH 16
 #define REDRAW_SECONDS 0.25

@@ -4,7 +4,7 @@
 #define WEIR_CLI_PROGRESS_H
 
 #include "args.h"
-#include "messages.h"
+#include "common/messages.h"
 
 typedef enum { PROGRESS_BYTES, PROGRESS_TOKENS } progress_unit;
 

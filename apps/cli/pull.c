@@ -3,13 +3,13 @@
 #include <string.h>
 
 #include "commands.h"
+#include "common/messages.h"
+#include "common/terminal.h"
 #include "convert.h"
-#include "hub/pull.h"
+#include "download.h"
+#include "hub/downloads.h"
 #include "load.h"
-#include "messages.h"
 #include "results.h"
-#include "shelf.h"
-#include "terminal.h"
 #include "values.h"
 
 static const cli_flag pull_flags[] = {

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "common/messages.h"
 #include "confirm.h"
-#include "hub/pull.h"
-#include "messages.h"
-#include "shelf.h"
+#include "download.h"
+#include "hub/downloads.h"
 
 /* "models/k3.weir" has the form of an id, but with a folder named "models" here it is a slip. */
 static bool means_the_hub(const model_name *name)

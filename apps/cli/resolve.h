@@ -3,7 +3,7 @@
 #define WEIR_CLI_RESOLVE_H
 
 #include "args.h"
-#include "names.h"
+#include "hub/names.h"
 
 /* A path that exists always wins over a name. `*path`, which the caller frees, is NULL for a model
  * of the hub that is not downloaded; `name` then says which. */

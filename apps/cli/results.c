@@ -4,9 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "encoding.h"
-#include "messages.h"
-#include "terminal.h"
+#include "common/encoding.h"
+#include "common/messages.h"
+#include "common/terminal.h"
 #include "values.h"
 
 const cli_flag result_flags[] = {

@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "answer.h"
-#include "clock.h"
 #include "commands.h"
+#include "common/clock.h"
+#include "common/messages.h"
 #include "document.h"
 #include "json_schema.h"
-#include "messages.h"
 #include "pictures.h"
 #include "values.h"
 

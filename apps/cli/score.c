@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/messages.h"
 #include "input.h"
 #include "load.h"
-#include "messages.h"
 #include "progress.h"
 #include "results.h"
 

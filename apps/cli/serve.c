@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "commands.h"
+#include "common/messages.h"
 #include "load.h"
-#include "messages.h"
 #include "server/server.h"
 #include "values.h"
 

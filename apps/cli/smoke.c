@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/messages.h"
 #include "load.h"
-#include "messages.h"
 #include "progress.h"
 
 #define QUESTION "What is the capital of France?"

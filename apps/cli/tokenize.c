@@ -3,12 +3,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "clock.h"
 #include "commands.h"
+#include "common/clock.h"
+#include "common/messages.h"
+#include "common/terminal.h"
 #include "input.h"
-#include "messages.h"
 #include "results.h"
-#include "terminal.h"
 #include "values.h"
 
 static const cli_flag tokenize_flags[] = {

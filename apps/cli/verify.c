@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "commands.h"
+#include "common/messages.h"
+#include "common/terminal.h"
 #include "load.h"
-#include "messages.h"
 #include "progress.h"
 #include "smoke.h"
-#include "terminal.h"
 #include "values.h"
 
 static const cli_flag verify_flags[] = {

@@ -309,7 +309,7 @@ def hub_seeds():
 
 
 TARGETS = {
-    "hub": (hub_seeds, "../apps/cli/hub/*.c"),
+    "hub": (hub_seeds, "../apps/hub/*.c"),
     "stored": (stored_seeds, "prefix/snapshot_file.c"),
     "files": (files_seeds, "../apps/cli/chat/session.c"),
     "json": (json_seeds, "base/json.c"),

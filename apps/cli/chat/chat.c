@@ -9,10 +9,10 @@
 #include "chat/editor.h"
 #include "chat/session.h"
 #include "commands.h"
+#include "common/interrupt.h"
+#include "common/messages.h"
+#include "common/terminal.h"
 #include "generate.h"
-#include "interrupt.h"
-#include "messages.h"
-#include "terminal.h"
 #include "values.h"
 
 #define FENCE "\"\"\""

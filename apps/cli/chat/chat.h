@@ -1,4 +1,4 @@
-/* A running chat. chat.c reads its input, commands.c obeys, turn.c gets replies, and keeping.c
+/* A running chat. chat.c reads its input, commands.c obeys, turn.c gets replies, and snapshots.c
  * looks after what has been computed. */
 #ifndef WEIR_CLI_CHAT_CHAT_H
 #define WEIR_CLI_CHAT_CHAT_H
@@ -41,7 +41,7 @@ weir_status chat_retry(chat *c, weir_error *err);
 /* Goes on with a reply that was stopped; with `must_answer`, after closing its thought. */
 weir_status chat_continue(chat *c, bool must_answer, weir_error *err);
 
-/* ---- keeping.c ---- */
+/* ---- snapshots.c ---- */
 
 typedef struct {
     size_t n_positions, n_computed;

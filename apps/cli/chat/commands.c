@@ -5,12 +5,12 @@
 
 #include "chat/chat.h"
 #include "chat/session.h"
+#include "common/messages.h"
+#include "common/terminal.h"
 #include "document.h"
 #include "help.h"
 #include "images/typed_path.h"
-#include "messages.h"
 #include "results.h"
-#include "terminal.h"
 #include "values.h"
 
 /* ---- Attachments ---- */

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/messages.h"
 #include "document.h"
-#include "messages.h"
 
 void message_free(chat_message *message)
 {

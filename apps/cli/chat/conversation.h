@@ -2,7 +2,7 @@
 #ifndef WEIR_CLI_CHAT_CONVERSATION_H
 #define WEIR_CLI_CHAT_CONVERSATION_H
 
-#include "clock.h"
+#include "common/clock.h"
 #include "input.h"
 #include "pictures.h"
 

@@ -1,6 +1,6 @@
 #include "chat/editor.h"
 
-#include "messages.h"
+#include "common/messages.h"
 
 #ifdef WEIR_HAVE_LIBEDIT
 

@@ -6,9 +6,9 @@
 #include <sys/select.h>
 #include <unistd.h>
 
+#include "common/interrupt.h"
+#include "common/messages.h"
 #include "input.h"
-#include "interrupt.h"
-#include "messages.h"
 
 enum { MAX_PENDING_BYTES = 1 << 30 };
 

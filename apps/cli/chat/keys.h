@@ -2,7 +2,7 @@
 #ifndef WEIR_CLI_CHAT_KEYS_H
 #define WEIR_CLI_CHAT_KEYS_H
 
-#include "encoding.h"
+#include "common/encoding.h"
 
 enum { NO_KEY = -1 };
 

@@ -1,7 +1,7 @@
 #include "chat/session.h"
 
-#include "files.h"
-#include "messages.h"
+#include "common/files.h"
+#include "common/messages.h"
 
 #ifdef WEIR_HAVE_JANSSON
 

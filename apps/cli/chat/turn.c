@@ -4,8 +4,8 @@
 
 #include "answer.h"
 #include "chat/chat.h"
+#include "common/messages.h"
 #include "document.h"
-#include "messages.h"
 #include "values.h"
 
 /* A short prompt is read no faster than a reply is written, and says little about a long one. */

@@ -1,0 +1,14 @@
+/* The time and the date. */
+#ifndef WEIR_COMMON_CLOCK_H
+#define WEIR_COMMON_CLOCK_H
+
+/* Seconds on a clock that never jumps. */
+double seconds_now(void);
+
+/* Today in the user's time zone, such as "2025-01-31". */
+typedef struct {
+    char text[32];
+} date_text;
+date_text local_date(void);
+
+#endif

@@ -1,0 +1,162 @@
+#include "common/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "common/messages.h"
+
+static path_text joined(const char *first, const char *between, const char *last)
+{
+    path_text path;
+    const int length = snprintf(path.text, sizeof path.text, "%s%s%s", first, between, last);
+    if (!*first || length < 0 || (size_t)length >= sizeof path.text) *path.text = '\0';
+    return path;
+}
+
+path_text path_in(const char *folder, const char *name) { return joined(folder, "/", name); }
+
+path_text partial_path(const char *path) { return joined(path, "", PARTIAL_SUFFIX); }
+
+bool is_folder(const char *path)
+{
+    struct stat about;
+    return !stat(path, &about) && S_ISDIR(about.st_mode);
+}
+
+bool folder_holds(const char *folder, const char *name)
+{
+    return !access(path_in(folder, name).text, F_OK);
+}
+
+uint64_t size_on_disk(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) ? UNKNOWN_SIZE : (uint64_t)about.st_size;
+}
+
+/* Skips "." and "..". */
+static const char *next_entry(DIR *listing)
+{
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (strcmp(entry->d_name, ".") && strcmp(entry->d_name, "..")) return entry->d_name;
+    return NULL;
+}
+
+uint64_t folder_bytes(const char *folder)
+{
+    uint64_t total = 0;
+    DIR *listing = opendir(folder);
+    for (const char *name; (name = next_entry(listing));) {
+        const path_text path = path_in(folder, name);
+        struct stat about;
+        if (!lstat(path.text, &about) && S_ISDIR(about.st_mode))
+            total += folder_bytes(path.text);
+        else if (!stat(path.text, &about) && S_ISREG(about.st_mode))
+            total += (uint64_t)about.st_size;
+    }
+    if (listing) closedir(listing);
+    return total;
+}
+
+path_text nearest_folder(const char *path)
+{
+    path_text folder = joined(*path == '/' ? "/" : "./", "", path + (*path == '/'));
+    for (char *slash; !is_folder(folder.text) && (slash = strrchr(folder.text, '/'));)
+        slash[slash == folder.text && slash[1]] = '\0';
+    return folder;
+}
+
+uint64_t free_bytes(const char *path)
+{
+    struct statvfs about;
+    if (statvfs(nearest_folder(path).text, &about) || !about.f_blocks) return UNKNOWN_SIZE;
+    return (uint64_t)about.f_bavail * about.f_frsize;
+}
+
+weir_status make_parents(const char *path, weir_error *err)
+{
+    path_text parent = joined(path, "", "");
+    if (!*parent.text) return fail(err, WEIR_E_LIMIT, "a path is too long; choose a shorter one");
+    for (char *slash = strchr(parent.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (!is_folder(parent.text) && mkdir(parent.text, 0777) && errno != EEXIST)
+            return fail_errno(err, "create", parent.text);
+        *slash = '/';
+    }
+    return WEIR_OK;
+}
+
+bool sync_file(FILE *file)
+{
+    if (fflush(file)) return false;
+#ifdef F_FULLFSYNC /* macOS's fsync stops at the drive's cache */
+    if (!fcntl(fileno(file), F_FULLFSYNC)) return true;
+#endif
+    return !fsync(fileno(file));
+}
+
+weir_status save_file(const char *path, const void *data, size_t length, weir_error *err)
+{
+    const path_text partial = partial_path(path);
+    FILE *file = fopen(partial.text, "wb");
+    if (!file) return fail_errno(err, "create", path);
+    bool written = (!length || fwrite(data, length, 1, file)) && sync_file(file);
+    if (fclose(file)) written = false;
+    if (written && !rename(partial.text, path)) return WEIR_OK;
+    const weir_status status = fail_errno(err, "write", path);
+    unlink(partial.text);
+    return status;
+}
+
+void sync_folder(const char *folder)
+{
+    const int handle = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (handle < 0) return;
+    fsync(handle);
+    close(handle);
+}
+
+weir_status remove_tree(const char *path, weir_error *err)
+{
+    struct stat about;
+    if (lstat(path, &about)) return errno == ENOENT ? WEIR_OK : fail_errno(err, "remove", path);
+    weir_status status = WEIR_OK;
+    DIR *listing = S_ISDIR(about.st_mode) ? opendir(path) : NULL;
+    for (const char *name; !status && (name = next_entry(listing));)
+        status = remove_tree(path_in(path, name).text, err);
+    if (listing) closedir(listing);
+    return !status && remove(path) ? fail_errno(err, "remove", path) : status;
+}
+
+/* A file system that has no locks is used without one. */
+bool lock_folder(const char *folder, int *lock)
+{
+    *lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*lock < 0 || !flock(*lock, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK) return true;
+    close(*lock);
+    *lock = -1;
+    return false;
+}
+
+weir_status make_scratch_folder(path_text *folder, weir_error *err)
+{
+    const char *parent = getenv("TMPDIR");
+    path_text made = path_in(parent && *parent ? parent : "/tmp", "weir-XXXXXX");
+    if (!mkdtemp(made.text)) return fail_errno(err, "create", made.text);
+    *folder = made;
+    return WEIR_OK;
+}
+
+void remove_scratch_folder(const path_text *folder)
+{
+    weir_error ignored;
+    if (*folder->text) remove_tree(folder->text, &ignored);
+}

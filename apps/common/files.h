@@ -1,0 +1,56 @@
+/* Small jobs on files and folders. */
+#ifndef WEIR_COMMON_FILES_H
+#define WEIR_COMMON_FILES_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "weir.h"
+
+#define UNKNOWN_SIZE UINT64_MAX
+#define PARTIAL_SUFFIX ".weir-partial"
+
+/* Empty if it would be too long, which every system call then refuses. */
+typedef struct {
+    char text[4096];
+} path_text;
+path_text path_in(const char *folder, const char *name);
+/* Where a file is written until it is complete. */
+path_text partial_path(const char *path);
+
+bool is_folder(const char *path);
+bool folder_holds(const char *folder, const char *name);
+/* UNKNOWN_SIZE if there is no such file. */
+uint64_t size_on_disk(const char *path);
+/* The sum of the files in and under a folder. */
+uint64_t folder_bytes(const char *folder);
+
+/* The nearest folder that exists on the way to `path`. */
+path_text nearest_folder(const char *path);
+/* What the drive that would hold `path` has free, or UNKNOWN_SIZE. */
+uint64_t free_bytes(const char *path);
+
+/* Creates the folders that lead to `path`. */
+weir_status make_parents(const char *path, weir_error *err);
+
+/* Replaces a file in one step, so that a power cut leaves the old one or the new. */
+weir_status save_file(const char *path, const void *data, size_t length, weir_error *err);
+
+/* Flushes a file through to the drive. False, with errno set, if that fails. */
+bool sync_file(FILE *file);
+/* Makes the names in a folder outlive a power cut, where its file system can. */
+void sync_folder(const char *folder);
+
+/* Follows no link. A path that does not exist is no failure. */
+weir_status remove_tree(const char *path, weir_error *err);
+
+/* The lock lasts until `*lock` is closed, and is -1 if the folder does not exist. False if another
+ * process holds it. */
+bool lock_folder(const char *folder, int *lock);
+
+/* A new, private folder under TMPDIR. */
+weir_status make_scratch_folder(path_text *folder, weir_error *err);
+/* Takes an empty path too. */
+void remove_scratch_folder(const path_text *folder);
+
+#endif

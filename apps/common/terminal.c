@@ -1,0 +1,65 @@
+#include "common/terminal.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "common/encoding.h"
+
+/* Guarded by the lock of stderr, which ThreadSanitizer cannot see. */
+static atomic_bool status_shown;
+
+void terminal_write_safely(FILE *stream, const char *text, size_t length)
+{
+    size_t written = 0;
+    for (size_t at = 0, width; at < length; at += width) {
+        const uint32_t c = utf8_next(text + at, length - at, &width);
+        const bool control = (c < 0x20 && c != '\n' && c != '\t') || (c >= 0x7f && c < 0xa0);
+        if (!control && c != NOT_UTF8) continue;
+        fwrite(text + written, 1, at - written, stream);
+        if (c != '\r') fputs(REPLACEMENT_CHARACTER, stream);
+        written = at + width;
+    }
+    fwrite(text + written, 1, length - written, stream);
+}
+
+void terminal_write(FILE *stream, const char *text, size_t length)
+{
+    if (isatty(fileno(stream)))
+        terminal_write_safely(stream, text, length);
+    else
+        fwrite(text, 1, length, stream);
+}
+
+bool terminal_has_status(void)
+{
+    const char *kind = getenv("TERM");
+    return isatty(STDERR_FILENO) && !(kind && !strcmp(kind, "dumb"));
+}
+
+bool terminal_has_colour(void)
+{
+    const char *refusal = getenv("NO_COLOR");
+    return terminal_has_status() && !(refusal && *refusal);
+}
+
+void terminal_show_status(const char *line)
+{
+    /* A line that wrapped could not be redrawn. */
+    struct winsize size;
+    const int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) || !size.ws_col ? 80 : size.ws_col;
+    flockfile(stderr);
+    fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
+    status_shown = true;
+    funlockfile(stderr);
+}
+
+void terminal_clear_status(void)
+{
+    flockfile(stderr);
+    if (status_shown) fputs("\r\033[K", stderr);
+    status_shown = false;
+    funlockfile(stderr);
+}

@@ -1,0 +1,37 @@
+/* The models folder, where `pull` puts what it is given no place for: a container in
+ * OWNER/NAME.weir, and published files in OWNER/NAME. */
+#ifndef WEIR_HUB_DOWNLOADS_H
+#define WEIR_HUB_DOWNLOADS_H
+
+#include "common/files.h"
+
+#define CONTAINER_SUFFIX ".weir"
+/* In a model's folder. The library opens none that holds the first. */
+#define UNFINISHED_NAME "unfinished"
+#define MANIFEST_NAME "manifest.json"
+#define JOURNAL_NAME ".weir-pull"
+
+typedef struct {
+    char *repo, *path;
+    bool is_raw;
+} shelf_entry;
+
+typedef struct {
+    shelf_entry *entries; /* by repository, a container first */
+    size_t count;
+} shelf;
+
+/* Call shelf_free whatever the result. */
+weir_status shelf_read(shelf *s, weir_error *err);
+void shelf_free(shelf *s);
+
+/* Ids ignore case, as on the hub. NULL if it is not there. */
+const shelf_entry *shelf_find(const shelf *s, const char *repo, bool raw);
+
+/* Where a repository is or would go. Free `*path`. */
+weir_status shelf_place(const char *repo, bool raw, char **path, weir_error *err);
+
+/* Whether the download or conversion that wrote a folder has ended. */
+bool is_finished(const char *folder);
+
+#endif

@@ -1,0 +1,25 @@
+/* A repository on the hub, pinned to one commit. */
+#ifndef WEIR_HUB_REPO_H
+#define WEIR_HUB_REPO_H
+
+#include "hub/remote.h"
+
+typedef struct {
+    const char *id;
+    http_client *client; /* borrowed */
+    listing list;
+} hub_repo;
+
+/* Call repo_close whatever the result. */
+weir_status repo_open(http_client *client, const char *id, const char *revision, hub_repo *repo,
+                      weir_error *err);
+void repo_close(hub_repo *repo);
+
+/* The file, with its size and any hash known. WEIR_E_NOT_FOUND if there is none of that name. */
+weir_status repo_find(const hub_repo *repo, const char *name, remote_file **file, weir_error *err);
+
+/* Saves a small file as `folder`/`saved_name`. */
+weir_status repo_copy(const hub_repo *repo, const char *name, const char *folder,
+                      const char *saved_name, weir_error *err);
+
+#endif
