@@ -1,8 +1,15 @@
-"""Checks that includes point down the list of layers, and that programs use only weir.h."""
+"""Checks the includes of src/, apps/ and examples/.
+
+They point down the lists of layers, no folders include each other in a circle (subfolders count as
+folders of their own), and programs see the library through weir.h alone.
+"""
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 # From the top. A folder may include its own headers, and those of any row below its own.
@@ -21,53 +28,68 @@ LAYERS = [
     ["os", "quant"],
     ["base"],
 ]
-DEPTH = {name: depth for depth, row in enumerate(LAYERS) for name in row}
+PROGRAM_LAYERS = [["cli"], ["hub", "server"], ["images"], ["common"]]
+DEPTH = {
+    (top, name): depth
+    for top, layers in (("src", LAYERS), ("apps", PROGRAM_LAYERS))
+    for depth, row in enumerate(layers)
+    for name in row
+}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
 
 
 def includes(root: Path, path: Path) -> Iterator[tuple[int, str]]:
     """The line and name of each include, leaving out the public header and the system's."""
-    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+    for number, line in enumerate((root / path).read_text(encoding="utf-8").splitlines(), 1):
         match = INCLUDE.match(line)
-        if (
-            match
-            and match[2] != "weir.h"
-            and (match[1] == '"' or (root / "src" / match[2]).exists())
-        ):
+        if not match or match[2] == "weir.h":
+            continue
+        if match[1] == '"' or any((root / top / match[2]).exists() for top in ("src", "apps")):
             yield number, match[2]
 
 
-def library_fault(layer: str, header: str) -> str | None:
-    target = header.split("/")[0]
-    if layer not in DEPTH:
-        return f"src/{layer} is not in the list of layers"
-    if target not in DEPTH or ".." in header:
+def locate(root: Path, path: Path, header: str) -> Path | None:
+    """The header that `path` means, if it may name it so."""
+    top, layer = path.parts[:2]
+    if ".." in header or header.startswith("/"):
+        return None
+    if top == "src":
+        return Path(top, header) if "/" in header else None
+    homes = [path.parent, Path(top, layer), Path(top)] if top == "apps" else [path.parent]
+    return next((home / header for home in homes if (root / home / header).is_file()), None)
+
+
+def layer_fault(path: Path, header: str, target: Path | None) -> str | None:
+    top, layer = path.parts[:2]
+    if not target and top == "src":
         return f'write "{header}" as "LAYER/name.h"'
-    if target != layer and DEPTH[target] <= DEPTH[layer]:
+    if not target:
+        return f'a program may include weir.h and its own headers, not "{header}"'
+    if top == "examples":
+        return None
+    for name in (layer, target.parts[1]):
+        if (top, name) not in DEPTH:
+            return f"{top}/{name} is not in the list of layers"
+    if target.parts[1] != layer and DEPTH[top, target.parts[1]] <= DEPTH[top, layer]:
         return f'"{header}" is not in a layer below {layer}'
     return None
 
 
-def program_fault(folder: Path, header: str) -> str | None:
-    is_shared = header.startswith("images/") or header == "server/server.h"
-    home = folder.parent if is_shared else folder
-    if ".." in header or not (home / header).is_file():
-        return f'a program may include weir.h and its own headers, not "{header}"'
-    return None
-
-
 def faults(root: Path) -> Iterator[str]:
+    uses: dict[Path, dict[Path, str]] = defaultdict(dict)  # folder: {folder: the first include}
     for top in ("src", "apps", "examples"):
-        for path in sorted((root / top).rglob("*.[ch]")):
-            name = path.relative_to(root)
-            folder = root / top / name.parts[1] if top == "apps" else path.parent
+        for path in sorted(each.relative_to(root) for each in (root / top).rglob("*.[ch]")):
             for number, header in includes(root, path):
-                if top == "src":
-                    fault = library_fault(name.parts[1], header)
-                else:
-                    fault = program_fault(folder, header)
-                if fault:
-                    yield f"{name}:{number}: {fault}"
+                target = locate(root, path, header)
+                if fault := layer_fault(path, header, target):
+                    yield f"{path}:{number}: {fault}"
+                elif target and target.parent != path.parent:
+                    uses[path.parent].setdefault(target.parent, f'{path}:{number}: "{header}"')
+    try:
+        TopologicalSorter(uses).prepare()
+    except CycleError as circle:
+        for used, user in pairwise(circle.args[1]):
+            yield f"{uses[user][used]} is part of a circle of folders: {user} includes {used}"
 
 
 def main() -> int:

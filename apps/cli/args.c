@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/messages.h"
-#include "help.h"
+#include "common/suggest.h"
 #include "values.h"
 
 const cli_flag common_flags[] = {

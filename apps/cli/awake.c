@@ -9,51 +9,51 @@
 
 #ifdef __APPLE__
 extern char **environ;
-#define KEEPER "exec caffeinate -i cat"
+#define INHIBITOR "exec caffeinate -i cat"
 #else
 /* Desktops heed only "sleep", which a remote login may not ask for. */
-#define KEEPER                                                                                     \
+#define INHIBITOR                                                                                  \
     "for what in idle:sleep idle; do "                                                             \
     "systemd-inhibit --what=$what --who=weir '--why=Downloading a model' cat && break; done"
 #endif
 
-static bool spawn_keeper(int input, pid_t *keeper)
+static bool spawn_inhibitor(int input, pid_t *pid)
 {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t group;
     if (posix_spawn_file_actions_init(&files)) return false;
     bool started = false;
     if (!posix_spawnattr_init(&group)) {
-        char *words[] = {"sh", "-c", KEEPER, NULL};
+        char *words[] = {"sh", "-c", INHIBITOR, NULL};
         started =
             !posix_spawnattr_setflags(&group, POSIX_SPAWN_SETPGROUP) &&
             !posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO) &&
             !posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0) &&
             !posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO) &&
-            !posix_spawn(keeper, "/bin/sh", &files, &group, words, environ);
+            !posix_spawn(pid, "/bin/sh", &files, &group, words, environ);
         posix_spawnattr_destroy(&group);
     }
     posix_spawn_file_actions_destroy(&files);
     return started;
 }
 
-wakefulness awake_begin(void)
+sleep_inhibitor awake_begin(void)
 {
     int ends[2];
-    if (pipe(ends)) return (wakefulness){0};
-    wakefulness awake = {.lifeline = ends[1]};
-    if (fcntl(ends[1], F_SETFD, FD_CLOEXEC) || !spawn_keeper(ends[0], &awake.keeper)) {
+    if (pipe(ends)) return (sleep_inhibitor){0};
+    sleep_inhibitor awake = {.input = ends[1]};
+    if (fcntl(ends[1], F_SETFD, FD_CLOEXEC) || !spawn_inhibitor(ends[0], &awake.pid)) {
         close(ends[1]);
-        awake.keeper = 0;
+        awake.pid = 0;
     }
     close(ends[0]);
     return awake;
 }
 
-void awake_end(wakefulness awake)
+void awake_end(sleep_inhibitor awake)
 {
-    if (!awake.keeper) return;
-    close(awake.lifeline);
-    kill(-awake.keeper, SIGKILL); /* it may still be waiting for the system's answer */
-    waitpid(awake.keeper, NULL, 0);
+    if (!awake.pid) return;
+    close(awake.input);
+    kill(-awake.pid, SIGKILL); /* it may still be waiting for the system's answer */
+    waitpid(awake.pid, NULL, 0);
 }

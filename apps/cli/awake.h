@@ -6,11 +6,11 @@
 #include <sys/types.h>
 
 typedef struct {
-    pid_t keeper; /* 0: none */
-    int lifeline; /* the keeper ends when this closes, so also when we are killed */
-} wakefulness;
+    pid_t pid; /* 0: none */
+    int input; /* the inhibitor ends when this closes, so also when we are killed */
+} sleep_inhibitor;
 
-wakefulness awake_begin(void);
-void awake_end(wakefulness awake);
+sleep_inhibitor awake_begin(void);
+void awake_end(sleep_inhibitor awake);
 
 #endif

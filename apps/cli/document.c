@@ -22,14 +22,14 @@ static const binary_format formats[] = {
     {"\xd0\xcf\x11\xe0", NULL, "an old Office file", "soffice --headless --convert-to txt", ""},
 };
 
-static bool starts_with(const owned_text *bytes, const char *start)
+static bool starts_with(const byte_buffer *bytes, const char *start)
 {
     return !strncmp(bytes->data, start, strlen(start));
 }
 
 static weir_status refuse(const char *path, const binary_format *format, weir_error *err)
 {
-    owned_text quoted = {0};
+    byte_buffer quoted = {0};
     weir_status status = WEIR_OK;
     for (const char *c = strcmp(path, "-") ? path : "FILE"; !status && *c; c++)
         status =
@@ -41,7 +41,7 @@ static weir_status refuse(const char *path, const binary_format *format, weir_er
     return status;
 }
 
-weir_status read_document(const char *path, owned_text *text, weir_error *err)
+weir_status read_document(const char *path, byte_buffer *text, weir_error *err)
 {
     const weir_status status = read_bytes(path, text, err);
     if (status) return status;
@@ -55,12 +55,12 @@ weir_status read_document(const char *path, owned_text *text, weir_error *err)
     return normalise_text(text, input_name(path), err);
 }
 
-void trim_newlines(owned_text *text)
+void trim_newlines(byte_buffer *text)
 {
     while (text->length && text->data[text->length - 1] == '\n') text->data[--text->length] = '\0';
 }
 
-weir_status append_paragraph(owned_text *text, const char *more, size_t length, weir_error *err)
+weir_status append_paragraph(byte_buffer *text, const char *more, size_t length, weir_error *err)
 {
     const weir_status status = text_append(text, "\n\n", text->length ? 2 : 0, err);
     return status ? status : text_append(text, more, length, err);

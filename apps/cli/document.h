@@ -6,12 +6,12 @@
 
 /* As read_text, but a PDF or a word processor's file is refused with the command that converts it.
  */
-weir_status read_document(const char *path, owned_text *text, weir_error *err);
+weir_status read_document(const char *path, byte_buffer *text, weir_error *err);
 
 /* In a chat, the newlines that end a file are not part of the question. */
-void trim_newlines(owned_text *text);
+void trim_newlines(byte_buffer *text);
 
 /* Appends a blank line, unless `text` is empty, and then `more`. */
-weir_status append_paragraph(owned_text *text, const char *more, size_t length, weir_error *err);
+weir_status append_paragraph(byte_buffer *text, const char *more, size_t length, weir_error *err);
 
 #endif

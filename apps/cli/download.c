@@ -45,29 +45,29 @@ static void warn_of_missing_hashes(const pull_job *job)
 }
 
 /* The hub's hashes show what was uploaded, and the container's own that this was whole. */
-static weir_status verify_container(const pull_job *job, weir_error *err)
+static weir_status verify_container(const cli_args *args, const pull_job *job, weir_error *err)
 {
     progress_bar bar;
     const weir_verify_options options = {
         .size = sizeof options,
         .log = notice_log,
-        .progress = progress_start(&bar, "verifying", PROGRESS_BYTES, job->args)};
+        .progress = progress_start(&bar, "verifying", PROGRESS_BYTES, args)};
     const weir_status status = weir_verify(job->folder, &options, err);
     progress_end(&bar);
     return status;
 }
 
-static weir_status transfer(pull_job *job, weir_error *err)
+static weir_status transfer(const cli_args *args, pull_job *job, weir_error *err)
 {
     warn_of_missing_hashes(job);
     progress_bar bar;
-    const weir_progress progress = progress_start(&bar, "pulling", PROGRESS_BYTES, job->args);
+    const weir_progress progress = progress_start(&bar, "pulling", PROGRESS_BYTES, args);
     weir_status status = journal_create(&job->journal, err);
     if (!status)
         status = (job->kind == PULL_CONVERT ? convert_repo : save_files)(job, progress, err);
     if (!status) status = journal_remove(&job->journal, err);
-    if (!status && job->kind == PULL_READY) status = verify_container(job, err);
-    return convert_end(job->args, job->folder, &bar, status);
+    if (!status && job->kind == PULL_READY) status = verify_container(args, job, err);
+    return convert_end(args, job->folder, &bar, status);
 }
 
 /* The files are whole whatever comes of this, so it never fails the pull. */
@@ -89,17 +89,18 @@ static const char *try_model(const cli_args *args, const char *folder)
     return ran ? "failed" : "skipped";
 }
 
-weir_status hub_pull(const cli_args *args, const pull_order *order, pull_result *result,
+weir_status hub_pull(const cli_args *args, const pull_options *options, pull_result *result,
                      weir_error *err)
 {
     pull_job job;
-    weir_status status = job_open(&job, args, order, err);
+    weir_status status = job_open(&job, options, err);
     if (!status) status = check_space(&job, err);
-    if (!status && order->asks) status = ask(&job, err);
-    const wakefulness awake = status || args->allow_sleep ? (wakefulness){0} : awake_begin();
-    if (!status) status = transfer(&job, err);
+    if (!status && options->asks) status = ask(&job, err);
+    const sleep_inhibitor awake =
+        status || args->allow_sleep ? (sleep_inhibitor){0} : awake_begin();
+    if (!status) status = transfer(args, &job, err);
     job_close(&job); /* the model needs the memory */
-    pull_result own = {.smoke = status ? NULL : try_model(args, order->folder)};
+    pull_result own = {.smoke = status ? NULL : try_model(args, options->folder)};
     awake_end(awake);
     snprintf(own.commit, sizeof own.commit, "%s", job.wanted.commit);
     if (result) *result = own;

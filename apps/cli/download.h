@@ -5,16 +5,7 @@
 
 #include "args.h"
 #include "common/files.h"
-#include "hub/names.h"
-
-typedef struct {
-    model_name name;
-    const char *folder;
-    const char *revision;    /* NULL: that of an unfinished pull, or else main */
-    uint32_t experts, trunk; /* 0: those of an unfinished pull, or else the name's */
-    bool raw;
-    bool asks; /* once it knows the size */
-} pull_order;
+#include "hub/pull_options.h"
 
 typedef struct {
     char commit[72];
@@ -22,11 +13,11 @@ typedef struct {
 } pull_result;
 
 /* `result` may be NULL. */
-weir_status hub_pull(const cli_args *args, const pull_order *order, pull_result *result,
+weir_status hub_pull(const cli_args *args, const pull_options *options, pull_result *result,
                      weir_error *err);
 
 /* Prints what the pull would take. It fetches no weights, and leaves no files. */
-weir_status hub_preview(const cli_args *args, const pull_order *order, weir_error *err);
+weir_status hub_preview(const cli_args *args, const pull_options *options, weir_error *err);
 
 /* Saves what a plan needs of a repository in a new scratch folder. Remove it whatever the result.
  */

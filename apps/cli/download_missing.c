@@ -12,14 +12,14 @@ static weir_status refuse(weir_error *err)
                 "jansson, nettle), then 'make'");
 }
 
-weir_status hub_pull(const cli_args *args, const pull_order *order, pull_result *result,
+weir_status hub_pull(const cli_args *args, const pull_options *options, pull_result *result,
                      weir_error *err)
 {
     (void)args, (void)order, (void)result;
     return refuse(err);
 }
 
-weir_status hub_preview(const cli_args *args, const pull_order *order, weir_error *err)
+weir_status hub_preview(const cli_args *args, const pull_options *options, weir_error *err)
 {
     (void)args, (void)order;
     return refuse(err);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "common/messages.h"
+#include "download.h"
 #include "hub/job.h"
 #include "load.h"
 #include "results.h"
@@ -78,12 +79,13 @@ static format_table list_formats(const pull_job *job)
     return table;
 }
 
-static weir_status measure(pull_job *job, const char *config, format_row *row, weir_error *err)
+static weir_status measure(const cli_args *args, pull_job *job, const char *config, format_row *row,
+                           weir_error *err)
 {
     const weir_source source = checkpoint_source(&job->checkpoint);
     const weir_convert_options recipe = {
         .size = sizeof recipe, .experts = row->experts, .trunk = row->trunk};
-    weir_options options = model_options(job->args);
+    weir_options options = model_options(args);
     options.log = (weir_log){0};
     options.experts = row->experts;
     options.trunk = row->trunk;
@@ -92,7 +94,7 @@ static weir_status measure(pull_job *job, const char *config, format_row *row, w
                              ? WEIR_OK
                              : weir_check_source(&source, &recipe, NULL, &row->disk_bytes, err);
     if (!status) status = weir_make_plan(config, &options, &row->plan, err);
-    if (status || !row->plan.fits || job->args->no_forecast) return status;
+    if (status || !row->plan.fits || args->no_forecast) return status;
     const path_text drive = nearest_folder(job->folder);
     weir_forecast forecast = {.size = sizeof forecast};
     weir_error cause;
@@ -103,13 +105,14 @@ static weir_status measure(pull_job *job, const char *config, format_row *row, w
     return WEIR_OK;
 }
 
-static weir_status measure_formats(pull_job *job, format_table *table, weir_error *err)
+static weir_status measure_formats(const cli_args *args, pull_job *job, format_table *table,
+                                   weir_error *err)
 {
     *table = list_formats(job);
     path_text config = {0};
     weir_status status = copy_config(&job->repo, &config, err);
     for (size_t i = 0; !status && i < table->count; i++)
-        status = measure(job, config.text, &table->rows[i], err);
+        status = measure(args, job, config.text, &table->rows[i], err);
     remove_scratch_folder(&config);
     return status;
 }
@@ -158,9 +161,9 @@ static void print_row(const pull_job *job, const format_row *f, bool is_chosen)
            *remark ? remark + 2 : "");
 }
 
-static void print_preview(const pull_job *job, const format_table *table)
+static void print_preview(const cli_args *args, const pull_job *job, const format_table *table)
 {
-    results out = {.json = job->args->json};
+    results out = {.json = args->json};
     const uint64_t available = free_bytes(job->folder);
     result_text(&out, "repo", "Repository", job->repo.id);
     result_text(&out, "revision", "Revision", job->wanted.commit);
@@ -187,13 +190,13 @@ static void print_preview(const pull_job *job, const format_table *table)
     for (size_t i = 0; i < table->count; i++) print_row(job, &table->rows[i], i == 0);
 }
 
-weir_status hub_preview(const cli_args *args, const pull_order *order, weir_error *err)
+weir_status hub_preview(const cli_args *args, const pull_options *options, weir_error *err)
 {
     pull_job job;
     format_table table = {0};
-    weir_status status = job_open(&job, args, order, err);
-    if (!status && job.kind == PULL_CONVERT) status = measure_formats(&job, &table, err);
-    if (!status) print_preview(&job, &table);
+    weir_status status = job_open(&job, options, err);
+    if (!status && job.kind == PULL_CONVERT) status = measure_formats(args, &job, &table, err);
+    if (!status) print_preview(args, &job, &table);
     job_close(&job);
     return status;
 }

@@ -1,54 +1,18 @@
 #include "input.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "common/decimal.h"
 #include "common/messages.h"
-#include "values.h"
 
-#define MAX_INPUT_BYTES ((size_t)1 << 30)
 #define SEPARATORS " \t\n\v\f\r,[]"
-
-const char *input_name(const char *path) { return strcmp(path, "-") ? path : "standard input"; }
 
 const char *input_operand(const cli_args *args)
 {
     const char *operand = args_operand(args, 1);
     return operand || args->file || args->files.count || isatty(STDIN_FILENO) ? operand : "-";
-}
-
-static weir_status read_stream(FILE *stream, const char *name, owned_text *bytes, weir_error *err)
-{
-    for (size_t capacity = 1 << 16; capacity <= MAX_INPUT_BYTES; capacity *= 2) {
-        char *data = realloc(bytes->data, capacity + 1);
-        if (!data) return fail_memory(err);
-        bytes->data = data;
-        bytes->length += fread(data + bytes->length, 1, capacity - bytes->length, stream);
-        data[bytes->length] = '\0';
-        if (ferror(stream)) return fail_errno(err, "read", name);
-        if (feof(stream)) return WEIR_OK;
-    }
-    return fail(err, WEIR_E_LIMIT, "%s is too long: input must be under 1 GiB", name);
-}
-
-weir_status read_bytes(const char *path, owned_text *bytes, weir_error *err)
-{
-    *bytes = (owned_text){0};
-    if (!strcmp(path, "-")) return read_stream(stdin, input_name(path), bytes, err);
-    FILE *file = fopen(path, "rb");
-    if (!file) return fail_errno(err, "open", path);
-    const weir_status status = read_stream(file, path, bytes, err);
-    fclose(file);
-    return status;
-}
-
-weir_status read_text(const char *path, owned_text *text, weir_error *err)
-{
-    const weir_status status = read_bytes(path, text, err);
-    return status ? status : normalise_text(text, input_name(path), err);
 }
 
 weir_status ids_append(id_list *ids, const int32_t *more, size_t count, weir_error *err)
@@ -59,16 +23,6 @@ weir_status ids_append(id_list *ids, const int32_t *more, size_t count, weir_err
     if (!items) return fail_memory(err);
     if (count) memcpy(items + ids->count, more, count * sizeof *items);
     *ids = (id_list){items, ids->count + count};
-    return WEIR_OK;
-}
-
-weir_status text_append(owned_text *text, const char *more, size_t length, weir_error *err)
-{
-    char *data = realloc(text->data, text->length + length + 1);
-    if (!data) return fail_memory(err);
-    if (length) memcpy(data + text->length, more, length);
-    *text = (owned_text){data, text->length + length};
-    data[text->length] = '\0';
     return WEIR_OK;
 }
 
@@ -116,7 +70,7 @@ weir_status parse_ids(const char *text, size_t length, const char *name, id_list
 weir_status read_ids(const char *path, id_list *ids, weir_error *err)
 {
     *ids = (id_list){0};
-    owned_text text;
+    byte_buffer text;
     weir_status status = read_text(path, &text, err);
     if (!status) status = parse_ids(text.data, text.length, input_name(path), ids, err);
     free(text.data);

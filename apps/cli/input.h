@@ -5,17 +5,14 @@
 #include <stdbool.h>
 
 #include "args.h"
-#include "common/encoding.h"
+#include "common/read.h"
 
 typedef struct {
     int32_t *items; /* malloc'd */
     size_t count;
 } id_list;
 
-/* A `path` of "-" is standard input. Free the result whatever the status. */
-const char *input_name(const char *path);
-weir_status read_bytes(const char *path, owned_text *bytes, weir_error *err);
-weir_status read_text(const char *path, owned_text *text, weir_error *err); /* normalised */
+/* Free the result whatever the status. */
 weir_status read_ids(const char *path, id_list *ids, weir_error *err);
 
 /* Appends the ids in `text`, which white space or commas separate. Brackets may enclose them, and
@@ -27,7 +24,6 @@ weir_status parse_ids(const char *text, size_t length, const char *name, id_list
 weir_status check_ids(const id_list *ids, const char *path, uint32_t vocab_size, weir_error *err);
 
 weir_status ids_append(id_list *ids, const int32_t *more, size_t count, weir_error *err);
-weir_status text_append(owned_text *text, const char *more, size_t length, weir_error *err);
 
 /* A command's second operand: "-" if it is absent, as --file is, and standard input is not a
  * terminal. */

@@ -10,7 +10,7 @@ weir_status constraint_from_file(const char *path, const weir_tokenizer *tokeniz
                                  const weir_prompt *prompt, weir_constraint **constraint,
                                  weir_error *err)
 {
-    owned_text schema;
+    byte_buffer schema;
     weir_status status = read_text(path, &schema, err);
     if (status) {
         free(schema.data);

@@ -46,7 +46,7 @@ static void list_short_names(results *out)
     results_end_list(out);
 }
 
-static void list_entry(results *out, const shelf_entry *entry, int width)
+static void list_entry(results *out, const download *entry, int width)
 {
     weir_info info = {.size = sizeof info};
     const char *state = !is_finished(entry->path)                 ? "unfinished"
@@ -80,16 +80,16 @@ static void list_entry(results *out, const shelf_entry *entry, int width)
     terminal_write_safely(stdout, line, strlen(line));
 }
 
-static void list_shelf(results *out, const shelf *s, const char *folder)
+static void list_downloads(results *out, const download_list *all, const char *folder)
 {
     int width = (int)strlen("MODEL");
-    for (size_t i = 0; i < s->count; i++)
-        if ((int)strlen(s->entries[i].repo) > width) width = (int)strlen(s->entries[i].repo);
-    if (!out->json && s->count)
+    for (size_t i = 0; i < all->count; i++)
+        if ((int)strlen(all->entries[i].repo) > width) width = (int)strlen(all->entries[i].repo);
+    if (!out->json && all->count)
         printf("%-*s  %-13s%10s  %-19s%s\n", width, "MODEL", "NAME", "SIZE", "FORMAT", "STATE");
     result_text(out, "folder", NULL, folder);
     results_begin_list(out, "models");
-    for (size_t i = 0; i < s->count; i++) list_entry(out, &s->entries[i], width);
+    for (size_t i = 0; i < all->count; i++) list_entry(out, &all->entries[i], width);
     results_end_list(out);
 }
 
@@ -103,35 +103,35 @@ static weir_status list(const cli_args *args, weir_error *err)
     }
     char *folder = models_folder();
     if (!folder) return fail_usage(err, "there is no models folder; set HOME or WEIR_MODELS");
-    shelf s;
-    const weir_status status = shelf_read(&s, err);
-    if (!status) list_shelf(&out, &s, folder);
+    download_list all;
+    const weir_status status = downloads_read(&all, err);
+    if (!status) list_downloads(&out, &all, folder);
     if (!status && out.json) results_end(&out);
-    if (!status && !out.json && !args->quiet && !s.count)
+    if (!status && !out.json && !args->quiet && !all.count)
         notice("%s holds no models; 'weir list --names' shows some to pull", folder);
-    shelf_free(&s);
+    downloads_free(&all);
     free(folder);
     return status;
 }
 
-static const shelf_entry *find_by_path(const shelf *s, const char *path)
+static const download *find_by_path(const download_list *all, const char *path)
 {
     struct stat wanted, about;
     if (stat(path, &wanted)) return NULL;
-    for (size_t i = 0; i < s->count; i++)
-        if (!stat(s->entries[i].path, &about) && about.st_dev == wanted.st_dev &&
+    for (size_t i = 0; i < all->count; i++)
+        if (!stat(all->entries[i].path, &about) && about.st_dev == wanted.st_dev &&
             about.st_ino == wanted.st_ino)
-            return &s->entries[i];
+            return &all->entries[i];
     return NULL;
 }
 
-static const shelf_entry *find_entry(const shelf *s, const char *typed, bool raw)
+static const download *find_entry(const download_list *all, const char *typed, bool raw)
 {
     model_name name;
     const char *repo = model_name_parse(typed, &name) ? name.repo : typed;
-    const shelf_entry *found = shelf_find(s, repo, raw);
-    if (!found && !raw) found = shelf_find(s, repo, true);
-    return found ? found : find_by_path(s, typed);
+    const download *found = downloads_find(all, repo, raw);
+    if (!found && !raw) found = downloads_find(all, repo, true);
+    return found ? found : find_by_path(all, typed);
 }
 
 static bool is_link(const char *path)
@@ -140,7 +140,7 @@ static bool is_link(const char *path)
     return !lstat(path, &about) && S_ISLNK(about.st_mode);
 }
 
-static weir_status remove_entry(const cli_args *args, const shelf_entry *entry, weir_error *err)
+static weir_status remove_entry(const cli_args *args, const download *entry, weir_error *err)
 {
     const bool linked = is_link(entry->path);
     const size_text size = format_size((double)folder_bytes(entry->path));
@@ -158,8 +158,7 @@ static weir_status remove_entry(const cli_args *args, const shelf_entry *entry, 
     return WEIR_OK;
 }
 
-static weir_status remove_unless_busy(const cli_args *args, const shelf_entry *entry,
-                                      weir_error *err)
+static weir_status remove_unless_busy(const cli_args *args, const download *entry, weir_error *err)
 {
     int locks[2] = {-1, -1};
     const bool idle = lock_folder(entry->path, &locks[0]) &&
@@ -174,12 +173,12 @@ static weir_status remove_unless_busy(const cli_args *args, const shelf_entry *e
 
 static weir_status rm(const cli_args *args, weir_error *err)
 {
-    shelf s;
-    weir_status status = shelf_read(&s, err);
+    download_list all;
+    weir_status status = downloads_read(&all, err);
     for (int removing = 0; removing < 2; removing++) {
         for (uint32_t i = 0; !status && i < args->operands.count; i++) {
             const char *typed = args_operand(args, i);
-            const shelf_entry *entry = find_entry(&s, typed, args->raw);
+            const download *entry = find_entry(&all, typed, args->raw);
             if (!entry && !removing)
                 status = fail(err, WEIR_E_NOT_FOUND,
                               "the models folder has no %s; rm removes only what 'weir list' shows",
@@ -188,7 +187,7 @@ static weir_status rm(const cli_args *args, weir_error *err)
                 status = remove_unless_busy(args, entry, err);
         }
     }
-    shelf_free(&s);
+    downloads_free(&all);
     return status;
 }
 

@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "common/interrupt.h"
 #include "common/messages.h"
+#include "common/suggest.h"
 #include "help.h"
 #include "resolve.h"
 

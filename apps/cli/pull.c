@@ -55,25 +55,28 @@ static void print_result(const pull_result *result, const char *folder, bool jso
 
 static weir_status pull(const cli_args *args, weir_error *err)
 {
-    pull_order order = {.folder = args_operand(args, 1),
-                        .revision = args->revision,
-                        .experts = args->experts,
-                        .trunk = args->trunk,
-                        .raw = args->raw};
+    pull_options options = {.folder = args_operand(args, 1),
+                            .revision = args->revision,
+                            .experts = args->experts,
+                            .trunk = args->trunk,
+                            .n_jobs = args->jobs,
+                            .raw = args->raw,
+                            .quiet = args->quiet,
+                            .dry_run = args->dry_run};
     pull_result result;
     char *place = NULL;
-    weir_status status = check_call(args, &order.name, err);
-    if (!status && !order.folder) {
-        status = shelf_place(order.name.repo, args->raw, &place, err);
-        order.folder = place;
+    weir_status status = check_call(args, &options.name, err);
+    if (!status && !options.folder) {
+        status = download_path(options.name.repo, args->raw, &place, err);
+        options.folder = place;
     }
     if (!status)
-        status =
-            args->dry_run ? hub_preview(args, &order, err) : hub_pull(args, &order, &result, err);
-    if (!status && !args->dry_run) print_result(&result, order.folder, args->json);
+        status = args->dry_run ? hub_preview(args, &options, err)
+                               : hub_pull(args, &options, &result, err);
+    if (!status && !args->dry_run) print_result(&result, options.folder, args->json);
     free(place);
     const char *near =
-        status && !strchr(order.name.repo, '/') ? short_name_near(order.name.repo) : NULL;
+        status && !strchr(options.name.repo, '/') ? short_name_near(options.name.repo) : NULL;
     return near ? fail(err, status, "%s. Did you mean %s?", err->message, near) : status;
 }
 

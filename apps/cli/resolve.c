@@ -29,15 +29,15 @@ weir_status model_locate(const char *typed, model_name *name, char **path, weir_
     *path = NULL;
     struct stat about;
     if (!model_name_parse(typed, name) || !lstat(typed, &about)) return keep(typed, path, err);
-    shelf s;
-    weir_status status = shelf_read(&s, err);
+    download_list all;
+    weir_status status = downloads_read(&all, err);
     bool begun = false;
     for (int raw = 0; !status && !*path && raw < 2; raw++) {
-        const shelf_entry *found = shelf_find(&s, name->repo, raw);
+        const download *found = downloads_find(&all, name->repo, raw);
         begun |= found != NULL;
         if (found && is_finished(found->path)) status = keep(found->path, path, err);
     }
-    shelf_free(&s);
+    downloads_free(&all);
     if (status || *path || begun || means_the_hub(name)) return status;
     const char *near = strchr(typed, '.') && !strchr("0123456789", typed[strlen(typed) - 1])
                            ? NULL
@@ -53,18 +53,19 @@ weir_status model_resolve(const cli_args *args, const char *typed, model_use use
     model_name name;
     weir_status status = model_locate(typed, &name, path, err);
     if (status || *path) return status;
-    if ((status = shelf_place(name.repo, true, path, err))) return status;
+    if ((status = download_path(name.repo, true, path, err))) return status;
     if (is_folder(*path))
         return fail(err, WEIR_E_NOT_FOUND, "%s is only partly downloaded; run 'weir pull %s --raw'",
                     typed, typed);
     free(*path);
-    if ((status = shelf_place(name.repo, false, path, err))) return status;
+    if ((status = download_path(name.repo, false, path, err))) return status;
     if (use != MODEL_FETCHED || !(args->yes || can_confirm()))
         return fail(err, WEIR_E_NOT_FOUND, "%s is %s; run 'weir pull %s'%s", typed,
                     is_folder(*path)  ? "only partly downloaded"
                     : name.is_certain ? "not downloaded"
                                       : "neither a folder nor a downloaded model",
                     typed, use == MODEL_FETCHED ? ", or add --yes to download it now" : "");
-    const pull_order order = {.name = name, .folder = *path, .asks = !args->yes};
-    return hub_pull(args, &order, NULL, err);
+    const pull_options options = {
+        .name = name, .folder = *path, .quiet = args->quiet, .asks = !args->yes};
+    return hub_pull(args, &options, NULL, err);
 }

@@ -66,16 +66,16 @@ static weir_status continue_ids(const cli_args *args, picture_list *pictures, we
     return status;
 }
 
-static weir_status append_text(const cli_args *args, owned_text *prompt, const char *text,
+static weir_status append_text(const cli_args *args, byte_buffer *prompt, const char *text,
                                size_t length, weir_error *err)
 {
     return (args->raw ? text_append : append_paragraph)(prompt, text, length, err);
 }
 
-static weir_status append_file(const cli_args *args, owned_text *prompt, const char *path,
+static weir_status append_file(const cli_args *args, byte_buffer *prompt, const char *path,
                                weir_error *err)
 {
-    owned_text text;
+    byte_buffer text;
     weir_status status = read_document(path, &text, err);
     if (!args->raw) trim_newlines(&text);
     if (!status) status = append_text(args, prompt, text.data, text.length, err);
@@ -84,7 +84,7 @@ static weir_status append_file(const cli_args *args, owned_text *prompt, const c
 }
 
 /* Sets how much of the text comes from --file. */
-static weir_status gather_text(const cli_args *args, owned_text *text, size_t *attached_length,
+static weir_status gather_text(const cli_args *args, byte_buffer *text, size_t *attached_length,
                                weir_error *err)
 {
     const char *operand = input_operand(args);
@@ -118,7 +118,7 @@ static weir_status make_prompt(const cli_args *args, const weir_tokenizer *token
 
 static weir_status answer_text(const cli_args *args, picture_list *pictures, weir_error *err)
 {
-    owned_text text = {0};
+    byte_buffer text = {0};
     weir_tokenizer *tokenizer = NULL;
     weir_prompt *prompt = NULL;
     answer a = {.think_budget = args->think_budget};

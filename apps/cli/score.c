@@ -117,7 +117,7 @@ static weir_status score_windows(scorer *s, weir_error *err)
     return status;
 }
 
-static weir_status tokenize_with(const char *model, const owned_text *text, id_list *ids,
+static weir_status tokenize_with(const char *model, const byte_buffer *text, id_list *ids,
                                  weir_error *err)
 {
     weir_tokenizer *tokenizer = NULL;
@@ -129,7 +129,7 @@ static weir_status tokenize_with(const char *model, const owned_text *text, id_l
 }
 
 /* Models can be compared only if an id means the same to both. */
-static weir_status check_comparable(const scorer *s, const owned_text *text, weir_error *err)
+static weir_status check_comparable(const scorer *s, const byte_buffer *text, weir_error *err)
 {
     const char *against = s->args->against;
     weir_info info = {.size = sizeof info};
@@ -149,7 +149,7 @@ static weir_status check_comparable(const scorer *s, const owned_text *text, wei
 static weir_status prepare_ids(scorer *s, weir_error *err)
 {
     const char *path = s->args->text;
-    owned_text text;
+    byte_buffer text;
     weir_status status = read_text(path, &text, err);
     if (!status) status = tokenize_with(args_operand(s->args, 0), &text, &s->ids, err);
     if (!status && s->ids.count < 2)

@@ -41,7 +41,7 @@ static void print_ids(const int32_t *ids, size_t n_ids, bool json)
     puts(json ? "]}" : "");
 }
 
-static weir_status print_text_ids(const weir_tokenizer *tokenizer, const owned_text *text,
+static weir_status print_text_ids(const weir_tokenizer *tokenizer, const byte_buffer *text,
                                   bool json, weir_error *err)
 {
     int32_t *ids;
@@ -54,7 +54,7 @@ static weir_status print_text_ids(const weir_tokenizer *tokenizer, const owned_t
     return WEIR_OK;
 }
 
-static weir_status print_request_ids(const weir_tokenizer *tokenizer, const owned_text *request,
+static weir_status print_request_ids(const weir_tokenizer *tokenizer, const byte_buffer *request,
                                      bool json, weir_error *err)
 {
     const date_text today = local_date();
@@ -76,7 +76,7 @@ static weir_status tokenize(const cli_args *args, weir_error *err)
     const char *path, *operand = args_operand(args, 1);
     weir_status status = choose_input(args, &path, err);
     if (status) return status;
-    owned_text input = {0};
+    byte_buffer input = {0};
     weir_tokenizer *tokenizer = NULL;
     if (!path)
         status = text_append(&input, operand, strlen(operand), err);

@@ -3,6 +3,7 @@
 #define WEIR_CLI_VALUES_H
 
 #include "args.h"
+#include "common/decimal.h"
 
 /* What a parser returns when it cannot allocate. */
 extern const char value_out_of_memory[];
@@ -30,8 +31,5 @@ const char *effort_name(uint32_t effort);
 const char *precision_name(uint32_t precision);
 
 bool text_list_add(text_list *list, const char *text);
-
-/* Reads decimal digits and moves `*text` past them. False if there are none, or above `most`. */
-bool take_decimal(const char **text, uint64_t most, uint64_t *value);
 
 #endif

@@ -35,7 +35,7 @@ static char *put_utf8(char *out, uint32_t c)
 }
 
 /* Without a mark, UTF-16 shows by its zero bytes: spaces and Latin letters put them on one side. */
-static unit_kind guess_units(const owned_text *text)
+static unit_kind guess_units(const byte_buffer *text)
 {
     if (text->length < 2) return BYTES;
     if (!memcmp(text->data, "\xff\xfe", 2)) return UTF16_LITTLE;
@@ -48,13 +48,14 @@ static unit_kind guess_units(const owned_text *text)
     return zeros[0] > 4 * zeros[1] + margin ? UTF16_BIG : BYTES;
 }
 
-static uint32_t unit_at(const owned_text *text, size_t at, unit_kind kind)
+static uint32_t unit_at(const byte_buffer *text, size_t at, unit_kind kind)
 {
     const unsigned char *pair = (const unsigned char *)text->data + at;
     return kind == UTF16_BIG ? pair[0] << 8 | pair[1] : pair[1] << 8 | pair[0];
 }
 
-static weir_status decode_utf16(owned_text *text, unit_kind kind, const char *name, weir_error *err)
+static weir_status decode_utf16(byte_buffer *text, unit_kind kind, const char *name,
+                                weir_error *err)
 {
     char *decoded = malloc(text->length / 2 * 3 + 1), *out = decoded;
     if (!decoded) return fail_memory(err);
@@ -73,13 +74,13 @@ static weir_status decode_utf16(owned_text *text, unit_kind kind, const char *na
     *out = '\0';
     const bool whole = at == text->length;
     free(text->data);
-    *text = (owned_text){decoded, (size_t)(out - decoded)};
+    *text = (byte_buffer){.data = decoded, .length = (size_t)(out - decoded)};
     if (whole) return WEIR_OK;
     return fail(err, WEIR_E_CORRUPT, "%s is not valid UTF-16 at byte %zu; save it as UTF-8", name,
                 at);
 }
 
-weir_status normalise_text(owned_text *text, const char *name, weir_error *err)
+weir_status normalise_text(byte_buffer *text, const char *name, weir_error *err)
 {
     const unit_kind kind = guess_units(text);
     const weir_status status = kind == BYTES ? WEIR_OK : decode_utf16(text, kind, name, err);

@@ -2,12 +2,11 @@
 #ifndef WEIR_COMMON_MESSAGES_H
 #define WEIR_COMMON_MESSAGES_H
 
+#include "common/macros.h"
 #include "weir.h"
 
-#define CLI_PRINTF(index) __attribute__((format(printf, index, (index) + 1)))
-
 /* The arguments may include the message that `err` already holds. */
-void error_set(weir_error *err, weir_status status, const char *format, ...) CLI_PRINTF(3);
+void error_set(weir_error *err, weir_status status, const char *format, ...) PRINTF_LIKE(3);
 
 /* Has a message speak of `name` where it spoke of a scratch folder that stood for it. */
 void error_rename(weir_error *err, const char *folder, const char *name);
@@ -20,7 +19,7 @@ void error_rename(weir_error *err, const char *folder, const char *name);
     fail(err, WEIR_E_IO, "cannot %s %s: %s", action, path, strerror(errno))
 
 /* Prints one line, from any thread, in place of any progress bar. */
-void notice(const char *format, ...) CLI_PRINTF(1);
+void notice(const char *format, ...) PRINTF_LIKE(1);
 
 /* Sends the library's notices to `notice`. */
 extern const weir_log notice_log;
@@ -32,6 +31,6 @@ typedef struct {
 size_text format_size(double bytes);
 
 /* A malloc'd string, or NULL. */
-char *format_new(const char *format, ...) CLI_PRINTF(1);
+char *format_new(const char *format, ...) PRINTF_LIKE(1);
 
 #endif

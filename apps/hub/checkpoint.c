@@ -41,7 +41,7 @@ uint64_t checkpoint_bytes(const hub_checkpoint *c)
 }
 
 /* A length that makes no sense is left for the library to explain. */
-static weir_status fetch_header(http_client *client, remote_file *file, owned_text *head,
+static weir_status fetch_header(http_client *client, remote_file *file, byte_buffer *head,
                                 weir_error *err)
 {
     unsigned char prefix[LENGTH_BYTES] = {0};
@@ -59,7 +59,7 @@ static weir_status fetch_header(http_client *client, remote_file *file, owned_te
 static weir_status fetch_head(hub_checkpoint *c, size_t nth, weir_error *err)
 {
     remote_file *file = &c->repo->list.files[nth];
-    owned_text head = {0};
+    byte_buffer head = {0};
     weir_status status = remote_describe(c->repo->client, file, err);
     if (!status)
         status =

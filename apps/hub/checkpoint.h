@@ -7,8 +7,8 @@
 #include "hub/repo.h"
 
 typedef struct {
-    owned_text head; /* all of a small file, or a shard's header; NULL data until it is fetched */
-    bool is_used;    /* the library has read from it */
+    byte_buffer head; /* all of a small file, or a shard's header; NULL data until it is fetched */
+    bool is_used;     /* the library has read from it */
     weir_error *failure; /* malloc'd: why fetching it ahead failed */
     stream *weights;     /* set while there is a prefetcher */
 } checkpoint_file;

@@ -53,7 +53,7 @@ static weir_status settle_audits(conversion *c, weir_error *err)
         if (json_array_size(s->audit.fed))
             left += (uint64_t)(s->audit.n_blocks - s->audit.n_hashed) * BLOCK_BYTES;
     prefetcher_resume(c->job->checkpoint.reader);
-    if (!status && left > NOTABLE_BYTES && !c->job->args->quiet)
+    if (!status && left > NOTABLE_BYTES && !c->job->options->quiet)
         notice("reading %s more to complete the shards' hashes", format_size((double)left).text);
     for (stream *s = c->streams; !status && s < c->streams + c->n_streams; s++) {
         if (!json_array_size(s->audit.fed)) continue;
@@ -105,7 +105,7 @@ static weir_status close_streams(conversion *c, weir_status status, bool *again,
         kept->weights = NULL;
         if (s->is_spoilt) { /* the header may be the part that was wrong */
             free(kept->head.data);
-            kept->head = (owned_text){0};
+            kept->head = (byte_buffer){0};
         }
         audit_free(&s->audit);
     }
@@ -136,7 +136,7 @@ static bool has_same_weights(const pull_job *job)
                    hash_equal(&ours->hash, &theirs->hash);
     }
     repo_close(&earlier);
-    if (same && !job->args->quiet) notice("the weights are those of %s, and are kept", commit);
+    if (same && !job->options->quiet) notice("the weights are those of %s, and are kept", commit);
     return same;
 }
 
@@ -146,7 +146,7 @@ weir_status convert_repo(pull_job *job, weir_progress progress, weir_error *err)
                     .progress = progress,
                     .streams = calloc(job->repo.list.n_files, sizeof *c.streams)};
     const weir_convert_options options = {.size = sizeof options,
-                                          .n_jobs = job->args->jobs,
+                                          .n_jobs = job->options->n_jobs,
                                           .experts = job->wanted.experts,
                                           .trunk = job->wanted.trunk,
                                           .log = notice_log,

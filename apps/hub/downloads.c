@@ -24,15 +24,15 @@ static size_t stem_length(const char *name)
     return ends ? length - suffix : length;
 }
 
-static weir_status add_entry(shelf *s, const char *owner, const char *name, const char *path,
-                             weir_error *err)
+static weir_status add_entry(download_list *all, const char *owner, const char *name,
+                             const char *path, weir_error *err)
 {
-    shelf_entry *entries = realloc(s->entries, (s->count + 1) * sizeof *entries);
+    download *entries = realloc(all->entries, (all->count + 1) * sizeof *entries);
     if (!entries) return fail_memory(err);
-    s->entries = entries;
+    all->entries = entries;
     const size_t stem = stem_length(name);
-    shelf_entry *entry = &entries[s->count++];
-    *entry = (shelf_entry){
+    download *entry = &entries[all->count++];
+    *entry = (download){
         .repo = format_new("%s%s%.*s", owner, *owner ? "/" : "", (int)stem, name),
         .path = format_new("%s", path),
         .is_raw = !name[stem],
@@ -47,7 +47,8 @@ static bool holds_model(const char *folder)
 }
 
 /* WEIR_MODELS may hold other things too, and they must never be offered to `rm`. */
-static weir_status read_folder(shelf *s, const char *folder, const char *owner, weir_error *err)
+static weir_status read_folder(download_list *all, const char *folder, const char *owner,
+                               weir_error *err)
 {
     DIR *listing = opendir(folder);
     if (!listing) return *owner || errno == ENOENT ? WEIR_OK : fail_errno(err, "read", folder);
@@ -57,9 +58,9 @@ static weir_status read_folder(shelf *s, const char *folder, const char *owner, 
         const path_text path = path_in(folder, name);
         if (*name == '.' || !is_folder(path.text)) continue;
         if (name[stem_length(name)] || holds_model(path.text))
-            status = add_entry(s, owner, name, path.text, err);
+            status = add_entry(all, owner, name, path.text, err);
         else if (!*owner)
-            status = read_folder(s, path.text, name, err);
+            status = read_folder(all, path.text, name, err);
     }
     closedir(listing);
     return status;
@@ -67,53 +68,54 @@ static weir_status read_folder(shelf *s, const char *folder, const char *owner, 
 
 static int compare_entries(const void *left, const void *right)
 {
-    const shelf_entry *a = left, *b = right;
+    const download *a = left, *b = right;
     const int order = strcasecmp(a->repo, b->repo);
     return order ? order : a->is_raw - b->is_raw;
 }
 
-weir_status shelf_read(shelf *s, weir_error *err)
+weir_status downloads_read(download_list *all, weir_error *err)
 {
-    *s = (shelf){0};
+    *all = (download_list){0};
     char *folder = models_folder();
-    const weir_status status = folder ? read_folder(s, folder, "", err) : WEIR_OK;
+    const weir_status status = folder ? read_folder(all, folder, "", err) : WEIR_OK;
     free(folder);
-    if (!status && s->count) qsort(s->entries, s->count, sizeof *s->entries, compare_entries);
+    if (!status && all->count)
+        qsort(all->entries, all->count, sizeof *all->entries, compare_entries);
     return status;
 }
 
-void shelf_free(shelf *s)
+void downloads_free(download_list *all)
 {
-    for (size_t i = 0; i < s->count; i++) {
-        free(s->entries[i].repo);
-        free(s->entries[i].path);
+    for (size_t i = 0; i < all->count; i++) {
+        free(all->entries[i].repo);
+        free(all->entries[i].path);
     }
-    free(s->entries);
+    free(all->entries);
 }
 
-const shelf_entry *shelf_find(const shelf *s, const char *repo, bool raw)
+const download *downloads_find(const download_list *all, const char *repo, bool raw)
 {
-    for (size_t i = 0; i < s->count; i++)
-        if (s->entries[i].is_raw == raw && !strcasecmp(s->entries[i].repo, repo))
-            return &s->entries[i];
+    for (size_t i = 0; i < all->count; i++)
+        if (all->entries[i].is_raw == raw && !strcasecmp(all->entries[i].repo, repo))
+            return &all->entries[i];
     return NULL;
 }
 
-weir_status shelf_place(const char *repo, bool raw, char **path, weir_error *err)
+weir_status download_path(const char *repo, bool raw, char **path, weir_error *err)
 {
     *path = NULL;
     char *folder = models_folder();
     if (!folder)
         return fail_usage(err, "HOME is not set, so name a folder: weir pull %s OUT", repo);
-    shelf s;
-    weir_status status = shelf_read(&s, err);
+    download_list all;
+    weir_status status = downloads_read(&all, err);
     if (!status) {
-        const shelf_entry *found = shelf_find(&s, repo, raw);
+        const download *found = downloads_find(&all, repo, raw);
         *path = found ? format_new("%s", found->path)
                       : format_new("%s/%s%s", folder, repo, raw ? "" : CONTAINER_SUFFIX);
         if (!*path) status = fail_memory(err);
     }
-    shelf_free(&s);
+    downloads_free(&all);
     free(folder);
     return status;
 }

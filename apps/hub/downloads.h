@@ -14,22 +14,22 @@
 typedef struct {
     char *repo, *path;
     bool is_raw;
-} shelf_entry;
+} download;
 
 typedef struct {
-    shelf_entry *entries; /* by repository, a container first */
+    download *entries; /* by repository, a container first */
     size_t count;
-} shelf;
+} download_list;
 
-/* Call shelf_free whatever the result. */
-weir_status shelf_read(shelf *s, weir_error *err);
-void shelf_free(shelf *s);
+/* Call downloads_free whatever the result. */
+weir_status downloads_read(download_list *all, weir_error *err);
+void downloads_free(download_list *all);
 
 /* Ids ignore case, as on the hub. NULL if it is not there. */
-const shelf_entry *shelf_find(const shelf *s, const char *repo, bool raw);
+const download *downloads_find(const download_list *all, const char *repo, bool raw);
 
 /* Where a repository is or would go. Free `*path`. */
-weir_status shelf_place(const char *repo, bool raw, char **path, weir_error *err);
+weir_status download_path(const char *repo, bool raw, char **path, weir_error *err);
 
 /* Whether the download or conversion that wrote a folder has ended. */
 bool is_finished(const char *folder);

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "values.h"
+#include "common/decimal.h"
 
 static const char *value_of(const char *line, const char *name)
 {

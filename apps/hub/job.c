@@ -19,35 +19,35 @@ static uint32_t precision_of(const char *format)
 }
 
 /* A container that is being mended keeps its format. */
-static pin fresh_pin(const pull_order *order)
+static pin fresh_pin(const pull_options *options)
 {
     weir_info info = {.size = sizeof info};
-    const bool exists = !weir_describe(order->folder, &info, NULL) &&
+    const bool exists = !weir_describe(options->folder, &info, NULL) &&
                         info.kind == WEIR_KIND_CONTAINER &&
-                        !strcasecmp(info.source, order->name.repo);
+                        !strcasecmp(info.source, options->name.repo);
     return (pin){.revision = "main",
-                 .experts = exists ? precision_of(info.expert_format) : order->name.experts,
-                 .trunk = exists ? precision_of(info.trunk_format) : order->name.trunk,
-                 .raw = order->raw};
+                 .experts = exists ? precision_of(info.expert_format) : options->name.experts,
+                 .trunk = exists ? precision_of(info.trunk_format) : options->name.trunk,
+                 .raw = options->raw};
 }
 
 /* An unfinished pull goes on as it began, wherever its branch has moved since. */
-static weir_status choose_pin(pull_job *job, const pull_order *order, const char **revision,
+static weir_status choose_pin(pull_job *job, const pull_options *options, const char **revision,
                               weir_error *err)
 {
     const pin *earlier = &job->journal.pinned;
     const bool resumes = *earlier->commit;
-    if (resumes && (strcasecmp(earlier->repo, order->name.repo) || earlier->raw != order->raw))
+    if (resumes && (strcasecmp(earlier->repo, options->name.repo) || earlier->raw != options->raw))
         return fail(err, WEIR_E_IO,
                     "%s holds an unfinished 'weir pull %s%s'; choose another OUT, or delete it",
                     job->folder, earlier->repo, earlier->raw ? " --raw" : "");
     pin *wanted = &job->wanted;
-    *wanted = resumes ? *earlier : fresh_pin(order);
-    wanted->experts = first_given(order->experts, wanted->experts);
-    wanted->trunk = first_given(order->trunk, wanted->trunk);
-    snprintf(wanted->repo, sizeof wanted->repo, "%s", resumes ? earlier->repo : order->name.repo);
-    if (order->revision && (size_t)snprintf(wanted->revision, sizeof wanted->revision, "%s",
-                                            order->revision) >= sizeof wanted->revision)
+    *wanted = resumes ? *earlier : fresh_pin(options);
+    wanted->experts = first_given(options->experts, wanted->experts);
+    wanted->trunk = first_given(options->trunk, wanted->trunk);
+    snprintf(wanted->repo, sizeof wanted->repo, "%s", resumes ? earlier->repo : options->name.repo);
+    if (options->revision && (size_t)snprintf(wanted->revision, sizeof wanted->revision, "%s",
+                                              options->revision) >= sizeof wanted->revision)
         return fail_usage(err, "--revision is too long");
     *revision = resumes && !strcmp(wanted->revision, earlier->revision) ? earlier->commit
                                                                         : wanted->revision;
@@ -91,18 +91,19 @@ static weir_status check_checkpoint(pull_job *job, weir_error *err)
     const weir_convert_options options = {.size = sizeof options,
                                           .experts = job->wanted.experts,
                                           .trunk = job->wanted.trunk,
-                                          .log = job->args->dry_run ? notice_log : (weir_log){0}};
+                                          .log =
+                                              job->options->dry_run ? notice_log : (weir_log){0}};
     job->info.size = sizeof job->info;
     status = weir_check_source(&source, &options, &job->info, &job->disk_bytes, err);
     job->download_bytes = checkpoint_bytes(&job->checkpoint);
     return status;
 }
 
-static weir_status survey(pull_job *job, const pull_order *order, weir_error *err)
+static weir_status survey(pull_job *job, const pull_options *options, weir_error *err)
 {
     if (!(job->files = calloc(job->repo.list.n_files + 1, sizeof(remote_file *))))
         return fail_memory(err);
-    if (order->raw) {
+    if (options->raw) {
         job->kind = PULL_RAW;
         choose_all_files(job);
         return add_up_files(job, err);
@@ -111,24 +112,24 @@ static weir_status survey(pull_job *job, const pull_order *order, weir_error *er
         ready_find(&job->repo, job->files, &job->n_files, &job->prefix_length, err);
     if (status || !job->n_files) return status ? status : check_checkpoint(job, err);
     job->kind = PULL_READY;
-    if (order->experts || order->trunk)
+    if (options->experts || options->trunk)
         return fail_usage(err, "%s holds a ready container, so it takes no --experts or --trunk",
                           job->repo.id);
     return add_up_files(job, err);
 }
 
-weir_status job_open(pull_job *job, const cli_args *args, const pull_order *order, weir_error *err)
+weir_status job_open(pull_job *job, const pull_options *options, weir_error *err)
 {
-    *job = (pull_job){.args = args, .folder = order->folder};
+    *job = (pull_job){.options = options, .folder = options->folder};
     const char *revision = NULL;
     weir_status status = journal_open(&job->journal, job->folder, err);
-    if (!status) status = choose_pin(job, order, &revision, err);
+    if (!status) status = choose_pin(job, options, &revision, err);
     if (!status) status = http_open(&job->client, err);
     if (!status) status = repo_open(job->client, job->wanted.repo, revision, &job->repo, err);
     if (status) return status;
     snprintf(job->wanted.commit, sizeof job->wanted.commit, "%s", job->repo.list.commit);
-    if (!args->quiet) notice("checking %s at %s", job->repo.id, job->wanted.commit);
-    return survey(job, order, err);
+    if (!options->quiet) notice("checking %s at %s", job->repo.id, job->wanted.commit);
+    return survey(job, options, err);
 }
 
 void job_close(pull_job *job)

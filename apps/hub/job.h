@@ -2,9 +2,9 @@
 #ifndef WEIR_HUB_JOB_H
 #define WEIR_HUB_JOB_H
 
-#include "download.h"
 #include "hub/checkpoint.h"
 #include "hub/journal.h"
+#include "hub/pull_options.h"
 
 typedef enum {
     PULL_CONVERT, /* a published checkpoint becomes a container */
@@ -13,7 +13,7 @@ typedef enum {
 } pull_kind;
 
 typedef struct {
-    const cli_args *args;
+    const pull_options *options;
     const char *folder;
     journal journal;
     pin wanted;
@@ -34,7 +34,7 @@ typedef struct {
 
 /* Pins a commit and makes every check that needs no weights, but for free space. It writes nothing
  * in the folder. Call job_close whatever the result. */
-weir_status job_open(pull_job *job, const cli_args *args, const pull_order *order, weir_error *err);
+weir_status job_open(pull_job *job, const pull_options *options, weir_error *err);
 void job_close(pull_job *job);
 
 /* What the folder still lacks of `bytes`. */

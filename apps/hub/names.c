@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "help.h"
+#include "common/suggest.h"
 
 /* The largest models are bound by the disk, so they get 3 bits. Small experts lose more to it. */
 const short_name short_names[] = {

@@ -12,7 +12,7 @@ typedef struct stream {
     /* The caller sets these. The audit is the prefetcher's to change, unless that is paused. */
     remote_file *file;
     audit audit;
-    const owned_text
+    const byte_buffer
         *head; /* its first bytes, if they are fetched apart before any read; or NULL */
 
     bool was_read;  /* the caller may clear it during a pause */

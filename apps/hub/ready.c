@@ -22,7 +22,7 @@ static weir_status read_manifest(const hub_repo *repo, remote_file *file, manife
     *found = (manifest){.file = file, .prefix_length = (size_t)(own_name - file->name)};
     if (strcmp(own_name, MANIFEST_NAME) || (slash && listing_find(&repo->list, "config.json")))
         return WEIR_OK;
-    owned_text text = {0};
+    byte_buffer text = {0};
     weir_status status = remote_describe(repo->client, file, err);
     if (!status) status = remote_load(repo->client, file, &text, err);
     json_t *root = status ? NULL : json_loadb(text.data, text.length, 0, NULL);

@@ -8,7 +8,6 @@
 
 #include "common/clock.h"
 #include "common/messages.h"
-#include "input.h"
 
 /* Waits double from a quarter of a second up to the longest: ten tries span 90 seconds. A pull that
  * has run for longer, or has slept, goes on trying for as long again, up to LONGEST_PATIENCE. */
@@ -95,16 +94,16 @@ static weir_status wait_to_retry(attempts *tries, const http_exchange *exchange,
 
 static bool append_body(const http_exchange *exchange, const char *bytes, size_t length)
 {
-    owned_text *body = exchange->user;
+    byte_buffer *body = exchange->user;
     weir_error ignored;
     return body->length + length <= MAX_DOCUMENT_BYTES &&
            !text_append(body, bytes, length, &ignored);
 }
 
-weir_status remote_get(http_client *client, const char *url, const char *what, owned_text *body,
+weir_status remote_get(http_client *client, const char *url, const char *what, byte_buffer *body,
                        weir_error *err)
 {
-    *body = (owned_text){0};
+    *body = (byte_buffer){0};
     attempts tries = {.client = client, .what = what};
     for (;;) {
         body->length = 0;
@@ -277,13 +276,13 @@ bool remote_may_repeat(remote_file *file)
     return may;
 }
 
-weir_status remote_load(http_client *client, remote_file *file, owned_text *contents,
+weir_status remote_load(http_client *client, remote_file *file, byte_buffer *contents,
                         weir_error *err)
 {
-    *contents = (owned_text){0};
+    *contents = (byte_buffer){0};
     if (file->size > MAX_SMALL_FILE_BYTES)
         return fail(err, WEIR_E_LIMIT, "%s is past the limit of 256 MiB", file->name);
-    *contents = (owned_text){.data = calloc(file->size + 1, 1), .length = file->size};
+    *contents = (byte_buffer){.data = calloc(file->size + 1, 1), .length = file->size};
     if (!contents->data) return fail_memory(err);
     do {
         const weir_status status = remote_read(client, file, 0, contents->data, file->size, err);

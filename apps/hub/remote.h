@@ -8,7 +8,7 @@
 #include "hub/listing.h"
 
 /* `what` names the document in messages. Free `body` whatever the result. */
-weir_status remote_get(http_client *client, const char *url, const char *what, owned_text *body,
+weir_status remote_get(http_client *client, const char *url, const char *what, byte_buffer *body,
                        weir_error *err);
 
 /* Afterwards the file's size, and its hash if the hub states one, are known and never change. */
@@ -18,7 +18,7 @@ weir_status remote_describe(http_client *client, remote_file *file, weir_error *
  * hash; free `contents` whatever the result. */
 weir_status remote_read(http_client *client, remote_file *file, uint64_t offset, char *into,
                         size_t length, weir_error *err);
-weir_status remote_load(http_client *client, remote_file *file, owned_text *contents,
+weir_status remote_load(http_client *client, remote_file *file, byte_buffer *contents,
                         weir_error *err);
 
 /* WEIR_E_CORRUPT, for bytes that are not those of the file's hash. */

@@ -10,7 +10,7 @@ static weir_status fetch_listing(hub_repo *repo, const char *endpoint, const cha
     char *segment = http_escape(revision, false), *url = NULL;
     if (segment)
         url = format_new("%s/api/models/%s/revision/%s?blobs=true", endpoint, repo->id, segment);
-    owned_text body = {0};
+    byte_buffer body = {0};
     weir_status status =
         url ? remote_get(repo->client, url, repo->id, &body, err) : fail_memory(err);
     if (!status) status = listing_parse(&repo->list, repo->id, body.data, body.length, err);
@@ -49,7 +49,7 @@ weir_status repo_copy(const hub_repo *repo, const char *name, const char *folder
                       const char *saved_name, weir_error *err)
 {
     remote_file *file;
-    owned_text text = {0};
+    byte_buffer text = {0};
     const path_text path = path_in(folder, saved_name);
     weir_status status = repo_find(repo, name, &file, err);
     if (!status) status = remote_load(repo->client, file, &text, err);

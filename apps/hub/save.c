@@ -77,7 +77,7 @@ static weir_status adopt_files(const saver *s, weir_error *err)
         const path_text path = path_of(s, job->files[i]);
         bool same;
         if (access(path.text, F_OK)) continue;
-        if (job->files[i]->size >> 30 && !job->args->quiet) notice("checking %s", path.text);
+        if (job->files[i]->size >> 30 && !job->options->quiet) notice("checking %s", path.text);
         if ((status = is_same_file(s, job->files[i], &same, err)) || same) continue;
         if (!is_copy)
             return fail(err, WEIR_E_IO,

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/decimal.h"
 #include "common/messages.h"
-#include "input.h"
-#include "values.h"
+#include "common/read.h"
 
 #define DEFAULT_ENDPOINT "https://huggingface.co"
 #define LEAST_STALL_SECONDS 60
@@ -72,7 +72,7 @@ static weir_status find_token(hub_settings *settings, weir_error *err)
     }
     settings->token_origin = token_file();
     if (size_on_disk(settings->token_origin.text) == UNKNOWN_SIZE) return WEIR_OK;
-    owned_text text;
+    byte_buffer text;
     weir_status status = read_text(settings->token_origin.text, &text, err);
     if (!status && text.length) status = take_token(settings, text.data, err);
     free(text.data);

@@ -66,7 +66,7 @@ static char *mend_number(char *c)
     return c + length;
 }
 
-uint64_t body_survey(byte_run *text, api_fault *fault)
+uint64_t body_survey(byte_buffer *text, api_fault *fault)
 {
     if (!text->length) return 0;
     if (!strncmp(text->data, "\xef\xbb\xbf", 3)) memset(text->data, ' ', 3);
@@ -90,7 +90,7 @@ uint64_t body_survey(byte_run *text, api_fault *fault)
            (uint64_t)longest_run * BYTES_PER_RUN;
 }
 
-json_t *body_parse(const byte_run *text, api_fault *fault)
+json_t *body_parse(const byte_buffer *text, api_fault *fault)
 {
     if (text->failed) fault_memory(fault);
     if (fault->status) return NULL;
@@ -107,10 +107,10 @@ json_t *body_parse(const byte_run *text, api_fault *fault)
     return NULL;
 }
 
-json_t *body_of_arguments(const byte_run *arguments)
+json_t *body_of_arguments(const byte_buffer *arguments)
 {
     api_fault fault = {0};
-    byte_run copy = {0};
+    byte_buffer copy = {0};
     bytes_add(&copy, arguments->data, arguments->length);
     body_survey(&copy, &fault);
     json_t *object = body_parse(&copy, &fault);

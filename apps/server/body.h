@@ -9,12 +9,12 @@ enum { BODY_MAX_DEPTH = 128, BODY_MAX_VALUES = 1 << 20 };
 /* Checks the limits, and mends in place what Jansson would refuse and other parsers take: a
  * byte-order mark, half of a surrogate pair, an integer beyond 64 bits. Returns a bound on the
  * memory that it takes to turn this text into a prompt. */
-uint64_t body_survey(byte_run *text, api_fault *fault);
+uint64_t body_survey(byte_buffer *text, api_fault *fault);
 
 /* A new JSON object, or NULL after a fault. */
-json_t *body_parse(const byte_run *text, api_fault *fault);
+json_t *body_parse(const byte_buffer *text, api_fault *fault);
 
 /* A call's arguments as a new object, or NULL if the model did not write one. */
-json_t *body_of_arguments(const byte_run *arguments);
+json_t *body_of_arguments(const byte_buffer *arguments);
 
 #endif

@@ -105,7 +105,7 @@ void chat_set_schema(api_request *r, json_t *schema, bool is_strict)
 static void join_pieces(api_request *r, json_t *message, const char *key)
 {
     const json_t *pieces = field_of(message, key);
-    byte_run joined = {0};
+    byte_buffer joined = {0};
     size_t n = 0;
     for (; n < json_array_size(pieces); n++) {
         const json_t *piece = json_array_get(pieces, n);

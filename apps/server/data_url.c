@@ -13,7 +13,7 @@ static int digit_value(char c)
     return c == '+' || c == '-' ? 62 : c == '/' || c == '_' ? 63 : -1;
 }
 
-const char *data_url_decode(const char *url, size_t length, byte_run *out)
+const char *data_url_decode(const char *url, size_t length, byte_buffer *out)
 {
     static const char scheme[] = "data:", encoding[] = ";base64";
     if (length < strlen(scheme) || strncasecmp(url, scheme, strlen(scheme)))

@@ -18,13 +18,13 @@ struct exchange {
     bool has_thread;
 
     /* The connection's own. */
-    byte_run sending;
+    byte_buffer sending;
     size_t n_sent;
     json_int_t n_events_seen;
     double active_at; /* when the client last got something that it counts as activity */
 };
 
-static void read_request(service *s, const api_dialect *dialect, byte_run *body, api_request *r,
+static void read_request(service *s, const api_dialect *dialect, byte_buffer *body, api_request *r,
                          request_prompt *prompt)
 {
     r->body = body_parse(body, &r->fault);
@@ -33,7 +33,7 @@ static void read_request(service *s, const api_dialect *dialect, byte_run *body,
     if (!r->fault.status) prompt_write(prompt, s, r);
 }
 
-json_t *exchange_count(service *s, const api_dialect *dialect, byte_run *body, api_fault *fault)
+json_t *exchange_count(service *s, const api_dialect *dialect, byte_buffer *body, api_fault *fault)
 {
     api_request r = {0};
     request_prompt prompt = {0};
@@ -84,7 +84,8 @@ static void start_thread(exchange *x)
     fault_memory(&job->request.fault);
 }
 
-exchange *exchange_start(service *s, const api_dialect *dialect, byte_run *body, api_fault *fault)
+exchange *exchange_start(service *s, const api_dialect *dialect, byte_buffer *body,
+                         api_fault *fault)
 {
     exchange *x = calloc(1, sizeof *x);
     if (!x) {
@@ -126,14 +127,14 @@ static void wait_briefly(reply_job *job)
     pthread_cond_timedwait(&job->changed, &job->lock, &until);
 }
 
-reply_form exchange_await(exchange *x, api_fault *fault, byte_run *whole)
+reply_form exchange_await(exchange *x, api_fault *fault, byte_buffer *whole)
 {
     reply_job *job = &x->job;
     transcript *t = &job->transcript;
     const bool streams = job->request.streams;
-    const double deadline = steady_seconds() + HEADER_SECONDS;
+    const double deadline = seconds_now() + HEADER_SECONDS;
     pthread_mutex_lock(&job->lock);
-    while (!job->has_ended && !(streams && job->has_begun) && steady_seconds() < deadline)
+    while (!job->has_ended && !(streams && job->has_begun) && seconds_now() < deadline)
         wait_briefly(job);
     job_begin(job);
     reply_form form = streams ? REPLY_STREAM : job->has_ended ? REPLY_WHOLE : REPLY_SLOW;
@@ -143,12 +144,12 @@ reply_form exchange_await(exchange *x, api_fault *fault, byte_run *whole)
         form = REPLY_REFUSED;
     } else if (form == REPLY_WHOLE) {
         *whole = t->out;
-        t->out = (byte_run){0};
+        t->out = (byte_buffer){0};
     } else if (form == REPLY_SLOW) {
         transcript_keep_alive(t); /* some proxies hold the headers until a byte follows them */
     }
     pthread_mutex_unlock(&job->lock);
-    x->active_at = steady_seconds();
+    x->active_at = seconds_now();
     return form;
 }
 
@@ -161,7 +162,7 @@ static ssize_t fetch_more(exchange *x)
     x->n_sent = 0;
     pthread_mutex_lock(&job->lock);
     if (!t->out.length && !job->has_ended) wait_briefly(job);
-    const double now = steady_seconds();
+    const double now = seconds_now();
     if (t->n_events != x->n_events_seen) x->active_at = now;
     if (!job->has_ended && now - x->active_at >= job->service->options.keep_alive_seconds) {
         transcript_keep_alive(t);
@@ -173,7 +174,7 @@ static ssize_t fetch_more(exchange *x)
         outcome = EXCHANGE_BROKEN;
     } else if (t->out.length) {
         x->sending = t->out;
-        t->out = (byte_run){0};
+        t->out = (byte_buffer){0};
     } else if (job->has_ended) {
         /* The status said 200, so a client must not take a buffered error for the reply. */
         outcome = job->fault.status && !job->request.streams ? EXCHANGE_BROKEN : EXCHANGE_ENDED;
@@ -192,7 +193,7 @@ ssize_t exchange_take(exchange *x, char *into, size_t most)
     return (ssize_t)n;
 }
 
-static void count_time(const reply_job *job, byte_run *summary)
+static void count_time(const reply_job *job, byte_buffer *summary)
 {
     const token_counts *n = &job->transcript.counts;
     const double prefilled = job->first_token_at > 0 ? job->first_token_at : job->ended_at,
@@ -203,7 +204,7 @@ static void count_time(const reply_job *job, byte_run *summary)
                  n->n_prompt, n->n_cached, prefill, n->n_written, decode);
 }
 
-unsigned exchange_end(exchange *x, byte_run *summary)
+unsigned exchange_end(exchange *x, byte_buffer *summary)
 {
     reply_job *job = &x->job;
     job->is_cancelled = true;

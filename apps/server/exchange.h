@@ -11,15 +11,16 @@
 typedef struct exchange exchange;
 
 /* Each of these two frees `body`, which body_survey has seen. They give NULL after a fault. */
-exchange *exchange_start(service *s, const api_dialect *dialect, byte_run *body, api_fault *fault);
+exchange *exchange_start(service *s, const api_dialect *dialect, byte_buffer *body,
+                         api_fault *fault);
 /* Only counts the prompt's positions. */
-json_t *exchange_count(service *s, const api_dialect *dialect, byte_run *body, api_fault *fault);
+json_t *exchange_count(service *s, const api_dialect *dialect, byte_buffer *body, api_fault *fault);
 
 typedef enum { REPLY_REFUSED, REPLY_WHOLE, REPLY_SLOW, REPLY_STREAM } reply_form;
 
 /* Waits a moment, so that a quick failure can still have its own status. Sets `fault` for
  * REPLY_REFUSED, and `whole`, which the caller frees, for REPLY_WHOLE. */
-reply_form exchange_await(exchange *x, api_fault *fault, byte_run *whole);
+reply_form exchange_await(exchange *x, api_fault *fault, byte_buffer *whole);
 
 enum { EXCHANGE_ENDED = -1, EXCHANGE_BROKEN = -2 };
 
@@ -28,6 +29,6 @@ ssize_t exchange_take(exchange *x, char *into, size_t most);
 
 /* Cancels what still runs and waits for that. Returns the status by which to count the request,
  * and adds figures for the log to `summary`. */
-unsigned exchange_end(exchange *x, byte_run *summary);
+unsigned exchange_end(exchange *x, byte_buffer *summary);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef WEIR_SERVER_FAULT_H
 #define WEIR_SERVER_FAULT_H
 
-#include "bytes.h"
+#include "json_bytes.h"
 #include "weir.h"
 
 typedef struct {
@@ -16,9 +16,9 @@ typedef struct {
 
 /* Each of these leaves an earlier fault as it is, so that a caller can check once, at the end. */
 void fault_set(api_fault *fault, unsigned status, const char *code, const char *format, ...)
-    SERVER_PRINTF(4);
+    PRINTF_LIKE(4);
 /* The message is the field's name, a space and the rest. `param` must outlive the fault. */
-void fault_field(api_fault *fault, const char *param, const char *format, ...) SERVER_PRINTF(3);
+void fault_field(api_fault *fault, const char *param, const char *format, ...) PRINTF_LIKE(3);
 void fault_overflow(api_fault *fault, size_t n_positions, size_t most_positions);
 void fault_memory(api_fault *fault);
 void fault_stopping(api_fault *fault);

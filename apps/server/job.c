@@ -32,7 +32,7 @@ void job_end(reply_job *job)
     job_begin(job);
     transcript_end(&job->transcript, job->fault.status ? &job->fault : NULL);
     job->has_ended = true;
-    job->ended_at = steady_seconds();
+    job->ended_at = seconds_now();
     pthread_cond_broadcast(&job->changed);
 }
 
@@ -81,7 +81,7 @@ static int must_stop(void *user, uint64_t done, uint64_t total)
 static int take_progress(void *user, uint64_t done, uint64_t total)
 {
     reply_job *job = user;
-    const double now = steady_seconds();
+    const double now = seconds_now();
     pthread_mutex_lock(&job->lock);
     const bool is_first = job->begun_at == 0;
     if (is_first) {
@@ -130,7 +130,7 @@ static void push_token(reply_job *job, int32_t id)
         pass_id(job, id);
     else if (!job->error.status)
         weir_reply_push(job->reply, id, &job->error);
-    const byte_run *out = &job->transcript.out;
+    const byte_buffer *out = &job->transcript.out;
     if (out->failed || job->fed.failed) job->error = (weir_error){WEIR_E_MEMORY, "out of memory"};
     if (out->length > MOST_UNSENT_BYTES)
         job->error = (weir_error){WEIR_E_LIMIT, "the client has fallen 16 MiB behind its stream"};
@@ -145,7 +145,7 @@ static int take_token(void *user, int32_t id)
     job->n_thought += is_thinking(job);
     pthread_mutex_lock(&job->lock);
     job_begin(job);
-    if (job->first_token_at == 0) job->first_token_at = steady_seconds();
+    if (job->first_token_at == 0) job->first_token_at = seconds_now();
     job->is_muted = ++job->n_written <= counts->n_written;
     if (!job->is_muted) {
         counts->n_written = job->n_written;
@@ -225,7 +225,7 @@ static weir_status call_model(reply_job *job, weir_context *context, weir_finish
                                     .n_images = options.n_images,
                                     .reuse = &reuse};
 
-    byte_run copy = {0}; /* `fed` moves as the reply grows */
+    byte_buffer copy = {0}; /* `fed` moves as the reply grows */
     bytes_add(&copy, job->fed.data, job->fed.length);
     const int32_t *ids = (const void *)copy.data;
     const size_t n_ids = copy.length / sizeof *ids;

@@ -15,7 +15,7 @@ typedef struct {
     /* The job's own, once it runs. */
     weir_reply *reply; /* NULL if the model has no tokenizer */
     weir_constraint *constraint;
-    byte_run fed;                /* int32_t: the prompt and the reply so far */
+    byte_buffer fed;             /* int32_t: the prompt and the reply so far */
     uint64_t max_tokens;         /* UINT64_MAX: no cap */
     size_t n_written, n_thought; /* in this attempt; `transcript` has the most that any reached */
     bool is_muted;               /* the client has had this token from an earlier attempt */

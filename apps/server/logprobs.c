@@ -11,7 +11,7 @@ static json_t *spelling(const char *bytes, size_t length)
 {
     json_t *text = memchr(bytes, 0, length) ? NULL : json_stringn(bytes, length);
     if (text) return text;
-    byte_run escaped = {0};
+    byte_buffer escaped = {0};
     bytes_printf(&escaped, "bytes:");
     for (size_t i = 0; i < length; i++) bytes_printf(&escaped, "\\x%02x", (unsigned char)bytes[i]);
     text = bytes_string(&escaped);

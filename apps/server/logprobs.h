@@ -2,7 +2,7 @@
 #ifndef WEIR_SERVER_LOGPROBS_H
 #define WEIR_SERVER_LOGPROBS_H
 
-#include "bytes.h"
+#include "json_bytes.h"
 #include "weir.h"
 
 /* A new object, or NULL. */

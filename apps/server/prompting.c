@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "data_url.h"
 
@@ -20,7 +19,7 @@ static weir_status open_image(void *user, const char *url, size_t url_length, we
     api_fault *fault = reader->fault;
     char name[32];
     snprintf(name, sizeof name, "image %zu", p->n_images + 1);
-    byte_run file = {0};
+    byte_buffer file = {0};
     const char *problem = data_url_decode(url, url_length, &file);
     if (problem) fault_set(fault, 400, "invalid_image_url", "%s %s", name, problem);
     if (!reader->service->takes_images) fault_set(fault, 400, NULL, "this model takes no images");
@@ -56,18 +55,15 @@ static void mention_unseen_images(api_request *r)
 
 static void write_chat(request_prompt *p, const service *s, api_request *r)
 {
-    char today[32];
-    struct tm local;
-    const time_t now = time(NULL);
-    const bool has_date = localtime_r(&now, &local) && strftime(today, sizeof today, "%F", &local);
+    const date_text today = local_date();
     image_reader reader = {p, s, &r->fault};
     const weir_chat_options options = {.size = sizeof options,
                                        .effort = s->options.effort,
-                                       .date = has_date ? today : NULL,
+                                       .date = today.text,
                                        .measure_image = open_image,
                                        .user = &reader};
     if (!s->takes_images) mention_unseen_images(r);
-    byte_run text = {0};
+    byte_buffer text = {0};
     bytes_add_json(&text, r->chat);
     r->chat = NULL;
     weir_error err = {0};

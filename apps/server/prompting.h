@@ -11,8 +11,8 @@ enum { PROMPT_MAX_IMAGES = 100 };
 /* Zero-initialise it, and free it whatever happens. */
 typedef struct {
     weir_prompt *prompt;                   /* NULL if the client sent ids */
-    byte_run ids;                          /* int32_t */
-    byte_run biases;                       /* weir_bias */
+    byte_buffer ids;                       /* int32_t */
+    byte_buffer biases;                    /* weir_bias */
     image_file *files;                     /* [PROMPT_MAX_IMAGES] */
     weir_image *images[PROMPT_MAX_IMAGES]; /* NULL until they are attached */
     size_t n_images;

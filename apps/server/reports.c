@@ -71,13 +71,13 @@ static figure_list figures_of(service *s)
     }};
 }
 
-void report_health(service *s, byte_run *out)
+void report_health(service *s, byte_buffer *out)
 {
     (void)s;
     bytes_add_json(out, json_pack("{s:s}", "status", "ok"));
 }
 
-void report_status(service *s, byte_run *out)
+void report_status(service *s, byte_buffer *out)
 {
     const figure_list figures = figures_of(s);
     json_t *status =
@@ -89,20 +89,21 @@ void report_status(service *s, byte_run *out)
     bytes_add_json(out, status);
 }
 
-static void describe_metric(byte_run *out, const char *name, bool is_counter, const char *help)
+static void describe_metric(byte_buffer *out, const char *name, bool is_counter, const char *help)
 {
     bytes_printf(out, "# HELP weir_%s %s\n# TYPE weir_%s %s\n", name, help, name,
                  is_counter ? "counter" : "gauge");
 }
 
-static void report_seconds(byte_run *out, const char *name, uint64_t microseconds, const char *help)
+static void report_seconds(byte_buffer *out, const char *name, uint64_t microseconds,
+                           const char *help)
 {
     describe_metric(out, name, true, help);
     bytes_printf(out, "weir_%s %" PRIu64 ".%06" PRIu64 "\n", name, microseconds / 1000000,
                  microseconds % 1000000);
 }
 
-void report_metrics(service *s, byte_run *out)
+void report_metrics(service *s, byte_buffer *out)
 {
     describe_metric(out, "requests_total", true, "POST requests by outcome; 499: the client left.");
     for (unsigned status = 0; status < N_HTTP_STATUSES; status++)
@@ -134,9 +135,9 @@ static json_t *model_of(const service *s)
                      "lifecycle", "active", "max_input_tokens", n_positions);
 }
 
-void report_model(service *s, byte_run *out) { bytes_add_json(out, model_of(s)); }
+void report_model(service *s, byte_buffer *out) { bytes_add_json(out, model_of(s)); }
 
-void report_models(service *s, byte_run *out)
+void report_models(service *s, byte_buffer *out)
 {
     const char *id = s->options.model_id;
     bytes_add_json(out, json_pack("{s:s, s:[o], s:b, s:s, s:s}", "object", "list", "data",

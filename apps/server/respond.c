@@ -49,13 +49,14 @@ static enum MHD_Result send_response(const responder *r, unsigned status, const 
     return result;
 }
 
-enum MHD_Result respond_with(const responder *r, unsigned status, const char *type, byte_run *body)
+enum MHD_Result respond_with(const responder *r, unsigned status, const char *type,
+                             byte_buffer *body)
 {
     struct MHD_Response *response =
         body->failed
             ? NULL
             : MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_FREE);
-    if (response) *body = (byte_run){0};
+    if (response) *body = (byte_buffer){0};
     bytes_free(body);
     return send_response(r, status, type, response);
 }
@@ -63,7 +64,7 @@ enum MHD_Result respond_with(const responder *r, unsigned status, const char *ty
 enum MHD_Result respond_with_fault(const responder *r, const api_dialect *dialect,
                                    const api_fault *fault)
 {
-    byte_run body = {0};
+    byte_buffer body = {0};
     bytes_add_json(&body, dialect->error(fault));
     return respond_with(r, fault->status, JSON_TYPE, &body);
 }
@@ -122,7 +123,7 @@ static ssize_t read_exchange(void *user, uint64_t position, char *into, size_t m
 enum MHD_Result respond_with_exchange(responder *r, const api_dialect *dialect)
 {
     api_fault fault = {0};
-    byte_run whole = {0};
+    byte_buffer whole = {0};
     const reply_form form = exchange_await(r->exchange, &fault, &whole);
     if (form == REPLY_REFUSED) return respond_with_fault(r, dialect, &fault);
     if (form == REPLY_WHOLE) return respond_with(r, 200, JSON_TYPE, &whole);
@@ -136,8 +137,8 @@ void responder_linger(const responder *r)
 {
     char discarded[BLOCK_BYTES];
     struct pollfd socket = {.fd = socket_of(r), .events = POLLIN};
-    const double deadline = steady_seconds() + LINGER_SECONDS;
-    while (steady_seconds() < deadline && poll(&socket, 1, LINGER_QUIET_MS) > 0 &&
+    const double deadline = seconds_now() + LINGER_SECONDS;
+    while (seconds_now() < deadline && poll(&socket, 1, LINGER_QUIET_MS) > 0 &&
            recv(socket.fd, discarded, sizeof discarded, MSG_DONTWAIT) > 0)
         continue;
 }

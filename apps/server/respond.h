@@ -18,7 +18,8 @@ typedef struct {
 const char *responder_header(const responder *r, const char *name);
 
 /* Takes over `body`. */
-enum MHD_Result respond_with(const responder *r, unsigned status, const char *type, byte_run *body);
+enum MHD_Result respond_with(const responder *r, unsigned status, const char *type,
+                             byte_buffer *body);
 enum MHD_Result respond_with_fault(const responder *r, const api_dialect *dialect,
                                    const api_fault *fault);
 enum MHD_Result respond_with_page(const responder *r);

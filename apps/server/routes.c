@@ -16,7 +16,7 @@ typedef struct {
     const char *path;           /* a last '*' matches any rest */
     const api_dialect *dialect; /* of a POST route */
     bool only_counts;
-    void (*report)(service *s, byte_run *out); /* of a GET route; NULL: the page */
+    void (*report)(service *s, byte_buffer *out); /* of a GET route; NULL: the page */
     const char *type;
     bool needs_no_key;
 } route;
@@ -43,7 +43,7 @@ typedef struct {
     const api_dialect *dialect; /* of its errors */
     api_fault fault;
     bool is_preflight, is_upload, is_refused_early, was_handled;
-    byte_run body;
+    byte_buffer body;
     uint64_t n_received;
     memory_charge charge;
 } visit;
@@ -145,7 +145,7 @@ static enum MHD_Result receive(service *s, visit *v, const char *data, size_t le
 static enum MHD_Result answer_post(service *s, visit *v)
 {
     responder *r = &v->responder;
-    byte_run out = {0};
+    byte_buffer out = {0};
     charge_visit(s, v, body_survey(&v->body, &v->fault));
     if (!v->fault.status && v->route->only_counts)
         bytes_add_json(&out, exchange_count(s, v->dialect, &v->body, &v->fault));
@@ -164,7 +164,7 @@ static enum MHD_Result answer(service *s, visit *v)
     if (v->is_preflight) return respond_to_preflight(r);
     if (v->is_upload) return answer_post(s, v);
     if (!v->route->report) return respond_with_page(r);
-    byte_run out = {0};
+    byte_buffer out = {0};
     v->route->report(s, &out);
     return respond_with(r, 200, v->route->type, &out);
 }
@@ -198,7 +198,7 @@ void routes_finish(void *user, struct MHD_Connection *connection, void **state,
     service *s = user;
     visit *v = *state;
     if (!v) return;
-    byte_run summary = {0};
+    byte_buffer summary = {0};
     const unsigned status = v->responder.exchange ? exchange_end(v->responder.exchange, &summary)
                             : v->fault.status     ? v->fault.status
                             : v->was_handled      ? 200

@@ -142,8 +142,8 @@ static void stop(server *s)
 {
     s->service.state = SERVICE_STOPPING;
     gate_close(&s->service.gate);
-    const double deadline = steady_seconds() + FAREWELL_SECONDS;
-    while (s->service.n_uploads && steady_seconds() < deadline)
+    const double deadline = seconds_now() + FAREWELL_SECONDS;
+    while (s->service.n_uploads && seconds_now() < deadline)
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
     MHD_stop_daemon(s->daemon);
     s->daemon = NULL;

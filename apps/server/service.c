@@ -139,10 +139,3 @@ void charge_release(service *s, memory_charge *charge)
         s->free_bytes += charge->bytes;
     *charge = (memory_charge){0};
 }
-
-double steady_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "common/clock.h"
 #include "fault.h"
 #include "gate.h"
 #include "server.h"
@@ -43,7 +44,7 @@ typedef struct {
 weir_status service_start(service *s, weir_model *model, const weir_tokenizer *tokenizer,
                           weir_prefixes *prefixes, weir_error *err);
 unsigned service_most_connections(const service *s);
-void service_note(const service *s, const char *format, ...) SERVER_PRINTF(2);
+void service_note(const service *s, const char *format, ...) PRINTF_LIKE(2);
 
 /* A request's share of the budget. Zero-initialise it. */
 typedef struct {
@@ -56,8 +57,5 @@ bool charge_take(service *s, memory_charge *charge, uint64_t bytes);
 /* The same for a reply, which may as well wait: it leaves some set aside for new requests. */
 bool charge_take_patiently(service *s, memory_charge *charge, uint64_t bytes);
 void charge_release(service *s, memory_charge *charge);
-
-/* Seconds on a clock that never jumps. */
-double steady_seconds(void);
 
 #endif

@@ -12,8 +12,8 @@ typedef struct {
     item_kind kind;
     size_t index;      /* among the reply's items */
     size_t call_index; /* among its calls */
-    byte_run text;     /* of a call: its arguments */
-    byte_run name, call_id;
+    byte_buffer text;  /* of a call: its arguments */
+    byte_buffer name, call_id;
     json_t *logprobs; /* an array in the shape of chat completions, or NULL */
     bool is_closed;
     bool is_cut; /* by a limit or a fault */
@@ -40,7 +40,7 @@ typedef struct {
     reply_ending ending;
     const char *stop; /* the stop string that ended it; the weir_reply's */
 
-    byte_run out;
+    byte_buffer out;
     json_int_t n_events;
     size_t n_characters; /* of the tokens whose logprobs have been written */
 } transcript;

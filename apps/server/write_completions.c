@@ -99,7 +99,7 @@ static void fail_stream(transcript *t, const api_fault *fault)
 
 static json_t *joined_text(const transcript *t, item_kind kind)
 {
-    byte_run all = {0};
+    byte_buffer all = {0};
     for (size_t i = 0; i < t->n_items; i++) {
         if (t->items[i].kind != kind) continue;
         bytes_add(&all, t->items[i].text.data, t->items[i].text.length);

@@ -23,7 +23,7 @@ static void check_image(const uint8_t *data, size_t size)
 
 static void check_text(const uint8_t *data, size_t size)
 {
-    owned_text text = {calloc(size + 1, 1), size};
+    byte_buffer text = {.data = calloc(size + 1, 1), .length = size};
     weir_error err;
     memcpy(text.data, data, size);
     if (accepted(normalise_text(&text, "text", &err), &err))

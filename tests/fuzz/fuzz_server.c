@@ -74,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const uint8_t mode = next_mode(&input);
     const api_dialect *dialect = dialects[mode % 4];
     const weir_span text = next_part(&input);
-    byte_run body = {0};
+    byte_buffer body = {0};
     api_request r = {0};
     request_prompt prompt = {0};
     bytes_add(&body, text.text, text.length);

@@ -32,15 +32,15 @@ typedef struct {
 } reader;
 
 /* `line->data` is NULL at the end of the input, or after Ctrl-C. */
-static weir_status read_line(reader *r, const char *prompt, owned_text *line, weir_error *err)
+static weir_status read_line(reader *r, const char *prompt, byte_buffer *line, weir_error *err)
 {
-    *line = (owned_text){0};
+    *line = (byte_buffer){0};
     if (r->is_terminal && !r->editor) fputs(prompt, stderr);
     const weir_status status =
         r->editor ? editor_read(r->editor, prompt, line, err) : keys_read_line(&r->keys, line, err);
     if (interrupted()) {
         free(line->data);
-        *line = (owned_text){0};
+        *line = (byte_buffer){0};
     }
     if (line->length && line->data[line->length - 1] == '\r') line->data[--line->length] = '\0';
     if (!line->data && r->is_terminal) fputc('\n', stderr);
@@ -48,11 +48,11 @@ static weir_status read_line(reader *r, const char *prompt, owned_text *line, we
 }
 
 /* Replaces an opening fence with the lines before the next. */
-static weir_status read_fenced(reader *r, owned_text *text, weir_error *err)
+static weir_status read_fenced(reader *r, byte_buffer *text, weir_error *err)
 {
     text->data[text->length = 0] = '\0';
     for (;;) {
-        owned_text line;
+        byte_buffer line;
         weir_status status = read_line(r, ". ", &line, err);
         const bool is_last = status || !line.data || !strcmp(line.data, FENCE);
         if (!is_last) status = text_append(text, line.data, line.length, err);
@@ -62,7 +62,7 @@ static weir_status read_fenced(reader *r, owned_text *text, weir_error *err)
     }
 }
 
-static void trim_end(owned_text *text)
+static void trim_end(byte_buffer *text)
 {
     while (text->length && strchr(" \t\n", text->data[text->length - 1]))
         text->data[--text->length] = '\0';
@@ -70,7 +70,7 @@ static void trim_end(owned_text *text)
 
 static weir_status take_input(chat *c, reader *r, weir_error *err)
 {
-    owned_text text;
+    byte_buffer text;
     weir_status status = read_line(r, "> ", &text, err);
     const bool is_fenced = !status && text.data && !strcmp(text.data, FENCE);
     if (is_fenced) status = read_fenced(r, &text, err);
@@ -146,7 +146,7 @@ static weir_status open_conversation(chat *c, weir_error *err)
 }
 
 /* Of the first prompt, with the files that are about to be attached. */
-static weir_status guess_positions(const chat *c, const owned_text *texts, size_t *n,
+static weir_status guess_positions(const chat *c, const byte_buffer *texts, size_t *n,
                                    weir_error *err)
 {
     const conversation *talk = &c->talk;
@@ -191,7 +191,7 @@ static weir_status apply_flags(chat *c, weir_error *err)
 }
 
 /* The same command line resumes a session, so what that holds already is not attached again. */
-static weir_status gather_attachments(chat *c, owned_text *texts, weir_error *err)
+static weir_status gather_attachments(chat *c, byte_buffer *texts, weir_error *err)
 {
     const cli_args *args = c->args;
     weir_status status = WEIR_OK;
@@ -230,7 +230,7 @@ static weir_status greet(chat *c, weir_error *err)
 static weir_status start(chat *c, weir_error *err)
 {
     const cli_args *args = c->args;
-    owned_text *texts = calloc((size_t)args->files.count + 1, sizeof *texts);
+    byte_buffer *texts = calloc((size_t)args->files.count + 1, sizeof *texts);
     if (!texts) return fail_memory(err);
     weir_status status = weir_tokenizer_open(args_operand(args, 0), &c->tokenizer, err);
     if (!status) status = find_efforts(c, err);

@@ -30,9 +30,9 @@ typedef struct {
 bool is_command(const char *line);
 weir_status chat_obey(chat *c, const char *line, weir_error *err);
 /* Reads a document to attach. Free it in any case. */
-weir_status read_attachment(const char *path, owned_text *text, weir_error *err);
-weir_status chat_count_tokens(const chat *c, const owned_text *text, size_t *n, weir_error *err);
-weir_status chat_attach_text(chat *c, const owned_text *text, weir_error *err);
+weir_status read_attachment(const char *path, byte_buffer *text, weir_error *err);
+weir_status chat_count_tokens(const chat *c, const byte_buffer *text, size_t *n, weir_error *err);
+weir_status chat_attach_text(chat *c, const byte_buffer *text, weir_error *err);
 
 /* ---- turn.c ---- */
 
@@ -45,14 +45,14 @@ weir_status chat_continue(chat *c, bool must_answer, weir_error *err);
 
 typedef struct {
     size_t n_positions, n_computed;
-} chat_standing;
+} chat_coverage;
 
 /* How much of the conversation a snapshot covers. */
-weir_status chat_measure(chat *c, chat_standing *standing, weir_error *err);
+weir_status chat_measure(chat *c, chat_coverage *coverage, weir_error *err);
 
 /* Warns if much must be read before the next reply. If `before` is not NULL, only if that is
  * because of a change since then. `remedy` ends the warning. */
-weir_status chat_warn_of_wait(chat *c, const chat_standing *before, const char *remedy,
+weir_status chat_warn_of_wait(chat *c, const chat_coverage *before, const char *remedy,
                               weir_error *err);
 
 /* Makes `next` the conversation, which it zeroes, and warns if the old one was long. */

@@ -6,18 +6,18 @@
 #include "chat/chat.h"
 #include "chat/session.h"
 #include "common/messages.h"
+#include "common/suggest.h"
 #include "common/terminal.h"
 #include "document.h"
-#include "help.h"
 #include "images/typed_path.h"
 #include "results.h"
 #include "values.h"
 
 /* ---- Attachments ---- */
 
-weir_status read_attachment(const char *path, owned_text *text, weir_error *err)
+weir_status read_attachment(const char *path, byte_buffer *text, weir_error *err)
 {
-    *text = (owned_text){0};
+    *text = (byte_buffer){0};
     if (!strcmp(path, "-"))
         return fail_usage(err, "a chat reads its messages from standard input; name a file");
     const weir_status status = read_document(path, text, err);
@@ -26,7 +26,7 @@ weir_status read_attachment(const char *path, owned_text *text, weir_error *err)
     return text->length ? WEIR_OK : fail(err, WEIR_E_CORRUPT, "%s holds no text", path);
 }
 
-weir_status chat_count_tokens(const chat *c, const owned_text *text, size_t *n, weir_error *err)
+weir_status chat_count_tokens(const chat *c, const byte_buffer *text, size_t *n, weir_error *err)
 {
     int32_t *ids = NULL;
     const weir_status status = weir_tokenize(c->tokenizer, text->data, text->length, &ids, n, err);
@@ -34,7 +34,7 @@ weir_status chat_count_tokens(const chat *c, const owned_text *text, size_t *n, 
     return status;
 }
 
-weir_status chat_attach_text(chat *c, const owned_text *text, weir_error *err)
+weir_status chat_attach_text(chat *c, const byte_buffer *text, weir_error *err)
 {
     chat_message *draft = &c->talk.draft;
     size_t n_ids;
@@ -54,7 +54,7 @@ weir_status chat_attach_text(chat *c, const owned_text *text, weir_error *err)
 
 static weir_status attach_file(chat *c, const char *path, weir_error *err)
 {
-    owned_text text;
+    byte_buffer text;
     weir_status status = read_attachment(path, &text, err);
     if (!status) status = chat_attach_text(c, &text, err);
     free(text.data);
@@ -78,14 +78,14 @@ static weir_status attach_image(chat *c, const char *path, weir_error *err)
 
 static weir_status set_system(chat *c, const char *text, weir_error *err)
 {
-    owned_text *system = &c->talk.system, next = {0};
+    byte_buffer *system = &c->talk.system, next = {0};
     if (!*text) {
         const char *shown = system->data ? system->data : "(the model's own)";
         terminal_write_safely(stdout, shown, strlen(shown));
         putchar('\n');
         return WEIR_OK;
     }
-    chat_standing before;
+    chat_coverage before;
     weir_status status = chat_measure(c, &before, err);
     if (!status && strcmp(text, "default")) status = text_append(&next, text, strlen(text), err);
     if (status) return status;
@@ -106,7 +106,7 @@ static weir_status set_thinking(chat *c, const char *text, weir_error *err)
     else if (*text && parse_effort(text, &effort))
         return fail_usage(err, "/think takes off, low, high or max, or a budget: a number of "
                                "tokens, or unlimited");
-    chat_standing before;
+    chat_coverage before;
     const weir_status status = chat_measure(c, &before, err);
     if (status) return status;
     c->talk.effort = effort;
@@ -141,7 +141,7 @@ static weir_status retry(chat *c, const char *text, weir_error *err)
 static weir_status undo_exchange(chat *c, weir_error *err)
 {
     conversation *talk = &c->talk;
-    chat_standing before;
+    chat_coverage before;
     weir_status status = chat_measure(c, &before, err);
     if (status) return status;
     conversation_drop_reply(talk);
@@ -213,14 +213,14 @@ static weir_status load(chat *c, const char *path, weir_error *err)
 static weir_status show_stats(chat *c, const char *text, weir_error *err)
 {
     (void)text;
-    chat_standing standing;
-    const weir_status status = chat_measure(c, &standing, err);
+    chat_coverage coverage;
+    const weir_status status = chat_measure(c, &coverage, err);
     if (status) return status;
     const weir_stats stats = model_stats(&c->loaded, NULL);
     results out = {0};
     result_count(&out, NULL, "Messages", c->talk.n_messages);
-    result_count(&out, NULL, "Tokens in the conversation", standing.n_positions);
-    result_count(&out, NULL, "Of those, in a snapshot", standing.n_computed);
+    result_count(&out, NULL, "Tokens in the conversation", coverage.n_positions);
+    result_count(&out, NULL, "Of those, in a snapshot", coverage.n_computed);
     if (c->has_efforts) result_text(&out, NULL, "Thinking effort", effort_name(c->talk.effort));
     result_count(&out, NULL, "Tokens computed in this run", stats.n_rows);
     result_bytes(&out, NULL, "Read from disk", stats.read_bytes);

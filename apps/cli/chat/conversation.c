@@ -88,7 +88,7 @@ static const chat_message *message_at(const conversation *talk, size_t i)
     return i < talk->n_messages ? &talk->messages[i] : &talk->draft;
 }
 
-bool conversation_has_text(const conversation *talk, const owned_text *text)
+bool conversation_has_text(const conversation *talk, const byte_buffer *text)
 {
     for (size_t i = 0; i <= talk->n_messages; i++) {
         const chat_message *m = message_at(talk, i);

@@ -8,13 +8,13 @@
 
 typedef struct {
     bool is_reply;
-    owned_text text, reasoning;
+    byte_buffer text, reasoning;
     size_t attached_length; /* the text starts with files this long, and then a blank line */
     picture_list pictures;
 } chat_message;
 
 typedef struct {
-    owned_text system; /* `data` is NULL for the model's own */
+    byte_buffer system; /* `data` is NULL for the model's own */
     uint32_t effort, image_positions;
     date_text date; /* some formats put it at the start of the prompt, so it must not move on */
     chat_message *messages;
@@ -44,7 +44,7 @@ void conversation_drop_reply(conversation *talk);
 weir_status conversation_take_back(conversation *talk, weir_error *err);
 
 /* Whether any message, or the draft, has this text among its attachments, or this image. */
-bool conversation_has_text(const conversation *talk, const owned_text *text);
+bool conversation_has_text(const conversation *talk, const byte_buffer *text);
 bool conversation_has_image(const conversation *talk, const image_file *file);
 
 weir_status conversation_attach_images(conversation *talk, const loaded_model *loaded,

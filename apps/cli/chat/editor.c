@@ -122,7 +122,7 @@ void editor_free(line_editor *e)
     free(e);
 }
 
-weir_status editor_read(line_editor *e, const char *prompt, owned_text *text, weir_error *err)
+weir_status editor_read(line_editor *e, const char *prompt, byte_buffer *text, weir_error *err)
 {
     int n_characters;
     e->prompt = prompt;
@@ -153,7 +153,7 @@ line_editor *editor_new(key_source *keys)
 
 void editor_free(line_editor *editor) { (void)editor; }
 
-weir_status editor_read(line_editor *editor, const char *prompt, owned_text *text, weir_error *err)
+weir_status editor_read(line_editor *editor, const char *prompt, byte_buffer *text, weir_error *err)
 {
     (void)editor, (void)prompt, (void)text;
     return fail(err, WEIR_E_UNSUPPORTED, "this weir was built without libedit");

@@ -11,6 +11,7 @@ line_editor *editor_new(key_source *keys);
 void editor_free(line_editor *editor);
 
 /* As keys_read_line, but the text may have several lines. */
-weir_status editor_read(line_editor *editor, const char *prompt, owned_text *text, weir_error *err);
+weir_status editor_read(line_editor *editor, const char *prompt, byte_buffer *text,
+                        weir_error *err);
 
 #endif

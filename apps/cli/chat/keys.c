@@ -52,7 +52,7 @@ static weir_status too_long(weir_error *err)
 
 weir_status keys_detect_encoding(key_source *keys, weir_error *err)
 {
-    const owned_text *text = &keys->pending;
+    const byte_buffer *text = &keys->pending;
     if (!read_more(keys) || text->length < 2) return WEIR_OK;
     if (text->data[0] && text->data[1] && memcmp(text->data, "\xff\xfe", 2) &&
         memcmp(text->data, "\xfe\xff", 2))
@@ -62,7 +62,7 @@ weir_status keys_detect_encoding(key_source *keys, weir_error *err)
     return normalise_text(&keys->pending, "standard input", err);
 }
 
-weir_status keys_read_line(key_source *keys, owned_text *line, weir_error *err)
+weir_status keys_read_line(key_source *keys, byte_buffer *line, weir_error *err)
 {
     while (keys->n_taken < keys->pending.length || read_more(keys)) {
         const char *start = keys->pending.data + keys->n_taken;

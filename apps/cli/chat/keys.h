@@ -8,7 +8,7 @@ enum { NO_KEY = -1 };
 
 /* Zero-initialise it, and free `pending.data`. */
 typedef struct {
-    owned_text pending;
+    byte_buffer pending;
     size_t n_taken;
 } key_source;
 
@@ -19,6 +19,6 @@ int keys_next(key_source *keys);
 weir_status keys_detect_encoding(key_source *keys, weir_error *err);
 
 /* Appends a line, without its end. `data` stays NULL if there is none. */
-weir_status keys_read_line(key_source *keys, owned_text *line, weir_error *err);
+weir_status keys_read_line(key_source *keys, byte_buffer *line, weir_error *err);
 
 #endif

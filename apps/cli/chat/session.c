@@ -28,7 +28,7 @@ static weir_status malformed(const char *what, weir_error *err)
 }
 
 /* An absent or null value leaves the text empty. */
-static weir_status read_string(const json_t *object, const char *key, owned_text *text,
+static weir_status read_string(const json_t *object, const char *key, byte_buffer *text,
                                weir_error *err)
 {
     const json_t *value = json_object_get(object, key);
@@ -118,7 +118,7 @@ static weir_status check_version(const json_t *root, weir_error *err)
 
 static weir_status read_settings(json_t *root, conversation *talk, weir_error *err)
 {
-    owned_text date = {0}, effort = {0};
+    byte_buffer date = {0}, effort = {0};
     double image_positions = 0;
     weir_status status = check_version(root, err);
     if (!status) status = read_string(root, "date", &date, err);
@@ -158,7 +158,7 @@ weir_status session_read(const char *path, conversation *talk, weir_error *err)
     struct stat file;
     if (stat(path, &file) ? errno == ENOENT : S_ISREG(file.st_mode) && !file.st_size)
         return fail(err, WEIR_E_NOT_FOUND, "there is no conversation in %s", path);
-    owned_text text;
+    byte_buffer text;
     weir_status status = read_text(path, &text, err);
     json_error_t fault;
     json_t *root = status ? NULL : json_loadb(text.data, text.length, JSON_ALLOW_NUL, &fault);

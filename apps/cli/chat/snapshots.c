@@ -14,14 +14,14 @@ static weir_status render_all(const chat *c, rendering *out, weir_error *err)
     return conversation_render(&c->talk, c->tokenizer, c->talk.n_messages + 1, out, err);
 }
 
-weir_status chat_measure(chat *c, chat_standing *standing, weir_error *err)
+weir_status chat_measure(chat *c, chat_coverage *coverage, weir_error *err)
 {
     rendering all;
-    *standing = (chat_standing){0};
+    *coverage = (chat_coverage){0};
     weir_status status = render_all(c, &all, err);
     if (!status && all.prompt)
         status = weir_prefixes_find(c->loaded.prefixes, c->loaded.context, &all.sequence,
-                                    &standing->n_positions, &standing->n_computed, err);
+                                    &coverage->n_positions, &coverage->n_computed, err);
     rendering_free(&all);
     return status;
 }
@@ -52,10 +52,10 @@ static wait_text expected_wait(const chat *c, size_t n_positions)
     return wait;
 }
 
-weir_status chat_warn_of_wait(chat *c, const chat_standing *before, const char *remedy,
+weir_status chat_warn_of_wait(chat *c, const chat_coverage *before, const char *remedy,
                               weir_error *err)
 {
-    chat_standing now;
+    chat_coverage now;
     const weir_status status = chat_measure(c, &now, err);
     const size_t n_missing = now.n_positions - now.n_computed;
     if (!status && (!before || now.n_computed < before->n_computed) && is_long(c, n_missing))
@@ -73,7 +73,7 @@ void chat_forget_set_aside(chat *c)
 
 weir_status chat_replace(chat *c, conversation *next, weir_error *err)
 {
-    chat_standing old;
+    chat_coverage old;
     const weir_status status = chat_measure(c, &old, err);
     if (status) return status;
     if (is_long(c, old.n_computed))
