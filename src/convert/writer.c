@@ -224,7 +224,7 @@ static weir_status prepare_folder(writer *w, weir_error *err)
     char note[sizeof NOTE + sizeof((weir_manifest *)0)->revision];
     snprintf(note, sizeof note, NOTE "%s", revision_of(w->order));
     const weir_order *order = w->order;
-    weir_status st = weir_make_folders(order->io, order->folder, err);
+    weir_status st = weir_make_folders(order->io, order->folder, false, err);
     if (!st) st = weir_file_open(&w->folder, order->io, order->folder, NULL, WEIR_OPEN_LOCK, err);
     if (!st) st = check_revision(w, err);
     for (size_t i = 0; !st && i < w->n_files; i++) st = check_existing(w, &w->files[i], err);

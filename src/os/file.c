@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/numbers.h"
 
@@ -55,24 +54,26 @@ bool weir_path_is_inside(const char *name)
     return true;
 }
 
-void weir_path_append_full(weir_buffer *out, const char *path)
+void weir_path_append_full(const weir_io *io, weir_buffer *out, const char *path)
 {
-    char full[PATH_MAX];
-    weir_buffer_append_text(out, realpath(path, full) ? full : path);
+    char *full = NULL;
+    weir_buffer_append_text(out, io->resolve(io, path, &full) ? path : full);
+    free(full);
 }
 
-uint64_t weir_path_modified(const char *folder, const char *name)
+weir_io_info weir_path_info(const weir_io *io, const char *folder, const char *name)
 {
     char path[PATH_MAX];
-    struct stat status;
-    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= PATH_MAX || stat(path, &status))
-        return 0;
-#ifdef __APPLE__
-    const struct timespec time = status.st_mtimespec;
-#else
-    const struct timespec time = status.st_mtim;
-#endif
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    weir_io_info info;
+    const bool fits =
+        snprintf(path, sizeof path, "%s%s%s", folder, *name ? "/" : "", name) < PATH_MAX;
+    return fits && !io->info(io, path, &info) ? info : (weir_io_info){0};
+}
+
+void weir_path_touch(const weir_io *io, const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX) io->touch(io, path);
 }
 
 weir_status weir_file_open(weir_file *file, const weir_io *io, const char *folder, const char *name,
@@ -80,11 +81,13 @@ weir_status weir_file_open(weir_file *file, const weir_io *io, const char *folde
 {
     *file = (weir_file){.direct = mode == WEIR_OPEN_DIRECT, .path = weir_path_join(folder, name)};
     if (!file->path) return weir_fail_memory(err);
+    const bool creates = mode == WEIR_OPEN_CREATE || mode == WEIR_OPEN_PRIVATE;
     int code, n_repeats = 0;
     do code = io->open(io, file->path, mode, &file->handle);
     while (code == EINTR && worth_repeating(code, &n_repeats));
     if (!code) file->io = io;
-    if (!code && mode != WEIR_OPEN_LOCK) code = io->size(io, file->handle, &file->bytes);
+    if (!code && !creates && mode != WEIR_OPEN_LOCK)
+        code = io->size(io, file->handle, &file->bytes);
     if (!code) return WEIR_OK;
 
     weir_status st;
@@ -93,7 +96,7 @@ weir_status weir_file_open(weir_file *file, const weir_io *io, const char *folde
     else if (code == EWOULDBLOCK && mode == WEIR_OPEN_LOCK)
         st = weir_fail(err, WEIR_E_IO, "another process is writing to %s; wait for it", file->path);
     else
-        st = fail_errno(err, code, mode == WEIR_OPEN_CREATE ? "create" : "open", file->path);
+        st = fail_errno(err, code, creates ? "create" : "open", file->path);
     weir_file_close(file);
     return st;
 }
@@ -191,16 +194,30 @@ weir_status weir_file_load(const weir_io *io, const char *folder, const char *na
     return st ? st : weir_buffer_status(contents, err);
 }
 
-weir_status weir_file_begin(weir_file *file, const weir_io *io, const char *folder,
-                            const char *name, weir_error *err)
+static weir_status begin(weir_file *file, const weir_io *io, const char *folder, const char *name,
+                         weir_open_mode mode, weir_error *err)
 {
     weir_buffer partial = {0};
     weir_buffer_printf(&partial, "%s" WEIR_PARTIAL_SUFFIX, name);
     *file = (weir_file){0};
     weir_status st = weir_buffer_status(&partial, err);
-    if (!st) st = weir_file_open(file, io, folder, partial.data, WEIR_OPEN_CREATE, err);
+    /* Whatever has the name may be a link, or open to others. */
+    if (!st && mode == WEIR_OPEN_PRIVATE) weir_file_remove(io, folder, partial.data, NULL);
+    if (!st) st = weir_file_open(file, io, folder, partial.data, mode, err);
     weir_buffer_free(&partial);
     return st;
+}
+
+weir_status weir_file_begin(weir_file *file, const weir_io *io, const char *folder,
+                            const char *name, weir_error *err)
+{
+    return begin(file, io, folder, name, WEIR_OPEN_CREATE, err);
+}
+
+weir_status weir_file_begin_private(weir_file *file, const weir_io *io, const char *folder,
+                                    const char *name, weir_error *err)
+{
+    return begin(file, io, folder, name, WEIR_OPEN_PRIVATE, err);
 }
 
 static weir_status publish(const weir_file *file, weir_error *err)
@@ -244,16 +261,24 @@ weir_status weir_file_remove(const weir_io *io, const char *folder, const char *
     return st;
 }
 
-weir_status weir_make_folders(const weir_io *io, const char *path, weir_error *err)
+weir_status weir_make_folders(const weir_io *io, const char *path, bool is_private, weir_error *err)
 {
     char *parents = weir_path_join(path, NULL);
     if (!parents) return weir_fail_memory(err);
     for (char *slash = strchr(parents, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (*parents) io->make_folder(io, parents); /* a failure shows in the last one */
+        if (*parents)
+            io->make_folder(io, parents, is_private); /* a failure shows in the last one */
         *slash = '/';
     }
     free(parents);
-    const int code = io->make_folder(io, path);
+    const int code = io->make_folder(io, path, is_private);
     return code && code != EEXIST ? fail_errno(err, code, "create the folder", path) : WEIR_OK;
+}
+
+weir_status weir_list_folder(const weir_io *io, const char *path, weir_io_visitor *visit,
+                             void *user, weir_error *err)
+{
+    const int code = io->list(io, path, visit, user);
+    return code && code != ENOENT ? fail_errno(err, code, "list the folder", path) : WEIR_OK;
 }

@@ -22,10 +22,13 @@ char *weir_path_join(const char *folder, const char *name);
 bool weir_path_is_inside(const char *name);
 
 /* Appends a path that starts at the root and names the same thing; failing that, `path` itself. */
-void weir_path_append_full(weir_buffer *out, const char *path);
+void weir_path_append_full(const weir_io *io, weir_buffer *out, const char *path);
 
-/* When folder/name was last written, in nanoseconds; 0 if that cannot be told. */
-uint64_t weir_path_modified(const char *folder, const char *name);
+/* Of folder/name, or of the folder if the name is empty; all zero if that cannot be told. */
+weir_io_info weir_path_info(const weir_io *io, const char *folder, const char *name);
+
+/* Marks folder/name as modified now, if it can. */
+void weir_path_touch(const weir_io *io, const char *folder, const char *name);
 
 /* Opens folder/name. A missing file is WEIR_E_NOT_FOUND; a folder, unless it is being locked, is
  * WEIR_E_ARGUMENT; a refused direct open is WEIR_E_UNSUPPORTED. */
@@ -48,6 +51,9 @@ weir_status weir_file_load(const weir_io *io, const char *folder, const char *na
 /* A new file is written as NAME.partial, and has its own name only once complete and synced. */
 weir_status weir_file_begin(weir_file *file, const weir_io *io, const char *folder,
                             const char *name, weir_error *err);
+/* The same, for a file that only this user may read. */
+weir_status weir_file_begin_private(weir_file *file, const weir_io *io, const char *folder,
+                                    const char *name, weir_error *err);
 /* Closes a begun file: publishes it if `outcome` is WEIR_OK, else removes it. Returns the result.
  */
 weir_status weir_file_end(weir_file *file, weir_status outcome, weir_error *err);
@@ -58,7 +64,12 @@ weir_status weir_file_save(const weir_io *io, const char *folder, const char *na
 weir_status weir_file_remove(const weir_io *io, const char *folder, const char *name,
                              weir_error *err);
 
-/* Creates a folder and any missing parents. */
-weir_status weir_make_folders(const weir_io *io, const char *path, weir_error *err);
+/* Creates a folder and any missing parents. One that exists keeps its mode. */
+weir_status weir_make_folders(const weir_io *io, const char *path, bool is_private,
+                              weir_error *err);
+
+/* Visits each name in a folder, in any order. A missing folder has none. */
+weir_status weir_list_folder(const weir_io *io, const char *path, weir_io_visitor *visit,
+                             void *user, weir_error *err);
 
 #endif

@@ -1,13 +1,20 @@
 /* The I/O seam on POSIX. */
 #include "os/io.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <time.h>
 #include <unistd.h>
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
 
 static int result(long returned) { return returned < 0 ? errno : 0; }
 
@@ -16,12 +23,13 @@ static int system_open(const weir_io *io, const char *path, weir_open_mode mode,
     (void)io;
     /* Without O_NONBLOCK, a FIFO in a model's folder would hang the open. */
     int flags = O_CLOEXEC | O_NONBLOCK;
-    flags |= mode == WEIR_OPEN_CREATE ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY;
+    if (mode == WEIR_OPEN_CREATE) flags |= O_WRONLY | O_CREAT | O_TRUNC;
+    if (mode == WEIR_OPEN_PRIVATE) flags |= O_WRONLY | O_CREAT | O_EXCL;
     if (mode == WEIR_OPEN_LOCK) flags |= O_DIRECTORY;
 #ifdef O_DIRECT
     if (mode == WEIR_OPEN_DIRECT) flags |= O_DIRECT;
 #endif
-    if ((*file = open(path, flags, 0666)) < 0) return errno;
+    if ((*file = open(path, flags, mode == WEIR_OPEN_PRIVATE ? 0600 : 0666)) < 0) return errno;
 #ifdef F_NOCACHE
     if (mode == WEIR_OPEN_DIRECT) fcntl(*file, F_NOCACHE, 1);
 #endif
@@ -95,10 +103,10 @@ static int system_remove(const weir_io *io, const char *path)
     return result(unlink(path));
 }
 
-static int system_make_folder(const weir_io *io, const char *path)
+static int system_make_folder(const weir_io *io, const char *path, bool is_private)
 {
     (void)io;
-    return result(mkdir(path, 0777));
+    return result(mkdir(path, is_private ? 0700 : 0777));
 }
 
 static int system_free_space(const weir_io *io, int file, uint64_t *bytes)
@@ -108,6 +116,45 @@ static int system_free_space(const weir_io *io, int file, uint64_t *bytes)
     if (fstatvfs(file, &status)) return errno;
     *bytes = (uint64_t)status.f_bavail * status.f_frsize;
     return 0;
+}
+
+static int system_list(const weir_io *io, const char *folder, weir_io_visitor *visit, void *user)
+{
+    (void)io;
+    DIR *listing = opendir(folder);
+    if (!listing) return errno;
+    /* NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this listing */
+    for (const struct dirent *entry; (entry = readdir(listing));) visit(user, entry->d_name);
+    return result(closedir(listing));
+}
+
+static int system_info(const weir_io *io, const char *path, weir_io_info *info)
+{
+    (void)io;
+    struct stat status;
+    if (lstat(path, &status)) return errno;
+    info->is_own = S_ISREG(status.st_mode) && status.st_uid == geteuid();
+    if (S_ISLNK(status.st_mode) && stat(path, &status)) return errno;
+    info->is_folder = S_ISDIR(status.st_mode);
+    info->bytes = (uint64_t)status.st_size;
+    info->modified =
+        (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+    return 0;
+}
+
+/* The kernel's own stamps are too coarse to order files that were used moments apart. */
+static int system_touch(const weir_io *io, const char *path)
+{
+    (void)io;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return result(utimensat(AT_FDCWD, path, (struct timespec[]){now, now}, 0));
+}
+
+static int system_resolve(const weir_io *io, const char *path, char **full)
+{
+    (void)io;
+    return (*full = realpath(path, NULL)) ? 0 : errno;
 }
 
 const weir_io weir_io_system = {
@@ -121,4 +168,8 @@ const weir_io weir_io_system = {
     .remove = system_remove,
     .make_folder = system_make_folder,
     .free_space = system_free_space,
+    .list = system_list,
+    .info = system_info,
+    .touch = system_touch,
+    .resolve = system_resolve,
 };

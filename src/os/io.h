@@ -3,6 +3,7 @@
 #ifndef WEIR_OS_IO_H
 #define WEIR_OS_IO_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -11,10 +12,20 @@ enum { WEIR_IO_ALIGNMENT = 4096 };
 
 typedef enum {
     WEIR_OPEN_READ,
-    WEIR_OPEN_DIRECT, /* read past the page cache; EINVAL, here or on a read, if unsupported */
-    WEIR_OPEN_CREATE, /* write a new or emptied file */
-    WEIR_OPEN_LOCK,   /* a folder, locked until closed; EWOULDBLOCK if it is taken */
+    WEIR_OPEN_DIRECT,  /* read past the page cache; EINVAL, here or on a read, if unsupported */
+    WEIR_OPEN_CREATE,  /* write a new or emptied file */
+    WEIR_OPEN_PRIVATE, /* write a new file that only this user may read; EEXIST if there is one */
+    WEIR_OPEN_LOCK,    /* a folder, locked until closed; EWOULDBLOCK if it is taken */
 } weir_open_mode;
+
+typedef struct {
+    uint64_t bytes;
+    uint64_t modified; /* nanoseconds since 1970 */
+    bool is_folder;
+    bool is_own; /* a plain file of this user's, and not a link to one */
+} weir_io_info;
+
+typedef void weir_io_visitor(void *user, const char *name);
 
 typedef struct weir_io weir_io;
 struct weir_io {
@@ -29,8 +40,13 @@ struct weir_io {
     int (*sync)(const weir_io *io, int file);
     int (*rename)(const weir_io *io, const char *from, const char *to);
     int (*remove)(const weir_io *io, const char *path);
-    int (*make_folder)(const weir_io *io, const char *path);
+    int (*make_folder)(const weir_io *io, const char *path, bool is_private);
     int (*free_space)(const weir_io *io, int file, uint64_t *bytes);
+    int (*list)(const weir_io *io, const char *folder, weir_io_visitor *visit, void *user);
+    int (*info)(const weir_io *io, const char *path, weir_io_info *info); /* follows links */
+    int (*touch)(const weir_io *io, const char *path);                    /* modified now */
+    /* The path from the root, without links. The caller frees it. */
+    int (*resolve)(const weir_io *io, const char *path, char **full);
 };
 
 extern const weir_io weir_io_system;

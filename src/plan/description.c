@@ -74,7 +74,7 @@ static weir_status identify(weir_description *d, const weir_buffer *config, weir
         const weir_status st = weir_shard_measure(folder->source, shard, err);
         if (st) return st;
         const uint64_t facts[] = {shard->bytes, shard->fingerprint,
-                                  weir_path_modified(folder->path, shard->name)};
+                                  weir_path_info(folder->io, folder->path, shard->name).modified};
         weir_hash_add(&hasher, facts, sizeof facts);
     }
     for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++)

@@ -6,7 +6,7 @@
 
 #define DEFAULT_FOLDER_BYTES (16 * WEIR_GIB)
 
-enum { MAX_KEPT = 256 };
+enum { MAX_ENTRIES = 256 };
 
 static uint64_t snapshot_cost(const weir_prefixes *p)
 {
@@ -56,7 +56,7 @@ static void compare_file(void *user, const weir_snapshot_folder *folder,
     const size_t common = weir_history_common(o->history, file->history);
     if (common == o->history.length) {
         o->is_covered = true;
-        weir_private_touch(folder->path, name->text);
+        weir_snapshot_folder_touch(folder, name);
     } else if (common == file->history.length) {
         weir_buffer_append(&o->outgrown, name, sizeof *name);
     }
@@ -71,7 +71,7 @@ static void spill(weir_prefixes *p, const weir_snapshot_view *view)
     if (p->kind.serves_prefixes) weir_snapshot_folder_visit(&p->own, 0, compare_file, &o);
     const weir_status st = o.is_covered ? WEIR_OK : weir_snapshot_folder_put(&p->own, view, &fault);
     for (size_t at = 0; !st && at < o.outgrown.length; at += sizeof(weir_snapshot_name))
-        weir_private_remove(p->own.path, o.outgrown.data + at);
+        weir_snapshot_folder_remove(&p->own, (const void *)(o.outgrown.data + at));
     weir_buffer_free(&o.outgrown);
     if (st && !p->told_of_failure)
         weir_notice(&p->own.log, "snapshots are not being saved: %s", fault.message);
@@ -128,7 +128,7 @@ static bool is_too_full(const weir_prefixes *p)
     size_t n = 0;
     for (const weir_prefix_entry *entry = p->entries; entry; entry = entry->next, n++)
         bytes += snapshot_cost(p) + weir_state_spare_page_bytes(&entry->state);
-    return bytes > p->memory_bytes || n > MAX_KEPT;
+    return bytes > p->memory_bytes || n > MAX_ENTRIES;
 }
 
 void weir_prefixes_trim(weir_prefixes *p)
@@ -194,7 +194,9 @@ void weir_prefixes_favour(weir_prefixes *p, weir_history history)
 {
     weir_prefix_entry *entry = *find(p, history);
     if (entry) entry->used_at = p->clock + 1;
-    if (p->own.path) weir_private_touch(p->own.path, weir_snapshot_name_of(&p->kind, history).text);
+    if (!p->own.path) return;
+    const weir_snapshot_name name = weir_snapshot_name_of(&p->kind, history);
+    weir_snapshot_folder_touch(&p->own, &name);
 }
 
 /* ---- Making one ---- */
@@ -230,7 +232,8 @@ weir_status weir_prefixes_init(weir_prefixes *p, weir_model *m, const weir_prefi
 {
     *p = (weir_prefixes){.model = m, .kind = weir_snapshot_kind_of(m), .interval = o->interval};
     p->memory_bytes = o->memory_bytes ? o->memory_bytes : default_memory(p);
-    p->own = (weir_snapshot_folder){.cap_bytes =
+    p->own = (weir_snapshot_folder){.io = m->description.folder->io,
+                                    .cap_bytes =
                                         o->folder_bytes ? o->folder_bytes : DEFAULT_FOLDER_BYTES,
                                     .kind = &p->kind,
                                     .log = m->log};
@@ -239,8 +242,8 @@ weir_status weir_prefixes_init(weir_prefixes *p, weir_model *m, const weir_prefi
         return weir_fail(err, WEIR_E_ARGUMENT, "the model has a prefix cache already; share that");
     m->ledger.reclaim = evict;
     m->ledger.reclaim_user = p;
-    const weir_status st = o->folder ? weir_private_folder(o->folder, err) : WEIR_OK;
-    return st ? st : set_folder(&p->own, o->folder, err);
+    const weir_status st = set_folder(&p->own, o->folder, err);
+    return st || !o->folder ? st : weir_snapshot_folder_create(&p->own, err);
 }
 
 void weir_prefixes_close(weir_prefixes *p)

@@ -118,7 +118,8 @@ static bool restore_file(const search *s, const start *from, weir_state *state, 
     weir_snapshot_reader file;
     weir_error fault;
     float *unwanted = logits ? NULL : malloc(kind->logit_bytes);
-    weir_status st = weir_snapshot_open(&file, kind, from->folder->path, from->name.text, &fault);
+    weir_status st = weir_snapshot_open(&file, kind, from->folder->io, from->folder->path,
+                                        from->name.text, &fault);
     if (!st && !logits && !unwanted) st = weir_fail_memory(&fault);
     if (!st && depth_of(s, file.history, file.has_logits) < from->depth)
         st = weir_fail(&fault, WEIR_E_NOT_FOUND, "another process has replaced it");
@@ -128,7 +129,7 @@ static bool restore_file(const search *s, const start *from, weir_state *state, 
     if (st)
         weir_snapshot_folder_reject(from->folder, &from->name, &fault);
     else
-        weir_private_touch(from->folder->path, from->name.text);
+        weir_snapshot_folder_touch(from->folder, &from->name);
     return !st;
 }
 
@@ -173,7 +174,7 @@ static size_t choose_exports(const search *s)
 weir_status weir_prefixes_export(weir_prefixes *p, const weir_state *state, weir_history prompt,
                                  const char *path, weir_error *err)
 {
-    const weir_snapshot_folder folder = {path, UINT64_MAX, &p->kind, p->own.log};
+    const weir_snapshot_folder folder = {path, p->own.io, UINT64_MAX, &p->kind, p->own.log};
     search s = {.prefixes = p, .prompt = prompt, .wants_all = true};
     weir_snapshot_name names[MAX_EXPORTED];
     weir_status st = survey(&s, state, err);

@@ -149,12 +149,13 @@ static weir_status check_header(const weir_snapshot_reader *r, const header *h, 
 }
 
 weir_status weir_snapshot_open(weir_snapshot_reader *r, const weir_snapshot_kind *kind,
-                               const char *folder, const char *name, weir_error *err)
+                               const weir_io *io, const char *folder, const char *name,
+                               weir_error *err)
 {
     *r = (weir_snapshot_reader){.kind = kind};
     header h;
     weir_status st;
-    if ((st = weir_file_open(&r->file, &weir_io_system, folder, name, WEIR_OPEN_READ, err)) ||
+    if ((st = weir_file_open(&r->file, io, folder, name, WEIR_OPEN_READ, err)) ||
         (st = read_part(r, &h, sizeof h, err)) || (st = check_header(r, &h, err)) ||
         (st = read_list(r, &r->ids, h.length * sizeof(int32_t), err)) ||
         (st = read_list(r, &r->tags, h.n_images * sizeof(weir_image_tag), err)))

@@ -8,8 +8,7 @@
 #include "os/file.h"
 #include "pass/state.h"
 
-/* Raise it with any change to what a forward pass computes, or to how blocks lay out their state.
- */
+/* Raise it with any change to what a forward pass computes, or to the layout of its state. */
 enum { WEIR_NUMERICS_VERSION = 2 };
 
 /* What all of a model's snapshots have in common. */
@@ -48,7 +47,8 @@ typedef struct {
 /* Reads as far as the history. WEIR_E_CORRUPT if the file is damaged or of another kind. Close the
  * reader in any case. */
 weir_status weir_snapshot_open(weir_snapshot_reader *reader, const weir_snapshot_kind *kind,
-                               const char *folder, const char *name, weir_error *err);
+                               const weir_io *io, const char *folder, const char *name,
+                               weir_error *err);
 void weir_snapshot_close(weir_snapshot_reader *reader);
 
 /* Replaces `state` with the first `length` positions, and leaves it empty on failure. `logits` has

@@ -7,7 +7,7 @@
 
 #define SUFFIX ".snapshot"
 
-enum { KIND_DIGITS = 16, TRAIL_DIGITS = 32, MAX_FILES = 1024, COPY_BYTES = 1 << 18 };
+enum { KIND_DIGITS = 16, HISTORY_DIGITS = 32, MAX_FILES = 1024, COPY_BYTES = 1 << 18 };
 
 static char *put_digits(char *text, const weir_digest *digest, size_t n_digits)
 {
@@ -21,7 +21,7 @@ weir_snapshot_name weir_snapshot_name_of(const weir_snapshot_kind *kind, weir_hi
     const weir_digest digest = weir_history_digest(history);
     weir_snapshot_name name = {0};
     char *end =
-        put_digits(put_digits(name.text, &kind->identity, KIND_DIGITS), &digest, TRAIL_DIGITS);
+        put_digits(put_digits(name.text, &kind->identity, KIND_DIGITS), &digest, HISTORY_DIGITS);
     snprintf(end, sizeof name.text - (size_t)(end - name.text), "%zu" SUFFIX, history.length);
     return name;
 }
@@ -32,9 +32,9 @@ static size_t length_in(const char *name, bool *is_finished)
     static const char digits[] = "0123456789abcdef";
     if (strspn(name, digits) != KIND_DIGITS || name[KIND_DIGITS] != '-') return 0;
     name += KIND_DIGITS + 1;
-    if (strspn(name, digits) != TRAIL_DIGITS || name[TRAIL_DIGITS] != '-') return 0;
+    if (strspn(name, digits) != HISTORY_DIGITS || name[HISTORY_DIGITS] != '-') return 0;
     char *rest;
-    const size_t length = strtoull(name + TRAIL_DIGITS + 1, &rest, 10);
+    const size_t length = strtoull(name + HISTORY_DIGITS + 1, &rest, 10);
     *is_finished = strcmp(rest, SUFFIX) == 0;
     return *is_finished || strcmp(rest, SUFFIX WEIR_PARTIAL_SUFFIX) == 0 ? length : 0;
 }
@@ -46,27 +46,61 @@ static bool is_of_kind(const weir_snapshot_folder *folder, const char *name)
     return memcmp(name, ours, sizeof ours) == 0;
 }
 
+weir_status weir_snapshot_folder_create(const weir_snapshot_folder *folder, weir_error *err)
+{
+    const weir_status st = weir_make_folders(folder->io, folder->path, true, err);
+    if (st || weir_path_info(folder->io, folder->path, "").is_folder) return st;
+    return weir_fail(err, WEIR_E_IO, "%s is not a folder; name another", folder->path);
+}
+
+void weir_snapshot_folder_touch(const weir_snapshot_folder *folder, const weir_snapshot_name *name)
+{
+    if (folder->path) weir_path_touch(folder->io, folder->path, name->text);
+}
+
+void weir_snapshot_folder_remove(const weir_snapshot_folder *folder, const weir_snapshot_name *name)
+{
+    weir_file_remove(folder->io, folder->path, name->text, NULL);
+}
+
 typedef struct {
-    weir_private_file *files; /* malloc'd; least recently used first */
+    weir_snapshot_name name;
+    weir_io_info info;
+} listed_file;
+
+typedef struct {
+    const weir_snapshot_folder *folder;
+    weir_buffer memory;
+    listed_file *files; /* in that memory; least recently used first */
     size_t count;
 } listing;
 
+static void add_file(void *user, const char *name)
+{
+    listing *found = user;
+    listed_file file = {0};
+    bool is_finished;
+    if (strlen(name) >= sizeof file.name || !length_in(name, &is_finished)) return;
+    memcpy(file.name.text, name, strlen(name));
+    file.info = weir_path_info(found->folder->io, found->folder->path, name);
+    if (file.info.is_own) weir_buffer_append(&found->memory, &file, sizeof file);
+}
+
 static int by_use(const void *left, const void *right)
 {
-    const weir_private_file *a = left, *b = right;
-    return (a->touched > b->touched) - (a->touched < b->touched);
+    const listed_file *a = left, *b = right;
+    return (a->info.modified > b->info.modified) - (a->info.modified < b->info.modified);
 }
 
 /* Free its files in any case. */
 static weir_status list(const weir_snapshot_folder *folder, listing *found, weir_error *err)
 {
-    weir_buffer all = {0};
-    const weir_status st = folder->path ? weir_private_list(folder->path, &all, err) : WEIR_OK;
-    *found = (listing){.files = (void *)all.data};
-    bool is_finished;
-    for (size_t i = 0; !st && i < all.length / sizeof *found->files; i++)
-        if (length_in(found->files[i].name, &is_finished))
-            found->files[found->count++] = found->files[i];
+    *found = (listing){.folder = folder};
+    if (!folder->path) return WEIR_OK;
+    weir_status st = weir_list_folder(folder->io, folder->path, add_file, found, err);
+    if (!st) st = weir_buffer_status(&found->memory, err);
+    found->files = (void *)found->memory.data;
+    found->count = st ? 0 : found->memory.length / sizeof *found->files;
     if (found->count) qsort(found->files, found->count, sizeof *found->files, by_use);
     return st;
 }
@@ -76,7 +110,7 @@ void weir_snapshot_folder_report_foreign(const weir_snapshot_folder *folder)
     listing found;
     size_t n = 0;
     list(folder, &found, NULL);
-    for (size_t i = 0; i < found.count; i++) n += !is_of_kind(folder, found.files[i].name);
+    for (size_t i = 0; i < found.count; i++) n += !is_of_kind(folder, found.files[i].name.text);
     free(found.files);
     if (n)
         weir_notice(&folder->log,
@@ -90,24 +124,23 @@ void weir_snapshot_folder_reject(const weir_snapshot_folder *folder, const weir_
 {
     if (fault->status == WEIR_E_NOT_FOUND) return; /* another process needed the room */
     weir_notice(&folder->log, "ignoring a snapshot: %s", fault->message);
-    if (fault->status == WEIR_E_CORRUPT) weir_private_remove(folder->path, name->text);
+    if (fault->status == WEIR_E_CORRUPT) weir_snapshot_folder_remove(folder, name);
 }
 
-static void visit_file(const weir_snapshot_folder *folder, const weir_private_file *file,
+static void visit_file(const weir_snapshot_folder *folder, const weir_snapshot_name *name,
                        weir_snapshot_folder_visitor *visit, void *user)
 {
-    weir_snapshot_name name;
     weir_snapshot_reader reader;
     weir_error fault;
-    memcpy(name.text, file->name, sizeof name.text);
-    weir_status st = weir_snapshot_open(&reader, folder->kind, folder->path, name.text, &fault);
-    if (!st && strcmp(weir_snapshot_name_of(folder->kind, reader.history).text, name.text) != 0)
+    weir_status st =
+        weir_snapshot_open(&reader, folder->kind, folder->io, folder->path, name->text, &fault);
+    if (!st && strcmp(weir_snapshot_name_of(folder->kind, reader.history).text, name->text) != 0)
         st = weir_fail(&fault, WEIR_E_CORRUPT, "%s is damaged: it holds another file's contents",
                        reader.file.path);
     if (st)
-        weir_snapshot_folder_reject(folder, &name, &fault);
+        weir_snapshot_folder_reject(folder, name, &fault);
     else
-        visit(user, folder, &name, &reader);
+        visit(user, folder, name, &reader);
     weir_snapshot_close(&reader);
 }
 
@@ -119,11 +152,11 @@ void weir_snapshot_folder_visit(const weir_snapshot_folder *folder, size_t least
     if (list(folder, &found, &fault))
         weir_notice(&folder->log, "ignoring saved snapshots: %s", fault.message);
     for (size_t i = 0; i < found.count; i++) {
-        const weir_private_file *file = &found.files[i];
+        const weir_snapshot_name *name = &found.files[i].name;
         bool is_finished = false;
-        if (length_in(file->name, &is_finished) > least && is_finished &&
-            is_of_kind(folder, file->name))
-            visit_file(folder, file, visit, user);
+        if (length_in(name->text, &is_finished) > least && is_finished &&
+            is_of_kind(folder, name->text))
+            visit_file(folder, name, visit, user);
     }
     free(found.files);
 }
@@ -142,24 +175,25 @@ static weir_status begin(const weir_snapshot_folder *folder, const weir_snapshot
     uint64_t total = bytes;
     bool is_there = false;
     for (size_t i = 0; i < found.count; i++) {
-        total += found.files[i].bytes;
-        is_there |= strcmp(found.files[i].name, name->text) == 0 && found.files[i].bytes >= bytes;
+        total += found.files[i].info.bytes;
+        is_there |=
+            strcmp(found.files[i].name.text, name->text) == 0 && found.files[i].info.bytes >= bytes;
     }
     for (size_t i = 0; !is_there && i < found.count; i++) {
         if (total <= folder->cap_bytes && found.count - i < MAX_FILES) break;
-        weir_private_remove(folder->path, found.files[i].name);
-        total -= found.files[i].bytes;
+        weir_snapshot_folder_remove(folder, &found.files[i].name);
+        total -= found.files[i].info.bytes;
     }
     free(found.files);
-    if (st || is_there || (st = weir_private_folder(folder->path, err))) return st;
-    return weir_private_begin(file, folder->path, name->text, err);
+    if (st || is_there || (st = weir_make_folders(folder->io, folder->path, true, err))) return st;
+    return weir_file_begin_private(file, folder->io, folder->path, name->text, err);
 }
 
 static weir_status end(const weir_snapshot_folder *folder, const weir_snapshot_name *name,
                        weir_file *file, weir_status outcome, weir_error *err)
 {
     const weir_status st = weir_file_end(file, outcome, err);
-    if (!st) weir_private_touch(folder->path, name->text);
+    if (!st) weir_snapshot_folder_touch(folder, name);
     return st;
 }
 
@@ -191,8 +225,7 @@ weir_status weir_snapshot_folder_copy(const weir_snapshot_folder *to,
                                       const weir_snapshot_name *name, weir_error *err)
 {
     weir_file source, file = {0};
-    weir_status st =
-        weir_file_open(&source, &weir_io_system, from->path, name->text, WEIR_OPEN_READ, err);
+    weir_status st = weir_file_open(&source, from->io, from->path, name->text, WEIR_OPEN_READ, err);
     if (!st) st = begin(to, name, source.bytes, &file, err);
     if (!st && file.io) st = copy_bytes(&file, &source, err);
     weir_file_close(&source);
@@ -207,8 +240,9 @@ weir_status weir_snapshot_folder_keep_only(const weir_snapshot_folder *folder,
     const weir_status st = list(folder, &found, err);
     for (size_t i = 0; i < found.count; i++) {
         bool is_wanted = false;
-        for (size_t k = 0; k < n; k++) is_wanted |= strcmp(names[k].text, found.files[i].name) == 0;
-        if (!is_wanted) weir_private_remove(folder->path, found.files[i].name);
+        for (size_t k = 0; k < n; k++)
+            is_wanted |= strcmp(names[k].text, found.files[i].name.text) == 0;
+        if (!is_wanted) weir_snapshot_folder_remove(folder, &found.files[i].name);
     }
     free(found.files);
     return st;

@@ -3,21 +3,29 @@
 #ifndef WEIR_PREFIX_SNAPSHOT_FOLDER_H
 #define WEIR_PREFIX_SNAPSHOT_FOLDER_H
 
-#include "os/private.h"
 #include "prefix/snapshot_file.h"
 
 typedef struct {
     const char *path; /* NULL: there is no folder, and the functions below find and do nothing */
+    const weir_io *io;
     uint64_t cap_bytes;
     const weir_snapshot_kind *kind;
     weir_log log;
 } weir_snapshot_folder;
 
 typedef struct {
-    char text[sizeof((weir_private_file *)0)->name];
+    char text[96];
 } weir_snapshot_name;
 
 weir_snapshot_name weir_snapshot_name_of(const weir_snapshot_kind *kind, weir_history history);
+
+/* Creates the folder, for this user alone, unless it is there. */
+weir_status weir_snapshot_folder_create(const weir_snapshot_folder *folder, weir_error *err);
+
+/* These two may fail without a word. Touching a file makes it the last to lose its room. */
+void weir_snapshot_folder_touch(const weir_snapshot_folder *folder, const weir_snapshot_name *name);
+void weir_snapshot_folder_remove(const weir_snapshot_folder *folder,
+                                 const weir_snapshot_name *name);
 
 /* Gives a notice if the folder has snapshots of another kind. */
 void weir_snapshot_folder_report_foreign(const weir_snapshot_folder *folder);

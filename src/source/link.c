@@ -14,7 +14,7 @@ weir_status weir_link_save(const weir_io *io, const char *container, const char 
                            weir_error *err)
 {
     weir_buffer text = {0};
-    weir_path_append_full(&text, checkpoint);
+    weir_path_append_full(io, &text, checkpoint);
     weir_buffer_append_text(&text, "\n");
     weir_status st = weir_buffer_status(&text, err);
     if (!st) st = weir_file_save(io, container, WEIR_LINK_NAME, text.data, text.length, err);

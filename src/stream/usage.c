@@ -45,7 +45,7 @@ weir_status weir_usage_save(const weir_lfru *lfru, const weir_io *io, const char
         weir_buffer_append(&file, &(uint32_t){lfru->counts[r] / 2}, WORD);
     weir_buffer_append(&file, &(uint32_t){weir_crc32c(0, file.data, file.length)}, WORD);
     weir_status st = weir_buffer_status(&file, err);
-    if (!st) st = weir_make_folders(io, folder, err);
+    if (!st) st = weir_make_folders(io, folder, false, err);
     if (!st) st = weir_file_save(io, folder, name_of(model_id).text, file.data, file.length, err);
     weir_buffer_free(&file);
     return st;

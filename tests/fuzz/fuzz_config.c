@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const weir_span config = next_part(&input), generation = next_part(&input);
     memory_io disk;
     memory_io_init(&disk);
-    disk.io.make_folder(&disk.io, "model");
+    disk.io.make_folder(&disk.io, "model", false);
     memory_io_put(&disk, "model/config.json", config.text, config.length);
     if (generation.length)
         memory_io_put(&disk, "model/generation_config.json", generation.text, generation.length);

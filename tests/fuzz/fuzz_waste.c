@@ -60,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     weir_span input = {(const char *)data, size};
     memory_io disk;
     memory_io_init(&disk);
-    disk.io.make_folder(&disk.io, "m");
+    disk.io.make_folder(&disk.io, "m", false);
     put(&disk, "m/manifest.json", next_part(&input), 0);
     put(&disk, "m/vision.json", next_part(&input), 0);
     put(&disk, "m/specials.json", next_part(&input), 0);

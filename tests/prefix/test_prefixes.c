@@ -1,10 +1,12 @@
 /* Prefix reuse, with and without recurrent state. tests/e2e/test_prefixes.py damages its files. */
-#include <stdlib.h>
-#include <unistd.h>
+#include <errno.h>
 
 #include "base/numbers.h"
+#include "os/file.h"
 #include "support/fault_alloc.h"
 #include "support/rig.h"
+
+#define FOLDER "snapshots"
 
 enum { MAX_LENGTH = 300, INTERVAL = 100 };
 
@@ -162,51 +164,100 @@ static void a_cancelled_prompt_keeps_its_finished_steps(void **state)
     bench_close(&b);
 }
 
-static void restart(bench *b, const char *folder)
+static void restart(bench *b)
 {
-    const weir_prefix_options options = {.size = sizeof options, .folder = folder};
+    const weir_prefix_options options = {.size = sizeof options, .folder = FOLDER};
     weir_prefixes_free(b->prefixes);
     weir_context_reset(b->context);
     assert_int_equal(weir_prefixes_new(b->model, &options, &b->prefixes, NULL), WEIR_OK);
 }
 
-static void empty_folder(bench *b, const char *folder)
+/* Of the files in FOLDER whose names hold `part`. It also checks that all are private. */
+static size_t count_files(bench *b, const char *part)
 {
-    assert_int_equal(weir_prefixes_save(b->prefixes, NULL, NULL, folder, NULL), WEIR_OK);
+    size_t n = 0;
+    for (size_t i = 0; i < MEMORY_IO_FILES; i++) {
+        const memory_node *node = &b->rig->disk.nodes[i];
+        if (strncmp(node->path, FOLDER, strlen(FOLDER)) != 0) continue;
+        assert_true(node->is_private);
+        n += !node->is_folder && strstr(node->path, part);
+    }
+    return n;
+}
+
+/* A prompt resumes from a file and leaves others, while a fault strikes. Only a lack of memory may
+ * fail it. The model is all in RAM by then, so every I/O call is the prefix cache's. */
+static void sweep_files(bench *b, fault_trigger *trigger, weir_status tolerated)
+{
+    const prompt first = {0, 0, 3}, longer = {0, 0, 6};
+    const rig_logits want = rig_run(b->model, 0, longer.length);
+    int32_t ids[MAX_LENGTH];
+    spell(longer, ids);
+    restart(b);
+    fault_sweep sweep = {0};
+    while (fault_sweep_next(&sweep, trigger)) {
+        trigger->armed = false;
+        assert_int_equal(ask(b, first, 0), 0);
+        restart(b);
+        rig_logits got;
+        weir_reuse reuse = {
+            .size = sizeof reuse, .n_marks = 1, .prefixes = b->prefixes, .marks = &(size_t){4}};
+        const weir_feed_options options = {
+            .size = sizeof options, .last_logits = got.values, .reuse = &reuse};
+        trigger->armed = true;
+        const weir_status st = weir_feed(b->context, ids, longer.length, &options, NULL);
+        trigger->armed = false;
+        assert_true(!st || (trigger->fired && st == tolerated));
+        if (!st) assert_same_logits(got, want);
+        if (!trigger->fired) assert_int_equal(reuse.n_reused, first.length);
+        if (!trigger->for_good) assert_int_equal(count_files(b, WEIR_PARTIAL_SUFFIX), 0);
+        restart(b);
+        assert_true(ask(b, longer, 0) >= first.length);
+        restart(b);
+        assert_succeeds(weir_prefixes_save(b->prefixes, NULL, NULL, FOLDER, &err));
+        assert_int_equal(count_files(b, ""), 0);
+    }
+    assert_true(sweep.n_runs > 20);
+    bench_close(b);
 }
 
 static void files_give_the_same_logits_whatever_allocation_fails(void **state)
 {
     fault_trigger *trigger = fault_alloc_trigger();
     bench b = bench_open(*state, false, 0);
-    char folder[] = "/tmp/weir-test-XXXXXX";
-    assert_non_null(mkdtemp(folder));
-    const prompt first = {0, 0, 3}, longer = {0, 0, 6};
-    const rig_logits want = rig_run(b.reference, 0, longer.length);
+    sweep_files(&b, trigger, WEIR_E_MEMORY);
+}
+
+static void files_give_the_same_logits_whatever_io_call_fails(void **state)
+{
+    bench b = bench_open(*state, false, 0);
+    b.rig->faults.failing = FAULT_ANY;
+    b.rig->faults.code = EIO;
+    sweep_files(&b, &b.rig->faults.trigger, WEIR_OK);
+}
+
+static void an_export_is_whole_or_says_why_not(void **state)
+{
+    bench b = bench_open(*state, false, 0);
+    fault_io *faults = &b.rig->faults;
+    const prompt p = {0, 0, 6};
     int32_t ids[MAX_LENGTH];
-    spell(longer, ids);
-    restart(&b, folder);
-    for (fault_sweep sweep = {0}; fault_sweep_next(&sweep, trigger);) {
-        trigger->armed = false;
-        assert_int_equal(ask(&b, first, 0), 0);
-        restart(&b, folder);
-        rig_logits got;
-        weir_reuse reuse = {
-            .size = sizeof reuse, .n_marks = 1, .prefixes = b.prefixes, .marks = &(size_t){4}};
-        const weir_feed_options options = {
-            .size = sizeof options, .last_logits = got.values, .reuse = &reuse};
-        trigger->armed = true;
-        const weir_status st = weir_feed(b.context, ids, longer.length, &options, NULL);
-        trigger->armed = false;
-        assert_true(!st || (trigger->fired && st == WEIR_E_MEMORY));
-        if (!st) assert_same_logits(got, want);
-        if (!trigger->fired) assert_int_equal(reuse.n_reused, first.length);
-        restart(&b, folder);
-        assert_true(ask(&b, longer, 0) >= first.length);
-        restart(&b, folder);
-        empty_folder(&b, folder);
+    spell(p, ids);
+    const weir_sequence sequence = {.size = sizeof sequence, .ids = ids, .n_ids = p.length};
+    faults->failing = FAULT_OPEN | FAULT_WRITE;
+    faults->code = ENOSPC;
+    faults->quirks = QUIRK_HALVES | QUIRK_INTERRUPTS;
+    ask(&b, p, 0);
+    for (fault_sweep sweep = {0}; fault_sweep_next(&sweep, &faults->trigger);) {
+        weir_error fault;
+        const weir_status st = weir_prefixes_save(b.prefixes, NULL, &sequence, FOLDER, &fault);
+        faults->trigger.armed = false;
+        assert_int_equal(st, faults->trigger.fired ? WEIR_E_IO : WEIR_OK);
+        if (st) assert_non_null(strstr(fault.message, "free some space"));
+        assert_int_equal(count_files(&b, ""), !st);
     }
-    assert_int_equal(rmdir(folder), 0);
+    restart(&b);
+    assert_int_equal(ask(&b, p, 0), p.length);
     bench_close(&b);
 }
 
@@ -259,6 +310,8 @@ int main(void)
         WITH_BOTH(snapshots_give_way_to_all_that_can_fit),
         WITH_BOTH(a_cancelled_prompt_keeps_its_finished_steps),
         WITH_BOTH(files_give_the_same_logits_whatever_allocation_fails),
+        WITH_BOTH(files_give_the_same_logits_whatever_io_call_fails),
+        cmocka_unit_test_prestate(an_export_is_whole_or_says_why_not, (void *)rig_k3),
         cmocka_unit_test_prestate(each_prompt_resumes_from_the_deepest_snapshot, (void *)rig_qwen),
         cmocka_unit_test_prestate(each_prompt_resumes_from_the_deepest_snapshot, (void *)rig_gemma),
         cmocka_unit_test_prestate(random_prompts_equal_cold_runs_in_any_memory, (void *)rig_gemma),

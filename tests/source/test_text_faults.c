@@ -132,7 +132,7 @@ static void check_format(const weir_chat_format *format,
     bench b = {0};
     memory_io_init(&b.disk);
     fault_io_init(&b.faults, &b.disk.io);
-    b.disk.io.make_folder(&b.disk.io, "toy");
+    b.disk.io.make_folder(&b.disk.io, "toy", false);
     put(&b, format);
     memory_io_print(&b.disk, "toy/generation_config.json", "{\"eos_token_id\": 7}");
     memory_io_print(&b.disk, "toy/chat_template.jinja", "%s\r\n",

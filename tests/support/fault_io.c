@@ -94,10 +94,10 @@ static int faulty_remove(const weir_io *io, const char *path)
     return code ? code : inner(io)->remove(inner(io), path);
 }
 
-static int faulty_make_folder(const weir_io *io, const char *path)
+static int faulty_make_folder(const weir_io *io, const char *path, bool is_private)
 {
     const int code = fault(io, FAULT_FOLDER);
-    return code ? code : inner(io)->make_folder(inner(io), path);
+    return code ? code : inner(io)->make_folder(inner(io), path, is_private);
 }
 
 static int faulty_free_space(const weir_io *io, int file, uint64_t *bytes)
@@ -105,10 +105,35 @@ static int faulty_free_space(const weir_io *io, int file, uint64_t *bytes)
     return inner(io)->free_space(inner(io), file, bytes);
 }
 
+static int faulty_list(const weir_io *io, const char *folder, weir_io_visitor *visit, void *user)
+{
+    const int code = fault(io, FAULT_FOLDER);
+    return code ? code : inner(io)->list(inner(io), folder, visit, user);
+}
+
+static int faulty_info(const weir_io *io, const char *path, weir_io_info *info)
+{
+    const int code = fault(io, FAULT_FOLDER);
+    return code ? code : inner(io)->info(inner(io), path, info);
+}
+
+static int faulty_touch(const weir_io *io, const char *path)
+{
+    const int code = fault(io, FAULT_FOLDER);
+    return code ? code : inner(io)->touch(inner(io), path);
+}
+
+static int faulty_resolve(const weir_io *io, const char *path, char **full)
+{
+    const int code = fault(io, FAULT_FOLDER);
+    return code ? code : inner(io)->resolve(inner(io), path, full);
+}
+
 void fault_io_init(fault_io *faults, const weir_io *wrapped)
 {
     *faults = (fault_io){.io = {faulty_open, faulty_close, faulty_size, faulty_read, faulty_write,
                                 faulty_sync, faulty_rename, faulty_remove, faulty_make_folder,
-                                faulty_free_space},
+                                faulty_free_space, faulty_list, faulty_info, faulty_touch,
+                                faulty_resolve},
                          .inner = wrapped};
 }

@@ -9,7 +9,7 @@ enum {
     FAULT_OPEN = 1, /* with the file's size */
     FAULT_READ = 2,
     FAULT_WRITE = 4,  /* with sync. A failing write stores half of its bytes first */
-    FAULT_FOLDER = 8, /* rename, remove and make_folder */
+    FAULT_FOLDER = 8, /* the calls that take a path, but for open */
     FAULT_ANY = 15,
 };
 

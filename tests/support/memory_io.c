@@ -37,7 +37,8 @@ static memory_node *create(memory_io *disk, const char *path)
         if (!spare->path[0] && !spare->n_open) node = spare;
     if (!node || strlen(path) >= sizeof node->path) abort();
     snprintf(node->path, sizeof node->path, "%s", path);
-    node->bytes = 0;
+    node->bytes = node->touched = 0;
+    node->is_private = false;
     return node;
 }
 
@@ -60,7 +61,10 @@ static void store(memory_node *node, size_t offset, const void *from, size_t byt
 static int memory_open(const weir_io *io, const char *path, weir_open_mode mode, int *file)
 {
     memory_io *disk = enter(io);
-    memory_node *node = mode == WEIR_OPEN_CREATE ? create(disk, path) : memory_io_find(disk, path);
+    memory_node *node = memory_io_find(disk, path);
+    if (node && mode == WEIR_OPEN_PRIVATE) return leave(disk, EEXIST);
+    if (mode == WEIR_OPEN_CREATE || mode == WEIR_OPEN_PRIVATE) node = create(disk, path);
+    if (mode == WEIR_OPEN_PRIVATE) node->is_private = true;
     if (!node) return leave(disk, ENOENT);
     if (mode == WEIR_OPEN_LOCK && node->n_open) return leave(disk, EWOULDBLOCK);
     node->n_open++;
@@ -126,11 +130,13 @@ static int memory_remove(const weir_io *io, const char *path)
     return leave(disk, node ? 0 : ENOENT);
 }
 
-static int memory_make_folder(const weir_io *io, const char *path)
+static int memory_make_folder(const weir_io *io, const char *path, bool is_private)
 {
     memory_io *disk = enter(io);
     if (memory_io_find(disk, path)) return leave(disk, EEXIST);
-    create(disk, path)->is_folder = true;
+    memory_node *node = create(disk, path);
+    node->is_folder = true;
+    node->is_private = is_private;
     return leave(disk, 0);
 }
 
@@ -139,6 +145,41 @@ static int memory_free_space(const weir_io *io, int file, uint64_t *bytes)
     (void)file;
     *bytes = ((const memory_io *)io)->free_bytes;
     return 0;
+}
+
+static int memory_list(const weir_io *io, const char *folder, weir_io_visitor *visit, void *user)
+{
+    const size_t length = strlen(folder);
+    for (size_t i = 0; i < MEMORY_IO_FILES; i++) {
+        memory_io *disk = enter(io);
+        const memory_node node = disk->nodes[i];
+        leave(disk, 0); /* the visitor may use the disk */
+        if (strncmp(node.path, folder, length) == 0 && node.path[length] == '/')
+            visit(user, node.path + length + 1);
+    }
+    return 0;
+}
+
+static int memory_info(const weir_io *io, const char *path, weir_io_info *info)
+{
+    memory_io *disk = enter(io);
+    const memory_node *node = memory_io_find(disk, path);
+    if (node) *info = (weir_io_info){node->bytes, node->touched, node->is_folder, !node->is_folder};
+    return leave(disk, node ? 0 : ENOENT);
+}
+
+static int memory_touch(const weir_io *io, const char *path)
+{
+    memory_io *disk = enter(io);
+    memory_node *node = memory_io_find(disk, path);
+    if (node) node->touched = ++disk->clock;
+    return leave(disk, node ? 0 : ENOENT);
+}
+
+static int memory_resolve(const weir_io *io, const char *path, char **full)
+{
+    (void)io, (void)path, (void)full;
+    return ENOENT; /* it has no root */
 }
 
 void memory_io_init(memory_io *disk)
@@ -152,7 +193,11 @@ void memory_io_init(memory_io *disk)
                                .rename = memory_rename,
                                .remove = memory_remove,
                                .make_folder = memory_make_folder,
-                               .free_space = memory_free_space},
+                               .free_space = memory_free_space,
+                               .list = memory_list,
+                               .info = memory_info,
+                               .touch = memory_touch,
+                               .resolve = memory_resolve},
                         .free_bytes = UINT64_MAX};
     pthread_mutex_init(&disk->lock, NULL);
 }

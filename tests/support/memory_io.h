@@ -13,7 +13,8 @@ enum { MEMORY_IO_FILES = 128 };
 
 typedef struct {
     char path[160]; /* empty once removed */
-    bool is_folder;
+    bool is_folder, is_private;
+    uint64_t touched; /* by the disk's clock; 0 until then, whatever is written */
     uint8_t *data;
     size_t bytes, capacity;
     int n_open;
@@ -23,6 +24,7 @@ typedef struct {
     weir_io io;
     pthread_mutex_t lock;
     uint64_t free_bytes; /* what it claims to have */
+    uint64_t clock;      /* counts touches */
     memory_node nodes[MEMORY_IO_FILES];
 } memory_io;
 

@@ -44,7 +44,7 @@ rig *rig_new(const char *config)
     assert_non_null(r);
     memory_io_init(&r->disk);
     fault_io_init(&r->faults, &r->disk.io);
-    r->disk.io.make_folder(&r->disk.io, RIG_SOURCE);
+    r->disk.io.make_folder(&r->disk.io, RIG_SOURCE, false);
     memory_io_put(&r->disk, RIG_SOURCE "/config.json", config, strlen(config));
     return r;
 }
