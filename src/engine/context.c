@@ -1,5 +1,7 @@
 #include "engine/context.h"
 
+#include <assert.h>
+
 weir_status weir_context_init(weir_context *c, weir_model *m, weir_error *err)
 {
     const weir_blueprint *bp = &m->description.blueprint;
@@ -49,6 +51,7 @@ weir_status weir_context_check(const weir_context *c, size_t n_before, const int
 
 weir_status weir_context_reserve(weir_context *c, size_t n_ids, weir_error *err)
 {
+    assert(weir_holds_lock(&c->model->scheduler));
     const uint32_t n_rows = c->model->layout.figures.max_batch;
     weir_status st = weir_state_reserve(&c->state, n_ids, n_rows, err);
     if (st == WEIR_E_BUDGET && c->trace.base) { /* drafts must not cost the reply its room */

@@ -1,5 +1,7 @@
 #include "engine/image.h"
 
+#include <assert.h>
+
 #include "base/numbers.h"
 #include "plan/image_config.h"
 #include "vision/resize.h"
@@ -26,6 +28,7 @@ static weir_status check_pixels(const weir_pixels *p, weir_error *err)
 static weir_status map_both(const weir_image *image, weir_arena *kept, weir_arena *scratch,
                             weir_error *err)
 {
+    assert(weir_holds_lock(&image->model->scheduler));
     weir_ledger *ledger = &image->model->ledger;
     const uint64_t bytes = weir_saturating_add(kept->used, scratch->used);
     weir_status st = weir_ledger_map(ledger, kept->used, kept, err);
@@ -97,7 +100,7 @@ void weir_image_close(weir_image *image)
 
 typedef struct {
     weir_image *image;
-    weir_job_progress job;
+    weir_job_progress prompt;
 } progress_pair;
 
 static int report_to_both(void *user, uint64_t done, uint64_t total)
@@ -105,7 +108,7 @@ static int report_to_both(void *user, uint64_t done, uint64_t total)
     const progress_pair *to = user;
     weir_ledger_watch(&to->image->model->ledger); /* a large image takes minutes */
     return weir_report(&to->image->progress, done, total, NULL) ||
-           weir_report(&to->job.callback, to->job.done, to->job.total, NULL);
+           weir_report(&to->prompt.callback, to->prompt.done, to->prompt.total, NULL);
 }
 
 /* The tower leaves the steps' scratch alone. */
@@ -142,18 +145,18 @@ static bool has_quantised_trunk(const weir_description *d)
     return false;
 }
 
-weir_status weir_image_embed(weir_image *image, weir_job_progress job, float *merged,
+weir_status weir_image_embed(weir_image *image, weir_job_progress progress, float *merged,
                              weir_error *err)
 {
     weir_model *m = image->model;
-    weir_job turn = {.progress = job};
-    if (weir_scheduler_wait(&m->scheduler, &turn) == WEIR_WITHDRAWN)
+    weir_job job = {.progress = progress};
+    if (weir_scheduler_wait(&m->scheduler, &job) == WEIR_WITHDRAWN)
         return weir_fail(err, WEIR_E_CANCELLED, "cancelled");
     weir_vision_weights weights = {0};
     weir_tower tower = {.picture = &image->picture,
                         .weights = &weights,
                         .ops = m->ops,
-                        .progress = {report_to_both, &(progress_pair){image, job}},
+                        .progress = {report_to_both, &(progress_pair){image, progress}},
                         .between_passes = give_way,
                         .merged = merged};
     tower.ops.exact = m->ops.exact || !has_quantised_trunk(&m->description);
@@ -162,7 +165,7 @@ weir_status weir_image_embed(weir_image *image, weir_job_progress job, float *me
     if (!image->embeddings.base &&
         !(st = weir_vision_weights_open(&weights, &image->config, m->description.folder, err)))
         st = run_tower(image, &tower, err);
-    weir_scheduler_finish(&m->scheduler, &turn);
+    weir_scheduler_finish(&m->scheduler, &job);
     weir_model_unconfine(m, &own_cpus);
     weir_vision_weights_close(&weights);
     return st;

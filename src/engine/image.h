@@ -25,9 +25,9 @@ weir_status weir_image_init(weir_image *image, weir_model *model, const weir_pix
                             const weir_image_options *options, weir_error *err);
 void weir_image_close(weir_image *image);
 
-/* Runs the tower, unless it has run. `job` is the work that waits for it, whose progress is asked
- * too, so that it can cancel. `merged` is as in weir_tower. */
-weir_status weir_image_embed(weir_image *image, weir_job_progress job, float *merged,
+/* Runs the tower, unless it has run. `progress` is that of the prompt that waits for it, which
+ * can cancel it too. `merged` is as in weir_tower. */
+weir_status weir_image_embed(weir_image *image, weir_job_progress progress, float *merged,
                              weir_error *err);
 
 #endif

@@ -1,4 +1,21 @@
+/* Two locks. The model's lock is the flag `locked`, which may be held for minutes. `mutex` guards
+ * that flag and every other field, and is never held while a job or a callback runs.
+ *
+ * A job is QUEUED, RUNNING or FINISHED. The caller of the job that is next takes the model's lock,
+ * and makes that job and all that can share its step RUNNING: together they are a run. At its end
+ * each is FINISHED, or QUEUED again at the front. Only a QUEUED job can be withdrawn.
+ *
+ * A job is quick (a reply's tokens, a short prompt) or long (a piece of a long prompt, an image),
+ * and a run is all of one kind. A long run pauses between its blocks: it lets go of the model's
+ * lock, and only quick runs and weir_lock can take it. So at most one run is ever paused, and long
+ * pieces can be as large as memory allows, which keeps a prompt from reading the experts again and
+ * again.
+ *
+ * While both kinds wait, each gets half the time: `owed_seconds` is the balance. Within a kind the
+ * oldest job that fits goes first. */
 #include "engine/scheduler.h"
+
+#include <assert.h>
 
 #include "base/numbers.h"
 #include "os/clock.h"
@@ -24,45 +41,71 @@ void weir_scheduler_destroy(weir_scheduler *s)
     pthread_mutex_destroy(&s->mutex);
 }
 
+/* ---- The model's lock ---- */
+
 static void announce(weir_scheduler *s)
 {
     pthread_cond_broadcast(&s->changed);
     pthread_mutex_unlock(&s->mutex);
 }
 
+static bool is_holder(const weir_scheduler *s)
+{
+    return s->locked && pthread_equal(s->holder, pthread_self());
+}
+
+bool weir_holds_lock(weir_scheduler *s)
+{
+    pthread_mutex_lock(&s->mutex);
+    const bool holds = is_holder(s);
+    pthread_mutex_unlock(&s->mutex);
+    return holds;
+}
+
 void weir_lock(weir_scheduler *s)
 {
     pthread_mutex_lock(&s->mutex);
+    assert(!is_holder(s));
     s->n_locking++;
     while (s->locked) pthread_cond_wait(&s->changed, &s->mutex);
     s->n_locking--;
     s->locked = true;
+    s->holder = pthread_self();
     pthread_mutex_unlock(&s->mutex);
 }
 
 void weir_unlock(weir_scheduler *s)
 {
     pthread_mutex_lock(&s->mutex);
+    assert(is_holder(s));
     s->locked = false;
     announce(s);
 }
 
-static void expect(weir_scheduler *s, int n_more)
+void weir_scheduler_join(weir_scheduler *s)
 {
     pthread_mutex_lock(&s->mutex);
-    s->n_expected += n_more;
+    s->n_expected++;
     announce(s);
 }
 
-void weir_scheduler_join(weir_scheduler *s) { expect(s, 1); }
-void weir_scheduler_leave(weir_scheduler *s) { expect(s, -1); }
+void weir_scheduler_leave(weir_scheduler *s)
+{
+    pthread_mutex_lock(&s->mutex);
+    s->n_expected--;
+    announce(s);
+}
+
+/* ---- Who is next ---- */
 
 /* A prompt that is small beside the one that has paused does not wait for that one's end either. */
 static bool is_quick(const weir_scheduler *s, const weir_job *job)
 {
-    const uint32_t small = s->has_paused ? WEIR_MIN(s->paused_rows / 4, QUICK_STEP_ROWS) : 0;
-    return job->n_rows && job->n_rows <= WEIR_MAX(QUICK_ROWS, small) &&
-           job->progress.done + job->n_rows >= job->progress.total;
+    const bool ends_its_call = job->progress.done + job->n_rows >= job->progress.total;
+    const bool is_small =
+        job->n_rows <= QUICK_ROWS ||
+        (s->has_paused && job->n_rows <= WEIR_MIN(s->long_rows / 4, QUICK_STEP_ROWS));
+    return job->n_rows && is_small && ends_its_call;
 }
 
 static uint32_t room_for(const weir_scheduler *s, bool quick)
@@ -78,48 +121,44 @@ static weir_job *first_of(const weir_scheduler *s, bool quick)
     return job;
 }
 
-/* How much longer to wait for calls that are about to lock or to queue. One that misses a step
- * loses all of it, and one that never comes costs each step an eighth. */
-static double patience(const weir_scheduler *s, double since)
-{
-    if (s->n_expected <= 0 && !s->n_locking) return 0;
-    const double most = WEIR_MIN(WEIR_MAX(s->quick_seconds / 8, 0.001), POLL_SECONDS);
-    return WEIR_MAX(since, s->ended_at) + most - weir_seconds();
-}
-
-static bool favours_quick(const weir_scheduler *s)
-{
-    return first_of(s, true) && (s->owed_seconds > 0 || !(s->has_paused || first_of(s, false)));
-}
-
-/* 0 if it is time for `job` to run, or if that is NULL for the paused one to go on. */
+/* 0 if it is time for `job` to run, or if that is NULL for the paused run to go on. */
 static double seconds_to_wait(const weir_scheduler *s, const weir_job *job)
 {
-    const weir_job *next = favours_quick(s) ? first_of(s, true)
-                           : s->has_paused  ? NULL
-                                            : first_of(s, false);
+    const weir_job *quick = first_of(s, true), *next = s->has_paused ? NULL : first_of(s, false);
+    const bool long_waits = s->has_paused || next;
+    if (quick && (s->owed_seconds > 0 || !long_waits)) next = quick;
     if (s->locked || job != next) return POLL_SECONDS;
-    return WEIR_MAX(patience(s, job ? job->queued_at : 0), 0);
+    if (s->n_expected <= 0 && !s->n_locking) return 0;
+
+    /* Other calls are about to lock or to queue. One that misses a step loses all of it, and one
+     * that never comes costs each step an eighth. */
+    const double patience = WEIR_MIN(WEIR_MAX(s->quick_seconds / 8, 0.001), POLL_SECONDS);
+    const double ready_at = job ? WEIR_MAX(job->queued_at, s->ended_at) : s->ended_at;
+    return WEIR_MAX(ready_at + patience - weir_seconds(), 0);
 }
 
-static void start_clock(weir_scheduler *s, bool is_long)
+/* ---- Runs ---- */
+
+static void start_run(weir_scheduler *s, bool is_long)
 {
     s->locked = true;
+    s->holder = pthread_self();
     s->runs_long = is_long;
     s->started_at = weir_seconds();
 }
 
-/* Time is owed only to those who were waiting, or are about to. */
-static void stop_clock(weir_scheduler *s)
+/* At a run's end or pause. Its time is owed only to those who were waiting, or are about to. */
+static void stop_run(weir_scheduler *s)
 {
+    assert(is_holder(s));
     s->ended_at = weir_seconds();
     const double seconds = s->ended_at - s->started_at;
     if (s->runs_long) {
-        const bool waited = first_of(s, true) || s->n_expected > 0;
-        s->owed_seconds = waited ? WEIR_MIN(s->owed_seconds, 0) + seconds : 0;
+        const bool quick_waited = first_of(s, true) || s->n_expected > 0;
+        s->owed_seconds = quick_waited ? WEIR_MIN(s->owed_seconds, 0) + seconds : 0;
     } else {
-        const bool waited = s->has_paused || first_of(s, false);
-        s->owed_seconds = waited ? WEIR_MAX(s->owed_seconds, 0) - seconds : 0;
+        const bool long_waited = s->has_paused || first_of(s, false);
+        s->owed_seconds = long_waited ? WEIR_MAX(s->owed_seconds, 0) - seconds : 0;
         s->quick_seconds = seconds;
     }
     s->locked = false;
@@ -139,8 +178,9 @@ static void take_jobs(weir_scheduler *s, weir_job *first)
     uint32_t n_rows = room_for(s, quick), n_chunks = WEIR_MAX_CHUNKS;
     weir_job **link = link_to(s, first), *taken, **end = &taken;
     for (weir_job *job; (job = *link);) {
-        if (job != first && (first->alone || job->alone || is_quick(s, job) != quick ||
-                             job->n_rows > n_rows || job->n_chunks > n_chunks)) {
+        const bool can_share = !first->alone && !job->alone && is_quick(s, job) == quick &&
+                               job->n_rows <= n_rows && job->n_chunks <= n_chunks;
+        if (job != first && !can_share) {
             link = &job->next;
             continue;
         }
@@ -152,8 +192,8 @@ static void take_jobs(weir_scheduler *s, weir_job *first)
         end = &job->next;
     }
     *end = NULL;
-    if (!quick) s->paused_rows = s->max_rows - n_rows;
-    start_clock(s, !quick);
+    if (!quick) s->long_rows = s->max_rows - n_rows;
+    start_run(s, !quick);
 }
 
 /* Asks a queued job's caller. Meanwhile the job is out of reach, so that no step asks it too. */
@@ -211,21 +251,22 @@ weir_wait_outcome weir_scheduler_wait(weir_scheduler *s, weir_job *job)
 void weir_scheduler_give_way(weir_scheduler *s, uint32_t gap_rows)
 {
     pthread_mutex_lock(&s->mutex);
+    assert(s->runs_long && !s->has_paused);
     s->has_paused = true;
     s->gap_rows = gap_rows;
-    stop_clock(s);
+    stop_run(s);
     pthread_cond_broadcast(&s->changed);
     for (double seconds; (seconds = seconds_to_wait(s, NULL)) > 0;)
         weir_wait_until(&s->changed, &s->mutex, weir_deadline(seconds));
     s->has_paused = false;
-    start_clock(s, true);
+    start_run(s, true);
     pthread_mutex_unlock(&s->mutex);
 }
 
 void weir_scheduler_finish(weir_scheduler *s, weir_job *first)
 {
     pthread_mutex_lock(&s->mutex);
-    stop_clock(s);
+    stop_run(s);
     weir_job **front = &s->queue;
     for (weir_job *job = first, *next; job; job = next) {
         next = job->next;

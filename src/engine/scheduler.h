@@ -1,9 +1,5 @@
 /* Decides who has a model next. It is the model's lock, and a queue of jobs that are run together.
- *
- * It has no thread: the caller whose job is first in line runs the others' too. Quick jobs are
- * tokens of replies and short prompts. A long one, a piece of a long prompt or an image, gives way
- * to them between its blocks, so that both kinds get half the time. Its pieces can therefore be as
- * large as memory allows, which is what keeps a prompt from reading the experts again and again. */
+ * It has no thread: the caller whose job is first in line runs the others' too. */
 #ifndef WEIR_ENGINE_SCHEDULER_H
 #define WEIR_ENGINE_SCHEDULER_H
 
@@ -14,7 +10,7 @@
 
 enum { WEIR_MAX_CHUNKS = 64 }; /* sequences in one step */
 
-/* How far a call has come when a job of it starts, in rows. */
+/* How far a call has come when one of its jobs starts, in rows. */
 typedef struct {
     weir_progress callback;
     uint64_t done, total;
@@ -41,15 +37,18 @@ typedef struct {
     pthread_cond_t changed;
     uint32_t max_rows; /* of a step */
     bool locked;
+    pthread_t holder;   /* while locked */
     uint32_t n_locking; /* threads that wait in weir_lock */
     int n_expected;     /* calls that are between two of their jobs */
     weir_job *queue;    /* oldest first */
 
-    bool runs_long; /* the kind that has the lock */
-    double started_at, ended_at, quick_seconds;
-    double owed_seconds; /* to quick jobs, by long ones; or, below zero, the other way */
-    bool has_paused;     /* a long job is giving way */
-    uint32_t paused_rows, gap_rows;
+    bool runs_long;              /* the kind of the run that has the lock */
+    double started_at, ended_at; /* of the latest run, or of its stretch between two pauses */
+    double quick_seconds;        /* that the latest quick run took */
+    double owed_seconds;         /* to quick jobs, by long ones; or, below zero, the other way */
+    bool has_paused;             /* a long run is giving way */
+    uint32_t long_rows;          /* of the latest long run */
+    uint32_t gap_rows;           /* that a quick run may have while that one is paused */
 } weir_scheduler;
 
 void weir_scheduler_init(weir_scheduler *scheduler);
@@ -58,6 +57,9 @@ void weir_scheduler_destroy(weir_scheduler *scheduler);
 /* For short work on what the model's lock guards. It goes ahead of every job. */
 void weir_lock(weir_scheduler *scheduler);
 void weir_unlock(weir_scheduler *scheduler);
+
+/* Whether this thread has the model's lock, through weir_lock or for a run. For assertions. */
+bool weir_holds_lock(weir_scheduler *scheduler);
 
 /* These enclose a call that brings one job after another. Steps wait a moment for its next. */
 void weir_scheduler_join(weir_scheduler *scheduler);

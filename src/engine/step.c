@@ -1,5 +1,7 @@
 #include "engine/step.h"
 
+#include <assert.h>
+
 #include "base/numbers.h"
 
 /* One call of weir_run_chunks. */
@@ -65,6 +67,7 @@ static weir_segment segment_of(const weir_chunk *chunk, uint32_t first_row)
 
 static weir_step step_of(weir_model *m, const weir_segment *segments, uint32_t n_segments)
 {
+    assert(weir_holds_lock(&m->scheduler));
     return (weir_step){.ops = &m->ops,
                        .tensors = m->description.tensors,
                        .trunk = m->trunk,
@@ -85,10 +88,10 @@ static void commit(weir_context *c, uint32_t n_rows)
 
 static void pass_logits(void *user, size_t position, const float *logits)
 {
-    const admitted_chunk *s = user;
-    if (s->request->status) return;
-    s->request->has_logits = true;
-    s->chunk->feeding.on_logits(s->chunk->feeding.user, position, logits);
+    const admitted_chunk *to = user;
+    if (to->request->status) return;
+    to->request->has_logits = true;
+    to->chunk->feeding.on_logits(to->chunk->feeding.user, position, logits);
 }
 
 static void admit(shared_step *s, request *r)

@@ -1,5 +1,6 @@
 #include "prefix/cache.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -22,6 +23,7 @@ weir_snapshot_view weir_prefix_entry_view(const weir_prefix_entry *entry)
 weir_prefix_entry *weir_prefix_entry_new(weir_prefixes *p, uint32_t n_others)
 {
     weir_model *m = p->model;
+    assert(weir_holds_lock(&m->scheduler));
     if ((n_others + 1) * snapshot_cost(p) > p->memory_bytes) return NULL;
     weir_prefix_entry *entry = calloc(1, sizeof *entry);
     if (!entry) return NULL;
@@ -35,6 +37,7 @@ weir_prefix_entry *weir_prefix_entry_new(weir_prefixes *p, uint32_t n_others)
 
 void weir_prefix_entry_free(weir_prefixes *p, weir_prefix_entry *entry)
 {
+    assert(weir_holds_lock(&p->model->scheduler));
     if (!entry) return;
     weir_state_free(&entry->state);
     weir_ledger_unmap(&p->model->ledger, &entry->logits);
@@ -65,6 +68,7 @@ static void compare_file(void *user, const weir_snapshot_folder *folder,
 /* Where a snapshot serves all its prefixes, only the longest needs a file. */
 static void spill(weir_prefixes *p, const weir_snapshot_view *view)
 {
+    assert(weir_holds_lock(&p->model->scheduler));
     if (!p->own.path) return;
     overlap o = {.history = view->history};
     weir_error fault;
@@ -113,6 +117,7 @@ static void drop(weir_prefixes *p, weir_prefix_entry **link)
 static bool evict(void *user)
 {
     weir_prefixes *p = user;
+    assert(weir_holds_lock(&p->model->scheduler));
     if (!p->entries) return false;
     weir_prefix_entry **victim = &p->entries;
     for (weir_prefix_entry **link = victim; *link; link = &(*link)->next)
@@ -139,6 +144,7 @@ void weir_prefixes_trim(weir_prefixes *p)
 /* The link to the snapshot of exactly this history, or to NULL. */
 static weir_prefix_entry **find(weir_prefixes *p, weir_history history)
 {
+    assert(weir_holds_lock(&p->model->scheduler));
     weir_prefix_entry **link = &p->entries;
     while (*link &&
            ((*link)->state.length != history.length ||

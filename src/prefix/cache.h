@@ -5,14 +5,15 @@
 
 #include "prefix/snapshot_folder.h"
 
+/* A snapshot in memory. */
 typedef struct weir_prefix_entry weir_prefix_entry;
 struct weir_prefix_entry {
     weir_prefix_entry *next;
     weir_state state;
     weir_arena logits; /* unmapped if they are unknown */
-    bool is_anchor;
-    bool is_unsaved;
-    uint64_t used_at; /* by the cache's clock */
+    bool is_anchor;    /* a caller marked this position */
+    bool is_unsaved;   /* the folder may lack it */
+    uint64_t used_at;  /* by the cache's clock */
 };
 
 struct weir_prefixes {
@@ -36,17 +37,17 @@ weir_status weir_prefixes_set_consulted(weir_prefixes *prefixes, const char *fol
 
 weir_snapshot_view weir_prefix_entry_view(const weir_prefix_entry *entry);
 
-/* An empty snapshot, or NULL if there is no room for it beside `n_others` that are being made. */
+/* An empty entry, or NULL if there is no room for it beside `n_others` that are being made. */
 weir_prefix_entry *weir_prefix_entry_new(weir_prefixes *prefixes, uint32_t n_others);
 void weir_prefix_entry_free(weir_prefixes *prefixes, weir_prefix_entry *entry);
 
-/* Takes over a snapshot that has been filled. */
+/* Takes over an entry that has been filled. */
 void weir_prefixes_adopt(weir_prefixes *prefixes, weir_prefix_entry *entry);
 
 /* Keeps a copy of a whole state. If memory has no room, it goes straight to the folder. */
 void weir_prefixes_keep(weir_prefixes *prefixes, const weir_snapshot_view *view);
 
-/* Makes the snapshot at the end of `history`, if there is one, the last to be evicted. */
+/* Makes the entry at the end of `history`, if there is one, the last to be evicted. */
 void weir_prefixes_favour(weir_prefixes *prefixes, weir_history history);
 
 /* Writes what the folder lacks. A failure is only a notice. */

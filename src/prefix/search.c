@@ -1,5 +1,6 @@
 #include "prefix/search.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -76,6 +77,7 @@ static int deepest_first(const void *left, const void *right)
 static weir_status survey(search *s, const weir_state *state, weir_error *err)
 {
     weir_prefixes *p = s->prefixes;
+    assert(weir_holds_lock(&p->model->scheduler));
     weir_buffer_truncate(&s->starts, 0);
     s->best_depth = 0;
     if (state)
