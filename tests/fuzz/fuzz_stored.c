@@ -1,14 +1,12 @@
 /* What the engine keeps between runs: a snapshot, and the expert cache's counts. The input edits a
  * good snapshot, three bytes an edit. In odd modes the checksums are then made right, so that the
  * edits get past them; in even ones a state that is restored must be the one that was saved. */
-#include <dirent.h>
-#include <unistd.h>
-
 #include "base/crc32c.h"
 #include "fuzz/harness.h"
-#include "os/file.h"
 #include "stream/usage.h"
 #include "support/rig.h"
+
+#define FOLDER "snapshots"
 
 enum { N_IDS = 9, MAX_PARTS = 16, WORD = sizeof(uint32_t) };
 
@@ -17,31 +15,24 @@ static struct {
     weir_model *model;
     int32_t ids[N_IDS];
     weir_context *saved;
-    char folder[32], path[320];
+    char path[sizeof((memory_node *)0)->path];
     weir_buffer snapshot;
     size_t checksums[MAX_PARTS], n_parts; /* offsets */
-} made = {.folder = "/tmp/weir-fuzz-XXXXXX"};
-
-static void remove_files(void)
-{
-    unlink(made.path);
-    rmdir(made.folder);
-}
+} made;
 
 static void save_snapshot(void)
 {
     weir_context *context = made.saved = rig_context(made.model);
     weir_prefixes *prefixes;
     const weir_sequence saved = {.size = sizeof saved, .ids = made.ids, .n_ids = N_IDS};
-    REQUIRE(mkdtemp(made.folder) && !weir_feed(context, made.ids, N_IDS, NULL, NULL));
+    REQUIRE(!weir_feed(context, made.ids, N_IDS, NULL, NULL));
     REQUIRE(!weir_prefixes_new(made.model, NULL, &prefixes, NULL));
-    REQUIRE(!weir_prefixes_save(prefixes, context, &saved, made.folder, NULL));
+    REQUIRE(!weir_prefixes_save(prefixes, context, &saved, FOLDER, NULL));
     weir_prefixes_free(prefixes);
-    DIR *listing = opendir(made.folder);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        if (entry->d_name[0] != '.')
-            snprintf(made.path, sizeof made.path, "%s/%s", made.folder, entry->d_name);
-    REQUIRE(listing && !closedir(listing) && !atexit(remove_files));
+    const memory_node *node = made.rig->disk.nodes;
+    while (!strstr(node->path, FOLDER "/")) node++;
+    memcpy(made.path, node->path, sizeof made.path);
+    weir_buffer_append(&made.snapshot, node->data, node->bytes);
 }
 
 static void set_up(void)
@@ -50,7 +41,6 @@ static void set_up(void)
     made.model = rig_open(made.rig, (weir_options){.n_threads = 1, .kernels = "scalar"});
     for (size_t i = 0; i < N_IDS; i++) made.ids[i] = rig_id(0, i);
     save_snapshot();
-    REQUIRE(!weir_file_load(&weir_io_system, NULL, made.path, 1 << 20, &made.snapshot, NULL));
     uint32_t crc = 0;
     for (size_t at = 0; at + WORD <= made.snapshot.length; at += WORD) {
         if (at && !memcmp(made.snapshot.data + at, &crc, WORD))
@@ -77,8 +67,7 @@ static void write_edited(weir_span edits, bool mends)
         start = made.checksums[part] + WORD;
     }
     const size_t length = edits.length % 3 == 2 ? edits.length % file.length : file.length;
-    FILE *out = fopen(made.path, "wb");
-    REQUIRE(out && fwrite(file.data, 1, length, out) == length && !fclose(out));
+    memory_io_put(&made.rig->disk, made.path, file.data, length);
     weir_buffer_free(&file);
 }
 
@@ -97,7 +86,7 @@ static void check_snapshot(weir_span edits, bool mends)
     const weir_feed_options options = {
         .size = sizeof options, .progress = {.report = compute_nothing}, .reuse = &reuse};
     REQUIRE(!weir_prefixes_new(made.model, NULL, &reuse.prefixes, NULL));
-    REQUIRE(!weir_prefixes_consult(reuse.prefixes, made.folder, NULL));
+    REQUIRE(!weir_prefixes_consult(reuse.prefixes, FOLDER, NULL));
     const weir_status st = weir_feed(context, made.ids, N_IDS, &options, NULL);
     REQUIRE(!st || (edits.length && st == WEIR_E_CANCELLED));
     const weir_state *got = &context->state, *want = &made.saved->state;
