@@ -18,7 +18,7 @@ on_files = $(if $(2),$(1) $(2))
 lint: lint-includes lint-format lint-python lint-shell $(TIDY_TARGETS)
 
 lint-includes:
-	@$(PYTHON) scripts/check_includes.py
+	@$(PYTHON) scripts/check_includes.py . $(CC) $(BASE_CFLAGS) $(CLI_CFLAGS)
 
 lint-format:
 	@$(call on_files,$(CLANG_FORMAT) --dry-run --Werror,$(filter %.c %.h,$(FILES)))

@@ -1,10 +1,14 @@
 """Checks the includes of src/, apps/ and examples/.
 
 They point down the lists of layers, no folders include each other in a circle (subfolders count as
-folders of their own), and programs see the library through weir.h alone.
+folders of their own), and programs see the library through weir.h alone. The library's headers
+compile together, and so do the programs', so that each name has one meaning.
+
+Usage: check_includes.py [ROOT [COMPILER FLAGS...]]
 """
 
 import re
+import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -92,9 +96,29 @@ def faults(root: Path) -> Iterator[str]:
             yield f"{uses[user][used]} is part of a circle of folders: {user} includes {used}"
 
 
+def is_shared(header: Path) -> bool:
+    """Not a body that is compiled once for each instruction set, nor one set's primitives."""
+    has_guard = re.search(r"^#ifndef \w+_H$", header.read_text(encoding="utf-8"), re.MULTILINE)
+    return bool(has_guard) and not re.search(r"^vector$|_(128|256|512)$", header.stem)
+
+
+def clashes(root: Path, compiler: list[str]) -> Iterator[str]:
+    for top in ("src", "apps"):
+        headers = sorted(filter(is_shared, (root / top).rglob("*.h")))
+        done = subprocess.run(
+            [*compiler, f"-I{top}", "-Werror", "-fsyntax-only", "-xc", "-"],
+            input="".join(f'#include "{header.relative_to(root)}"\n' for header in headers),
+            cwd=root,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            yield f"the headers of {top}/ cannot be included together:\n{done.stderr}"
+
+
 def main() -> int:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parents[1]
-    found = list(faults(root))
+    found = [*faults(root), *(clashes(root, sys.argv[2:]) if sys.argv[2:] else [])]
     for fault in found:
         print(fault, file=sys.stderr)
     return 1 if found else 0

@@ -19,7 +19,7 @@ OUTPUT = Path(__file__).resolve().parent.parent / "src/text/unicode_tables.c"
 CODES = range(0x110000)
 COLUMNS = 100
 
-# The WEIR_CLASS_ bits of src/text/unicode.h.
+# The WEIR_UNICODE_ bits of src/text/unicode.h.
 CATEGORY_BITS = {"Lu": 1, "Lt": 1, "Ll": 2, "Lm": 4, "Lo": 4, "M": 8, "N": 16, "P": 128, "S": 128}
 PROPERTY_BITS = {regex.compile(r"\p{White_Space}"): 32, regex.compile(r"\p{Script=Han}"): 64}
 

@@ -18,14 +18,14 @@ static unsigned value_in_runs(const uint32_t *runs, size_t n, uint32_t code)
 
 unsigned weir_unicode_classes(uint32_t code)
 {
-    if (code >= 'a' && code <= 'z') return WEIR_CLASS_LOWER;
-    if (code == ' ') return WEIR_CLASS_SPACE;
+    if (code >= 'a' && code <= 'z') return WEIR_UNICODE_LOWER;
+    if (code == ' ') return WEIR_UNICODE_SPACE;
     return value_in_runs(weir_class_runs, weir_n_class_runs, code);
 }
 
 bool weir_unicode_is_blank(uint32_t code)
 {
-    return (code >= 0x1c && code <= 0x1f) || weir_unicode_classes(code) & WEIR_CLASS_SPACE;
+    return (code >= 0x1c && code <= 0x1f) || weir_unicode_classes(code) & WEIR_UNICODE_SPACE;
 }
 
 unsigned weir_unicode_combining_class(uint32_t code)

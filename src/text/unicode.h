@@ -6,15 +6,15 @@
 #include <stdint.h>
 
 enum {
-    WEIR_CLASS_UPPER = 1,    /* Lu, Lt */
-    WEIR_CLASS_LOWER = 2,    /* Ll */
-    WEIR_CLASS_CASELESS = 4, /* Lm, Lo */
-    WEIR_CLASS_MARK = 8,
-    WEIR_CLASS_NUMBER = 16,
-    WEIR_CLASS_SPACE = 32, /* White_Space */
-    WEIR_CLASS_HAN = 64,   /* the script, which overlaps the classes above */
-    WEIR_CLASS_SIGN = 128, /* punctuation and symbols */
-    WEIR_CLASS_LETTER = WEIR_CLASS_UPPER | WEIR_CLASS_LOWER | WEIR_CLASS_CASELESS,
+    WEIR_UNICODE_UPPER = 1,    /* Lu, Lt */
+    WEIR_UNICODE_LOWER = 2,    /* Ll */
+    WEIR_UNICODE_CASELESS = 4, /* Lm, Lo */
+    WEIR_UNICODE_MARK = 8,
+    WEIR_UNICODE_NUMBER = 16,
+    WEIR_UNICODE_SPACE = 32, /* White_Space */
+    WEIR_UNICODE_HAN = 64,   /* the script, which overlaps the classes above */
+    WEIR_UNICODE_SIGN = 128, /* punctuation and symbols */
+    WEIR_UNICODE_LETTER = WEIR_UNICODE_UPPER | WEIR_UNICODE_LOWER | WEIR_UNICODE_CASELESS,
 };
 
 /* Values past U+10FFFF, which stand for bytes that are not UTF-8, are in no class. */

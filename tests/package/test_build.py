@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from itertools import pairwise
 
 import pytest
 from shell import ROOT, run
@@ -12,6 +13,13 @@ pytestmark = pytest.mark.plain
 def write_script(path, body):
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o755)
+
+
+def check_includes(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return run(sys.executable, ROOT / "scripts/check_includes.py", root, "cc")
 
 
 @pytest.mark.parametrize(
@@ -26,17 +34,52 @@ def write_script(path, body):
         ("apps/cli/a.c", '#include "weir.h"', True),
         ("apps/cli/a.c", '#include "base/json.h"', False),
         ("apps/cli/a.c", "#include <base/json.h>", False),
+        ("apps/cli/chat/a.c", '#include "hub/job.h"', True),
+        ("apps/hub/a.c", '#include "job.h"', True),
+        ("apps/server/a.c", '#include "hub/job.h"', False),
+        ("apps/common/a.c", "#include <hub/job.h>", False),
+        ("apps/hub/a.c", '#include "cli/args.h"', False),
+        ("apps/hub/a.c", '#include "args.h"', False),
+        ("apps/other/a.c", '#include "hub/job.h"', False),
+        ("examples/a.c", '#include "hub/job.h"', False),
     ],
 )
 def test_the_include_check(tmp_path, path, line, allowed):
-    for name, text in (("src/base/json.h", ""), (path, line)):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    done = run(sys.executable, ROOT / "scripts/check_includes.py", tmp_path)
+    headers = dict.fromkeys(["src/base/json.h", "apps/hub/job.h", "apps/cli/args.h"], "")
+    done = check_includes(tmp_path, headers | {path: line})
     assert (done.returncode, done.stderr.startswith(f"{path}:1:")) == (
         int(not allowed),
         not allowed,
     )
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["src/chat", "src/chat/formats"],
+        ["src/source/a", "src/source/b", "src/source/c/d"],
+        ["apps/cli", "apps/cli/chat"],
+    ],
+)
+def test_the_include_check_finds_circles(tmp_path, folders):
+    files = {f"{folder}/a.h": "" for folder in folders}
+    for user, used in pairwise(folders):
+        files[f"{user}/a.c"] = f'#include "{used.split("/", 1)[1]}/a.h"'
+    assert check_includes(tmp_path, files).returncode == 0
+    back = {f"{folders[-1]}/a.c": f'#include "{folders[0].split("/", 1)[1]}/a.h"'}
+    done = check_includes(tmp_path, back)
+    assert done.returncode == 1
+    blamed = {line.split(":")[0] for line in done.stderr.splitlines() if "circle" in line}
+    assert blamed == {f"{folder}/a.c" for folder in folders}
+
+
+@pytest.mark.parametrize(("one", "other"), [("src/ops", "src/chat/x"), ("apps/hub", "apps/server")])
+@pytest.mark.parametrize("name", ["turn", "role"])
+def test_the_include_check_finds_a_name_with_two_meanings(tmp_path, one, other, name):
+    header = "#ifndef {0}_H\n#define {0}_H\ntypedef struct {{ int n; }} {1};\n#endif\n".format
+    files = {f"{one}/a.h": header("A", "turn"), f"{other}/b.h": header("B", name)}
+    done = check_includes(tmp_path, files)
+    assert (done.returncode, "turn" in done.stderr) == (int(name == "turn"), name == "turn")
 
 
 @pytest.mark.parametrize("manager", ["apt-get", "dnf", "pacman", "brew"])

@@ -81,9 +81,11 @@ static unsigned class_named(weir_span name)
         const char *name;
         unsigned bit;
     } classes[] = {
-        {"Lu", WEIR_CLASS_UPPER},    {"Lt", WEIR_CLASS_UPPER},    {"Ll", WEIR_CLASS_LOWER},
-        {"Lm", WEIR_CLASS_CASELESS}, {"Lo", WEIR_CLASS_CASELESS}, {"M", WEIR_CLASS_MARK},
-        {"N", WEIR_CLASS_NUMBER},    {"Han", WEIR_CLASS_HAN},     {"White_Space", WEIR_CLASS_SPACE},
+        {"Lu", WEIR_UNICODE_UPPER},          {"Lt", WEIR_UNICODE_UPPER},
+        {"Ll", WEIR_UNICODE_LOWER},          {"Lm", WEIR_UNICODE_CASELESS},
+        {"Lo", WEIR_UNICODE_CASELESS},       {"M", WEIR_UNICODE_MARK},
+        {"N", WEIR_UNICODE_NUMBER},          {"Han", WEIR_UNICODE_HAN},
+        {"White_Space", WEIR_UNICODE_SPACE},
     };
     for (size_t i = 0; i < WEIR_COUNT(classes); i++)
         if (weir_span_is(name, classes[i].name)) return classes[i].bit;
@@ -108,7 +110,7 @@ static void every_character_has_its_classes(void **state)
     }
     weir_buffer_free(&file);
     for (uint32_t code = 0; code < WEIR_COUNT(want); code++)
-        if ((weir_unicode_classes(code) & ~(unsigned)WEIR_CLASS_SIGN) !=
+        if ((weir_unicode_classes(code) & ~(unsigned)WEIR_UNICODE_SIGN) !=
             want[code]) /* not listed */
             fail_msg("U+%04X", code);
 }
