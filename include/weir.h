@@ -323,6 +323,12 @@ WEIR_API size_t weir_image_positions(const weir_image *image);
 WEIR_API weir_status weir_image_embeddings(weir_image *image, const float **values,
                                            weir_error *err);
 
+/* Decodes base64, such as what follows the comma in a data URL. It takes both of RFC 4648's
+ * alphabets, with or without padding and white space. `bytes` has room for `length`, and may be
+ * `text` itself. WEIR_E_ARGUMENT for anything else. */
+WEIR_API weir_status weir_decode_base64(const char *text, size_t length, void *bytes,
+                                        size_t *n_bytes, weir_error *err);
+
 /* ---- Contexts ---- */
 
 WEIR_API weir_status weir_context_new(weir_model *model, weir_context **context, weir_error *err);

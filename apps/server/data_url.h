@@ -2,9 +2,9 @@
 #ifndef WEIR_SERVER_DATA_URL_H
 #define WEIR_SERVER_DATA_URL_H
 
-#include "json_bytes.h"
+#include "common/bytes.h"
 
-/* Adds the contents to `out`. Returns NULL, or what is wrong with the URL. */
+/* Fills `out`, which is empty. Returns NULL, or what is wrong with the URL. */
 const char *data_url_decode(const char *url, size_t length, byte_buffer *out);
 
 #endif

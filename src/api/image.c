@@ -3,6 +3,7 @@
 
 #include "api/sized.h"
 #include "engine/image.h"
+#include "text/base64.h"
 
 weir_status weir_image_new(weir_model *model, const weir_pixels *pixels,
                            const weir_image_options *options, weir_image **image, weir_error *err)
@@ -43,6 +44,13 @@ struct weir_reservation {
     weir_model *model;
     weir_arena memory;
 };
+
+weir_status weir_decode_base64(const char *text, size_t length, void *bytes, size_t *n_bytes,
+                               weir_error *err)
+{
+    if (weir_base64_decode((weir_span){text, length}, bytes, n_bytes)) return WEIR_OK;
+    return weir_fail(err, WEIR_E_ARGUMENT, "the text is not valid base64");
+}
 
 weir_status weir_reservation_new(weir_model *model, uint64_t bytes, weir_reservation **reservation,
                                  weir_error *err)

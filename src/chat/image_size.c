@@ -62,7 +62,7 @@ weir_status weir_image_size_from_url(weir_span url, weir_image_size *size, weir_
         return weir_fail(err, WEIR_E_UNSUPPORTED,
                          "images are not fetched; give each as a base64 data URL");
     weir_buffer file = {0};
-    const bool decoded = weir_base64_decode(url, &file);
+    const bool decoded = weir_base64_append(url, &file);
     const weir_status st = weir_buffer_status(&file, err);
     *size = file_size(weir_span_of_buffer(&file));
     weir_buffer_free(&file);

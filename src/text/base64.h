@@ -4,7 +4,9 @@
 
 #include "text/span.h"
 
-/* Appends the bytes. Padding is optional and line breaks are skipped; false for anything else. */
-bool weir_base64_decode(weir_span text, weir_buffer *out);
+/* As weir_decode_base64. Bits that fill no byte are dropped. */
+bool weir_base64_decode(weir_span text, unsigned char *bytes, size_t *n_bytes);
+/* The same onto a buffer, which reports a lack of memory itself. */
+bool weir_base64_append(weir_span text, weir_buffer *out);
 
 #endif

@@ -21,11 +21,13 @@ static bool parse_id(weir_span digits, uint64_t *id)
 
 static weir_status read_line(weir_vocab *vocab, weir_span line, weir_buffer *token, weir_error *err)
 {
-    weir_span base64;
+    weir_span base64, digits;
     uint64_t id;
     weir_buffer_truncate(token, 0);
     weir_span_cut(&line, " ", &base64);
-    if (!base64.length || !parse_id(line, &id) || !weir_base64_decode(base64, token))
+    weir_span_cut(&(weir_span){base64.text, base64.length}, "=", &digits);
+    const bool is_cut = !base64.length || digits.length % 4 == 1;
+    if (is_cut || !parse_id(line, &id) || !weir_base64_append(base64, token))
         return weir_fail(err, WEIR_E_CORRUPT,
                          "expected a token in base64, a space and its rank; fetch the file again");
     if (token->failed) return weir_fail_memory(err);

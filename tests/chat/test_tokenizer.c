@@ -112,6 +112,7 @@ static void damaged_files_are_named(void **state)
     static const char *const cases[][3] = {
         {"tiktoken.model", "IQ== 0\nIg==\n", "tiktoken.model: line 2"},
         {"tiktoken.model", "I*== 0\n", "line 1"},
+        {"tiktoken.model", "IQIQI= 0\n", "line 1"},
         {"tiktoken.model", "IQ== 0\nIg== 2\n", "2 tokens for 3 ranks"},
         {"tiktoken.model", "", "byte 0x00"},
         {"tiktoken.model", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},

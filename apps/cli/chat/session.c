@@ -12,7 +12,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "chat/base64.h"
 #include "values.h"
 
 #define FORMAT "weir-session"
@@ -46,7 +45,7 @@ static weir_status read_image(json_t *image, picture_list *pictures, weir_error 
     if (!bytes) return fail_memory(err);
     image_file file = {0};
     size_t length;
-    const weir_status status = base64_decode(data, bytes, &length)
+    const weir_status status = !weir_decode_base64(data, strlen(data), bytes, &length, NULL)
                                    ? image_file_from_bytes(&file, name, bytes, length, err)
                                    : malformed("an image's \"data\" is not base64", err);
     free(bytes);
@@ -190,6 +189,22 @@ static json_t *add_text(json_t *object, const char *key, const char *text, size_
     if (!length || !json_object_set_new(object, key, json_stringn(text, length))) return object;
     json_decref(object);
     return NULL;
+}
+
+static char *base64_encode(const uint8_t *bytes, size_t length)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    char *text = malloc((length + 2) / 3 * 4 + 1), *out = text;
+    if (!text) return NULL;
+    for (size_t at = 0; at < length; at += 3, out += 4) {
+        const size_t n = length - at < 3 ? length - at : 3;
+        uint32_t group = 0;
+        for (size_t i = 0; i < n; i++) group |= (uint32_t)bytes[at + i] << (16 - 8 * i);
+        memset(out, '=', 4);
+        for (size_t i = 0; i <= n; i++) out[i] = digits[group >> (18 - 6 * i) & 63];
+    }
+    *out = '\0';
+    return text;
 }
 
 static json_t *image_json(const image_file *file)
