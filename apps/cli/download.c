@@ -5,7 +5,7 @@
 #include "awake.h"
 #include "common/interrupt.h"
 #include "common/messages.h"
-#include "confirm.h"
+#include "common/terminal.h"
 #include "convert.h"
 #include "hub/conversion.h"
 #include "hub/save.h"

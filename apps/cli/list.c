@@ -8,7 +8,6 @@
 #include "common/folders.h"
 #include "common/messages.h"
 #include "common/terminal.h"
-#include "confirm.h"
 #include "hub/downloads.h"
 #include "hub/names.h"
 #include "results.h"

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/messages.h"
-#include "confirm.h"
+#include "common/terminal.h"
 #include "download.h"
 #include "hub/downloads.h"
 

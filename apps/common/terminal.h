@@ -1,4 +1,4 @@
-/* Keeps others' text from commanding a terminal, and owns the status line on standard error. */
+/* Keeps others' text from commanding a terminal, owns the status line, and asks questions. */
 #ifndef WEIR_COMMON_TERMINAL_H
 #define WEIR_COMMON_TERMINAL_H
 
@@ -18,5 +18,10 @@ bool terminal_has_status(void);
 bool terminal_has_colour(void);
 void terminal_show_status(const char *line);
 void terminal_clear_status(void);
+
+/* Whether somebody is there to ask. */
+bool can_confirm(void);
+/* True only for a yes. */
+bool confirm(const char *question);
 
 #endif

@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/messages.h"
 #include "routes.h"
 #include "service.h"
 
@@ -22,9 +23,6 @@ struct server {
     json_t *model_id; /* valid UTF-8, whatever the model's path is */
     char url[INET6_ADDRSTRLEN + 32];
 };
-
-#define server_fail(err, code, ...)                                                                \
-    (snprintf((err)->message, sizeof(err)->message, __VA_ARGS__), (err)->status = (code))
 
 /* Sets the URL, and warns if other machines can reach it without a key. */
 static void describe_socket(server *s, int listener)
@@ -58,8 +56,8 @@ static weir_status open_listener(const server_options *options, int *listener, w
     snprintf(port, sizeof port, "%u", options->port);
     const int problem = getaddrinfo(options->host, port, &hints, &found);
     if (problem)
-        return server_fail(err, WEIR_E_ARGUMENT, "--host %.255s: %s", options->host,
-                           gai_strerror(problem));
+        return fail(err, WEIR_E_ARGUMENT, "--host %.255s: %s", options->host,
+                    gai_strerror(problem));
     const struct addrinfo *chosen = found; /* every client tries localhost's IPv4 address */
     while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;
     const int fd = *listener = socket(chosen->ai_family, SOCK_STREAM, 0);
@@ -71,9 +69,8 @@ static weir_status open_listener(const server_options *options, int *listener, w
     freeaddrinfo(found);
     if (!failed) return WEIR_OK;
     if (fd >= 0) close(fd);
-    return server_fail(err, WEIR_E_IO, "cannot listen on %.255s, port %s: %s; choose another %s",
-                       options->host, port, strerror(cause),
-                       cause == EADDRNOTAVAIL ? "--host" : "--port");
+    return fail(err, WEIR_E_IO, "cannot listen on %.255s, port %s: %s; choose another %s",
+                options->host, port, strerror(cause), cause == EADDRNOTAVAIL ? "--host" : "--port");
 }
 
 /* A shell starts background jobs with SIGINT ignored, and means it. */
@@ -102,21 +99,20 @@ static weir_status start_daemon(server *s, int listener, weir_error *err)
         service_most_connections(&s->service), MHD_OPTION_CONNECTION_TIMEOUT, options->idle_seconds,
         MHD_OPTION_THREAD_STACK_SIZE, (size_t)SERVICE_STACK_BYTES, MHD_OPTION_END);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return s->daemon ? WEIR_OK : server_fail(err, WEIR_E_MEMORY, "libmicrohttpd did not start");
+    return s->daemon ? WEIR_OK : fail(err, WEIR_E_MEMORY, "libmicrohttpd did not start");
 }
 
 weir_status server_open(const server_options *options, server **out, weir_error *err)
 {
     server *s = *out = calloc(1, sizeof *s);
-    if (!s) return server_fail(err, WEIR_E_MEMORY, "out of memory");
+    if (!s) return fail_memory(err);
     json_object_seed(0); /* before there are threads */
     s->service.options = *options;
     gate_init(&s->service.gate, options->n_parallel, options->n_queued);
     s->model_id = lenient_string(options->model_id);
     s->service.options.model_id = json_string_value(s->model_id);
     int listener = -1;
-    weir_status status = s->model_id ? open_listener(options, &listener, err)
-                                     : server_fail(err, WEIR_E_MEMORY, "out of memory");
+    weir_status status = s->model_id ? open_listener(options, &listener, err) : fail_memory(err);
     if (!status) describe_socket(s, listener);
     if (!status) status = start_daemon(s, listener, err);
     if (status) {

@@ -4,14 +4,14 @@ import pytest
 from mock_hub import MockHub
 
 # Notes how it was called, and whether its command is still running.
-KEEPER = '#!/bin/sh\necho "$@" >"${0%/*}/awake"\ncat\nrm "${0%/*}/awake"\n'
+INHIBITOR = '#!/bin/sh\necho "$@" >"${0%/*}/awake"\ncat\nrm "${0%/*}/awake"\n'
 
 
 @pytest.fixture(scope="session")
 def stubs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stubs")
     for name in ("systemd-inhibit", "caffeinate"):
-        (folder / name).write_text(KEEPER)
+        (folder / name).write_text(INHIBITOR)
         (folder / name).chmod(0o755)
     return folder
 
