@@ -3,7 +3,7 @@
 #define WEIR_CONVERT_PUBLISHED_H
 
 #include "convert/writer.h"
-#include "stream/encoder.h"
+#include "source/encoder.h"
 
 typedef struct {
     const weir_source *source;

@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 #include "convert/file_writer.h"
 #include "os/pages.h"
-#include "source/link.h"
+#include "source/container/link.h"
 
 /* The text of WEIR_UNFINISHED_NAME. The source's revision follows it, if there is one. */
 #define NOTE "This container is not finished. Run the command that made it again.\n"

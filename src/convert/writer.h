@@ -6,8 +6,8 @@
 #define WEIR_CONVERT_WRITER_H
 
 #include "base/arena.h"
+#include "source/container/weight_file.h"
 #include "source/folder.h"
-#include "source/weight_file.h"
 
 /* `sample`, `fill` and `check_linked` are called from several threads at once. */
 typedef struct {

@@ -7,7 +7,7 @@
 #include "blocks/moe.h"
 #include "families/reading.h"
 #include "os/file.h"
-#include "source/waste.h"
+#include "source/waste/waste.h"
 
 /* The format in which a bare config's publisher has a tensor, going by its quantization_config. */
 static weir_format guess_published(const weir_json *config, const weir_tensor_spec *spec)

@@ -5,9 +5,9 @@
 #include "base/crc32c.h"
 #include "base/numbers.h"
 #include "os/file.h"
-#include "source/checkpoint.h"
-#include "source/link.h"
-#include "source/waste.h"
+#include "source/checkpoint/checkpoint.h"
+#include "source/container/link.h"
+#include "source/waste/waste.h"
 
 /* Whether the folder has either of two files. */
 static weir_status has_either(const weir_folder *folder, const char *one, const char *other,

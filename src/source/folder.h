@@ -4,7 +4,7 @@
 #define WEIR_SOURCE_FOLDER_H
 
 #include "source/catalogue.h"
-#include "source/manifest.h"
+#include "source/container/manifest.h"
 
 /* Written first and removed last by the converter, to tell its folders from anybody else's. */
 #define WEIR_UNFINISHED_NAME "unfinished"

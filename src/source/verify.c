@@ -5,10 +5,10 @@
 #include "base/crc32c.h"
 #include "base/numbers.h"
 #include "os/pages.h"
-#include "source/checkpoint.h"
-#include "source/link.h"
-#include "source/waste.h"
-#include "source/weight_file.h"
+#include "source/checkpoint/checkpoint.h"
+#include "source/container/link.h"
+#include "source/container/weight_file.h"
+#include "source/waste/waste.h"
 
 enum { PIECE_BYTES = 16 << 20 };
 

@@ -5,7 +5,7 @@
 
 #include "base/numbers.h"
 #include "os/clock.h"
-#include "source/weight_file.h"
+#include "source/container/weight_file.h"
 #include "stream/balance.h"
 #include "stream/drive.h"
 

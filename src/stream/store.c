@@ -5,10 +5,10 @@
 
 #include "base/crc32c.h"
 #include "base/numbers.h"
-#include "source/link.h"
-#include "source/weight_file.h"
+#include "source/container/link.h"
+#include "source/container/weight_file.h"
+#include "source/placement.h"
 #include "stream/copies.h"
-#include "stream/in_place.h"
 
 typedef struct {
     uint64_t offset;   /* in a container's file */

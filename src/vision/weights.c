@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "source/weight_file.h"
+#include "source/container/weight_file.h"
 
 enum { OUTER_TENSORS = 2 /* in a stage that is not a block */, OUTER_STAGES = 3 };
 

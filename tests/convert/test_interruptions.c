@@ -5,7 +5,7 @@
 
 #include "base/crc32c.h"
 #include "convert/convert.h"
-#include "source/safetensors.h"
+#include "source/checkpoint/safetensors.h"
 #include "support/fault_alloc.h"
 #include "support/rig.h"
 

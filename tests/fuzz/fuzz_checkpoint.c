@@ -1,7 +1,7 @@
 /* A checkpoint's index and the headers of two shards. No read may leave its file.
  * Parts: the mode (odd: the shards bring their own length), the index, and the shards. */
 #include "fuzz/harness.h"
-#include "source/checkpoint.h"
+#include "source/checkpoint/checkpoint.h"
 #include "source/gather.h"
 
 enum { N_FILES = 3, DATA_BYTES = 1 << 14 };

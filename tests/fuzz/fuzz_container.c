@@ -2,7 +2,7 @@
  * right checksums, so that the input gets past them. */
 #include "base/crc32c.h"
 #include "fuzz/harness.h"
-#include "source/weight_file.h"
+#include "source/container/weight_file.h"
 #include "support/memory_io.h"
 
 enum { TABLE_BYTES = 64, DATA_BYTES = 1 << 16 };

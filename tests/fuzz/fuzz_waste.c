@@ -2,7 +2,7 @@
  * Parts: manifest.json, vision.json, specials.json, and the starts of the codebooks and a bank. */
 #include "convert/vet.h"
 #include "fuzz/harness.h"
-#include "source/waste.h"
+#include "source/waste/waste.h"
 #include "support/memory_io.h"
 
 enum { MOST_TENSORS = 64, MOST_STRIDE = 1 << 22 };

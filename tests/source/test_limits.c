@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "convert/convert.h"
-#include "source/checkpoint.h"
-#include "source/weight_file.h"
+#include "source/checkpoint/checkpoint.h"
+#include "source/container/weight_file.h"
 #include "support/fault_alloc.h"
 #include "support/rig.h"
 

@@ -1,5 +1,5 @@
 /* Tensors of random shapes, cut into records, placed in a file and found there again. */
-#include "source/weight_file.h"
+#include "source/container/weight_file.h"
 #include "support/memory_io.h"
 #include "support/unit.h"
 

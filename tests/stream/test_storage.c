@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "convert/verify.h"
-#include "source/weight_file.h"
+#include "source/container/weight_file.h"
 #include "support/rig.h"
 
 enum { N_IDS = 20, PAGE = WEIR_IO_ALIGNMENT };

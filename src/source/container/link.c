@@ -1,4 +1,4 @@
-#include "source/link.h"
+#include "source/container/link.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "source/weight_file.h"
+#include "source/container/weight_file.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "source/manifest.h"
+#include "source/container/manifest.h"
 
 #include <stdio.h>
 #include <string.h>

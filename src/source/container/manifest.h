@@ -1,7 +1,7 @@
 /* A container's manifest.json: its version, its provenance, and a checksum for each file. It is
  * written last, so a half-made container has none and never opens. */
-#ifndef WEIR_SOURCE_MANIFEST_H
-#define WEIR_SOURCE_MANIFEST_H
+#ifndef WEIR_SOURCE_CONTAINER_MANIFEST_H
+#define WEIR_SOURCE_CONTAINER_MANIFEST_H
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "source/waste_bank.h"
+#include "source/waste/bank.h"
 
 #include "base/crc32.h"
 #include "base/numbers.h"

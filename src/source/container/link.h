@@ -1,7 +1,7 @@
 /* A linked container leaves its experts in a published checkpoint. Its manifest lists the shards
  * that it needs, and a file that the user may edit says where they are. */
-#ifndef WEIR_SOURCE_LINK_H
-#define WEIR_SOURCE_LINK_H
+#ifndef WEIR_SOURCE_CONTAINER_LINK_H
+#define WEIR_SOURCE_CONTAINER_LINK_H
 
 #include "source/folder.h"
 

@@ -1,4 +1,4 @@
-#include "stream/encoder.h"
+#include "source/encoder.h"
 
 #include <math.h>
 #include <stdlib.h>

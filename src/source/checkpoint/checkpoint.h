@@ -1,6 +1,6 @@
 /* A published checkpoint: safetensors shards, read through a weir_source into a catalogue. */
-#ifndef WEIR_SOURCE_CHECKPOINT_H
-#define WEIR_SOURCE_CHECKPOINT_H
+#ifndef WEIR_SOURCE_CHECKPOINT_CHECKPOINT_H
+#define WEIR_SOURCE_CHECKPOINT_CHECKPOINT_H
 
 #include "source/catalogue.h"
 

@@ -1,4 +1,4 @@
-#include "source/waste.h"
+#include "source/waste/waste.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,12 +1,12 @@
 /* A .waste container, format version 0, as WASTE writes it. It is presented as a published
  * checkpoint: its trunk is a catalogue, and its small files go by their published names. Only the
- * experts, in banks (source/waste_bank.h), are of their own kind. */
-#ifndef WEIR_SOURCE_WASTE_H
-#define WEIR_SOURCE_WASTE_H
+ * experts, in banks (source/waste/bank.h), are of their own kind. */
+#ifndef WEIR_SOURCE_WASTE_WASTE_H
+#define WEIR_SOURCE_WASTE_WASTE_H
 
 #include "base/json.h"
 #include "source/catalogue.h"
-#include "source/waste_bank.h"
+#include "source/waste/bank.h"
 
 #define WEIR_WASTE_TRUNK_NAME "trunk.bin"
 

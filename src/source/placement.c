@@ -1,9 +1,9 @@
-#include "stream/in_place.h"
+#include "source/placement.h"
 
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "source/waste.h"
+#include "source/waste/waste.h"
 
 enum {
     VIEW_BYTES = WEIR_IO_ALIGNMENT,

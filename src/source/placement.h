@@ -1,9 +1,9 @@
 /* Records of the files that weir did not write: published shards, and a .waste container's. What a
  * kernel can take as it is lands behind a block that holds its views; the rest is converted. */
-#ifndef WEIR_STREAM_IN_PLACE_H
-#define WEIR_STREAM_IN_PLACE_H
+#ifndef WEIR_SOURCE_PLACEMENT_H
+#define WEIR_SOURCE_PLACEMENT_H
 
-#include "stream/encoder.h"
+#include "source/encoder.h"
 #include "stream/store.h"
 
 typedef struct {

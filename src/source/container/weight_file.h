@@ -1,12 +1,12 @@
 /* A container's weight files. Each is a safetensors file that starts with its index: the header,
  * and a table with the checksum of every record that ends in the checksum of the index itself. */
-#ifndef WEIR_SOURCE_WEIGHT_FILE_H
-#define WEIR_SOURCE_WEIGHT_FILE_H
+#ifndef WEIR_SOURCE_CONTAINER_WEIGHT_FILE_H
+#define WEIR_SOURCE_CONTAINER_WEIGHT_FILE_H
 
 #include "os/file.h"
-#include "source/manifest.h"
+#include "source/checkpoint/safetensors.h"
+#include "source/container/manifest.h"
 #include "source/records.h"
-#include "source/safetensors.h"
 
 enum { WEIR_MAX_FILE_TENSORS = 4096 };
 

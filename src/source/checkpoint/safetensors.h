@@ -1,6 +1,6 @@
 /* The header of a safetensors file: an 8-byte length, then JSON that places each tensor. */
-#ifndef WEIR_SOURCE_SAFETENSORS_H
-#define WEIR_SOURCE_SAFETENSORS_H
+#ifndef WEIR_SOURCE_CHECKPOINT_SAFETENSORS_H
+#define WEIR_SOURCE_CHECKPOINT_SAFETENSORS_H
 
 #include "base/json.h"
 

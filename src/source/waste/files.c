@@ -5,7 +5,7 @@
 
 #include "base/numbers.h"
 #include "base/utf8.h"
-#include "source/waste.h"
+#include "source/waste/waste.h"
 
 #define VISION_NAME "vision.json"
 #define SPECIALS_NAME "specials.json"

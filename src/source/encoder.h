@@ -1,8 +1,8 @@
 /* Makes a container's records from published weights: for the converter, and for the store when
  * there is no container. The bytes are the same on every CPU: sums run in a fixed order and nothing
  * is fused. Any threads may use one encoder. Tensors must have passed weir_catalogue_inspect. */
-#ifndef WEIR_STREAM_ENCODER_H
-#define WEIR_STREAM_ENCODER_H
+#ifndef WEIR_SOURCE_ENCODER_H
+#define WEIR_SOURCE_ENCODER_H
 
 #include "base/arena.h"
 #include "kernels/kernels.h"

@@ -1,10 +1,10 @@
-#include "source/checkpoint.h"
+#include "source/checkpoint/checkpoint.h"
 
 #include <stdlib.h>
 
 #include "base/numbers.h"
 #include "os/file.h"
-#include "source/safetensors.h"
+#include "source/checkpoint/safetensors.h"
 
 /* Memory for each byte of JSON while it is parsed: an index is long strings, a header numbers. */
 enum { INDEX_GROWTH = 4, HEADER_GROWTH = 10 };

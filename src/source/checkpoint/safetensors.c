@@ -1,4 +1,4 @@
-#include "source/safetensors.h"
+#include "source/checkpoint/safetensors.h"
 
 #include <stdlib.h>
 
