@@ -68,7 +68,7 @@ static weir_status begin(conversion *c, weir_folder *folder, const weir_convert_
     if (o->alias) return weir_fail(err, WEIR_E_ARGUMENT, "only random weights can be aliased");
     weir_status st = weir_blueprint_read(bp, folder, err);
     if (!st) st = weir_folder_open_weights(folder, err);
-    if (!st && folder->kind == WEIR_KIND_CONFIG) st = weir_folder_refuse_config(folder, err);
+    if (!st) st = weir_folder_require_weights(folder, err);
     if (!st) st = add_carried_tensors(bp, &folder->catalogue);
     if (!st) st = weir_encoder_init(&c->weights.encoder, &folder->catalogue, bp->max_cols, err);
     if (st) return st;

@@ -8,7 +8,7 @@
 bool weir_can_mend(const weir_io *io, const char *path)
 {
     weir_folder *folder;
-    const bool can = !weir_folder_open(io, path, &folder, NULL) && weir_folder_is_container(folder);
+    const bool can = !weir_folder_open(io, path, &folder, NULL) && weir_manifest_of(folder);
     weir_folder_close(folder);
     return can;
 }
@@ -35,7 +35,7 @@ static weir_status check_file(const weir_blueprint *bp, const weir_folder *conta
 static weir_status check_config(const weir_folder *files, const weir_folder *container,
                                 weir_error *err)
 {
-    const weir_manifest *manifest = &container->manifest;
+    const weir_manifest *manifest = weir_manifest_of(container);
     weir_blueprint bp = {0};
     size_t n_found = 0;
     weir_status st = weir_blueprint_read(&bp, files, err);
@@ -52,7 +52,7 @@ static weir_status check_config(const weir_folder *files, const weir_folder *con
 static weir_status replace_files(const weir_folder *files, const weir_folder *container,
                                  const weir_file *lock, weir_error *err)
 {
-    const weir_manifest *old = &container->manifest;
+    const weir_manifest *old = weir_manifest_of(container);
     weir_manifest manifest = *old;
     manifest.files = (weir_buffer){0};
     weir_status st = WEIR_OK;
@@ -80,6 +80,8 @@ weir_status weir_mend(const weir_folder *files, const char *path, const weir_log
     weir_folder *container = NULL;
     weir_status st = weir_file_open(&lock, files->io, path, NULL, WEIR_OPEN_LOCK, err);
     if (!st) st = weir_folder_open(files->io, path, &container, err);
+    if (!st && !weir_manifest_of(container))
+        st = weir_fail(err, WEIR_E_CORRUPT, "%s is no longer a container", path);
     if (!st) st = check_config(files, container, err);
     if (!st) st = replace_files(files, container, &lock, err);
     if (!st)

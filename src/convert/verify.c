@@ -25,7 +25,7 @@ static weir_status verify_expert(weir_verifier *v, const weir_description *d, co
     for (size_t i = 0; !st && i < n; i++) {
         if (told[shards[i]]) continue;
         told[shards[i]] = true;
-        char *path = weir_path_join(d->folder->shard_folder,
+        char *path = weir_path_join(d->folder->source->name,
                                     weir_shard_at(&catalogue->shards, shards[i])->name);
         st = path ? weir_verifier_note(v, path, outcome, &cause, err) : weir_fail_memory(err);
         free(path);
@@ -54,8 +54,8 @@ static weir_status verify_contents(weir_verifier *v, weir_error *err)
     weir_description d;
     weir_status st = weir_description_open(&d, v->folder->io, v->folder->path, (weir_log){0}, err);
     if (!st)
-        st = d.folder->kind == WEIR_KIND_LINKED ? verify_linked_experts(v, &d, err)
-                                                : weir_vet(&d, &v->options->log, err);
+        st = d.folder->methods->has_checksums ? verify_linked_experts(v, &d, err)
+                                              : weir_vet(&d, &v->options->log, err);
     weir_description_close(&d);
     return st;
 }
@@ -67,8 +67,9 @@ weir_status weir_verify_model(const weir_io *io, const char *path, const weir_ve
     weir_status st = weir_folder_open(io, path, &v.folder, err);
     if (st == WEIR_E_CORRUPT && o->on_damage) o->on_damage(o->user, WEIR_MANIFEST_NAME);
     if (st) return st;
-    st = weir_verify_files(&v, err);
-    if (!st && !v.n_damaged && v.folder->kind != WEIR_KIND_CONTAINER) st = verify_contents(&v, err);
+    st = v.folder->methods->verify(&v, err);
+    const bool has_shards = weir_shard_count(&v.folder->catalogue.shards);
+    if (!st && !v.n_damaged && has_shards) st = verify_contents(&v, err);
     if (!st) weir_report(&o->progress, v.total, v.total, NULL);
     if (!st && v.n_damaged)
         st = weir_fail(err, v.first, "%s has %zu damaged file%s", v.folder->path, v.n_damaged,

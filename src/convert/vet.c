@@ -39,7 +39,7 @@ static weir_status vet_tower(const weir_description *d, const weir_log *log, wei
 
 weir_status weir_vet(const weir_description *d, const weir_log *log, weir_error *err)
 {
-    if (d->folder->kind == WEIR_KIND_CONFIG) return weir_folder_refuse_config(d->folder, err);
+    if (d->folder->no_weights.status) return weir_folder_require_weights(d->folder, err);
     weir_error cause;
     weir_status st = vet_tokenizer(d->folder, log, &cause);
     if (!st && d->blueprint.carried_prefixes) st = vet_tower(d, log, &cause);

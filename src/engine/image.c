@@ -138,7 +138,7 @@ static weir_status run_tower(weir_image *image, weir_tower *tower, weir_error *e
 /* Whoever chose to keep the trunk as published wants the tower so too. */
 static bool has_quantised_trunk(const weir_description *d)
 {
-    if (d->folder->kind == WEIR_KIND_WASTE) return true;
+    if (d->folder->methods->is_quantised) return true;
     for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++)
         if (t->spec->role == WEIR_ROLE_TRUNK && weir_format_is_tiled(t->storage.format))
             return true;

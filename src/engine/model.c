@@ -43,7 +43,7 @@ static weir_status check_plan(const weir_model *m, const weir_options *o, weir_e
                     weir_size(plan->streamed_trunk_bytes).text,
                     o->budget_bytes ? "the budget" : "the memory that is free",
                     weir_size(plan->token_expert_bytes).text, weir_size(plan->resident_bytes).text);
-    if (m->description.folder->kind == WEIR_KIND_CHECKPOINT)
+    if (!m->description.folder->methods->not_convertible)
         weir_notice(&m->log, "using the published files in place, which have no checksums%s",
                     !m->description.quantises ? ""
                     : plan->streamed_trunk_bytes
@@ -159,10 +159,7 @@ weir_status weir_model_load(const weir_io *io, const char *path, const weir_opti
     weir_options as_it_is = *o; /* and not as a conversion would make it */
     as_it_is.experts = WEIR_PRECISION_DEFAULT;
     if ((st = weir_description_open_for(&m->description, io, path, &as_it_is, err))) goto fail;
-    if (!m->description.store) {
-        st = weir_folder_refuse_config(m->description.folder, err);
-        goto fail;
-    }
+    if ((st = weir_folder_require_weights(m->description.folder, err))) goto fail;
     if ((st = weir_description_adjust(&m->description, o, err))) goto fail;
     if ((st = weir_layout_plan(&m->layout, &m->description, o, err))) goto fail;
     if ((st = check_plan(m, o, err))) goto fail;

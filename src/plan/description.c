@@ -6,8 +6,6 @@
 #include "base/numbers.h"
 #include "blocks/moe.h"
 #include "families/reading.h"
-#include "os/file.h"
-#include "source/waste/waste.h"
 
 /* The format in which a bare config's publisher has a tensor, going by its quantization_config. */
 static weir_format guess_published(const weir_json *config, const weir_tensor_spec *spec)
@@ -30,9 +28,9 @@ static weir_status assume_tensor(weir_description *d, weir_tensor *t, weir_recip
 {
     weir_inspection found = {.lossless = guess_published(config, t->spec)};
     const weir_status st =
-        d->folder->kind == WEIR_KIND_CHECKPOINT
-            ? weir_catalogue_inspect(&d->folder->catalogue, t->spec, &found, NULL, err)
-            : WEIR_OK;
+        d->folder->no_weights.status
+            ? WEIR_OK
+            : weir_catalogue_inspect(&d->folder->catalogue, t->spec, &found, NULL, err);
     if (st) return st;
     /* Linked experts are read as exact ones are, and take no room of their own. */
     const bool linked = recipe.experts == WEIR_PRECISION_LINK && t->spec->role == WEIR_ROLE_EXPERTS;
@@ -58,38 +56,23 @@ static weir_status assume_conversion(weir_description *d, weir_recipe recipe,
     return st;
 }
 
-/* A container's checksums cover all its bytes. Other files have only samples and their dates. */
 static weir_status identify(weir_description *d, const weir_buffer *config, weir_error *err)
 {
-    const weir_folder *folder = d->folder;
-    const weir_manifest *manifest = &folder->manifest;
     weir_hasher hasher = weir_hash_start();
     weir_hash_add(&hasher, config->data, config->length);
-    weir_hash_add(&hasher, &manifest->checksum, sizeof manifest->checksum);
-    for (size_t i = 0; i < weir_manifest_count(manifest); i++)
-        weir_hash_add(&hasher, &weir_manifest_at(manifest, i)->checksum, sizeof(uint32_t));
-    if (folder->waste) weir_hash_add(&hasher, folder->waste->text.data, folder->waste->text.length);
-    for (size_t i = 0; !manifest->version && i < weir_shard_count(&folder->catalogue.shards); i++) {
-        weir_shard *shard = weir_shard_at(&folder->catalogue.shards, i);
-        const weir_status st = weir_shard_measure(folder->source, shard, err);
-        if (st) return st;
-        const uint64_t facts[] = {shard->bytes, shard->fingerprint,
-                                  weir_path_info(folder->io, folder->path, shard->name).modified};
-        weir_hash_add(&hasher, facts, sizeof facts);
-    }
+    const weir_status st = d->folder->methods->identify(d->folder, &hasher, err);
     for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++)
         weir_hash_add(&hasher, &t->storage.format, sizeof t->storage.format);
     d->identity = weir_hash_digest(&hasher);
-    return WEIR_OK;
+    return st;
 }
 
 static void count_bytes(weir_description *d)
 {
     const weir_folder *folder = d->folder;
     d->disk_bytes =
-        weir_manifest_bytes(&folder->manifest) + weir_shard_bytes(&folder->catalogue.shards);
-    d->held_bytes =
-        weir_catalogue_footprint(&folder->catalogue) + weir_waste_footprint(folder->waste);
+        weir_shard_bytes(&folder->own_files) + weir_shard_bytes(&folder->catalogue.shards);
+    d->held_bytes = weir_catalogue_footprint(&folder->catalogue) + folder->held_bytes;
     d->parsing_bytes = folder->catalogue.parsing_bytes;
 }
 
@@ -122,9 +105,9 @@ static weir_status describe(weir_description *d, const weir_options *o, weir_buf
     if (!(d->tensors = calloc(d->n_tensors, sizeof *d->tensors))) return weir_fail_memory(err);
     for (size_t t = 0; t < d->n_tensors; t++)
         d->tensors[t].spec = weir_blueprint_tensor(&d->blueprint, t);
-    if (folder->kind == WEIR_KIND_CONFIG || (folder->kind == WEIR_KIND_CHECKPOINT && o->experts))
+    if (folder->no_weights.status || (o->experts && !folder->methods->not_convertible))
         return assume_conversion(d, recipe, config, err);
-    if (folder->waste || !o->trunk)
+    if (folder->methods->is_quantised || !o->trunk)
         recipe.trunk = o->exact ? WEIR_PRECISION_EXACT : WEIR_PRECISION_4;
     return open_store(d, recipe.trunk, o->log, config, err);
 }
@@ -181,9 +164,9 @@ void weir_description_close(weir_description *d)
 weir_info weir_description_info(const weir_description *d)
 {
     const weir_blueprint *bp = &d->blueprint;
-    const weir_manifest *manifest = &d->folder->manifest;
-    weir_info info = {.format_version = manifest->version,
-                      .kind = d->folder->kind,
+    const weir_folder *folder = d->folder;
+    weir_info info = {.format_version = folder->format_version,
+                      .kind = folder->kind,
                       .n_layers = bp->n_layers,
                       .n_experts = bp->n_experts,
                       .n_active_experts = bp->n_active,
@@ -191,9 +174,10 @@ weir_info weir_description_info(const weir_description *d)
                       .vocab_size = bp->vocab_size,
                       .max_positions = bp->max_positions};
     snprintf(info.family, sizeof info.family, "%s", bp->family);
-    snprintf(info.source, sizeof info.source, "%s",
-             d->store && !manifest->version ? d->folder->path : manifest->source);
-    snprintf(info.revision, sizeof info.revision, "%s", manifest->revision);
+    if (d->store)
+        snprintf(info.source, sizeof info.source, "%s",
+                 folder->origin ? folder->origin : folder->path);
+    if (folder->revision) snprintf(info.revision, sizeof info.revision, "%s", folder->revision);
     uint64_t most_in_trunk = 0; /* WASTE leaves small matrices as float32 */
     for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++) {
         const uint64_t n = weir_spec_weights(t->spec);

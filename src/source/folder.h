@@ -3,28 +3,32 @@
 #ifndef WEIR_SOURCE_FOLDER_H
 #define WEIR_SOURCE_FOLDER_H
 
+#include "base/json.h"
 #include "source/catalogue.h"
-#include "source/container/manifest.h"
+#include "source/methods.h"
 
-/* Written first and removed last by the converter, to tell its folders from anybody else's. */
-#define WEIR_UNFINISHED_NAME "unfinished"
+#define WEIR_MANIFEST_NAME "manifest.json"
 
-enum { WEIR_MAX_SMALL_FILE_BYTES = WEIR_JSON_MAX_BYTES };
-
-typedef struct weir_waste weir_waste;
+enum { WEIR_MAX_SMALL_FILE_BYTES = WEIR_JSON_MAX_BYTES, WEIR_MAX_MANIFEST_BYTES = 16 << 20 };
 
 typedef struct {
     const char *name;
     weir_buffer contents; /* without data if there is no such file */
 } weir_small_file;
 
-typedef struct weir_folder {
+struct weir_folder {
     const weir_io *io;
     char *path;
     bool is_file;
-    weir_kind kind;         /* a checkpoint counts as a config until its weights are opened */
-    weir_manifest manifest; /* empty unless it is a weir container */
-    weir_waste *waste;
+    const weir_source_methods *methods;
+    weir_kind kind;      /* only to report; a checkpoint is a config until its weights are open */
+    void *state;         /* the source's own */
+    uint64_t held_bytes; /* by that, where it can be large */
+
+    /* Of a folder that weir wrote; else zero: */
+    uint32_t format_version;
+    const char *origin, *revision;
+    weir_buffer own_files; /* weir_shard; numbered after the catalogue's shards */
 
     /* Of a folder that is to be converted; else NULL: */
     weir_small_file *small_files; /* all that a container keeps */
@@ -33,15 +37,9 @@ typedef struct weir_folder {
     /* Where the catalogue's shards are: */
     const weir_source *source;
     weir_local_source local;
-    char *shard_folder; /* of a link; else NULL, for the folder itself */
     weir_catalogue catalogue;
-    weir_error no_weights; /* why a config stayed one; else zero */
-} weir_folder;
-
-static inline bool weir_folder_is_container(const weir_folder *folder)
-{
-    return folder->kind == WEIR_KIND_CONTAINER || folder->kind == WEIR_KIND_LINKED;
-}
+    weir_error no_weights; /* why it has turned out to be a bare config; else zero */
+};
 
 /* `path` may also be a file, which then stands in as the config.json of an empty folder. */
 weir_status weir_folder_open(const weir_io *io, const char *path, weir_folder **out,
@@ -55,8 +53,8 @@ void weir_folder_close(weir_folder *folder);
 /* Fills in the catalogue, once. A folder without any shard is not an error: see `no_weights`. */
 weir_status weir_folder_open_weights(weir_folder *folder, weir_error *err);
 
-/* Says why such a folder has no weights. */
-weir_status weir_folder_refuse_config(const weir_folder *folder, weir_error *err);
+/* Fails, saying why, if it is such a folder. */
+weir_status weir_folder_require_weights(const weir_folder *folder, weir_error *err);
 
 /* Reads a whole file into an empty buffer, which the caller frees in any case. In a container it is
  * checked against the manifest. WEIR_E_NOT_FOUND if the model has no such file. */
@@ -68,5 +66,11 @@ uint64_t weir_folder_file_bytes(const weir_folder *folder, const char *name);
 
 /* Where the folder has other files in place of the published ones, makes `err` name those. */
 void weir_folder_reword(const weir_folder *folder, weir_error *err);
+
+/* For `recognise`: fails if, for want of a manifest, the folder has a file that needs one. */
+weir_status weir_folder_miss_manifest(const weir_folder *folder, const char *name, weir_error *err);
+/* For `identify`, without checksums: adds `text`, and samples and dates of the shards. */
+weir_status weir_folder_sample(weir_folder *folder, const weir_buffer *text, weir_hasher *hasher,
+                               weir_error *err);
 
 #endif

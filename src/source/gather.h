@@ -7,7 +7,7 @@
 #include "source/records.h"
 
 /* A way to a catalogue's shards. */
-typedef struct {
+typedef struct weir_shard_reader {
     void *user;
     uint32_t alignment; /* of a read's offset: 1, or that of direct reads */
     /* `into` is aligned for a direct read, and has room up to the next such boundary. */

@@ -3,57 +3,56 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "source/waste/waste.h"
 
-enum {
-    VIEW_BYTES = WEIR_IO_ALIGNMENT,
-    /* A record that is converted is read beside itself, and every core has one in hand. */
-    MADE_RECORD_WEIGHTS = 1 << 20,
-};
+/* A record that is converted is read beside itself, and every core has one in hand. */
+enum { MADE_RECORD_WEIGHTS = 1 << 20 };
 
-_Static_assert(sizeof(weir_expert) <= VIEW_BYTES, "an expert's views fit before its bytes");
+_Static_assert(sizeof(weir_expert) <= WEIR_VIEW_BYTES, "an expert's views fit before its bytes");
 
-weir_status weir_in_place_init(weir_in_place *p, const weir_folder *folder, weir_precision trunk,
-                               uint32_t max_cols, weir_error *err)
+weir_status weir_placement_init(weir_placement *p, weir_error *err)
 {
-    *p = (weir_in_place){.folder = folder, .trunk = trunk};
-    if (!(p->used = calloc(weir_shard_count(&folder->catalogue.shards) + 1, sizeof *p->used)))
+    const weir_folder *folder = p->folder;
+    const size_t n_shards = weir_shard_count(&folder->catalogue.shards);
+    uint32_t max_cols = 1;
+    for (size_t t = 0; t < p->n_tensors; t++)
+        max_cols = WEIR_MAX(max_cols, p->tensors[t].spec->cols);
+    if (!(p->used = calloc(n_shards + weir_shard_count(&folder->own_files) + 1, sizeof *p->used)))
         return weir_fail_memory(err);
-    return weir_encoder_init(&p->encoder, &folder->catalogue, max_cols, err);
+    const weir_status st =
+        n_shards ? weir_encoder_init(&p->encoder, &folder->catalogue, max_cols, err) : WEIR_OK;
+    return st ? st : folder->methods->place(p, err);
 }
 
-void weir_in_place_free(weir_in_place *p)
+void weir_placement_free(weir_placement *p)
 {
     weir_encoder_free(&p->encoder);
+    weir_buffer_free(&p->records);
     free(p->used);
 }
 
-static bool is_in_bank(const weir_in_place *p, const weir_tensor *t)
+weir_status weir_number_records(weir_placement *p, weir_tensor *t, weir_error *err)
 {
-    return p->folder->waste && t->spec->role == WEIR_ROLE_EXPERTS;
+    const weir_record record = {.tensor = (uint32_t)(t - p->tensors)};
+    t->first_record = (uint32_t)(p->records.length / sizeof record);
+    if (t->storage.n_records > WEIR_MAX_RECORDS - t->first_record)
+        return weir_fail(err, WEIR_E_LIMIT, "the model has more than 2^24 records");
+    for (uint32_t r = 0; r < t->storage.n_records; r++)
+        weir_buffer_append(&p->records, &record, sizeof record);
+    return weir_buffer_status(&p->records, err);
 }
 
-static const weir_bank *bank_of(const weir_in_place *p, const weir_tensor *t, weir_error *err)
+weir_status weir_place_each(weir_placement *p,
+                            weir_status (*place)(weir_placement *, weir_tensor *, weir_error *),
+                            weir_error *err)
 {
-    const weir_bank *bank;
-    return weir_waste_find_bank(p->folder->waste, t->spec, &bank, err) ? NULL : bank;
-}
-
-static weir_status choose_bank(weir_in_place *p, weir_tensor *t, weir_error *err)
-{
-    const weir_bank *bank = bank_of(p, t, err);
-    if (!bank) {
-        weir_error_prefix(err, "%s", p->folder->path);
-        return WEIR_E_CORRUPT;
-    }
-    p->used[bank->shard] = true;
-    t->storage = (weir_storage){.format = bank->format,
-                                .kind = WEIR_RECORD_IN_PLACE,
-                                .record_rows = bank->hidden,
-                                .n_records = bank->n_experts,
-                                .stride = VIEW_BYTES + bank->record_bytes,
-                                .bytes = (uint64_t)bank->n_experts * bank->record_bytes};
-    return WEIR_OK;
+    weir_status st = WEIR_OK;
+    for (size_t t = 0; !st && t < p->n_tensors; t++) st = place(p, &p->tensors[t], err);
+    /* The experts come last and together, so that a probe of the drive can read them alone. */
+    for (int experts = 0; experts < 2; experts++)
+        for (weir_tensor *t = p->tensors; !st && t < p->tensors + p->n_tensors; t++)
+            if ((t->spec->role == WEIR_ROLE_EXPERTS) == experts)
+                st = weir_number_records(p, t, err);
+    return st;
 }
 
 /* Where a made record's payload ends, and the encoder's scratch starts. */
@@ -62,7 +61,7 @@ static uint64_t made_bytes(const weir_tensor *t)
     return weir_round_up(weir_record_payload(t->spec, &t->storage, 0), WEIR_IO_ALIGNMENT);
 }
 
-static void choose_made(const weir_in_place *p, weir_tensor *t)
+static void choose_made(const weir_placement *p, weir_tensor *t)
 {
     const weir_format format = t->storage.format;
     const uint64_t most = (uint64_t)MADE_RECORD_WEIGHTS * weir_format_bits(format) / 8;
@@ -74,17 +73,15 @@ static void choose_made(const weir_in_place *p, weir_tensor *t)
     t->storage.stride = room.used;
 }
 
-weir_status weir_in_place_choose(weir_in_place *p, weir_tensor *t, weir_error *err)
+weir_status weir_place_published(weir_placement *p, weir_tensor *t, weir_error *err)
 {
-    if (is_in_bank(p, t)) return choose_bank(p, t, err);
     const weir_tensor_spec *spec = t->spec;
     weir_inspection found;
     const weir_status st =
         weir_catalogue_inspect(&p->folder->catalogue, spec, &found, p->used, err);
     if (st) return st;
-    /* WASTE's trunk is quantised already, and to do so again would add a second error. */
     weir_recipe recipe = {WEIR_PRECISION_EXACT, p->trunk};
-    if (p->folder->waste && p->trunk != WEIR_PRECISION_EXACT)
+    if (p->folder->methods->is_quantised && p->trunk != WEIR_PRECISION_EXACT)
         recipe.trunk = found.usable_in_place ? WEIR_PRECISION_EXACT : WEIR_PRECISION_8;
     weir_storage *s = &t->storage;
     *s =
@@ -94,9 +91,10 @@ weir_status weir_in_place_choose(weir_in_place *p, weir_tensor *t, weir_error *e
                          p->folder->path, spec->name);
     if (found.usable_in_place && s->format == found.published) {
         s->kind = WEIR_RECORD_IN_PLACE;
-        s->stride = VIEW_BYTES + (spec->role == WEIR_ROLE_EXPERTS
-                                      ? weir_gather_expert_room(spec, s->format)
-                                      : weir_gather_room(s->format, s->record_rows, spec->cols));
+        s->stride =
+            WEIR_VIEW_BYTES + (spec->role == WEIR_ROLE_EXPERTS
+                                   ? weir_gather_expert_room(spec, s->format)
+                                   : weir_gather_room(s->format, s->record_rows, spec->cols));
     } else {
         choose_made(p, t);
     }
@@ -104,20 +102,15 @@ weir_status weir_in_place_choose(weir_in_place *p, weir_tensor *t, weir_error *e
     return WEIR_OK;
 }
 
-weir_status weir_in_place_read(const weir_in_place *p, const weir_shard_reader *reader,
-                               const weir_tensor *t, uint32_t record, bool only_read, uint8_t *into,
-                               weir_error *err)
+weir_status weir_fetch_published(const weir_placement *p, const weir_shard_reader *reader,
+                                 const weir_tensor *t, uint32_t record, bool only_read,
+                                 uint8_t *into, weir_error *err)
 {
     const weir_tensor_spec *spec = t->spec;
     const bool experts = spec->role == WEIR_ROLE_EXPERTS,
                made = t->storage.kind == WEIR_RECORD_MADE;
     weir_expert *views = (void *)into;
-    uint8_t *room = into + VIEW_BYTES;
-    if (is_in_bank(p, t)) {
-        const weir_bank *bank = bank_of(p, t, err);
-        *views = weir_bank_expert(bank, room);
-        return weir_bank_read(reader, bank, record, room, err);
-    }
+    uint8_t *room = into + WEIR_VIEW_BYTES;
     if (made && !only_read) {
         const weir_arena scratch = {into, made_bytes(t), t->storage.stride};
         memset(into, 0, scratch.used);
@@ -130,13 +123,6 @@ weir_status weir_in_place_read(const weir_in_place *p, const weir_shard_reader *
     const weir_status st = weir_encoder_find(&p->encoder, spec, &t->storage, record, 0,
                                              experts ? record : 0, &rows, err);
     return st ? st : weir_gather(reader, &rows, 1, room, views->matrices, err);
-}
-
-weir_status weir_in_place_check(const weir_in_place *p, const weir_tensor *t, uint32_t record,
-                                const uint8_t *into, weir_error *err)
-{
-    return is_in_bank(p, t) ? weir_bank_check(bank_of(p, t, err), record, into + VIEW_BYTES, err)
-                            : WEIR_OK;
 }
 
 weir_matrix weir_tensor_rows(const weir_tensor *t, uint32_t record, const uint8_t *into)

@@ -25,6 +25,15 @@ typedef struct {
     uint64_t bytes; /* of all records */
 } weir_storage;
 
+/* A tensor of the model, as stored. */
+typedef struct {
+    const weir_tensor_spec *spec;
+    weir_storage storage;
+    uint32_t first_record;   /* its records' numbers are consecutive */
+    uint32_t file;           /* that holds them, if they are WEIR_RECORD_STORED */
+    const uint8_t *resident; /* the records joined, if they are held in RAM; see stream/trunk.h */
+} weir_tensor;
+
 typedef struct {
     weir_precision experts, trunk;
 } weir_recipe;

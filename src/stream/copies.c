@@ -5,14 +5,13 @@
 
 #include "base/numbers.h"
 #include "os/clock.h"
-#include "source/container/weight_file.h"
 #include "stream/balance.h"
 #include "stream/drive.h"
 
 struct weir_copies {
     const weir_folder *folder;
     weir_log log;
-    uint32_t n_files;
+    uint32_t n_shards, n_files;
     weir_drive *drives[WEIR_MAX_DRIVES]; /* the model itself, then its mirrors */
     uint32_t n_drives;
 
@@ -22,21 +21,33 @@ struct weir_copies {
     uint32_t dropped; /* a bit for each mirror that has failed */
 };
 
-weir_status weir_copies_new(const weir_folder *folder, weir_log log, weir_copies **out,
-                            weir_error *err)
+static const weir_shard *file_at(const weir_copies *c, uint32_t file)
+{
+    return file < c->n_shards ? weir_shard_at(&c->folder->catalogue.shards, file)
+                              : weir_shard_at(&c->folder->own_files, file - c->n_shards);
+}
+
+weir_status weir_copies_open(const weir_folder *folder, const bool *used, weir_log log,
+                             weir_copies **out, weir_error *err)
 {
     weir_copies *c = calloc(1, sizeof *c);
     if (!(*out = c)) return weir_fail_memory(err);
     c->folder = folder;
     c->log = log;
-    c->n_files = weir_shard_file(folder, weir_shard_count(&folder->catalogue.shards));
+    c->n_shards = (uint32_t)weir_shard_count(&folder->catalogue.shards);
+    c->n_files = c->n_shards + (uint32_t)weir_shard_count(&folder->own_files);
     pthread_mutex_init(&c->lock, NULL);
     pthread_cond_init(&c->read_ended, NULL);
-    return weir_drive_new(folder->io, folder->path, c->n_files, log, &c->drives[c->n_drives++],
-                          err);
+    weir_status st =
+        weir_drive_new(folder->io, folder->path, c->n_files, log, &c->drives[c->n_drives++], err);
+    for (uint32_t file = 0; !st && file < c->n_files; file++) {
+        const char *home = file < c->n_shards ? folder->source->name : folder->path;
+        if (used[file]) st = weir_drive_open(c->drives[0], file, home, file_at(c, file)->name, err);
+    }
+    return st;
 }
 
-void weir_copies_free(weir_copies *c)
+void weir_copies_close(weir_copies *c)
 {
     if (!c) return;
     for (uint32_t d = 0; d < c->n_drives; d++) weir_drive_free(c->drives[d]);
@@ -45,39 +56,12 @@ void weir_copies_free(weir_copies *c)
     free(c);
 }
 
-/* NULL for a file of the manifest. */
-static const weir_shard *shard_of(const weir_copies *c, uint32_t file)
-{
-    const uint32_t first = weir_shard_file(c->folder, 0);
-    return file < first ? NULL : weir_shard_at(&c->folder->catalogue.shards, file - first);
-}
-
-static const char *name_of(const weir_copies *c, uint32_t file)
-{
-    const weir_shard *shard = shard_of(c, file);
-    return shard ? shard->name : weir_manifest_at(&c->folder->manifest, file)->stored_as;
-}
-
-weir_status weir_copies_open(weir_copies *c, uint32_t file, weir_error *err)
-{
-    const char *home = shard_of(c, file) ? c->folder->source->name : c->folder->path;
-    return weir_drive_open(c->drives[0], file, home, name_of(c, file), err);
-}
-
 static weir_status check_copy(const weir_copies *c, const char *mirror, uint32_t file,
                               weir_error *err)
 {
-    const weir_shard *own = shard_of(c, file);
-    if (!own) {
-        weir_file plain;
-        weir_index index;
-        const weir_status st =
-            weir_weight_file_open(&plain, &index, c->folder->io, mirror,
-                                  weir_manifest_at(&c->folder->manifest, file), err);
-        weir_file_close(&plain);
-        weir_index_free(&index);
-        return st;
-    }
+    if (file >= c->n_shards)
+        return c->folder->methods->check_copy(c->folder, mirror, file - c->n_shards, err);
+    const weir_shard *own = file_at(c, file);
     weir_local_source local;
     weir_local_source_init(&local, c->folder->io, mirror);
     weir_shard copy = *own;
@@ -95,7 +79,8 @@ static weir_status open_mirrored_files(const weir_copies *c, weir_drive *mirror,
         if (!weir_drive_path(c->drives[0], file)) continue;
         weir_status st = check_copy(c, folder, file, err);
         if (st == WEIR_E_NOT_FOUND) continue;
-        if (st || (st = weir_drive_open(mirror, file, folder, name_of(c, file), err))) return st;
+        if (st || (st = weir_drive_open(mirror, file, folder, file_at(c, file)->name, err)))
+            return st;
         n_found++;
     }
     return n_found ? WEIR_OK
@@ -154,9 +139,10 @@ static void drop_mirror(weir_copies *c, uint32_t drive, const weir_error *cause)
     if (is_news) tell_of_dropping(c, c->drives[drive], cause);
 }
 
-weir_status weir_copies_read(weir_record_reads *reads, uint32_t file, uint64_t offset, void *into,
-                             size_t bytes, weir_error *err)
+static weir_status read_file(void *user, uint32_t file, uint64_t offset, void *into, size_t bytes,
+                             weir_error *err)
 {
+    weir_record_reads *reads = user;
     weir_copies *c = reads->copies;
     weir_error cause;
     uint32_t drive;
@@ -170,17 +156,9 @@ weir_status weir_copies_read(weir_record_reads *reads, uint32_t file, uint64_t o
     return WEIR_OK;
 }
 
-static weir_status read_shard(void *user, uint32_t shard, uint64_t offset, void *into, size_t bytes,
-                              weir_error *err)
+weir_shard_reader weir_copies_reader(weir_record_reads *reads)
 {
-    weir_record_reads *reads = user;
-    return weir_copies_read(reads, weir_shard_file(reads->copies->folder, shard), offset, into,
-                            bytes, err);
-}
-
-weir_shard_reader weir_copies_shard_reader(weir_record_reads *reads)
-{
-    return (weir_shard_reader){reads, WEIR_IO_ALIGNMENT, read_shard};
+    return (weir_shard_reader){reads, WEIR_IO_ALIGNMENT, read_file};
 }
 
 bool weir_copies_drop_mirrors(const weir_record_reads *reads, const weir_error *cause)

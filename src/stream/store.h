@@ -1,20 +1,11 @@
 /* The store: given a record's number, it gives the record, checked if its files have checksums. It
- * serves a weir container, a published checkpoint and a .waste container alike, to any threads. */
+ * serves every source of weights alike, to any threads. */
 #ifndef WEIR_STREAM_STORE_H
 #define WEIR_STREAM_STORE_H
 
-#include "source/folder.h"
-#include "source/records.h"
+#include "source/placement.h"
 
 typedef struct weir_store weir_store;
-
-/* A tensor of the model, as stored. */
-typedef struct {
-    const weir_tensor_spec *spec;
-    weir_storage storage;
-    uint32_t first_record;   /* its records' numbers are consecutive */
-    const uint8_t *resident; /* the records joined, if they are held in RAM; see stream/trunk.h */
-} weir_tensor;
 
 /* Finds each tensor's `spec` in a folder whose weights are open, and fills in its storage and
  * records. `trunk` is what a trunk that is not in a weir container is converted to as it is read.
@@ -35,10 +26,6 @@ uint64_t weir_store_footprint(uint64_t n_records);
 /* `into` is aligned for direct reads, and has room for the record's stride. It may come to hold
  * pointers into itself, so it must not be moved. */
 weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir_error *err);
-
-/* What such a read left in `into`: some of a trunk tensor's rows, or an expert. */
-weir_matrix weir_tensor_rows(const weir_tensor *tensor, uint32_t record, const uint8_t *into);
-weir_expert weir_tensor_expert(const weir_tensor *tensor, const uint8_t *into);
 
 /* For timing the drive: the reading alone, unchecked and uncounted. Returns its bytes, or 0. */
 uint64_t weir_store_time_read(weir_store *store, uint32_t number, void *into);

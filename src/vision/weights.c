@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "source/container/weight_file.h"
 
 enum { OUTER_TENSORS = 2 /* in a stage that is not a block */, OUTER_STAGES = 3 };
 
@@ -58,10 +57,10 @@ static weir_status list(weir_vision_weights *w, const weir_vision_config *config
                                .tensors = calloc(count, sizeof *w->tensors)};
     if (!w->specs || !w->tensors) return weir_fail_memory(err);
     list_tensors(w);
-    bool has_tower = weir_manifest_find(&folder->manifest, weir_weight_file_name(w->specs).text);
-    for (size_t t = 0; !weir_folder_is_container(folder) && t < count; t++)
-        has_tower |= weir_catalogue_has(&folder->catalogue, w->specs[t].name);
-    if (has_tower) return WEIR_OK;
+    for (size_t t = 0; t < count; t++)
+        if (folder->methods->has_tensor ? folder->methods->has_tensor(folder, &w->specs[t])
+                                        : weir_catalogue_has(&folder->catalogue, w->specs[t].name))
+            return WEIR_OK;
     return weir_fail(err, WEIR_E_UNSUPPORTED,
                      "%s takes no images: it has no weights for its vision tower; convert a "
                      "checkpoint that has them",

@@ -2,7 +2,6 @@
  * Parts: manifest.json, vision.json, specials.json, and the starts of the codebooks and a bank. */
 #include "convert/vet.h"
 #include "fuzz/harness.h"
-#include "source/waste/waste.h"
 #include "support/memory_io.h"
 
 enum { MOST_TENSORS = 64, MOST_STRIDE = 1 << 22 };
@@ -44,7 +43,7 @@ static void read_small_files(const weir_folder *folder)
 {
     static const char *const names[] = {"config.json", "preprocessor_config.json",
                                         "tokenizer_config.json"};
-    for (size_t i = 0; folder && folder->waste && i < WEIR_COUNT(names); i++) {
+    for (size_t i = 0; folder && folder->kind == WEIR_KIND_WASTE && i < WEIR_COUNT(names); i++) {
         weir_buffer text = {0};
         weir_json_document *document = NULL;
         weir_error err;

@@ -5,6 +5,11 @@
 #include "base/numbers.h"
 #include "os/file.h"
 #include "source/checkpoint/safetensors.h"
+#include "source/placement.h"
+#include "source/verify.h"
+
+#define INDEX_NAME "model.safetensors.index.json"
+#define SINGLE_SHARD_NAME "model.safetensors"
 
 /* Memory for each byte of JSON while it is parsed: an index is long strings, a header numbers. */
 enum { INDEX_GROWTH = 4, HEADER_GROWTH = 10 };
@@ -17,8 +22,8 @@ static weir_status list_shard(const weir_source *source, weir_buffer *shards, co
     weir_shard shard;
     if (!weir_shard_init(&shard, name))
         return weir_fail(
-            err, WEIR_E_CORRUPT, "%s: " WEIR_INDEX_NAME " names %.300s, which is %s", source->name,
-            name, weir_path_is_inside(name) ? "past the limit of 127 bytes" : "outside the folder");
+            err, WEIR_E_CORRUPT, "%s: " INDEX_NAME " names %.300s, which is %s", source->name, name,
+            weir_path_is_inside(name) ? "past the limit of 127 bytes" : "outside the folder");
     if (weir_shard_count(shards) == WEIR_MAX_SHARDS)
         return weir_fail(err, WEIR_E_LIMIT, "%s has more than %d shards", source->name,
                          WEIR_MAX_SHARDS);
@@ -32,11 +37,10 @@ static weir_status list_indexed(const weir_source *source, weir_buffer *shards,
     weir_json_document *index;
     if (text->length > 8 && memcmp(text->data, "version ", 8) == 0)
         return weir_fail(err, WEIR_E_CORRUPT,
-                         "%s: " WEIR_INDEX_NAME " is a Git LFS pointer; run git lfs pull",
-                         source->name);
+                         "%s: " INDEX_NAME " is a Git LFS pointer; run git lfs pull", source->name);
     weir_status st = weir_json_parse_file(text->data, text->length, &index, err);
     if (st) {
-        weir_error_prefix(err, "%s: " WEIR_INDEX_NAME, source->name);
+        weir_error_prefix(err, "%s: " INDEX_NAME, source->name);
         return st;
     }
     const weir_json *map = weir_json_get(weir_json_root(index), "weight_map");
@@ -47,7 +51,7 @@ static weir_status list_indexed(const weir_source *source, weir_buffer *shards,
     weir_json_free(index);
     return valid ? st
                  : weir_fail(err, WEIR_E_CORRUPT,
-                             "%s: " WEIR_INDEX_NAME " has no valid weight_map; download it again",
+                             "%s: " INDEX_NAME " has no valid weight_map; download it again",
                              source->name);
 }
 
@@ -61,14 +65,14 @@ weir_status weir_checkpoint_list(const weir_source *source, weir_catalogue *c, w
     weir_buffer index = {0};
     bool has_single;
     c->location = source->name;
-    weir_status st = weir_source_load(source, WEIR_INDEX_NAME, &index, err);
+    weir_status st = weir_source_load(source, INDEX_NAME, &index, err);
     if (!st)
         st = list_indexed(source, &c->shards, &index, err);
     else if (st == WEIR_E_NOT_FOUND &&
-             !(st = weir_source_has(source, WEIR_SINGLE_SHARD_NAME, &has_single, err)))
-        st = has_single ? list_shard(source, &c->shards, WEIR_SINGLE_SHARD_NAME, err)
+             !(st = weir_source_has(source, SINGLE_SHARD_NAME, &has_single, err)))
+        st = has_single ? list_shard(source, &c->shards, SINGLE_SHARD_NAME, err)
                         : weir_fail(err, WEIR_E_NOT_FOUND,
-                                    "%s has neither " WEIR_SINGLE_SHARD_NAME " nor " WEIR_INDEX_NAME
+                                    "%s has neither " SINGLE_SHARD_NAME " nor " INDEX_NAME
                                     "; download the safetensors weights",
                                     source->name);
     c->parsing_bytes = INDEX_GROWTH * index.length;
@@ -93,8 +97,8 @@ static uint8_t type_of(const char *dtype)
     return WEIR_TYPE_UNKNOWN;
 }
 
-weir_status weir_checkpoint_add_shard(const weir_source *source, weir_catalogue *c, size_t nth,
-                                      weir_error *err)
+static weir_status add_shard(const weir_source *source, weir_catalogue *c, size_t nth,
+                             weir_error *err)
 {
     weir_shard *s = weir_shard_at(&c->shards, nth);
     weir_safetensors header = {0};
@@ -133,6 +137,92 @@ weir_status weir_checkpoint_read(const weir_source *source, weir_catalogue *c, w
 {
     weir_status st = WEIR_OK;
     for (size_t i = 0; !st && i < weir_shard_count(&c->shards); i++)
-        st = weir_checkpoint_add_shard(source, c, i, err);
+        st = add_shard(source, c, i, err);
     return st ? st : weir_catalogue_seal(c, err);
 }
+
+/* Beside published weights, a manifest.json is somebody else's. */
+static weir_status recognise(weir_folder *folder, const weir_buffer *manifest, weir_error *err)
+{
+    bool has = !manifest;
+    weir_status st = has ? WEIR_OK : weir_source_has(folder->source, INDEX_NAME, &has, err);
+    if (!st && !has) st = weir_source_has(folder->source, SINGLE_SHARD_NAME, &has, err);
+    if (!st && has) folder->methods = &weir_source_checkpoint;
+    return st;
+}
+
+static weir_status read_small_file(const weir_folder *folder, const char *name,
+                                   weir_buffer *contents, weir_error *err)
+{
+    if (folder->is_file && strcmp(name, "config.json") != 0)
+        return weir_fail(err, WEIR_E_NOT_FOUND, "%s has no %s", folder->path, name);
+    return weir_file_load(folder->io, folder->path, folder->is_file ? NULL : name,
+                          WEIR_MAX_SMALL_FILE_BYTES, contents, err);
+}
+
+static weir_status open_weights(weir_folder *folder, weir_error *err)
+{
+    weir_catalogue *catalogue = &folder->catalogue;
+    if (folder->is_file) {
+        weir_error_set(&folder->no_weights, WEIR_E_UNSUPPORTED,
+                       "%s is a file and has no weights; give a model's folder, or make one with "
+                       "weir convert or weir synth",
+                       folder->path);
+        return WEIR_OK;
+    }
+    weir_error cause;
+    bool has_any = false;
+    weir_status st = weir_checkpoint_list(folder->source, catalogue, &cause);
+    for (size_t i = 0; !st && !has_any && i < weir_shard_count(&catalogue->shards); i++)
+        st = weir_source_has(folder->source, weir_shard_at(&catalogue->shards, i)->name, &has_any,
+                             &cause);
+    if (!st) st = weir_checkpoint_read(folder->source, catalogue, &cause);
+    if (st == WEIR_E_NOT_FOUND && !has_any)
+        folder->no_weights = cause;
+    else if (st)
+        return weir_fail(err, st, "%s", cause.message);
+    else
+        folder->kind = WEIR_KIND_CHECKPOINT;
+    return WEIR_OK;
+}
+
+static weir_status identify(weir_folder *folder, weir_hasher *hasher, weir_error *err)
+{
+    return weir_folder_sample(folder, NULL, hasher, err);
+}
+
+static weir_status place(weir_placement *p, weir_error *err)
+{
+    return weir_place_each(p, weir_place_published, err);
+}
+
+static weir_status verify_shard(weir_verifier *v, size_t nth, weir_error *err)
+{
+    weir_catalogue *c = &v->folder->catalogue;
+    weir_status st = add_shard(v->folder->source, c, nth, err);
+    if (!st) st = weir_verifier_open(v, weir_shard_at(&c->shards, nth)->name, err);
+    return st ? st : weir_verifier_read(v, 0, v->buffered.bytes, NULL, err);
+}
+
+static weir_status verify(weir_verifier *v, weir_error *err)
+{
+    weir_folder *folder = v->folder;
+    if (folder->is_file)
+        return weir_fail(err, WEIR_E_UNSUPPORTED, "%s is a file; give a model's folder",
+                         folder->path);
+    weir_error cause;
+    const weir_status st = weir_checkpoint_list(folder->source, &folder->catalogue, &cause);
+    if (st == WEIR_E_NOT_FOUND) return weir_fail(err, st, "%s", cause.message);
+    return st ? weir_verifier_note(v, INDEX_NAME, st, &cause, err)
+              : weir_verify_shards(v, "a published checkpoint's files", verify_shard, err);
+}
+
+const weir_source_methods weir_source_checkpoint = {
+    .recognise = recognise,
+    .read = read_small_file,
+    .open_weights = open_weights,
+    .identify = identify,
+    .place = place,
+    .fetch = weir_fetch_published,
+    .verify = verify,
+};

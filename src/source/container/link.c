@@ -6,7 +6,9 @@
 
 #include "base/utf8.h"
 #include "os/file.h"
-#include "source/gather.h"
+#include "source/checkpoint/checkpoint.h"
+#include "source/placement.h"
+#include "source/verify.h"
 
 enum { MAX_LINK_BYTES = 16 << 10 };
 
@@ -22,7 +24,8 @@ weir_status weir_link_save(const weir_io *io, const char *container, const char 
     return st;
 }
 
-void weir_link_add_remedy(const weir_folder *folder, weir_error *err)
+/* Adds to the error in `err` how to point the container at its checkpoint again. */
+static void add_remedy(const weir_folder *folder, weir_error *err)
 {
     if (!err || err->status == WEIR_E_MEMORY) return;
     const weir_error cause = *err;
@@ -31,23 +34,28 @@ void weir_link_add_remedy(const weir_folder *folder, weir_error *err)
                    "%s. To link to the checkpoint again where it now is, run: weir convert FOLDER "
                    "%s%s%s --experts link --trunk %s (it keeps what is converted), or write that "
                    "folder's path into the container's " WEIR_LINK_NAME,
-                   cause.message, quote, folder->path, quote, folder->manifest.linked_trunk);
+                   cause.message, quote, folder->path, quote,
+                   weir_manifest_of(folder)->linked_trunk);
 }
 
-weir_status weir_link_fail_expert(const weir_folder *folder, const weir_tensor_spec *spec,
-                                  uint32_t number, weir_error *err)
+weir_status weir_link_check(const weir_placement *p, const weir_tensor *t, uint32_t number,
+                            const uint8_t *into, weir_error *err)
 {
+    const weir_folder *folder = p->folder;
+    const weir_expert expert = weir_tensor_expert(t, into);
+    if (weir_expert_checksum(&expert) == weir_record_at(p, t->first_record + number)->checksum)
+        return WEIR_OK;
     uint32_t shards[WEIR_MAX_EXTENTS];
     char names[WEIR_MAX_EXTENTS * (WEIR_SHARD_NAME_BYTES + 4)] = "";
-    const size_t n = weir_expert_shards(&folder->catalogue, spec, number, shards);
+    const size_t n = weir_expert_shards(&folder->catalogue, t->spec, number, shards);
     for (size_t i = 0; i < n; i++)
         snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", i ? " or " : "",
                  weir_shard_at(&folder->catalogue.shards, shards[i])->name);
     weir_error_set(err, WEIR_E_CORRUPT,
                    "the linked source has changed: %s/%s: layer %u, expert %u: bad checksum; "
                    "restore it, or download it again",
-                   folder->shard_folder, names, spec->layer, number);
-    weir_link_add_remedy(folder, err);
+                   folder->source->name, names, t->spec->layer, number);
+    add_remedy(folder, err);
     return WEIR_E_CORRUPT;
 }
 
@@ -72,34 +80,76 @@ static weir_status read_target(const weir_folder *folder, char **target, weir_er
     return st;
 }
 
-weir_status weir_link_locate(weir_folder *folder, weir_error *err)
+/* Points the folder's source and catalogue at the checkpoint, and reads none of it. */
+static weir_status locate(weir_folder *folder, char **target, weir_error *err)
 {
-    const weir_status st = read_target(folder, &folder->shard_folder, err);
+    const weir_status st = read_target(folder, target, err);
     if (st) {
-        weir_link_add_remedy(folder, err);
+        add_remedy(folder, err);
         return st;
     }
-    weir_local_source_init(&folder->local, folder->io, folder->shard_folder);
+    weir_local_source_init(&folder->local, folder->io, *target);
     weir_catalogue *catalogue = &folder->catalogue;
-    catalogue->location = folder->shard_folder;
-    weir_buffer_append(&catalogue->shards, folder->manifest.linked.data,
-                       folder->manifest.linked.length);
+    catalogue->location = *target;
+    const weir_buffer *linked = &weir_manifest_of(folder)->linked;
+    weir_buffer_append(&catalogue->shards, linked->data, linked->length);
     return weir_buffer_status(&catalogue->shards, err);
 }
 
-weir_status weir_link_check_shard(const weir_folder *folder, size_t nth, weir_error *err)
+/* Checks that a listed shard is still the file that was linked. */
+static weir_status check_shard(const weir_folder *folder, size_t nth, weir_error *err)
 {
-    const weir_shard *linked = weir_shard_at(&folder->manifest.linked, nth);
+    const weir_shard *linked = weir_shard_at(&folder->catalogue.shards, nth);
     weir_shard found = *linked;
     weir_status st = weir_shard_measure(&folder->local.source, &found, err);
     if (st == WEIR_E_NOT_FOUND)
         st = weir_fail(err, st, "the linked source has moved: %s/%s is missing",
-                       folder->shard_folder, linked->name);
+                       folder->source->name, linked->name);
     else if (!st && (found.bytes != linked->bytes || found.fingerprint != linked->fingerprint))
         st = weir_fail(err, WEIR_E_CORRUPT,
                        "the linked source has changed: %s/%s is not the file that it was; restore "
                        "it, or download it again",
-                       folder->shard_folder, linked->name);
-    if (st) weir_link_add_remedy(folder, err);
+                       folder->source->name, linked->name);
+    if (st) add_remedy(folder, err);
+    return st;
+}
+
+weir_status weir_link_open(weir_folder *folder, char **target, weir_error *err)
+{
+    weir_status st = locate(folder, target, err);
+    for (size_t i = 0; !st && i < weir_shard_count(&folder->catalogue.shards); i++)
+        st = check_shard(folder, i, err);
+    if (!st && (st = weir_checkpoint_read(folder->source, &folder->catalogue, err)))
+        add_remedy(folder, err);
+    return st;
+}
+
+weir_status weir_link_verify(weir_verifier *v, char **target, weir_error *err)
+{
+    weir_folder *folder = v->folder;
+    weir_error cause;
+    weir_status st = locate(folder, target, &cause);
+    if (st) return weir_verifier_note(v, WEIR_LINK_NAME, st, &cause, err);
+    for (size_t i = 0; !st && i < weir_shard_count(&folder->catalogue.shards); i++) {
+        char *path = weir_path_join(*target, weir_shard_at(&folder->catalogue.shards, i)->name);
+        st = path ? check_shard(folder, i, &cause) : weir_fail_memory(&cause);
+        st = weir_verifier_note(v, path, st, &cause, err);
+        free(path);
+    }
+    return st;
+}
+
+weir_status weir_link_place(weir_placement *p, weir_tensor *t, weir_error *err)
+{
+    const weir_format linked = t->storage.format;
+    if (!weir_shard_count(&p->folder->catalogue.shards))
+        return weir_fail(err, WEIR_E_CORRUPT, "%s: the manifest lists no linked files",
+                         p->folder->path);
+    weir_status st = weir_place_published(p, t, err);
+    if (!st && (t->storage.kind != WEIR_RECORD_IN_PLACE || t->storage.format != linked))
+        st = weir_fail(err, WEIR_E_CORRUPT,
+                       "the linked source has changed: %s has layer %u's experts in another format",
+                       p->folder->source->name, t->spec->layer);
+    if (st) add_remedy(p->folder, err);
     return st;
 }

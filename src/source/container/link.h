@@ -3,7 +3,7 @@
 #ifndef WEIR_SOURCE_CONTAINER_LINK_H
 #define WEIR_SOURCE_CONTAINER_LINK_H
 
-#include "source/folder.h"
+#include "source/container/manifest.h"
 
 #define WEIR_LINK_NAME "link.txt"
 
@@ -11,17 +11,12 @@
 weir_status weir_link_save(const weir_io *io, const char *container, const char *checkpoint,
                            weir_error *err);
 
-/* Sets `shard_folder`, `local` and `catalogue`'s list of shards. It reads none of them. */
-weir_status weir_link_locate(weir_folder *folder, weir_error *err);
-
-/* Checks that a listed shard is still the file that was linked. */
-weir_status weir_link_check_shard(const weir_folder *folder, size_t nth, weir_error *err);
-
-/* Says that a linked expert fails its checksum. */
-weir_status weir_link_fail_expert(const weir_folder *folder, const weir_tensor_spec *spec,
-                                  uint32_t number, weir_error *err);
-
-/* Adds to the error in `err` how to point the container at its checkpoint again. */
-void weir_link_add_remedy(const weir_folder *folder, weir_error *err);
+/* A container's part of these methods that concerns the checkpoint. Opening or verifying it gives
+ * the caller its path to free. */
+weir_status weir_link_open(weir_folder *folder, char **target, weir_error *err);
+weir_status weir_link_verify(weir_verifier *verifier, char **target, weir_error *err);
+weir_status weir_link_place(weir_placement *p, weir_tensor *tensor, weir_error *err);
+weir_status weir_link_check(const weir_placement *p, const weir_tensor *tensor, uint32_t expert,
+                            const uint8_t *into, weir_error *err);
 
 #endif

@@ -20,15 +20,6 @@ const weir_manifest_file *weir_manifest_find(const weir_manifest *manifest, cons
     return NULL;
 }
 
-uint64_t weir_manifest_bytes(const weir_manifest *manifest)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < weir_manifest_count(manifest); i++)
-        if (!weir_manifest_is_alias(weir_manifest_at(manifest, i)))
-            bytes += weir_manifest_at(manifest, i)->bytes;
-    return bytes;
-}
-
 void weir_manifest_add(weir_manifest *manifest, const char *name, const char *stored_as,
                        uint64_t bytes, uint32_t checksum)
 {

@@ -6,13 +6,14 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "source/source.h"
+#include "source/folder.h"
 
-#define WEIR_MANIFEST_NAME "manifest.json"
+/* Written first and removed last by the converter, to tell its folders from anybody else's. */
+#define WEIR_UNFINISHED_NAME "unfinished"
 #define WEIR_DAMAGE_REMEDY "replace the file, or delete it and convert or pull again"
 
 enum { WEIR_CONTAINER_VERSION = 1 };
-enum { WEIR_MAX_MANIFEST_BYTES = 16 << 20, WEIR_MAX_FILES = 4096, WEIR_FILE_NAME_BYTES = 64 };
+enum { WEIR_MAX_FILES = 4096, WEIR_FILE_NAME_BYTES = 64 };
 
 typedef struct {
     char name[WEIR_FILE_NAME_BYTES];
@@ -46,8 +47,8 @@ static inline bool weir_manifest_is_alias(const weir_manifest_file *file)
     return strcmp(file->name, file->stored_as) != 0;
 }
 
-/* What its own files take on disk. */
-uint64_t weir_manifest_bytes(const weir_manifest *manifest);
+/* NULL unless the folder is a container, linked or not. */
+const weir_manifest *weir_manifest_of(const weir_folder *folder);
 
 const weir_manifest_file *weir_manifest_find(const weir_manifest *manifest, const char *name);
 void weir_manifest_add(weir_manifest *manifest, const char *name, const char *stored_as,

@@ -50,8 +50,8 @@ weir_status weir_bank_read(const weir_shard_reader *reader, const weir_bank *ban
                         weir_bank_payload(bank), err);
 }
 
-weir_status weir_bank_check(const weir_bank *bank, uint32_t number, const uint8_t *record,
-                            weir_error *err)
+weir_status weir_bank_check(const weir_bank *bank, uint32_t number, const char *path,
+                            const uint8_t *record, weir_error *err)
 {
     record_header found;
     memcpy(&found, record, sizeof found);
@@ -70,8 +70,8 @@ weir_status weir_bank_check(const weir_bank *bank, uint32_t number, const uint8_
                                                    weir_bank_payload(bank) - sizeof found))
         return WEIR_OK;
     return weir_fail(err, WEIR_E_CORRUPT,
-                     "layer %u, expert %u: bad %s; copy or download the file again", bank->layer,
-                     number, has_header ? "checksum" : "header");
+                     "%s: layer %u, expert %u: bad %s; copy or download the file again", path,
+                     bank->layer, number, has_header ? "checksum" : "header");
 }
 
 weir_expert weir_bank_expert(const weir_bank *bank, const uint8_t *record)

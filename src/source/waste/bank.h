@@ -22,9 +22,9 @@ uint64_t weir_bank_payload(const weir_bank *bank);
 weir_status weir_bank_read(const weir_shard_reader *reader, const weir_bank *bank, uint32_t number,
                            uint8_t *room, weir_error *err);
 
-/* Checks the header and the checksum of what was read. Errors lack the file's name. */
-weir_status weir_bank_check(const weir_bank *bank, uint32_t number, const uint8_t *record,
-                            weir_error *err);
+/* Checks the header and the checksum of what was read from `path`. */
+weir_status weir_bank_check(const weir_bank *bank, uint32_t number, const char *path,
+                            const uint8_t *record, weir_error *err);
 
 weir_expert weir_bank_expert(const weir_bank *bank, const uint8_t *record);
 

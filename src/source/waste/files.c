@@ -136,12 +136,13 @@ static weir_status make_tokenizer_config(const weir_source *source, weir_buffer 
     return st;
 }
 
-weir_status weir_waste_read(const weir_waste *w, const weir_source *source, const char *name,
-                            weir_buffer *contents, weir_error *err)
+weir_status weir_waste_read(const weir_folder *folder, const char *name, weir_buffer *contents,
+                            weir_error *err)
 {
+    const weir_source *source = folder->source;
     weir_status st;
     if (strcmp(name, "config.json") == 0)
-        st = make_config(w, source, contents, err);
+        st = make_config(folder->state, source, contents, err);
     else if (strcmp(name, "preprocessor_config.json") == 0)
         st = make_preprocessor_config(source, contents, err);
     else if (strcmp(name, "tokenizer_config.json") == 0)

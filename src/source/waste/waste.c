@@ -6,10 +6,16 @@
 #include "base/numbers.h"
 #include "base/utf8.h"
 #include "quant/codebooks.h"
+#include "source/placement.h"
+#include "source/verify.h"
 
+#define TRUNK_NAME "trunk.bin"
 #define BOOKS_NAME "codebooks.bin"
 #define REMEDY "copy or download it again"
 #define MOE_SCOPE ".block_sparse_moe."
+
+/* The catalogue's shards are these, and then the banks. */
+enum { TRUNK_SHARD, BOOKS_SHARD, FIRST_BANK_SHARD };
 
 enum { BOOK_HEADER_BYTES = 16, JSON_GROWTH = 10 };
 
@@ -127,16 +133,26 @@ static weir_status read_root(weir_waste *w, const weir_json *root, weir_error *e
                          "it must list its trunk and at most %d layers; " REMEDY, WEIR_MAX_LAYERS);
     if (!(w->banks = calloc(layers->length + 1, sizeof *w->banks))) return weir_fail_memory(err);
     for (; !st && w->n_banks < layers->length; w->n_banks++) {
-        common.shard = WEIR_WASTE_FIRST_BANK + w->n_banks;
+        common.shard = FIRST_BANK_SHARD + w->n_banks;
         w->banks[w->n_banks] = common;
         st = read_bank(&layers->items[w->n_banks], &w->banks[w->n_banks], err);
     }
     return st;
 }
 
-weir_status weir_waste_open(const weir_buffer *manifest, weir_waste **out, weir_error *err)
+static void close_waste(void *state)
 {
-    *out = NULL;
+    weir_waste *w = state;
+    weir_json_free(w->document);
+    weir_buffer_free(&w->text);
+    free(w->banks);
+    free(w->books_memory);
+    free(w);
+}
+
+static weir_status recognise(weir_folder *folder, const weir_buffer *manifest, weir_error *err)
+{
+    if (!manifest) return weir_folder_miss_manifest(folder, TRUNK_NAME, err);
     weir_waste *w = calloc(1, sizeof *w);
     if (!w) return weir_fail_memory(err);
     weir_buffer recoded = {0};
@@ -148,28 +164,16 @@ weir_status weir_waste_open(const weir_buffer *manifest, weir_waste **out, weir_
     weir_buffer_free(&recoded);
     if (!st) st = weir_json_parse(w->text.data, w->text.length, &w->document, err);
     const weir_json *root = st ? NULL : weir_json_root(w->document);
-    if (weir_json_get(root, "format_version") && !(st = read_root(w, root, err)))
-        *out = w;
-    else
-        weir_waste_close(w);
-    return st;
-}
-
-void weir_waste_close(weir_waste *w)
-{
-    if (!w) return;
-    weir_json_free(w->document);
-    weir_buffer_free(&w->text);
-    free(w->banks);
-    free(w->books_memory);
-    free(w);
-}
-
-uint64_t weir_waste_footprint(const weir_waste *w)
-{
-    if (!w) return 0;
-    return JSON_GROWTH * w->text.length +
-           (uint64_t)w->n_banks * WEIR_EXPERT_MATRICES * sizeof(weir_codebooks);
+    if (!weir_json_get(root, "format_version") || (st = read_root(w, root, err))) {
+        close_waste(w);
+        return st;
+    }
+    folder->methods = &weir_source_waste;
+    folder->state = w;
+    folder->kind = WEIR_KIND_WASTE;
+    folder->held_bytes = JSON_GROWTH * w->text.length +
+                         (uint64_t)w->n_banks * WEIR_EXPERT_MATRICES * sizeof(weir_codebooks);
+    return WEIR_OK;
 }
 
 static uint8_t type_of(uint64_t fmt, uint64_t group)
@@ -183,7 +187,7 @@ static uint8_t type_of(uint64_t fmt, uint64_t group)
 static bool read_entry(const weir_json *json, weir_entry *e, uint64_t *end)
 {
     const weir_json *shape = weir_json_get(json, "shape");
-    *e = (weir_entry){.rows = 1, .cols = 1, .shard = WEIR_WASTE_TRUNK};
+    *e = (weir_entry){.rows = 1, .cols = 1, .shard = TRUNK_SHARD};
     e->type = type_of(number_in(json, "fmt"), number_in(json, "group"));
     if (!weir_json_is(shape, WEIR_JSON_ARRAY)) return false;
     for (uint32_t i = 0; i < shape->length; i++) {
@@ -265,17 +269,19 @@ static uint32_t books_in(const weir_bank *bank)
     return WEIR_EXPERT_MATRICES * weir_vq_stages(bank->format);
 }
 
-weir_status weir_waste_list(const weir_waste *w, const weir_source *source, weir_catalogue *c,
-                            weir_error *err)
+/* Lists the shards, with the least size that each must have. */
+static weir_status list_shards(weir_folder *folder, weir_error *err)
 {
+    const weir_waste *w = folder->state;
+    weir_catalogue *c = &folder->catalogue;
     uint64_t trunk_end = 0, n_books = 0;
-    c->location = source->name;
+    c->location = folder->path;
     const weir_status st = list_trunk(w, c, &trunk_end, err);
     if (st) return st;
     const weir_bank *end = w->banks + w->n_banks;
     for (const weir_bank *bank = w->banks; bank < end; bank++)
         n_books = WEIR_MAX(n_books, bank->first_book + books_in(bank));
-    list_shard(c, WEIR_WASTE_TRUNK_NAME, trunk_end);
+    list_shard(c, TRUNK_NAME, trunk_end);
     list_shard(c, BOOKS_NAME, n_books * book_bytes(w));
     for (const weir_bank *bank = w->banks; bank < end; bank++)
         list_shard(c, bank->file, (uint64_t)bank->n_experts * bank->record_bytes);
@@ -325,41 +331,124 @@ static weir_status load_books(weir_waste *w, const weir_source *source, weir_err
     return st;
 }
 
-weir_status weir_waste_add_shard(weir_waste *w, const weir_source *source, weir_catalogue *c,
-                                 size_t nth, weir_error *err)
+/* Checks a listed shard's size. For the codebooks, it also loads them. */
+static weir_status add_shard(weir_folder *folder, size_t nth, weir_error *err)
 {
-    weir_shard *shard = weir_shard_at(&c->shards, nth);
+    const weir_source *source = folder->source;
+    weir_shard *shard = weir_shard_at(&folder->catalogue.shards, nth);
     const uint64_t needed = shard->bytes;
     const weir_status st = source->file_size(source->user, shard->name, &shard->bytes, err);
     if (st == WEIR_E_NOT_FOUND)
         return weir_fail(err, st, "%s/%s is missing; " REMEDY, source->name, shard->name);
     if (st) return st;
-    if (shard->bytes < needed || (nth >= WEIR_WASTE_FIRST_BANK && shard->bytes > needed))
+    if (shard->bytes < needed || (nth >= FIRST_BANK_SHARD && shard->bytes > needed))
         return weir_fail(err, WEIR_E_CORRUPT,
                          "%s/%s has %llu bytes and manifest.json calls for %llu; " REMEDY,
                          source->name, shard->name, (unsigned long long)shard->bytes,
                          (unsigned long long)needed);
-    return nth == WEIR_WASTE_BOOKS ? load_books(w, source, err) : WEIR_OK;
+    return nth == BOOKS_SHARD ? load_books(folder->state, source, err) : WEIR_OK;
 }
 
-weir_status weir_waste_open_weights(weir_waste *w, const weir_source *source, weir_catalogue *c,
-                                    weir_error *err)
+static weir_status open_weights(weir_folder *folder, weir_error *err)
 {
-    weir_status st = weir_waste_list(w, source, c, err);
-    for (size_t i = 0; !st && i < weir_shard_count(&c->shards); i++)
-        st = weir_waste_add_shard(w, source, c, i, err);
+    weir_status st = list_shards(folder, err);
+    for (size_t i = 0; !st && i < weir_shard_count(&folder->catalogue.shards); i++)
+        st = add_shard(folder, i, err);
     return st;
 }
 
-weir_status weir_waste_find_bank(const weir_waste *w, const weir_tensor_spec *spec,
-                                 const weir_bank **bank, weir_error *err)
+static weir_status identify(weir_folder *folder, weir_hasher *hasher, weir_error *err)
 {
-    for (*bank = w->banks; *bank < w->banks + w->n_banks; ++*bank)
-        if ((*bank)->layer == spec->layer && (*bank)->n_experts == spec->n_groups &&
-            (*bank)->hidden == spec->rows && (*bank)->width == spec->cols)
-            return WEIR_OK;
-    return weir_fail(err, WEIR_E_CORRUPT,
-                     "manifest.json lists no bank of %u experts for layer %u, which its config "
-                     "calls for; " REMEDY,
-                     spec->n_groups, spec->layer);
+    return weir_folder_sample(folder, &((weir_waste *)folder->state)->text, hasher, err);
 }
+
+static const weir_bank *bank_of(const weir_placement *p, const weir_tensor_spec *spec)
+{
+    const weir_waste *w = p->folder->state;
+    for (const weir_bank *bank = w->banks; bank < w->banks + w->n_banks; bank++)
+        if (bank->layer == spec->layer && bank->n_experts == spec->n_groups &&
+            bank->hidden == spec->rows && bank->width == spec->cols)
+            return bank;
+    return NULL;
+}
+
+static weir_status place_tensor(weir_placement *p, weir_tensor *t, weir_error *err)
+{
+    if (t->spec->role != WEIR_ROLE_EXPERTS) return weir_place_published(p, t, err);
+    const weir_bank *bank = bank_of(p, t->spec);
+    if (!bank)
+        return weir_fail(err, WEIR_E_CORRUPT,
+                         "%s: manifest.json lists no bank of %u experts for layer %u, which its "
+                         "config calls for; " REMEDY,
+                         p->folder->path, t->spec->n_groups, t->spec->layer);
+    p->used[bank->shard] = true;
+    t->storage = (weir_storage){.format = bank->format,
+                                .kind = WEIR_RECORD_IN_PLACE,
+                                .record_rows = bank->hidden,
+                                .n_records = bank->n_experts,
+                                .stride = WEIR_VIEW_BYTES + bank->record_bytes,
+                                .bytes = (uint64_t)bank->n_experts * bank->record_bytes};
+    return WEIR_OK;
+}
+
+static weir_status place(weir_placement *p, weir_error *err)
+{
+    return weir_place_each(p, place_tensor, err);
+}
+
+static weir_status fetch(const weir_placement *p, const weir_shard_reader *reader,
+                         const weir_tensor *t, uint32_t record, bool only_read, uint8_t *into,
+                         weir_error *err)
+{
+    if (t->spec->role != WEIR_ROLE_EXPERTS)
+        return weir_fetch_published(p, reader, t, record, only_read, into, err);
+    const weir_bank *bank = bank_of(p, t->spec);
+    *(weir_expert *)(void *)into = weir_bank_expert(bank, into + WEIR_VIEW_BYTES);
+    return weir_bank_read(reader, bank, record, into + WEIR_VIEW_BYTES, err);
+}
+
+static weir_status check(const weir_placement *p, const weir_tensor *t, uint32_t record,
+                         const char *path, const uint8_t *into, weir_error *err)
+{
+    if (t->spec->role != WEIR_ROLE_EXPERTS) return WEIR_OK;
+    return weir_bank_check(bank_of(p, t->spec), record, path, into + WEIR_VIEW_BYTES, err);
+}
+
+static weir_status verify_shard(weir_verifier *v, size_t nth, weir_error *err)
+{
+    const char *name = weir_shard_at(&v->folder->catalogue.shards, nth)->name;
+    weir_status st = add_shard(v->folder, nth, err);
+    if (st || (st = weir_verifier_open(v, name, err))) return st;
+    if (nth < FIRST_BANK_SHARD) return weir_verifier_read(v, 0, v->buffered.bytes, NULL, err);
+    const weir_bank *bank = &((weir_waste *)v->folder->state)->banks[nth - FIRST_BANK_SHARD];
+    const weir_shard_reader reader = weir_verifier_reader(v);
+    st = weir_verifier_make_room(v, bank->record_bytes, err);
+    for (uint32_t e = 0; !st && e < bank->n_experts; e++)
+        if (!(st = weir_bank_read(&reader, bank, e, v->room.base, err)))
+            st = weir_bank_check(bank, e, v->buffered.path, v->room.base, err);
+    return st;
+}
+
+static weir_status verify(weir_verifier *v, weir_error *err)
+{
+    weir_error cause;
+    const weir_status st = list_shards(v->folder, &cause);
+    return st ? weir_verifier_note(v, WEIR_MANIFEST_NAME, st, &cause, err)
+              : weir_verify_shards(v, "a .waste container's trunk and codebooks", verify_shard,
+                                   err);
+}
+
+const weir_source_methods weir_source_waste = {
+    .not_convertible = "a .waste container, which runs as it is",
+    .is_quantised = true,
+    .recognise = recognise,
+    .read = weir_waste_read,
+    .open_weights = open_weights,
+    .identify = identify,
+    .place = place,
+    .fetch = fetch,
+    .verify = verify,
+    .close = close_waste,
+    .check = check,
+    .reword = weir_waste_reword,
+};
