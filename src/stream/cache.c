@@ -1,3 +1,14 @@
+/* A slot is EMPTY, QUEUED, READING, READY or FAILED. The caller's pin or guess makes it QUEUED. A
+ * reader thread takes it to READING, and then to READY or FAILED. It is EMPTY again when evicted,
+ * or as soon as it is FAILED and unpinned, or QUEUED and neither pinned nor guessed.
+ *
+ * `lock` guards every field of the cache and its slots, but not a slot's bytes: they belong to the
+ * reader while READING, which drops the lock to read, and are constant while READY. Readers wait on
+ * `work_ready`. The caller waits on `read_ended`; there is only one, so a signal is enough.
+ *
+ * - `slot_of[record]` points to a slot exactly if that slot holds the record and is not EMPTY.
+ * - `queue` holds exactly the QUEUED slots. A pinned or READING slot is never emptied.
+ * - A slot is never both pinned and guessed, and those from `stats.n_slots` on are EMPTY. */
 #include "stream/cache.h"
 
 #include <stdlib.h>
@@ -23,7 +34,7 @@ struct weir_slot {
 struct weir_cache {
     weir_store *store;
     weir_cache_shape shape;
-    weir_arena books, data;
+    weir_arena tables, data;
     bool confined;
     weir_cpu_set cpus;
     pthread_t readers[WEIR_MAX_READERS];
@@ -43,7 +54,7 @@ struct weir_cache {
     weir_error failure; /* of the last pinned read that failed */
 };
 
-static void layout_books(weir_cache *cache, weir_arena *arena, uint32_t n_records)
+static void layout_tables(weir_cache *cache, weir_arena *arena, uint32_t n_records)
 {
     cache->slots = weir_arena_take(arena, cache->shape.n_slots, sizeof(weir_slot));
     cache->guesses = weir_arena_take(arena, cache->shape.n_slots, sizeof(weir_slot *));
@@ -54,8 +65,8 @@ static void layout_books(weir_cache *cache, weir_arena *arena, uint32_t n_record
 uint64_t weir_cache_footprint(const weir_cache_shape *shape, uint32_t n_records)
 {
     weir_cache cache = {.shape = *shape};
-    layout_books(&cache, &cache.books, n_records);
-    return cache.books.used + shape->n_slots * shape->slot_bytes +
+    layout_tables(&cache, &cache.tables, n_records);
+    return cache.tables.used + shape->n_slots * shape->slot_bytes +
            (uint64_t)shape->n_readers * WEIR_THREAD_BYTES;
 }
 
@@ -80,17 +91,22 @@ static void tidy_slot(weir_cache *cache, weir_slot *slot)
         empty_slot(cache, slot);
 }
 
-/* Takes the next slot to read from the queue: pinned ones first, then by age. */
+/* A pin holds up a step and a guess does not. Among equals, the first to be asked for goes first.
+ */
+static bool is_more_urgent(const weir_slot *a, const weir_slot *b)
+{
+    if (a->n_pins && !b->n_pins) return true;
+    if (b->n_pins && !a->n_pins) return false;
+    return a->tick < b->tick;
+}
+
+/* Takes the next slot to read from the queue. Guesses leave some readers free for pins. */
 static weir_slot *dequeue(weir_cache *cache)
 {
     weir_slot **best = NULL;
-    for (weir_slot **link = &cache->queue; *link; link = &(*link)->next) {
-        const weir_slot *slot = *link;
-        if (!slot->n_pins && cache->n_reading >= cache->shape.n_guess_readers) continue;
-        if (!best ||
-            (!slot->n_pins == !(*best)->n_pins ? slot->tick < (*best)->tick : slot->n_pins))
-            best = link;
-    }
+    const bool may_guess = cache->n_reading < cache->shape.n_guess_readers;
+    for (weir_slot **link = &cache->queue; *link; link = &(*link)->next)
+        if (((*link)->n_pins || may_guess) && (!best || is_more_urgent(*link, *best))) best = link;
     if (!best) return NULL;
     weir_slot *slot = *best;
     *best = slot->next;
@@ -128,11 +144,11 @@ static weir_status start_cache(weir_cache *cache, weir_error *err)
 {
     const uint32_t n_records = weir_store_count(cache->store);
     weir_status st;
-    layout_books(cache, &cache->books, n_records);
+    layout_tables(cache, &cache->tables, n_records);
     weir_arena_take(&cache->data, cache->shape.n_slots, cache->shape.slot_bytes);
-    if ((st = weir_arena_map(&cache->books, err)) || (st = weir_arena_map(&cache->data, err)))
+    if ((st = weir_arena_map(&cache->tables, err)) || (st = weir_arena_map(&cache->data, err)))
         return st;
-    layout_books(cache, &cache->books, n_records);
+    layout_tables(cache, &cache->tables, n_records);
     for (uint32_t i = 0; i < cache->shape.n_slots; i++)
         cache->slots[i].data = weir_arena_take(&cache->data, 1, cache->shape.slot_bytes);
     cache->lfru.n_records = n_records;
@@ -175,7 +191,7 @@ void weir_cache_free(weir_cache *cache)
     pthread_cond_destroy(&cache->work_ready);
     pthread_cond_destroy(&cache->read_ended);
     pthread_mutex_destroy(&cache->lock);
-    weir_arena_unmap(&cache->books);
+    weir_arena_unmap(&cache->tables);
     weir_arena_unmap(&cache->data);
     free(cache);
 }
@@ -257,10 +273,12 @@ void weir_cache_unpin(weir_cache *cache, weir_slot *slot)
     pthread_mutex_unlock(&cache->lock);
 }
 
+static bool has_landed(const weir_slot *s) { return s->state == READY || s->state == FAILED; }
+
 bool weir_cache_landed(weir_cache *cache, const weir_slot *slot)
 {
     pthread_mutex_lock(&cache->lock);
-    const bool landed = slot->state >= READY;
+    const bool landed = has_landed(slot);
     pthread_mutex_unlock(&cache->lock);
     return landed;
 }
@@ -270,7 +288,7 @@ void weir_cache_wait(weir_cache *cache, weir_slot *const *slots, size_t n_slots)
     const struct timespec deadline = weir_deadline(0.1);
     pthread_mutex_lock(&cache->lock);
     for (bool landed = false; !landed;) {
-        for (size_t i = 0; i < n_slots; i++) landed |= slots[i]->state >= READY;
+        for (size_t i = 0; i < n_slots; i++) landed |= has_landed(slots[i]);
         if (!landed && !weir_wait_until(&cache->read_ended, &cache->lock, deadline)) break;
     }
     pthread_mutex_unlock(&cache->lock);
