@@ -74,7 +74,10 @@ INLINE void decode_quad(const weir_format format, const decoder *d, const uint8_
     }
 }
 
-INLINE bool is_trellis(const weir_format format) { return format < WEIR_INT8; }
+INLINE bool is_trellis(const weir_format format)
+{
+    return format != WEIR_INT8 && format != DECODED;
+}
 
 INLINE size_t block_planes(const weir_format format)
 {

@@ -6,8 +6,9 @@
 
 bool weir_vq_format(uint64_t n_stages, uint64_t index_bits, weir_format *format)
 {
-    for (*format = WEIR_VQ2; *format <= WEIR_VQ4P; ++*format)
-        if (n_stages == weir_vq_stages(*format) && index_bits == (*format == WEIR_VQ4P ? 6 : 8))
+    for (*format = 0; *format < WEIR_N_FORMATS; ++*format)
+        if (weir_format_is_vq(*format) && n_stages == weir_vq_stages(*format) &&
+            index_bits == (*format == WEIR_VQ4P ? 6 : 8))
             return true;
     return false;
 }

@@ -4,20 +4,14 @@
 #include "quant/codebooks.h"
 #include "quant/trellis.h"
 
-static const char *const names[WEIR_N_FORMATS] = {
-    "f32", "bf16", "f16", "mxfp4", "fp8",      "q8g",      "q4g",      "q3g", "vq2",
-    "vq3", "vq4",  "vq6", "vq4p",  "trellis2", "trellis3", "trellis4", "int8"};
-
-const char *weir_format_name(weir_format format) { return names[format]; }
-
 bool weir_format_from_name(const char *name, weir_format *format)
 {
     for (*format = 0; *format < WEIR_N_FORMATS; ++*format)
-        if (strcmp(name, names[*format]) == 0) return true;
+        if (strcmp(name, weir_format_name(*format)) == 0) return true;
     return false;
 }
 
-static bool is_qg(weir_format format) { return format >= WEIR_Q8G && format <= WEIR_Q3G; }
+static bool is_qg(weir_format format) { return weir_coding_of(format) == WEIR_QG; }
 
 uint64_t weir_value_bytes(weir_format format, uint64_t rows, uint32_t cols)
 {
@@ -175,22 +169,25 @@ static void bf16_row(const uint8_t *restrict halves, size_t n, float *restrict v
     for (size_t i = 0; i < n; i++) values[i] = weir_bf16_to_float(half_at(halves, i));
 }
 
+static void float_row(const weir_matrix *row, float *values)
+{
+    if (row->format == WEIR_F32) memcpy(values, row->data, row->cols * sizeof(float));
+    if (row->format == WEIR_BF16) bf16_row(row->data, row->cols, values);
+    if (row->format == WEIR_F16)
+        for (size_t c = 0; c < row->cols; c++) values[c] = weir_f16_to_float(half_at(row->data, c));
+}
+
 void weir_matrix_row(const weir_matrix *matrix, uint32_t row, float *values)
 {
     const uint32_t r = row % weir_format_row_unit(matrix->format);
     const weir_matrix m = weir_matrix_rows(matrix, row - r, r + 1);
-    switch (m.format) {
-    case WEIR_F32: memcpy(values, m.data, m.cols * sizeof(float)); break;
-    case WEIR_BF16: bf16_row(m.data, m.cols, values); break;
-    case WEIR_F16:
-        for (size_t c = 0; c < m.cols; c++) values[c] = weir_f16_to_float(half_at(m.data, c));
-        break;
-    case WEIR_MXFP4: mxfp4_row(&m, values); break;
-    case WEIR_FP8: fp8_row(m.data, m.scales, m.cols, values); break;
-    case WEIR_Q8G:
-    case WEIR_Q4G:
-    case WEIR_Q3G: qg_row(&m, values); break;
-    default: (weir_format_is_vq(m.format) ? vq_row : tiled_row)(&m, r, values);
+    switch (weir_coding_of(m.format)) {
+    case WEIR_FLOATS: float_row(&m, values); break;
+    case WEIR_MX: mxfp4_row(&m, values); break;
+    case WEIR_E4M3: fp8_row(m.data, m.scales, m.cols, values); break;
+    case WEIR_QG: qg_row(&m, values); break;
+    case WEIR_VQ: vq_row(&m, r, values); break;
+    case WEIR_TILES: tiled_row(&m, r, values); break;
     }
 }
 

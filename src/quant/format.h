@@ -10,30 +10,61 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* A model's identity covers these numbers, so they never change. Their order means nothing. */
 typedef enum {
-    WEIR_F32,
-    WEIR_BF16,
-    WEIR_F16,
-    WEIR_MXFP4, /* an exponent byte for every 32 columns; the width is a multiple of 32 */
-    WEIR_FP8,   /* e4m3, and a float32 scale for every block of 128 by 128 */
-    /* WASTE's trunk: integers, and a float16 scale for every 128 columns, to which rows are padded
-     */
-    WEIR_Q8G,
-    WEIR_Q4G,
-    WEIR_Q3G,
-    /* WASTE's experts (quant/codebooks.h), and a float16 scale for every row. The digit is the
-     * number of stages. The width is a multiple of 8. */
-    WEIR_VQ2,
-    WEIR_VQ3,
-    WEIR_VQ4,
-    WEIR_VQ6,
-    WEIR_VQ4P, /* indices of 6 bits */
-    WEIR_TRELLIS2,
-    WEIR_TRELLIS3,
-    WEIR_TRELLIS4,
-    WEIR_INT8,
+    WEIR_F32 = 0,
+    WEIR_BF16 = 1,
+    WEIR_F16 = 2,
+    WEIR_MXFP4 = 3,
+    WEIR_FP8 = 4,
+    WEIR_Q8G = 5,
+    WEIR_Q4G = 6,
+    WEIR_Q3G = 7,
+    WEIR_VQ2 = 8, /* the digit is the number of stages */
+    WEIR_VQ3 = 9,
+    WEIR_VQ4 = 10,
+    WEIR_VQ6 = 11,
+    WEIR_VQ4P = 12, /* indices of 6 bits */
+    WEIR_TRELLIS2 = 13,
+    WEIR_TRELLIS3 = 14,
+    WEIR_TRELLIS4 = 15,
+    WEIR_INT8 = 16,
     WEIR_N_FORMATS,
 } weir_format;
+
+typedef enum {
+    WEIR_FLOATS,
+    WEIR_MX,   /* an exponent byte for every 32 columns; the width is a multiple of 32 */
+    WEIR_E4M3, /* e4m3, and a float32 scale for every block of 128 by 128 */
+    WEIR_QG,   /* WASTE's trunk: integers, and a float16 scale for every 128 padded columns */
+    WEIR_VQ,   /* WASTE's experts (quant/codebooks.h), and a float16 scale for every row */
+    WEIR_TILES,
+} weir_coding;
+
+/* In the header, so that a kernel compiled for one format sees constants. */
+static const struct {
+    char name[12]; /* as containers spell it */
+    weir_coding coding;
+    uint32_t bits; /* a weight, without scales; a tiled block is this many planes of 64 bytes */
+} weir_formats[WEIR_N_FORMATS] = {
+    [WEIR_F32] = {"f32", WEIR_FLOATS, 32},
+    [WEIR_BF16] = {"bf16", WEIR_FLOATS, 16},
+    [WEIR_F16] = {"f16", WEIR_FLOATS, 16},
+    [WEIR_MXFP4] = {"mxfp4", WEIR_MX, 4},
+    [WEIR_FP8] = {"fp8", WEIR_E4M3, 8},
+    [WEIR_Q8G] = {"q8g", WEIR_QG, 8},
+    [WEIR_Q4G] = {"q4g", WEIR_QG, 4},
+    [WEIR_Q3G] = {"q3g", WEIR_QG, 3},
+    [WEIR_VQ2] = {"vq2", WEIR_VQ, 2},
+    [WEIR_VQ3] = {"vq3", WEIR_VQ, 3},
+    [WEIR_VQ4] = {"vq4", WEIR_VQ, 4},
+    [WEIR_VQ6] = {"vq6", WEIR_VQ, 6},
+    [WEIR_VQ4P] = {"vq4p", WEIR_VQ, 3},
+    [WEIR_TRELLIS2] = {"trellis2", WEIR_TILES, 2},
+    [WEIR_TRELLIS3] = {"trellis3", WEIR_TILES, 3},
+    [WEIR_TRELLIS4] = {"trellis4", WEIR_TILES, 4},
+    [WEIR_INT8] = {"int8", WEIR_TILES, 8},
+};
 
 enum {
     WEIR_TILE_ROWS = 16,
@@ -46,7 +77,7 @@ enum {
     WEIR_BLOCK_COLS = WEIR_BLOCK_STEPS * WEIR_STEP_COLS,
     WEIR_MXFP4_GROUP = 32,
     WEIR_SCALE_GROUP = 128,  /* columns that share a scale in fp8 and Q*G; in fp8, rows too */
-    WEIR_VQ_RUN = 8,         /* columns that one code stands for */
+    WEIR_VQ_RUN = 8,         /* columns that one code stands for; it divides the width */
     WEIR_VQ_ROWS = 64,       /* codes are stored [rows / 64][cols / 8][64] */
     WEIR_MAX_COLS = 1 << 17, /* keeps a row's integer dot product within 32 bits */
 };
@@ -69,25 +100,17 @@ static inline weir_matrix weir_matrix_at(weir_format format, uint32_t rows, uint
     return (weir_matrix){.format = format, .rows = rows, .cols = cols, .data = data};
 }
 
-static inline bool weir_format_is_tiled(weir_format format) { return format >= WEIR_TRELLIS2; }
-
-static inline bool weir_format_is_vq(weir_format format)
-{
-    return format >= WEIR_VQ2 && format <= WEIR_VQ4P;
-}
+static inline const char *weir_format_name(weir_format f) { return weir_formats[f].name; }
+static inline uint32_t weir_format_bits(weir_format f) { return weir_formats[f].bits; }
+static inline weir_coding weir_coding_of(weir_format f) { return weir_formats[f].coding; }
+static inline bool weir_format_is_float(weir_format f) { return weir_coding_of(f) == WEIR_FLOATS; }
+static inline bool weir_format_is_tiled(weir_format f) { return weir_coding_of(f) == WEIR_TILES; }
+static inline bool weir_format_is_vq(weir_format f) { return weir_coding_of(f) == WEIR_VQ; }
 
 /* The unrotated formats whose weights are small integers times a scale for a group of columns. */
-static inline bool weir_format_is_grouped(weir_format format)
+static inline bool weir_format_is_grouped(weir_format f)
 {
-    return format == WEIR_MXFP4 || (format >= WEIR_Q8G && format <= WEIR_VQ4P);
-}
-
-/* Bits a weight, without scales. In a tiled format a block is this many planes of 64 bytes. */
-static inline uint32_t weir_format_bits(weir_format format)
-{
-    static const uint8_t bits[WEIR_N_FORMATS] = {32, 16, 16, 4, 8, 8, 4, 3, 2,
-                                                 3,  4,  6,  3, 2, 3, 4, 8};
-    return bits[format];
+    return weir_coding_of(f) == WEIR_MX || weir_coding_of(f) == WEIR_QG || weir_format_is_vq(f);
 }
 
 static inline uint32_t weir_padded_cols(uint32_t cols)
@@ -101,7 +124,6 @@ static inline size_t weir_tile_bytes(weir_format format, uint32_t cols)
            (size_t)weir_padded_cols(cols) / WEIR_BLOCK_COLS * weir_format_bits(format) * WEIR_LANES;
 }
 
-const char *weir_format_name(weir_format format);
 bool weir_format_from_name(const char *name, weir_format *format);
 
 /* Bytes of a matrix's values, of the scales that it keeps apart from them, and of both. */

@@ -6,8 +6,6 @@
 #include "base/numbers.h"
 #include "source/records.h"
 
-static bool is_float(weir_format format) { return format <= WEIR_F16; }
-
 void weir_catalogue_add(weir_catalogue *c, const char *name, const char *type_name,
                         weir_entry entry)
 {
@@ -119,7 +117,7 @@ static weir_status take_whole(const search *s, const weir_entry *e, weir_publish
     found->values.offset = e->offset;
     found->scales.offset = e->scale_offset;
     if (!is_recut) return check_shape(s, e, o->rows, o->cols);
-    if (is_float(found->format)) return WEIR_OK;
+    if (weir_format_is_float(found->format)) return WEIR_OK;
     found->cols = (uint32_t)e->cols;
     found->rows = (uint32_t)weir_ceil_div(wanted, e->cols);
     return WEIR_OK;
@@ -239,7 +237,7 @@ weir_status weir_catalogue_inspect(const weir_catalogue *c, const weir_tensor_sp
     }
     /* The image tower takes only floats. */
     const bool is_widened = is_rearranged || splits_blocks || spec->layer == WEIR_LAYER_VISION;
-    out->lossless = is_widened && !is_float(out->published) ? WEIR_F32 : out->published;
+    out->lossless = is_widened && !weir_format_is_float(out->published) ? WEIR_F32 : out->published;
     out->usable_in_place = !is_mixed && !is_rearranged &&
                            (spec->role == WEIR_ROLE_EXPERTS ||
                             (spec->role != WEIR_ROLE_VECTOR && !weir_spec_is_grouped(spec) &&

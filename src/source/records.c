@@ -33,9 +33,10 @@ static weir_format choose_format(weir_tensor_role role, weir_recipe recipe, weir
 {
     if (role == WEIR_ROLE_VECTOR) return WEIR_F32;
     if (role == WEIR_ROLE_EXPERTS)
-        return recipe.experts >= WEIR_PRECISION_EXACT
-                   ? lossless
-                   : (weir_format)(WEIR_TRELLIS2 + recipe.experts - WEIR_PRECISION_2);
+        return recipe.experts == WEIR_PRECISION_2   ? WEIR_TRELLIS2
+               : recipe.experts == WEIR_PRECISION_3 ? WEIR_TRELLIS3
+               : recipe.experts == WEIR_PRECISION_4 ? WEIR_TRELLIS4
+                                                    : lossless;
     if (role == WEIR_ROLE_PUBLISHED || recipe.trunk == WEIR_PRECISION_EXACT) return lossless;
     return role == WEIR_ROLE_TRUNK && recipe.trunk == WEIR_PRECISION_4 ? WEIR_TRELLIS4 : WEIR_INT8;
 }

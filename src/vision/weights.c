@@ -90,7 +90,7 @@ weir_status weir_vision_weights_open(weir_vision_weights *w, const weir_vision_c
                              &w->store, err);
     if (st) weir_folder_reword(folder, err);
     for (const weir_tensor *t = w->tensors; !st && t < w->tensors + w->n_tensors; t++)
-        if (t->storage.format > WEIR_F16)
+        if (!weir_format_is_float(t->storage.format))
             return weir_fail(err, WEIR_E_UNSUPPORTED,
                              "%s: %s is quantised; convert the model again", folder->path,
                              t->spec->name);

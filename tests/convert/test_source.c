@@ -1,5 +1,6 @@
 /* What a weir_source is promised: how little is read, and when it is asked. */
 #include "convert/convert.h"
+#include "source/container/manifest.h"
 #include "support/rig.h"
 
 typedef struct {

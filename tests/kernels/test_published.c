@@ -156,7 +156,8 @@ static void products_match_the_decoded_weights_for_every_tail(void **state)
 {
     (void)state;
     uint64_t seed = 1;
-    for (weir_format format = WEIR_MXFP4; format <= WEIR_VQ4P; format++) {
+    for (weir_format format = 0; format < WEIR_N_FORMATS; format++) {
+        if (weir_format_is_float(format) || weir_format_is_tiled(format)) continue;
         for (uint32_t round = 0; round < 12; round++)
             check_shape(format, 1 + weir_random(&seed) % 140, 1 + weir_random(&seed) % 300,
                         1 + round % 6, &seed);

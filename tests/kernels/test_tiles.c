@@ -55,7 +55,8 @@ static void products_are_exact_for_every_tail(void **state)
 {
     (void)state;
     uint64_t seed = 1;
-    for (weir_format format = WEIR_TRELLIS2; format <= WEIR_INT8; format++) {
+    for (weir_format format = 0; format < WEIR_N_FORMATS; format++) {
+        if (!weir_format_is_tiled(format)) continue;
         for (uint32_t n_inputs = 1; n_inputs <= 51; n_inputs++)
             check_product(format, 1 + (uint32_t)(weir_random(&seed) % 70),
                           1 + (uint32_t)(weir_random(&seed) % 130), n_inputs, &seed);
@@ -136,7 +137,8 @@ static void gaussian_weights_code_within_their_bounds(void **state)
                                     [WEIR_TRELLIS3] = 0.156,
                                     [WEIR_TRELLIS4] = 0.081,
                                     [WEIR_INT8] = 0.01};
-    for (weir_format format = WEIR_TRELLIS2; format <= WEIR_INT8; format++) {
+    for (weir_format format = 0; format < WEIR_N_FORMATS; format++) {
+        if (!weir_format_is_tiled(format)) continue;
         for (size_t w = 0; w < WEIR_COUNT(widths); w++) {
             const double error =
                 coding_error(format, widths[w], format == WEIR_TRELLIS3 ? 1 << 19 : 1 << 17);
@@ -166,7 +168,8 @@ static void zeros_stay_zero_and_nan_is_refused(void **state)
     float *rows = aligned(sizeof(float) * WEIR_TILE_ROWS * COLS), decoded[COLS];
     uint8_t *tile = aligned(weir_tile_bytes(WEIR_INT8, COLS));
     void *scratch = aligned(weir_encode_scratch_bytes(COLS));
-    for (weir_format format = WEIR_TRELLIS2; format <= WEIR_INT8; format++) {
+    for (weir_format format = 0; format < WEIR_N_FORMATS; format++) {
+        if (!weir_format_is_tiled(format)) continue;
         EACH_LEVEL(k)
         {
             rows[100] = NAN;
