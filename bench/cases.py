@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -21,6 +22,10 @@ class Shape(NamedTuple):
     whole_cache_mib: int
     cases: tuple[Case, ...]
     in_place: bool = False  # weir opens WASTE's container, the folder NAME, and needs no config
+
+    @property
+    def config(self) -> Path:
+        return Path(__file__).parent / "shapes" / f"{self.name}.json"
 
     def cache_mib(self, case: Case) -> int:
         return self.small_cache_mib if case.small_cache else self.whole_cache_mib

@@ -17,8 +17,8 @@ PHASES = ("decode", "prefill")
 def errors(shape: Shape, cache_mib: int, args: argparse.Namespace) -> dict[str, float]:
     """The forecast's error in each phase, as a share of the measurement."""
     flags = ["--cache", f"{cache_mib}M", "--prefill", "512", "--json", "-q"]
-    config, model = args.configs / f"{shape.name}.json", args.work / f"{shape.name}.weir"
-    plan = json.loads(run([args.weir, "plan", config, "--drive", args.work, *flags]))
+    model = args.work / f"{shape.name}.weir"
+    plan = json.loads(run([args.weir, "plan", shape.config, "--drive", args.work, *flags]))
     measured = json.loads(run([args.weir, "bench", model, "--warm", *flags]))
     return {p: plan[f"forecast_{p}_tok_s"] / measured[f"{p}_tok_s"] - 1 for p in PHASES}
 
@@ -32,7 +32,6 @@ def main() -> None:
     add = parser.add_argument
     add("--weir", type=Path, default=ROOT / "build/weir", metavar="PROGRAM")
     add("--passes", type=int, default=3)
-    add("--configs", type=Path, default=ROOT.parent / "shared/bench", help="the slices' folder")
     add("--work", type=Path, default=ROOT / "build/bench", help="holds `make bench`'s models")
     args = parser.parse_args()
     rows = []

@@ -106,7 +106,7 @@ def summary(values: list[float], form: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--weir", type=Path, default=ROOT / "build/weir")
-    parser.add_argument("--config", type=Path, default=ROOT.parent / "shared/bench/k3-slice.json")
+    parser.add_argument("--config", type=Path, default=ROOT / "bench/shapes/k3-slice.json")
     parser.add_argument("--models", type=Path, default=ROOT / "build/bench", help="kept here")
     parser.add_argument("--cache", default="800M")
     parser.add_argument("--threads", type=int, default=2)

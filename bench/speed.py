@@ -21,13 +21,6 @@ from speed_report import Series, report
 from timers import Job, LlamaCpp, Timer, Timing, Waste, Weir, shared_library
 
 
-def config_of(shape: Shape, args: argparse.Namespace) -> Path:
-    path = Path(ROOT / "bench" if shape is MOE else args.configs, f"{shape.name}.json")
-    if not path.exists():
-        raise BenchError(f"{path} is missing: name its folder with --configs, or pick --shapes")
-    return path
-
-
 def waste_model(shape: Shape, args: argparse.Namespace) -> Path:
     name = shape.name if shape.in_place else f"waste-{shape.name}"
     model = Path(args.waste_models or args.work, name)
@@ -43,7 +36,7 @@ def weir_timer(shape: Shape, args: argparse.Namespace) -> Timer:
     if not model.exists():
         note(f"writing {model}")
         with completed(model) as out:
-            run([args.weir, "synth", config_of(shape, args), out])
+            run([args.weir, "synth", shape.config, out])
     return Weir(args.weir, model)
 
 
@@ -51,7 +44,7 @@ def llama_timer(mix: str, args: argparse.Namespace) -> Timer:
     model = args.work / f"{MOE.name}-{mix}.gguf"
     if not model.exists():
         note(f"writing {model}")
-        config = json.loads(config_of(MOE, args).read_text())
+        config = json.loads(MOE.config.read_text())
         with completed(model) as out:
             write_gguf(out, config, MIXES[mix], shared_library(args.llama_bin, "ggml-base"))
     return LlamaCpp(args.llama_bin, model, f"llama.cpp {mix}")
@@ -126,7 +119,6 @@ def parse_arguments() -> argparse.Namespace:
     add("--passes", type=int, default=3, help="timed runs of each case (default: 3)")
     add("--discard", type=int, default=1, help="runs before those (default: 1)")
     add("--threads", type=int, default=os.cpu_count(), help="best: the physical cores")
-    add("--configs", type=Path, default=ROOT.parent / "shared/bench", help="the slices' folder")
     add("--work", type=Path, default=ROOT / "build/bench", metavar="DIR", help="for the models")
     args = parser.parse_args()
     if args.passes < 1 or args.discard < 0 or args.threads < 1:
