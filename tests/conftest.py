@@ -1,5 +1,6 @@
-"""Fixtures: the program under test, test models, ../shared, other programs, and downloads."""
+"""Fixtures: the program under test, test models, other programs, and others' files."""
 
+import functools
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 pytest.register_assert_rewrite("program", "shell", "stored_models", "workshop")
 
+from archives import unpack  # noqa: E402
 from program import Program  # noqa: E402
 from workshop import Workshop  # noqa: E402
 
@@ -43,8 +45,15 @@ def workshop(weir, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def conformance(tmp_path_factory):
+    """conformance("kimi-k3-tiny") is that model's folder, which tests must not change."""
+    parent = tmp_path_factory.mktemp("conformance")
+    return functools.cache(lambda name: unpack(name, parent / name))
+
+
+@pytest.fixture(scope="session")
 def shared():
-    """shared("bench/k3-slice.json") is a path. Without it a test skips, or under CI fails."""
+    """shared("published/kimi-k3") is in ../shared. Without it a test skips, or under CI fails."""
 
     def find(name):
         path = ROOT.parent / "shared" / name
@@ -70,7 +79,7 @@ def tool():
 
 @pytest.fixture(scope="session")
 def download():
-    """download(repo, *files) is a folder that holds them. Without the hub a test skips."""
+    """download(repo, *files) is their folder. Without the hub a test skips, or under CI fails."""
     hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
 
     def fetch(repo, *files):
@@ -89,7 +98,7 @@ def download():
                     if got.length:
                         raise OSError("the reply was cut short")
             except OSError as error:
-                pytest.skip(f"cannot download {repo}/{name}: {error}")
+                do_without(f"{repo}/{name}, which cannot be downloaded ({error}),")
             partial.rename(folder / name)
         return folder
 

@@ -72,8 +72,8 @@ def test_scalar_kernels_match_the_reference(workshop, name, capsys):
 
 
 @pytest.mark.parametrize("name", CONFORMANCE)
-def test_conformance(workshop, shared, name, capsys):
-    folder = shared(f"conformance/models/{name}")
+def test_conformance(workshop, conformance, name, capsys):
+    folder = conformance(name)
     ids, want, greedy = published_results(folder)
     for form, model in both_forms(workshop, folder):
         check(f"{name}, {form}", workshop.logits_and_routes(model, ids, "--exact"), want, capsys)
@@ -81,8 +81,8 @@ def test_conformance(workshop, shared, name, capsys):
 
 
 @pytest.mark.parametrize("name", CONFORMANCE)
-def test_the_reference_itself_conforms(shared, name, capsys):
-    folder = shared(f"conformance/models/{name}")
+def test_the_reference_itself_conforms(conformance, name, capsys):
+    folder = conformance(name)
     ids, want, _ = published_results(folder)
     logits, model = reference.forward(folder, ids)
     check(f"{name}, NumPy", (logits, model.routes), want, capsys)

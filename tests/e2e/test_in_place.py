@@ -34,8 +34,8 @@ def refusal(weir, model, *flags):
 
 
 @pytest.mark.parametrize("name", CONFORMANCE)
-def test_conformance(workshop, shared, name, capsys):
-    folder = shared(f"conformance/models/{name}")
+def test_conformance(workshop, conformance, name, capsys):
+    folder = conformance(name)
     ids, want, _ = published_results(folder)
     check(f"{name}, in place", workshop.logits_and_routes(folder, ids, "--exact"), want, capsys)
 

@@ -52,8 +52,8 @@ def largest_error(got, want):
 
 @pytest.mark.parametrize("index", [0, 1])
 @pytest.mark.parametrize("name", CONFORMANCE)
-def test_conformance(probe, workshop, shared, name, index, capsys):
-    folder = shared(f"conformance/models/{name}")
+def test_conformance(probe, workshop, conformance, name, index, capsys):
+    folder = conformance(name)
     model, path = workshop.container(folder, *EXACT), folder / f"image{index}.png"
     expected = read_file(folder / "expected.safetensors")
     grid, pixels, merged, embeddings = (

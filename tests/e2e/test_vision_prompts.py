@@ -40,8 +40,8 @@ def logits(workshop, model, ids, paths, *flags):
 
 @pytest.mark.parametrize("prompt", ["0", "01"])
 @pytest.mark.parametrize("name", ["kimi-k3-tiny", "kimi-k3-odd"])
-def test_conformance(workshop, shared, name, prompt, capsys):
-    folder = shared(f"conformance/models/{name}")
+def test_conformance(workshop, conformance, name, prompt, capsys):
+    folder = conformance(name)
     expected = read_file(folder / "expected.safetensors")
     ids, want = (expected[f"prompt{prompt}.{key}"] for key in ("input_ids", "logits"))
     paths = [folder / f"image{index}.png" for index in prompt]

@@ -38,15 +38,15 @@ def edit_json(path, change):
 
 
 @pytest.mark.parametrize("name", ["kimi-k3-tiny", "kimi-k3-odd", "kimi-linear-tiny"])
-def test_conformance(workshop, shared, name, capsys):
-    model = shared(f"conformance/models/waste-{name}")
+def test_conformance(workshop, conformance, name, capsys):
+    model = conformance(f"waste-{name}")
     ids, want, greedy = published_results(model)
     check(model.name, workshop.logits_and_routes(model, ids, "--exact"), want, capsys)
     assert workshop.continuation(model, ids, "--exact", "--temp", 0, "-n", 16) == list(greedy)
     expected = read_file(model / "expected.safetensors")
     for prompt in ("0", "01") if "k3" in name else ():
         ids, want = (expected[f"prompt{prompt}.{key}"] for key in ("input_ids", "logits"))
-        paths = [shared(f"conformance/models/{name}/image{index}.png") for index in prompt]
+        paths = [conformance(name) / f"image{index}.png" for index in prompt]
         got = logits(workshop, model, ids, paths, "--exact")[-len(want) :]
         check(f"{model.name}, images {prompt}", (got, None), (want, None), capsys)
 

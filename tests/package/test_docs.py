@@ -17,7 +17,8 @@ from small_tokenizer import END
 
 pytestmark = pytest.mark.plain
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "bench/README.md"])
+READMES = ("bench/README.md", "tests/conformance/README.md")
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *(ROOT / name for name in READMES)])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 RUNNABLE = {
