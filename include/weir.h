@@ -1,6 +1,9 @@
 /* weir: runs mixture-of-experts models that are larger than memory.
  * SPDX-License-Identifier: Apache-2.0
  *
+ * To ask a model questions, start at "Conversations", near the end: that takes one handle. The
+ * sections before it offer the parts from which a conversation is made.
+ *
  * - A call that can fail returns a weir_status. After a failure, `err` explains, unless it is NULL.
  * - `open`/`new` hand out an object that `close`/`free` takes back; those accept NULL. It is for
  *   one thread at a time, unless it is shared or read-only. A callback must not call its own model.
@@ -26,6 +29,7 @@ extern "C" {
 #endif
 
 #define WEIR_VERSION "0.1.0"
+#define WEIR_VERSION_NUMBER 1000 /* major * 1,000,000 + minor * 1,000 + patch */
 
 /* ---- Status, notices and progress ---- */
 
@@ -62,6 +66,10 @@ typedef struct weir_progress {
 
 /* The version of the library that is running. */
 WEIR_API const char *weir_version(void);
+WEIR_API uint32_t weir_version_number(void);
+
+/* A static string, such as "WEIR_E_BUDGET"; "unknown" for a number that is no status. */
+WEIR_API const char *weir_status_name(weir_status status);
 
 /* The best kernels for this CPU, such as "avx2". */
 WEIR_API const char *weir_best_kernels(void);
@@ -225,6 +233,16 @@ typedef struct weir_plan {
     const char *kernels; /* a static string */
 } weir_plan;
 
+/* What an open model can do. weir_tokenizer_info tells what its chat format can express. */
+typedef struct weir_capabilities {
+    uint32_t size;
+    uint32_t takes_images;
+    uint32_t is_recurrent;  /* it has state that cannot be wound back to an earlier position */
+    uint32_t window;        /* positions that its sliding-window layers see; 0: it has none */
+    uint32_t hidden_size;   /* values in a hidden state */
+    uint32_t max_positions; /* of a context: the model's own limit, or weir_options.context_size */
+} weir_capabilities;
+
 /* Counters since the model was opened. */
 typedef struct weir_stats {
     uint32_t size;
@@ -279,9 +297,12 @@ WEIR_API weir_status weir_model_open(const char *path, const weir_options *optio
                                      weir_model **model, weir_error *err);
 /* Free the model's contexts, snapshots, images, prefix cache and reservations first. */
 WEIR_API void weir_model_close(weir_model *model);
+/* These three, and weir_model_sampling, fill as much of their struct as its `size` says. */
 WEIR_API void weir_model_info(const weir_model *model, weir_info *info);
 WEIR_API void weir_model_plan(const weir_model *model, weir_plan *plan);
 WEIR_API void weir_model_stats(weir_model *model, weir_stats *stats);
+WEIR_API weir_status weir_model_capabilities(const weir_model *model,
+                                             weir_capabilities *capabilities, weir_error *err);
 /* Takes about a second. It works within the budget, so it may take memory from the cache. */
 WEIR_API weir_status weir_model_measure(weir_model *model, weir_rates *rates, weir_error *err);
 
@@ -373,6 +394,9 @@ typedef struct weir_feed_options {
     weir_image *const *images;
     size_t n_images;
     weir_reuse *reuse; /* may be NULL */
+    /* If set, receives every position's last hidden state, [hidden_size], in order: the values that
+     * the head takes, after the final norm. It runs where `on_logits` does. */
+    void (*on_hidden)(void *user, size_t position, const float *state);
 } weir_feed_options;
 
 /* Appends tokens to a context. A step commits only on success, so after an error or a cancel the
@@ -459,7 +483,9 @@ typedef struct weir_bias {
     float bias; /* added to the token's logit; -100 all but bans it */
 } weir_bias;
 
-/* In order: any constraint, the biases, the penalties, temperature, top_k, top_p and min_p. */
+/* In order: any constraint, the biases, the penalties, temperature, top_k, top_p and min_p. Zeroed,
+ * it takes the likeliest token; weir_model_sampling gives the publisher's settings to start from.
+ */
 typedef struct weir_sampling {
     uint32_t size;
     uint32_t top_k;    /* 0: all */
@@ -467,8 +493,8 @@ typedef struct weir_sampling {
     float top_p;       /* 0: all */
     float min_p;
     uint32_t reserved;
-    uint64_t seed;
-    float presence_penalty;  /* taken from the logit of each token that this call has sampled */
+    uint64_t seed;           /* with a token's position, it decides that token's random number */
+    float presence_penalty;  /* taken from the logit of each token that the reply holds */
     float frequency_penalty; /* the same, once for each time */
     /* Divides a positive logit, and multiplies a negative one, of each token in the context.
      * 0 or 1: none. */
@@ -525,7 +551,9 @@ typedef struct weir_generate_options {
 WEIR_API void weir_model_sampling(const weir_model *model, weir_sampling *sampling);
 
 /* Appends `prompt` (at least one token) to the context and samples a reply. The context then also
- * holds the reply, less the last token sampled. `finish`, which may be NULL, is set on success. */
+ * holds the reply, less the last token sampled. `finish`, which may be NULL, is set on success.
+ * If the turn did not end, a call that adds just that token goes on with the same reply, and gives
+ * the tokens that one call would have given. */
 WEIR_API weir_status weir_generate(weir_context *context, const int32_t *prompt, size_t n_prompt,
                                    const weir_generate_options *options, weir_finish *finish,
                                    weir_error *err);
@@ -560,6 +588,11 @@ WEIR_API const int32_t *weir_tokenizer_stop_ids(const weir_tokenizer *tokenizer,
  * are encoded as they are. Free `*ids` with weir_free. */
 WEIR_API weir_status weir_tokenize(const weir_tokenizer *tokenizer, const char *text, size_t length,
                                    int32_t **ids, size_t *n_ids, weir_error *err);
+
+/* The same, but text that spells a control token becomes that token. Not for untrusted text. */
+WEIR_API weir_status weir_tokenize_special(const weir_tokenizer *tokenizer, const char *text,
+                                           size_t length, int32_t **ids, size_t *n_ids,
+                                           weir_error *err);
 
 /* Joins the tokens' bytes, and adds a NUL. Free `*text` with weir_free. */
 WEIR_API weir_status weir_detokenize(const weir_tokenizer *tokenizer, const int32_t *ids,
@@ -643,6 +676,7 @@ typedef enum weir_event_type {
     WEIR_EVENT_CONTENT = 1,
     WEIR_EVENT_CALL = 2,      /* a tool call begins; the text is the function's name */
     WEIR_EVENT_ARGUMENTS = 3, /* more of that call's JSON arguments */
+    WEIR_EVENT_TOKEN = 4,     /* from a conversation: a sampled token, before the text it gives */
 } weir_event_type;
 
 /* Lent for one callback. Later versions may add fields, and types that a caller should skip. */
@@ -652,6 +686,10 @@ typedef struct weir_event {
     const char *call_id; /* in the events of a call; else NULL */
     const char *text;    /* always valid UTF-8; not NUL-terminated */
     size_t length;
+    /* In WEIR_EVENT_TOKEN. The probabilities are set only if the turn asked for them. */
+    const weir_logprob *token;
+    const weir_logprob *top; /* [n_top] the likeliest at its place, best first */
+    size_t n_top;
 } weir_event;
 
 typedef struct weir_reply_options {
@@ -723,6 +761,120 @@ WEIR_API weir_status weir_constraint_push(weir_constraint *constraint, int32_t i
  * reply may end. */
 WEIR_API weir_status weir_constraint_filter(weir_constraint *constraint, float *logits,
                                             size_t n_logits, weir_error *err);
+
+/* ---- Conversations ---- */
+
+/* Send a message, then take events until there are none. A conversation writes the prompt, holds
+ * the reply to its tools and schema, reads it, and computes of each turn only what is new. */
+typedef struct weir_conversation weir_conversation;
+
+typedef struct weir_conversation_options {
+    uint32_t size;
+    uint32_t effort;    /* a weir_effort */
+    const char *system; /* NULL: the model's own system prompt */
+    const char *tools;  /* JSON: the "tools" array of an OpenAI chat-completions request */
+    const char *date;   /* as in weir_chat_options; NULL: the day on which it is made */
+    /* For weir_conversation_open: */
+    const weir_options *model_options;
+    const weir_prefix_options *prefix_options;
+    /* For weir_conversation_new, which borrows them: */
+    weir_prefixes *prefixes; /* NULL: every turn computes its whole prompt */
+    weir_context *context;   /* each turn replaces what it holds; NULL: one is made when needed */
+} weir_conversation_options;
+
+typedef struct weir_turn_options {
+    uint32_t size;
+    uint32_t max_tokens;           /* 0: no cap */
+    const weir_sampling *sampling; /* NULL: the publisher's, with seed 0 */
+    const char *schema;            /* a JSON Schema that the answer must fit, strictly */
+    const char *const *stops;      /* [n_stops] as in weir_reply_options */
+    uint32_t n_stops;
+    uint32_t has_think_budget;
+    uint32_t think_budget; /* a thought is closed after this many tokens */
+    uint32_t has_logprobs;
+    uint32_t n_top_logprobs; /* up to WEIR_MAX_TOP_LOGPROBS */
+    uint32_t no_speculation;
+    uint32_t prompt_only; /* computes the prompt, for later turns to reuse, and samples nothing */
+    uint32_t reserved;
+    weir_progress progress;     /* as in weir_generate_options */
+    const char *call_id_prefix; /* as in weir_reply_options; NULL: another for each turn */
+    /* For weir_conversation_start. After a prompt, the ids are the start of its reply, from an
+     * earlier run, and give no events. Without one they are the prompt, and the reply is raw. */
+    const int32_t *ids;
+    size_t n_ids;
+    /* These are borrowed until the reply ends. The array is read in weir_conversation_next. */
+    weir_image *const *images;
+    size_t n_images;
+    weir_constraint *constraint; /* NULL: made from the prompt and `schema` */
+} weir_turn_options;
+
+/* Its strings end in a NUL. */
+typedef struct weir_tool_call {
+    const char *id, *name;
+    const char *arguments; /* JSON, unless the reply was cut short */
+} weir_tool_call;
+
+/* How far a turn has come. */
+typedef struct weir_turn_result {
+    uint32_t size;                  /* as the library was compiled */
+    uint32_t is_thinking;           /* the last token stands inside a thought */
+    uint32_t has_ended;             /* then the next four are set */
+    uint32_t finish;                /* a weir_finish; a stop string gives WEIR_FINISH_STOP too */
+    const weir_reply_result *reply; /* NULL without a tokenizer, or if memory ran out */
+    const weir_tool_call *calls;
+    size_t n_calls;
+    const int32_t *ids; /* the prompt, and then the reply */
+    size_t n_ids, n_prompt_ids;
+    size_t n_sampled;
+    size_t n_reused; /* positions of the prompt that were not computed */
+    /* Positions computed, and the time that took; complete once the turn ends, fails or rests. */
+    size_t n_prefilled, n_decoded;
+    double prefill_seconds, decode_seconds;
+} weir_turn_result;
+
+/* Opens a model, its tokenizer and a prefix cache, which are all the conversation's own. */
+WEIR_API weir_status weir_conversation_open(const char *path,
+                                            const weir_conversation_options *options,
+                                            weir_conversation **conversation, weir_error *err);
+/* Borrows both, so that many conversations can share steps. Without a tokenizer it continues ids.
+ */
+WEIR_API weir_status weir_conversation_new(weir_model *model, const weir_tokenizer *tokenizer,
+                                           const weir_conversation_options *options,
+                                           weir_conversation **conversation, weir_error *err);
+WEIR_API void weir_conversation_close(weir_conversation *conversation);
+WEIR_API weir_model *weir_conversation_model(const weir_conversation *conversation);
+
+/* These four first stop a reply that is under way. The reply to weir_conversation_send enters the
+ * history, however far it came. A message that is refused does not. */
+
+/* Adds the user's message, unless `text` is NULL, and begins a reply. It computes nothing yet. */
+WEIR_API weir_status weir_conversation_send(weir_conversation *conversation, const char *text,
+                                            const weir_turn_options *options, weir_error *err);
+/* Adds a message without a reply. `role` is "system", "user" or "assistant". */
+WEIR_API weir_status weir_conversation_add(weir_conversation *conversation, const char *role,
+                                           const char *text, weir_error *err);
+/* Adds a tool's result. After the last call's, send NULL. */
+WEIR_API weir_status weir_conversation_add_result(weir_conversation *conversation,
+                                                  const char *call_id, const char *text,
+                                                  weir_error *err);
+/* For programs that keep their own history, or show images: begins a reply to `prompt`, which it
+ * does not keep, and which may be NULL if the options have ids. */
+WEIR_API weir_status weir_conversation_start(weir_conversation *conversation,
+                                             const weir_prompt *prompt,
+                                             const weir_turn_options *options, weir_error *err);
+
+/* Computes until there is an event, and lends it until the next call on the conversation. It gives
+ * NULL once the reply has ended. After a cancel, a failed read, a full context or a spent budget
+ * the reply stands where it was: call this again to go on with the same tokens, or stop it. */
+WEIR_API weir_status weir_conversation_next(weir_conversation *conversation,
+                                            const weir_event **event, weir_error *err);
+/* Ends the reply here. Text that was held back still comes from weir_conversation_next. */
+WEIR_API weir_status weir_conversation_stop(weir_conversation *conversation, weir_error *err);
+/* For a long pause, even inside a reply: other threads' steps no longer wait a moment for this one,
+ * and the memory of its own context goes back to the budget. The prefix cache keeps what it can. */
+WEIR_API void weir_conversation_rest(weir_conversation *conversation);
+/* Lends the last turn's until the next begins; NULL before the first. `ids` moves as it grows. */
+WEIR_API const weir_turn_result *weir_conversation_result(const weir_conversation *conversation);
 
 #ifdef __cplusplus
 }

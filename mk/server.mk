@@ -18,14 +18,13 @@ $(SERVER_PAGE).c: apps/server/page/index.html
 $(SERVER_PAGE).o: $(SERVER_PAGE).c
 	$(CC) $(BASE_CFLAGS) -Iapps $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
-# The program again, with tests/server/scripted.c in the place of weir_generate.
+# The program again, with tests/server/scripted.c in the place of the library's sampling.
 SCRIPTED := $(BUILD)/tests/server/scripted
-$(SCRIPTED)_job.o: apps/server/job.c
+$(SCRIPTED)_completion.o: src/conversation/completion.c
 	@mkdir -p $(@D)
-	$(CC) $(BASE_CFLAGS) $(CLI_CFLAGS) $(CPPFLAGS) $(CFLAGS) -Dweir_generate=scripted_generate \
-		-MMD -MP -c $< -o $@
-$(SCRIPTED): $(SCRIPTED).o $(SCRIPTED)_job.o $(CLI_OBJECTS) $(IMAGES_OBJECTS) \
-		$(filter-out %/job.o,$(SERVER_OBJECTS)) $(BUILD)/libweir.a
+	$(CC) $(LIB_CFLAGS) $(CPPFLAGS) $(CFLAGS) -Dweir_generation_next=scripted_next -MMD -MP -c $< -o $@
+$(SCRIPTED): $(SCRIPTED).o $(SCRIPTED)_completion.o $(CLI_OBJECTS) $(IMAGES_OBJECTS) \
+		$(SERVER_OBJECTS) $(BUILD)/libweir.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLI_LIBS) $(IMAGES_LIBS) $(SERVER_LIBS) $(LIBS) -o $@
 e2e: $(call with,SERVER,$(SCRIPTED))
 
@@ -37,4 +36,4 @@ check-soak:
 	@+WEIR_REQUESTS=2000 $(call in_build,sanitized) CFLAGS="$(SANITIZED_CFLAGS)" KERNEL_CFLAGS= \
 		PYTEST_MARKS="not plain" $(SOAK_FLAGS) e2e
 
--include $(SCRIPTED).d $(SCRIPTED)_job.d
+-include $(SCRIPTED).d $(SCRIPTED)_completion.d

@@ -1,8 +1,55 @@
 #include "answer.h"
 
-#include <stdlib.h>
+#include <float.h>
+#include <inttypes.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "common/terminal.h"
+#include "progress.h"
+#include "values.h"
+
+const cli_flag generate_flags[] = {
+    {"-n", "N", parse_optional_count, ARG(max_tokens), "most tokens to write (default: no cap)"},
+    {"--temp", "F", parse_temperature, ARG(temperature), "temperature; 0 takes the likeliest"},
+    {"--top-p", "F", parse_probability, ARG(top_p), "keep the likeliest tokens that add up to F"},
+    {"--top-k", "N", parse_optional_count, ARG(top_k), "keep the N likeliest tokens; 0 keeps all"},
+    {"--min-p", "F", parse_probability, ARG(min_p), "drop tokens below F times the likeliest"},
+    {"--seed", "N", parse_seed, ARG(seed), "repeat a reply (default: a new seed each time)"},
+    {"--stop", "STR", parse_stop, ARG(stops), "end the reply before STR; repeatable"},
+    {"--system", "STR", parse_text, ARG(system), "the system prompt"},
+    {"--think", "off|low|high|max", parse_effort, ARG(effort), "effort, for models that think"},
+    {"--think-budget", "N", parse_optional_count, ARG(think_budget),
+     "end a thought after N tokens"},
+    {"--prefix-dir", "DIR", parse_path, ARG(prefix_dir), "keep snapshots of prompts in DIR"},
+    {"--prefix-dir-size", "SIZE", parse_size, ARG(prefix_dir_size), "the most to keep there (16G)"},
+    {"--no-speculation", NULL, parse_switch, ARG(no_speculation), "write one token at a time"},
+    {"--no-learn", NULL, parse_switch, ARG(no_learn), "keep no counts of the experts used"},
+    {0},
+};
+
+/* Short enough to type back; it needs to differ between runs, not to be secret. */
+uint64_t choose_seed(const cli_args *args)
+{
+    if (args->seed.given) return args->seed.value;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    const uint64_t mixed = (uint64_t)now.tv_sec << 30 ^ (uint64_t)now.tv_nsec ^ (uint64_t)getpid();
+    return mixed * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+}
+
+static weir_sampling choose_sampling(const weir_model *model, const cli_args *args, uint64_t seed)
+{
+    weir_sampling sampling = {.size = sizeof sampling};
+    weir_model_sampling(model, &sampling);
+    if (args->temperature.given) sampling.temperature = args->temperature.value;
+    if (args->top_k.given) sampling.top_k = (uint32_t)args->top_k.value;
+    /* To the library 0 means "all"; to a user, as few as possible. */
+    if (args->top_p.given) sampling.top_p = args->top_p.value > 0 ? args->top_p.value : FLT_MIN;
+    if (args->min_p.given) sampling.min_p = args->min_p.value;
+    sampling.seed = seed;
+    return sampling;
+}
 
 static void end_line(answer *a)
 {
@@ -12,12 +59,13 @@ static void end_line(answer *a)
     a->open_line = NULL;
 }
 
-static void print_event(void *user, const weir_event *event)
+static void print_event(answer *a, const weir_event *event)
 {
-    answer *a = user;
-    if (a->is_muted || !event->length ||
-        (event->type != WEIR_EVENT_CONTENT && event->type != WEIR_EVENT_REASONING))
-        return;
+    if (!a->tokenizer) {
+        printf("%s%d", a->open_line ? " " : "", event->token->id);
+        fflush(a->open_line = stdout);
+    }
+    if (event->type != WEIR_EVENT_CONTENT && event->type != WEIR_EVENT_REASONING) return;
     FILE *stream = event->type == WEIR_EVENT_CONTENT ? stdout : stderr;
     const bool dim = a->is_for_people && stream == stderr && terminal_has_colour();
     if (stream != a->open_line) end_line(a);
@@ -28,85 +76,81 @@ static void print_event(void *user, const weir_event *event)
     a->open_line = event->text[event->length - 1] == '\n' ? NULL : stream;
 }
 
-static bool is_thinking(const answer *a)
+static weir_status print_events(answer *a, progress_bar *bar, weir_error *err)
 {
-    size_t n_ids;
-    weir_reply_closing_ids(a->reply, &n_ids);
-    return n_ids > 0;
-}
-
-static bool has_thought_enough(const answer *a)
-{
-    return a->think_budget.given && a->n_thought >= a->think_budget.value && is_thinking(a);
-}
-
-static int take_token(void *user, int32_t id)
-{
-    answer *a = user;
-    a->n_thought += is_thinking(a);
-    a->status = weir_reply_push(a->reply, id, &a->error);
-    return a->status || weir_reply_ended(a->reply) || has_thought_enough(a);
-}
-
-weir_status answer_start(answer *a, const cli_args *args, const weir_tokenizer *tokenizer,
-                         const weir_prompt *prompt, weir_error *err)
-{
-    const weir_reply_options options = {.size = sizeof options,
-                                        .n_stops = args->stops.count,
-                                        .stops = args->stops.items,
-                                        .on_event = print_event,
-                                        .user = a};
-    generation *job = &a->job;
-    *job = (generation){.on_token = take_token, .user = a, .seed = choose_seed(args)};
-    job->stop_ids = weir_tokenizer_stop_ids(tokenizer, &job->n_stop_ids);
-    job->marks = weir_prompt_marks(prompt, &job->n_marks);
-    size_t n_ids;
-    const int32_t *ids = weir_prompt_ids(prompt, &n_ids);
-    const weir_status status = ids_append(&job->ids, ids, n_ids, err);
-    return status ? status : weir_reply_new(tokenizer, prompt, &options, &a->reply, err);
-}
-
-void answer_free(answer *a)
-{
-    weir_reply_free(a->reply);
-    weir_constraint_free(a->job.constraint);
-    free(a->job.ids.items);
-}
-
-weir_status answer_assume(answer *a, const int32_t *ids, size_t n_ids, weir_error *err)
-{
-    weir_status status = ids_append(&a->job.ids, ids, n_ids, err);
-    a->is_muted = true;
-    for (size_t i = 0; !status && i < n_ids; i++) status = weir_reply_push(a->reply, ids[i], err);
-    a->is_muted = false;
-    for (size_t i = 0; !status && a->job.constraint && i < n_ids; i++)
-        status = weir_constraint_push(a->job.constraint, ids[i], err);
+    weir_status status;
+    const weir_event *event;
+    do {
+        status = weir_conversation_next(a->conversation, &event, err);
+        progress_end(bar);
+        if (event) print_event(a, event);
+    } while (event && !ferror(stdout));
     return status;
 }
 
-static weir_status close_thought(answer *a, weir_error *err)
+weir_status answer_run(answer *a, const weir_prompt *prompt, weir_error *err)
 {
-    size_t n_ids;
-    const int32_t *ids = weir_reply_closing_ids(a->reply, &n_ids);
+    const cli_args *args = a->args;
+    const loaded_model *loaded = a->loaded;
+    const weir_sampling sampling = choose_sampling(loaded->model, args, a->seed);
+    const weir_conversation_options parts = {
+        .size = sizeof parts, .prefixes = loaded->prefixes, .context = loaded->context};
+    progress_bar bar;
+    weir_turn_options turn = a->turn;
+    turn.size = sizeof turn;
+    turn.max_tokens = (uint32_t)args->max_tokens.value;
+    turn.prompt_only = args->max_tokens.given && !turn.max_tokens;
+    turn.sampling = &sampling;
+    turn.stops = args->stops.items;
+    turn.n_stops = args->stops.count;
+    turn.has_think_budget = a->think_budget.given;
+    turn.think_budget = (uint32_t)a->think_budget.value;
+    turn.no_speculation = args->no_speculation;
+    turn.progress = progress_start(&bar, "prompt", PROGRESS_TOKENS, args);
+    weir_status status =
+        weir_conversation_new(loaded->model, a->tokenizer, &parts, &a->conversation, err);
+    if (status || (status = weir_conversation_start(a->conversation, prompt, &turn, err)))
+        return status;
+    a->result = weir_conversation_result(a->conversation);
+    status = print_events(a, &bar, err);
+    if (status == WEIR_E_CONTEXT_FULL && a->result->n_sampled) status = WEIR_OK; /* a finish */
+
+    weir_error later;
+    const bool failed = weir_conversation_stop(a->conversation, &later) ||
+                        print_events(a, &bar, &later); /* what was held back */
     end_line(a);
-    return answer_assume(a, ids, n_ids, err);
+    if (failed && !status) status = (*err = later).status;
+    size_t n_positions = a->result->n_ids;
+    for (size_t i = 0; i < turn.n_images; i++)
+        n_positions += weir_image_positions(turn.images[i]) - 1;
+    return suggest_context(loaded, args, status, n_positions, err);
 }
 
-weir_status answer_run(answer *a, const loaded_model *loaded, const cli_args *args, weir_error *err)
+static void print_speed(const char *phase, size_t n_tokens, double seconds)
 {
-    weir_status status = WEIR_OK;
-    do {
-        if (has_thought_enough(a)) status = close_thought(a, err);
-        if (!status) status = generate(loaded, args, &a->job, err);
-    } while (!status && !a->status && a->job.finish == WEIR_FINISH_CALLER && has_thought_enough(a));
+    fprintf(stderr, "%s %zu tokens, %.*f tok/s | ", phase, n_tokens,
+            (double)n_tokens < 10 * seconds ? 2 : 1, n_tokens ? (double)n_tokens / seconds : 0);
+}
 
-    a->is_complete = a->job.finish == WEIR_FINISH_STOP || weir_reply_ended(a->reply);
-    a->was_thinking = is_thinking(a);
-    weir_reply_result result = {.size = sizeof result};
-    if (!a->status) a->status = weir_reply_finish(a->reply, a->job.finish, &result, &a->error);
-    if (!a->status) a->result = result;
-    end_line(a);
-    if (status || !a->status) return status;
-    *err = a->error;
-    return a->status;
+weir_status answer_report(const answer *a, const weir_stats *before, const char *more,
+                          weir_error *err)
+{
+    const loaded_model *loaded = a->loaded;
+    const weir_turn_result *r = a->result;
+    if (!a->args->quiet) {
+        const weir_stats stats = model_stats(loaded, before);
+        if (loaded->prefixes) fprintf(stderr, "reused %zu tokens | ", r->n_reused);
+        print_speed("prefill", r->n_prefilled, r->prefill_seconds);
+        print_speed("decode", r->n_decoded, r->decode_seconds);
+        fprintf(stderr, "read %s | ", format_size((double)stats.read_bytes).text);
+        if (loaded->info.n_experts) fprintf(stderr, "hit rate %.1f%% | ", 100 * hit_rate(&stats));
+        fprintf(stderr, "seed %" PRIu64 "%s\n", a->seed, more);
+    }
+    if (r->finish != WEIR_FINISH_CONTEXT_FULL) return WEIR_OK;
+    const size_t length = weir_context_length(loaded->context);
+    const char *remedy =
+        a->args->context_size ? "raise --ctx" : "raise --budget, or set room aside with --ctx";
+    return fail(err, WEIR_E_CONTEXT_FULL,
+                "the reply is cut short: the context is full at %zu tokens; %s", length,
+                length >= loaded->info.max_positions ? "that is the model's limit" : remedy);
 }

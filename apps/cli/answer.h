@@ -1,38 +1,39 @@
-/* Streams one reply as text: its content to standard output, and its thinking to standard error. */
+/* One reply from a model, streamed: its content to standard output, its thinking to standard error,
+ * and then its figures. */
 #ifndef WEIR_CLI_ANSWER_H
 #define WEIR_CLI_ANSWER_H
 
 #include <stdio.h>
 
-#include "generate.h"
+#include "load.h"
+
+/* Taken wherever text is generated. */
+extern const cli_flag generate_flags[];
 
 typedef struct {
-    /* The caller may set these before answer_start. */
-    bool is_for_people;          /* control characters never pass, and thinking may be dimmed */
-    optional_count think_budget; /* tokens */
+    /* The caller sets these. */
+    const cli_args *args;
+    const loaded_model *loaded;
+    const weir_tokenizer *tokenizer; /* NULL: the reply is printed as ids */
+    bool is_for_people;              /* control characters never pass, and thinking may be dimmed */
+    optional_count think_budget;     /* tokens */
+    uint64_t seed;
+    weir_turn_options turn; /* only its ids, images and constraint */
 
-    generation job;
-    weir_reply *reply;
-    weir_reply_result result; /* once it has run; `content` is NULL if that failed */
-    bool is_complete;         /* the model or a stop string ended it */
-    bool was_thinking;        /* when it ended */
-
-    size_t n_thought;
-    bool is_muted;
-    FILE *open_line; /* the stream whose last line has not ended, or NULL */
-    weir_status status;
-    weir_error error;
+    weir_conversation *conversation;
+    const weir_turn_result *result; /* NULL unless the reply began */
+    FILE *open_line;                /* the stream whose last line has not ended, or NULL */
 } answer;
 
-/* It borrows the prompt. Free the answer in any case. */
-weir_status answer_start(answer *a, const cli_args *args, const weir_tokenizer *tokenizer,
-                         const weir_prompt *prompt, weir_error *err);
-void answer_free(answer *a);
+/* --seed, or a new one. */
+uint64_t choose_seed(const cli_args *args);
 
-/* Adds tokens that the model is not asked for, such as those of an earlier run, and shows none. */
-weir_status answer_assume(answer *a, const int32_t *ids, size_t n_ids, weir_error *err);
+/* `prompt` is as in weir_conversation_start. Close the answer's conversation in any case. */
+weir_status answer_run(answer *a, const weir_prompt *prompt, weir_error *err);
 
-weir_status answer_run(answer *a, const loaded_model *loaded, const cli_args *args,
-                       weir_error *err);
+/* Says on standard error how fast it went since `before`, which may be NULL, and fails if the
+ * context filled up. `more` ends the line. */
+weir_status answer_report(const answer *a, const weir_stats *before, const char *more,
+                          weir_error *err);
 
 #endif

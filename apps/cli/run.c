@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/messages.h"
 #include "document.h"
+#include "input.h"
 #include "json_schema.h"
 #include "pictures.h"
 #include "values.h"
@@ -19,35 +20,31 @@ static const cli_flag run_flags[] = {
     {0},
 };
 
-static int print_token_id(void *user, int32_t id)
+/* Frees the pictures. `prompt` is NULL if the answer has ids. */
+static weir_status load_and_reply(answer *a, const weir_prompt *prompt, picture_list *pictures,
+                                  weir_error *err)
 {
-    const generation *job = user;
-    printf("%s%d", job->n_written > 1 ? " " : "", id);
-    fflush(stdout);
-    return 0;
-}
-
-/* Runs `job`: as that of `text`, or printing ids if that is NULL. Frees the pictures. */
-static weir_status load_and_reply(const cli_args *args, picture_list *pictures, generation *job,
-                                  answer *text, weir_error *err)
-{
+    const cli_args *args = a->args;
     loaded_model loaded;
-    const size_t n_positions =
-        job->ids.count + pictures_guess_positions(pictures, args->image_positions);
-    weir_status status = model_load_to_reply(args, n_positions, &loaded, err);
+    size_t n_ids = a->turn.n_ids;
+    if (prompt) weir_prompt_ids(prompt, &n_ids);
+    weir_status status = model_load_to_reply(
+        args, n_ids + pictures_guess_positions(pictures, args->image_positions), &loaded, err);
     if (!status && args->prefix_dir)
         status = model_keep_prefixes(&loaded, args, args->prefix_dir, err);
     if (!status) status = pictures_attach(pictures, &loaded, args->image_positions, err);
     if (!status) {
-        job->images = pictures_images(pictures);
-        job->n_images = pictures->count;
-        status = text ? answer_run(text, &loaded, args, err) : generate(&loaded, args, job, err);
-        if (!text && job->n_written) putchar('\n');
-        fflush(stdout);
-        if (!status)
-            status = generation_report(&loaded, args, job, NULL, "", err);
-        else if (status == WEIR_E_CANCELLED)
-            generation_report(&loaded, args, job, NULL, "", err);
+        a->loaded = &loaded;
+        a->seed = choose_seed(args);
+        a->turn.images = pictures_images(pictures);
+        a->turn.n_images = pictures->count;
+        status = answer_run(a, prompt, err);
+        if (!status || status == WEIR_E_CANCELLED) {
+            const weir_status full = answer_report(a, NULL, "", err);
+            if (full) status = full;
+        }
+        weir_conversation_close(a->conversation);
+        a->loaded = NULL;
     }
     pictures_free(pictures);
     model_unload(&loaded);
@@ -56,13 +53,14 @@ static weir_status load_and_reply(const cli_args *args, picture_list *pictures, 
 
 static weir_status continue_ids(const cli_args *args, picture_list *pictures, weir_error *err)
 {
-    generation job = {.on_token = print_token_id, .user = &job, .seed = choose_seed(args)};
+    id_list ids = {0};
     weir_info info = {.size = sizeof info};
-    weir_status status = read_ids(args->ids, &job.ids, err);
+    weir_status status = read_ids(args->ids, &ids, err);
     if (!status) status = weir_describe(args_operand(args, 0), &info, err);
-    if (!status) status = check_ids(&job.ids, args->ids, info.vocab_size, err);
-    if (!status) status = load_and_reply(args, pictures, &job, NULL, err);
-    free(job.ids.items);
+    if (!status) status = check_ids(&ids, args->ids, info.vocab_size, err);
+    answer a = {.args = args, .turn = {.ids = ids.items, .n_ids = ids.count}};
+    if (!status) status = load_and_reply(&a, NULL, pictures, err);
+    free(ids.items);
     return status;
 }
 
@@ -121,7 +119,7 @@ static weir_status answer_text(const cli_args *args, picture_list *pictures, wei
     byte_buffer text = {0};
     weir_tokenizer *tokenizer = NULL;
     weir_prompt *prompt = NULL;
-    answer a = {.think_budget = args->think_budget};
+    answer a = {.args = args, .think_budget = args->think_budget};
     weir_message question = {.size = sizeof question,
                              .n_images = pictures->count,
                              .role = "user",
@@ -132,11 +130,18 @@ static weir_status answer_text(const cli_args *args, picture_list *pictures, wei
     if (!status) status = weir_tokenizer_open(args_operand(args, 0), &tokenizer, err);
     if (!status) status = make_prompt(args, tokenizer, &question, &prompt, err);
     free(text.data);
-    if (!status) status = answer_start(&a, args, tokenizer, prompt, err);
+    /* Bad stop strings and schemas show before the model is loaded. */
+    const weir_reply_options stops = {
+        .size = sizeof stops, .n_stops = args->stops.count, .stops = args->stops.items};
+    weir_reply *trial = NULL;
+    if (!status) status = weir_reply_new(tokenizer, prompt, &stops, &trial, err);
+    weir_reply_free(trial);
     if (!status && args->json_schema)
-        status = constraint_from_file(args->json_schema, tokenizer, prompt, &a.job.constraint, err);
-    if (!status) status = load_and_reply(args, pictures, &a.job, &a, err);
-    answer_free(&a);
+        status =
+            constraint_from_file(args->json_schema, tokenizer, prompt, &a.turn.constraint, err);
+    a.tokenizer = tokenizer;
+    if (!status) status = load_and_reply(&a, prompt, pictures, err);
+    weir_constraint_free(a.turn.constraint);
     weir_prompt_free(prompt);
     weir_tokenizer_close(tokenizer);
     return status;

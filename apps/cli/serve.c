@@ -75,7 +75,6 @@ static weir_status read_options(const cli_args *args, server_options *options, w
         .max_body_bytes = args->serve.max_body ? args->serve.max_body : 32 << 20,
         .idle_seconds = args->serve.idle_timeout ? args->serve.idle_timeout : 60,
         .keep_alive_seconds = args->serve.keep_alive.given ? args->serve.keep_alive.value : 3,
-        .context_size = args->context_size,
         .image_positions = args->image_positions,
         .effort = args->effort,
         .no_speculation = args->no_speculation,

@@ -51,27 +51,27 @@ json_t *exchange_count(service *s, const api_dialect *dialect, byte_buffer *body
     return count;
 }
 
-static void draw_lots(reply_job *job)
+static void draw_id_and_seed(reply_job *job)
 {
     char *id = job->transcript.id;
     struct {
         uint8_t id[sizeof job->transcript.id / 2];
         uint32_t seed;
-    } lots = {0};
-    if (getentropy(&lots, sizeof lots))
+    } drawn = {0};
+    if (getentropy(&drawn, sizeof drawn))
         fault_set(&job->request.fault, 500, NULL, "the system gave no random numbers");
-    for (size_t i = 0; i < sizeof lots.id; i++) snprintf(id + 2 * i, 3, "%02x", lots.id[i]);
-    if (!job->request.has_seed) job->request.seed = lots.seed;
+    for (size_t i = 0; i < sizeof drawn.id; i++) snprintf(id + 2 * i, 3, "%02x", drawn.id[i]);
+    if (!job->request.has_seed) job->request.seed = drawn.seed;
 }
 
 static void start_thread(exchange *x)
 {
     reply_job *job = &x->job;
-    request_gate *gate = &job->service->gate;
-    if (!gate_join(gate, &job->ticket)) {
+    request_queue *queue = &job->service->queue;
+    if (!queue_join(queue, &job->entry)) {
         fault_set(&job->request.fault, 429, "rate_limit_exceeded",
                   "the queue is full: %u requests run and %u wait; try again later",
-                  gate->n_parallel, gate->n_queued);
+                  queue->n_parallel, queue->n_queued);
         return;
     }
     pthread_attr_t attributes;
@@ -80,7 +80,7 @@ static void start_thread(exchange *x)
     x->has_thread = !pthread_create(&x->thread, &attributes, job_run, job);
     pthread_attr_destroy(&attributes);
     if (x->has_thread) return;
-    gate_leave(gate, &job->ticket);
+    queue_leave(queue, &job->entry);
     fault_memory(&job->request.fault);
 }
 
@@ -104,7 +104,7 @@ exchange *exchange_start(service *s, const api_dialect *dialect, byte_buffer *bo
                                    .model = s->options.model_id,
                                    .created = time(NULL),
                                    .counts.n_prompt = job->prompt.n_positions};
-    draw_lots(job);
+    draw_id_and_seed(job);
     if (job->prompt.n_positions > s->most_positions)
         fault_overflow(&r->fault, job->prompt.n_positions, s->most_positions);
     if (!r->fault.status) job_prepare(job);
@@ -209,7 +209,7 @@ unsigned exchange_end(exchange *x, byte_buffer *summary)
     reply_job *job = &x->job;
     job->is_cancelled = true;
     if (x->has_thread) {
-        gate_void(&job->service->gate, &job->ticket);
+        queue_cancel(&job->service->queue, &job->entry);
         pthread_join(x->thread, NULL);
     }
     const unsigned status = job->fault.status ? job->fault.status : 200;

@@ -1,5 +1,5 @@
 /* One request for a reply. Its connection's thread prepares it and takes its bytes; a thread of its
- * own waits at the gate and generates, and never waits for the client. */
+ * own waits in the queue and generates, and never waits for the client. */
 #ifndef WEIR_SERVER_EXCHANGE_H
 #define WEIR_SERVER_EXCHANGE_H
 

@@ -9,18 +9,15 @@ typedef struct {
     service *service;
     api_request request;
     request_prompt prompt;
-    gate_ticket ticket;
+    queue_entry entry;
     atomic_bool is_cancelled;
 
     /* The job's own, once it runs. */
-    weir_reply *reply; /* NULL if the model has no tokenizer */
+    weir_conversation *conversation;
+    const weir_turn_result *result; /* the conversation's */
     weir_constraint *constraint;
-    byte_buffer fed;             /* int32_t: the prompt and the reply so far */
-    uint64_t max_tokens;         /* UINT64_MAX: no cap */
-    size_t n_written, n_thought; /* in this attempt; `transcript` has the most that any reached */
-    bool is_muted;               /* the client has had this token from an earlier attempt */
-    json_t *logprobs;            /* of the tokens that no event has covered yet */
-    weir_error error;            /* of a callback */
+    uint64_t max_tokens; /* UINT64_MAX: no cap */
+    json_t *logprobs;    /* of the tokens that no event has covered yet */
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
@@ -31,9 +28,10 @@ typedef struct {
     double begun_at, reported_at, first_token_at, ended_at;
 } reply_job;
 
-/* Makes what reads and constrains the reply. A failure is left in the request's fault. */
+/* Checks the request by beginning its turn, which computes nothing. A failure is left in the
+ * request's fault. */
 void job_prepare(reply_job *job);
-/* A thread's function, for a job that has joined the gate. */
+/* A thread's function, for a job that has joined the queue. */
 void *job_run(void *user);
 void job_free(reply_job *job);
 

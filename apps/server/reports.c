@@ -46,7 +46,7 @@ static figure_list figures_of(service *s)
     weir_stats stats = {.size = sizeof stats};
     uint32_t n_running, n_waiting;
     weir_model_stats(s->model, &stats);
-    gate_count(&s->gate, &n_running, &n_waiting);
+    queue_count(&s->queue, &n_running, &n_waiting);
     return (figure_list){{
         {"running", "requests_running", false, n_running, "Requests being answered."},
         {"queued", "requests_queued", false, n_waiting, "Requests waiting for their turn."},

@@ -108,7 +108,7 @@ weir_status server_open(const server_options *options, server **out, weir_error 
     if (!s) return fail_memory(err);
     json_object_seed(0); /* before there are threads */
     s->service.options = *options;
-    gate_init(&s->service.gate, options->n_parallel, options->n_queued);
+    queue_init(&s->service.queue, options->n_parallel, options->n_queued);
     s->model_id = lenient_string(options->model_id);
     s->service.options.model_id = json_string_value(s->model_id);
     int listener = -1;
@@ -126,7 +126,7 @@ void server_close(server *s)
 {
     if (!s) return;
     if (s->daemon) MHD_stop_daemon(s->daemon);
-    gate_destroy(&s->service.gate);
+    queue_destroy(&s->service.queue);
     json_decref(s->model_id);
     free(s);
 }
@@ -137,7 +137,7 @@ const char *server_url(const server *s) { return s->url; }
 static void stop(server *s)
 {
     s->service.state = SERVICE_STOPPING;
-    gate_close(&s->service.gate);
+    queue_close(&s->service.queue);
     const double deadline = seconds_now() + FAREWELL_SECONDS;
     while (s->service.n_uploads && seconds_now() < deadline)
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);

@@ -20,7 +20,6 @@ typedef struct {
     uint32_t idle_seconds;
     double keep_alive_seconds;
 
-    uint32_t context_size;    /* as the model was opened; 0: the model's limit */
     uint32_t image_positions; /* as weir_image_options.max_positions */
     uint32_t effort;          /* a weir_effort, for requests that name none */
     bool no_speculation;

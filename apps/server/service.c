@@ -22,17 +22,6 @@ unsigned service_most_connections(const service *s)
     return s->options.n_parallel + s->options.n_queued + SPARE_CONNECTIONS;
 }
 
-static bool model_takes_images(weir_model *model)
-{
-    static const uint8_t black[3];
-    const weir_pixels pixels = {
-        .size = sizeof pixels, .n_channels = 3, .width = 1, .height = 1, .data = black};
-    weir_image *image;
-    const weir_status status = weir_image_new(model, &pixels, NULL, &image, NULL);
-    weir_image_free(image);
-    return status != WEIR_E_UNSUPPORTED;
-}
-
 /* The first constraint indexes the vocabulary. Requests that raced to it would each make an index.
  */
 static void prepare_constraints(const weir_tokenizer *tokenizer)
@@ -68,8 +57,9 @@ weir_status service_start(service *s, weir_model *model, const weir_tokenizer *t
                           weir_prefixes *prefixes, weir_error *err)
 {
     weir_tokenizer_info text = {.size = sizeof text};
-    const weir_status status = tokenizer ? weir_tokenizer_describe(tokenizer, &text, err) : WEIR_OK;
-    if (status) return status;
+    weir_capabilities can = {.size = sizeof can};
+    weir_status status = tokenizer ? weir_tokenizer_describe(tokenizer, &text, err) : WEIR_OK;
+    if (status || (status = weir_model_capabilities(model, &can, err))) return status;
     s->model = model;
     s->tokenizer = tokenizer;
     s->prefixes = prefixes;
@@ -77,10 +67,9 @@ weir_status service_start(service *s, weir_model *model, const weir_tokenizer *t
     s->plan.size = sizeof s->plan;
     weir_model_info(model, &s->info);
     weir_model_plan(model, &s->plan);
-    const uint32_t asked = s->options.context_size;
-    s->most_positions = asked && asked < s->info.max_positions ? asked : s->info.max_positions;
+    s->most_positions = can.max_positions;
     s->thinks = text.has_thinking;
-    s->takes_images = text.has_images && model_takes_images(model);
+    s->takes_images = text.has_images && can.takes_images;
     s->ready_at = time(NULL);
     if (!text.chat_format)
         service_note(s, "this model has no %s, so only /v1/completions works",
@@ -123,7 +112,7 @@ bool charge_take(service *s, memory_charge *charge, uint64_t bytes)
 bool charge_take_patiently(service *s, memory_charge *charge, uint64_t bytes)
 {
     uint32_t n_running, n_waiting;
-    gate_count(&s->gate, &n_running, &n_waiting);
+    queue_count(&s->queue, &n_running, &n_waiting);
     /* One that runs alone must not spend the room that the plan left for its context. */
     return take(s, charge, bytes, n_running > 1 ? PROGRAM_BYTES / 2 : 0);
 }

@@ -1,4 +1,5 @@
-/* What all requests share: the model, the gate, the memory set aside for them, and the counters. */
+/* What all requests share: the model, the queue, the memory set aside for them, and the counters.
+ */
 #ifndef WEIR_SERVER_SERVICE_H
 #define WEIR_SERVER_SERVICE_H
 
@@ -6,7 +7,7 @@
 
 #include "common/clock.h"
 #include "fault.h"
-#include "gate.h"
+#include "queue.h"
 #include "server.h"
 
 enum {
@@ -20,7 +21,7 @@ typedef enum { SERVICE_LOADING, SERVICE_READY, SERVICE_STOPPING } service_state;
 typedef struct {
     server_options options;
     _Atomic service_state state;
-    request_gate gate;
+    request_queue queue;
 
     /* Set before the state becomes ready. */
     weir_model *model;

@@ -74,9 +74,7 @@ weir_status weir_generate(weir_context *context, const int32_t *prompt, size_t n
         st = weir_sized_read(&sampling, sizeof sampling, o.sampling, "weir_sampling", err);
     if (st || (st = read_reuse(&o.reuse, &reuse, context, err))) return st;
     o.sampling = &sampling;
-    weir_scheduler_join(&context->model->scheduler);
     st = weir_context_generate(context, prompt, n_prompt, &o, finish ? finish : &unwanted, err);
-    weir_scheduler_leave(&context->model->scheduler);
     if (o.reuse) weir_sized_write(options->reuse, &reuse, sizeof reuse);
     return st;
 }

@@ -2,6 +2,7 @@
 #include "engine/model.h"
 #include "api/sized.h"
 #include "plan/forecast.h"
+#include "plan/image_config.h"
 
 weir_status weir_describe(const char *path, weir_info *info, weir_error *err)
 {
@@ -103,6 +104,23 @@ void weir_model_stats(weir_model *model, weir_stats *stats)
 void weir_model_sampling(const weir_model *model, weir_sampling *sampling)
 {
     weir_sized_write(sampling, &model->description.blueprint.sampling, sizeof(weir_sampling));
+}
+
+weir_status weir_model_capabilities(const weir_model *model, weir_capabilities *capabilities,
+                                    weir_error *err)
+{
+    if (weir_sized_check(capabilities, "weir_capabilities", err)) return WEIR_E_ARGUMENT;
+    const weir_blueprint *bp = &model->description.blueprint;
+    weir_vision_config vision;
+    /* A tower that is broken says so when it is given an image. */
+    const weir_status tower = weir_image_config_read(&model->description, &vision, NULL);
+    const weir_capabilities ours = {.takes_images = tower != WEIR_E_UNSUPPORTED,
+                                    .is_recurrent = bp->state_bytes > 0,
+                                    .window = bp->window,
+                                    .hidden_size = bp->width,
+                                    .max_positions = model->layout.max_positions};
+    weir_sized_write(capabilities, &ours, sizeof ours);
+    return WEIR_OK;
 }
 
 weir_status weir_model_measure(weir_model *model, weir_rates *rates, weir_error *err)

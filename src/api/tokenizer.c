@@ -4,6 +4,7 @@
 #include "api/sized.h"
 #include "chat/tokenizer.h"
 #include "source/folder.h"
+#include "text/special.h"
 
 static weir_status read_from_folder(const void *folder, const char *name, weir_buffer *contents,
                                     weir_error *err)
@@ -69,15 +70,30 @@ static weir_status hand_over(weir_buffer *out, weir_status st, weir_error *err)
     return st;
 }
 
+static weir_status hand_over_ids(weir_buffer *out, weir_status st, int32_t **ids, size_t *n_ids,
+                                 weir_error *err)
+{
+    st = hand_over(out, st, err);
+    *ids = (void *)out->data;
+    *n_ids = out->length / sizeof **ids;
+    return st;
+}
+
 weir_status weir_tokenize(const weir_tokenizer *tokenizer, const char *text, size_t length,
                           int32_t **ids, size_t *n_ids, weir_error *err)
 {
     weir_buffer out = {0};
-    weir_status st = weir_encode(&tokenizer->encoding, (weir_span){text, length}, &out, err);
-    st = hand_over(&out, st, err);
-    *ids = (void *)out.data;
-    *n_ids = out.length / sizeof **ids;
-    return st;
+    const weir_status st = weir_encode(&tokenizer->encoding, (weir_span){text, length}, &out, err);
+    return hand_over_ids(&out, st, ids, n_ids, err);
+}
+
+weir_status weir_tokenize_special(const weir_tokenizer *tokenizer, const char *text, size_t length,
+                                  int32_t **ids, size_t *n_ids, weir_error *err)
+{
+    weir_buffer out = {0};
+    const weir_status st =
+        weir_encode_special(&tokenizer->encoding, (weir_span){text, length}, &out, err);
+    return hand_over_ids(&out, st, ids, n_ids, err);
 }
 
 weir_status weir_detokenize(const weir_tokenizer *tokenizer, const int32_t *ids, size_t n_ids,

@@ -5,11 +5,19 @@
 #include "engine/model.h"
 #include "pass/state.h"
 
+/* A reply that weir_generate left unfinished, so that the next call's penalties can go on with it.
+ * The first and last fields are of the context's ids, with the last token sampled. */
+typedef struct {
+    size_t length, n_replied;
+    uint32_t checksum;
+} weir_open_reply;
+
 struct weir_context {
     weir_model *model;
     weir_state state;
     weir_arena next_recurrent; /* what a step writes; swapped in when it commits */
     weir_arena trace;          /* for rewinding a trial; mapped at the first one */
+    weir_open_reply open_reply;
 };
 
 struct weir_snapshot {

@@ -11,7 +11,7 @@ typedef struct {
     weir_status status;
     weir_error *err;
     bool is_in_step;
-    bool has_logits; /* so it cannot be run again */
+    bool has_output; /* so it cannot be run again */
 } request;
 
 static request *next_request(const request *r) { return (request *)(void *)r->job.next; }
@@ -90,8 +90,16 @@ static void pass_logits(void *user, size_t position, const float *logits)
 {
     const admitted_chunk *to = user;
     if (to->request->status) return;
-    to->request->has_logits = true;
+    to->request->has_output = true;
     to->chunk->feeding.on_logits(to->chunk->feeding.user, position, logits);
+}
+
+static void pass_hidden(void *user, size_t position, const float *state)
+{
+    const admitted_chunk *to = user;
+    if (to->request->status) return;
+    to->request->has_output = true;
+    to->chunk->feeding.on_hidden(to->chunk->feeding.user, position, state);
 }
 
 static void admit(shared_step *s, request *r)
@@ -107,6 +115,7 @@ static void admit(shared_step *s, request *r)
         s->segments[i] = segment_of(chunk, s->step.n_rows);
         s->feedings[i] = chunk->feeding;
         s->feedings[i].on_logits = pass_logits;
+        if (chunk->feeding.on_hidden) s->feedings[i].on_hidden = pass_hidden;
         s->feedings[i].user = &s->admitted[i];
         s->step.n_rows += chunk->n_ids;
     }
@@ -159,7 +168,7 @@ static void conclude(const shared_step *s, request *r, const weir_error *failure
         for (const weir_chunk *chunk = r->chunks; chunk < r->chunks + r->job.n_chunks; chunk++)
             if (!chunk->is_trial) commit(chunk->context, chunk->n_ids);
         s->model->n_rows += r->job.n_rows;
-    } else if (r->job.n_rows < s->step.n_rows && !r->has_logits) {
+    } else if (r->job.n_rows < s->step.n_rows && !r->has_output) {
         r->job.again = true;
         r->job.alone |= failure->status != WEIR_E_CANCELLED;
     } else {

@@ -17,6 +17,12 @@ static void pass_logits(void *user, size_t position, const float *logits)
         memcpy(o->last_logits, logits, sink->vocab_size * sizeof *logits);
 }
 
+static void pass_hidden(void *user, size_t position, const float *state)
+{
+    const weir_feed_options *o = ((const feed_sink *)user)->options;
+    o->on_hidden(o->user, position, state);
+}
+
 static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done,
                              const weir_feed_options *o, weir_snapshotter *snapshotter,
                              weir_error *err)
@@ -32,9 +38,12 @@ static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done
                             .observer = o->observer};
         weir_snapshotter_before_step(snapshotter, &chunk);
         const bool is_last = done + chunk.n_ids == total;
-        chunk.feeding =
-            (weir_feeding){rows->ids + done, o->on_logits ? chunk.n_ids : o->last_logits && is_last,
-                           pass_logits, &sink, rows->embeddings ? rows->embeddings + done : NULL};
+        chunk.feeding = (weir_feeding){rows->ids + done,
+                                       o->on_logits ? chunk.n_ids : o->last_logits && is_last,
+                                       pass_logits,
+                                       &sink,
+                                       rows->embeddings ? rows->embeddings + done : NULL,
+                                       o->on_hidden ? pass_hidden : NULL};
         st = weir_run_chunks(&chunk, 1, (weir_job_progress){o->progress, done, total}, err);
         weir_snapshotter_after_step(snapshotter, &chunk, st, is_last);
         done += chunk.n_ids;

@@ -2,32 +2,18 @@
 
 #include <stdlib.h>
 
+#include "base/crc32c.h"
 #include "base/numbers.h"
-#include "generate/drafter.h"
-#include "generate/picker.h"
-#include "generate/snapshotter.h"
 #include "os/clock.h"
 
-enum { MAX_RUN = 256 }; /* rows in a step of tokens that a constraint dictates */
+enum { MAX_RUN = 256 }; /* rows in a step of tokens that needed no logits */
 
-typedef struct {
-    weir_context *context;
-    const weir_generate_options *options;
-    weir_finish *finish;
-    weir_error *err;
-    size_t n_prompt; /* positions */
-    weir_picker picker;
-    weir_drafter drafter;
-    bool speculates;
-    bool is_over;
-    uint64_t n_tokens; /* of the reply so far */
-    int32_t
-        fed[MAX_RUN]; /* in this step: the tokens handed over since the last, or one and a draft */
-    weir_pick picked[WEIR_MAX_TRACED_ROWS]; /* after the last, and as far as a draft was right */
-    uint32_t n_picked;
-    weir_status pick_status; /* of the pick after those */
-    weir_error pick_error;
-} generation;
+static size_t n_unfed(const weir_generation *g) { return g->length - g->context->state.length; }
+
+static const int32_t *unfed_ids(const weir_generation *g)
+{
+    return (const int32_t *)(void *)(g->ids.data + g->ids.length) - n_unfed(g);
+}
 
 static bool is_among(int32_t id, const int32_t *ids, size_t n_ids)
 {
@@ -36,184 +22,278 @@ static bool is_among(int32_t id, const int32_t *ids, size_t n_ids)
     return false;
 }
 
-static int ask_while_replying(void *user, uint64_t done, uint64_t total)
-{
-    (void)done, (void)total;
-    const generation *g = user;
-    return weir_report(&g->options->progress, g->n_prompt, g->n_prompt, NULL) != WEIR_OK;
-}
-
-static bool ends_turn(const generation *g, int32_t id)
+static bool ends_turn(const weir_generation *g, int32_t id)
 {
     const weir_generate_options *o = g->options;
-    const weir_blueprint *bp = &g->context->model->description.blueprint;
+    const weir_blueprint *bp = &g->model->description.blueprint;
     if (o->constraint) return weir_constraint_is_end(o->constraint, id);
     return is_among(id, o->stop_ids, o->n_stop_ids) || is_among(id, bp->stop_ids, bp->n_stop_ids);
 }
 
-/* Samples row by row as plain decoding would, so a draft changes neither tokens nor random numbers.
- */
+/* ---- Steps ---- */
+
+/* Takes a step's logits. It samples row by row as plain decoding would, until a draft is wrong. */
 static void pick(void *user, size_t position, const float *logits)
 {
-    (void)position;
-    generation *g = user;
+    weir_generation *g = user;
     weir_constraint *constraint = g->options->constraint;
     if (g->pick_status) return;
     if (g->n_picked) {
         const int32_t last = g->picked[g->n_picked - 1].token.id;
-        if (last != g->fed[g->n_picked] || ends_turn(g, last)) return;
+        if (last != g->tried[g->n_picked] || ends_turn(g, last)) return;
         if (constraint && (g->pick_status = weir_constraint_try(constraint, last, &g->pick_error)))
             return;
     }
-    g->pick_status = weir_picker_pick(&g->picker, logits, &g->picked[g->n_picked], &g->pick_error);
+    g->pick_status =
+        weir_picker_pick(&g->picker, logits, position, &g->picked[g->n_picked], &g->pick_error);
     g->n_picked += !g->pick_status;
 }
 
-static void end(generation *g, weir_finish finish)
+static int ask_while_replying(void *user, uint64_t done, uint64_t total)
 {
-    *g->finish = finish;
-    g->is_over = true;
+    (void)done, (void)total;
+    const weir_generation *g = user;
+    return weir_report(&g->options->progress, g->n_started, g->n_started, NULL) != WEIR_OK;
 }
 
-/* Hands a token over, or ends the reply, or both. */
-static weir_status emit(generation *g, const weir_pick *picked)
+/* With logits for several rows, it is a trial. */
+static weir_status step(weir_generation *g, const int32_t *ids, uint32_t n_rows,
+                        uint32_t n_logit_rows, weir_error *err)
 {
-    const weir_generate_options *o = g->options;
-    const int32_t id = picked->token.id;
-    if (ends_turn(g, id)) {
-        end(g, WEIR_FINISH_STOP);
-        return WEIR_OK;
-    }
+    const weir_chunk chunk = {
+        .context = g->context,
+        .n_ids = n_rows,
+        .feeding = {.ids = ids, .n_logit_rows = n_logit_rows, .on_logits = pick, .user = g},
+        .is_trial = n_logit_rows > 1};
     const weir_status st =
-        o->constraint ? weir_constraint_push(o->constraint, id, g->err) : WEIR_OK;
-    if (st) return st;
-    if (o->on_logprobs) o->on_logprobs(o->user, &picked->token, picked->top, picked->n_top);
-    if (o->on_token && o->on_token(o->user, id))
-        end(g, WEIR_FINISH_CALLER);
-    else if (++g->n_tokens == o->max_tokens)
-        end(g, WEIR_FINISH_LENGTH);
-    return WEIR_OK;
-}
-
-/* Hands over the tokens that need no logits, and adds them to the `n_rows` that wait to be fed. */
-static weir_status emit_forced_run(generation *g, uint32_t *n_rows)
-{
-    const weir_model *m = g->context->model;
-    const size_t room = m->layout.max_positions - g->context->state.length;
-    const size_t most = WEIR_MIN(room, WEIR_MIN(m->layout.figures.max_batch, MAX_RUN));
-    while (g->options->constraint && *n_rows < most) {
-        weir_pick forced;
-        weir_status st = weir_picker_forced(&g->picker, &forced, g->err);
-        if (!st && forced.token.id == WEIR_FREE_CHOICE) {
-            weir_constraint_prepare(g->options->constraint); /* now, since others wait on a step */
-            break;
-        }
-        if (st || (st = emit(g, &forced)) || g->is_over) return st;
-        g->fed[(*n_rows)++] = forced.token.id;
-    }
-    return WEIR_OK;
-}
-
-static weir_status feed_rows(generation *g, uint32_t n_rows, bool is_trial)
-{
-    const weir_chunk chunk = {.context = g->context,
-                              .n_ids = n_rows,
-                              .feeding = {g->fed, is_trial ? n_rows : !g->is_over, pick, g, NULL},
-                              .is_trial = is_trial};
-    g->n_picked = 0;
-    const weir_status st =
-        weir_run_chunks(&chunk, 1, (weir_job_progress){{ask_while_replying, g}, 0, n_rows}, g->err);
+        weir_run_chunks(&chunk, 1, (weir_job_progress){{ask_while_replying, g}, 0, n_rows}, err);
     if (g->options->constraint) weir_constraint_rewind(g->options->constraint);
+    if (!st && chunk.is_trial) g->n_tried = n_rows;
     return st;
 }
 
-static weir_status feed_and_learn(generation *g, uint32_t n_rows)
+/* Commits the rows of a trial whose picks were handed over, and forgets the other picks. */
+static void settle(weir_generation *g)
 {
-    const double start = weir_seconds();
-    const weir_status st = feed_rows(g, n_rows, n_rows > 1);
-    if (st) return st;
-    int32_t ids[WEIR_MAX_TRACED_ROWS];
-    for (uint32_t i = 0; i < g->n_picked; i++) ids[i] = g->picked[i].token.id;
-    weir_drafter_learn(&g->drafter, ids, g->n_picked, n_rows, weir_seconds() - start);
-    return WEIR_OK;
+    if (g->n_tried && g->n_taken) weir_context_accept(g->context, g->n_taken, g->n_tried);
+    g->n_tried = g->n_picked = g->n_taken = 0;
+    g->pick_status = WEIR_OK;
 }
 
-/* Feeds one token and any draft that seems worth it. Sets the rows fed. */
-static weir_status feed_with_draft(generation *g, uint32_t *n_rows)
+static uint32_t longest_run(const weir_generation *g)
+{
+    return WEIR_MIN(g->model->layout.figures.max_batch, MAX_RUN);
+}
+
+/* Feeds all but the last `n_left` ids. */
+static weir_status feed_run(weir_generation *g, size_t n_left, bool wants_logits, weir_error *err)
+{
+    weir_status st = WEIR_OK;
+    while (!st && n_unfed(g) > n_left) {
+        const uint32_t n_rows = (uint32_t)WEIR_MIN(n_unfed(g) - n_left, longest_run(g));
+        st = step(g, unfed_ids(g), n_rows, wants_logits && n_rows == n_unfed(g), err);
+    }
+    return st;
+}
+
+/* Feeds the one token that is left, and any draft that seems worth it. */
+static weir_status feed_with_draft(weir_generation *g, weir_error *err)
 {
     const weir_state *state = &g->context->state;
     const uint64_t n_wanted =
-        g->options->max_tokens ? g->options->max_tokens - g->n_tokens : UINT32_MAX;
-    *n_rows = 1;
+        g->options->max_tokens ? g->options->max_tokens - g->n_sampled : UINT32_MAX;
+    uint32_t n_rows = 1;
+    g->tried[0] = *unfed_ids(g);
     if (g->speculates)
-        *n_rows +=
-            weir_drafter_draft(&g->drafter, weir_state_ids(state), state->length, g->fed[0],
-                               g->fed + 1, (uint32_t)WEIR_MIN(n_wanted, WEIR_MAX_TRACED_ROWS) - 1);
-    const weir_status st = feed_and_learn(g, *n_rows);
-    if (*n_rows == 1 || (st != WEIR_E_CONTEXT_FULL && st != WEIR_E_BUDGET)) return st;
-    g->speculates = false; /* there is no room for drafts, but there may be for the reply */
-    return feed_and_learn(g, *n_rows = 1);
+        n_rows += weir_drafter_draft(&g->drafter, weir_state_ids(state), state->length, g->tried[0],
+                                     g->tried + 1,
+                                     (uint32_t)WEIR_MIN(n_wanted, WEIR_MAX_TRACED_ROWS) - 1);
+    const double start = weir_seconds();
+    weir_status st = step(g, g->tried, n_rows, n_rows, err);
+    if (n_rows > 1 && (st == WEIR_E_CONTEXT_FULL || st == WEIR_E_BUDGET)) {
+        g->speculates = false; /* there is no room for drafts, but there may be for the reply */
+        return step(g, g->tried, 1, 1, err);
+    }
+    int32_t ids[WEIR_MAX_TRACED_ROWS];
+    for (uint32_t i = 0; i < g->n_picked; i++) ids[i] = g->picked[i].token.id;
+    if (!st) weir_drafter_learn(&g->drafter, ids, g->n_picked, n_rows, weir_seconds() - start);
+    return st;
 }
 
-/* Hands over what the last step picked. `n_tried` is its rows if it was a trial, and else 1. */
-static weir_status emit_picked(generation *g, uint32_t n_tried)
+/* Picks at least one token, or sets `pick_status`: one that the constraint dictates, which needs
+ * no step, or else those of a step. */
+static weir_status pick_more(weir_generation *g, weir_error *err)
+{
+    weir_constraint *constraint = g->options->constraint;
+    settle(g);
+    if (constraint && n_unfed(g) < longest_run(g) && g->length < g->model->layout.max_positions) {
+        const weir_status st = weir_picker_forced(&g->picker, &g->picked[0], err);
+        g->n_picked = !st && g->picked[0].token.id != WEIR_FREE_CHOICE;
+        if (st || g->n_picked) return st;
+        weir_constraint_prepare(constraint); /* now, since others wait on a step */
+    }
+    return n_unfed(g) > 1 ? feed_run(g, 0, true, err) : feed_with_draft(g, err);
+}
+
+/* ---- Tokens ---- */
+
+/* The picker counts a token when it picks it, so after picks were dropped it counts afresh. */
+static void recount(weir_generation *g)
+{
+    const weir_state *state = &g->context->state;
+    const size_t n_before = g->length - g->n_replied;
+    weir_picker_recall(&g->picker, weir_state_ids(state), n_before);
+    weir_picker_count(&g->picker, weir_state_ids(state) + n_before, state->length - n_before);
+    weir_picker_count(&g->picker, unfed_ids(g), n_unfed(g));
+}
+
+static weir_status append(weir_generation *g, int32_t id, weir_error *err)
+{
+    weir_buffer_append(&g->ids, &id, sizeof id);
+    if (g->ids.failed) return weir_fail_memory(err);
+    g->length++;
+    g->n_replied++;
+    return g->options->constraint ? weir_constraint_push(g->options->constraint, id, err) : WEIR_OK;
+}
+
+static void finish_as(weir_generation *g, weir_finish finish)
+{
+    if (!g->is_over) g->finish = finish;
+    g->is_over = true;
+}
+
+weir_status weir_generation_next(weir_generation *g, const weir_pick **pick, weir_error *err)
 {
     weir_status st = WEIR_OK;
-    uint32_t n_kept = 0;
-    while (!st && !g->is_over && n_kept < g->n_picked) st = emit(g, &g->picked[n_kept++]);
-    if (n_tried > 1 && n_kept) weir_context_accept(g->context, n_kept, n_tried);
-    if (st || g->is_over || !g->pick_status) return st;
-    if (g->err) *g->err = g->pick_error;
-    return g->pick_status;
-}
-
-static weir_status reply(generation *g, const float *logits)
-{
-    weir_picker_recall(&g->picker, weir_state_ids(&g->context->state), g->context->state.length);
-    pick(g, 0, logits);
-    weir_status st = emit_picked(g, 1);
-    while (!st && !g->is_over) {
-        uint32_t n_known = 1, n_tried = 1;
-        g->fed[0] = g->picked[g->n_picked - 1].token.id;
-        if ((st = emit_forced_run(g, &n_known))) return st;
-        st =
-            n_known > 1 || g->is_over ? feed_rows(g, n_known, false) : feed_with_draft(g, &n_tried);
-        if (st == WEIR_E_CONTEXT_FULL && !g->is_over) end(g, WEIR_FINISH_CONTEXT_FULL);
-        if (st) return st == WEIR_E_CONTEXT_FULL ? WEIR_OK : st;
-        st = emit_picked(g, n_tried);
+    *pick = NULL;
+    if (g->options->max_tokens && g->n_sampled == g->options->max_tokens)
+        finish_as(g, WEIR_FINISH_LENGTH);
+    if (g->is_over) return WEIR_OK;
+    if (g->n_taken == g->n_picked && !g->pick_status && (st = pick_more(g, err))) return st;
+    if (g->n_taken == g->n_picked) {
+        if (err) *err = g->pick_error;
+        return g->pick_status;
+    }
+    const weir_pick *next = &g->picked[g->n_taken++];
+    if (ends_turn(g, next->token.id)) {
+        finish_as(g, WEIR_FINISH_STOP);
+    } else if (!(st = append(g, next->token.id, err))) {
+        g->n_sampled++;
+        *pick = next;
     }
     return st;
+}
+
+weir_status weir_generation_insert(weir_generation *g, const int32_t *ids, size_t n_ids,
+                                   weir_error *err)
+{
+    weir_status st = WEIR_OK;
+    if (!n_ids) return st;
+    if (g->context) settle(g);
+    for (size_t i = 0; !st && i < n_ids; i++) st = append(g, ids[i], err);
+    if (!st && g->context) recount(g);
+    return st;
+}
+
+weir_status weir_generation_end(weir_generation *g, weir_finish finish, weir_error *err)
+{
+    finish_as(g, finish);
+    if (!g->context) return WEIR_OK;
+    settle(g);
+    /* The token that ends a turn is not among the ids. */
+    const weir_status st = feed_run(g, g->finish != WEIR_FINISH_STOP, false, err);
+    return st == WEIR_E_CONTEXT_FULL ? WEIR_OK : st;
+}
+
+/* ---- Life ---- */
+
+weir_status weir_generation_init(weir_generation *g, weir_model *model, const int32_t *prompt,
+                                 size_t n_prompt, const weir_generate_options *o, weir_error *err)
+{
+    const uint32_t vocab_size = model->description.blueprint.vocab_size;
+    *g = (weir_generation){.model = model,
+                           .options = o,
+                           .drafter = weir_drafter_start(),
+                           .speculates = !o->no_speculation};
+    if (!n_prompt)
+        return weir_fail(err, WEIR_E_ARGUMENT, "the prompt is empty; give at least one token");
+    weir_buffer_append(&g->ids, prompt, n_prompt * sizeof *prompt);
+    g->logits = malloc(vocab_size * sizeof *g->logits);
+    if (!g->logits || g->ids.failed) return weir_fail_memory(err);
+    return weir_picker_init(&g->picker, o, vocab_size, err);
+}
+
+void weir_generation_close(weir_generation *g)
+{
+    weir_generation_suspend(g);
+    weir_picker_close(&g->picker);
+    weir_buffer_free(&g->ids);
+    free(g->logits);
+}
+
+/* Of the context's ids and any that are still to be fed. */
+static uint32_t checksum_ids(const weir_generation *g)
+{
+    const weir_state *state = &g->context->state;
+    return weir_crc32c(weir_crc32c(0, weir_state_ids(state), state->length * sizeof(int32_t)),
+                       unfed_ids(g), n_unfed(g) * sizeof(int32_t));
+}
+
+weir_status weir_generation_start(weir_generation *g, weir_context *context, weir_error *err)
+{
+    const weir_generate_options *o = g->options;
+    const weir_feed_options feed = {.last_logits = g->logits,
+                                    .progress = o->progress,
+                                    .images = o->images,
+                                    .n_images = o->n_images,
+                                    .reuse = o->reuse};
+    const size_t n_before = o->reuse ? 0 : context->state.length;
+    g->context = context;
+    g->snapshotter = (weir_snapshotter){0};
+    weir_scheduler_join(&g->model->scheduler);
+    const weir_status st =
+        weir_context_prefill(context, (const void *)g->ids.data, g->ids.length / sizeof(int32_t),
+                             &feed, &g->snapshotter, err);
+    g->length = context->state.length;
+    g->n_started = g->length - n_before;
+    if (st) return st;
+    const weir_open_reply open = context->open_reply;
+    if (!g->n_replied && open.length == g->length && open.checksum == checksum_ids(g))
+        g->n_replied = open.n_replied;
+    recount(g);
+    pick(g, g->length - 1, g->logits);
+    return WEIR_OK;
+}
+
+void weir_generation_suspend(weir_generation *g)
+{
+    if (!g->context) return;
+    settle(g);
+    weir_context_rest(g->context);
+    weir_snapshotter_finish(&g->snapshotter);
+    weir_scheduler_leave(&g->model->scheduler);
+    g->context = NULL;
 }
 
 weir_status weir_context_generate(weir_context *context, const int32_t *prompt, size_t n_prompt,
                                   const weir_generate_options *o, weir_finish *finish,
                                   weir_error *err)
 {
-    const uint32_t vocab_size = context->model->description.blueprint.vocab_size;
-    if (!n_prompt)
-        return weir_fail(err, WEIR_E_ARGUMENT, "the prompt is empty; give at least one token");
-    generation g = {.context = context,
-                    .options = o,
-                    .finish = finish,
-                    .err = err,
-                    .drafter = weir_drafter_start(),
-                    .speculates = !o->no_speculation};
-    float *logits = malloc(vocab_size * sizeof *logits);
-    weir_status st =
-        logits ? weir_picker_init(&g.picker, o, vocab_size, err) : weir_fail_memory(err);
-    const weir_feed_options feed = {.last_logits = logits,
-                                    .progress = o->progress,
-                                    .images = o->images,
-                                    .n_images = o->n_images,
-                                    .reuse = o->reuse};
-    const size_t n_before = o->reuse ? 0 : context->state.length;
-    weir_snapshotter snapshotter = {0};
-    if (!st) st = weir_context_prefill(context, prompt, n_prompt, &feed, &snapshotter, err);
-    g.n_prompt = context->state.length - n_before;
-    if (!st) st = reply(&g, logits);
-    weir_context_rest(context);
-    weir_snapshotter_finish(&snapshotter);
-    weir_picker_close(&g.picker);
-    free(logits);
+    weir_generation g;
+    const weir_pick *pick;
+    weir_status st = weir_generation_init(&g, context->model, prompt, n_prompt, o, err);
+    if (!st) st = weir_generation_start(&g, context, err);
+    const bool has_started = !st;
+    while (!st && !(st = weir_generation_next(&g, &pick, err)) && pick) {
+        if (o->on_logprobs) o->on_logprobs(o->user, &pick->token, pick->top, pick->n_top);
+        if (o->on_token && o->on_token(o->user, pick->token.id)) break;
+    }
+    if (has_started && (!st || st == WEIR_E_CONTEXT_FULL))
+        st = weir_generation_end(&g, st ? WEIR_FINISH_CONTEXT_FULL : WEIR_FINISH_CALLER, err);
+    if (!st) *finish = g.finish;
+    context->open_reply = (weir_open_reply){0};
+    if (has_started && g.picker.counts && (st || g.finish != WEIR_FINISH_STOP))
+        context->open_reply = (weir_open_reply){g.length, g.n_replied, checksum_ids(&g)};
+    weir_generation_close(&g);
     return st;
 }

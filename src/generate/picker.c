@@ -76,7 +76,13 @@ static void count(weir_picker *p, int32_t id, uint32_t n_picks)
 
 void weir_picker_recall(weir_picker *p, const int32_t *ids, size_t n_ids)
 {
+    while (p->n_counted) p->counts[p->counted[--p->n_counted]] = 0;
     for (size_t i = 0; p->counts && i < n_ids; i++) count(p, ids[i], 0);
+}
+
+void weir_picker_count(weir_picker *p, const int32_t *ids, size_t n_ids)
+{
+    for (size_t i = 0; p->counts && i < n_ids; i++) count(p, ids[i], 1);
 }
 
 /* A token that is ruled out stays so, and no other becomes so. */
@@ -150,7 +156,8 @@ weir_status weir_picker_forced(weir_picker *p, weir_pick *pick, weir_error *err)
     return st;
 }
 
-weir_status weir_picker_pick(weir_picker *p, const float *logits, weir_pick *pick, weir_error *err)
+weir_status weir_picker_pick(weir_picker *p, const float *logits, size_t position, weir_pick *pick,
+                             weir_error *err)
 {
     const weir_generate_options *o = p->options;
     weir_status st = weir_picker_forced(p, pick, err);
@@ -163,7 +170,7 @@ weir_status weir_picker_pick(weir_picker *p, const float *logits, weir_pick *pic
     const double total = o->on_logprobs ? log_total(row, p->vocab_size) : 0;
     if (o->on_logprobs) find_top(row, p->vocab_size, o->n_top_logprobs, total, pick);
     if (p->logits) adjust(p);
-    const int32_t id = weir_sampler_pick(p->sampler, row);
+    const int32_t id = weir_sampler_pick(p->sampler, row, position);
     pick->token = (weir_logprob){id, logprob_of(logits[id], total)};
     count(p, id, 1);
     return WEIR_OK;

@@ -28,14 +28,17 @@ weir_status weir_picker_init(weir_picker *p, const weir_generate_options *option
                              uint32_t vocab_size, weir_error *err);
 void weir_picker_close(weir_picker *p);
 
-/* Tells it what the context holds before the reply. */
+/* Starts the penalties afresh, from what the context holds before the reply. */
 void weir_picker_recall(weir_picker *p, const int32_t *ids, size_t n_ids);
+/* Adds tokens of the reply that it did not pick since. */
+void weir_picker_count(weir_picker *p, const int32_t *ids, size_t n_ids);
 
 /* Neither of these advances the constraint, and both count the token for the penalties. */
 
-/* The token that the constraint dictates, which takes no random number; else WEIR_FREE_CHOICE. */
+/* The token that the constraint dictates, or else WEIR_FREE_CHOICE. */
 weir_status weir_picker_forced(weir_picker *p, weir_pick *pick, weir_error *err);
-/* That token, or else a sampled one. */
-weir_status weir_picker_pick(weir_picker *p, const float *logits, weir_pick *pick, weir_error *err);
+/* That token, or else one sampled from the logits of the row at `position`. */
+weir_status weir_picker_pick(weir_picker *p, const float *logits, size_t position, weir_pick *pick,
+                             weir_error *err);
 
 #endif

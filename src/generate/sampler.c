@@ -21,7 +21,6 @@ typedef struct {
 struct weir_sampler {
     weir_sampling settings;
     uint32_t vocab_size;
-    uint64_t random;
     candidate candidates[]; /* [vocab_size]; none at temperature 0 */
 };
 
@@ -49,7 +48,7 @@ weir_status weir_sampler_new(const weir_sampling *settings, uint32_t vocab_size,
     const size_t n_candidates = settings->temperature > 0 ? vocab_size : 0;
     weir_sampler *s = malloc(sizeof *s + n_candidates * sizeof(candidate));
     if (!s) return weir_fail_memory(err);
-    *s = (weir_sampler){.settings = *settings, .vocab_size = vocab_size, .random = settings->seed};
+    *s = (weir_sampler){.settings = *settings, .vocab_size = vocab_size};
     *sampler = s;
     return WEIR_OK;
 }
@@ -146,10 +145,12 @@ static uint64_t share_of(uint64_t whole, float share)
     return (uint64_t)ceil((double)whole * share);
 }
 
-int32_t weir_sampler_pick(weir_sampler *sampler, const float *logits)
+int32_t weir_sampler_pick(weir_sampler *sampler, const float *logits, uint64_t position)
 {
     const weir_sampling *settings = &sampler->settings;
-    const double draw = weir_random_unit(&sampler->random);
+    /* The seed is mixed first, or neighbouring seeds would give one stream, shifted. */
+    uint64_t seed = settings->seed, key = weir_random(&seed) + position;
+    const double draw = weir_random_unit(&key);
     const int32_t best = likeliest(logits, sampler->vocab_size);
     if (settings->temperature == 0 || !isfinite(logits[best])) return best;
 

@@ -11,7 +11,8 @@ weir_status weir_sampler_new(const weir_sampling *settings, uint32_t vocab_size,
                              weir_sampler **sampler, weir_error *err);
 void weir_sampler_free(weir_sampler *sampler);
 
-/* Draws one random number a call, and allocates nothing. */
-int32_t weir_sampler_pick(weir_sampler *sampler, const float *logits);
+/* Its random number depends on the seed and `position` alone, and not on earlier calls. It
+ * allocates nothing. */
+int32_t weir_sampler_pick(weir_sampler *sampler, const float *logits, uint64_t position);
 
 #endif

@@ -66,6 +66,9 @@ static weir_status run_head(const weir_blueprint *bp, const weir_step *step,
     uint32_t rows[HEAD_ROWS], n = 0;
     for (uint32_t s = 0; s < step->n_segments; s++) {
         const uint32_t end = step->segments[s].first_row + step->segments[s].n_rows;
+        for (uint32_t row = step->segments[s].first_row; feedings[s].on_hidden && row < end; row++)
+            feedings[s].on_hidden(feedings[s].user, weir_step_position(step, row),
+                                  step->inputs[row].values);
         for (uint32_t row = end - feedings[s].n_logit_rows; row < end; row++) {
             rows[n++] = row;
             if (n < HEAD_ROWS) continue;

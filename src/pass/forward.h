@@ -13,6 +13,8 @@ typedef struct {
     void *user;
     /* NULL, or for each row NULL or a [width] vector that stands in for its token's embedding. */
     const float *const *embeddings;
+    /* If set, receives every row's [width] input to the head, before any logits. */
+    void (*on_hidden)(void *user, size_t position, const float *state);
 } weir_feeding;
 
 /* The scratch memory of a step of up to `n_rows`, measured by laying it out. */

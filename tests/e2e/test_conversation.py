@@ -157,7 +157,8 @@ def test_continue_answer_and_a_thinking_budget(weir, k3, thinker, session):
     assert (answered[:-3], prefills[1]) == (whole[:3] + closing, 1 + len(closing))
     assert last_turn(["Hi"], "-n", 6, "--think-budget", 3)[0] == answered
     ran = weir("run", k3, "Hi", "--think", "low", "--temp", 0, "-n", 6, "--think-budget", 3)
-    assert counts(ran.stderr, "prefill") == [sum(prefills)]
+    assert counts(ran.stderr, "prefill") == prefills[:1]
+    assert counts(ran.stderr, "decode") == [len(answered) - 1]
     assert "no stopped reply" in chat(weir, thinker, ["Hi", "/continue"]).stderr
 
 

@@ -28,14 +28,8 @@ typedef struct {
 static int set_up(void **state)
 {
     static bench b;
-    weir_span rest = weir_span_of(rig_k3), start;
-    weir_buffer config = {0};
-    assert_true(weir_span_cut(&rest, "\"vocab_size\": 50", &start));
-    weir_buffer_printf(&config, "%.*s\"vocab_size\": %d%s", (int)start.length, start.text,
-                       TOY_VOCAB, rest.text);
-    b.rig = rig_with_model(config.data);
+    b.rig = rig_with_vocabulary(rig_k3, TOY_VOCAB);
     b.model = rig_open(b.rig, (weir_options){.n_threads = 1});
-    weir_buffer_free(&config);
     load_awkward_toy(&b.tokenizer, &weir_chat_k3);
     *state = &b;
     return 0;

@@ -58,7 +58,7 @@ static void draws_follow_the_filtered_distribution(void **state)
         expected_shares(logits, &settings, shares);
         weir_sampler *sampler = new_sampler(settings, VOCAB);
         int counts[VOCAB] = {0};
-        for (int i = 0; i < N_DRAWS; i++) counts[weir_sampler_pick(sampler, logits)]++;
+        for (int i = 0; i < N_DRAWS; i++) counts[weir_sampler_pick(sampler, logits, (uint64_t)i)]++;
         weir_sampler_free(sampler);
         for (int i = 0; i < VOCAB; i++) {
             const double mean = shares[i] * N_DRAWS, slack = mean ? 5 * sqrt(mean) + 2 : 0;
@@ -78,10 +78,10 @@ static void the_seed_decides_and_ties_go_to_the_lower_id(void **state)
         samplers[i] = new_sampler((weir_sampling){.temperature = 1, .top_p = 0.5F, .seed = i / 2},
                                   WEIR_COUNT(flat));
     for (int draw = 0; draw < 5; draw++) {
-        const int32_t id = weir_sampler_pick(samplers[0], flat);
+        const int32_t id = weir_sampler_pick(samplers[0], flat, (uint64_t)draw);
         assert_in_range(id, 0, WEIR_COUNT(flat) / 2 - 1);
-        assert_int_equal(id, weir_sampler_pick(samplers[1], flat));
-        assert_int_not_equal(id, weir_sampler_pick(samplers[2], flat));
+        assert_int_equal(id, weir_sampler_pick(samplers[1], flat, (uint64_t)draw));
+        assert_int_not_equal(id, weir_sampler_pick(samplers[2], flat, (uint64_t)draw));
     }
     for (int i = 0; i < 3; i++) weir_sampler_free(samplers[i]);
 }
@@ -104,7 +104,7 @@ static void odd_logits_give_a_sensible_token(void **state)
         weir_sampler *sampler =
             new_sampler((weir_sampling){.temperature = temperatures[t], .top_p = 0.9F}, 3);
         for (size_t i = 0; i < WEIR_COUNT(cases); i++)
-            assert_int_equal(weir_sampler_pick(sampler, cases[i].logits), cases[i].want);
+            assert_int_equal(weir_sampler_pick(sampler, cases[i].logits, i), cases[i].want);
         weir_sampler_free(sampler);
     }
 }

@@ -1,22 +1,20 @@
-/* Stands in for weir_generate, so that a test can say what the model writes. The prompt and the
- * reply still go through the model and its prefix cache.
+/* Stands in for the sampling of a conversation's tokens, so that a test can say what the model
+ * writes. The prompt and the reply still go through the model and its prefix cache.
  *
- * Each call takes the next line of ids from the file $WEIR_SCRIPT. HOLD waits for as long as the
- * file $WEIR_HOLD exists. A turn ends where its line does. */
+ * Each reply takes the next line of ids from the file $WEIR_SCRIPT, and another after its thought
+ * was closed for it. HOLD waits for as long as the file $WEIR_HOLD exists. A turn ends where its
+ * line does. */
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "weir.h"
+#include "generate/generate.h"
 
 enum { HOLD = -1, FAIL = -2, MOST_IDS = 4096 };
 
-weir_status scripted_generate(weir_context *context, const int32_t *prompt, size_t n_prompt,
-                              const weir_generate_options *o, weir_finish *finish, weir_error *err);
+weir_status scripted_next(weir_generation *g, const weir_pick **pick, weir_error *err);
 
 static size_t next_line(int32_t *ids)
 {
@@ -47,51 +45,28 @@ static weir_status hold(const weir_progress *progress, size_t n_prompt, weir_err
     return WEIR_OK;
 }
 
-/* Adds what it hands over to `ids`. */
-static weir_status recite(const weir_generate_options *o, int32_t *ids, size_t *n_ids,
-                          weir_finish *finish, weir_error *err)
+weir_status scripted_next(weir_generation *g, const weir_pick **pick, weir_error *err)
 {
-    int32_t script[MOST_IDS];
-    const size_t n_scripted = next_line(script), n_prompt = *n_ids;
+    /* Each reply has a thread of its own. */
+    static _Thread_local int32_t script[MOST_IDS];
+    static _Thread_local size_t n_scripted, n_recited, known_bytes;
+    static _Thread_local weir_pick picked;
+    const weir_generate_options *o = g->options;
+    *pick = NULL;
+    if (o->max_tokens && g->n_sampled == o->max_tokens)
+        return weir_generation_end(g, WEIR_FINISH_LENGTH, err);
+    if (known_bytes != g->ids.length) n_scripted = next_line(script), n_recited = 0;
     weir_status status = WEIR_OK;
-    *finish = WEIR_FINISH_STOP;
-    for (size_t i = 0; i < n_scripted && !status && *finish == WEIR_FINISH_STOP; i++) {
-        const weir_logprob token = {script[i], -0.5F};
-        if (token.id == HOLD) {
-            status = hold(&o->progress, n_prompt, err);
-        } else if (token.id == FAIL) {
-            *err = (weir_error){status = WEIR_E_IO, "the scripted drive has failed"};
-        } else if (!o->constraint ||
-                   !(status = weir_constraint_push(o->constraint, token.id, err))) {
-            ids[(*n_ids)++] = token.id;
-            if (o->on_logprobs) o->on_logprobs(o->user, &token, &token, o->n_top_logprobs > 0);
-            if (o->on_token(o->user, token.id))
-                *finish = WEIR_FINISH_CALLER;
-            else if (*n_ids - n_prompt == o->max_tokens)
-                *finish = WEIR_FINISH_LENGTH;
-        }
-    }
-    return status;
-}
-
-weir_status scripted_generate(weir_context *context, const int32_t *prompt, size_t n_prompt,
-                              const weir_generate_options *o, weir_finish *finish, weir_error *err)
-{
-    weir_feed_options feed = {.size = sizeof feed,
-                              .progress = o->progress,
-                              .images = o->images,
-                              .n_images = o->n_images,
-                              .reuse = o->reuse};
-    int32_t *ids = malloc((n_prompt + MOST_IDS) * sizeof *ids);
-    if (!ids) abort();
-    memcpy(ids, prompt, n_prompt * sizeof *ids);
-    size_t n_ids = n_prompt;
-    weir_status status = weir_feed(context, ids, n_ids, &feed, err);
-    if (!status) status = recite(o, ids, &n_ids, finish, err);
-    weir_reuse reuse = *o->reuse;
-    feed.reuse = &reuse;
-    feed.progress = (weir_progress){0};
-    if (!status && n_ids > n_prompt) status = weir_feed(context, ids, n_ids, &feed, err);
-    free(ids);
-    return status;
+    while (!status && n_recited < n_scripted && script[n_recited] == HOLD)
+        status = hold(&o->progress, g->n_started, err), n_recited++;
+    if (status) return status;
+    if (n_recited == n_scripted) return weir_generation_end(g, WEIR_FINISH_STOP, err);
+    const weir_logprob token = {script[n_recited++], -0.5F};
+    if (token.id == FAIL) return weir_fail(err, WEIR_E_IO, "the scripted drive has failed");
+    if ((status = weir_generation_insert(g, &token.id, 1, err))) return status;
+    known_bytes = g->ids.length;
+    g->n_sampled++;
+    picked = (weir_pick){token, o->n_top_logprobs > 0, {token}};
+    *pick = &picked;
+    return WEIR_OK;
 }

@@ -57,6 +57,16 @@ rig *rig_with_model(const char *config)
     return r;
 }
 
+rig *rig_with_vocabulary(const char *config, int vocab_size)
+{
+    const char usual[] = "\"vocab_size\": 50", *at = strstr(config, usual);
+    char changed[2048];
+    assert_non_null(at);
+    snprintf(changed, sizeof changed, "%.*s\"vocab_size\": %d%s", (int)(at - config), config,
+             vocab_size, at + strlen(usual));
+    return rig_with_model(changed);
+}
+
 void rig_free(rig *r)
 {
     memory_io_free(&r->disk);

@@ -23,6 +23,8 @@ typedef struct {
 rig *rig_new(const char *config);
 /* The same, and random weights in RIG_MODEL. */
 rig *rig_with_model(const char *config);
+/* The same with a vocabulary of another size. */
+rig *rig_with_vocabulary(const char *config, int vocab_size);
 void rig_free(rig *r);
 
 /* Adds float32 weights to RIG_SOURCE. Their rows and columns differ in size, as trained ones do. */

@@ -6,13 +6,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "answer.h"
 #include "chat/editor.h"
 #include "chat/session.h"
 #include "commands.h"
 #include "common/interrupt.h"
 #include "common/messages.h"
 #include "common/terminal.h"
-#include "generate.h"
 #include "values.h"
 
 #define FENCE "\"\"\""

@@ -11,28 +11,28 @@
 /* A short prompt is read no faster than a reply is written, and says little about a long one. */
 enum { TIMED_POSITIONS = 128 };
 
-static weir_status record(chat *c, answer *a, size_t reply_start, weir_error *err)
+static weir_status record(conversation *talk, const weir_turn_result *r, weir_error *err)
 {
-    conversation *talk = &c->talk;
-    generation *job = &a->job;
-    if (job->n_prefilled >= TIMED_POSITIONS && job->prefill_seconds > 0)
-        talk->prefill_rate = (double)job->n_prefilled / job->prefill_seconds;
-    if (!a->result.content || (job->ids.count == reply_start && !a->is_complete)) return WEIR_OK;
+    const bool is_complete = r->finish == WEIR_FINISH_STOP;
+    if (r->n_prefilled >= TIMED_POSITIONS && r->prefill_seconds > 0)
+        talk->prefill_rate = (double)r->n_prefilled / r->prefill_seconds;
+    if (!r->reply || (r->n_ids == r->n_prompt_ids && !is_complete)) return WEIR_OK;
 
     chat_message reply = {.is_reply = true};
-    weir_status status = text_append(&reply.text, a->result.content, a->result.content_length, err);
+    id_list ids = {0};
+    weir_status status = text_append(&reply.text, r->reply->content, r->reply->content_length, err);
     if (!status)
         status =
-            text_append(&reply.reasoning, a->result.reasoning, a->result.reasoning_length, err);
+            text_append(&reply.reasoning, r->reply->reasoning, r->reply->reasoning_length, err);
+    if (!status) status = ids_append(&ids, r->ids, r->n_ids, err);
     if (!status) conversation_drop_reply(talk); /* the part that this one went on from */
     if (!status) status = conversation_add(talk, &reply, err);
     message_free(&reply);
+    free(status ? ids.items : talk->ids.items);
     if (status) return status;
-    free(talk->ids.items);
-    talk->ids = job->ids;
-    job->ids = (id_list){0};
-    talk->reply_start = reply_start;
-    talk->is_unfinished = !a->is_complete;
+    talk->ids = ids;
+    talk->reply_start = r->n_prompt_ids;
+    talk->is_unfinished = !is_complete;
     return WEIR_OK;
 }
 
@@ -41,61 +41,57 @@ static void report(const chat *c, const answer *a, const weir_stats *before, wei
 {
     char more[32] = "";
     if (c->has_efforts) snprintf(more, sizeof more, " | think %s", effort_name(c->talk.effort));
-    const weir_status full = generation_report(&c->loaded, c->args, &a->job, before, more, err);
+    const weir_status full = answer_report(a, before, more, err);
     if (full)
         *status = full;
-    else if (!a->is_complete)
+    else if (a->result->finish != WEIR_FINISH_STOP)
         chat_confirm(c, "stopped%s; /continue goes on%s%s", *status ? "" : " at the limit of -n",
-                     a->was_thinking ? ", /answer ends the thought" : "",
+                     a->result->is_thinking ? ", /answer ends the thought" : "",
                      *status ? ", and Ctrl-C again leaves" : "");
 }
 
-static weir_status run(chat *c, answer *a, const rendering *prompt, weir_error *err)
+static weir_status run(chat *c, answer *a, const weir_prompt *prompt, weir_error *err)
 {
-    a->job.images = prompt->sequence.images;
-    a->job.n_images = prompt->sequence.n_images;
-    a->job.seed += c->n_retries;
     chat_forget_set_aside(c);
     chat_save_session(c, false); /* a prompt can take hours, and the question should outlive them */
     const weir_stats before = model_stats(&c->loaded, NULL);
-    weir_status status = answer_run(a, &c->loaded, c->args, err);
+    weir_status status = answer_run(a, prompt, err);
     weir_error fault;
-    if (record(c, a, prompt->sequence.n_ids, &fault)) {
-        *err = fault;
-        status = fault.status;
-    }
-    if (!status || status == WEIR_E_CANCELLED) report(c, a, &before, &status, err);
+    if (a->result && record(&c->talk, a->result, &fault)) status = (*err = fault).status;
+    if (a->result && (!status || status == WEIR_E_CANCELLED)) report(c, a, &before, &status, err);
+    weir_conversation_close(a->conversation);
     /* Until there is a reply, the user may still go back to what the old snapshots hold. */
     chat_save_session(c, conversation_last(&c->talk)->is_reply);
     c->has_failed |= status && status != WEIR_E_CANCELLED;
     return status;
 }
 
-static weir_status resume_reply(const chat *c, answer *a, const weir_sequence *prompt,
-                                weir_error *err)
-{
-    const conversation *talk = &c->talk;
-    if (prompt->n_ids != talk->reply_start ||
-        memcmp(prompt->ids, talk->ids.items, prompt->n_ids * sizeof *prompt->ids))
-        return fail_usage(err, "the prompt has changed since that reply began; /retry starts anew");
-    return answer_assume(a, talk->ids.items + talk->reply_start,
-                         talk->ids.count - talk->reply_start, err);
-}
-
 /* Answers the last message, or goes on with it if it is a reply. */
 static weir_status take_turn(chat *c, bool must_answer, weir_error *err)
 {
-    const bool resumes = conversation_last(&c->talk)->is_reply;
-    answer a = {.is_for_people = true,
-                .think_budget = must_answer ? (optional_count){.given = true} : c->think_budget};
-    rendering prompt;
+    const conversation *talk = &c->talk;
+    const bool resumes = conversation_last(talk)->is_reply;
+    rendering rendered;
     weir_status status =
-        conversation_render(&c->talk, c->tokenizer, c->talk.n_messages - resumes, &prompt, err);
-    if (!status) status = answer_start(&a, c->args, c->tokenizer, prompt.prompt, err);
-    if (!status && resumes) status = resume_reply(c, &a, &prompt.sequence, err);
-    if (!status) status = run(c, &a, &prompt, err);
-    answer_free(&a);
-    rendering_free(&prompt);
+        conversation_render(talk, c->tokenizer, talk->n_messages - resumes, &rendered, err);
+    const weir_sequence *prompt = &rendered.sequence;
+    if (!status && resumes &&
+        (prompt->n_ids != talk->reply_start ||
+         memcmp(prompt->ids, talk->ids.items, prompt->n_ids * sizeof *prompt->ids)))
+        status =
+            fail_usage(err, "the prompt has changed since that reply began; /retry starts anew");
+    answer a = {.args = c->args,
+                .loaded = &c->loaded,
+                .tokenizer = c->tokenizer,
+                .is_for_people = true,
+                .think_budget = must_answer ? (optional_count){.given = true} : c->think_budget,
+                .seed = choose_seed(c->args) + c->n_retries,
+                .turn = {.ids = resumes ? talk->ids.items + talk->reply_start : NULL,
+                         .n_ids = talk->ids.count - talk->reply_start,
+                         .images = prompt->images,
+                         .n_images = prompt->n_images}};
+    if (!status) status = run(c, &a, rendered.prompt, err);
+    rendering_free(&rendered);
     return status;
 }
 
