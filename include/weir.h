@@ -643,6 +643,10 @@ typedef struct weir_chat_options {
     weir_status (*measure_image)(void *user, const char *url, size_t url_length,
                                  weir_image_size *size, weir_error *err);
     void *user;
+    /* The most memory to hold while reading the request and writing its prompt; more would be
+     * WEIR_E_BUDGET. Whatever this says, it is WEIR_E_LIMIT to need more than 256 times the
+     * request's bytes and 4 MiB, which 0 stands for, or more text than 16 times and 256 KiB. */
+    uint64_t max_bytes;
 } weir_chat_options;
 
 /* These two write a conversation in the model's chat format, up to the start of the next reply.

@@ -20,15 +20,27 @@ static weir_status read_options(weir_request *request, const weir_chat_options *
 }
 
 /* The array's stride is the size of a message as the caller compiled it. */
+static weir_status message_at(const weir_message *messages, size_t i, weir_message *message,
+                              weir_error *err)
+{
+    return weir_sized_read(message, sizeof *message, (const char *)messages + i * messages->size,
+                           "weir_message", err);
+}
+
 static weir_status read_messages(weir_request *request, const weir_message *messages, size_t n,
                                  weir_error *err)
 {
-    weir_status st = weir_request_reserve(request, messages ? n : 0, err);
-    for (size_t i = 0; !st && messages && i < n; i++) {
-        weir_message message;
-        st = weir_sized_read(&message, sizeof message, (const char *)messages + i * messages->size,
-                             "weir_message", err);
-        if (!st) st = weir_turn_from_message(&request->turns[i], &message, err);
+    weir_message m;
+    uint64_t n_bytes = 0;
+    if (!messages) n = 0;
+    for (size_t i = 0; i < n && !message_at(messages, i, &m, NULL); i++)
+        n_bytes += sizeof m + m.n_images * sizeof *m.images + weir_span_of(m.reasoning).length +
+                   (m.content_length ? m.content_length : weir_span_of(m.content).length);
+    weir_request_limit(request, n_bytes);
+    weir_status st = weir_request_reserve(request, n, err);
+    for (size_t i = 0; !st && i < n; i++) {
+        st = message_at(messages, i, &m, err);
+        if (!st) st = weir_turn_from_message(request, &request->turns[i], &m, err);
         if (st) weir_error_prefix(err, "messages[%zu]", i);
     }
     return st;
@@ -47,7 +59,7 @@ static weir_status render(const weir_tokenizer *tokenizer, weir_request *request
 {
     weir_prompt *made = calloc(1, sizeof *made);
     if (!st) st = made ? weir_write_prompt(tokenizer, request, made, err) : weir_fail_memory(err);
-    if (!st) st = weir_demands_take(&made->demands, tokenizer, request, err);
+    if (st == WEIR_E_MEMORY) st = weir_request_fail_memory(request, err);
     weir_request_free(request);
     return hand_over(made, st, prompt);
 }

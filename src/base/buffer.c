@@ -6,6 +6,15 @@
 
 #include "base/numbers.h"
 
+bool weir_quota_take(weir_quota *quota, uint64_t bytes)
+{
+    if (!quota) return true;
+    const bool fits = bytes <= quota->most - quota->held;
+    if (fits) quota->held += bytes;
+    quota->was_exceeded |= !fits;
+    return fits;
+}
+
 void *weir_buffer_extend(weir_buffer *buffer, size_t bytes)
 {
     if (bytes > SIZE_MAX / 4 - buffer->length) buffer->failed = true;
@@ -13,7 +22,9 @@ void *weir_buffer_extend(weir_buffer *buffer, size_t bytes)
     const size_t needed = buffer->length + bytes + 1;
     if (!buffer->data || needed > buffer->capacity) {
         const size_t capacity = WEIR_MAX(needed, buffer->capacity + buffer->capacity / 2 + 64);
-        char *data = realloc(buffer->data, capacity);
+        const bool fits = weir_quota_take(buffer->quota, capacity);
+        char *data = fits ? realloc(buffer->data, capacity) : NULL;
+        if (fits && buffer->quota) buffer->quota->held -= data ? buffer->capacity : capacity;
         if (!data) {
             buffer->failed = true;
             return NULL;
@@ -24,6 +35,12 @@ void *weir_buffer_extend(weir_buffer *buffer, size_t bytes)
     buffer->length += bytes;
     buffer->data[buffer->length] = '\0';
     return buffer->data + buffer->length - bytes;
+}
+
+void *weir_buffer_zeros(weir_buffer *buffer, size_t bytes)
+{
+    void *room = weir_buffer_extend(buffer, bytes);
+    return room ? memset(room, 0, bytes) : NULL;
 }
 
 void weir_buffer_append(weir_buffer *buffer, const void *data, size_t bytes)
@@ -65,5 +82,6 @@ weir_status weir_buffer_status(const weir_buffer *buffer, weir_error *err)
 void weir_buffer_free(weir_buffer *buffer)
 {
     free(buffer->data);
-    *buffer = (weir_buffer){0};
+    if (buffer->quota) buffer->quota->held -= buffer->capacity;
+    *buffer = (weir_buffer){.quota = buffer->quota};
 }

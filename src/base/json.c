@@ -222,9 +222,8 @@ static weir_status explain(const parser *p, const char *text, weir_error *err)
 
 /* Counted before parsing, since a value takes up to 16 times its text. One comes first, one after
  * each comma, and one at the start of each container that is not empty. */
-static bool has_too_many_values(const char *text, size_t length)
+static size_t count_values(const char *text, size_t length)
 {
-    if (length <= WEIR_JSON_MAX_VALUES) return false;
     size_t n_values = 1;
     bool opened = false;
     for (size_t i = 0; i < length && n_values <= WEIR_JSON_MAX_VALUES; i++) {
@@ -235,7 +234,15 @@ static bool has_too_many_values(const char *text, size_t length)
         if (c == '"')
             while (++i < length && text[i] != '"') i += text[i] == '\\';
     }
-    return n_values > WEIR_JSON_MAX_VALUES;
+    return n_values;
+}
+
+/* A value may stand in `pending`, which grows by half, and in a chunk, which may stay half empty.
+ */
+uint64_t weir_json_peak_bytes(const char *text, size_t length)
+{
+    const uint64_t n_values = count_values(text, length);
+    return length + (4 * n_values + WEIR_MIN(n_values, 4096) + 64) * sizeof(weir_json);
 }
 
 weir_status weir_json_parse(const char *text, size_t length, weir_json_document **document,
@@ -245,7 +252,7 @@ weir_status weir_json_parse(const char *text, size_t length, weir_json_document 
     if (length > WEIR_JSON_MAX_BYTES)
         return weir_fail(err, WEIR_E_LIMIT, "JSON of %s is past the limit of 256 MiB",
                          weir_size(length).text);
-    if (has_too_many_values(text, length))
+    if (length > WEIR_JSON_MAX_VALUES && count_values(text, length) > WEIR_JSON_MAX_VALUES)
         return weir_fail(err, WEIR_E_LIMIT, "the JSON has more than 8,388,608 values");
     parser p = {.document = calloc(1, sizeof *p.document + length + 1)};
     if (!p.document) return weir_fail_memory(err);

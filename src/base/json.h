@@ -40,6 +40,8 @@ weir_status weir_json_parse(const char *text, size_t length, weir_json_document 
 /* The same for a file as editors save it: with a byte-order mark, or in UTF-16. */
 weir_status weir_json_parse_file(const char *bytes, size_t length, weir_json_document **document,
                                  weir_error *err);
+/* The most memory that weir_json_parse would hold. */
+uint64_t weir_json_peak_bytes(const char *text, size_t length);
 const weir_json *weir_json_root(const weir_json_document *document);
 void weir_json_free(weir_json_document *document);
 

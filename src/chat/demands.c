@@ -9,9 +9,9 @@ static bool is_strict(const weir_json *object)
 
 static void add_tools(weir_demands *d, const weir_json *list)
 {
-    for (uint32_t i = 0; list && i < list->length; i++) {
+    for (uint32_t i = 0; i < list->length; i++) {
         const weir_json *function = weir_tool_function(&list->items[i]);
-        const weir_tool tool = {weir_span_of_json(weir_json_get(function, "name")),
+        const weir_tool tool = {weir_tool_name(&list->items[i]),
                                 weir_json_get(function, "parameters"), is_strict(function)};
         if (!tool.name.length) continue;
         d->limits_calls |= tool.strict || d->is_one_call_only || d->tool_choice == WEIR_TOOLS_NONE;
@@ -22,17 +22,14 @@ static void add_tools(weir_demands *d, const weir_json *list)
 
 static void read_body(weir_demands *d, const weir_json *body, const weir_request *request)
 {
-    const weir_json *chosen = weir_json_get(weir_json_get(body, "tool_choice"), "function");
     d->tool_choice = request->tool_choice;
-    d->chosen_tool = weir_span_of_json(weir_json_get(chosen, "name"));
+    d->chosen_tool = request->chosen_tool;
     d->limits_calls = d->tool_choice == WEIR_TOOLS_REQUIRED;
     d->is_one_call_only = d->chosen_tool.length ||
                           weir_json_is(weir_json_get(body, "parallel_tool_calls"), WEIR_JSON_FALSE);
-    add_tools(d, request->tools);
-    for (size_t i = 0; i < request->n_turns; i++) {
-        add_tools(d, request->turns[i].tools);
+    add_tools(d, &request->callable);
+    for (size_t i = 0; i < request->n_turns; i++)
         d->n_earlier_calls += (uint32_t)request->turns[i].n_calls;
-    }
     d->answer_format = request->answer_format;
     d->schema = request->schema;
     d->strict = is_strict(weir_json_get(weir_json_get(body, "response_format"), "json_schema"));

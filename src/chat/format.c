@@ -44,6 +44,7 @@ unsigned weir_chat_traits(const weir_chat_format *format, weir_span chat_templat
             traits |= format->clues[i].traits;
     if (marker_ids[format->call_marker] == WEIR_NO_TOKEN) traits &= ~(unsigned)WEIR_CAN_CALL;
     if (marker_ids[format->thought_marker] == WEIR_NO_TOKEN) traits &= ~(unsigned)WEIR_CAN_THINK;
+    if (marker_ids[format->image_marker] == WEIR_NO_TOKEN) traits &= ~(unsigned)WEIR_CAN_SEE;
     return traits;
 }
 

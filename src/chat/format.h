@@ -33,9 +33,9 @@ typedef struct {
     const char *name;
     const char *markers[WEIR_MAX_MARKERS];
     int n_required; /* a tokenizer must have the first this many markers */
-    /* If not 0: a marker without which a model cannot call, one without which it cannot think, and
-     * one more that ends a turn. */
-    int call_marker, thought_marker, stop_marker;
+    /* If not 0: a marker without which a model cannot call, one without which it cannot think, one
+     * without which it cannot see, and one more that ends a turn. */
+    int call_marker, thought_marker, image_marker, stop_marker;
     /* The model's template must hold one of these, since base models and other formats have the
      * markers too. None if the markers are proof enough. */
     const char *signatures[2];
@@ -43,6 +43,8 @@ typedef struct {
     weir_clue clues[8];
     /* A reply does not spell the types of its arguments, so they come from the tools' schemas. */
     bool has_untyped_arguments;
+    bool declares_tools_later; /* in its own words: a turn's `tools` and `loaded` */
+    bool has_one_system_turn;  /* at the start */
     void (*write)(weir_writer *writer);
     /* Writes what leads from the place WEIR_START_REASONING to the answer. May be NULL. */
     void (*end_thought)(weir_writer *writer);

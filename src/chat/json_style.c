@@ -129,7 +129,7 @@ static void write_container(weir_buffer *out, const weir_json *container, weir_j
         object ? weir_json_members(container, style == WEIR_STYLE_CANONICAL, &n) : NULL;
     out->failed |= object && !members;
     weir_buffer_append_text(out, object ? "{" : "[");
-    for (size_t i = 0; i < n; i++) {
+    for (size_t i = 0; i < n && !out->failed; i++) {
         const weir_json *item = members ? members[i].value : &container->items[i];
         if (i) weir_buffer_append_text(out, style == WEIR_STYLE_SPACED ? ", " : ",");
         new_line(out, style, depth + 1);

@@ -4,19 +4,17 @@
 
 #include "text/span.h"
 
-enum { WEIR_MAX_CALLS = 4096 }; /* in one message */
-
 typedef enum { WEIR_ROLE_SYSTEM, WEIR_ROLE_USER, WEIR_ROLE_ASSISTANT, WEIR_ROLE_TOOL } weir_role;
 
 typedef struct {
-    weir_span text; /* an image's URL */
-    bool is_image;
+    weir_span text; /* an image's URL; a reference's tool */
+    bool is_image, is_reference;
     weir_image_size size; /* zero until measured */
 } weir_part;
 
 typedef struct {
     weir_span id, name;
-    const weir_json *arguments; /* a string, an object or NULL */
+    const weir_json *arguments; /* may be NULL; a string or an object once mended */
 } weir_call;
 
 typedef struct {
@@ -25,6 +23,9 @@ typedef struct {
     const char *attachment_end; /* in the last part's text; NULL if nothing is attached */
     weir_span call_id, tool;    /* of a tool's result */
     const weir_json *tools;     /* that a system message adds; NULL if none */
+    weir_json loaded;           /* an array of the deferred tools that it is first to refer to */
+    size_t call;                /* a result's, in the latest assistant's turn; SIZE_MAX if none */
+    bool is_new;                /* not history yet: its sender can still correct it */
     weir_part *parts;
     size_t n_parts;
     bool has_part_list; /* the content was given as one, and not as a string */
@@ -42,13 +43,18 @@ static inline bool weir_setting_or(weir_setting setting, bool otherwise)
     return setting == WEIR_UNSET ? otherwise : setting == WEIR_YES;
 }
 
-/* Zero-initialise it and set `options`. It borrows the text of plain messages. */
+/* Zero-initialise it, set `options`, and do not move it. It borrows the text of plain messages. */
 typedef struct {
     weir_chat_options options;
+    weir_quota quota;   /* for all that reading and writing it hold */
+    uint64_t n_bytes;   /* as it was given */
+    weir_buffer blocks; /* void *: the memory that it owns */
     weir_turn *turns;
-    size_t n_turns;         /* at least 1 */
-    const weir_json *tools; /* NULL if none */
+    size_t n_turns;                  /* at least 1 */
+    const weir_json *tools;          /* NULL if none; once mended, those to declare at the start */
+    weir_json first_tools, callable; /* arrays; the first is the start of the second */
     weir_tool_choice tool_choice;
+    weir_span chosen_tool; /* empty unless it names one */
     weir_answer_format answer_format;
     const weir_json *schema;
     bool asks_to_think;          /* at whatever effort */
@@ -57,19 +63,31 @@ typedef struct {
     weir_json_document *document;
 } weir_request;
 
+/* Sets the quota, before anything is read. */
+void weir_request_limit(weir_request *request, uint64_t n_bytes);
+/* The most text that its prompt may have. */
+uint64_t weir_request_most_text(const weir_request *request);
+/* What to report for a lack of memory, which may be a lack of quota. */
+weir_status weir_request_fail_memory(const weir_request *request, weir_error *err);
+
+/* These two give memory that lasts as long as the request, or NULL. The first zeroes it; the second
+ * takes it from a buffer. */
+void *weir_request_allocate(weir_request *request, size_t n, size_t item_bytes);
+char *weir_request_keep(weir_request *request, weir_buffer *buffer);
+/* The same for text. False if memory has run out. */
+bool weir_request_keep_text(weir_request *request, weir_buffer *buffer, weir_span *text);
+
 /* Reads a chat-completions body, whose own effort replaces that in `options`. */
 weir_status weir_request_read_json(weir_request *request, weir_span json, weir_error *err);
 
 /* Makes `n` empty turns. */
 weir_status weir_request_reserve(weir_request *request, size_t n, weir_error *err);
-weir_status weir_turn_from_message(weir_turn *turn, const weir_message *message, weir_error *err);
+weir_status weir_turn_from_message(weir_request *request, weir_turn *turn,
+                                   const weir_message *message, weir_error *err);
 void weir_request_free(weir_request *request);
 
 const char *weir_role_name(weir_role role);
 weir_status weir_role_parse(weir_span name, weir_role *role, weir_error *err);
-
-/* The index of the turn's first call with that id, or `n_calls`. */
-size_t weir_turn_find_call(const weir_turn *turn, weir_span id);
 
 /* Whether its content has nothing but blanks. */
 bool weir_turn_is_blank(const weir_turn *turn);
@@ -86,5 +104,11 @@ size_t weir_request_first_answer(const weir_request *request);
 
 /* An item of `tools` holds its function, or is one. */
 const weir_json *weir_tool_function(const weir_json *tool);
+weir_span weir_tool_name(const weir_json *tool);
+
+/* What stands in a prompt for content that cannot. */
+#define WEIR_NOTE_UNREADABLE "[Content that this model cannot read was left out.]"
+#define WEIR_NOTE_IMAGE "[An image, which this model cannot see.]"
+#define WEIR_UNKNOWN_TOOL "unknown"
 
 #endif

@@ -1,20 +1,15 @@
-/* Reads the fields of an OpenAI chat-completions body that shape the prompt. */
-#include <stdlib.h>
-
+/* Reads the fields of an OpenAI chat-completions body that shape the prompt.
+ *
+ * A client sends its history again with every request, so to refuse any of it would end the
+ * conversation for good. Only a new message is refused; of the others, what can be read is. */
 #include "base/numbers.h"
+#include "base/utf8.h"
+#include "chat/json_style.h"
 #include "chat/request.h"
 
 static weir_status must_be(const char *field, const char *expected, weir_error *err)
 {
     return weir_fail(err, WEIR_E_ARGUMENT, "%s must be %s", field, expected);
-}
-
-static weir_status read_text(const weir_json *object, const char *key, weir_span *text,
-                             weir_error *err)
-{
-    const weir_json *value = weir_json_get(object, key);
-    *text = weir_span_of_json(value);
-    return value && !weir_json_string(value) ? must_be(key, "a string", err) : WEIR_OK;
 }
 
 /* An empty array counts as none. */
@@ -27,95 +22,142 @@ static weir_status read_list(const weir_json *object, const char *key, const wei
     return WEIR_OK;
 }
 
-static weir_status read_part(const weir_json *json, weir_part *part, weir_error *err)
+/* ---- Messages ---- */
+
+static weir_span text_in(const weir_json *object, const char *key)
 {
-    const weir_span type = weir_span_of_json(weir_json_get(json, "type"));
+    return weir_span_of_json(weir_json_get(object, key));
+}
+
+static weir_status check_part(const weir_json *json, const weir_part *part, weir_error *err)
+{
+    const weir_span type = text_in(json, "type");
     const char *key = weir_span_is(type, "refusal") ? "refusal" : "text";
-    part->is_image = weir_span_is(type, "image_url");
-    if (part->is_image) {
-        const weir_json *image = weir_json_get(json, "image_url");
-        part->text =
-            weir_span_of_json(weir_json_string(image) ? image : weir_json_get(image, "url"));
-        return part->text.length ? WEIR_OK : must_be("image_url.url", "a URL", err);
-    }
+    if (weir_span_is(type, "image_url"))
+        return part->is_image ? WEIR_OK : must_be("image_url.url", "a URL", err);
+    if (weir_span_is(type, "tool_reference"))
+        return part->is_reference ? WEIR_OK : must_be("tool_name", "a name", err);
     if (!weir_span_is(type, key))
         return weir_fail(err, WEIR_E_UNSUPPORTED,
                          "content of type \"%.*s\" is not supported; use text or image_url",
                          WEIR_SPAN_QUOTED(type));
-    const weir_json *text = weir_json_get(json, key);
-    part->text = weir_span_of_json(text);
-    return weir_json_string(text) ? WEIR_OK : must_be("a part's text", "a string", err);
+    return weir_json_string(weir_json_get(json, key)) ? WEIR_OK
+                                                      : must_be("a part's text", "a string", err);
 }
 
-static weir_status read_content(const weir_json *content, weir_turn *turn, weir_error *err)
+static weir_status check_new_message(const weir_json *message, const weir_turn *turn,
+                                     weir_error *err)
 {
-    const bool plain = weir_json_is(content, WEIR_JSON_STRING);
-    if (content && !plain && content->type != WEIR_JSON_ARRAY)
-        return must_be("content", "a string, an array of parts or null", err);
-    if (!content || !content->length) return WEIR_OK;
-    const size_t n = plain ? 1 : content->length;
-    if (!(turn->parts = calloc(n, sizeof *turn->parts))) return weir_fail_memory(err);
-    turn->n_parts = n;
-    turn->has_part_list = !plain;
-    weir_status st = WEIR_OK;
-    if (plain) turn->parts[0].text = weir_span_of_json(content);
-    for (size_t i = 0; !plain && !st && i < n; i++)
-        st = read_part(&content->items[i], &turn->parts[i], err);
-    return st;
-}
-
-static weir_status read_call(const weir_json *json, weir_call *call, weir_error *err)
-{
-    const weir_json *function = weir_json_get(json, "function");
-    call->name = weir_span_of_json(weir_json_get(function, "name"));
-    call->arguments = weir_json_get(function, "arguments");
-    if (!call->name.length) return must_be("each call's function.name", "a name", err);
-    if (call->arguments && !weir_json_string(call->arguments) &&
-        call->arguments->type != WEIR_JSON_OBJECT)
-        return must_be("function.arguments", "an object or a string that holds one", err);
-    return read_text(json, "id", &call->id, err);
-}
-
-static weir_status read_calls(const weir_json *message, weir_turn *turn, weir_error *err)
-{
-    const weir_json *calls;
-    weir_status st = read_list(message, "tool_calls", &calls, err);
-    if (st || !calls) return st;
-    if (calls->length > WEIR_MAX_CALLS)
-        return weir_fail(err, WEIR_E_LIMIT, "more than %d tool calls", WEIR_MAX_CALLS);
-    if (!(turn->calls = calloc(calls->length, sizeof *turn->calls))) return weir_fail_memory(err);
-    turn->n_calls = calls->length;
-    for (size_t i = 0; !st && i < turn->n_calls; i++)
-        st = read_call(&calls->items[i], &turn->calls[i], err);
-    return st;
-}
-
-static weir_status read_turn(const weir_json *message, weir_turn *turn, weir_error *err)
-{
+    const weir_json *content = weir_json_get(message, "content"), *tools;
+    const weir_json *name = weir_json_get(message, "name");
     if (message->type != WEIR_JSON_OBJECT) return must_be("a message", "an object", err);
-    const weir_span role = weir_span_of_json(weir_json_get(message, "role"));
-    weir_status st = weir_role_parse(role, &turn->role, err);
-    if (!st) st = read_text(message, "name", &turn->name, err);
-    if (!st) st = read_text(message, "tool_call_id", &turn->call_id, err);
-    if (!st) st = read_text(message, "tool", &turn->tool, err);
-    if (!st) st = read_text(message, "reasoning_content", &turn->reasoning, err);
-    if (!st && !turn->reasoning.length) st = read_text(message, "reasoning", &turn->reasoning, err);
-    if (!st) st = read_content(weir_json_get(message, "content"), turn, err);
-    if (!st && turn->role == WEIR_ROLE_SYSTEM) st = read_list(message, "tools", &turn->tools, err);
-    if (!st && turn->role == WEIR_ROLE_ASSISTANT) st = read_calls(message, turn, err);
+    weir_status st = weir_role_parse(text_in(message, "role"), &(weir_role){0}, err);
+    if (!st && name && !weir_json_string(name)) st = must_be("name", "a string", err);
+    if (!st && content && !weir_json_string(content) && content->type != WEIR_JSON_ARRAY)
+        st = must_be("content", "a string, an array of parts or null", err);
+    for (size_t i = 0; !st && content && turn->has_part_list && i < turn->n_parts; i++)
+        st = check_part(&content->items[i], &turn->parts[i], err);
+    if (!st && turn->role == WEIR_ROLE_SYSTEM) st = read_list(message, "tools", &tools, err);
     return st;
+}
+
+static weir_part part_of(const weir_json *json)
+{
+    const weir_span type = text_in(json, "type"), tool = text_in(json, "tool_name");
+    const weir_json *image = weir_json_get(json, "image_url");
+    const weir_span url =
+        weir_json_string(image) ? weir_span_of_json(image) : text_in(image, "url");
+    const weir_json *text = weir_json_get(json, weir_span_is(type, "refusal") ? "refusal" : "text");
+    if (weir_span_is(type, "image_url") && url.length) return (weir_part){url, .is_image = true};
+    if (weir_span_is(type, "tool_reference") && tool.length)
+        return (weir_part){tool, .is_reference = true};
+    if (weir_json_string(json)) text = json;
+    return (weir_part){.text = weir_json_string(text) ? weir_span_of_json(text)
+                                                      : weir_span_of(WEIR_NOTE_UNREADABLE)};
+}
+
+/* Any other value becomes a string that spells it. NULL if memory runs out, as in those below. */
+static const weir_json *as_string(weir_request *request, const weir_json *value)
+{
+    if (value->type == WEIR_JSON_STRING) return value;
+    weir_buffer json = {.quota = &request->quota};
+    weir_json_write(&json, value, WEIR_STYLE_SPACED);
+    const char *text = weir_request_keep(request, &json);
+    weir_json *string = text ? weir_request_allocate(request, 1, sizeof *string) : NULL;
+    if (string)
+        *string =
+            (weir_json){.type = WEIR_JSON_STRING, .text = text, .length = (uint32_t)json.length};
+    return string;
+}
+
+static bool read_content(weir_request *request, const weir_json *content, weir_turn *turn)
+{
+    const bool is_list = weir_json_is(content, WEIR_JSON_ARRAY);
+    if (content && !is_list && !(content = as_string(request, content))) return false;
+    if (!content || !content->length) return true;
+    const size_t n = is_list ? content->length : 1;
+    if (!(turn->parts = weir_request_allocate(request, n, sizeof *turn->parts))) return false;
+    turn->n_parts = n;
+    turn->has_part_list = is_list;
+    for (size_t i = 0; i < n; i++) turn->parts[i] = part_of(is_list ? &content->items[i] : content);
+    return true;
+}
+
+static bool read_calls(weir_request *request, const weir_json *calls, weir_turn *turn)
+{
+    if (!calls) return true;
+    if (!(turn->calls = weir_request_allocate(request, calls->length, sizeof *turn->calls)))
+        return false;
+    turn->n_calls = calls->length;
+    for (size_t i = 0; i < turn->n_calls; i++) {
+        const weir_json *json = &calls->items[i];
+        const weir_json *arguments = weir_json_get(weir_tool_function(json), "arguments");
+        if (arguments && arguments->type != WEIR_JSON_OBJECT &&
+            !(arguments = as_string(request, arguments)))
+            return false;
+        const weir_span name = weir_tool_name(json);
+        turn->calls[i] = (weir_call){
+            text_in(json, "id"), name.length ? name : weir_span_of(WEIR_UNKNOWN_TOOL), arguments};
+    }
+    return true;
+}
+
+static bool read_turn(weir_request *request, const weir_json *message, weir_turn *turn)
+{
+    const weir_span role = text_in(message, "role");
+    const weir_json *calls = NULL;
+    if (weir_role_parse(role, &turn->role, NULL))
+        turn->role = weir_span_is(role, "function") ? WEIR_ROLE_TOOL : WEIR_ROLE_USER;
+    turn->name = text_in(message, "name");
+    turn->call_id = text_in(message, "tool_call_id");
+    turn->tool = text_in(message, "tool");
+    turn->reasoning = text_in(message, "reasoning_content");
+    if (!turn->reasoning.length) turn->reasoning = text_in(message, "reasoning");
+    if (turn->role == WEIR_ROLE_SYSTEM) read_list(message, "tools", &turn->tools, NULL);
+    if (turn->role == WEIR_ROLE_ASSISTANT) read_list(message, "tool_calls", &calls, NULL);
+    return read_content(request, weir_json_get(message, "content"), turn) &&
+           read_calls(request, calls, turn);
 }
 
 static weir_status read_turns(const weir_json *body, weir_request *request, weir_error *err)
 {
-    const weir_json *messages;
+    const weir_json *messages = NULL;
     weir_status st = read_list(body, "messages", &messages, err);
     if (!st) st = weir_request_reserve(request, messages ? messages->length : 0, err);
-    for (size_t i = 0; !st && messages && i < messages->length; i++)
-        if ((st = read_turn(&messages->items[i], &request->turns[i], err)))
-            weir_error_prefix(err, "messages[%zu]", i);
+    if (st || !messages) return st;
+    const size_t last = messages->length - 1;
+    for (size_t i = 0; i <= last; i++)
+        if (!read_turn(request, &messages->items[i], &request->turns[i]))
+            return weir_fail_memory(err);
+    /* Agents pass on what a tool found, such as an image, in a user's message after its result. */
+    weir_turn *turn = &request->turns[last];
+    turn->is_new = turn->role <= WEIR_ROLE_USER && !(last && turn[-1].role == WEIR_ROLE_TOOL);
+    if (turn->is_new && (st = check_new_message(&messages->items[last], turn, err)))
+        weir_error_prefix(err, "messages[%zu]", last);
     return st;
 }
+
+/* ---- Settings ---- */
 
 /* Levels that only other vendors have become the nearest of ours. */
 static weir_status parse_effort(const weir_json *name, uint32_t *effort, weir_error *err)
@@ -190,6 +232,7 @@ static weir_status read_continuation(const weir_json *body, weir_request *reques
 static weir_status read_tool_choice(const weir_json *choice, weir_request *request, weir_error *err)
 {
     const bool named = weir_json_get(weir_json_get(choice, "function"), "name") != NULL;
+    request->chosen_tool = text_in(weir_json_get(choice, "function"), "name");
     if (named || weir_json_equals(choice, "required"))
         request->tool_choice = WEIR_TOOLS_REQUIRED;
     else if (weir_json_equals(choice, "none"))
@@ -215,9 +258,23 @@ static weir_status read_answer_format(const weir_json *format, weir_request *req
     return request->schema ? WEIR_OK : must_be("response_format.json_schema.schema", "given", err);
 }
 
+static weir_status parse(weir_request *request, weir_span json, weir_error *err)
+{
+    weir_buffer recoded = {.quota = &request->quota};
+    weir_utf8_from_file(&json.text, &json.length, &recoded);
+    const bool fits =
+        !recoded.failed &&
+        weir_quota_take(&request->quota, weir_json_peak_bytes(json.text, json.length));
+    const weir_status st = fits ? weir_json_parse(json.text, json.length, &request->document, err)
+                                : weir_fail_memory(err);
+    weir_buffer_free(&recoded);
+    return st;
+}
+
 weir_status weir_request_read_json(weir_request *request, weir_span json, weir_error *err)
 {
-    weir_status st = weir_json_parse_file(json.text, json.length, &request->document, err);
+    weir_request_limit(request, json.length);
+    weir_status st = parse(request, json, err);
     if (st) {
         if (st == WEIR_E_CORRUPT) st = WEIR_E_ARGUMENT;
         if (err) err->status = st;

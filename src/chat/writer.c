@@ -3,15 +3,11 @@
 #include <time.h>
 
 #include "base/numbers.h"
+#include "chat/history.h"
 #include "chat/parameter_types.h"
 
 /* A few tokens are computed again for less than a snapshot costs. */
 enum { LEAST_MARKED_IDS = 16 };
-
-static const weir_json *usable_tools(const weir_request *request)
-{
-    return request->tool_choice == WEIR_TOOLS_NONE ? NULL : request->tools;
-}
 
 /* A turn that has reasoning and no content leaves the thought open. */
 static void write_start_of_reply(weir_writer *w, const weir_turn *turn)
@@ -25,24 +21,33 @@ static void write_start_of_reply(weir_writer *w, const weir_turn *turn)
     weir_write_content(w, turn);
 }
 
-weir_status weir_write_prompt(const weir_tokenizer *tokenizer, const weir_request *request,
+weir_status weir_write_prompt(const weir_tokenizer *tokenizer, weir_request *request,
                               weir_prompt *prompt, weir_error *err)
 {
     if (!tokenizer->format)
         return weir_fail(err, WEIR_E_UNSUPPORTED, "%s; use raw mode (--raw) to continue plain text",
                          tokenizer->chat_template.length ? "this model's chat format is not known"
                                                          : "this model has no chat format");
+    const weir_status st = weir_history_mend(request, tokenizer, err);
+    if (st) return st;
     weir_request history = *request;
     history.n_turns -= request->continues;
     weir_writer w = {.tokenizer = tokenizer, .request = &history, .prompt = prompt, .err = err};
+    w.text_left = weir_request_most_text(request);
+    weir_buffer *const kept[] = {&prompt->ids, &prompt->marks, &prompt->parameter_types,
+                                 &prompt->demands.tools, &prompt->demands.written};
+    w.segment.quota = &request->quota;
+    for (size_t i = 0; i < WEIR_COUNT(kept); i++) kept[i]->quota = &request->quota;
     tokenizer->format->write(&w);
     if (request->continues) write_start_of_reply(&w, &request->turns[history.n_turns]);
-    prompt->has_tools = usable_tools(request) != NULL;
+    prompt->has_tools = request->callable.length && request->tool_choice != WEIR_TOOLS_NONE;
     if (tokenizer->format->has_untyped_arguments)
-        weir_parameter_types_list(request->tools, &prompt->parameter_types);
+        weir_parameter_types_list(&request->callable, &prompt->parameter_types);
     w.segment.failed |= prompt->parameter_types.failed;
     weir_write_break(&w);
     weir_buffer_free(&w.segment);
+    if (!w.status) w.status = weir_demands_take(&prompt->demands, tokenizer, request, err);
+    for (size_t i = 0; i < WEIR_COUNT(kept); i++) kept[i]->quota = NULL;
     return w.status;
 }
 
@@ -54,7 +59,8 @@ weir_status weir_write_thought_end(const weir_tokenizer *tokenizer, weir_buffer 
         tokenizer->marker_ids[format->thought_marker] == WEIR_NO_TOKEN)
         return WEIR_OK;
     weir_prompt prompt = {.ids = *ids};
-    weir_writer w = {.tokenizer = tokenizer, .prompt = &prompt, .err = err};
+    weir_writer w = {
+        .tokenizer = tokenizer, .prompt = &prompt, .text_left = UINT64_MAX, .err = err};
     format->end_thought(&w);
     weir_write_break(&w);
     weir_buffer_free(&w.segment);
@@ -70,7 +76,7 @@ static void add_mark(weir_writer *w, size_t n_ids)
     const size_t n_marks = w->prompt->marks.length / sizeof *marks;
     if (n_ids < LEAST_MARKED_IDS || (n_marks && n_ids <= marks[n_marks - 1])) return;
     weir_buffer_append(&w->prompt->marks, &n_ids, sizeof n_ids);
-    w->segment.failed |= w->prompt->marks.failed;
+    if (!w->status) w->status = weir_buffer_status(&w->prompt->marks, w->err);
 }
 
 /* Marks the last of the ids from `first` on that ends within the marked part of the segment. */
@@ -123,10 +129,11 @@ void weir_write_json(weir_writer *w, const weir_json *value, weir_json_style sty
 void weir_write_content(weir_writer *w, const weir_turn *turn)
 {
     weir_write_content_start(w, turn);
-    for (size_t i = 0; i < turn->n_parts; i++) {
-        if (turn->parts[i].is_image) weir_writer_refuse(w, "images");
-        weir_write_part(w, turn, i);
-    }
+    for (size_t i = 0; i < turn->n_parts; i++)
+        if (turn->parts[i].is_image)
+            weir_write_text(w, WEIR_NOTE_IMAGE);
+        else
+            weir_write_part(w, turn, i);
 }
 
 void weir_write_trimmed_content(weir_writer *w, const weir_turn *turn)
@@ -146,22 +153,32 @@ void weir_write_spaced_json(weir_writer *w, const weir_json *value)
     weir_write_json(w, value, WEIR_STYLE_SPACED);
 }
 
+bool weir_write_parsed(weir_writer *w, weir_span text,
+                       void (*write)(weir_writer *w, const weir_json *object))
+{
+    const uint64_t bytes = weir_json_peak_bytes(text.text, text.length);
+    w->segment.failed |= !weir_quota_take(w->segment.quota, bytes);
+    if (w->segment.failed) return true; /* that shows later */
+    weir_json_document *document;
+    w->segment.failed |= weir_json_parse(text.text, text.length, &document, NULL) == WEIR_E_MEMORY;
+    const bool is_object = document && weir_json_is(weir_json_root(document), WEIR_JSON_OBJECT);
+    w->parsed = text.text;
+    if (is_object) write(w, weir_json_root(document));
+    w->parsed = NULL;
+    weir_json_free(document);
+    w->segment.quota->held -= bytes;
+    return is_object;
+}
+
 void weir_write_arguments_with(weir_writer *w, const weir_call *call,
                                void (*write)(weir_writer *w, const weir_json *arguments))
 {
     static const weir_json none = {.type = WEIR_JSON_OBJECT};
     const weir_span text = weir_span_trim(weir_span_of_json(call->arguments));
-    if (!text.length) {
+    if (!text.length)
         write(w, weir_json_is(call->arguments, WEIR_JSON_OBJECT) ? call->arguments : &none);
-        return;
-    }
-    weir_json_document *document;
-    w->segment.failed |= weir_json_parse(text.text, text.length, &document, NULL) == WEIR_E_MEMORY;
-    if (document && weir_json_is(weir_json_root(document), WEIR_JSON_OBJECT))
-        write(w, weir_json_root(document));
-    else
+    else if (!weir_write_parsed(w, text, write))
         weir_write(w, text);
-    weir_json_free(document);
 }
 
 void weir_write_arguments(weir_writer *w, const weir_call *call)
@@ -176,6 +193,13 @@ void weir_write_arguments(weir_writer *w, const weir_call *call)
 void weir_write_break(weir_writer *w)
 {
     const size_t first = count_ids(w);
+    if (!w->status && w->segment.length > w->text_left)
+        w->status = weir_fail(w->err, WEIR_E_LIMIT,
+                              "this request of %s expands past its limit of %s of prompt; use "
+                              "shorter tool names and flatter schemas",
+                              weir_size(w->request->n_bytes).text,
+                              weir_size(weir_request_most_text(w->request)).text);
+    w->text_left = weir_saturating_sub(w->text_left, w->segment.length);
     if (!w->status) w->status = weir_buffer_status(&w->segment, w->err);
     if (!w->status)
         w->status = weir_encode(&w->tokenizer->encoding, weir_span_of_buffer(&w->segment),
@@ -218,26 +242,9 @@ void weir_write_markup(weir_writer *w, const char *markup)
     }
 }
 
-void weir_writer_refuse(weir_writer *w, const char *feature)
+const weir_json *weir_writer_usable_tools(const weir_writer *w)
 {
-    if (w->status) return;
-    w->status = weir_fail(w->err, WEIR_E_UNSUPPORTED,
-                          "%s are not supported in this model's %s chat format; leave them out",
-                          feature, w->tokenizer->format->name);
-}
-
-const weir_json *weir_writer_usable_tools(weir_writer *w)
-{
-    const weir_json *tools = usable_tools(w->request);
-    const bool can_call = weir_writer_has(w, WEIR_CAN_CALL);
-    if (tools && !can_call) weir_writer_refuse(w, "tools");
-    for (size_t i = 0; i < w->request->n_turns; i++) {
-        const weir_turn *turn = &w->request->turns[i];
-        if (turn->tools) weir_writer_refuse(w, "tools in a system message");
-        if (!can_call && (turn->n_calls || turn->role == WEIR_ROLE_TOOL))
-            weir_writer_refuse(w, "tool calls and results");
-    }
-    return tools;
+    return w->request->tool_choice == WEIR_TOOLS_NONE ? NULL : w->request->tools;
 }
 
 bool weir_writer_thinks(const weir_writer *w)

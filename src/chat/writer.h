@@ -22,6 +22,8 @@ struct weir_writer {
     const weir_request *request;
     weir_prompt *prompt;
     weir_buffer segment; /* text not yet encoded */
+    uint64_t text_left;  /* bytes that may yet be encoded */
+    const char *parsed;  /* the text that weir_write_parsed has in hand, or NULL */
     bool is_past_preamble;
     bool has_mark;      /* in the segment, */
     size_t mark_offset; /* after this many bytes */
@@ -29,8 +31,9 @@ struct weir_writer {
     weir_error *err;
 };
 
-/* Fills a zeroed prompt with a request in the tokenizer's chat format. */
-weir_status weir_write_prompt(const weir_tokenizer *tokenizer, const weir_request *request,
+/* Fills a zeroed prompt with a request in the tokenizer's chat format. It mends the request, and
+ * may take its document. The caller frees both in any case. */
+weir_status weir_write_prompt(const weir_tokenizer *tokenizer, weir_request *request,
                               weir_prompt *prompt, weir_error *err);
 
 /* Appends the ids that close a thought, if the format has them. */
@@ -48,10 +51,13 @@ void weir_write_part(weir_writer *w, const weir_turn *turn, size_t part);
 void weir_write(weir_writer *w, weir_span text);
 void weir_write_text(weir_writer *w, const char *text);
 void weir_write_json(weir_writer *w, const weir_json *value, weir_json_style style);
-/* A turn's parts, joined. An image is refused. */
+/* A turn's parts, joined. An image becomes a note. */
 void weir_write_content(weir_writer *w, const weir_turn *turn);
 void weir_write_trimmed_content(weir_writer *w, const weir_turn *turn);
 void weir_write_spaced_json(weir_writer *w, const weir_json *value);
+/* Hands `write` the object that `text` holds; false if it holds none. */
+bool weir_write_parsed(weir_writer *w, weir_span text,
+                       void (*write)(weir_writer *w, const weir_json *object));
 /* Hands `write` a call's arguments as an object. Text that holds none, as after a reply that was
  * cut short, is written as it is. */
 void weir_write_arguments_with(weir_writer *w, const weir_call *call,
@@ -74,11 +80,8 @@ static inline bool weir_writer_has(const weir_writer *w, unsigned trait)
 /* Whether the reply is to start with a thought. */
 bool weir_writer_thinks(const weir_writer *w);
 
-/* Fails, naming the format and a feature, in the plural, that it lacks. */
-void weir_writer_refuse(weir_writer *w, const char *feature);
-/* For formats that declare tools once and cannot forbid their use: those to declare, or NULL. If
- * the model cannot call, it refuses tools, calls and results. */
-const weir_json *weir_writer_usable_tools(weir_writer *w);
+/* For formats that declare tools once and cannot forbid their use: those to declare, or NULL. */
+const weir_json *weir_writer_usable_tools(const weir_writer *w);
 
 typedef struct {
     int year, day;

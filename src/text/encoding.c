@@ -118,6 +118,7 @@ weir_status weir_encode(const weir_encoding *encoding, weir_span text, weir_buff
         return weir_fail(err, WEIR_E_LIMIT, "a text of %s is past the limit of 1 GiB",
                          weir_size(text.length).text);
     encoder e = {.encoding = encoding, .ids = ids};
+    e.scratch.quota = e.normal.quota = e.unmarked.quota = ids->quota;
     find_words(&e, &encoding->raw_words, text, encode_raw);
     weir_buffer_free(&e.scratch);
     weir_buffer_free(&e.normal);

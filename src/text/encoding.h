@@ -42,7 +42,7 @@ void weir_encoding_free(weir_encoding *encoding);
 /* Appends text with each WEIR_SPACE_MARK as a space. */
 void weir_unmark_spaces(weir_span text, weir_buffer *out);
 
-/* Appends the int32_t ids of ordinary text. */
+/* Appends the int32_t ids of ordinary text. Scratch memory comes from the quota of `ids`. */
 weir_status weir_encode(const weir_encoding *encoding, weir_span text, weir_buffer *ids,
                         weir_error *err);
 

@@ -85,7 +85,7 @@ static size_t settled_prefix(weir_span text)
 
 void weir_nfc(weir_span text, weir_buffer *out)
 {
-    weir_buffer stretch = {0};
+    weir_buffer stretch = {.quota = out->quota};
     while (text.length) {
         uint32_t code;
         const size_t bytes = weir_utf8_decode(text.text, text.length, &code);

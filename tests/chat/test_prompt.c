@@ -193,15 +193,12 @@ static void bad_requests_name_the_field(void **state)
         {"{'messages': []}", "no messages"},
         {"{'messages': [" HI ", {'role': 'robot'}]}", "messages[1]: unknown role \"robot\""},
         {"{'messages': [{'role': 'user', 'content': 5}]}", "content must be"},
-        {"{'messages': [{'role': 'tool', 'content': 'x'}]}", "tool_call_id"},
+        {"{'messages': [{'role': 'user', 'content': [{'type': 'text'}]}]}", "a part's text"},
         {"{'messages': [" HI "], 'tools': {}}", "tools must be"},
         {"{'messages': [" HI "], 'continue_final_message': true}", "continued"},
         {"{'messages': [" HI "], 'tool_choice': 'any'}", "tool_choice"},
         {"{'messages': [" HI "], 'reasoning_effort': 'vast'}", "reasoning_effort"},
         {"{'messages': [" HI "], 'response_format': {'type': 'json_schema'}}", "schema"},
-        {"{'messages': [{'role': 'assistant', 'tool_calls': [{'function': {'name': 'f', "
-         "'arguments': '[1]'}}]}]}",
-         "JSON object"},
     };
     for (size_t i = 0; i < WEIR_COUNT(cases); i++)
         assert_refused(&weir_chat_k3, "", cases[i][0], WEIR_E_ARGUMENT, cases[i][1]);

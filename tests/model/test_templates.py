@@ -27,7 +27,7 @@ QWEN25 = [m for m in QWEN if "think" not in m and "response" not in m]
 #   switch: its variable that turns thinking on; text: it takes arguments as text only;
 #   rounds: the most rounds of calls; declares: it declares tools itself;
 #   bare_calls: a message with calls has no content; one_call: and only one call;
-#   parts: it takes lists of parts; strays: system and repeated user messages may stand anywhere;
+#   parts: it takes lists of parts; strays: the roles that may follow a user's message;
 #   preserves: it has preserve_thinking.
 USUAL = {
     "switch": None,
@@ -37,9 +37,10 @@ USUAL = {
     "bare_calls": False,
     "one_call": False,
 }
-USUAL |= {"parts": False, "strays": True, "preserves": False}
-AS_QWEN35 = {"markers": QWEN, "switch": "enable_thinking", "parts": True, "strays": False}
+USUAL |= {"parts": False, "strays": ["system", "user"], "preserves": False}
+AS_QWEN35 = {"markers": QWEN, "switch": "enable_thinking", "parts": True, "strays": []}
 AS_DEEPSEEK = {"markers": DEEPSEEK, "text": True, "declares": False, "bos": DEEPSEEK[1]}
+AS_DEEPSEEK["strays"] = ["user"]  # the templates hoist later system messages, and weir does not
 AS_GEMMA = {"markers": GEMMA, "switch": "enable_thinking", "parts": True, "bos": "<bos>"}
 AS_LLAMA = {"markers": LLAMA, "one_call": True, "bos": "<|begin_of_text|>"}
 TEMPLATES = {
@@ -59,7 +60,7 @@ TEMPLATES = {
     "deepseekv3_v4": AS_DEEPSEEK,
     "deepseekv3_v5": AS_DEEPSEEK | {"switch": "thinking"},
     "deepseek_r1_distill": AS_DEEPSEEK
-    | {"markers": DEEPSEEK[:4] + DEEPSEEK[-2:], "rounds": 0, "strays": False},
+    | {"markers": DEEPSEEK[:4] + DEEPSEEK[-2:], "rounds": 0, "strays": []},
     "gemma4_v10": AS_GEMMA | {"preserves": True},
     "gemma4_v5": AS_GEMMA | {"preserves": True},
     # Earlier revisions end the turn at content beside a call, and then do not open the next.
@@ -146,7 +147,7 @@ def some_request(seed, style):
     for turns_left in range(rng.randrange(3), -1, -1):
         messages.append(some_message(rng, style, "user"))
         if style["strays"] and rng.random() < 0.2:
-            messages.append(some_message(rng, style, rng.choice(["system", "user"])))
+            messages.append(some_message(rng, style, rng.choice(style["strays"])))
         for _ in range(min(rounds_left, rng.randrange(3))):
             messages += some_round(rng, style)
             rounds_left -= 1

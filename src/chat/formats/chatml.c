@@ -32,7 +32,6 @@ static void write_prompt(weir_writer *w)
 {
     const weir_request *request = w->request;
     const weir_span system = weir_chatml_default_system_prompt(w->tokenizer);
-    weir_writer_usable_tools(w);
     if (system.length && request->turns[0].role != WEIR_ROLE_SYSTEM) {
         weir_chatml_begin_turn(w, WEIR_ROLE_SYSTEM);
         weir_write(w, system);

@@ -93,18 +93,19 @@ static void write_tools(weir_writer *w, const weir_json *tools)
 
 /* ---- Turns ---- */
 
-/* Every system message, wherever it stands. */
-static void write_system(weir_writer *w)
+/* Returns how many turns it took. */
+static size_t write_system(weir_writer *w)
 {
     const weir_request *request = w->request;
     const weir_json *tools = weir_writer_usable_tools(w);
     weir_write_marker(w, TEXT_BEGIN);
-    for (size_t i = 0, n_written = 0; i < request->n_turns; i++) {
-        if (request->turns[i].role != WEIR_ROLE_SYSTEM) continue;
-        if (n_written++) weir_write_text(w, "\n\n");
-        weir_write_content(w, &request->turns[i]);
+    size_t n = 0;
+    for (; n < request->n_turns && request->turns[n].role == WEIR_ROLE_SYSTEM; n++) {
+        if (n) weir_write_text(w, "\n\n");
+        weir_write_content(w, &request->turns[n]);
     }
     if (tools) write_tools(w, tools);
+    return n;
 }
 
 /* In these, `previous` is the role of the turn before. */
@@ -173,9 +174,7 @@ static void write_prompt(weir_writer *w)
 {
     const weir_turn *turn = w->request->turns, *end = turn + w->request->n_turns;
     weir_role previous = WEIR_ROLE_SYSTEM;
-    write_system(w);
-    for (; turn < end; turn++) {
-        if (turn->role == WEIR_ROLE_SYSTEM) continue;
+    for (turn += write_system(w); turn < end; turn++) {
         if (turn->role == WEIR_ROLE_USER) {
             weir_write_marker(w, USER);
             weir_write_content(w, turn);
@@ -231,6 +230,7 @@ const weir_chat_format weir_chat_deepseek_v3 = {
               {"is_last_user", ANSWERS_EACH_USER},
               {"\n<｜tool▁output▁begin｜>", RESULTS_BY_LINE},
               {"\\n<｜tool▁output▁begin｜>", RESULTS_BY_LINE}},
+    .has_one_system_turn = true,
     .write = write_prompt,
     .end_thought = end_thought,
     .syntax = &v3_syntax,
@@ -245,6 +245,7 @@ const weir_chat_format weir_chat_deepseek_v31 = {
     .n_required = RESULT_END,
     .signatures = {"<｜tool▁sep｜>"},
     .traits = WEIR_CAN_CALL | WEIR_CAN_THINK | WEIR_THINKS_IF_ASKED | OPENS_THOUGHT,
+    .has_one_system_turn = true,
     .write = write_prompt,
     .end_thought = end_thought,
     .syntax = &v31_syntax,

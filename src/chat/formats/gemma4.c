@@ -69,12 +69,12 @@ static void write_call(weir_writer *w, const weir_call *call)
 
 static void write_result(weir_writer *w, const weir_turn *result, const weir_turn *caller)
 {
-    const size_t call = weir_turn_find_call(caller, result->call_id);
+    const size_t call = result->call;
     weir_write_marker(w, GEMMA_RESULT_BEGIN);
     weir_write_text(w, "response:");
     weir_write(w, call < caller->n_calls ? caller->calls[call].name
                   : result->name.length  ? result->name
-                                         : weir_span_of("unknown"));
+                                         : weir_span_of(WEIR_UNKNOWN_TOOL));
     weir_write_text(w, "{value:");
     weir_write_marker(w, GEMMA_QUOTE);
     weir_write_content(w, result);

@@ -67,8 +67,7 @@ static void write_calls(weir_writer *w, const round_of_calls *round)
 
 static void write_result_heading(weir_writer *w, const weir_turn *turn, round_of_calls *round)
 {
-    const size_t index =
-        turn->call_id.length ? weir_turn_find_call(round->caller, turn->call_id) : round->n_results;
+    const size_t index = turn->call_id.length ? turn->call : round->n_results;
     round->n_results++;
     weir_write_text(w, "## Return of ");
     if (index < round->caller->n_calls)

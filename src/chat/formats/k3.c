@@ -27,7 +27,7 @@ static void attribute(weir_writer *w, const char *key, weir_span value)
     weir_write_text(w, " ");
     segment(w, weir_span_of(key));
     segment(w, weir_span_of("=\""));
-    for (size_t i = 0; i < value.length; i++) {
+    for (size_t i = 0; i < value.length && !w->status; i++) {
         const char *c = &value.text[i];
         if (*c == '&' || *c == '"')
             weir_write_text(w, *c == '&' ? "&amp;" : "&quot;");
@@ -128,15 +128,25 @@ static void write_closing_notes(weir_writer *w, const weir_request *request)
 
 /* ---- Content ---- */
 
-static void write_image(weir_writer *w, const weir_part *image)
+static void write_image(weir_writer *w, const weir_part *image, bool is_new)
 {
     const weir_chat_options *options = &w->request->options;
     const weir_span url = image->text;
     weir_image_size size = image->size;
+    weir_error cause = {0};
+    weir_status st = WEIR_OK;
     if (!w->status && !size.width)
-        w->status = options->measure_image
-                        ? options->measure_image(options->user, url.text, url.length, &size, w->err)
-                        : weir_image_size_from_url(url, &size, w->err);
+        st = options->measure_image
+                 ? options->measure_image(options->user, url.text, url.length, &size, &cause)
+                 : weir_image_size_from_url(url, &size, &cause);
+    const bool is_bad_image = st == WEIR_E_ARGUMENT || st == WEIR_E_UNSUPPORTED ||
+                              st == WEIR_E_CORRUPT || st == WEIR_E_LIMIT;
+    if (is_bad_image && !is_new) {
+        weir_write_text(w, WEIR_NOTE_IMAGE);
+        return;
+    }
+    if (st) w->status = st;
+    if (st && w->err) *w->err = cause;
     weir_write_marker(w, K3_MEDIA_BEGIN);
     weir_buffer_printf(&w->segment, "image %ux%u", size.width, size.height);
     weir_write_marker(w, K3_MEDIA_CONTENT);
@@ -149,7 +159,7 @@ static void write_content(weir_writer *w, const weir_turn *turn)
     weir_write_content_start(w, turn);
     for (size_t i = 0; i < turn->n_parts; i++) {
         if (turn->parts[i].is_image)
-            write_image(w, &turn->parts[i]);
+            write_image(w, &turn->parts[i], turn->is_new);
         else
             weir_write_part(w, turn, i);
         weir_write_break(w);
@@ -158,9 +168,9 @@ static void write_content(weir_writer *w, const weir_turn *turn)
 
 /* ---- Calls ---- */
 
-/* A value is copied from `source`, the text that it was parsed from, if there is one: a reply sent
+/* A value is copied from the text that it was parsed from, if there is one: a reply sent
  * back then renders as the model wrote it. */
-static void write_argument(weir_writer *w, const weir_json *value, const char *source)
+static void write_argument(weir_writer *w, const weir_json *value)
 {
     static const char *const types[] = {
         [WEIR_JSON_NULL] = "null",     [WEIR_JSON_FALSE] = "boolean", [WEIR_JSON_TRUE] = "boolean",
@@ -173,40 +183,30 @@ static void write_argument(weir_writer *w, const weir_json *value, const char *s
     end_header(w);
     if (value->type == WEIR_JSON_STRING)
         weir_write(w, weir_span_of_json(value));
-    else if (source)
-        weir_write(w, (weir_span){source + value->source_offset, value->source_length});
+    else if (w->parsed)
+        weir_write(w, (weir_span){w->parsed + value->source_offset, value->source_length});
     else
         weir_write_json(w, value, WEIR_STYLE_SPACED);
     close_element(w, "argument");
 }
 
-static void write_members(weir_writer *w, const weir_json *object, const char *source)
+static void write_members(weir_writer *w, const weir_json *object)
 {
     size_t n;
     weir_member *members = weir_json_members(object, false, &n);
     w->segment.failed |= !members;
-    for (size_t i = 0; members && i < n; i++) write_argument(w, members[i].value, source);
+    for (size_t i = 0; members && i < n; i++) write_argument(w, members[i].value);
     free(members);
 }
 
-static void write_arguments_text(weir_writer *w, const weir_call *call, weir_span text)
+static void write_arguments_text(weir_writer *w, weir_span text)
 {
-    weir_json_document *document;
-    w->segment.failed |= weir_json_parse(text.text, text.length, &document, NULL) == WEIR_E_MEMORY;
-    if (!document) {
-        begin_header(w, K3_OPEN, "json");
-        attribute(w, "type", weir_span_of("object"));
-        end_header(w);
-        weir_write(w, text);
-        close_element(w, "json");
-    } else if (weir_json_is(weir_json_root(document), WEIR_JSON_OBJECT)) {
-        write_members(w, weir_json_root(document), text.text);
-    } else if (!w->status) {
-        w->status = weir_fail(w->err, WEIR_E_ARGUMENT,
-                              "the arguments of the call to %.*s must be a JSON object",
-                              WEIR_SPAN_QUOTED(call->name));
-    }
-    weir_json_free(document);
+    if (weir_write_parsed(w, text, write_members)) return;
+    begin_header(w, K3_OPEN, "json");
+    attribute(w, "type", weir_span_of("object"));
+    end_header(w);
+    weir_write(w, text);
+    close_element(w, "json");
 }
 
 static void write_calls(weir_writer *w, const weir_turn *turn)
@@ -218,9 +218,9 @@ static void write_calls(weir_writer *w, const weir_turn *turn)
         begin_header(w, K3_OPEN, "call");
         end_tool_header(w, call->name, i + 1);
         if (weir_json_is(call->arguments, WEIR_JSON_OBJECT))
-            write_members(w, call->arguments, NULL);
+            write_members(w, call->arguments);
         else if (weir_span_trim(text).length)
-            write_arguments_text(w, call, text);
+            write_arguments_text(w, text);
         close_element(w, "call");
     }
     close_element(w, "tools");
@@ -246,19 +246,13 @@ static int by_call(const void *left, const void *right)
     return (a->turn > b->turn) - (a->turn < b->turn);
 }
 
-static weir_span unmatched_tool_name(weir_writer *w, const weir_turn *turn,
-                                     const round_of_calls *round)
+static weir_span unmatched_tool_name(const weir_turn *turn, const round_of_calls *round)
 {
     if (turn->tool.length) return turn->tool;
     if (turn->name.length) return turn->name;
     if (round->n_results < round->caller->n_calls)
         return round->caller->calls[round->n_results].name;
-    if (!w->status)
-        w->status = weir_fail(w->err, WEIR_E_ARGUMENT,
-                              "messages[%zu]: this result answers no call of the latest assistant "
-                              "message; give it that call's tool_call_id, or a name",
-                              (size_t)(turn - w->request->turns));
-    return turn->name;
+    return weir_span_of(WEIR_UNKNOWN_TOOL);
 }
 
 /* Consecutive results go in the order of their calls, if each names one. */
@@ -269,13 +263,13 @@ static void write_results(weir_writer *w, const weir_turn *turns, size_t n, roun
     if (!results) return;
     bool matched = true;
     for (size_t i = 0; i < n; i++) {
-        results[i] = (result){&turns[i], weir_turn_find_call(round->caller, turns[i].call_id)};
+        results[i] = (result){&turns[i], turns[i].call};
         matched &= results[i].call < round->caller->n_calls;
     }
     if (matched) qsort(results, n, sizeof *results, by_call);
     for (size_t i = 0; i < n; i++) {
         const weir_span name = matched ? round->caller->calls[results[i].call].name
-                                       : unmatched_tool_name(w, results[i].turn, round);
+                                       : unmatched_tool_name(results[i].turn, round);
         begin_message(w, WEIR_ROLE_TOOL);
         end_tool_header(w, name, ++round->n_results);
         write_content(w, results[i].turn);
@@ -299,14 +293,19 @@ static void write_answer(weir_writer *w, const weir_turn *turn, bool thinking)
     if (turn->n_calls) write_calls(w, turn);
 }
 
+static void write_new_tools(weir_writer *w, const weir_json *tools)
+{
+    write_note(w, "tool-declare",
+               "## New Tools Available\nThe system dynamically extends the toolset via "
+               "lazy-loading.\nYou have access to all existing and extended tools.\nHere are "
+               "the specs for the extended tools.\n",
+               tools);
+}
+
 static void write_turn(weir_writer *w, const weir_turn *turn, bool thinking)
 {
     if (turn->tools) {
-        write_note(w, "tool-declare",
-                   "## New Tools Available\nThe system dynamically extends the toolset via "
-                   "lazy-loading.\nYou have access to all existing and extended tools.\nHere are "
-                   "the specs for the extended tools.\n",
-                   turn->tools);
+        write_new_tools(w, turn->tools);
         return;
     }
     begin_message(w, turn->role);
@@ -326,13 +325,13 @@ static void write_turns(weir_writer *w, const weir_turn *turns, size_t n, bool t
     for (size_t i = 0; i < n;) {
         size_t n_results = 0;
         while (i + n_results < n && turns[i + n_results].role == WEIR_ROLE_TOOL) n_results++;
-        if (n_results) {
-            write_results(w, &turns[i], n_results, &round);
-            i += n_results;
-            continue;
-        }
         if (turns[i].role == WEIR_ROLE_ASSISTANT) round = (round_of_calls){.caller = &turns[i]};
-        write_turn(w, &turns[i++], thinking);
+        if (n_results)
+            write_results(w, &turns[i], n_results, &round);
+        else
+            write_turn(w, &turns[i], thinking);
+        for (const size_t end = i + (n_results ? n_results : 1); i < end; i++)
+            if (turns[i].loaded.length) write_new_tools(w, &turns[i].loaded);
     }
 }
 
@@ -364,7 +363,9 @@ const weir_chat_format weir_chat_k3 = {
     .markers = {"<|end_of_msg|>", "<|open|>", "<|close|>", "<|sep|>", "<|media_begin|>",
                 "<|media_content|>", "<|media_pad|>", "<|media_end|>"},
     .n_required = K3_MEDIA_BEGIN,
+    .image_marker = K3_MEDIA_PAD,
     .traits = WEIR_CAN_CALL | WEIR_CAN_SEE | WEIR_CAN_THINK,
+    .declares_tools_later = true,
     .write = write_prompt,
     .end_thought = end_thought,
     .syntax = &weir_k3_syntax,

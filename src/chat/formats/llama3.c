@@ -64,7 +64,7 @@ static void write_call(weir_writer *w, const weir_call *call)
 static void write_result(weir_writer *w, const weir_turn *turn)
 {
     const size_t start = w->segment.length;
-    weir_buffer quoted = {0};
+    weir_buffer quoted = {.quota = w->segment.quota};
     weir_write_content(w, turn);
     const weir_span text = weir_span_skip(weir_span_of_buffer(&w->segment), start);
     weir_json_quote(&quoted, text.text, text.length);
