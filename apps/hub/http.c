@@ -23,7 +23,7 @@ struct http_client {
     time_t opened;
     char *hub_origin;
     struct curl_slist *authorization; /* NULL without a token */
-    atomic_bool stopped, reached;
+    atomic_bool stopped, reached, token_refused;
     pthread_mutex_t lock;
     CURL *idle[MAX_IDLE_HANDLES]; /* each keeps its connections open; guarded by `lock` */
     size_t n_idle;
@@ -85,6 +85,7 @@ const hub_settings *http_settings(const http_client *client) { return &client->s
 void http_set_stopped(http_client *client, bool stopped) { client->stopped = stopped; }
 bool http_stopped(const http_client *client) { return client->stopped || interrupted(); }
 bool http_reached(const http_client *client) { return client->reached; }
+bool http_token_refused(const http_client *client) { return client->token_refused; }
 double http_age(const http_client *client) { return difftime(time(NULL), client->opened); }
 
 static size_t on_header(char *bytes, size_t size, size_t count, void *user)
@@ -147,8 +148,8 @@ static void give_up(http_exchange *exchange, const char *why)
     exchange->hopeless = true;
 }
 
-/* Asks at exchange->location, and follows no redirect. */
-static void send_request(http_client *client, CURL *handle, http_exchange *exchange)
+/* Asks at exchange->location, and follows no redirect. Returns whether it sent the token. */
+static bool send_request(http_client *client, CURL *handle, http_exchange *exchange)
 {
     exchange->headers = (http_headers){0};
     char *origin = origin_of(exchange->location);
@@ -156,19 +157,20 @@ static void send_request(http_client *client, CURL *handle, http_exchange *excha
     free(origin);
     if (!valid) {
         give_up(exchange, "it redirects to something that is not an HTTP address");
-        return;
+        return false;
     }
     if (!strncmp(client->hub_origin, "https", 5) && strncasecmp(exchange->location, "https", 5)) {
         give_up(exchange, "it redirects from HTTPS to plain HTTP");
-        return;
+        return false;
     }
+    const bool has_token = at_hub && client->authorization && !client->token_refused;
     char range[48];
     snprintf(range, sizeof range, "%" PRIu64 "-%" PRIu64, exchange->offset,
              exchange->offset + exchange->length - 1);
     CURLcode code = curl_easy_setopt(handle, CURLOPT_URL, exchange->location);
     if (!code) code = curl_easy_setopt(handle, CURLOPT_RANGE, exchange->length ? range : NULL);
     curl_easy_setopt(handle, exchange->head ? CURLOPT_NOBODY : CURLOPT_HTTPGET, 1L);
-    curl_easy_setopt(handle, CURLOPT_HTTPHEADER, at_hub ? client->authorization : NULL);
+    curl_easy_setopt(handle, CURLOPT_HTTPHEADER, has_token ? client->authorization : NULL);
     curl_easy_setopt(handle, CURLOPT_HEADERDATA, &exchange->headers);
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, exchange);
     if (!code) code = curl_easy_perform(handle);
@@ -185,6 +187,7 @@ static void send_request(http_client *client, CURL *handle, http_exchange *excha
     exchange->failure = code ? curl_easy_strerror(code) : NULL;
     exchange->hopeless = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
     if (exchange->headers.status) client->reached = true;
+    return has_token;
 }
 
 weir_status http_perform(http_client *client, http_exchange *exchange, weir_error *err)
@@ -196,7 +199,13 @@ weir_status http_perform(http_client *client, http_exchange *exchange, weir_erro
             give_up(exchange, "it redirects too many times");
             break;
         }
-        send_request(client, handle, exchange);
+        /* The hub refuses a stale token even for a public model. */
+        if (send_request(client, handle, exchange) && exchange->headers.status == 401) {
+            if (!atomic_exchange(&client->token_refused, true))
+                notice("the hub refused the token in %s; trying without it",
+                       client->settings.token_origin.text);
+            continue;
+        }
         char *next = NULL;
         if (!exchange->failure) curl_easy_getinfo(handle, CURLINFO_REDIRECT_URL, &next);
         if (!next) break;

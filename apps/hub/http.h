@@ -20,6 +20,8 @@ bool http_stopped(const http_client *client);
 
 /* Whether any server has answered yet. */
 bool http_reached(const http_client *client);
+/* Whether the hub has answered the token with 401. It is then not sent again. */
+bool http_token_refused(const http_client *client);
 /* Seconds since it was opened, counting any that the machine slept. */
 double http_age(const http_client *client);
 

@@ -14,6 +14,7 @@ typedef struct {
     uint64_t size;        /* UNKNOWN_SIZE until listed or located */
     file_hash hash;       /* HASH_NONE until listed or located, or for good */
     char *location;       /* where the hub's redirect leads; NULL until located */
+    uint64_t generation;  /* how often that has been replaced */
     char etag[128];       /* of the first range that arrived */
     int n_spoilt;         /* downloads of it that failed the hash */
 } remote_file;

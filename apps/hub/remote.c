@@ -1,3 +1,7 @@
+/* A file's `location` is NULL until the hub has been asked for it, and again once it has been
+ * refused, since signed addresses expire. `generation` counts those refusals: of the threads that
+ * were refused at one address, only the first drops it. Whoever next finds none asks the hub, and
+ * holds the file's lock meanwhile, so the others wait for that one answer. */
 #include "hub/remote.h"
 
 #include <math.h>
@@ -15,6 +19,7 @@
 #define MAX_DOUBTFUL_TRIES 4 /* when no server ever answered, or one answers wrongly */
 #define LONGEST_WAIT 30.0
 #define LONGEST_PATIENCE 3600.0
+#define MAX_RENEWALS 3  /* in a row, before addresses from HEAD count as useless */
 #define MAX_DOWNLOADS 3 /* of a file whose hash is wrong */
 #define MAX_DOCUMENT_BYTES ((size_t)64 << 20)
 #define MAX_SMALL_FILE_BYTES ((size_t)256 << 20)
@@ -55,9 +60,13 @@ static weir_status explain_refusal(const attempts *tries, const http_headers *an
 {
     const hub_settings *settings = http_settings(tries->client);
     const bool names_token = *settings->token && (answer->status == 401 || answer->status == 403);
+    const char *remedy = names_token && http_token_refused(tries->client)
+                             ? "check its name; if it is gated or private, run 'hf auth login' or "
+                               "replace the expired or invalid token in "
+                             : remedy_for(answer, names_token);
     return fail(err, WEIR_E_IO, "cannot download %s: HTTP %ld%s%s; %s%s", tries->what,
-                answer->status, *answer->explanation ? ", " : "", answer->explanation,
-                remedy_for(answer, names_token), names_token ? settings->token_origin.text : "");
+                answer->status, *answer->explanation ? ", " : "", answer->explanation, remedy,
+                names_token ? settings->token_origin.text : "");
 }
 
 static bool is_refusal(long status) { return status / 100 == 4 && status != 408 && status != 429; }
@@ -199,44 +208,44 @@ static bool fill_range(const http_exchange *exchange, const char *bytes, size_t 
     return taken == length;
 }
 
-static weir_status copy_location(http_client *client, remote_file *file, char **url,
-                                 weir_error *err)
+/* Takes over `location`, which may be NULL. False if another thread has already replaced it. */
+static bool replace_location(remote_file *file, uint64_t generation, char *location)
 {
     pthread_mutex_lock(&file->lock);
-    weir_status status = locate(client, file, err);
-    if (!status && !(*url = format_new("%s", file->location))) status = fail_memory(err);
+    const bool is_first = file->generation == generation;
+    free(is_first ? file->location : location);
+    if (is_first) file->location = location;
+    file->generation += is_first;
     pthread_mutex_unlock(&file->lock);
-    return status;
+    return is_first;
 }
 
-static void swap_location(remote_file *file, char **location)
-{
-    pthread_mutex_lock(&file->lock);
-    char *old = file->location;
-    file->location = *location;
-    *location = old;
-    pthread_mutex_unlock(&file->lock);
-}
-
-/* One try. A signed address expires, so if it is refused the hub is asked for the range instead. */
+/* One try, at an address that has not expired. */
 static weir_status fetch_range(http_client *client, remote_file *file, http_exchange *exchange,
                                weir_error *err)
 {
-    char *url = NULL;
-    weir_status status = copy_location(client, file, &url, err);
-    if (status) return status;
-    exchange->url = url;
-    status = http_perform(client, exchange, err);
-    if (!status && is_refusal(exchange->headers.status) && strcmp(url, file->url)) {
-        free(exchange->location);
-        exchange->url = file->url;
+    for (int n_renewals = 0;;) {
+        pthread_mutex_lock(&file->lock);
+        weir_status status = locate(client, file, err);
+        /* Some mirrors sign an address for the method that asked for it. */
+        const char *address = n_renewals < MAX_RENEWALS ? file->location : file->url;
+        char *url = status ? NULL : format_new("%s", address);
+        const uint64_t generation = file->generation;
+        pthread_mutex_unlock(&file->lock);
+        if (!url) return status ? status : fail_memory(err);
+
+        exchange->url = url;
         status = http_perform(client, exchange, err);
+        const long code = status ? 0 : exchange->headers.status;
+        const bool has_expired = is_refusal(code) && strcmp(url, file->url);
+        if (code == 206 && strcmp(url, exchange->location))
+            replace_location(file, generation, exchange->location);
+        else
+            free(exchange->location);
+        free(url);
+        if (!has_expired) return status;
+        n_renewals += replace_location(file, generation, NULL);
     }
-    if (!status && exchange->headers.status == 206 && strcmp(url, exchange->location))
-        swap_location(file, &exchange->location);
-    free(exchange->location);
-    free(url);
-    return status;
 }
 
 weir_status remote_read(http_client *client, remote_file *file, uint64_t offset, char *into,

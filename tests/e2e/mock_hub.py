@@ -1,11 +1,13 @@
 """A Hugging Face hub on loopback, with a second server as its store of large files.
 
 As on the real hub, a small file redirects within the hub and has git's id as its ETag. A large one
-redirects to a signed address on another host, whose own ETag is not the file's SHA-256. Both
-also serve as HTTP proxies to the two.
+redirects to a signed address on another host, whose own ETag is not the file's SHA-256. An
+address expires, and one that was asked for with a range serves that range alone. Both servers
+also act as HTTP proxies to the two.
 """
 
 import hashlib
+import itertools
 import json
 import re
 import threading
@@ -111,9 +113,11 @@ class MockHub:
         self.history = {}  # earlier commits' files
         self.branches = {"main", "refs/pr/1"}
         self.token = None  # if set, the repository is gated
+        self.revoked_token = None
         self.lists_blobs = True  # some mirrors list only names
         self.states_hashes = True
         self.signature = "1"  # changing it expires the addresses handed out
+        self.binds = lambda request: request.range  # what else an address is signed for, or None
         self.tamper = lambda request, reply: None  # may return another reply
         self.requests = []
         self.hashes = {}
@@ -141,6 +145,20 @@ class MockHub:
         old, self.history[self.commit] = self.commit, self.files
         self.commit, self.files = f"{len(self.history):040x}", self.files | changes
         return old
+
+    def expire_every(self, n_reads):
+        """Expires all addresses after so many reads. Returns a growing list of the refused."""
+        refused, served = [], itertools.count(1)
+
+        def tamper(request, reply):
+            address = request.path, request.query.get("signature")
+            if request.reads_weights and reply.status == 403 and address not in refused:
+                refused.append(address)
+            if request.reads_weights and reply.status == 206 and next(served) % n_reads == 0:
+                self.signature += "x"
+
+        self.tamper = tamper
+        return refused
 
     def bytes_asked(self):
         return sum(r.n_bytes for r in self.requests if r.reads_weights)
@@ -174,9 +192,14 @@ class MockHub:
         if not request.at_hub:
             if request.query.get("signature") != [self.signature]:
                 return Reply(403)
+            if request.query.get("only") not in (None, [str(self.binds(request))]):
+                return Reply(403)
             commit, name = self.stored(request)
             etag = hashlib.sha256(name.encode()).hexdigest()
             return self.content(request, self.files_at(commit)[name], etag)
+        if self.revoked_token and request.token == f"Bearer {self.revoked_token}":
+            why = {"X-Error-Message": "Invalid credentials in Authorization header"}
+            return Reply(401, headers=why)
         if match := re.fullmatch(f"/api/models/{self.repo}/revision/([^/]+)", request.path):
             return self.listing(unquote(match[1]))
         match = re.fullmatch(f"(/cached)?/{self.repo}/resolve/([0-9a-f]+)/(.+)", request.path)
@@ -192,6 +215,8 @@ class MockHub:
         etag = self.hash_of(name, data)
         if is_large(name):
             location = f"{self.store_url}/{commit}/{quote(name)}?signature={self.signature}"
+            if bound := self.binds(request):
+                location += f"&only={quote(str(bound))}"
             linked = {"X-Linked-Size": len(data), "X-Linked-Etag": f'"{etag}"'}
             return Reply(302, headers={"Location": location} | linked)
         if not match[1]:

@@ -36,6 +36,31 @@ def test_each_byte_is_read_once_over_few_connections(hub, pull, out):
     assert len({r.port for r in hub.requests if r.reads_weights}) <= 8
 
 
+def test_an_expiry_costs_one_request_to_the_hub(hub, pull, out):
+    hub.files[BIG] *= 10
+    expired = hub.expire_every(10)
+    pull("--raw")
+    assert saved(out) == hub.files
+    assert len(expired) >= 3
+    asked = [r.method for r in hub.requests if r.at_hub and r.path.endswith(BIG)]
+    assert asked == ["HEAD"] * (1 + len(expired))
+
+
+def test_a_mirror_may_sign_its_addresses_for_one_method(hub, pull, out):
+    hub.binds = lambda request: request.method
+    pull("--raw")
+    assert saved(out) == FILES
+
+
+def test_a_stale_token_is_tried_once(hub, pull, out):
+    hub.revoked_token, hub.token = "hf_old", "hf_secret"
+    assert "invalid token in HF_TOKEN" in pull("--raw", status=1, HF_TOKEN="hf_old").stderr
+    hub.token, hub.requests = None, []
+    assert pull("--raw", HF_TOKEN="hf_old").stderr.count("refused the token in HF_TOKEN") == 1
+    assert saved(out) == FILES
+    assert sum(bool(r.token) for r in hub.requests) == 1
+
+
 def test_the_token_goes_only_to_the_hub(hub, pull):
     hub.token = "hf_secret"
     message = pull("--raw", status=1).stderr
