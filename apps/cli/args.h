@@ -104,8 +104,9 @@ typedef struct {
 /* What a command's first operand is. */
 typedef enum {
     MODEL_NONE,
-    MODEL_LOCAL,   /* a path, or the name of a downloaded model */
-    MODEL_FETCHED, /* or of one to download after asking; the command then takes --yes */
+    MODEL_PUBLISHED, /* a path, or the name of a checkpoint that is downloaded as published */
+    MODEL_LOCAL,     /* a path, or the name of a downloaded model */
+    MODEL_FETCHED,   /* or of one to download after asking; the command then takes --yes */
 } model_use;
 
 typedef struct {

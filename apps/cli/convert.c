@@ -65,6 +65,7 @@ const cli_command convert_command = {
     .operands = "SRC OUT",
     .min_operands = 2,
     .max_operands = 2,
+    .model = MODEL_PUBLISHED,
     .summary = "Convert a published checkpoint's folder to a container",
     .example = "weir convert Kimi-Linear-48B-A3B-Instruct kimi-linear.weir --experts 4",
     .flags = {convert_flags},

@@ -124,13 +124,21 @@ static const download *find_by_path(const download_list *all, const char *path)
     return NULL;
 }
 
-static const download *find_entry(const download_list *all, const char *typed, bool raw)
+static weir_status find_entry(const download_list *all, const char *typed, bool raw,
+                              const download **found, weir_error *err)
 {
     model_name name;
-    const char *repo = model_name_parse(typed, &name) ? name.repo : typed;
-    const download *found = downloads_find(all, repo, raw);
-    if (!found && !raw) found = downloads_find(all, repo, true);
-    return found ? found : find_by_path(all, typed);
+    const bool is_name = model_name_parse(typed, &name);
+    /* The name of a folder here does not stand for a download that has another path. */
+    const weir_status status =
+        is_name && !is_folder(typed) ? downloads_add_owner(all, &name, err) : WEIR_OK;
+    if (status) return status;
+    const char *repo = is_name ? name.repo : typed;
+    *found = downloads_find(all, repo, raw);
+    if (!*found && !raw) *found = downloads_find(all, repo, true);
+    if (*found || (*found = find_by_path(all, typed))) return WEIR_OK;
+    return fail(err, WEIR_E_NOT_FOUND,
+                "the models folder has no %s; rm removes only what 'weir list' shows", typed);
 }
 
 static bool is_link(const char *path)
@@ -174,18 +182,14 @@ static weir_status rm(const cli_args *args, weir_error *err)
 {
     download_list all;
     weir_status status = downloads_read(&all, err);
-    for (int removing = 0; removing < 2; removing++) {
-        for (uint32_t i = 0; !status && i < args->operands.count; i++) {
-            const char *typed = args_operand(args, i);
-            const download *entry = find_entry(&all, typed, args->raw);
-            if (!entry && !removing)
-                status = fail(err, WEIR_E_NOT_FOUND,
-                              "the models folder has no %s; rm removes only what 'weir list' shows",
-                              typed);
-            else if (entry && removing && is_folder(entry->path))
-                status = remove_unless_busy(args, entry, err);
-        }
-    }
+    /* Nothing is removed unless every name is found. */
+    const download **chosen = calloc(args->operands.count, sizeof(download *));
+    if (!chosen) status = fail_memory(err);
+    for (uint32_t i = 0; !status && i < args->operands.count; i++)
+        status = find_entry(&all, args_operand(args, i), args->raw, &chosen[i], err);
+    for (uint32_t i = 0; !status && i < args->operands.count; i++)
+        if (is_folder(chosen[i]->path)) status = remove_unless_busy(args, chosen[i], err);
+    free(chosen);
     downloads_free(&all);
     return status;
 }

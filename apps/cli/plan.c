@@ -106,7 +106,7 @@ static weir_status plan(const cli_args *args, weir_error *err)
 {
     model_name name;
     char *path;
-    weir_status status = model_locate(args_operand(args, 0), &name, &path, err);
+    weir_status status = model_locate(args_operand(args, 0), MODEL_LOCAL, &name, &path, err);
     if (!status && path) status = show_plan(args, path, &(model_name){0}, err);
     const bool is_remote = !status && !path;
     free(path);

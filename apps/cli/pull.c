@@ -9,6 +9,7 @@
 #include "download.h"
 #include "hub/downloads.h"
 #include "load.h"
+#include "resolve.h"
 #include "results.h"
 #include "values.h"
 
@@ -53,6 +54,17 @@ static void print_result(const pull_result *result, const char *folder, bool jso
     results_end(&out);
 }
 
+static void mention_cached_copy(const cli_args *args, const model_name *name)
+{
+    char *path = NULL;
+    weir_error ignored;
+    if (!args->quiet && !model_locate_cached(name, &path, &ignored) && path)
+        notice("%s is already in Hugging Face's cache; 'weir run' and 'weir convert' find it there "
+               "by that name, with no download",
+               args_operand(args, 0));
+    free(path);
+}
+
 static weir_status pull(const cli_args *args, weir_error *err)
 {
     pull_options options = {.folder = args_operand(args, 1),
@@ -66,6 +78,7 @@ static weir_status pull(const cli_args *args, weir_error *err)
     pull_result result;
     char *place = NULL;
     weir_status status = check_call(args, &options.name, err);
+    if (!status) mention_cached_copy(args, &options.name);
     if (!status && !options.folder) {
         status = download_path(options.name.repo, args->raw, &place, err);
         options.folder = place;

@@ -8,6 +8,7 @@
 
 #include "common/folders.h"
 #include "common/messages.h"
+#include "hub/places.h"
 
 bool is_finished(const char *folder)
 {
@@ -24,19 +25,18 @@ static size_t stem_length(const char *name)
     return ends ? length - suffix : length;
 }
 
-static weir_status add_entry(download_list *all, const char *owner, const char *name,
-                             const char *path, weir_error *err)
+/* Takes over `repo`, which is NULL for lack of memory. */
+static weir_status add_entry(download_list *all, char *repo, const char *path, bool is_raw,
+                             weir_error *err)
 {
     download *entries = realloc(all->entries, (all->count + 1) * sizeof *entries);
-    if (!entries) return fail_memory(err);
+    if (!entries) {
+        free(repo);
+        return fail_memory(err);
+    }
     all->entries = entries;
-    const size_t stem = stem_length(name);
     download *entry = &entries[all->count++];
-    *entry = (download){
-        .repo = format_new("%s%s%.*s", owner, *owner ? "/" : "", (int)stem, name),
-        .path = format_new("%s", path),
-        .is_raw = !name[stem],
-    };
+    *entry = (download){.repo = repo, .path = format_new("%s", path), .is_raw = is_raw};
     return entry->repo && entry->path ? WEIR_OK : fail_memory(err);
 }
 
@@ -57,10 +57,13 @@ static weir_status read_folder(download_list *all, const char *folder, const cha
         const char *name = entry->d_name;
         const path_text path = path_in(folder, name);
         if (*name == '.' || !is_folder(path.text)) continue;
-        if (name[stem_length(name)] || holds_model(path.text))
-            status = add_entry(all, owner, name, path.text, err);
-        else if (!*owner)
+        const size_t stem = stem_length(name);
+        if (name[stem] || holds_model(path.text)) {
+            char *repo = format_new("%s%s%.*s", owner, *owner ? "/" : "", (int)stem, name);
+            status = add_entry(all, repo, path.text, !name[stem], err);
+        } else if (!*owner) {
             status = read_folder(all, path.text, name, err);
+        }
     }
     closedir(listing);
     return status;
@@ -84,6 +87,27 @@ weir_status downloads_read(download_list *all, weir_error *err)
     return status;
 }
 
+/* A repository's folder is models--OWNER--NAME, and neither part can hold two dashes in a row. */
+weir_status downloads_read_cache(download_list *all, weir_error *err)
+{
+    static const char prefix[] = "models--";
+    const path_text cache = hub_cache_folder();
+    weir_status status = WEIR_OK;
+    *all = (download_list){0};
+    DIR *folder = opendir(cache.text);
+    for (const struct dirent *entry; !status && folder && (entry = readdir(folder));) {
+        if (strncmp(entry->d_name, prefix, strlen(prefix))) continue;
+        const path_text snapshot = hub_cache_snapshot(path_in(cache.text, entry->d_name).text);
+        if (!is_finished(snapshot.text)) continue;
+        const char *id = entry->d_name + strlen(prefix), *dashes = strstr(id, "--");
+        char *repo = dashes ? format_new("%.*s/%s", (int)(dashes - id), id, dashes + 2)
+                            : format_new("%s", id);
+        status = add_entry(all, repo, snapshot.text, true, err);
+    }
+    if (folder) closedir(folder);
+    return status;
+}
+
 void downloads_free(download_list *all)
 {
     for (size_t i = 0; i < all->count; i++) {
@@ -99,6 +123,23 @@ const download *downloads_find(const download_list *all, const char *repo, bool 
         if (all->entries[i].is_raw == raw && !strcasecmp(all->entries[i].repo, repo))
             return &all->entries[i];
     return NULL;
+}
+
+weir_status downloads_add_owner(const download_list *all, model_name *name, weir_error *err)
+{
+    const char *found = NULL;
+    if (downloads_find(all, name->repo, false) || downloads_find(all, name->repo, true))
+        return WEIR_OK;
+    for (size_t i = 0; i < all->count; i++) {
+        const char *repo = all->entries[i].repo, *slash = strchr(repo, '/');
+        if (!slash || strcasecmp(slash + 1, name->repo)) continue;
+        if (found && strcasecmp(found, repo))
+            return fail(err, WEIR_E_NOT_FOUND, "%s could be %s or %s; give its owner too",
+                        name->repo, found, repo);
+        found = repo;
+    }
+    if (found) snprintf(name->repo, sizeof name->repo, "%s", found);
+    return WEIR_OK;
 }
 
 weir_status download_path(const char *repo, bool raw, char **path, weir_error *err)

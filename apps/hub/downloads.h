@@ -4,6 +4,7 @@
 #define WEIR_HUB_DOWNLOADS_H
 
 #include "common/files.h"
+#include "hub/names.h"
 
 #define CONTAINER_SUFFIX ".weir"
 /* In a model's folder. The library opens none that holds the first. */
@@ -23,10 +24,15 @@ typedef struct {
 
 /* Call downloads_free whatever the result. */
 weir_status downloads_read(download_list *all, weir_error *err);
+/* The same for the cache of Hugging Face's own client, in no order. Its models may lack weights. */
+weir_status downloads_read_cache(download_list *all, weir_error *err);
 void downloads_free(download_list *all);
 
 /* Ids ignore case, as on the hub. NULL if it is not there. */
 const download *downloads_find(const download_list *all, const char *repo, bool raw);
+
+/* Makes NAME into OWNER/NAME if it is there. Several such owners are a failure. */
+weir_status downloads_add_owner(const download_list *all, model_name *name, weir_error *err);
 
 /* Where a repository is or would go. Free `*path`. */
 weir_status download_path(const char *repo, bool raw, char **path, weir_error *err);

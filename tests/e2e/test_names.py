@@ -96,6 +96,67 @@ def test_a_path_wins_over_a_name(weir, workshop, hub, env, tmp_path, monkeypatch
     assert not hub.requests
 
 
+def test_a_name_needs_no_owner_unless_two_have_it(weir, env, models, paris):
+    shutil.copytree(paris, models / "one/Model.weir")
+    assert weir("run", "model", "hi", "--temp", 0, env=env).stdout == b"Paris.\n"
+    shutil.copytree(paris, models / "two/model.weir")
+    for command in ("info", "rm"):
+        assert "one/Model or two/model" in weir.error(command, "model", env=env)
+    weir("rm", "one/model", env=env)
+    (models / "two/model.weir/unfinished").touch()
+    assert "weir pull two/model" in weir.error("info", "model", env=env)
+    weir("rm", "model", env=env)
+    assert not list(models.iterdir())
+
+
+def put_in_cache(cache, repo, files, commit="a1" * 20, branch="main"):
+    """As `hf download` lays files out. Returns the snapshot."""
+    folder = cache / f"models--{repo.replace('/', '--')}"
+    for part in ("blobs", "refs", f"snapshots/{commit}"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    if branch:
+        (folder / "refs" / branch).write_text(commit)
+    for i, file in enumerate(files):
+        shutil.copy(file, folder / f"blobs/{commit}{i}")
+        (folder / "snapshots" / commit / file.name).symlink_to(f"../../blobs/{commit}{i}")
+    return folder / "snapshots" / commit
+
+
+def test_the_hubs_cache_is_found_as_its_own_client_finds_it(weir, workshop, tmp_path):
+    env = {}
+    for variable, under in (
+        ("HOME", ".cache/huggingface/hub"),
+        ("XDG_CACHE_HOME", "huggingface/hub"),
+        ("HF_HOME", "hub"),
+        ("HUGGINGFACE_HUB_CACHE", ""),
+        ("HF_HUB_CACHE", ""),
+    ):
+        env[variable] = str(tmp_path / variable)
+        assert "weir pull" in weir.error("info", REPO, env=env)
+        put_in_cache(tmp_path / variable / under, REPO, workshop.checkpoint("llama").iterdir())
+        assert weir.json("info", REPO, env=env)["family"] == "llama"
+
+
+def test_a_model_in_the_hubs_cache_runs_and_converts(weir, workshop, hub, env, tmp_path):
+    env["HF_HUB_CACHE"] = str(tmp_path)
+    granite, llama = (list(workshop.checkpoint(name).iterdir()) for name in ("granite", "llama"))
+    put_in_cache(tmp_path, GRANITE, llama, "0" * 40, branch=None)
+    assert weir.json("info", "granite", env=env)["family"] == "llama"
+    snapshot = put_in_cache(tmp_path, GRANITE, granite)
+    for name in ("granite", GRANITE.upper(), GRANITE.split("/")[1]):
+        assert weir.json("info", name, env=env) == weir.json("info", snapshot)
+    weir("run", "granite", "hi", "-n", 1, env=env)
+    weir("convert", "granite", tmp_path / "converted", env=env)
+    assert weir.json("info", tmp_path / "converted")["family"] == "granitemoe"
+    assert "weir list" in weir.error("rm", "granite", env=env)
+    assert not hub.requests
+    assert "already in Hugging Face's cache" in weir.error("pull", "granite", env=env)
+
+    for shard in snapshot.glob("*.safetensors"):
+        shard.unlink()
+        assert "weir pull granite" in weir.error("info", "granite", env=env)
+
+
 def test_a_download_needs_consent(weir, hub, env, models, paris):
     hub.publish(paris)
     for command in ("run", "chat", "info"):
