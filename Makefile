@@ -43,6 +43,7 @@ NETWORK_SOURCES := apps/cli/download.c apps/cli/download_preview.c \
 CLI_SOURCES := $(filter-out $(if $(call with,HUB,yes),,$(NETWORK_SOURCES)), \
 	$(wildcard apps/cli/*.c apps/cli/chat/*.c apps/hub/*.c apps/common/*.c))
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
+COMMON_OBJECTS := $(filter $(BUILD)/apps/common/%,$(CLI_OBJECTS))
 
 .DELETE_ON_ERROR:
 .PHONY: all clean

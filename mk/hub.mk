@@ -9,4 +9,4 @@ check-pull: $(BUILD)/weir $(VENV)/installed
 HUB_FUZZER := $(BUILD)/tests/fuzz/fuzz_hub
 $(HUB_FUZZER).o: TEST_CFLAGS += $(CLI_CFLAGS)
 $(HUB_FUZZER): LIBS += $(CLI_LIBS)
-$(HUB_FUZZER): $(filter $(BUILD)/apps/hub/% $(BUILD)/apps/common/%,$(CLI_OBJECTS))
+$(HUB_FUZZER): $(filter $(BUILD)/apps/hub/%,$(CLI_OBJECTS)) $(COMMON_OBJECTS)

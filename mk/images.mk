@@ -18,7 +18,7 @@ CLI_CFLAGS += $(IMAGES_CFLAGS)
 # The end-to-end tests look at decoded pixels, and inside the tower, through this program.
 IMAGE_PROBE := $(BUILD)/tests/vision/probe
 $(IMAGE_PROBE).o: TEST_CFLAGS += -Iapps
-$(IMAGE_PROBE): $(IMAGE_PROBE).o $(IMAGES_OBJECTS) $(BUILD)/libweir.a
+$(IMAGE_PROBE): $(IMAGE_PROBE).o $(IMAGES_OBJECTS) $(COMMON_OBJECTS) $(BUILD)/libweir.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(IMAGES_LIBS) $(LIBS) -o $@
 e2e: $(IMAGE_PROBE)
 

@@ -42,6 +42,14 @@ uint64_t size_on_disk(const char *path)
     return stat(path, &about) ? UNKNOWN_SIZE : (uint64_t)about.st_size;
 }
 
+uint64_t bytes_left(FILE *stream)
+{
+    struct stat about;
+    const off_t at = ftello(stream);
+    const bool is_known = at >= 0 && !fstat(fileno(stream), &about) && S_ISREG(about.st_mode);
+    return is_known && about.st_size > at ? (uint64_t)(about.st_size - at) : 0;
+}
+
 /* Skips "." and "..". */
 static const char *next_entry(DIR *listing)
 {

@@ -22,6 +22,8 @@ bool is_folder(const char *path);
 bool folder_holds(const char *folder, const char *name);
 /* UNKNOWN_SIZE if there is no such file. */
 uint64_t size_on_disk(const char *path);
+/* What is still to be read; 0 if that is not known, as of a pipe. */
+uint64_t bytes_left(FILE *stream);
 /* The sum of the files in and under a folder. */
 uint64_t folder_bytes(const char *folder);
 

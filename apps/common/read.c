@@ -4,20 +4,25 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/files.h"
 #include "common/messages.h"
 
 #define MAX_INPUT_BYTES ((size_t)1 << 30)
+#define PIECE_BYTES ((size_t)1 << 16)
 
 const char *input_name(const char *path) { return strcmp(path, "-") ? path : "standard input"; }
 
 static weir_status read_stream(FILE *stream, const char *name, byte_buffer *bytes, weir_error *err)
 {
-    for (size_t capacity = 1 << 16; capacity <= MAX_INPUT_BYTES; capacity *= 2) {
-        if (!bytes_reserve(bytes, capacity - bytes->length)) return fail_memory(err);
-        bytes->length += fread(bytes->data + bytes->length, 1, capacity - bytes->length, stream);
+    const uint64_t known = bytes_left(stream);
+    while (known < MAX_INPUT_BYTES && bytes->length < MAX_INPUT_BYTES) {
+        const size_t piece = bytes->length ? PIECE_BYTES : known + 1;
+        if (!bytes_reserve(bytes, piece))
+            return fail(err, WEIR_E_MEMORY, "%s does not fit in memory; give a part of it", name);
+        bytes->length += fread(bytes->data + bytes->length, 1, piece, stream);
         bytes->data[bytes->length] = '\0';
         if (ferror(stream)) return fail_errno(err, "read", name);
-        if (feof(stream)) return WEIR_OK;
+        if (feof(stream) && bytes->length < MAX_INPUT_BYTES) return WEIR_OK;
     }
     return fail(err, WEIR_E_LIMIT, "%s is too long: input must be under 1 GiB", name);
 }

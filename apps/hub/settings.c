@@ -21,6 +21,12 @@ static bool is_on(const char *name)
                      !strcasecmp(value, "true"));
 }
 
+static weir_status refuse_token(const hub_settings *settings, weir_error *err)
+{
+    return fail_usage(err, "%s holds something other than one token, such as hf_abc123",
+                      settings->token_origin.text);
+}
+
 static weir_status take_token(hub_settings *settings, const char *text, weir_error *err)
 {
     static const char blanks[] = " \t\r\n";
@@ -28,8 +34,7 @@ static weir_status take_token(hub_settings *settings, const char *text, weir_err
     size_t length = 0;
     while (isgraph((unsigned char)text[length])) length++;
     if (text[length + strspn(text + length, blanks)] || length >= sizeof settings->token)
-        return fail_usage(err, "%s holds something other than one token, such as hf_abc123",
-                          settings->token_origin.text);
+        return refuse_token(settings, err);
     memcpy(settings->token, text, length);
     return WEIR_OK;
 }
@@ -45,7 +50,9 @@ static weir_status find_token(hub_settings *settings, weir_error *err)
         if (status || *settings->token) return status;
     }
     settings->token_origin = hub_token_file();
-    if (size_on_disk(settings->token_origin.text) == UNKNOWN_SIZE) return WEIR_OK;
+    const uint64_t size = size_on_disk(settings->token_origin.text);
+    if (size == UNKNOWN_SIZE) return WEIR_OK;
+    if (size > 4 * sizeof settings->token) return refuse_token(settings, err);
     byte_buffer text;
     weir_status status = read_text(settings->token_origin.text, &text, err);
     if (!status && text.length) status = take_token(settings, text.data, err);

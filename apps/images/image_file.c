@@ -8,6 +8,7 @@
 #include <malloc.h>
 #endif
 
+#include "common/files.h"
 #include "images/codec.h"
 #include "images/typed_path.h"
 
@@ -100,7 +101,7 @@ static weir_status read_stream(image_file *file, FILE *stream, weir_error *err)
             return image_fail(file, err, WEIR_E_IO, "cannot be read: %s", strerror(errno));
         const weir_status status = identify(file, err);
         if (status || file->length < capacity) return status;
-        if (file->length > MAX_FILE_BYTES) return fail_too_long(file, err);
+        if (file->length + bytes_left(stream) > MAX_FILE_BYTES) return fail_too_long(file, err);
     }
 }
 

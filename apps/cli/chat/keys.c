@@ -6,6 +6,7 @@
 #include <sys/select.h>
 #include <unistd.h>
 
+#include "common/files.h"
 #include "common/interrupt.h"
 #include "common/messages.h"
 #include "input.h"
@@ -53,6 +54,7 @@ static weir_status too_long(weir_error *err)
 weir_status keys_detect_encoding(key_source *keys, weir_error *err)
 {
     const byte_buffer *text = &keys->pending;
+    if (bytes_left(stdin) >= MAX_PENDING_BYTES) return too_long(err);
     if (!read_more(keys) || text->length < 2) return WEIR_OK;
     if (text->data[0] && text->data[1] && memcmp(text->data, "\xff\xfe", 2) &&
         memcmp(text->data, "\xfe\xff", 2))
