@@ -5,6 +5,7 @@
 
 #include "common/messages.h"
 #include "common/suggest.h"
+#include "synonyms.h"
 #include "values.h"
 
 const cli_flag common_flags[] = {
@@ -33,23 +34,30 @@ const cli_flag *command_flag(const cli_command *command, size_t n)
     return NULL;
 }
 
-static weir_status find_flag(const cli_command *command, const char *word, size_t length,
-                             const cli_flag **found, weir_error *err)
+const cli_flag *flag_named(const cli_command *command, const char *word, size_t length)
 {
+    const cli_flag *flag;
+    for (size_t n = 0; (flag = command_flag(command, n)); n++)
+        if (strlen(flag->name) == length && !memcmp(flag->name, word, length)) break;
+    return flag;
+}
+
+static weir_status refuse_flag(const cli_command *command, const char *word, size_t length,
+                               weir_error *err)
+{
+    const synonym *known = find_synonym(flag_synonyms, word, length);
     suggestion nearest = {.typed = word, .length = length};
     const cli_flag *flag;
-    for (size_t n = 0; (flag = command_flag(command, n)); n++) {
-        if (strlen(flag->name) == length && !memcmp(flag->name, word, length)) {
-            *found = flag;
-            return WEIR_OK;
-        }
+    for (size_t n = 0; (flag = command_flag(command, n)); n++)
         if (flag->help) suggestion_consider(&nearest, flag->name);
-    }
-    if (nearest.best)
-        return fail_usage(err, "%s has no flag %.*s; did you mean %s?", command->name, (int)length,
-                          word, nearest.best);
-    return fail_usage(err, "%s has no flag %.*s; put -- before text that starts with a dash",
-                      command->name, (int)length, word);
+    /* A word that means something is no slip, even if this command has nothing for it. */
+    const char *meant = known ? known->ours : nearest.best;
+    error_set(err, WEIR_E_ARGUMENT, "%s has no flag %.*s", command->name, (int)length, word);
+    if (known && known->advice) return fail_usage(err, "%s; %s", err->message, known->advice);
+    if (meant && flag_named(command, meant, strlen(meant)))
+        return fail_usage(err, "%s; did you mean %s?", err->message, meant);
+    return fail_usage(err, "%s; 'weir %s --help' lists them%s", err->message, command->name,
+                      known ? "" : ", and -- goes before text that starts with a dash");
 }
 
 /* Takes the flag at words[*at], and moves `at` to its last word. */
@@ -58,9 +66,8 @@ static weir_status take_flag(const cli_command *command, int n_words, char **wor
 {
     const char *word = words[*at];
     const size_t length = strcspn(word, "=");
-    const cli_flag *flag;
-    const weir_status status = find_flag(command, word, length, &flag, err);
-    if (status) return status;
+    const cli_flag *flag = flag_named(command, word, length);
+    if (!flag) return refuse_flag(command, word, length, err);
 
     const char *value = word[length] ? word + length + 1 : NULL;
     if (!flag->value && value) return fail_usage(err, "%s takes no value", flag->name);

@@ -125,6 +125,8 @@ extern const cli_flag common_flags[];
 
 /* The nth flag that `command` takes, or NULL after the last. */
 const cli_flag *command_flag(const cli_command *command, size_t n);
+/* NULL if it takes none of that name. */
+const cli_flag *flag_named(const cli_command *command, const char *word, size_t length);
 
 /* Parses the words after the command's name. Call args_free whatever the result. */
 weir_status args_parse(const cli_command *command, int n_words, char **words, cli_args *args,

@@ -10,6 +10,7 @@
 #include "common/suggest.h"
 #include "help.h"
 #include "resolve.h"
+#include "synonyms.h"
 
 enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2, EXIT_INTERRUPTED = 130 };
 
@@ -33,6 +34,8 @@ static weir_status find_command(const char *name, const cli_command **command, w
         }
         suggestion_consider(&nearest, (*each)->name);
     }
+    const synonym *known = find_synonym(command_synonyms, name, nearest.length);
+    if (known) nearest.best = known->ours;
     if (nearest.best)
         return fail_usage(err, "there is no command '%s'; did you mean '%s'?", name, nearest.best);
     return fail_usage(err, "there is no command '%s'; 'weir --help' lists them", name);

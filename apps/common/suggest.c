@@ -1,5 +1,6 @@
 #include "common/suggest.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #define MAX_NAME 32
@@ -30,9 +31,11 @@ void suggestion_consider(suggestion *nearest, const char *name)
     const size_t length = strlen(name), shorter = least(length, nearest->length);
     if (length > MAX_NAME || nearest->length > MAX_NAME || shorter < 3) return;
     size_t distance = edit_distance(nearest->typed, nearest->length, name, length);
-    /* --temperature for --temp, or --exp for --experts. */
-    if (shorter >= 5 && !memcmp(nearest->typed, name, shorter)) distance = least(distance, 2);
-    if (distance > (shorter < 5 ? 1 : 2)) return;
+    /* --mirrors for --mirror, or --exp for --experts. */
+    const bool is_start = shorter >= 5 && !memcmp(nearest->typed, name, shorter);
+    if (is_start) distance = least(distance, 2);
+    /* Two changes turn a short word into another, such as /temp into /help. */
+    if (distance > (is_start || shorter >= 6 ? 2 : 1)) return;
     if (nearest->best && distance >= nearest->best_distance) return;
     nearest->best = name;
     nearest->best_distance = distance;

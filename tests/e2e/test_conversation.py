@@ -86,6 +86,21 @@ def test_piped_lines_as_windows_saves_them(weir, thinker, session, encoding):
     assert contents(session) == ["/help é", "/one\n\ntwo"]
 
 
+def test_other_programs_commands_get_advice(weir, thinker):
+    advice = {
+        "/temp 0.7": "start the chat with --temp",
+        "/max_tokens 9": "start the chat with -n",
+        "/set parameter temperature 0": "flags such as --temp",
+        "/reset": "did you mean /clear?",
+        "/?": "did you mean /help?",
+        "/home": "/help lists them",
+    }
+    done = chat(weir, thinker, advice, "-q")
+    assert not done.stdout
+    for line, expected in zip(done.stderr.splitlines(), advice.values(), strict=True):
+        assert expected in line
+
+
 def test_a_session_resumes_as_if_it_had_never_stopped(weir, k3, session, report, tmp_path):
     picture(56, 56).save(tmp_path / "a.png")
     flags = ("--file", report, "--image", tmp_path / "a.png", *SAMPLED)

@@ -5,12 +5,14 @@
 
 #include "chat/chat.h"
 #include "chat/session.h"
+#include "commands.h"
 #include "common/messages.h"
 #include "common/suggest.h"
 #include "common/terminal.h"
 #include "document.h"
 #include "images/typed_path.h"
 #include "results.h"
+#include "synonyms.h"
 #include "values.h"
 
 /* ---- Attachments ---- */
@@ -289,8 +291,10 @@ static size_t name_length(const char *line) { return strcspn(line, SPACES); }
 /* A message may well start with a path. */
 bool is_command(const char *line)
 {
-    return line[0] == '/' &&
-           strspn(line + 1, "abcdefghijklmnopqrstuvwxyz") + 1 == name_length(line);
+    const size_t length = name_length(line);
+    if (line[0] != '/' || line[1] == '/') return false;
+    return strspn(line + 1, "abcdefghijklmnopqrstuvwxyz") + 1 == length ||
+           find_synonym(slash_synonyms, line, length) || find_synonym(flag_synonyms, line, length);
 }
 
 static weir_status run_with_operand(chat *c, const slash_command *command, const char *operand,
@@ -315,6 +319,14 @@ weir_status chat_obey(chat *c, const char *line, weir_error *err)
             return run_with_operand(c, each, line + length + strspn(line + length, SPACES), err);
         suggestion_consider(&nearest, each->name);
     }
+    const synonym *known = find_synonym(slash_synonyms, line, length),
+                  *flag = known ? NULL : find_synonym(flag_synonyms, line, length);
+    if (known && known->advice)
+        return fail_usage(err, "there is no command %.*s; %s", (int)length, line, known->advice);
+    if (flag && flag->ours && flag_named(&chat_command, flag->ours, strlen(flag->ours)))
+        return fail_usage(err, "there is no command %.*s; start the chat with %s", (int)length,
+                          line, flag->ours);
+    if (known) nearest.best = known->ours;
     if (nearest.best)
         return fail_usage(err, "there is no command %.*s; did you mean %s?", (int)length, line,
                           nearest.best);
