@@ -16,6 +16,7 @@ typedef struct {
     uint32_t experts, trunk;
     uint64_t disk_bytes;
     weir_plan plan;
+    bool fits_memory;
     weir_forecast forecast; /* zeros if there is none */
 } format_row;
 
@@ -94,6 +95,7 @@ static weir_status measure(const cli_args *args, pull_job *job, const char *conf
                              ? WEIR_OK
                              : weir_check_source(&source, &recipe, NULL, &row->disk_bytes, err);
     if (!status) status = weir_make_plan(config, &options, &row->plan, err);
+    row->fits_memory = plan_fits_memory(args, &row->plan);
     if (status || !row->plan.fits || args->no_forecast) return status;
     const path_text drive = nearest_folder(job->folder);
     weir_forecast forecast = {.size = sizeof forecast};
@@ -134,6 +136,7 @@ static void print_json_row(results *out, const pull_job *job, const format_row *
     result_real(&row, "trunk_error", NULL, error_of(f->trunk));
     result_truth(&row, "fits_disk", NULL, fits_disk(job, f->disk_bytes));
     result_truth(&row, "fits", NULL, f->plan.fits);
+    result_truth(&row, "fits_memory", NULL, f->fits_memory);
     if (f->forecast.size) {
         result_real(&row, "forecast_decode_tok_s", NULL, f->forecast.decode_tokens_per_second);
         result_real(&row, "forecast_prefill_tok_s", NULL, f->forecast.prefill_tokens_per_second);
@@ -154,7 +157,7 @@ static void print_row(const pull_job *job, const format_row *f, bool is_chosen)
                  f->forecast.prefill_tokens_per_second);
     snprintf(remark, sizeof remark, "%s%s%s", is_chosen ? ", chosen" : "",
              fits_disk(job, f->disk_bytes) ? "" : ", no room",
-             f->plan.fits ? "" : ", too little memory");
+             f->fits_memory ? "" : ", too little memory");
     printf(COLUMNS, has_experts ? precision_name(f->experts) : "-", precision_name(f->trunk),
            format_size((double)f->disk_bytes).text, format_size((double)f->plan.floor_bytes).text,
            format_size((double)f->plan.resident_bytes).text, error, speed,

@@ -74,6 +74,13 @@ weir_options prompt_options(const cli_args *args, size_t n_positions)
     return options;
 }
 
+/* A small model leaves a large budget unused. */
+bool plan_fits_memory(const cli_args *args, const weir_plan *plan)
+{
+    return plan->fits && (args->budget <= plan->usable_bytes ||
+                          plan->resident_bytes + plan->cache_bytes <= plan->usable_bytes);
+}
+
 weir_status model_load(const char *path, weir_options options, const cli_args *args,
                        loaded_model *loaded, weir_error *err)
 {

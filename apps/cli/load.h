@@ -13,6 +13,9 @@ weir_options model_options(const cli_args *args);
 /* The same, with room planned for a prompt of this many positions. */
 weir_options prompt_options(const cli_args *args, size_t n_positions);
 
+/* Whether the plan runs, and --budget would not make this machine page. */
+bool plan_fits_memory(const cli_args *args, const weir_plan *plan);
+
 typedef struct {
     weir_model *model;
     weir_context *context;

@@ -21,13 +21,12 @@ static const cli_flag plan_flags[] = {
     {0},
 };
 
-/* Where `pull` would write; empty if that cannot be timed. */
+/* Where `pull` would write; empty if there is no such place. */
 static path_text default_drive(void)
 {
     char *folder = models_folder();
-    path_text drive = folder ? nearest_folder(folder) : (path_text){0};
+    const path_text drive = folder ? nearest_folder(folder) : (path_text){0};
     free(folder);
-    if (access(drive.text, W_OK)) *drive.text = '\0';
     return drive;
 }
 
@@ -35,7 +34,7 @@ static weir_status predict(const cli_args *args, const char *path, const weir_op
                            weir_forecast *forecast, weir_error *err)
 {
     const path_text usual = default_drive();
-    const char *drive = args->drive ? args->drive : *usual.text ? usual.text : NULL;
+    const char *drive = args->drive ? args->drive : access(usual.text, W_OK) ? NULL : usual.text;
     const weir_status status =
         weir_make_forecast(path, options, drive, (uint32_t)args->prefill.value, forecast, err);
     if (status || !args->drive || forecast->disk_bytes_per_second > 0) return status;
@@ -54,6 +53,33 @@ static void show_forecast(results *out, const weir_forecast *forecast)
                  (uint64_t)forecast->disk_bytes_per_second);
 }
 
+/* `fits` speaks of the budget alone, so that a plan can be made for another machine. */
+static void show_machine(results *out, const cli_args *args, const weir_plan *plan,
+                         const weir_info *info)
+{
+    const bool fits_memory = plan_fits_memory(args, plan);
+    result_truth(out, "fits_memory", "Fits this machine's memory", fits_memory);
+    if (plan->fits && !fits_memory)
+        notice("warning: this machine can give %s, so a budget of %s would make it page, which is "
+               "many times slower; %s",
+               format_size((double)plan->usable_bytes).text,
+               format_size((double)plan->budget_bytes).text,
+               plan->floor_bytes > plan->usable_bytes ? "even the least that runs is more than that"
+                                                      : "leave out --budget");
+    if (info->kind != WEIR_KIND_CONFIG && !args->experts) return; /* nothing would be written */
+    const path_text usual = default_drive();
+    const char *drive = args->drive ? args->drive : usual.text;
+    const uint64_t available = free_bytes(drive);
+    if (available == UNKNOWN_SIZE) return;
+    result_bytes(out, "free_bytes", "Free disk here", available);
+    result_truth(out, "fits_disk", "Fits that disk", plan->disk_bytes <= available);
+    if (plan->disk_bytes > available)
+        notice("warning: the model takes %s, and the drive of %s has %s free; name another with "
+               "--drive",
+               format_size((double)plan->disk_bytes).text, drive,
+               format_size((double)available).text);
+}
+
 /* `name` has the formats to plan for where the flags name none. */
 static weir_status show_plan(const cli_args *args, const char *path, const model_name *name,
                              weir_error *err)
@@ -63,7 +89,9 @@ static weir_status show_plan(const cli_args *args, const char *path, const model
     if (!options.trunk) options.trunk = name->trunk;
     options.log = (weir_log){0}; /* whichever call comes last gives the notices */
     weir_plan plan = {.size = sizeof plan};
+    weir_info info = {.size = sizeof info};
     weir_status status = weir_make_plan(path, &options, &plan, err);
+    if (!status) status = weir_describe(path, &info, err);
     if (status) return status;
     weir_forecast forecast = {.size = sizeof forecast};
     bool predicts = plan.fits && !args->no_forecast;
@@ -85,6 +113,7 @@ static weir_status show_plan(const cli_args *args, const char *path, const model
     result_bytes(&out, "usable_bytes", "Usable memory here", plan.usable_bytes);
     result_bytes(&out, "budget_bytes", "Budget", plan.budget_bytes);
     result_truth(&out, "fits", "Fits the budget", plan.fits);
+    show_machine(&out, args, &plan, &info);
     result_bytes(&out, "cache_bytes", "Expert cache", plan.cache_bytes);
     result_bytes(&out, "streamed_trunk_bytes", "Trunk left on disk", plan.streamed_trunk_bytes);
     result_count(&out, "max_batch", "Tokens in one step", plan.max_batch);

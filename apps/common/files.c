@@ -8,8 +8,12 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <sys/mount.h>
+#else
+#include <sys/statvfs.h>
+#endif
 
 #include "common/messages.h"
 
@@ -84,9 +88,15 @@ path_text nearest_folder(const char *path)
 
 uint64_t free_bytes(const char *path)
 {
+#ifdef __APPLE__ /* whose statvfs counts blocks in 32 bits */
+    struct statfs about;
+    if (statfs(nearest_folder(path).text, &about) || !about.f_blocks) return UNKNOWN_SIZE;
+    return about.f_bavail * about.f_bsize;
+#else
     struct statvfs about;
     if (statvfs(nearest_folder(path).text, &about) || !about.f_blocks) return UNKNOWN_SIZE;
     return (uint64_t)about.f_bavail * about.f_frsize;
+#endif
 }
 
 weir_status make_parents(const char *path, weir_error *err)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 
 import pytest
 from checkpoints import random_tensors
@@ -52,6 +53,26 @@ def test_a_sliding_window_in_use_is_refused(weir, tmp_path):
     path = tmp_path / "config.json"
     path.write_text(json.dumps(LLAMA | {"sliding_window": 64}))
     assert "sliding_window" in weir.error("info", path)
+
+
+def test_a_budget_that_this_machine_lacks_is_not_just_said_to_fit(weir, tmp_path):
+    """Over 100 TiB of experts."""
+    config = {**RECIPES["granite"].config, "num_hidden_layers": 200, "num_local_experts": 1024}
+    config |= {"hidden_size": 16384, "num_attention_heads": 128, "num_key_value_heads": 8}
+    config |= {"intermediate_size": 32768}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    done = weir("plan", tmp_path, "--budget", "64T", "--drive", tmp_path, "--no-forecast", "--json")
+    plan = json.loads(done.stdout)
+    assert (plan["fits"], plan["fits_memory"], plan["fits_disk"]) == (True, False, False)
+    assert plan["free_bytes"] == pytest.approx(shutil.disk_usage(tmp_path).free, abs=GIB)
+    assert "would make it page" in done.stderr
+    assert f"the drive of {tmp_path} has" in done.stderr
+
+
+def test_a_small_model_fits_this_machine_whatever_the_budget(weir, workshop):
+    plan = weir.plan(workshop.checkpoint("llama") / "config.json", "--budget", "64T")
+    assert (plan["fits_memory"], plan["fits_disk"]) == (True, True)
+    assert "fits_disk" not in weir.plan(workshop.container("llama"))
 
 
 def test_below_the_floor_is_refused(weir, workshop):
