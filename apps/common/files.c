@@ -27,7 +27,23 @@ static path_text joined(const char *first, const char *between, const char *last
 
 path_text path_in(const char *folder, const char *name) { return joined(folder, "/", name); }
 
-path_text partial_path(const char *path) { return joined(path, "", PARTIAL_SUFFIX); }
+path_text path_with(const char *path, const char *suffix) { return joined(path, "", suffix); }
+
+path_text partial_path(const char *path) { return path_with(path, PARTIAL_SUFFIX); }
+
+path_text link_target(const char *path)
+{
+    char *real = realpath(path, NULL);
+    const path_text target = path_with(real ? real : path, "");
+    free(real);
+    return target;
+}
+
+bool is_open_file(int handle, const char *path)
+{
+    struct stat a, b;
+    return !fstat(handle, &a) && !stat(path, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
 
 bool is_folder(const char *path)
 {
@@ -121,16 +137,20 @@ bool sync_file(FILE *file)
     return !fsync(fileno(file));
 }
 
-weir_status save_file(const char *path, const void *data, size_t length, weir_error *err)
+weir_status save_file(const char *path, const void *data, size_t length, mode_t mode,
+                      weir_error *err)
 {
     const path_text partial = partial_path(path);
-    FILE *file = fopen(partial.text, "wb");
-    if (!file) return fail_errno(err, "create", path);
-    bool written = (!length || fwrite(data, length, 1, file)) && sync_file(file);
-    if (fclose(file)) written = false;
-    if (written && !rename(partial.text, path)) return WEIR_OK;
-    const weir_status status = fail_errno(err, "write", path);
-    unlink(partial.text);
+    unlink(partial.text); /* an old one may have another mode, or be a link */
+    const int handle = open(partial.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (handle < 0) return fail_errno(err, "create", path);
+    FILE *file = fdopen(handle, "wb");
+    const bool is_written =
+        file && (!length || fwrite(data, length, 1, file)) && (sync_file(file) || errno == EINVAL);
+    weir_status status = is_written ? WEIR_OK : fail_errno(err, "write", path);
+    if ((file ? fclose(file) : close(handle)) && !status) status = fail_errno(err, "write", path);
+    if (!status && rename(partial.text, path)) status = fail_errno(err, "write", path);
+    if (status) unlink(partial.text);
     return status;
 }
 

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/types.h>
 
 #include "weir.h"
 
@@ -15,9 +16,14 @@ typedef struct {
     char text[4096];
 } path_text;
 path_text path_in(const char *folder, const char *name);
+path_text path_with(const char *path, const char *suffix);
+/* Where its links lead, or the path itself if there is no such file. */
+path_text link_target(const char *path);
 /* Where a file is written until it is complete. */
 path_text partial_path(const char *path);
 
+/* Whether `path` names the file that `handle` has open. */
+bool is_open_file(int handle, const char *path);
 bool is_folder(const char *path);
 bool folder_holds(const char *folder, const char *name);
 /* UNKNOWN_SIZE if there is no such file. */
@@ -36,7 +42,8 @@ uint64_t free_bytes(const char *path);
 weir_status make_parents(const char *path, weir_error *err);
 
 /* Replaces a file in one step, so that a power cut leaves the old one or the new. */
-weir_status save_file(const char *path, const void *data, size_t length, weir_error *err);
+weir_status save_file(const char *path, const void *data, size_t length, mode_t mode,
+                      weir_error *err);
 
 /* Flushes a file through to the drive. False, with errno set, if that fails. */
 bool sync_file(FILE *file);

@@ -27,7 +27,8 @@ static weir_status refuse_record(const char *path, weir_error *err)
 static weir_status save_record(const journal *j, const char *path, json_t *record, weir_error *err)
 {
     char *text = record ? json_dumps(record, JSON_COMPACT) : NULL;
-    const weir_status status = text ? save_file(path, text, strlen(text), err) : fail_memory(err);
+    const weir_status status =
+        text ? save_file(path, text, strlen(text), 0666, err) : fail_memory(err);
     sync_folder(j->path.text);
     free(text);
     json_decref(record);

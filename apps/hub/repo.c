@@ -54,7 +54,7 @@ weir_status repo_copy(const hub_repo *repo, const char *name, const char *folder
     weir_status status = repo_find(repo, name, &file, err);
     if (!status) status = remote_load(repo->client, file, &text, err);
     if (!status) status = make_parents(path.text, err);
-    if (!status) status = save_file(path.text, text.data, text.length, err);
+    if (!status) status = save_file(path.text, text.data, text.length, 0666, err);
     free(text.data);
     return status;
 }

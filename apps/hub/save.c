@@ -104,7 +104,8 @@ static weir_status claim_folder(const saver *s, weir_error *err)
     weir_status status = *earlier ? WEIR_OK : adopt_files(s, err);
     if (!status) status = journal_pin(&job->journal, &job->wanted, err);
     return status ? status
-                  : save_file(path_in(job->folder, UNFINISHED_NAME).text, NOTE, strlen(NOTE), err);
+                  : save_file(path_in(job->folder, UNFINISHED_NAME).text, NOTE, strlen(NOTE), 0666,
+                              err);
 }
 
 static weir_status open_streams(saver *s, weir_error *err)

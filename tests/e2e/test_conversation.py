@@ -191,6 +191,28 @@ def test_save_load_and_clear(weir, k3, session, report, tmp_path):
     assert (contents(copy), list(tmp_path.glob("copy.json.snapshots/*"))) == ([], [])
 
 
+def test_one_chat_at_a_time_writes_a_session(weir, thinker, session, tmp_path):
+    (tmp_path / "link").symlink_to(session)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with weir.start("chat", thinker, "--session", session, **pipes) as first:
+        first.stdin.write(f"/save {session}\nfirst\n".encode())
+        assert first.stdout.readline().startswith(b"Ol")
+        for path in (session, tmp_path / "link"):
+            assert "another chat" in weir.error("chat", thinker, "--session", path, stdin=b"no")
+            assert "another chat" in chat(weir, thinker, ["no", f"/save {path}"]).stderr
+        first.kill()
+    (tmp_path / "talk.json.weir-partial").write_text("what a kill leaves of a save")
+    chat(weir, thinker, [], "--session", session)
+    assert sorted(p.name for p in tmp_path.iterdir()) == [
+        "link",
+        "talk.json",
+        "talk.json.snapshots",
+    ]
+    chat(weir, thinker, ["second"], "--session", session)
+    messages = json.loads(session.read_text())["messages"]
+    assert [m["content"] for m in messages if m["role"] == "user"] == ["first", "second"]
+
+
 def test_a_session_keeps_its_date(weir, thinker, session):
     old = {"format": "weir-session", "version": 1, "date": "2020-02-29", "messages": []}
     session.write_text(json.dumps(old))

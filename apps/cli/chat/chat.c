@@ -139,7 +139,8 @@ static weir_status find_efforts(chat *c, weir_error *err)
 static weir_status open_conversation(chat *c, weir_error *err)
 {
     const char *path = c->args->session;
-    const weir_status status = path ? session_read(path, &c->talk, err) : WEIR_E_NOT_FOUND;
+    weir_status status = path ? session_lock_take(&c->lock, path, NULL, err) : WEIR_E_NOT_FOUND;
+    if (!status) status = session_read(path, &c->talk, err);
     if (status != WEIR_E_NOT_FOUND) return status;
     c->talk = (conversation){.effort = WEIR_EFFORT_LOW, .date = local_date()};
     return WEIR_OK;
@@ -263,6 +264,7 @@ static weir_status run_chat(const cli_args *args, weir_error *err)
     conversation_free(&c.set_aside);
     model_unload(&c.loaded);
     weir_tokenizer_close(c.tokenizer);
+    session_lock_release(&c.lock);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #define WEIR_CLI_CHAT_CHAT_H
 
 #include "chat/conversation.h"
+#include "chat/session_lock.h"
 
 typedef struct {
     const cli_args *args;
@@ -13,6 +14,7 @@ typedef struct {
     optional_count think_budget;
     uint64_t n_retries; /* of the last message */
 
+    session_lock lock; /* of --session */
     conversation talk;
     conversation set_aside; /* by /clear or /load, until the next reply; for /undo */
     bool has_set_aside;

@@ -193,9 +193,12 @@ static weir_status clear(chat *c, const char *text, weir_error *err)
 static weir_status save(chat *c, const char *path, weir_error *err)
 {
     conversation there = {0};
-    weir_status status = session_read(path, &there, err); /* no other file is overwritten */
+    session_lock lock;
+    weir_status status = session_lock_take(&lock, path, &c->lock, err);
+    if (!status) status = session_read(path, &there, err); /* no other file is overwritten */
     conversation_free(&there);
     if (!status || status == WEIR_E_NOT_FOUND) status = chat_save(c, path, true, err);
+    session_lock_release(&lock);
     if (!status) chat_confirm(c, "saved in %s", path);
     return status;
 }

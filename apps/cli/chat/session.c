@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "values.h"
 
@@ -251,37 +250,18 @@ static json_t *conversation_json(const conversation *talk)
         ids);
 }
 
-/* `temporary` is a pattern for mkstemp. */
-static bool replace_file(const char *path, char *temporary, const json_t *root)
-{
-    const int handle = mkstemp(temporary);
-    if (handle < 0) return false;
-    FILE *file = fdopen(handle, "w");
-    bool done = file && !json_dumpf(root, file, JSON_INDENT(1)) && fputc('\n', file) != EOF &&
-                (sync_file(file) || errno == EINVAL);
-    done = done && !rename(temporary, path);
-    const int reason = errno;
-    if (file)
-        fclose(file);
-    else
-        close(handle);
-    if (!done) unlink(temporary);
-    errno = reason;
-    return done;
-}
-
 weir_status session_write(const char *path, const conversation *talk, weir_error *err)
 {
-    char *target = realpath(path, NULL); /* a link stays a link */
-    char *temporary = format_new("%s.XXXXXX", target ? target : path);
     json_t *root = conversation_json(talk);
-    weir_status status = temporary && root ? WEIR_OK : fail_memory(err);
-    if (!status && !replace_file(target ? target : path, temporary, root))
-        status = fail_errno(err, "save the conversation in", path);
+    char *dumped = json_dumps(root, JSON_INDENT(1));
     json_decref(root);
-    free(temporary);
-    free(target);
-    return status;
+    if (!dumped) return fail_memory(err);
+    const size_t length = strlen(dumped);
+    dumped[length] = '\n';
+    /* A link stays a link. */
+    const weir_status status = save_file(link_target(path).text, dumped, length + 1, 0600, err);
+    free(dumped);
+    return status ? fail(err, status, "cannot save the conversation: %s", err->message) : WEIR_OK;
 }
 
 #else
