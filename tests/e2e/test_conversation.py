@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import struct
 import subprocess
 
 import pytest
@@ -128,6 +129,39 @@ def test_a_file_is_not_read_again_after_undo_or_a_restart(weir, k3, session, rep
     assert (retried, replaced < 80) == (0, True)
     assert counts(first.stderr, "prefill")[0] > 500
     assert contents(session) == ["Why?"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Hi", "hunter2", "/undo"],
+        ["hunter2", "/undo"],
+        ["Hi", "hunter2", "more", "/undo", "/undo"],
+        ["Hi", "/file {secret}", "Read it", "/undo", "/undo"],
+        ["/system hunter2", "Hi", "/system other", "Again", "/undo"],
+    ],
+)
+def test_text_that_is_taken_back_is_in_no_file(weir, k3, session, tmp_path_factory, lines):
+    def holders():
+        ids = json.loads(session.read_text())["last_turn"]["ids"]
+        files = [p.read_bytes() for p in session.parent.rglob("*") if p.is_file()]
+        files.append(struct.pack(f"<{len(ids)}i", *ids))
+        return sum(b"hunter2" in each or struct.pack("<7i", *b"hunter2") in each for each in files)
+
+    secret = tmp_path_factory.mktemp("secret") / "file"
+    secret.write_text("hunter2 " * 20)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    most = 0
+    with weir.start("chat", k3, "--session", session, *SAMPLED, **pipes) as process:
+        for line in lines:
+            process.stdin.write(f"{line.format(secret=secret)}\n".encode())
+            process.stdin.write(b"/stats\n")
+            while not process.stdout.readline().startswith(b"Its hit rate"):
+                assert process.poll() is None
+            most = max(most, holders())
+        process.kill()
+    assert most >= 3  # the message, its ids and a snapshot
+    assert holders() == 0
 
 
 def test_a_reply_in_unusual_tokens_is_reused(weir, workshop, tmp_path):

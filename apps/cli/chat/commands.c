@@ -158,7 +158,7 @@ static weir_status undo_exchange(chat *c, weir_error *err)
 static weir_status undo(chat *c, const char *text, weir_error *err)
 {
     (void)text;
-    c->has_stale_snapshots = true;
+    weir_status status = WEIR_OK;
     if (c->has_set_aside) {
         const conversation dropped = c->talk;
         c->talk = c->set_aside;
@@ -168,11 +168,13 @@ static weir_status undo(chat *c, const char *text, weir_error *err)
     } else if (!message_is_empty(&c->talk.draft)) {
         message_free(&c->talk.draft);
         chat_confirm(c, "removed the attachments");
+    } else if (c->talk.n_messages) {
+        status = undo_exchange(c, err);
     } else {
-        return c->talk.n_messages ? undo_exchange(c, err)
-                                  : fail_usage(err, "there is nothing to undo");
+        return fail_usage(err, "there is nothing to undo");
     }
-    return WEIR_OK;
+    chat_save_session(c, true); /* at once, since the snapshots hold that text too */
+    return status;
 }
 
 static weir_status clear(chat *c, const char *text, weir_error *err)

@@ -118,9 +118,38 @@ weir_status chat_consult(chat *c, const char *path, weir_error *err)
     return status;
 }
 
+/* How far the last turn's ids agree with the prompt after `n_messages`; 0 if there is none. */
+static size_t count_shared_ids(const chat *c, size_t n_messages, bool *is_whole)
+{
+    rendering prompt;
+    weir_error ignored;
+    conversation_render(&c->talk, c->tokenizer, n_messages, &prompt, &ignored);
+    const weir_sequence *now = &prompt.sequence;
+    size_t n = 0;
+    while (n < now->n_ids && n < c->talk.ids.count && now->ids[n] == c->talk.ids.items[n]) n++;
+    *is_whole = n && n == now->n_ids;
+    rendering_free(&prompt);
+    return n;
+}
+
+/* The last turn's ids may spell text that has since been taken back or replaced. Unless they are
+ * still the last reply and its prompt, only the start that the conversation shares is kept. */
+static void drop_stale_ids(const chat *c, conversation *talk)
+{
+    bool is_whole;
+    if (!talk->ids.count) return;
+    if (talk->n_messages && conversation_last(talk)->is_reply &&
+        count_shared_ids(c, talk->n_messages - 1, &is_whole) == talk->reply_start && is_whole)
+        return;
+    talk->ids.count = talk->reply_start = count_shared_ids(c, talk->n_messages, &is_whole);
+    talk->is_unfinished = false;
+}
+
 weir_status chat_save(chat *c, const char *path, bool with_snapshots, weir_error *err)
 {
-    weir_status status = session_write(path, &c->talk, err);
+    conversation saved = c->talk; /* in memory the ids stay, since a setting can be changed back */
+    drop_stale_ids(c, &saved);
+    weir_status status = session_write(path, &saved, err);
     if (status || !with_snapshots) return status;
     rendering all;
     char *folder = snapshots_beside(path);
