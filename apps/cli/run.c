@@ -10,6 +10,7 @@
 #include "input.h"
 #include "json_schema.h"
 #include "pictures.h"
+#include "piped.h"
 #include "values.h"
 
 static const cli_flag run_flags[] = {
@@ -76,19 +77,22 @@ static weir_status append_file(const cli_args *args, byte_buffer *prompt, const 
     byte_buffer text;
     weir_status status = read_document(path, &text, err);
     if (!args->raw) trim_newlines(&text);
-    if (!status) status = append_text(args, prompt, text.data, text.length, err);
+    if (!status && text.length) status = append_text(args, prompt, text.data, text.length, err);
     free(text.data);
     return status;
 }
 
-/* Sets how much of the text comes from --file. */
+/* Sets how much of the text is documents. A pipe is one of them, unless it is the prompt. */
 static weir_status gather_text(const cli_args *args, byte_buffer *text, size_t *attached_length,
-                               weir_error *err)
+                               piped_input *piped, weir_error *err)
 {
     const char *operand = input_operand(args);
     weir_status status = WEIR_OK;
     for (uint32_t i = 0; !status && i < args->files.count; i++)
         status = append_file(args, text, args->files.items[i], err);
+    if (!status && (args_operand(args, 1) || args->files.count)) *piped = piped_await(args);
+    if (*piped == PIPED_TEXT && operand) status = append_file(args, text, "-", err);
+    if (*piped == PIPED_TEXT && !operand) operand = "-";
     *attached_length = text->length;
     if (!status && operand)
         status = strcmp(operand, "-") ? append_text(args, text, operand, strlen(operand), err)
@@ -124,7 +128,8 @@ static weir_status answer_text(const cli_args *args, picture_list *pictures, wei
                              .n_images = pictures->count,
                              .role = "user",
                              .images = pictures->sizes};
-    weir_status status = gather_text(args, &text, &question.attached_length, err);
+    piped_input piped = PIPED_NOTHING;
+    weir_status status = gather_text(args, &text, &question.attached_length, &piped, err);
     question.content = text.data;
     question.content_length = text.length;
     if (!status) status = weir_tokenizer_open(args_operand(args, 0), &tokenizer, err);
@@ -141,6 +146,7 @@ static weir_status answer_text(const cli_args *args, picture_list *pictures, wei
             constraint_from_file(args->json_schema, tokenizer, prompt, &a.turn.constraint, err);
     a.tokenizer = tokenizer;
     if (!status) status = load_and_reply(&a, prompt, pictures, err);
+    if (!status) status = piped_check_late(piped, err);
     weir_constraint_free(a.turn.constraint);
     weir_prompt_free(prompt);
     weir_tokenizer_close(tokenizer);

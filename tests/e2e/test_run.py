@@ -105,7 +105,10 @@ def test_every_way_to_give_a_prompt(weir, workshop, model, tmp_path):
         ([text], b""),
         (["-"], text.encode() + b"\n"),
         ([], text.encode()),
-        (["--file", tmp_path / "all"], b"ignored"),
+        (["--file", tmp_path / "all"], b""),
+        (["--file", tmp_path / "head"], b"-q means?\n"),
+        (["--", "-q means?"], (tmp_path / "head").read_bytes()),
+        (["--file", "-", "--", "-q means?"], (tmp_path / "head").read_bytes()),
         (["--file", tmp_path / "head", "--", "-q means?"], b""),
     ]:
         done = weir("run", model, "--system", system, *GREEDY, *words, stdin=stdin)

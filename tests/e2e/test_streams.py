@@ -1,10 +1,19 @@
 """Standard input and output, and files that are too long or cannot be written."""
 
 import os
+import re
+import socket
 import subprocess
 import sys
+import time
 
 import pytest
+from small_tokenizer import chat_ids
+
+DOCUMENT = b"A weir is a low dam.\n"
+ALONE, TOGETHER = (
+    len(chat_ids(("user", text))) for text in ("Why?", "A weir is a low dam.\n\nWhy?")
+)
 
 
 @pytest.fixture
@@ -47,3 +56,52 @@ def test_a_file_past_the_limit_is_refused_unread(weir, model, hub, tmp_path, lin
     assert process.returncode in (1, 2)
     assert ("huge.json" if "{huge}" in line or "pull" in line else "standard input") in message
     assert used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) < 900 << 20
+
+
+def ask(weir, model, stdin, *flags):
+    words = ("run", model, "Why?", "-n", 1, *flags)
+    return weir.start(*words, stdin=stdin, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+
+def prompt_length(process):
+    with process:
+        said = process.stderr.read().decode()
+    assert process.returncode == 0, said
+    return int(re.search(r"prefill (\d+) tokens", said)[1])
+
+
+def test_a_redirected_file_is_read_once_unless_another_is_reading_it(weir, model, tmp_path):
+    (tmp_path / "doc").write_bytes(DOCUMENT)
+    for offset, flags, expected in (
+        (0, [], TOGETHER),
+        (0, ["--file", tmp_path / "doc"], TOGETHER),
+        (2, [], ALONE),
+    ):
+        with (tmp_path / "doc").open("rb", buffering=0) as file:
+            file.seek(offset)
+            assert prompt_length(ask(weir, model, file, *flags)) == expected
+
+
+def test_a_slow_pipe_is_read_and_a_silent_one_is_not_waited_for(weir, model, tmp_path):
+    """Side by side, since giving up takes seconds."""
+    os.mkfifo(tmp_path / "schema")  # holds the last one up after it has given up
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        silent = [ask(weir, model, stdin) for stdin in (subprocess.PIPE, theirs)]
+        slow = ask(weir, model, subprocess.PIPE)
+        told = ask(weir, model, subprocess.PIPE, "--file", "-")
+        late = ask(weir, model, subprocess.PIPE, "--json-schema", tmp_path / "schema")
+        time.sleep(1)
+        slow.stdin.write(DOCUMENT[:5])
+        slow.stdin.flush()
+        for process in (*silent, late):
+            assert b"--file - waits" in process.stderr.readline()
+        assert [prompt_length(process) for process in silent] == [ALONE, ALONE]
+    for process, rest in ((slow, DOCUMENT[5:]), (told, DOCUMENT), (late, DOCUMENT)):
+        process.stdin.write(rest)
+        process.stdin.close()
+    assert [prompt_length(process) for process in (slow, told)] == [TOGETHER, TOGETHER]
+    (tmp_path / "schema").write_text('{"const": 1}')
+    with late:
+        assert b"came too late" in late.stderr.read()
+    assert late.returncode == 1
