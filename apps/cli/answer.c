@@ -5,6 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/output.h"
 #include "common/terminal.h"
 #include "progress.h"
 #include "values.h"
@@ -55,7 +56,7 @@ static void end_line(answer *a)
 {
     if (!a->open_line) return;
     fputc('\n', a->open_line);
-    fflush(a->open_line);
+    flush_stdout();
     a->open_line = NULL;
 }
 
@@ -63,7 +64,8 @@ static void print_event(answer *a, const weir_event *event)
 {
     if (!a->tokenizer) {
         printf("%s%d", a->open_line ? " " : "", event->token->id);
-        fflush(a->open_line = stdout);
+        a->open_line = stdout;
+        flush_stdout();
     }
     if (event->type != WEIR_EVENT_CONTENT && event->type != WEIR_EVENT_REASONING) return;
     FILE *stream = event->type == WEIR_EVENT_CONTENT ? stdout : stderr;
@@ -72,7 +74,7 @@ static void print_event(answer *a, const weir_event *event)
     if (dim) fputs("\033[2m", stream);
     (a->is_for_people ? terminal_write_safely : terminal_write)(stream, event->text, event->length);
     if (dim) fputs("\033[0m", stream);
-    fflush(stream);
+    flush_stdout();
     a->open_line = event->text[event->length - 1] == '\n' ? NULL : stream;
 }
 

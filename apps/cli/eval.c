@@ -6,6 +6,7 @@
 
 #include "commands.h"
 #include "common/messages.h"
+#include "common/output.h"
 #include "input.h"
 #include "load.h"
 #include "pictures.h"
@@ -27,7 +28,7 @@ static const cli_flag eval_flags[] = {
 };
 
 typedef struct {
-    FILE *logits, *routes; /* either may be NULL */
+    output logits, routes; /* either's file may be NULL */
     uint32_t vocab_size;
     weir_progress progress;
 } eval_outputs;
@@ -35,42 +36,45 @@ typedef struct {
 static void write_logits(void *user, size_t position, const float *logits)
 {
     (void)position;
-    const eval_outputs *outputs = user;
-    fwrite(logits, sizeof *logits, outputs->vocab_size, outputs->logits);
+    eval_outputs *outputs = user;
+    fwrite(logits, sizeof *logits, outputs->vocab_size, outputs->logits.file);
+    output_check(&outputs->logits);
 }
 
 static void write_route(void *user, uint32_t layer, size_t position, const uint32_t *experts,
                         const float *weights, uint32_t n)
 {
-    FILE *file = user;
+    output *out = user;
+    FILE *file = out->file;
     fprintf(file, "{\"layer\": %u, \"position\": %zu, \"experts\": [", layer, position);
     for (uint32_t i = 0; i < n; i++) fprintf(file, "%s%u", i ? ", " : "", experts[i]);
     fputs("], \"weights\": [", file);
     for (uint32_t i = 0; i < n; i++) fprintf(file, "%s%.9g", i ? ", " : "", weights[i]);
     fputs("]}\n", file);
+    output_check(out);
 }
 
 /* A full disk stops the work at once. */
 static int report_unless_failed(void *user, uint64_t done, uint64_t total)
 {
     const eval_outputs *outputs = user;
-    return (outputs->logits && ferror(outputs->logits)) ||
-           (outputs->routes && ferror(outputs->routes)) ||
+    return outputs->logits.cause || outputs->routes.cause ||
            outputs->progress.report(outputs->progress.user, done, total);
 }
 
-static weir_status open_output(const char *path, FILE **file, weir_error *err)
+static weir_status open_output(const char *path, output *out, weir_error *err)
 {
-    return !path || (*file = fopen(path, "wb")) ? WEIR_OK : fail_errno(err, "create", path);
+    out->name = path;
+    return !path || (out->file = fopen(path, "wb")) ? WEIR_OK : fail_errno(err, "create", path);
 }
 
 /* A failed write explains a cancelled feed, so it takes the place of `status`. */
-static weir_status close_output(const char *path, FILE *file, weir_status status, weir_error *err)
+static weir_status close_output(output *out, weir_status status, weir_error *err)
 {
-    if (!file) return status;
-    const bool failed = ferror(file);
-    if (fclose(file)) return fail_errno(err, "write", path);
-    return failed ? fail(err, WEIR_E_IO, "cannot write %s: is the disk full?", path) : status;
+    if (!out->file) return status;
+    const weir_status written = output_finish(out, err);
+    if (fclose(out->file) && !written) return fail_errno(err, "write to", out->name);
+    return written ? written : status;
 }
 
 static weir_status feed(const cli_args *args, const loaded_model *loaded, const id_list *ids,
@@ -85,17 +89,17 @@ static weir_status feed(const cli_args *args, const loaded_model *loaded, const 
         .size = sizeof options,
         .batch = args->batch,
         .last_logits = last_logits,
-        .on_logits = outputs.logits ? write_logits : NULL,
+        .on_logits = args->logits ? write_logits : NULL,
         .user = &outputs,
         .progress = {.report = report_unless_failed, .user = &outputs},
-        .observer = {.routed = outputs.routes ? write_route : NULL, .user = outputs.routes},
+        .observer = {.routed = args->routes ? write_route : NULL, .user = &outputs.routes},
         .images = pictures_images(pictures),
         .n_images = pictures->count,
     };
     if (!status) status = weir_feed(loaded->context, ids->items, ids->count, &options, err);
     progress_end(&bar);
-    status = close_output(args->logits, outputs.logits, status, err);
-    return close_output(args->routes, outputs.routes, status, err);
+    status = close_output(&outputs.logits, status, err);
+    return close_output(&outputs.routes, status, err);
 }
 
 static void print_next_id(const cli_args *args, size_t n_positions, uint32_t next_id)

@@ -1,5 +1,4 @@
 /* Chooses a command, runs it, and turns its status into a message and an exit status. */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +6,7 @@
 #include "commands.h"
 #include "common/interrupt.h"
 #include "common/messages.h"
+#include "common/output.h"
 #include "common/suggest.h"
 #include "help.h"
 #include "resolve.h"
@@ -88,8 +88,8 @@ int main(int argc, char **argv)
     }
     weir_error err = {0};
     weir_status status = dispatch(argc - 1, argv + 1, &err);
-    if ((fflush(stdout) || ferror(stdout)) && !status)
-        status = fail(&err, WEIR_E_IO, "cannot write to standard output: %s", strerror(errno));
+    if (!status) status = finish_stdout(&err);
+    fflush(stdout);
     if (!status) return 0;
     if (status == WEIR_E_CANCELLED && interrupted()) {
         notice("interrupted");

@@ -5,6 +5,7 @@
 
 #include "commands.h"
 #include "common/messages.h"
+#include "common/output.h"
 #include "load.h"
 #include "server/server.h"
 #include "values.h"
@@ -111,7 +112,7 @@ static char *name_model(const cli_args *args)
 static void announce(const server *s)
 {
     printf("%s\n", server_url(s));
-    fflush(stdout);
+    flush_stdout();
 }
 
 static weir_status serve_model(const cli_args *args, server *s, const weir_tokenizer *tokenizer,

@@ -4,6 +4,7 @@
 
 #include "commands.h"
 #include "common/messages.h"
+#include "common/output.h"
 #include "common/terminal.h"
 #include "load.h"
 #include "progress.h"
@@ -22,7 +23,7 @@ static void print_name(void *user, const char *file)
     terminal_clear_status();
     terminal_write(stdout, file, strlen(file));
     putchar('\n');
-    fflush(stdout);
+    flush_stdout();
 }
 
 static weir_status verify(const cli_args *args, weir_error *err)
@@ -40,7 +41,7 @@ static weir_status verify(const cli_args *args, weir_error *err)
     weir_info info = {.size = sizeof info};
     const bool is_checked = weir_describe(path, &info, NULL) || info.kind == WEIR_KIND_CONTAINER;
     if (!args->list) puts(is_checked ? "Every file is intact." : "No damage was found.");
-    fflush(stdout);
+    flush_stdout();
 
     bool was_asked = false;
     if (args->smoke) status = smoke_test(args, path, &was_asked, err);

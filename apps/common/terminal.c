@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/encoding.h"
+#include "common/output.h"
 
 /* Guarded by the lock of stderr, which ThreadSanitizer cannot see. */
 static atomic_bool status_shown;
@@ -32,6 +33,7 @@ void terminal_write(FILE *stream, const char *text, size_t length)
         terminal_write_safely(stream, text, length);
     else
         fwrite(text, 1, length, stream);
+    if (stream == stdout) flush_stdout(); /* a long text that failed leaves nothing to fail later */
 }
 
 bool terminal_has_status(void)

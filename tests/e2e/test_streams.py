@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+from reciter import make_reciter
 from small_tokenizer import chat_ids
 
 DOCUMENT = b"A weir is a low dam.\n"
@@ -105,3 +106,32 @@ def test_a_slow_pipe_is_read_and_a_silent_one_is_not_waited_for(weir, model, tmp
     with late:
         assert b"came too late" in late.stderr.read()
     assert late.returncode == 1
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run {model} hi",
+        "run {model} --ids {ids} --temp 0",
+        "chat {model} --session {session}",
+        "verify {model}",
+        "info {model}",
+        "tokenize {model} --file {long}",
+        "detokenize {model} --file {long}",
+        "eval {model} --ids {ids} --logits /dev/full",
+    ],
+)
+def test_a_full_disk_is_named_and_ends_an_endless_reply(weir, workshop, tmp_path, line):
+    model = make_reciter(workshop, tmp_path, [*b"ab", *b"a"])
+    places = {"model": model} | {name: tmp_path / name for name in ("ids", "long", "session")}
+    places["ids"].write_text("97 " * 64)
+    places["long"].write_text("97 " * 8192)
+    words = [word.format(**places) for word in line.split()]
+    with (
+        open("/dev/full", "wb") as full,
+        weir.start(*words, stdin=subprocess.PIPE, stdout=full, stderr=subprocess.PIPE) as process,
+    ):
+        said = process.communicate(b"hi\n")[1].decode()
+    assert process.returncode == 1
+    assert "No space left" in said.splitlines()[-1]

@@ -12,6 +12,7 @@
 #include "commands.h"
 #include "common/interrupt.h"
 #include "common/messages.h"
+#include "common/output.h"
 #include "common/terminal.h"
 #include "values.h"
 
@@ -84,7 +85,7 @@ static weir_status take_input(chat *c, reader *r, weir_error *err)
         } else {
             status = chat_say(c, text.data + n_escapes, text.length - n_escapes, err);
         }
-        fflush(stdout);
+        flush_stdout();
         c->was_stopped = false;
     }
     free(text.data);
