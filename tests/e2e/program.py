@@ -3,9 +3,18 @@
 import json
 import os
 import subprocess
+import sys
 
 SANITIZER_STATUS = 86
 SETTINGS = ("XDG_", "HF_", "HUGGING_FACE_", "TRANSFORMERS_", "WEIR_MODELS")
+
+# A child's peak starts from its parent's, so the parent must be smaller than pytest.
+MEASURE = """
+import os, sys
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print("", usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 class Program:
@@ -37,6 +46,11 @@ class Program:
         done.stderr = done.stderr.decode(errors="replace")
         assert done.returncode in (status if isinstance(status, tuple) else [status]), done.stderr
         return done
+
+    def measured(self, *args, env=None, **options):
+        """The last word of its output is its peak memory, in bytes."""
+        command = [sys.executable, "-S", "-c", MEASURE, self.path, *args_of(args)]
+        return subprocess.run(command, capture_output=True, env=self.environment(env), **options)
 
     def download(self, *args):
         """A pull from the real hub, which only `make check-model` may reach."""

@@ -2,14 +2,11 @@
 
 import json
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from program import args_of
 from recipes import GRANITE, LINEAR, k3
 from workshop import ids_text, random_ids
 
@@ -35,14 +32,6 @@ CONFIGS = {
     | {"num_key_value_heads": 4, "num_local_experts": 96, "intermediate_size": 256},
 }
 
-# A child's peak starts from its parent's, so the parent must be smaller than pytest.
-MEASURE = """
-import os, sys
-_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
-print("", usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-sys.exit(status != 0)
-"""
-
 
 @pytest.fixture(scope="module")
 def measure(weir):
@@ -51,8 +40,7 @@ def measure(weir):
         pytest.skip("the sanitizer's own memory is outside the budget")
 
     def run(*args, stdin):
-        command = [sys.executable, "-S", "-c", MEASURE, weir.path, *args_of(args)]
-        done = subprocess.run(command, input=stdin, capture_output=True, env=weir.environment())
+        done = weir.measured(*args, input=stdin)
         assert done.returncode == 0, done.stderr.decode()
         *words, peak = done.stdout.split()
         return words, int(peak)

@@ -4,7 +4,6 @@ import os
 import re
 import socket
 import subprocess
-import sys
 import time
 
 import pytest
@@ -47,16 +46,11 @@ def test_a_file_past_the_limit_is_refused_unread(weir, model, hub, tmp_path, lin
     os.truncate(huge, 2 << 30)
     words = [word.format(model=model, huge=huge) for word in line.split()]
     env = hub.environment(HF_TOKEN_PATH=str(huge))
-    with (
-        huge.open() as stdin,
-        weir.start(*words, env=env, stdin=stdin, stderr=subprocess.PIPE, text=True) as process,
-    ):
-        message = process.stderr.read()
-        _, status, used = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode in (1, 2)
-    assert ("huge.json" if "{huge}" in line or "pull" in line else "standard input") in message
-    assert used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) < 900 << 20
+    with huge.open() as stdin:
+        done = weir.measured(*words, env=env, stdin=stdin, text=True)
+    assert done.returncode in (1, 2)
+    assert ("huge.json" if "{huge}" in line or "pull" in line else "standard input") in done.stderr
+    assert int(done.stdout) < 256 << 20
 
 
 def ask(weir, model, stdin, *flags):
