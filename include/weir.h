@@ -783,7 +783,9 @@ typedef struct weir_conversation_options {
     const weir_prefix_options *prefix_options;
     /* For weir_conversation_new, which borrows them: */
     weir_prefixes *prefixes; /* NULL: every turn computes its whole prompt */
-    weir_context *context;   /* each turn replaces what it holds; NULL: one is made when needed */
+    /* Each turn replaces what it holds. Leave it alone until the reply ends, fails or rests. NULL:
+     * one is made when needed. */
+    weir_context *context;
 } weir_conversation_options;
 
 typedef struct weir_turn_options {
@@ -849,7 +851,8 @@ WEIR_API void weir_conversation_close(weir_conversation *conversation);
 WEIR_API weir_model *weir_conversation_model(const weir_conversation *conversation);
 
 /* These four first stop a reply that is under way. The reply to weir_conversation_send enters the
- * history, however far it came. A message that is refused does not. */
+ * history, however far it came. A message that is refused does not. If the chat format refuses the
+ * history, or the prompt does not fit, every message added since the turn before is taken back. */
 
 /* Adds the user's message, unless `text` is NULL, and begins a reply. It computes nothing yet. */
 WEIR_API weir_status weir_conversation_send(weir_conversation *conversation, const char *text,

@@ -58,7 +58,7 @@ static weir_status begin_query(query *q, weir_model *m, const weir_context *cont
     weir_status st = weir_sized_read(&s, sizeof s, sequence, "weir_sequence", err);
     if (!st && context && context->model != m)
         st = weir_fail(err, WEIR_E_ARGUMENT, "the context belongs to another model");
-    if (!st) st = weir_rows_expand(&q->rows, m, s.ids, s.n_ids, s.images, s.n_images, err);
+    if (!st) st = weir_rows_expand(&q->rows, m, s.ids, s.n_ids, 0, s.images, s.n_images, err);
     if (!st) st = weir_rows_history(&q->rows, &q->tags, &q->history, err);
     weir_lock(&m->scheduler);
     return st;

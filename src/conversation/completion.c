@@ -115,6 +115,10 @@ static weir_status insert(weir_completion *c, const int32_t *ids, size_t n_ids, 
 static weir_status start(weir_completion *c, weir_context *context, weir_error *err)
 {
     weir_turn_result *r = &c->result;
+    if (context->is_replying)
+        return weir_fail(err, WEIR_E_ARGUMENT,
+                         "another conversation is replying on this context; stop it, or let it "
+                         "rest");
     const double before = weir_seconds();
     if (!c->options.reuse) weir_context_reset(context);
     c->reuse.n_reused = 0;

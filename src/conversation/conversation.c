@@ -20,6 +20,8 @@ struct weir_conversation {
     char date[16]; /* some formats put it at the start of the prompt, so it must not move on */
     weir_buffer request; /* the JSON before the first message */
     weir_buffer history; /* the messages, each after a comma */
+    /* Lengths of the history: as far as it is known to make a prompt, and before the last send. */
+    size_t n_accepted, n_before_turn;
     unsigned n_turns;
     weir_completion *completion; /* the last turn's, or NULL */
     bool owes_reply;             /* to the history */
@@ -37,6 +39,13 @@ static weir_status check_json(const char *json, size_t length, const char *name,
     if (err) err->status = WEIR_E_ARGUMENT;
     weir_error_prefix(err, "%s", name);
     return WEIR_E_ARGUMENT;
+}
+
+/* The history stays usable even after an append that ran out of memory. */
+static void cut_history(weir_conversation *c, size_t length)
+{
+    weir_buffer_truncate(&c->history, length);
+    c->history.failed = false;
 }
 
 static void append_member(weir_buffer *out, const char *before, const char *text)
@@ -58,20 +67,25 @@ static weir_status add_message(weir_conversation *c, const char *role, const cha
     if (!st)
         st = check_json(c->history.data + before + 1, c->history.length - before - 1, "the message",
                         err);
-    if (st) weir_buffer_truncate(&c->history, before);
+    if (st) cut_history(c, before);
     return st;
 }
 
-/* Ends the last turn, and enters its reply in the history, however far it came. */
+/* Ends the last turn, and enters its reply in the history, however far it came. A prompt that
+ * did not fit is taken back, or no later one would fit either. */
 static weir_status close_turn(weir_conversation *c, weir_error *err)
 {
-    const weir_status st = weir_conversation_stop(c, err);
+    weir_status st = weir_conversation_stop(c, err);
     if (st || !c->owes_reply) return st;
     const weir_turn_result *r = weir_completion_result(c->completion);
-    c->owes_reply = false;
-    if (r->reply && (r->n_ids > r->n_prompt_ids || r->finish == WEIR_FINISH_STOP))
+    if (r->finish == WEIR_FINISH_CONTEXT_FULL && !r->n_sampled)
+        cut_history(c, c->n_before_turn);
+    else if (r->reply && (r->n_ids > r->n_prompt_ids || r->finish == WEIR_FINISH_STOP))
         weir_buffer_printf(&c->history, ",%s", r->reply->message);
-    return weir_buffer_status(&c->history, err);
+    st = weir_buffer_status(&c->history, err);
+    cut_history(c, c->n_accepted = c->history.length);
+    c->owes_reply = st != WEIR_OK;
+    return st;
 }
 
 weir_status weir_conversation_add(weir_conversation *c, const char *role, const char *text,
@@ -117,6 +131,8 @@ static weir_status begin_turn(weir_conversation *c, const weir_prompt *prompt,
     char prefix[24]; /* so that no two calls of a conversation share an id */
     snprintf(prefix, sizeof prefix, "call_%u_", c->n_turns);
     weir_status st = weir_sized_read(&o, sizeof o, options, "weir_turn_options", err);
+    if (!st && o.reserved)
+        return weir_fail(err, WEIR_E_UNSUPPORTED, "weir_turn_options.reserved must be 0");
     if (!o.call_id_prefix) o.call_id_prefix = prefix;
     if (st || (st = weir_completion_new(&c->parts, prompt, &o, &made, err))) return st;
     weir_completion_free(c->completion);
@@ -142,14 +158,19 @@ weir_status weir_conversation_send(weir_conversation *c, const char *text,
     const size_t before = c->history.length;
     weir_prompt *prompt = NULL;
     if (!st && text) st = add_message(c, "user", NULL, text, err);
-    if (!st) st = write_prompt(c, &prompt, err);
+    if (st) return st;
+    st = write_prompt(c, &prompt, err);
+    const bool is_refused = st && st != WEIR_E_MEMORY; /* it would be again, on every later turn */
     if (!st) st = begin_turn(c, prompt, options, err);
     weir_prompt_free(prompt);
-    if (st)
-        weir_buffer_truncate(&c->history, before);
-    else
-        c->owes_reply = true;
-    return st;
+    if (st) {
+        cut_history(c, is_refused ? c->n_accepted : before);
+        return st;
+    }
+    c->n_before_turn = c->n_accepted;
+    c->n_accepted = c->history.length;
+    c->owes_reply = true;
+    return WEIR_OK;
 }
 
 weir_status weir_conversation_next(weir_conversation *c, const weir_event **event, weir_error *err)
@@ -202,7 +223,9 @@ static weir_status read_options(weir_conversation *c, weir_conversation_options 
     if (o->tools && (st = check_json(o->tools, strlen(o->tools), "the tools", err))) return st;
     weir_buffer_printf(&c->request, "{\"tools\":%s,\"messages\":[", o->tools ? o->tools : "null");
     if ((st = weir_buffer_status(&c->request, err))) return st;
-    return o->system ? add_message(c, "system", NULL, o->system, err) : WEIR_OK;
+    if (o->system) st = add_message(c, "system", NULL, o->system, err);
+    c->n_accepted = c->history.length;
+    return st;
 }
 
 static weir_status hand_over(weir_conversation *c, weir_status st, weir_conversation **out)

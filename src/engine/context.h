@@ -18,6 +18,7 @@ struct weir_context {
     weir_arena next_recurrent; /* what a step writes; swapped in when it commits */
     weir_arena trace;          /* for rewinding a trial; mapped at the first one */
     weir_open_reply open_reply;
+    bool is_replying; /* a generation is running on it */
 };
 
 struct weir_snapshot {

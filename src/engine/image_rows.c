@@ -5,8 +5,8 @@
 #include "plan/image_config.h"
 
 /* Finds the placeholder, and checks that the ids have one for each image. */
-static weir_status match_images(const weir_rows *rows, const weir_model *m, int32_t *placeholder,
-                                weir_error *err)
+static weir_status match_images(const weir_rows *rows, size_t n_prompt, const weir_model *m,
+                                int32_t *placeholder, weir_error *err)
 {
     for (size_t i = 0; i < rows->n_images; i++) {
         if (!rows->images[i] || rows->images[i]->model != m)
@@ -19,7 +19,7 @@ static weir_status match_images(const weir_rows *rows, const weir_model *m, int3
         if (st || *placeholder < 0) return st;
     }
     size_t n = 0;
-    for (size_t i = 0; i < rows->n_rows; i++) n += rows->ids[i] == *placeholder;
+    for (size_t i = 0; i < n_prompt; i++) n += rows->ids[i] == *placeholder;
     if (n == rows->n_images) return WEIR_OK;
     return weir_fail(err, WEIR_E_ARGUMENT,
                      "the prompt has %zu image placeholder%s (token %d) but %zu image%s; give one "
@@ -29,14 +29,15 @@ static weir_status match_images(const weir_rows *rows, const weir_model *m, int3
 }
 
 weir_status weir_rows_expand(weir_rows *rows, weir_model *m, const int32_t *ids, size_t n_ids,
-                             weir_image *const *images, size_t n_images, weir_error *err)
+                             size_t n_replied, weir_image *const *images, size_t n_images,
+                             weir_error *err)
 {
     *rows = (weir_rows){.ids = ids, .n_rows = n_ids, .images = images, .n_images = n_images};
     int32_t placeholder = -1;
     if (!images)
         return n_images ? weir_fail(err, WEIR_E_ARGUMENT, "n_images is set, but images is NULL")
                         : WEIR_OK;
-    const weir_status st = match_images(rows, m, &placeholder, err);
+    const weir_status st = match_images(rows, n_ids - n_replied, m, &placeholder, err);
     if (st || !n_images) return st;
 
     for (size_t i = 0; i < n_images; i++) rows->n_rows += images[i]->n_positions - 1;
@@ -46,7 +47,7 @@ weir_status weir_rows_expand(weir_rows *rows, weir_model *m, const int32_t *ids,
     if (!rows->own_ids || !rows->embeddings || !rows->first_rows) return weir_fail_memory(err);
     for (size_t i = 0, row = 0, image = 0; i < n_ids; i++) {
         size_t end = row + 1;
-        if (ids[i] == placeholder) {
+        if (ids[i] == placeholder && image < n_images) {
             rows->first_rows[image] = row;
             end = row + images[image++]->n_positions;
         }

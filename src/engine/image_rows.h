@@ -16,9 +16,11 @@ typedef struct {
 } weir_rows;
 
 /* Runs no tower. It borrows `ids` and `images`. If `images` is NULL, a placeholder is an ordinary
- * token; otherwise there must be one for each image. Free the rows in any case. */
+ * token; otherwise there must be one for each image. It is ordinary too among the last
+ * `n_replied` ids, since a model may sample it. Free the rows in any case. */
 weir_status weir_rows_expand(weir_rows *rows, weir_model *model, const int32_t *ids, size_t n_ids,
-                             weir_image *const *images, size_t n_images, weir_error *err);
+                             size_t n_replied, weir_image *const *images, size_t n_images,
+                             weir_error *err);
 void weir_rows_free(weir_rows *rows);
 
 /* Embeds the images that reach `first_row` or beyond. It takes the model's lock. */

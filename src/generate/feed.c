@@ -52,14 +52,14 @@ static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done
 }
 
 weir_status weir_context_prefill(weir_context *c, const int32_t *ids, size_t n_ids,
-                                 const weir_feed_options *o, weir_snapshotter *snapshotter,
-                                 weir_error *err)
+                                 size_t n_replied, const weir_feed_options *o,
+                                 weir_snapshotter *snapshotter, weir_error *err)
 {
     weir_model *m = c->model;
     weir_rows rows;
     size_t first = 0;
     /* A prompt can take hours, so learn first whether all of it fits. */
-    weir_status st = weir_rows_expand(&rows, m, ids, n_ids, o->images, o->n_images, err);
+    weir_status st = weir_rows_expand(&rows, m, ids, n_ids, n_replied, o->images, o->n_images, err);
     if (!st) st = weir_context_check(c, o->reuse ? 0 : c->state.length, rows.ids, rows.n_rows, err);
     if (!st)
         st = weir_snapshotter_start(snapshotter, c, &rows, o->reuse, o->last_logits, &first, err);
@@ -82,7 +82,7 @@ weir_status weir_context_feed(weir_context *c, const int32_t *ids, size_t n_ids,
                               const weir_feed_options *o, weir_error *err)
 {
     weir_snapshotter snapshotter = {0};
-    const weir_status st = weir_context_prefill(c, ids, n_ids, o, &snapshotter, err);
+    const weir_status st = weir_context_prefill(c, ids, n_ids, 0, o, &snapshotter, err);
     weir_snapshotter_finish(&snapshotter);
     return st;
 }

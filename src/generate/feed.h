@@ -6,10 +6,11 @@
 
 typedef struct weir_snapshotter weir_snapshotter;
 
-/* weir_context_feed, but the caller finishes `snapshotter`, which starts zeroed, in any case. */
+/* weir_context_feed, but the caller finishes `snapshotter`, which starts zeroed, in any case.
+ * `n_replied` is as in weir_rows_expand. */
 weir_status weir_context_prefill(weir_context *context, const int32_t *ids, size_t n_ids,
-                                 const weir_feed_options *options, weir_snapshotter *snapshotter,
-                                 weir_error *err);
+                                 size_t n_replied, const weir_feed_options *options,
+                                 weir_snapshotter *snapshotter, weir_error *err);
 
 /* weir_feed, where `options` and its reuse have every field. */
 weir_status weir_context_feed(weir_context *context, const int32_t *ids, size_t n_ids,

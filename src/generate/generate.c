@@ -147,13 +147,17 @@ static void recount(weir_generation *g)
     weir_picker_count(&g->picker, unfed_ids(g), n_unfed(g));
 }
 
+/* After a failure the ids are as they were, and have not moved. */
 static weir_status append(weir_generation *g, int32_t id, weir_error *err)
 {
+    weir_constraint *constraint = g->options->constraint;
+    const weir_status st = constraint ? weir_constraint_push(constraint, id, err) : WEIR_OK;
+    if (st) return st;
     weir_buffer_append(&g->ids, &id, sizeof id);
     if (g->ids.failed) return weir_fail_memory(err);
     g->length++;
     g->n_replied++;
-    return g->options->constraint ? weir_constraint_push(g->options->constraint, id, err) : WEIR_OK;
+    return WEIR_OK;
 }
 
 static void finish_as(weir_generation *g, weir_finish finish)
@@ -189,7 +193,10 @@ weir_status weir_generation_insert(weir_generation *g, const int32_t *ids, size_
 {
     weir_status st = WEIR_OK;
     if (!n_ids) return st;
-    if (g->context) settle(g);
+    if (g->context) { /* else starting it checks them */
+        if ((st = weir_context_check(g->context, 0, ids, n_ids, err))) return st;
+        settle(g);
+    }
     for (size_t i = 0; !st && i < n_ids; i++) st = append(g, ids[i], err);
     if (!st && g->context) recount(g);
     return st;
@@ -213,6 +220,7 @@ weir_status weir_generation_init(weir_generation *g, weir_model *model, const in
     const uint32_t vocab_size = model->description.blueprint.vocab_size;
     *g = (weir_generation){.model = model,
                            .options = o,
+                           .n_prompt = n_prompt,
                            .drafter = weir_drafter_start(),
                            .speculates = !o->no_speculation};
     if (!n_prompt)
@@ -248,12 +256,13 @@ weir_status weir_generation_start(weir_generation *g, weir_context *context, wei
                                     .n_images = o->n_images,
                                     .reuse = o->reuse};
     const size_t n_before = o->reuse ? 0 : context->state.length;
+    const size_t n_ids = g->ids.length / sizeof(int32_t);
     g->context = context;
+    context->is_replying = true;
     g->snapshotter = (weir_snapshotter){0};
     weir_scheduler_join(&g->model->scheduler);
-    const weir_status st =
-        weir_context_prefill(context, (const void *)g->ids.data, g->ids.length / sizeof(int32_t),
-                             &feed, &g->snapshotter, err);
+    const weir_status st = weir_context_prefill(context, (const void *)g->ids.data, n_ids,
+                                                n_ids - g->n_prompt, &feed, &g->snapshotter, err);
     g->length = context->state.length;
     g->n_started = g->length - n_before;
     if (st) return st;
@@ -272,6 +281,7 @@ void weir_generation_suspend(weir_generation *g)
     weir_context_rest(g->context);
     weir_snapshotter_finish(&g->snapshotter);
     weir_scheduler_leave(&g->model->scheduler);
+    g->context->is_replying = false;
     g->context = NULL;
 }
 

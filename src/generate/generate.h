@@ -17,6 +17,7 @@ typedef struct {
     weir_model *model;
     const weir_generate_options *options;
     weir_buffer ids;    /* int32_t */
+    size_t n_prompt;    /* of those */
     size_t n_replied;   /* the last tokens, which penalties take for the reply */
     uint64_t n_sampled; /* those that count towards max_tokens */
     bool is_over;

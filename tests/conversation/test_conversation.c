@@ -277,9 +277,93 @@ static void test_what_is_refused_leaves_no_trace(void **state)
     assert_fails(weir_conversation_add(c, "user", "\xff", &err), WEIR_E_ARGUMENT, "the message");
     const weir_turn_options bad = turn_of((weir_turn_options){.schema = "{"});
     assert_fails(weir_conversation_send(c, "Hi", &bad, &err), WEIR_E_ARGUMENT, "the schema");
+    const weir_turn_options later = turn_of((weir_turn_options){.reserved = 1});
+    assert_fails(weir_conversation_send(c, "Hi", &later, &err), WEIR_E_UNSUPPORTED, "reserved");
     const token_list got = ask(c, "Hello", turn, 0);
     assert_same_tokens(got, want);
     weir_conversation_close(c);
+}
+
+static void test_messages_that_make_no_prompt_are_taken_back(void **state)
+{
+    bench small = {.tokenizer = ((bench *)*state)->tokenizer};
+    small.model =
+        rig_open(((bench *)*state)->rig, (weir_options){.n_threads = 1, .context_size = 400});
+    const weir_conversation_options options = {.effort = WEIR_EFFORT_OFF, .system = "Be brief."};
+    const weir_turn_options turn = {.max_tokens = 5};
+    weir_conversation *c = conversation_of(&small, options);
+    ask(c, "Hello", turn, 0);
+    const token_list want = ask(c, "And?", turn, 0);
+    const size_t n_prompt = weir_conversation_result(c)->n_prompt_ids;
+    weir_conversation_close(c);
+
+    c = conversation_of(&small, options);
+    ask(c, "Hello", turn, 0);
+    assert_succeeds(weir_conversation_add_result(c, "nobody's", "12", &err));
+    assert_fails(weir_conversation_send(c, NULL, NULL, &err), WEIR_E_ARGUMENT, "tool_call_id");
+    char long_text[1500] = "";
+    memset(long_text, '~', sizeof long_text - 1);
+    const weir_event *event;
+    assert_succeeds(weir_conversation_add(c, "user", long_text, &err));
+    assert_succeeds(weir_conversation_send(c, "Well?", NULL, &err));
+    assert_fails(weir_conversation_next(c, &event, &err), WEIR_E_CONTEXT_FULL, "do not fit");
+    const token_list got = ask(c, "And?", turn, 0);
+    assert_int_equal(weir_conversation_result(c)->n_prompt_ids, n_prompt);
+    assert_same_tokens(got, want);
+    weir_conversation_close(c);
+    weir_model_close(small.model);
+}
+
+static void test_a_reply_may_be_cut_anywhere_in_a_call(void **state)
+{
+    bench *b = *state;
+    const char tools[] = "[{\"type\": \"function\", \"function\": {\"name\": \"ring\"}}]";
+    const weir_conversation_options options = {.effort = WEIR_EFFORT_OFF, .tools = tools};
+    const char call[] = "<|close|>response<|sep|><|open|>tools<|sep|><|open|>call tool=\"ring\" "
+                        "index=\"1\"<|sep|><|open|>argument key=\"n\" type=\"string\"<|sep|>three";
+    weir_turn_options cut = turn_of((weir_turn_options){0});
+    int32_t *ids;
+    size_t n_ids, n_calls = 0;
+    assert_succeeds(weir_tokenize_special(&b->tokenizer, call, strlen(call), &ids, &n_ids, &err));
+    for (cut.ids = ids; cut.n_ids <= n_ids; cut.n_ids++) {
+        weir_conversation *c = conversation_of(b, options);
+        assert_succeeds(weir_conversation_send(c, "Hello", &cut, &err));
+        assert_succeeds(weir_conversation_stop(c, &err));
+        const weir_turn_result *r = weir_conversation_result(c);
+        n_calls += r->n_calls;
+        if (r->n_calls && cut.n_ids % 2) /* a caller may answer it or not */
+            assert_succeeds(weir_conversation_add_result(c, r->calls->id, "cut short", &err));
+        assert_succeeds(weir_conversation_send(c, "And?", NULL, &err));
+        weir_conversation_close(c);
+    }
+    assert_true(n_calls > 4);
+    weir_free(ids);
+}
+
+static void test_conversations_take_turns_on_a_thread_and_on_a_context(void **state)
+{
+    bench *b = *state;
+    const weir_turn_options turn = turn_of((weir_turn_options){.max_tokens = 6});
+    weir_context *context = rig_context(b->model);
+    weir_conversation *first = conversation_of(b, (weir_conversation_options){.context = context}),
+                      *second = conversation_of(b, (weir_conversation_options){.context = context}),
+                      *apart = conversation_of(b, (weir_conversation_options){0});
+    const weir_event *event;
+    assert_succeeds(weir_conversation_send(first, "Hello", &turn, &err));
+    assert_succeeds(weir_conversation_next(first, &event, &err));
+    const token_list want = ask(apart, "Hello", turn, 0);
+    assert_succeeds(weir_conversation_send(second, "Hi", &turn, &err));
+    assert_fails(weir_conversation_next(second, &event, &err), WEIR_E_ARGUMENT, "another conv");
+    weir_conversation_rest(first);
+    drain(second, 0);
+    const weir_turn_result *r = weir_conversation_result(first);
+    while (!r->has_ended) assert_succeeds(weir_conversation_next(first, &event, &err));
+    assert_int_equal(r->n_sampled, want.n_ids);
+    assert_memory_equal(r->ids + r->n_prompt_ids, want.ids, want.n_ids * sizeof(int32_t));
+    weir_conversation_close(apart);
+    weir_conversation_close(second);
+    weir_conversation_close(first);
+    weir_context_free(context);
 }
 
 static void test_any_allocation_may_fail(void **state)
@@ -295,6 +379,13 @@ static void test_any_allocation_may_fail(void **state)
         for (int i = 0; !st && i < 2; i++) {
             st = weir_conversation_send(c, "Hello", &turn, NULL);
             while (!st && !(st = weir_conversation_next(c, &event, NULL)) && event) continue;
+        }
+        const weir_turn_result *r = c ? weir_conversation_result(c) : NULL;
+        if (r) assert_true(r->ids[r->n_ids - 1] >= 0);
+        if (c && st) { /* one failure does not spoil the conversation */
+            trigger->armed = false;
+            weir_conversation_stop(c, NULL); /* it may report that the reply is lost */
+            assert_succeeds(weir_conversation_send(c, "And?", &turn, &err));
         }
         weir_conversation_close(c);
         assert_true(st == WEIR_OK || (trigger->fired && st == WEIR_E_MEMORY));
@@ -312,6 +403,9 @@ int main(void)
         cmocka_unit_test(test_a_schema_holds_the_answer),
         cmocka_unit_test(test_calls_come_whole_and_with_ids_of_their_own),
         cmocka_unit_test(test_what_is_refused_leaves_no_trace),
+        cmocka_unit_test(test_messages_that_make_no_prompt_are_taken_back),
+        cmocka_unit_test(test_a_reply_may_be_cut_anywhere_in_a_call),
+        cmocka_unit_test(test_conversations_take_turns_on_a_thread_and_on_a_context),
         cmocka_unit_test(test_any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -250,7 +250,7 @@ static void test_placeholders_expand_and_only_needed_images_run(void **state)
     const int32_t ids[] = {7, PLACEHOLDER, 8, PLACEHOLDER},
                   want[] = {7, PLACEHOLDER, PLACEHOLDER, 8, PLACEHOLDER, PLACEHOLDER, PLACEHOLDER};
     weir_rows rows;
-    assert_succeeds(weir_rows_expand(&rows, model, ids, 4, images, 2, &err));
+    assert_succeeds(weir_rows_expand(&rows, model, ids, 4, 0, images, 2, &err));
     assert_int_equal(rows.n_rows, WEIR_COUNT(want));
     assert_memory_equal(rows.ids, want, sizeof want);
     const weir_job_progress cancelling = {{watch, &(watcher){.cancel_at = 2}}, 0, 7};
@@ -264,18 +264,55 @@ static void test_placeholders_expand_and_only_needed_images_run(void **state)
     assert_non_null(rows.embeddings[2]);
     weir_rows_free(&rows);
 
-    assert_fails(weir_rows_expand(&rows, model, ids, 3, images, 2, &err), WEIR_E_ARGUMENT,
+    assert_fails(weir_rows_expand(&rows, model, ids, 3, 0, images, 2, &err), WEIR_E_ARGUMENT,
                  "1 image placeholder (token 49) but 2 images");
-    assert_fails(weir_rows_expand(&rows, model, ids, 4, images, 0, &err), WEIR_E_ARGUMENT,
+    assert_fails(weir_rows_expand(&rows, model, ids, 4, 0, images, 0, &err), WEIR_E_ARGUMENT,
                  "2 image placeholders (token 49) but 0 images");
-    assert_fails(weir_rows_expand(&rows, model, ids, 4, NULL, 2, &err), WEIR_E_ARGUMENT, "NULL");
-    assert_fails(weir_rows_expand(&rows, other, ids, 4, images, 2, &err), WEIR_E_ARGUMENT,
+    assert_fails(weir_rows_expand(&rows, model, ids, 4, 0, NULL, 2, &err), WEIR_E_ARGUMENT, "NULL");
+    assert_fails(weir_rows_expand(&rows, other, ids, 4, 0, images, 2, &err), WEIR_E_ARGUMENT,
                  "another model");
-    assert_succeeds(weir_rows_expand(&rows, model, ids, 4, NULL, 0, &err));
+    assert_succeeds(weir_rows_expand(&rows, model, ids, 4, 0, NULL, 0, &err));
     assert_true(rows.ids == ids && rows.n_rows == 4 && !rows.embeddings);
     weir_image_free(images[0]);
     weir_image_free(images[1]);
     weir_model_close(other);
+    weir_model_close(model);
+}
+
+static void test_a_reply_that_holds_the_placeholder_can_be_resumed(void **state)
+{
+    weir_model *model = open_model(state, 1);
+    weir_image *image =
+        image_of(model, noise(2 * POSITION_SIDE, POSITION_SIDE), (weir_image_options){0});
+    const weir_sampling sampling = {
+        .size = sizeof sampling, .biases = &(weir_bias){PLACEHOLDER, 100}, .n_biases = 1};
+    const weir_turn_options turn = {.size = sizeof turn,
+                                    .max_tokens = 4,
+                                    .sampling = &sampling,
+                                    .has_logprobs = 1,
+                                    .ids = (int32_t[]){7, PLACEHOLDER, 8},
+                                    .n_ids = 3,
+                                    .images = &image,
+                                    .n_images = 1};
+    weir_conversation_options options = {.size = sizeof options};
+    weir_logprob got[3][4];
+    for (int way = 0; way < 3; way++) { /* unbroken; resting; resting, with a prefix cache */
+        weir_conversation *c;
+        const weir_event *event;
+        if (way == 2) assert_succeeds(weir_prefixes_new(model, NULL, &options.prefixes, &err));
+        assert_succeeds(weir_conversation_new(model, NULL, &options, &c, &err));
+        assert_succeeds(weir_conversation_start(c, NULL, &turn, &err));
+        for (int i = 0; i < 4; i++) {
+            assert_succeeds(weir_conversation_next(c, &event, &err));
+            assert_int_equal(event->token->id, PLACEHOLDER);
+            got[way][i] = *event->token;
+            if (way) weir_conversation_rest(c);
+        }
+        assert_memory_equal(got[way], got[0], sizeof *got);
+        weir_conversation_close(c);
+    }
+    weir_prefixes_free(options.prefixes);
+    weir_image_free(image);
     weir_model_close(model);
 }
 
@@ -288,7 +325,7 @@ static weir_status embed_in_prompt(weir_model *model, weir_digest *digest)
     weir_rows rows = {0};
     weir_status st = weir_reservation_new(model, 1, &reservation, NULL);
     if (!st) st = weir_image_new(model, &pixels, &options, &image, NULL);
-    if (!st) st = weir_rows_expand(&rows, model, (int32_t[]){PLACEHOLDER}, 1, &image, 1, NULL);
+    if (!st) st = weir_rows_expand(&rows, model, (int32_t[]){PLACEHOLDER}, 1, 0, &image, 1, NULL);
     if (!st) st = weir_rows_embed(&rows, 0, (weir_job_progress){0}, NULL);
     if (!st) *digest = digest_of(image, rows.embeddings[0]);
     weir_rows_free(&rows);
@@ -343,6 +380,7 @@ int main(void)
         cmocka_unit_test(test_the_budget_bounds_an_image_and_gets_all_back),
         cmocka_unit_test(test_a_cancelled_tower_runs_again_and_a_finished_one_does_not),
         cmocka_unit_test(test_placeholders_expand_and_only_needed_images_run),
+        cmocka_unit_test(test_a_reply_that_holds_the_placeholder_can_be_resumed),
         cmocka_unit_test(test_every_allocation_may_fail),
         cmocka_unit_test(test_every_read_may_fail_or_be_damaged),
     };
