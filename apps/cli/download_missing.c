@@ -15,13 +15,13 @@ static weir_status refuse(weir_error *err)
 weir_status hub_pull(const cli_args *args, const pull_options *options, pull_result *result,
                      weir_error *err)
 {
-    (void)args, (void)order, (void)result;
+    (void)args, (void)options, (void)result;
     return refuse(err);
 }
 
 weir_status hub_preview(const cli_args *args, const pull_options *options, weir_error *err)
 {
-    (void)args, (void)order;
+    (void)args, (void)options;
     return refuse(err);
 }
 
