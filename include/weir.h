@@ -745,6 +745,9 @@ typedef struct weir_constraint_options {
      * {"type": "object"} asks for any JSON object. */
     const char *schema;
     size_t schema_length; /* 0: up to its NUL */
+    /* The most to hold at any time, while compiling or matching; what would need more fails with
+     * WEIR_E_BUDGET. 0: only the fixed limits. The tokenizer's trie does not count. */
+    uint64_t max_bytes;
 } weir_constraint_options;
 
 /* Makes one reply to `prompt` obey its request: response_format, tool_choice, strict tools and
@@ -757,6 +760,8 @@ WEIR_API weir_status weir_constraint_new(const weir_tokenizer *tokenizer, const 
                                          const weir_constraint_options *options,
                                          weir_constraint **constraint, weir_error *err);
 WEIR_API void weir_constraint_free(weir_constraint *constraint);
+/* The most that it holds from now on, however long the reply. 0 for NULL. */
+WEIR_API size_t weir_constraint_bytes(const weir_constraint *constraint);
 /* Takes a token of the reply that weir_generate did not hand over, such as weir_reply_closing_ids'.
  * One that cannot come next is WEIR_E_ARGUMENT, and changes nothing. */
 WEIR_API weir_status weir_constraint_push(weir_constraint *constraint, int32_t id, weir_error *err);

@@ -38,17 +38,21 @@ static const weir_lexicon *lexicon_of(const weir_tokenizer *t)
 }
 
 static weir_status make(const weir_tokenizer *tokenizer, const weir_prompt *prompt,
-                        const weir_answer *answer, weir_constraint **constraint, weir_error *err)
+                        const weir_answer *answer, weir_quota quota, weir_constraint **constraint,
+                        weir_error *err)
 {
     const weir_demands *d = &prompt->demands;
     weir_constraint *c = calloc(1, sizeof *c);
     if (!c) return weir_fail_memory(err);
     c->encode = encode;
+    weir_grammar_init(&c->grammar, quota);
     weir_rule_id reply;
     weir_status st = weir_reply_grammar(&c->grammar, tokenizer, prompt, answer, &reply, err);
     if (!st && !(c->lexicon = lexicon_of(tokenizer))) st = weir_fail_memory(err);
     const bool answers = answer->is_json && d->tool_choice != WEIR_TOOLS_REQUIRED;
     if (!st) st = weir_constraint_start(c, reply, answers ? &d->written : NULL, err);
+    if (st && c->grammar.quota.was_exceeded) st = weir_quota_refusal(&quota, err);
+    c->grammar.quota.held -= quota.held; /* the caller is about to free that */
     if (st)
         weir_constraint_free(c);
     else
@@ -56,10 +60,22 @@ static weir_status make(const weir_tokenizer *tokenizer, const weir_prompt *prom
     return st;
 }
 
-static weir_status parse_schema(const weir_constraint_options *o, weir_json_document **document,
-                                weir_error *err)
+/* An upper bound on what parsing holds: the text, perhaps recoded, and each value in a list that
+ * grows and in chunks that may be half empty. */
+static uint64_t bytes_to_parse(const char *text, size_t length)
+{
+    uint64_t n_values = 16;
+    for (size_t i = 0; i < length; i++)
+        n_values += text[i] == ',' || text[i] == '[' || text[i] == '{';
+    return 4 * (uint64_t)length + 6 * n_values * sizeof(weir_json);
+}
+
+static weir_status parse_schema(const weir_constraint_options *o, weir_quota *quota,
+                                weir_json_document **document, weir_error *err)
 {
     const size_t length = o->schema_length ? o->schema_length : strlen(o->schema);
+    if (!weir_quota_take(quota, bytes_to_parse(o->schema, length)))
+        return weir_quota_refusal(quota, err);
     weir_status st = weir_json_parse_file(o->schema, length, document, err);
     if (!st) return WEIR_OK;
     if (st == WEIR_E_CORRUPT) st = WEIR_E_ARGUMENT;
@@ -78,13 +94,16 @@ weir_status weir_constraint_new(const weir_tokenizer *tokenizer, const weir_prom
     weir_constraint_options o;
     weir_json_document *document = NULL;
     weir_status st = weir_sized_read(&o, sizeof o, options, "weir_constraint_options", err);
-    if (st || (o.schema && (st = parse_schema(&o, &document, err)))) return st;
+    if (st) return st;
+    weir_quota quota = {.most = o.max_bytes ? o.max_bytes : UINT64_MAX};
+    if (o.schema && (st = parse_schema(&o, &quota, &document, err))) return st;
     const weir_demands *d = &prompt->demands;
     const weir_answer answer =
         document ? (weir_answer){weir_json_root(document), true, o.strict != 0, "the schema"}
                  : (weir_answer){d->schema, d->answer_format != WEIR_ANSWER_TEXT, d->strict,
                                  "response_format"};
-    if (answer.is_json || d->limits_calls) st = make(tokenizer, prompt, &answer, constraint, err);
+    if (answer.is_json || d->limits_calls)
+        st = make(tokenizer, prompt, &answer, quota, constraint, err);
     weir_json_free(document);
     return st;
 }

@@ -34,7 +34,8 @@ static weir_rule_id prose(builder *b, bool may_call)
 
 static weir_status check(builder *b, const weir_json *root, bool strict)
 {
-    weir_schema schema = {.root = root, .effort = b->effort, .err = b->g->err};
+    weir_schema schema = {
+        .root = root, .effort = b->effort, .err = b->g->err, .quota = &b->g->quota};
     const weir_status st = root ? weir_schema_check(&schema, strict) : WEIR_OK;
     b->effort = schema.effort;
     return st;
@@ -101,7 +102,7 @@ static weir_rule_id names_and_arguments(builder *b)
 {
     weir_grammar *g = b->g;
     const weir_buffer *tools = &b->prompt->demands.tools;
-    weir_buffer names = {0};
+    weir_buffer names = {.quota = b->arguments.quota = &g->quota};
     for (size_t i = 0; i < tools->length / sizeof(weir_tool) && !g->status; i++) {
         b->tool = (const weir_tool *)(const void *)tools->data + i;
         const weir_rule_id arguments = arguments_of_tool(b),

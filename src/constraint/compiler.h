@@ -30,9 +30,9 @@ typedef struct {
     const weir_schema_use *use;
     weir_schema schema;
 
-    weir_buffer jobs, terms; /* each list of terms that has a rule */
-    uint32_t *slots;         /* 1 + a job's index, by hash with linear probing */
-    uint32_t n_slots;
+    weir_buffer jobs;     /* weir_interned: of each list of terms that has a rule, its value */
+    weir_buffer job_keys; /* what makes each job differ */
+    weir_interner known_jobs;
 
     /* Of the job in hand: */
     const weir_spelling *spelling;
@@ -43,7 +43,7 @@ typedef struct {
     bool is_survey;   /* makes no rules, and only narrows `shunned` */
     unsigned shunned; /* the types that the reader tries, and of which some values are invalid */
     weir_buffer branches; /* weir_rule_id */
-    uint32_t n_cases;
+    uint32_t n_cases, n_branches[WEIR_N_TYPES];
     weir_buffer words[WEIR_VALUE_ARRAY]; /* weir_literal: the listed values of each simple type */
 } weir_compiler;
 

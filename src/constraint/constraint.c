@@ -8,22 +8,37 @@
 
 /* Enough of a dictated text to tell how its first token is cut. */
 enum { LOOKAHEAD_BYTES = 64 };
+/* For the ids of so much text, and for the tokenizer's work on it. */
+enum { ENCODING_BYTES = 16 << 10 };
+
+weir_status weir_quota_refusal(const weir_quota *quota, weir_error *err)
+{
+    return weir_fail(err, WEIR_E_BUDGET,
+                     "enforcing the schemas takes more than the %s that there is for it; use "
+                     "smaller schemas, or raise the budget",
+                     weir_size(quota->most).text);
+}
 
 static weir_status status_of(const weir_constraint *c, weir_error *err)
 {
-    if (c->matcher.status != WEIR_E_LIMIT)
-        return c->matcher.status ? weir_fail_memory(err) : WEIR_OK;
+    if (!c->matcher.status) return WEIR_OK;
+    if (c->matcher.status == WEIR_E_BUDGET) return weir_quota_refusal(&c->grammar.quota, err);
     return weir_fail(err, WEIR_E_LIMIT,
-                     "the reply fits the schema in too many ways to follow in %d MiB; give the "
-                     "branches of each anyOf different first keys or values",
-                     WEIR_MAX_MATCHER_BYTES >> 20);
+                     "the reply has too many keys, or fits the schema in too many ways, to follow "
+                     "in %s; give the branches of each anyOf different first keys or values",
+                     weir_size(c->matcher.memory.length).text);
 }
+
+size_t weir_constraint_bytes(const weir_constraint *c) { return c ? c->grammar.quota.held : 0; }
 
 weir_status weir_constraint_start(weir_constraint *c, weir_rule_id reply,
                                   const weir_buffer *written, weir_error *err)
 {
-    if (!(c->allowed = malloc(c->lexicon->n_ranks))) return weir_fail_memory(err);
-    c->matcher.grammar = &c->grammar;
+    c->mask.quota = &c->grammar.quota;
+    if (!weir_quota_take(c->mask.quota, sizeof *c + ENCODING_BYTES) ||
+        !(c->allowed = weir_buffer_extend(&c->mask, c->lexicon->n_ranks)) ||
+        !weir_matcher_init(&c->matcher, &c->grammar))
+        return weir_fail_memory(err);
     c->match = weir_matcher_start(&c->matcher, reply);
     for (size_t i = 0; written && i < written->length && c->match.count; i++) {
         c->match = weir_matcher_step(&c->matcher, c->match, (unsigned char)written->data[i]);
@@ -42,7 +57,7 @@ void weir_constraint_free(weir_constraint *c)
     weir_grammar_free(&c->grammar);
     weir_matcher_free(&c->matcher);
     weir_buffer_free(&c->ids);
-    free(c->allowed);
+    weir_buffer_free(&c->mask);
     free(c);
 }
 
@@ -154,7 +169,7 @@ weir_status weir_constraint_try(weir_constraint *c, int32_t id, weir_error *err)
     if (!match.count)
         return weir_fail(err, WEIR_E_ARGUMENT, "the constraint does not allow token %d here", id);
     c->knows_allowed &= weir_matcher_same(&c->matcher, c->match, match);
-    c->match = match;
+    c->match = weir_matcher_lower(&c->matcher, match, c->settled);
     return WEIR_OK;
 }
 

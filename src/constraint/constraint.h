@@ -8,7 +8,7 @@
 /* In place of a token's id. */
 enum { WEIR_FREE_CHOICE = -1, WEIR_REPLY_OVER = -2 };
 
-/* Zero-initialise it, build its grammar and set the first fields. */
+/* Zero-initialise it, then initialise and build its grammar and set the first fields. */
 struct weir_constraint {
     weir_grammar grammar;
     const weir_lexicon *lexicon;
@@ -18,7 +18,8 @@ struct weir_constraint {
     weir_matcher matcher;
     weir_match settled; /* after the tokens pushed */
     weir_match match;   /* and after those tried since */
-    uint8_t *allowed;   /* by rank */
+    weir_buffer mask;
+    uint8_t *allowed;   /* by rank; in `mask` */
     bool knows_allowed; /* for `match` */
     weir_buffer ids;
 };
@@ -27,7 +28,10 @@ struct weir_constraint {
 weir_status weir_constraint_start(weir_constraint *c, weir_rule_id reply,
                                   const weir_buffer *written, weir_error *err);
 
-/* weir.h has weir_constraint_free, weir_constraint_push and weir_constraint_filter. */
+/* Fails with WEIR_E_BUDGET. */
+weir_status weir_quota_refusal(const weir_quota *quota, weir_error *err);
+
+/* weir.h has weir_constraint_free, _bytes, _push and _filter. */
 
 /* Works out the next mask ahead of weir_constraint_filter. A failure shows there. */
 void weir_constraint_prepare(weir_constraint *c);

@@ -176,7 +176,7 @@ static bool add_keys(weir_compiler *c, weir_rule *rule, weir_buffer *all, weir_b
         keys[i].turn = rule->n_required++;
     rule->least = WEIR_MAX(rule->least, rule->n_required);
     words->failed |= all->failed;
-    rule->parts = weir_grammar_words(c->grammar, words);
+    weir_grammar_members(c->grammar, rule, words);
     return true;
 }
 
@@ -203,7 +203,7 @@ weir_rule_id weir_compile_object(weir_compiler *c)
     for (uint32_t i = 0; i < c->n_clauses; i++)
         weir_narrow_counts(&rule, c->clauses[i].keywords.min_properties,
                            c->clauses[i].keywords.max_properties);
-    weir_buffer mentions = {0}, words = {0};
+    weir_buffer mentions = {.quota = c->schema.quota}, words = mentions;
     const bool writable = add_keys(c, &rule, &mentions, &words);
     weir_buffer_free(&mentions);
     weir_buffer_free(&words);

@@ -11,17 +11,35 @@ typedef struct {
     weir_rule_id rule;
 } known_pattern;
 
+#define BUFFERS_OF(g)                                                                              \
+    {                                                                                              \
+        &(g)->rules, &(g)->links, &(g)->symbols, &(g)->words, &(g)->word_bytes, &(g)->patterns     \
+    }
+
+void weir_grammar_init(weir_grammar *g, weir_quota quota)
+{
+    *g = (weir_grammar){.quota = quota};
+    weir_buffer *const all[] = BUFFERS_OF(g);
+    for (size_t i = 0; i < WEIR_COUNT(all); i++) all[i]->quota = &g->quota;
+}
+
+static void forget_what_is_shared(weir_grammar *g)
+{
+    weir_interner_free(&g->known_links);
+    weir_interner_free(&g->known_words);
+    weir_interner_free(&g->known_word_bytes);
+}
+
 void weir_grammar_free(weir_grammar *g)
 {
-    weir_buffer *const all[] = {&g->rules, &g->links,      &g->symbols,
-                                &g->words, &g->word_bytes, &g->patterns};
+    weir_buffer *const all[] = BUFFERS_OF(g);
     for (size_t i = 0; i < WEIR_COUNT(all); i++) weir_buffer_free(all[i]);
+    forget_what_is_shared(g);
 }
 
 static weir_status check(weir_grammar *g)
 {
-    const weir_buffer *const all[] = {&g->rules, &g->links,      &g->symbols,
-                                      &g->words, &g->word_bytes, &g->patterns};
+    const weir_buffer *const all[] = BUFFERS_OF(g);
     size_t bytes = 0;
     for (size_t i = 0; !g->status && i < WEIR_COUNT(all); i++) {
         g->status = weir_buffer_status(all[i], g->err);
@@ -81,7 +99,15 @@ static weir_rule_id join(weir_grammar *g, weir_rule_kind kind, const weir_rule_i
         parts.count += weir_grammar_links(g, &rules[i], 1).count;
         last = rules[i];
     }
-    return parts.count < 2 ? last : weir_grammar_add(g, (weir_rule){.kind = kind, .parts = parts});
+    const size_t offset = parts.first * sizeof *rules;
+    if (parts.count < 2) return weir_buffer_truncate(&g->links, offset), last;
+    weir_grammar_links(g, &neutral, 1); /* tells the two kinds apart */
+    weir_interned *known = weir_intern(&g->known_links, &g->links, offset);
+    if (check(g)) return WEIR_NEVER;
+    parts.first = known->offset / sizeof *rules;
+    if (!known->value)
+        known->value = weir_grammar_add(g, (weir_rule){.kind = kind, .parts = parts});
+    return known->value;
 }
 
 weir_rule_id weir_grammar_choice(weir_grammar *g, const weir_rule_id *rules, size_t n)
@@ -160,12 +186,13 @@ weir_rule_id weir_grammar_pattern(weir_grammar *g, const char *pattern)
 
 weir_literal weir_grammar_word(weir_grammar *g, size_t offset, weir_rule_id then)
 {
-    weir_buffer_extend(&g->word_bytes, 0);
-    weir_literal word = {.offset = (uint32_t)offset, .then = then, .turn = WEIR_UNLIMITED};
+    const weir_interned *known = weir_intern(&g->known_word_bytes, &g->word_bytes, offset);
+    weir_literal word = {.then = then, .turn = WEIR_UNLIMITED};
     if (check(g)) return word;
-    word.length = (uint32_t)(g->word_bytes.length - offset);
-    for (size_t i = offset; i < g->word_bytes.length; i++)
-        word.hash = weir_hash_byte(word.hash, (unsigned char)g->word_bytes.data[i]);
+    word.offset = known->offset;
+    word.length = known->length;
+    for (uint32_t i = 0; i < word.length; i++)
+        word.hash = weir_hash_word(word.hash, (unsigned char)g->word_bytes.data[word.offset + i]);
     return word;
 }
 
@@ -180,7 +207,7 @@ static int by_text_then_age(const void *left, const void *right)
 {
     const weir_literal *a = left, *b = right;
     const int order = by_text(a, b);
-    return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
+    return order ? order : (a->then > b->then) - (a->then < b->then);
 }
 
 static void point_at_texts(const weir_grammar *g, const weir_buffer *buffer)
@@ -201,10 +228,40 @@ weir_slice weir_grammar_words(weir_grammar *g, weir_buffer *buffer)
     qsort(words, n, sizeof *words, by_text_then_age);
     for (size_t i = 0; i < n; i++) {
         if (i && !by_text(&words[i - 1], &words[i])) continue;
-        weir_buffer_append(&g->words, &words[i], sizeof *words);
-        slice.count++;
+        weir_literal word = words[i];
+        word.text = NULL;
+        word.turn = WEIR_UNLIMITED;
+        weir_buffer_append(&g->words, &word, sizeof word);
+        words[slice.count++] = words[i];
     }
-    return slice;
+    const weir_interned *known =
+        weir_intern(&g->known_words, &g->words, slice.first * sizeof *words);
+    if (check(g)) return (weir_slice){0};
+    return (weir_slice){known->offset / sizeof *words, slice.count};
+}
+
+void weir_grammar_members(weir_grammar *g, weir_rule *rule, weir_buffer *buffer)
+{
+    rule->parts = weir_grammar_words(g, buffer);
+    rule->turns = weir_grammar_links(g, NULL, 0).first;
+    const weir_literal *sorted = (const void *)buffer->data;
+    for (uint32_t i = 0; i < rule->parts.count; i++)
+        if (sorted[i].turn != WEIR_UNLIMITED) weir_grammar_links(g, WEIR_RULES(i, sorted[i].turn));
+}
+
+uint32_t weir_grammar_turn(const weir_grammar *g, const weir_rule *rule, uint32_t word)
+{
+    const uint32_t *pairs = (const void *)g->links.data;
+    for (size_t low = 0, high = rule->n_required; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        const uint32_t *pair = pairs + rule->turns + 2 * middle;
+        if (pair[0] == word) return pair[1];
+        if (pair[0] < word)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return WEIR_UNLIMITED;
 }
 
 /* ---- Heights ---- */
@@ -229,7 +286,7 @@ static unsigned height_of_members(const weir_grammar *g, const weir_rule *rule)
     unsigned required = 0, enough = 0;
     for (uint32_t i = 0; i < rule->parts.count; i++) {
         const weir_literal *word = weir_grammar_word_at(g, rule, i);
-        if (word->turn == WEIR_UNLIMITED)
+        if (weir_grammar_turn(g, rule, i) == WEIR_UNLIMITED)
             n_optional[height_of(g, word->then)]++;
         else
             required = WEIR_MAX(required, height_of(g, word->then));
@@ -265,6 +322,7 @@ weir_status weir_grammar_finish(weir_grammar *g)
 {
     weir_grammar_promise(g); /* so that the first rules exist */
     if (check(g)) return g->status;
+    forget_what_is_shared(g);
     point_at_texts(g, &g->words);
     weir_rule *rules = rules_of(g);
     for (bool lowered = true; lowered;) {

@@ -8,6 +8,7 @@
 #define WEIR_CONSTRAINT_GRAMMAR_H
 
 #include "constraint/alphabet.h"
+#include "constraint/interner.h"
 #include "constraint/numeral.h"
 
 enum { WEIR_MAX_NESTING = 64, WEIR_MAX_GRAMMAR_BYTES = 16 << 20 };
@@ -53,7 +54,7 @@ typedef struct {
     const char *text; /* set once the grammar is finished */
     uint32_t offset, length;
     weir_rule_id then;
-    uint32_t turn; /* a required member's place among those; else WEIR_UNLIMITED */
+    uint32_t turn; /* for weir_grammar_members; see weir_grammar_turn */
     uint64_t hash;
 } weir_literal;
 
@@ -72,6 +73,7 @@ typedef struct {
             weir_rule_id other;                 /* any further item, or the value of such a key */
             weir_rule_id first_lead, next_lead; /* before each item or key */
             uint32_t n_required;
+            uint32_t turns; /* in the links: [n_required] of {word, turn}, by word */
             char key_end;
             uint8_t shunned;           /* the types that a string must not resemble */
             const char *shunned_start; /* or else a text that it must not start with */
@@ -79,7 +81,7 @@ typedef struct {
     };
 } weir_rule;
 
-/* Zero-initialise it and set the first fields. */
+/* After weir_grammar_init, set the first fields. It must not move. */
 typedef struct {
     const char *const *marker_names; /* [n_markers]; some may be NULL */
     const int32_t *marker_ids;       /* negative for one that the tokenizer lacks */
@@ -88,9 +90,13 @@ typedef struct {
     weir_error *err;
 
     weir_status status;
+    weir_quota quota; /* also of the compiler and the matcher */
+    uint32_t widest;  /* the most branches that one value has of one type */
     weir_buffer rules, links, symbols, words, word_bytes, patterns;
+    weir_interner known_links, known_words, known_word_bytes;
 } weir_grammar;
 
+void weir_grammar_init(weir_grammar *g, weir_quota quota);
 void weir_grammar_free(weir_grammar *g);
 
 weir_rule_id weir_grammar_add(weir_grammar *g, weir_rule rule);
@@ -112,6 +118,11 @@ weir_slice weir_grammar_links(weir_grammar *g, const weir_rule_id *rules, size_t
 weir_literal weir_grammar_word(weir_grammar *g, size_t offset, weir_rule_id then);
 /* Takes the weir_literal items of a buffer, in any order. Of equal texts it keeps one. */
 weir_slice weir_grammar_words(weir_grammar *g, weir_buffer *buffer);
+/* The same for the keys of `rule`. The required ones have turns from 0 up. Rules that differ only
+ * in those share their words. */
+void weir_grammar_members(weir_grammar *g, weir_rule *rule, weir_buffer *buffer);
+/* A required member's place among those; else WEIR_UNLIMITED. */
+uint32_t weir_grammar_turn(const weir_grammar *g, const weir_rule *rule, uint32_t word);
 
 /* Works out the heights. More rules may be added, if it is then finished again. */
 weir_status weir_grammar_finish(weir_grammar *g);
@@ -135,13 +146,6 @@ static inline const weir_literal *weir_grammar_word_at(const weir_grammar *g, co
 static inline bool weir_grammar_fits(const weir_grammar *g, weir_rule_id id, unsigned depth)
 {
     return depth + weir_grammar_rule(g, id)->height <= WEIR_MAX_NESTING;
-}
-
-/* Adds a byte to a hash that starts at 0. */
-static inline uint64_t weir_hash_byte(uint64_t hash, int byte)
-{
-    hash = (hash + (uint64_t)byte + 1) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 29;
 }
 
 #endif

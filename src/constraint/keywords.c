@@ -357,7 +357,9 @@ weir_status weir_schema_check(weir_schema *s, bool strict)
     if (s->root->source_length > WEIR_MAX_SCHEMA_BYTES)
         return s->status = weir_fail(s->err, WEIR_E_LIMIT, "it is past the limit of %d MiB",
                                      WEIR_MAX_SCHEMA_BYTES >> 20);
-    checker c = {.schema = s, .strict = strict, .progress = calloc(s->root->source_length, 1)};
+    weir_buffer progress = {.quota = s->quota};
+    checker c = {.schema = s, .strict = strict, .waiting = progress, .one_ofs = progress};
+    c.progress = weir_buffer_zeros(&progress, s->root->source_length);
     if (!c.progress) return s->status = weir_fail_memory(s->err);
     add_to(&c.waiting, s->root);
     while (c.waiting.length && !s->status) check_schema(&c, take_last(&c.waiting), NULL, 0);
@@ -371,6 +373,6 @@ weir_status weir_schema_check(weir_schema *s, bool strict)
     }
     weir_buffer_free(&c.waiting);
     weir_buffer_free(&c.one_ofs);
-    free(c.progress);
+    weir_buffer_free(&progress);
     return s->status;
 }

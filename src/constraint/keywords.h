@@ -37,6 +37,7 @@ typedef struct {
     uint64_t effort;
     weir_status status;
     weir_error *err;
+    weir_quota *quota;
 } weir_schema;
 
 /* False after any failure. */

@@ -1,7 +1,6 @@
 #include "constraint/matcher.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/numbers.h"
 #include "constraint/spelling.h"
@@ -46,43 +45,40 @@ struct weir_cell {
     uint64_t stamp; /* of the last step that resumed it */
 };
 
-void weir_matcher_free(weir_matcher *m)
-{
-    free(m->tops);
-    free(m->cells);
-}
-
 /* ---- Memory ---- */
 
-static void *grown(weir_matcher *m, void *items, uint32_t *capacity, size_t item_bytes)
+/* A mask keeps the readings after each byte of a token, and the cells hold each key of the objects
+ * that are open. Only the grammar sets the number of readings, so no reply depends on the quota. */
+bool weir_matcher_init(weir_matcher *m, weir_grammar *grammar)
 {
-    const uint32_t wanted = *capacity ? 2 * *capacity : 256;
-    if (!m->status && wanted * item_bytes > WEIR_MAX_MATCHER_BYTES) m->status = WEIR_E_LIMIT;
-    if (m->status) return items;
-    void *larger = realloc(items, wanted * item_bytes);
-    if (larger)
-        *capacity = wanted;
-    else
-        m->status = WEIR_E_MEMORY;
-    return larger ? larger : items;
+    const uint32_t n = WEIR_MIN(16 + 16 * WEIR_MAX(grammar->widest, 1), WEIR_MAX_READINGS);
+    const uint64_t for_tops = 4 * WEIR_KIB * n, wanted = 2 * for_tops + 256 * WEIR_KIB;
+    const uint64_t left = weir_saturating_sub(grammar->quota.most - grammar->quota.held, 1);
+    const uint64_t bytes = WEIR_MAX(WEIR_MIN(wanted, left), 16 * WEIR_KIB);
+    *m = (weir_matcher){.grammar = grammar, .most_readings = n, .memory.quota = &grammar->quota};
+    m->status_when_full = bytes < wanted ? WEIR_E_BUDGET : WEIR_E_LIMIT;
+    m->tops_capacity = (uint32_t)(for_tops * bytes / wanted / sizeof *m->tops);
+    m->cells_capacity = (uint32_t)((bytes - m->tops_capacity * sizeof *m->tops) / sizeof *m->cells);
+    if (!(m->tops = weir_buffer_extend(&m->memory, bytes))) return false;
+    m->cells = (void *)(m->tops + m->tops_capacity);
+    return true;
 }
 
-/* Moves the cells. */
+void weir_matcher_free(weir_matcher *m) { weir_buffer_free(&m->memory); }
+
 static uint32_t push(weir_matcher *m, const weir_match_frame *frame)
 {
-    if (m->n_cells == m->cells_capacity)
-        m->cells = grown(m, m->cells, &m->cells_capacity, sizeof *m->cells);
+    if (m->n_cells == m->cells_capacity) m->status = m->status_when_full;
     if (m->status) return 0;
     m->cells[m->n_cells] = (weir_cell){*frame, 0};
     return m->n_cells++;
 }
 
-/* The frame has taken the symbol, and is the top of a new reading. Moves the tops. */
+/* The frame has taken the symbol, and is the top of a new reading. */
 static void keep(weir_matcher *m, const weir_match_frame *frame)
 {
     if (m->n_tops >= m->most_tops) return;
-    if (m->n_tops == m->tops_capacity)
-        m->tops = grown(m, m->tops, &m->tops_capacity, sizeof *m->tops);
+    if (m->n_tops == m->tops_capacity) m->status = m->status_when_full;
     if (!m->status) m->tops[m->n_tops++] = *frame;
 }
 
@@ -262,11 +258,13 @@ static bool has_spare_room(const weir_match_frame *members, const weir_rule *rul
 
 /* `members` is NULL unless the word is a key. */
 static bool may_use(const weir_matcher *m, const weir_match_frame *members, const weir_rule *rule,
-                    const weir_literal *word, unsigned depth)
+                    uint32_t index, unsigned depth)
 {
+    const weir_literal *word = weir_grammar_word_at(m->grammar, rule, index);
     if (!weir_grammar_fits(m->grammar, word->then, depth)) return false;
     if (!members) return true;
-    if (word->turn != WEIR_UNLIMITED) return word->turn == members->members.n_required;
+    const uint32_t turn = weir_grammar_turn(m->grammar, rule, index);
+    if (turn != WEIR_UNLIMITED) return turn == members->members.n_required;
     return has_spare_room(members, rule) && !has_key(m, members, word->hash);
 }
 
@@ -310,7 +308,8 @@ static void offer_to_words(weir_matcher *m, weir_match_frame f, const weir_rule 
     if (f.words.first == f.words.end) return;
     const weir_match_frame below = m->cells[f.below].frame;
     const weir_match_frame *members = f.role == KNOWN_KEY ? &below : NULL;
-    const weir_literal *whole = weir_grammar_word_at(m->grammar, rule, f.words.first);
+    const uint32_t first = f.words.first;
+    const weir_literal *whole = weir_grammar_word_at(m->grammar, rule, first);
     const bool has_whole = whole->length == f.words.at;
     f.words.first += has_whole;
     if (m->symbol != PEEK) {
@@ -319,15 +318,15 @@ static void offer_to_words(weir_matcher *m, weir_match_frame f, const weir_rule 
     }
     for (uint32_t i = f.words.first; i < f.words.end && !is_over(m); i++) {
         const weir_literal *word = weir_grammar_word_at(m->grammar, rule, i);
-        if (!may_use(m, members, rule, word, f.depth) ||
+        if (!may_use(m, members, rule, i, f.depth) ||
             !wants(m, (unsigned char)word->text[f.words.at]))
             continue;
         f.words.at++;
         keep(m, &f);
         break;
     }
-    if (!has_whole || !may_use(m, members, rule, whole, f.depth)) return;
-    const bool required = whole->turn != WEIR_UNLIMITED;
+    if (!has_whole || !may_use(m, members, rule, first, f.depth)) return;
+    const bool required = members && weir_grammar_turn(m->grammar, rule, first) != WEIR_UNLIMITED;
     enter(m, whole->then, members ? add_member(m, &f, whole->hash, required) : f.below, f.depth);
 }
 
@@ -343,7 +342,7 @@ static void offer_to_other_key(weir_matcher *m, weir_match_frame f, const weir_r
 {
     wants(m, SEVERAL);
     if (!is_byte(m->symbol)) return;
-    const uint64_t hash = f.text.hash = weir_hash_byte(f.text.hash, m->symbol);
+    const uint64_t hash = f.text.hash = weir_hash_word(f.text.hash, (uint64_t)m->symbol);
     if (m->symbol != rule->key_end || f.text.cursor.expecting) {
         if (weir_cursor_take(&f.text.cursor, rule->alphabet, m->symbol)) keep(m, &f);
     } else if (f.text.cursor.n_characters && is_new_key(m, &f, rule, hash)) {
@@ -368,7 +367,7 @@ static bool may_add_member(const weir_matcher *m, const weir_match_frame *f, con
 {
     if (f->members.n_required < rule->n_required || may_use_other_key(m, f, rule)) return true;
     for (uint32_t i = 0; i < rule->parts.count; i++)
-        if (may_use(m, f, rule, weir_grammar_word_at(m->grammar, rule, i), f->depth)) return true;
+        if (may_use(m, f, rule, i, f->depth)) return true;
     return false;
 }
 
@@ -432,7 +431,7 @@ static weir_match step_some(weir_matcher *m, weir_match from, uint32_t start, ui
     m->stamp++;
     for (uint32_t i = 0; i < n; i++) {
         /* Each later reading is left room to go on. */
-        m->most_tops = first + WEIR_MAX_READINGS - (n - 1 - i);
+        m->most_tops = first + m->most_readings - (n - 1 - i);
         offer(m, m->tops[from.first + start + i]);
     }
     return (weir_match){first, m->status ? 0 : m->n_tops - first, m->n_cells};
@@ -495,11 +494,20 @@ static void compact(weir_matcher *m, weir_match *match)
     m->n_cells_kept = match->n_cells;
 }
 
+weir_match weir_matcher_lower(weir_matcher *m, weir_match match, weir_match base)
+{
+    memmove(m->tops + base.first + base.count, m->tops + match.first,
+            match.count * sizeof *m->tops);
+    match.first = base.first + base.count;
+    return match;
+}
+
 weir_match weir_matcher_settle(weir_matcher *m, weir_match match)
 {
-    memmove(m->tops, m->tops + match.first, match.count * sizeof *m->tops);
-    match.first = 0;
-    if (match.n_cells > 2 * m->n_cells_kept + 64) compact(m, &match);
+    const uint32_t kept = m->n_cells_kept;
+    match = weir_matcher_lower(m, match, (weir_match){0});
+    if (match.n_cells > kept + WEIR_MIN(kept + 64, (m->cells_capacity - kept) / 4))
+        compact(m, &match);
     return match;
 }
 

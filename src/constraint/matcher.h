@@ -7,8 +7,7 @@
 
 #include "constraint/grammar.h"
 
-/* Past this many, readings that branch lose their later branches. */
-enum { WEIR_MAX_READINGS = 1024, WEIR_MAX_MATCHER_BYTES = 16 << 20 };
+enum { WEIR_MAX_READINGS = 1024 };
 
 /* All the readings of a text; none if it does not fit. States are kept on a stack: to use one ends
  * all that were made after it. */
@@ -20,10 +19,13 @@ typedef struct {
 typedef struct weir_match_frame weir_match_frame;
 typedef struct weir_cell weir_cell;
 
-/* Zero-initialise it and set the grammar, which is finished. */
+/* It gets all of its memory at the start. */
 typedef struct {
     const weir_grammar *grammar;
-    weir_status status;     /* WEIR_E_MEMORY or WEIR_E_LIMIT; it sticks */
+    /* Once that memory is used up: WEIR_E_BUDGET if the quota cut it short, else WEIR_E_LIMIT. */
+    weir_status status, status_when_full;
+    uint32_t most_readings; /* past this many, readings that branch lose their later branches */
+    weir_buffer memory;
     weir_match_frame *tops; /* of the readings */
     weir_cell *cells;       /* the rest of their stacks */
     uint32_t n_tops, n_cells, tops_capacity, cells_capacity;
@@ -34,6 +36,8 @@ typedef struct {
     int symbol, only_symbol;
 } weir_matcher;
 
+/* `grammar` is finished. False if memory runs out. */
+bool weir_matcher_init(weir_matcher *m, weir_grammar *grammar);
 void weir_matcher_free(weir_matcher *m);
 
 weir_match weir_matcher_start(weir_matcher *m, weir_rule_id rule);
@@ -47,6 +51,8 @@ int weir_matcher_only_symbol(weir_matcher *m, weir_match from);
 /* For two states that are both in use. */
 bool weir_matcher_same(const weir_matcher *m, weir_match a, weir_match b);
 
+/* Ends the states between `base` and `match`. */
+weir_match weir_matcher_lower(weir_matcher *m, weir_match match, weir_match base);
 /* Ends every other state, and takes back their memory. */
 weir_match weir_matcher_settle(weir_matcher *m, weir_match match);
 

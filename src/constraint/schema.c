@@ -1,14 +1,10 @@
-#include <stdlib.h>
-
 #include "base/numbers.h"
 #include "constraint/compiler.h"
 
+/* A job's key is this and its terms. It has no padding. */
 typedef struct {
     const weir_spelling *spelling;
-    weir_slice terms;
-    uint64_t hash;
-    unsigned types_read;
-    weir_rule_id rule;
+    uintptr_t types_read;
 } job;
 
 static bool is_working(weir_compiler *c, uint64_t effort)
@@ -52,44 +48,9 @@ static const weir_json *essence_of(weir_compiler *c, const weir_json *schema)
     return weir_json_is(schema, WEIR_JSON_FALSE) ? schema : NULL;
 }
 
-static job *jobs_of(const weir_compiler *c) { return (void *)c->jobs.data; }
-static uint32_t count_jobs(const weir_compiler *c)
-{
-    return (uint32_t)(c->jobs.length / sizeof(job));
-}
-
-static const weir_term *terms_of(const weir_compiler *c, const job *j)
-{
-    return (const weir_term *)(const void *)c->terms.data + j->terms.first;
-}
-
-static uint32_t *slot_for(const weir_compiler *c, const job *wanted)
-{
-    for (uint64_t at = wanted->hash;; at++) {
-        uint32_t *slot = &c->slots[at % c->n_slots];
-        if (!*slot) return slot;
-        const job *j = &jobs_of(c)[*slot - 1];
-        if (j->spelling == wanted->spelling && j->types_read == wanted->types_read &&
-            j->terms.count == wanted->terms.count &&
-            !memcmp(terms_of(c, j), terms_of(c, wanted), j->terms.count * sizeof(weir_term)))
-            return slot;
-    }
-}
-
-static bool make_room_for_job(weir_compiler *c)
-{
-    if (2 * count_jobs(c) < c->n_slots) return true;
-    free(c->slots);
-    c->n_slots = 4 * count_jobs(c) + 64;
-    if (!(c->slots = calloc(c->n_slots, sizeof *c->slots))) return false;
-    for (uint32_t i = 0; i < count_jobs(c); i++) *slot_for(c, &jobs_of(c)[i]) = i + 1;
-    return true;
-}
-
 weir_rule_id weir_compile_inner(weir_compiler *c, const weir_terms *terms, unsigned types_read)
 {
-    job j = {.spelling = c->spelling->containers->inner,
-             .terms.first = (uint32_t)(c->terms.length / sizeof(weir_term))};
+    job j = {.spelling = c->spelling->containers->inner};
     if (j.spelling->quoted && types_read != 1U << WEIR_VALUE_STRING) j.types_read = types_read;
     weir_terms plain;
     plain.count = 0;
@@ -100,24 +61,19 @@ weir_rule_id weir_compile_inner(weir_compiler *c, const weir_terms *terms, unsig
         for (uint32_t k = 0; k < plain.count; k++)
             if (is_same(plain.items[k], term)) term.json = NULL;
         weir_terms_add(&plain, term.json, term.is_value);
-        if (term.json) j.hash += term.json->source_offset;
-        if (term.json) j.hash = weir_random(&j.hash);
     }
-    j.terms.count = plain.count;
     /* The charge also keeps the lists to a few tens of megabytes. */
     if (!is_working(c, 64 * (uint64_t)plain.count + 64)) return WEIR_NEVER;
-    weir_buffer_append(&c->terms, plain.items, plain.count * sizeof(weir_term));
-    if (c->terms.failed || !make_room_for_job(c)) return fail_memory(c), WEIR_NEVER;
-    uint32_t *slot = slot_for(c, &j);
-    if (*slot) {
-        weir_buffer_truncate(&c->terms, j.terms.first * sizeof(weir_term));
-        return jobs_of(c)[*slot - 1].rule;
+    const size_t offset = c->job_keys.length;
+    weir_buffer_append(&c->job_keys, &j, sizeof j);
+    weir_buffer_append(&c->job_keys, plain.items, plain.count * sizeof(weir_term));
+    weir_interned *known = weir_intern(&c->known_jobs, &c->job_keys, offset);
+    if (known && !known->value) {
+        known->value = weir_grammar_promise(c->grammar);
+        weir_buffer_append(&c->jobs, known, sizeof *known);
     }
-    j.rule = weir_grammar_promise(c->grammar);
-    weir_buffer_append(&c->jobs, &j, sizeof j);
-    if (c->jobs.failed) return fail_memory(c), WEIR_NEVER;
-    *slot = count_jobs(c);
-    return j.rule;
+    if (!known || c->jobs.failed) return fail_memory(c), WEIR_NEVER;
+    return known->value;
 }
 
 /* ---- One case: the clauses in hand, with nothing left to choose ---- */
@@ -184,6 +140,8 @@ static void add_branch(weir_compiler *c, weir_type type, weir_rule_id body)
                        after = weir_grammar_pattern(g, c->spelling->after[type]),
                        whole = weir_grammar_sequence(g, WEIR_RULES(before, body, after));
     weir_buffer_append(&c->branches, &whole, sizeof whole);
+    c->n_branches[type]++;
+    g->widest = WEIR_MAX(g->widest, c->n_branches[type]);
 }
 
 static void end_word(weir_compiler *c, weir_type type, size_t offset)
@@ -347,6 +305,7 @@ static void add_all_cases(weir_compiler *c, const weir_terms *terms, bool is_sur
 {
     c->is_survey = is_survey;
     c->n_clauses = c->n_cases = 0;
+    memset(c->n_branches, 0, sizeof c->n_branches);
     for (uint32_t i = 0; i < terms->count; i++)
         if (!add_clause(c, terms->items[i].json, terms->items[i].is_value)) return;
     add_cases(c, 0);
@@ -386,14 +345,17 @@ static void work(weir_compiler *c, weir_rule_id root)
     weir_terms_add(&terms, c->schema.root, false);
     fulfil(c, root, &terms);
     c->is_call = false;
-    for (uint32_t i = 0; i < count_jobs(c) && is_working(c, 1); i++) {
-        const job j = jobs_of(c)[i];
-        terms.count = j.terms.count;
-        memcpy(terms.items, terms_of(c, &j), terms.count * sizeof(weir_term));
+    for (size_t at = 0; at < c->jobs.length && is_working(c, 1); at += sizeof(weir_interned)) {
+        weir_interned known;
+        job j;
+        memcpy(&known, c->jobs.data + at, sizeof known);
+        memcpy(&j, c->job_keys.data + known.offset, sizeof j);
+        terms.count = (known.length - sizeof j) / sizeof(weir_term);
+        memcpy(terms.items, c->job_keys.data + known.offset + sizeof j, known.length - sizeof j);
         c->spelling = j.spelling;
         c->types = WEIR_ALL_TYPES;
-        c->shunned = j.types_read;
-        fulfil(c, j.rule, &terms);
+        c->shunned = (unsigned)j.types_read;
+        fulfil(c, known.value, &terms);
     }
 }
 
@@ -401,22 +363,24 @@ weir_rule_id weir_schema_compile(weir_grammar *g, const weir_json *root, weir_sc
 {
     const weir_rule_id rule = weir_grammar_promise(g);
     if (g->status) return WEIR_NEVER;
-    weir_compiler *c = calloc(1, sizeof *c);
+    weir_buffer memory = {.quota = &g->quota};
+    weir_compiler *c = weir_buffer_zeros(&memory, sizeof *c);
     if (!c) return g->status = weir_fail_memory(g->err), WEIR_NEVER;
+    weir_buffer *const buffers[] = {&c->jobs,     &c->job_keys, &c->branches, &c->words[0],
+                                    &c->words[1], &c->words[2], &c->words[3], &c->words[4]};
+    for (size_t i = 0; i < WEIR_COUNT(buffers); i++) buffers[i]->quota = &g->quota;
     c->grammar = g;
     c->use = use;
-    c->schema = (weir_schema){.root = root, .effort = use->effort, .err = g->err};
+    c->schema =
+        (weir_schema){.root = root, .effort = use->effort, .err = g->err, .quota = &g->quota};
     c->spelling = use->spelling;
     c->types = use->objects_only ? 1U << WEIR_VALUE_OBJECT : WEIR_ALL_TYPES;
     c->is_call = use->is_call;
     work(c, rule);
     use->effort = c->schema.effort;
     if (!g->status) g->status = c->schema.status;
-    for (size_t i = 0; i < WEIR_COUNT(c->words); i++) weir_buffer_free(&c->words[i]);
-    weir_buffer_free(&c->branches);
-    weir_buffer_free(&c->terms);
-    weir_buffer_free(&c->jobs);
-    free(c->slots);
-    free(c);
+    for (size_t i = 0; i < WEIR_COUNT(buffers); i++) weir_buffer_free(buffers[i]);
+    weir_interner_free(&c->known_jobs);
+    weir_buffer_free(&memory);
     return g->status ? WEIR_NEVER : rule;
 }

@@ -311,7 +311,7 @@ static void an_ambiguous_schema_still_has_exact_masks(void **state)
         constraint_of("{\"type\":\"array\",\"anyOf\":[{\"items\":{\"$ref\":\"#\"},\"maxItems\":1},"
                       "{\"items\":{\"$ref\":\"#\"},\"maxItems\":2}]}");
     assert_true(takes_start(c, "[[[[[[[[[[[[[[[["));
-    assert_int_equal(c->match.count, WEIR_MAX_READINGS);
+    assert_int_equal(c->match.count, c->matcher.most_readings);
     int32_t ids[TOY_VOCAB];
     assert_true(allowed_tokens(c, ids) > 0);
     assert_true(takes_start(c, "]]]]]]]]]]]]]]]]"));
@@ -325,10 +325,59 @@ static void a_long_reply_takes_no_more_memory(void **state)
     weir_constraint *c = constraint_of("{}");
     assert_true(takes_start(c, "{\"a\": 1, \"b\": ["));
     for (int i = 0; i < 5000; i++) assert_true(takes_start(c, "{\"k\": [12, \"s\"]},\n "));
-    assert_true(c->matcher.cells_capacity <= 256 && c->matcher.tops_capacity <= 256);
+    assert_true(c->match.n_cells <= 256);
     assert_true(takes_start(c, "0], \"a"));
     assert_false(takes_start(c, "\""));
     weir_constraint_free(c);
+}
+
+static weir_status make_within(const char *schema, uint64_t max_bytes, weir_constraint **c)
+{
+    const weir_constraint_options options = {
+        .size = sizeof options, .schema = schema, .max_bytes = max_bytes};
+    return weir_constraint_new(&toy, NULL, &options, c, NULL);
+}
+
+/* Its 256 branches have the same 400 properties. */
+static void memory_follows_the_schema_and_keeps_to_the_quota(void **state)
+{
+    (void)state;
+    weir_buffer schema = {0};
+    weir_buffer_append_text(&schema, "{\"properties\": {");
+    for (int i = 0; i < 400; i++) weir_buffer_printf(&schema, "\"%d\": {\"maximum\": %d},", i, i);
+    weir_buffer_append_text(&schema, "\"z\": {}}, \"allOf\": [{}");
+    for (int i = 0; i < 16; i += 2)
+        weir_buffer_printf(&schema,
+                           ", {\"anyOf\": [{\"required\": [\"%d\"]}, {\"required\": [\"%d\"]}]}", i,
+                           i + 1);
+    weir_buffer_append_text(&schema, "]}");
+    weir_constraint *c;
+    assert_int_equal(make_within(schema.data, 200 * WEIR_KIB, &c), WEIR_E_BUDGET);
+    assert_int_equal(make_within(schema.data, 2 * WEIR_MIB, &c), WEIR_OK);
+    assert_in_range(weir_constraint_bytes(c), WEIR_MIB, 2 * WEIR_MIB);
+    assert_in_range(weir_constraint_bytes(c) - c->matcher.memory.length, 0, 30 * schema.length);
+    assert_true(takes_start(c, "{\"0\": 0, \"3\": 1"));
+    weir_constraint_free(c);
+    weir_buffer_free(&schema);
+}
+
+static void matching_stays_within_the_bytes_stated(void **state)
+{
+    (void)state;
+    for (uint64_t max_bytes = 0; max_bytes <= 100000; max_bytes += 100000) {
+        weir_constraint *c;
+        assert_int_equal(make_within("{}", max_bytes, &c), WEIR_OK);
+        assert_in_range(weir_constraint_bytes(c), 1, max_bytes ? max_bytes : 600 * WEIR_KIB);
+        const size_t asked = fault_alloc_asked();
+        int n_keys = 0;
+        for (char member[32] = "{"; takes_start(c, member); n_keys++)
+            snprintf(member, sizeof member, "\"%d\":0,", n_keys);
+        assert_int_equal(fault_alloc_asked(), asked);
+        assert_true(n_keys > (max_bytes ? 500 : 6000));
+        assert_int_equal(weir_constraint_push(c, '0', NULL),
+                         max_bytes ? WEIR_E_BUDGET : WEIR_E_LIMIT);
+        weir_constraint_free(c);
+    }
 }
 
 static int32_t forced_after(const char *schema, const char *text)
@@ -434,6 +483,8 @@ int main(void)
             cmocka_unit_test(nesting_stops_where_it_can_still_be_closed),
             cmocka_unit_test(an_ambiguous_schema_still_has_exact_masks),
             cmocka_unit_test(a_long_reply_takes_no_more_memory),
+            cmocka_unit_test(memory_follows_the_schema_and_keeps_to_the_quota),
+            cmocka_unit_test(matching_stays_within_the_bytes_stated),
             cmocka_unit_test(a_token_is_forced_only_where_no_other_could_matter),
             cmocka_unit_test(a_call_is_forced_in_the_publishers_own_tokens),
             cmocka_unit_test(any_allocation_may_fail),

@@ -76,7 +76,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (weir_json_parse(schema.text, schema.length, &document, NULL)) return 0;
     weir_json_free(document);
 
-    const weir_constraint_options options = {sizeof options, strict, schema.text, schema.length};
+    const weir_constraint_options options = {.size = sizeof options,
+                                             .strict = strict,
+                                             .schema = schema.text,
+                                             .schema_length = schema.length};
     weir_prompt *prompt = NULL;
     weir_constraint *c = NULL;
     weir_reply *reply = NULL;
