@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/elementary.h"
 #include "base/numbers.h"
 #include "blocks/project.h"
 
@@ -87,7 +88,7 @@ static void compute_decay(const weir_delta_job *job, const float *projected, uin
     const weir_kernels *k = job->step->ops->kernels;
     const channels own = channels_of(&b->config, WEIR_DECAY, head);
     const size_t d = own.count;
-    const float rate = expf(weir_step_vector(job->step, b->decay_rate)[head]);
+    const float rate = weir_expf(weir_step_vector(job->step, b->decay_rate)[head]);
     memcpy(decay, projected + own.first, d * sizeof *decay);
     k->add_scaled(decay, weir_step_vector(job->step, b->decay_bias) + own.first, 1, d);
     if (b->config.decay_bound) {
@@ -181,7 +182,7 @@ static void recur(const weir_delta_job *job, const weir_segment *segment, uint32
                 .key = row + WEIR_KEY * d,
                 .decay = row + WEIR_DECAY * d,
                 .value = row + WEIR_VALUE * d + column,
-                .beta = 1 / (1 + expf(-part_at(job, segment, WEIR_BETA, t)[head])),
+                .beta = 1 / (1 + weir_expf(-part_at(job, segment, WEIR_BETA, t)[head])),
                 .n_keys = c->key_width,
                 .n_values = (uint32_t)WEIR_MIN(STRIP_VALUES, c->value_width - column),
                 .out = row + OUT * d + column});

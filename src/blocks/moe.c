@@ -1,9 +1,9 @@
 #include "blocks/moe.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/elementary.h"
 #include "blocks/experts.h"
 #include "blocks/lookahead.h"
 #include "blocks/project.h"
@@ -112,7 +112,7 @@ static void finish_shared(const moe_job *job, uint32_t row, float *out)
     if (!b->shared_gate) return;
     const float logit =
         k->dot(weir_step_vector(step, b->shared_gate), step->inputs[row].values, b->base.width);
-    k->scale(out, out, 1 / (1 + expf(-logit)), b->base.width);
+    k->scale(out, out, 1 / (1 + weir_expf(-logit)), b->base.width);
 }
 
 static void sum_row(void *argument, uint32_t row, uint32_t thread)

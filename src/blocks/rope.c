@@ -1,14 +1,15 @@
 #include "blocks/rope.h"
 
-#include <math.h>
+#include "base/elementary.h"
 
 void weir_angles_init(weir_angles *angles, const weir_rope *rope, size_t position)
 {
     angles->rope = rope;
     for (size_t i = 0; i < rope->n_pairs; i++) {
         const float angle = (float)position * rope->frequencies[i]; /* in float32, as in training */
-        angles->cosines[i] = cosf(angle) * rope->magnitude;
-        angles->sines[i] = sinf(angle) * rope->magnitude;
+        const weir_phasor turn = weir_sincosf(angle);
+        angles->cosines[i] = turn.cosine * rope->magnitude;
+        angles->sines[i] = turn.sine * rope->magnitude;
     }
 }
 

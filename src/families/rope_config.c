@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/elementary.h"
 #include "families/parts.h"
 
 static const char *kind_key(weir_config settings)
@@ -48,8 +49,8 @@ static float kept_by_yarn(weir_config settings, double theta, uint32_t width, ui
                              weir_config_positive(settings, "beta_slow", 1)};
     double pairs[2]; /* that turn so often */
     for (int i = 0; i < 2; i++)
-        pairs[i] =
-            width * log(original_positions(settings) / (2 * M_PI * turns[i])) / 2 / log(theta);
+        pairs[i] = width * weir_ln(original_positions(settings) / (2 * M_PI * turns[i])) / 2 /
+                   weir_ln(theta);
     const bool whole = weir_config_flag(settings, "truncate", true);
     const double low = fmax(whole ? floor(pairs[0]) : pairs[0], 0),
                  high = fmin(whole ? ceil(pairs[1]) : pairs[1], width - 1.0);
@@ -59,7 +60,7 @@ static float kept_by_yarn(weir_config settings, double theta, uint32_t width, ui
 float weir_family_yarn_gain(weir_config config, weir_config settings, float weight)
 {
     if (!is_kind(settings, "yarn")) return 1;
-    return (float)(1 + 0.1 * weight * log(fmax(read_factor(config, settings), 1)));
+    return (float)(1 + 0.1 * weight * weir_ln(fmax(read_factor(config, settings), 1)));
 }
 
 weir_config weir_family_rope_settings(weir_config config)
@@ -113,7 +114,7 @@ weir_rope weir_family_rope(weir_config config, weir_config settings, weir_rope_r
         /* Rounded to float32 at each step, as in training: far into a context, the last bit shows.
          */
         const float exponent = (float)(2 * i) / (float)width,
-                    period = (float)pow(theta, (double)exponent);
+                    period = (float)weir_pow(theta, (double)exponent);
         const float kept = is_kind(settings, "llama3") ? kept_by_llama3(settings, 1 / period)
                            : is_kind(settings, "yarn") ? kept_by_yarn(settings, theta, width, i)
                                                        : 0;

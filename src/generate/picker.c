@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/elementary.h"
 #include "base/numbers.h"
 
 static bool penalises(const weir_sampling *s)
@@ -117,8 +118,8 @@ static double log_total(const float *logits, uint32_t n)
     for (uint32_t i = 0; i < n; i++)
         if (logits[i] > top) top = logits[i];
     for (uint32_t i = 0; i < n; i++)
-        if (logits[i] - top > -40) sum += expf(logits[i] - top);
-    return top + log(sum);
+        if (logits[i] - top > -40) sum += weir_expf(logits[i] - top);
+    return top + weir_ln(sum);
 }
 
 /* Finite even if the model's logits are not. */

@@ -1,6 +1,7 @@
 /* The kernels in plain C, for any CPU. They define the right answer for the other tables. */
 #include <math.h>
 
+#include "base/elementary.h"
 #include "kernels/portable_128.h"
 
 INLINE vfloat smaller(vfloat a, vfloat b) { return choose_less(a, b, a, b); }
@@ -174,8 +175,8 @@ static float max_row(const float *x, size_t n)
     return top;
 }
 
-static float logistic(float x) { return 1 / (1 + expf(-x)); }
-static float bounded(float x, float bound) { return bound ? bound * tanhf(x / bound) : x; }
+static float logistic(float x) { return 1 / (1 + weir_expf(-x)); }
+static float bounded(float x, float bound) { return bound ? bound * weir_tanhf(x / bound) : x; }
 
 #define MAP(expression)                                                                            \
     for (size_t i = 0; i < n; i++) y[i] = (expression)
@@ -196,7 +197,7 @@ static void multiply_add(float *y, const float *a, const float *b, size_t n)
 static void sigmoid(float *y, const float *x, size_t n) { MAP(logistic(x[i])); }
 static void softplus(float *y, const float *x, size_t n)
 {
-    MAP(fmaxf(x[i], 0) + log1pf(expf(-fabsf(x[i]))));
+    MAP(fmaxf(x[i], 0) + weir_log1pf(weir_expf(-fabsf(x[i]))));
 }
 static void silu(float *y, const float *x, size_t n) { MAP(x[i] * logistic(x[i])); }
 static void soft_cap(float *y, const float *x, float cap, size_t n) { MAP(bounded(x[i], cap)); }
@@ -210,7 +211,7 @@ static void activate(float *y, const float *gate, const float *up, weir_activati
 static float exp_row(float *y, const float *x, float shift, float scale, size_t n)
 {
     float sum = 0;
-    for (size_t i = 0; i < n; i++) sum += y[i] = expf((x[i] - shift) * scale);
+    for (size_t i = 0; i < n; i++) sum += y[i] = weir_expf((x[i] - shift) * scale);
     return sum;
 }
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/elementary.h"
 #include "base/numbers.h"
 
 static size_t row_bytes(const weir_strip *strip)
@@ -48,7 +49,7 @@ static void weigh_page(const weir_kernels *k, const weir_attention *a, uint32_t 
     scores += first;
     const float top = k->max(scores, n_seen);
     if (top > softmax->top) {
-        const float shrink = expf((softmax->top - top) * a->scale);
+        const float shrink = weir_expf((softmax->top - top) * a->scale);
         k->scale(out, out, shrink, a->value_cols);
         *softmax = (running_softmax){top, softmax->sum * shrink};
     }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/elementary.h"
 #include "base/numbers.h"
 #include "os/clock.h"
 #include "os/pages.h"
@@ -80,7 +81,7 @@ static step_cost cost_step(forecaster *f, double n_rows)
 {
     const weir_blueprint *bp = &f->d->blueprint;
     const double share_used =
-        bp->n_experts ? 1 - pow(1 - (double)bp->n_active / bp->n_experts, n_rows) : 0;
+        bp->n_experts ? 1 - weir_pow(1 - (double)bp->n_active / bp->n_experts, n_rows) : 0;
     double seconds_each[3][WEIR_N_FORMATS] = {{0}}, expert_bytes = 0, n_values = 0;
     step_cost cost = {0};
     for (size_t id = 0; id < f->d->n_tensors; id++) {

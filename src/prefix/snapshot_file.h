@@ -9,7 +9,7 @@
 #include "pass/state.h"
 
 /* Raise it with any change to what a forward pass computes, or to the layout of its state. */
-enum { WEIR_NUMERICS_VERSION = 2 };
+enum { WEIR_NUMERICS_VERSION = 3 };
 
 /* What all of a model's snapshots have in common. */
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/elementary.h"
 #include "base/numbers.h"
 
 /* An odd number of cache lines, so that a strip of many rows spreads over all cache sets. */
@@ -75,7 +76,7 @@ void weir_patch_attend(const weir_kernels *k, const weir_patch_cache *cache, uin
         for (size_t q = 0; q < n; q++) {
             const float top = k->max(scores + q * n_keys, n_keys);
             if (top <= tops[q]) continue;
-            const float shrink = expf(tops[q] - top);
+            const float shrink = weir_expf(tops[q] - top);
             k->scale(sums + q * width, sums + q * width, shrink, width);
             totals[q] *= shrink;
             tops[q] = top;

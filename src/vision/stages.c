@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/elementary.h"
 #include "base/numbers.h"
 #include "ops/matmul.h"
 
@@ -109,9 +110,10 @@ void weir_make_turns(const weir_tower *t)
     float *turn = t->turns;
     for (uint32_t at = 0; at < WEIR_MAX(t->picture->rows, t->picture->cols); at++) {
         for (uint32_t i = 0; i < width; i += 4) {
-            const float angle = (float)at * (1 / powf(ROTARY_BASE, (float)i / (float)width));
-            *turn++ = cosf(angle);
-            *turn++ = sinf(angle);
+            const float period = (float)weir_pow(ROTARY_BASE, (float)i / (float)width);
+            const weir_phasor phasor = weir_sincosf((float)at * (1 / period));
+            *turn++ = phasor.cosine;
+            *turn++ = phasor.sine;
         }
     }
 }
@@ -209,7 +211,7 @@ void weir_merge_patches(const weir_tower *t, const weir_desk *d, uint32_t first,
     for (uint32_t i = 0; i < n; i++) {
         const float *in = row_at(a, i);
         for (size_t j = 0; j < merged; j++) /* unlike the blocks', this GELU is the exact one */
-            row_at(x, i)[j] = 0.5F * in[j] * (1 + erff(in[j] * (float)M_SQRT1_2));
+            row_at(x, i)[j] = 0.5F * in[j] * (1 + weir_erff(in[j] * (float)M_SQRT1_2));
     }
 }
 

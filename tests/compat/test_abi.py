@@ -89,3 +89,15 @@ def test_the_static_library_keeps_to_its_prefix_and_its_manners(weir):
     assert not used & {"stdout", "stderr", "printf", "puts", "perror", "exit", "getenv"}
     variables = re.findall(r" O \.t?(?:data|bss)\s+\w+ +(.*)", output("objdump", "-t", library))
     assert variables == []
+
+
+@linux_only
+def test_the_library_calls_nothing_that_c_libraries_round_differently(weir):
+    """src/base/elementary.h has replacements. Compilers also make such calls out of other code."""
+    inexact = r"a?(sin|cos|tan)h?(pi)?|sincos|atan2|exp(2|10)?(m1)?|log(2|10)?(1p|p1)?|pow[inr]?"
+    inexact += r"|cbrt|hypot|erfc?|[lt]?gamma|[jy][01n]"
+    call = re.compile(rf"(__|_ZGV\w+_)?c?({inexact})(f|l|f\d+x?)?(_r|_finite)?")
+    assert all(map(call.fullmatch, ["expf", "sincosf", "log1p", "__pow_finite", "_ZGVbN4v_expf"]))
+    used = {name for name, _ in symbols("-u", weir.path.parent / "libweir.a")}
+    assert "malloc" in used
+    assert [name for name in used if call.fullmatch(name)] == []
