@@ -594,7 +594,8 @@ WEIR_API weir_status weir_tokenize_special(const weir_tokenizer *tokenizer, cons
                                            size_t length, int32_t **ids, size_t *n_ids,
                                            weir_error *err);
 
-/* Joins the tokens' bytes, and adds a NUL. Free `*text` with weir_free. */
+/* Joins the tokens' bytes, and adds a NUL. A tokenizer that puts a space before a text, as Llama
+ * 2's does, takes one off the start. Free `*text` with weir_free. */
 WEIR_API weir_status weir_detokenize(const weir_tokenizer *tokenizer, const int32_t *ids,
                                      size_t n_ids, char **text, size_t *length, weir_error *err);
 

@@ -22,7 +22,7 @@ static weir_lexeme describe(const void *user, int32_t id)
 static weir_status encode(const void *user, const char *text, size_t length, weir_buffer *ids)
 {
     const weir_tokenizer *t = user;
-    return weir_encode(&t->encoding, (weir_span){text, length}, ids, NULL);
+    return weir_encode_at(&t->encoding, (weir_span){text, length}, WEIR_TEXT_CONTINUED, ids, NULL);
 }
 
 /* Made at the first need. Of threads that race to it, all keep the first that is done. */

@@ -103,7 +103,8 @@ weir_status weir_detokenize(const weir_tokenizer *tokenizer, const int32_t *ids,
     weir_buffer out = {0};
     weir_status st = WEIR_OK;
     for (size_t i = 0; !st && i < n_ids; i++) {
-        const weir_span bytes = weir_vocab_bytes(vocab, ids[i]);
+        weir_span bytes = weir_vocab_bytes(vocab, ids[i]);
+        if (!i && tokenizer->encoding.strips_space) weir_span_take(&bytes, " ");
         weir_buffer_append(&out, bytes.text, bytes.length);
         if (weir_vocab_kind(vocab, ids[i]) == WEIR_TOKEN_UNUSED)
             st = weir_fail(err, WEIR_E_ARGUMENT,

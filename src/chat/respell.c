@@ -16,7 +16,7 @@ static bool is_control(const cursor *c, size_t at)
 {
     const weir_token_kind kind = weir_vocab_kind(&c->tokenizer->encoding.vocab, c->ids[at]);
     return kind == WEIR_TOKEN_CONTROL ||
-           (kind == WEIR_TOKEN_ADDED && weir_tokenizer_marker(c->tokenizer, c->ids[at]) >= 0);
+           (kind == WEIR_TOKEN_MARKUP && weir_tokenizer_marker(c->tokenizer, c->ids[at]) >= 0);
 }
 
 static int64_t next_symbol(cursor *c)

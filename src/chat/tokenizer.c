@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/utf8.h"
+#include "chat/markup.h"
 
 typedef struct {
     weir_tokenizer *tokenizer;
@@ -206,7 +207,7 @@ static weir_status load(loader *l, const weir_json *settings)
     if (!st) st = if_present(read_json(l, "special_tokens_map.json", read_eos_token));
     if (!st) st = if_present(read_json(l, "config.json", read_config));
     if (!st) st = if_present(read_json(l, "generation_config.json", read_eos_ids));
-    return st;
+    return st ? st : weir_reserve_markup(t, l->err);
 }
 
 weir_status weir_tokenizer_load(weir_tokenizer *tokenizer, const weir_text_files *files,

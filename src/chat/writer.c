@@ -190,6 +190,14 @@ void weir_write_arguments(weir_writer *w, const weir_call *call)
         weir_write(w, weir_span_trim(text).length ? text : weir_span_of("{}"));
 }
 
+static weir_text_place segment_place(const weir_writer *w)
+{
+    const int32_t *ids = (const void *)w->prompt->ids.data;
+    if (!count_ids(w)) return w->request ? WEIR_TEXT_FIRST : WEIR_TEXT_CONTINUED;
+    return weir_tokenizer_marker(w->tokenizer, ids[count_ids(w) - 1]) < 0 ? WEIR_TEXT_CONTINUED
+                                                                          : WEIR_TEXT_AFTER_MARKER;
+}
+
 void weir_write_break(weir_writer *w)
 {
     const size_t first = count_ids(w);
@@ -202,8 +210,8 @@ void weir_write_break(weir_writer *w)
     w->text_left = weir_saturating_sub(w->text_left, w->segment.length);
     if (!w->status) w->status = weir_buffer_status(&w->segment, w->err);
     if (!w->status)
-        w->status = weir_encode(&w->tokenizer->encoding, weir_span_of_buffer(&w->segment),
-                                &w->prompt->ids, w->err);
+        w->status = weir_encode_at(&w->tokenizer->encoding, weir_span_of_buffer(&w->segment),
+                                   segment_place(w), &w->prompt->ids, w->err);
     if (!w->status && w->has_mark) place_mark(w, first);
     weir_buffer_truncate(&w->segment, 0);
 }

@@ -5,6 +5,7 @@
 
 typedef struct {
     const weir_encoding *encoding;
+    weir_text_place place; /* of the text in hand */
     weir_buffer *ids;
     weir_buffer scratch, normal, unmarked;
 } encoder;
@@ -31,58 +32,21 @@ static void split_and_merge(encoder *e, weir_span text, uint32_t stage)
     }
 }
 
-/* Among sorted words that share their first `depth` bytes, the first whose next byte is at least
- * `byte`. A word that ends there sorts before the others. */
-static size_t first_word(const char *spellings, const weir_word *words, size_t n, size_t depth,
-                         unsigned byte)
-{
-    size_t low = 0;
-    while (low < n) {
-        const size_t middle = (low + n) / 2;
-        const weir_word word = words[middle];
-        if (word.length > depth && (unsigned char)spellings[word.offset + depth] >= byte)
-            n = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
-}
-
-/* The longest word that starts the text, or NULL. */
-static const weir_word *longest_word(const char *spellings, const weir_buffer *list, weir_span text)
-{
-    const weir_word *words = (const void *)list->data, *longest = NULL;
-    size_t n = list->length / sizeof *words;
-    for (size_t depth = 0; n && depth < text.length; depth++) {
-        const unsigned byte = (unsigned char)text.text[depth];
-        const size_t first = first_word(spellings, words, n, depth, byte);
-        n = first_word(spellings, words, n, depth, byte + 1) - first;
-        words += first;
-        if (n && words->length == depth + 1) longest = words;
-    }
-    return longest;
-}
-
-/* Writes the listed words' ids, and hands the text between them to `encode_rest`. */
+/* Writes the listed words' ids, and hands each text between them to `encode_rest`. */
 static void find_words(encoder *e, const weir_buffer *list, weir_span text,
                        void (*encode_rest)(encoder *, weir_span))
 {
-    for (size_t at = 0; list->length && at < text.length;) {
+    for (size_t from = 0; from < text.length && !e->ids->failed;) {
+        weir_span covered = weir_span_skip(text, text.length);
         const weir_word *word =
-            longest_word(e->encoding->spellings.data, list, weir_span_skip(text, at));
-        if (!word) {
-            at++;
-            continue;
-        }
-        encode_rest(e, (weir_span){text.text, at});
-        weir_buffer_append(e->ids, &word->id, sizeof word->id);
-        text = weir_span_skip(text, at + word->length);
-        at = 0;
+            weir_find_word(list, e->encoding->spellings.data, text, from, &covered);
+        const size_t start = (size_t)(covered.text - text.text);
+        if (start > from) encode_rest(e, (weir_span){text.text + from, start - from});
+        if (word) weir_buffer_append(e->ids, &word->id, sizeof word->id);
+        if (e->place == WEIR_TEXT_FIRST) e->place = WEIR_TEXT_AFTER_MARKER;
+        from = start + covered.length;
     }
-    encode_rest(e, text);
 }
-
-static void encode_normal(encoder *e, weir_span text) { split_and_merge(e, text, 0); }
 
 void weir_unmark_spaces(weir_span text, weir_buffer *out)
 {
@@ -94,30 +58,55 @@ void weir_unmark_spaces(weir_span text, weir_buffer *out)
     }
 }
 
-static void encode_raw(encoder *e, weir_span text)
+static void encode_normal(encoder *e, weir_span text)
 {
-    if (e->encoding->nfc) {
-        weir_buffer_truncate(&e->normal, 0);
-        weir_nfc(text, &e->normal);
-        e->ids->failed |= e->normal.failed;
-        text = weir_span_of_buffer(&e->normal);
-    }
     if (e->encoding->marks_spaces) {
+        weir_span rest = text;
+        const bool has_space = *text.text == ' ' || weir_span_take(&rest, WEIR_SPACE_MARK);
         weir_buffer_truncate(&e->unmarked, 0);
+        if (!has_space && (e->encoding->metaspace_places & e->place))
+            weir_buffer_append_text(&e->unmarked, " ");
         weir_unmark_spaces(text, &e->unmarked);
         e->ids->failed |= e->unmarked.failed;
         text = weir_span_of_buffer(&e->unmarked);
     }
+    split_and_merge(e, text, 0);
+}
+
+weir_span weir_normalize(const weir_encoding *encoding, weir_span text, weir_text_place place,
+                         weir_buffer *out)
+{
+    if (!encoding->nfc && !encoding->replaces_spaces) return text;
+    weir_buffer_truncate(out, 0);
+    if (encoding->prepends_mark && place != WEIR_TEXT_CONTINUED)
+        weir_buffer_append_text(out, WEIR_SPACE_MARK);
+    while (text.length) { /* nothing composes with a space, so NFC may stop at each */
+        weir_span part = text;
+        const bool at_space = encoding->replaces_spaces && weir_span_cut(&text, " ", &part);
+        if (encoding->nfc)
+            weir_nfc(part, out);
+        else
+            weir_buffer_append(out, part.text, part.length);
+        if (!at_space) break;
+        weir_buffer_append_text(out, WEIR_SPACE_MARK);
+    }
+    return weir_span_of_buffer(out);
+}
+
+static void encode_raw(encoder *e, weir_span text)
+{
+    text = weir_normalize(e->encoding, text, e->place, &e->normal);
+    e->ids->failed |= e->normal.failed;
     find_words(e, &e->encoding->normal_words, text, encode_normal);
 }
 
-weir_status weir_encode(const weir_encoding *encoding, weir_span text, weir_buffer *ids,
-                        weir_error *err)
+weir_status weir_encode_at(const weir_encoding *encoding, weir_span text, weir_text_place place,
+                           weir_buffer *ids, weir_error *err)
 {
     if (text.length > WEIR_GIB)
         return weir_fail(err, WEIR_E_LIMIT, "a text of %s is past the limit of 1 GiB",
                          weir_size(text.length).text);
-    encoder e = {.encoding = encoding, .ids = ids};
+    encoder e = {.encoding = encoding, .place = place, .ids = ids};
     e.scratch.quota = e.normal.quota = e.unmarked.quota = ids->quota;
     find_words(&e, &encoding->raw_words, text, encode_raw);
     weir_buffer_free(&e.scratch);

@@ -21,6 +21,11 @@ static bool is_true(const weir_json *step, const char *key)
     return weir_json_is(weir_json_get(step, key), WEIR_JSON_TRUE);
 }
 
+static bool is_false(const weir_json *step, const char *key)
+{
+    return weir_json_is(weir_json_get(step, key), WEIR_JSON_FALSE);
+}
+
 /* Reads a step, or each step of a Sequence, which lists them under `list_key`. */
 static weir_status read_steps(pipeline *p, const weir_json *step, const char *list_key,
                               step_reader read)
@@ -51,7 +56,10 @@ static weir_status read_normalizer(pipeline *p, const weir_json *type, const wei
     if (weir_json_equals(type, "NFC"))
         p->encoding->nfc = true;
     else if (replaces(type, step, " ", WEIR_SPACE_MARK))
-        p->encoding->marks_spaces = true;
+        p->encoding->marks_spaces = p->encoding->replaces_spaces = true;
+    else if (weir_json_equals(type, "Prepend") && !p->encoding->prepends_mark &&
+             weir_json_equals(weir_json_get(step, "prepend"), WEIR_SPACE_MARK))
+        p->encoding->prepends_mark = true;
     else
         return weir_pipeline_refuse("the normalizer", type, p->err);
     return WEIR_OK;
@@ -82,6 +90,20 @@ static weir_status read_split(pipeline *p, const weir_json *step)
     return add_splitter(p, split);
 }
 
+static bool is_metaspace(const weir_json *type, const weir_json *step)
+{
+    return weir_json_equals(type, "Metaspace") &&
+           weir_json_equals(weir_json_get(step, "replacement"), WEIR_SPACE_MARK);
+}
+
+/* Where a Metaspace step adds a space. Older files have a flag in place of the scheme. */
+static unsigned metaspace_places(const weir_json *step)
+{
+    const weir_json *scheme = weir_json_get(step, "prepend_scheme");
+    if (is_false(step, "add_prefix_space") || weir_json_equals(scheme, "never")) return 0;
+    return WEIR_TEXT_FIRST | (weir_json_equals(scheme, "first") ? 0 : WEIR_TEXT_AFTER_MARKER);
+}
+
 static weir_status read_pre_tokenizer(pipeline *p, const weir_json *type, const weir_json *step)
 {
     if (p->byte_level)
@@ -90,12 +112,17 @@ static weir_status read_pre_tokenizer(pipeline *p, const weir_json *type, const 
     if (weir_json_equals(type, "Digits"))
         return add_splitter(p, is_true(step, "individual_digits") ? weir_split_each_digit
                                                                   : weir_split_digit_runs);
+    if (is_metaspace(type, step) && !p->encoding->n_splitters) {
+        p->encoding->marks_spaces = true;
+        p->encoding->metaspace_places |= metaspace_places(step);
+        return is_false(step, "split") ? WEIR_OK : add_splitter(p, weir_split_before_spaces);
+    }
     if (!weir_json_equals(type, "ByteLevel") || p->encoding->marks_spaces)
         return weir_pipeline_refuse("the pre-tokenizer", type, p->err);
     if (is_true(step, "add_prefix_space"))
         return weir_pipeline_refuse("add_prefix_space", NULL, p->err);
     p->byte_level = true;
-    if (weir_json_is(weir_json_get(step, "use_regex"), WEIR_JSON_FALSE)) return WEIR_OK;
+    if (is_false(step, "use_regex")) return WEIR_OK;
     return add_splitter(p, weir_split_gpt2);
 }
 
@@ -128,12 +155,22 @@ static weir_status read_post_processor(pipeline *p, const weir_json *type, const
     return st;
 }
 
+static bool strips_one_space(const weir_json *type, const weir_json *step)
+{
+    uint64_t start, stop;
+    return weir_json_equals(type, "Strip") &&
+           weir_json_equals(weir_json_get(step, "content"), " ") &&
+           weir_json_uint(weir_json_get(step, "start"), &start) && start == 1 &&
+           weir_json_uint(weir_json_get(step, "stop"), &stop) && stop == 0;
+}
+
 static weir_status read_decoder(pipeline *p, const weir_json *type, const weir_json *step)
 {
-    const bool undoes = p->encoding->marks_spaces ? replaces(type, step, WEIR_SPACE_MARK, " ") ||
-                                                        weir_json_equals(type, "ByteFallback") ||
-                                                        weir_json_equals(type, "Fuse")
-                                                  : weir_json_equals(type, "ByteLevel");
+    const bool strips = strips_one_space(type, step), metaspace = is_metaspace(type, step);
+    const bool unmarks = strips || metaspace || replaces(type, step, WEIR_SPACE_MARK, " ") ||
+                         weir_json_equals(type, "ByteFallback") || weir_json_equals(type, "Fuse");
+    p->encoding->strips_space |= strips || (metaspace && metaspace_places(step));
+    const bool undoes = p->encoding->marks_spaces ? unmarks : weir_json_equals(type, "ByteLevel");
     return undoes ? WEIR_OK : weir_pipeline_refuse("the decoder", type, p->err);
 }
 
@@ -145,6 +182,8 @@ weir_status weir_pipeline_read(weir_encoding *encoding, const weir_json *root, w
     const weir_json *post = weir_json_get(root, "post_processor");
     weir_status st =
         read_steps(&p, weir_json_get(root, "normalizer"), "normalizers", read_normalizer);
+    if (!st && encoding->prepends_mark && !encoding->replaces_spaces)
+        st = weir_pipeline_refuse("the normalizer Prepend without Replace", NULL, err);
     if (!st) st = read_steps(&p, pre, "pretokenizers", read_pre_tokenizer);
     if (!st) st = read_steps(&p, post, "processors", read_post_processor);
     if (!st) st = read_steps(&p, weir_json_get(root, "decoder"), "decoders", read_decoder);

@@ -5,7 +5,7 @@
 
 #include "text/encoding.h"
 
-/* Sets `nfc`, `marks_spaces`, the splitters and `start_id`. */
+/* Sets all of an encoding but its vocabulary, merges and words. */
 weir_status weir_pipeline_read(weir_encoding *encoding, const weir_json *root, weir_error *err);
 
 /* Refuses `setting`, or its `value` if that is a string. */

@@ -77,6 +77,13 @@ weir_span weir_span_trim_line_feeds(weir_span span)
     return span;
 }
 
+bool weir_span_is_tag(weir_span span)
+{
+    if (span.length < 3) return false;
+    const char first = span.text[0], last = span.text[span.length - 1];
+    return (first == '<' && last == '>') || (first == '[' && last == ']');
+}
+
 weir_span weir_span_trim(weir_span span)
 {
     weir_span kept = {"", 0};

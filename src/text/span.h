@@ -27,6 +27,7 @@ static inline weir_span weir_span_skip(weir_span span, size_t bytes)
 bool weir_span_equal(weir_span a, weir_span b);
 bool weir_span_is(weir_span span, const char *text);
 bool weir_span_contains(weir_span span, const char *text);
+bool weir_span_is_tag(weir_span span); /* such as <think> or [INST] */
 
 /* Whether the span is the start of `text`, or all of it. */
 bool weir_span_starts(weir_span span, const char *text);

@@ -134,6 +134,12 @@ static size_t split_digits(weir_span text, size_t most)
 size_t weir_split_each_digit(weir_span text) { return split_digits(text, 1); }
 size_t weir_split_digit_runs(weir_span text) { return split_digits(text, SIZE_MAX); }
 
+size_t weir_split_before_spaces(weir_span text)
+{
+    const char *space = memchr(text.text + 1, ' ', text.length - 1);
+    return space ? (size_t)(space - text.text) : text.length;
+}
+
 static size_t split_three_digits(weir_span text) { return split_digits(text, 3); }
 
 static size_t split_han_and_kana(weir_span text)

@@ -15,6 +15,7 @@ weir_splitter weir_splitter_for(weir_span pattern, bool *matches_all);
 size_t weir_split_gpt2(weir_span text);
 size_t weir_split_each_digit(weir_span text);
 size_t weir_split_digit_runs(weir_span text);
+size_t weir_split_before_spaces(weir_span text);
 
 /* Kimi's three stages: slices of 400,000 characters, runs of 25,000, and its pattern. */
 size_t weir_split_kimi_slices(weir_span text);

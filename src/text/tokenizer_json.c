@@ -4,7 +4,6 @@
 #include "base/numbers.h"
 #include "base/utf8.h"
 #include "text/json_slices.h"
-#include "text/nfc.h"
 #include "text/pipeline_json.h"
 
 typedef struct {
@@ -19,6 +18,7 @@ typedef struct {
 typedef struct {
     weir_word word;
     const weir_buffer *spellings;
+    weir_span content;
     bool normalized;
 } added_word;
 
@@ -119,43 +119,6 @@ static weir_status read_vocab(void *user, const weir_json *tokens)
     return st;
 }
 
-/* Publishers leave tags such as <tool_call> without the `special` flag so that they show in a
- * reply. They are structure all the same, and users' text must not become one. */
-static bool looks_like_tag(weir_span text)
-{
-    const char first = text.text[0], last = text.text[text.length - 1];
-    return text.length > 2 && ((first == '<' && last == '>') || (first == '[' && last == ']'));
-}
-
-/* Gemma adds tokens for the tags of HTML, which are only text. */
-static bool is_html_tag(weir_span text)
-{
-    static const char names[] =
-        " a b blockquote body caption code div em footer h1 h2 h3 h4 h5 h6 "
-        "html i iframe img li s span strong sub sup table tbody td tfoot th "
-        "thead tr u ul ";
-    weir_span name, rest = weir_span_of(names);
-    if (!weir_span_take(&text, "</") && !weir_span_take(&text, "<")) return false;
-    text.length--;
-    while (weir_span_cut(&rest, " ", &name))
-        if (name.length && weir_span_equal(name, text)) return true;
-    return false;
-}
-
-static weir_status check_word(loader *l, const weir_json *token)
-{
-    const weir_json *content = weir_json_get(token, "content");
-    if (is_set(token, "lstrip") || is_set(token, "rstrip") || is_set(token, "single_word"))
-        return weir_pipeline_refuse("lstrip, rstrip or single_word on the added token", content,
-                                    l->err);
-    if (!is_set(token, "normalized") || !l->encoding->nfc) return WEIR_OK;
-    weir_buffer_truncate(&l->bytes, 0);
-    weir_nfc(weir_span_of_json(content), &l->bytes);
-    if (l->bytes.failed) return weir_fail_memory(l->err);
-    if (weir_span_equal(weir_span_of_json(content), weir_span_of_buffer(&l->bytes))) return WEIR_OK;
-    return weir_pipeline_refuse("normalizing the added token", content, l->err);
-}
-
 /* What a word stands for. It lasts until the next token is in hand. */
 static weir_span meaning_of(loader *l, weir_span word)
 {
@@ -165,7 +128,7 @@ static weir_span meaning_of(loader *l, weir_span word)
     return weir_span_of_buffer(&l->bytes);
 }
 
-/* Defines an added token, and lists it in `words` if text can hold it. */
+/* Defines an added token, and lists it in `words` unless it is special. */
 static weir_status read_added_token(loader *l, const weir_json *token, weir_buffer *words)
 {
     weir_encoding *e = l->encoding;
@@ -176,20 +139,22 @@ static weir_status read_added_token(loader *l, const weir_json *token, weir_buff
     if (fallback_byte(l, text) >= 0) return define_token(l, id, text);
     if (is_set(token, "special"))
         return weir_vocab_define(&e->vocab, id, text, WEIR_TOKEN_CONTROL, l->err);
-    if (looks_like_tag(text) && !(e->marks_spaces && is_html_tag(text)))
-        return weir_vocab_define(&e->vocab, id, text, WEIR_TOKEN_ADDED, l->err);
 
-    const weir_status st = check_word(l, token);
-    if (st) return st;
     const bool normalized = is_set(token, "normalized");
-    const weir_span meaning = meaning_of(l, text), sought = normalized ? meaning : text;
-    const added_word added = {{(uint32_t)e->spellings.length, (uint32_t)sought.length, (int32_t)id},
+    const weir_span sought =
+        normalized ? weir_normalize(e, text, WEIR_TEXT_FIRST, &l->bytes) : text;
+    const added_word added = {{(uint32_t)e->spellings.length, (uint32_t)sought.length, (int32_t)id,
+                               is_set(token, "lstrip"), is_set(token, "rstrip"),
+                               is_set(token, "single_word")},
                               &e->spellings,
+                              text,
                               normalized};
     weir_buffer_append(&e->spellings, sought.text, sought.length);
     weir_buffer_append(words, &added, sizeof added);
+    const weir_span meaning = meaning_of(l, text);
     if (e->spellings.failed || l->bytes.failed) return weir_fail_memory(l->err);
-    if (id < e->vocab.n_tokens &&
+    /* A tag may prove to be structure, which merging must not make. */
+    if (id < e->vocab.n_tokens && !weir_span_is_tag(text) &&
         weir_span_equal(weir_vocab_bytes(&e->vocab, (int32_t)id), meaning))
         return WEIR_OK;
     return weir_vocab_define(&e->vocab, id, meaning, WEIR_TOKEN_ADDED, l->err);
@@ -213,7 +178,7 @@ static weir_status list_words(loader *l, added_word *words, size_t n)
     if (n) qsort(words, n, sizeof *words, compare_words);
     for (size_t i = 0; i < n; i++) {
         const weir_word *word = &words[i].word;
-        const weir_span meaning = meaning_of(l, spelling_of(&words[i]));
+        const weir_span meaning = meaning_of(l, words[i].content);
         if (l->bytes.failed) return weir_fail_memory(l->err);
         if (weir_vocab_kind(&e->vocab, word->id) == WEIR_TOKEN_CONTROL ||
             !weir_span_equal(weir_vocab_bytes(&e->vocab, word->id), meaning))
@@ -368,6 +333,34 @@ weir_status weir_encoding_load_json(weir_encoding *encoding, weir_span file, wei
     weir_json_free(whole);
     weir_json_free(outline);
     weir_buffer_free(&recoded);
+    weir_buffer_free(&l.bytes);
+    return st;
+}
+
+weir_status weir_encoding_settle_words(weir_encoding *encoding, weir_error *err)
+{
+    weir_buffer *const lists[] = {&encoding->raw_words, &encoding->normal_words};
+    for (size_t i = 0; i < WEIR_COUNT(lists); i++) {
+        weir_word *words = (void *)lists[i]->data;
+        size_t n_kept = 0;
+        for (size_t j = 0; j < lists[i]->length / sizeof *words; j++)
+            if (weir_vocab_kind(&encoding->vocab, words[j].id) != WEIR_TOKEN_MARKUP)
+                words[n_kept++] = words[j];
+        weir_buffer_truncate(lists[i], n_kept * sizeof *words);
+    }
+    /* Formats have found their markers by name, so the other words can now take on the space that
+     * the normaliser put before them. */
+    loader l = {.encoding = encoding};
+    const weir_word *words = (const void *)encoding->normal_words.data;
+    const size_t n = encoding->prepends_mark ? encoding->normal_words.length / sizeof *words : 0;
+    weir_status st = WEIR_OK;
+    for (size_t i = 0; !st && i < n; i++) {
+        if (weir_vocab_kind(&encoding->vocab, words[i].id) != WEIR_TOKEN_ADDED) continue;
+        const weir_span spelling = {encoding->spellings.data + words[i].offset, words[i].length};
+        st = weir_vocab_define(&encoding->vocab, (uint64_t)words[i].id, meaning_of(&l, spelling),
+                               WEIR_TOKEN_ADDED, err);
+    }
+    if (!st) st = weir_buffer_status(&l.bytes, err);
     weir_buffer_free(&l.bytes);
     return st;
 }

@@ -85,6 +85,12 @@ weir_status weir_vocab_index(weir_vocab *vocab, weir_error *err)
     return WEIR_OK;
 }
 
+void weir_vocab_reserve(weir_vocab *vocab, int32_t id)
+{
+    if (weir_vocab_kind(vocab, id) == WEIR_TOKEN_ADDED)
+        ((entry *)(void *)vocab->entries.data)[id].kind = WEIR_TOKEN_MARKUP;
+}
+
 void weir_vocab_free(weir_vocab *vocab)
 {
     weir_buffer_free(&vocab->bytes);

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "support/texts.h"
+#include "support/unit.h"
 
 /* Of two members with one name the last counts, so the text in each %s overrides. */
 static const char tokenizer_json[] =
@@ -69,6 +70,35 @@ static void ignore_merges_and_a_start_token_apply(void **state)
     weir_tokenizer_unload(&t);
 }
 
+static void markup_is_found_when_asked_for_and_only_the_start_gets_a_space(void **state)
+{
+    (void)state;
+    weir_buffer json = {0};
+    weir_buffer_append_text(
+        &json, "{\"pre_tokenizer\": {\"type\": \"Metaspace\","
+               " \"replacement\": \"▁\", \"prepend_scheme\": \"first\"},"
+               " \"added_tokens\": [{\"id\": 257, \"content\": \"<|fim_middle|>\"}],"
+               " \"model\": {\"byte_fallback\": true, \"merges\": [], \"vocab\": {\"▁\": 256");
+    for (int byte = 0; byte < 256; byte++)
+        weir_buffer_printf(&json, ", \"<0x%02X>\": %d", byte, byte);
+    weir_buffer_append_text(&json, "}}}");
+    weir_tokenizer t;
+    assert_succeeds(
+        load_memory_files(&t, (memory_file[]){{"tokenizer.json", json.data}, {0}}, &err));
+    static const char text[] = "a<|fim_middle|>b";
+    int32_t *ids;
+    size_t n;
+    assert_succeeds(weir_tokenize_special(&t, text, strlen(text), &ids, &n, &err));
+    assert_int_equal(n, 4);
+    assert_memory_equal(ids, ((int32_t[]){256, 'a', 257, 'b'}), 4 * sizeof *ids);
+    weir_free(ids);
+    assert_succeeds(weir_tokenize(&t, text, strlen(text), &ids, &n, &err));
+    assert_int_equal(n, 1 + strlen(text));
+    weir_free(ids);
+    weir_tokenizer_unload(&t);
+    weir_buffer_free(&json);
+}
+
 static void what_is_not_implemented_is_refused_by_name(void **state)
 {
     (void)state;
@@ -86,7 +116,7 @@ static void what_is_not_implemented_is_refused_by_name(void **state)
         {"", ", \"pre_tokenizer\": {\"type\": \"Split\", \"pattern\": {\"Regex\": \"x+\"}}", "x+"},
         {"", ", \"post_processor\": {\"type\": \"BertProcessing\"}", "BertProcessing"},
         {"", ", \"decoder\": {\"type\": \"WordPiece\"}", "WordPiece"},
-        {"", ", \"added_tokens\": [{\"id\": 9, \"content\": \"x\", \"lstrip\": true}]", "lstrip"},
+        {"", ", \"normalizer\": {\"type\": \"Prepend\", \"prepend\": \"▁\"}", "Prepend"},
     };
     for (size_t i = 0; i < WEIR_COUNT(cases); i++) {
         weir_tokenizer t;
@@ -182,6 +212,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(merges_added_tokens_and_stops_are_read),
         cmocka_unit_test(ignore_merges_and_a_start_token_apply),
+        cmocka_unit_test(markup_is_found_when_asked_for_and_only_the_start_gets_a_space),
         cmocka_unit_test(what_is_not_implemented_is_refused_by_name),
         cmocka_unit_test(damaged_files_are_named),
         cmocka_unit_test(a_rank_file_may_have_a_byte_order_mark_and_crlf),

@@ -28,7 +28,7 @@ static void check_text(const weir_tokenizer *t, weir_span text)
     if (!accepted(weir_tokenize(t, text.text, text.length, &ids, &n_ids, &err), &err)) return;
     REQUIRE(!weir_detokenize(t, ids, n_ids, &back, NULL, &err));
     for (size_t i = 0; i < n_ids; i++)
-        REQUIRE(weir_vocab_kind(&t->encoding.vocab, ids[i]) != WEIR_TOKEN_CONTROL);
+        REQUIRE(weir_vocab_kind(&t->encoding.vocab, ids[i]) < WEIR_TOKEN_MARKUP);
     weir_free(back);
     weir_free(ids);
 

@@ -188,8 +188,9 @@ def tokenizer_seeds():
     yield joined(TEXT, settings, tokenizer)
 
     words = [f"<0x{byte:02X}>" for byte in range(256)] + ["▁", "a", "b", "水", "ab", "▁ab", "▁▁"]
+    flags = dict.fromkeys(("normalized", "lstrip", "rstrip", "single_word"), True)
     tokenizer = {
-        "added_tokens": [{"id": 262, "content": "▁▁"}, {"id": 263, "content": "<b>"}],
+        "added_tokens": [{"id": 262, "content": "▁▁"}, {"id": 263, "content": "<b>"} | flags],
         "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
         "pre_tokenizer": {"type": "Split", "pattern": {"String": " "}},
         "decoder": {"type": "ByteFallback"},
@@ -200,6 +201,15 @@ def tokenizer_seeds():
         },
     }
     yield joined(TEXT + "▁▁▁<b>", "", tokenizer)
+    steps = [{"type": "Prepend", "prepend": "▁"}, tokenizer["normalizer"]]
+    tokenizer["normalizer"] = {"type": "Sequence", "normalizers": steps}
+    tokenizer["pre_tokenizer"] = {
+        "type": "Metaspace",
+        "replacement": "▁",
+        "prepend_scheme": "first",
+    }
+    tokenizer["decoder"] = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+    yield joined(TEXT + " <b> ", "", tokenizer, "", "<<b>> [x]")
 
 
 def chat_seeds():
