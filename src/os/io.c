@@ -8,12 +8,14 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
 #ifdef __APPLE__
+#include <sys/mount.h>
 #define st_mtim st_mtimespec
+#else
+#include <sys/statvfs.h>
 #endif
 
 static int result(long returned) { return returned < 0 ? errno : 0; }
@@ -112,9 +114,15 @@ static int system_make_folder(const weir_io *io, const char *path, bool is_priva
 static int system_free_space(const weir_io *io, int file, uint64_t *bytes)
 {
     (void)io;
+#ifdef __APPLE__ /* its statvfs counts blocks in 32 bits, which wrap at 16 TiB */
+    struct statfs status;
+    if (fstatfs(file, &status)) return errno;
+    *bytes = status.f_bavail * status.f_bsize;
+#else
     struct statvfs status;
     if (fstatvfs(file, &status)) return errno;
     *bytes = (uint64_t)status.f_bavail * status.f_frsize;
+#endif
     return 0;
 }
 

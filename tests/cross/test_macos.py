@@ -38,6 +38,8 @@ def test_it_is_for_apple_silicon_and_uses_its_calls(name, kind):
     assert file.kind == [MAGIC, ARM64, kind]
     assert file.libraries[LOAD_DYLIB] == ["/usr/lib/libSystem.B.dylib"]
     assert {"sysctlbyname", "pthread_attr_set_qos_class_np", "fcntl"} <= file.symbols[UNDEFINED]
+    assert "fstatfs" in file.symbols[UNDEFINED]
+    assert not {"statvfs", "fstatvfs"} & file.symbols[UNDEFINED]  # their counts have 32 bits
 
 
 def test_the_dylib_has_its_name_and_exports_the_headers_functions():
