@@ -40,7 +40,7 @@ weir_tensor_spec weir_blueprint_spec(weir_blueprint *bp, weir_tensor_role role, 
                              .rows = (uint32_t)rows,
                              .cols = (uint32_t)cols};
     weir_origin *origin = &spec.origins[0];
-    *origin = (weir_origin){.rows = rows, .cols = spec.cols, .optional_part = bp->optional_part};
+    *origin = (weir_origin){.rows = rows, .cols = spec.cols};
     const bool named =
         snprintf(spec.name, sizeof spec.name, "%s%s", bp->scope, name) < WEIR_NAME_BYTES &&
         snprintf(origin->name, sizeof origin->name, "%s%s", bp->prefix, spec.name) <

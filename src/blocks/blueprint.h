@@ -32,19 +32,21 @@ typedef struct {
     weir_block *blocks;
     weir_reading final_reading;
     weir_tensor_id head;
-    uint32_t n_saved;                     /* most vectors that attention residuals keep */
-    uint32_t max_cols;                    /* of any matrix */
-    uint64_t state_bytes;                 /* recurrent, for one sequence */
+    size_t body_length; /* of what every layer's published names have before "layers." */
+    weir_tensor_spec
+        own_head;         /* of a tied model: the head that a checkpoint may hold all the same */
+    uint32_t n_saved;     /* most vectors that attention residuals keep */
+    uint32_t max_cols;    /* of any matrix */
+    uint64_t state_bytes; /* recurrent, for one sequence */
     uint64_t cache_widths[WEIR_N_CACHES]; /* values cached for each position */
     uint32_t window;      /* the most positions that a block sees of the window's cache */
     uint64_t trace_width; /* floats that a row leaves for rewinding */
 
     /* While building: */
     uint32_t layer;
-    char prefix[64];           /* that published names have and stored ones drop */
-    char scope[64];            /* that both have */
-    const char *optional_part; /* of the prefix, which some checkpoints leave out */
-    bool gains_add_one;        /* norms store each gain less 1 */
+    char prefix[64];    /* that published names have and stored ones drop */
+    char scope[64];     /* that both have */
+    bool gains_add_one; /* norms store each gain less 1 */
     weir_block *last_block;
     weir_status status;
     weir_error *err;

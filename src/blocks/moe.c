@@ -184,11 +184,6 @@ static weir_origin expert_origin(weir_blueprint *bp, const weir_moe_names *names
     if (strchr(origin.name, '#')) return origin;
     origin.group_stride = rows;
     origin.rows *= spec->n_groups;
-    if (!names->separate_experts[matrix]) return origin;
-    const weir_tensor_spec separate =
-        weir_blueprint_spec(bp, WEIR_ROLE_EXPERTS, names->separate_experts[matrix], own_rows, cols);
-    memcpy(origin.separate_name, separate.origins[0].name, sizeof origin.separate_name);
-    origin.separate_rows = own_rows;
     return origin;
 }
 

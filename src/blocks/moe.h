@@ -11,7 +11,6 @@ typedef struct {
     /* A '#' stands for an expert's number; without one, a tensor holds all experts in turn, and if
      * gate and up have the same name, each expert's gate rows and then its up rows. */
     const char *experts[WEIR_EXPERT_MATRICES];
-    const char *separate_experts[WEIR_EXPERT_MATRICES]; /* in checkpoints that do not fuse them */
     const char
         *input_norm; /* the routed experts', in place of the block's; not with a latent space */
     const char *sum_norm; /* of the routed experts' weighted sum */

@@ -59,16 +59,21 @@ static const char *provenance_of(const weir_folder *folder)
     return slash && is_local(folder) ? slash + 1 : folder->path;
 }
 
-/* End it in any case. */
+/* A head that only repeats a tied table is left out; telling that takes reading both, so a
+ * measurement counts it. End the conversion in any case. */
 static weir_status begin(conversion *c, weir_folder *folder, const weir_convert_options *o,
-                         weir_error *err)
+                         bool only_measures, weir_error *err)
 {
     *c = (conversion){.weights = {folder->source, .links = o->experts == WEIR_PRECISION_LINK}};
     weir_blueprint *bp = &c->blueprint;
     if (o->alias) return weir_fail(err, WEIR_E_ARGUMENT, "only random weights can be aliased");
-    weir_status st = weir_blueprint_read(bp, folder, err);
-    if (!st) st = weir_folder_open_weights(folder, err);
+    bool has_own_head, is_copy = false;
+    weir_status st = weir_blueprint_open(bp, folder, &has_own_head, err);
     if (!st) st = weir_folder_require_weights(folder, err);
+    if (!st && has_own_head && !only_measures)
+        st = weir_published_equal(folder, weir_blueprint_tensor(bp, WEIR_EMBEDDING), &bp->own_head,
+                                  &is_copy, err);
+    if (!st && has_own_head && !is_copy) st = weir_blueprint_untie(bp);
     if (!st) st = add_carried_tensors(bp, &folder->catalogue);
     if (!st) st = weir_encoder_init(&c->weights.encoder, &folder->catalogue, bp->max_cols, err);
     if (st) return st;
@@ -99,7 +104,7 @@ weir_status weir_convert_checkpoint(weir_folder *checkpoint, const char *out,
                          "published, and convert that folder",
                          checkpoint->path);
     conversion c;
-    weir_status st = begin(&c, checkpoint, options, err);
+    weir_status st = begin(&c, checkpoint, options, false, err);
     c.order.folder = out;
     if (!st && c.weights.links) st = list_linked(&c, checkpoint, err);
     if (!st) st = weir_write_container(&c.order, options, err);
@@ -111,7 +116,7 @@ weir_status weir_measure_conversion(weir_folder *checkpoint, const weir_convert_
                                     uint64_t *bytes, weir_error *err)
 {
     conversion c;
-    weir_status st = begin(&c, checkpoint, options, err);
+    weir_status st = begin(&c, checkpoint, options, true, err);
     if (!st) st = weir_measure_container(&c.order, options, bytes, err);
     end(&c);
     return st;

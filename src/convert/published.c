@@ -1,5 +1,8 @@
 #include "convert/published.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/crc32c.h"
 #include "base/numbers.h"
 
@@ -109,4 +112,29 @@ static weir_status commit(void *user, const char *file, weir_error *err)
 weir_supplier weir_published_supplier(weir_published_weights *weights)
 {
     return (weir_supplier){weights, inspect, plan, sample, fill, check_linked, position, commit};
+}
+
+weir_status weir_published_equal(const weir_folder *folder, const weir_tensor_spec *a,
+                                 const weir_tensor_spec *b, bool *equal, weir_error *err)
+{
+    enum { PIECE_BYTES = 4 << 20 };
+    weir_published p[2];
+    weir_status st = weir_catalogue_find(&folder->catalogue, a, 0, 0, &p[0], err);
+    if (st || (st = weir_catalogue_find(&folder->catalogue, b, 0, 0, &p[1], err))) return st;
+    if (!(*equal = p[0].format == p[1].format && weir_format_is_float(p[0].format))) return WEIR_OK;
+    const uint64_t total = weir_value_bytes(p[0].format, a->rows, a->cols),
+                   most = WEIR_MIN(total, PIECE_BYTES);
+    uint8_t *pieces = malloc(2 * most);
+    if (!pieces) return weir_fail_memory(err);
+    for (uint64_t done = 0; !st && *equal && done < total; done += most) {
+        const size_t bytes = WEIR_MIN(total - done, most);
+        for (size_t i = 0; !st && i < 2; i++)
+            st = folder->source->read(
+                folder->source->user,
+                weir_shard_at(&folder->catalogue.shards, p[i].values.shard)->name,
+                p[i].values.offset + done, pieces + i * most, bytes, err);
+        *equal = !st && memcmp(pieces, pieces + most, bytes) == 0;
+    }
+    free(pieces);
+    return st;
 }

@@ -4,6 +4,7 @@
 
 #include "convert/writer.h"
 #include "source/encoder.h"
+#include "source/folder.h"
 
 typedef struct {
     const weir_source *source;
@@ -12,5 +13,9 @@ typedef struct {
 } weir_published_weights;
 
 weir_supplier weir_published_supplier(weir_published_weights *weights);
+
+/* Whether two matrices of one shape are the same, byte for byte. It reads until they differ. */
+weir_status weir_published_equal(const weir_folder *folder, const weir_tensor_spec *a,
+                                 const weir_tensor_spec *b, bool *equal, weir_error *err);
 
 #endif

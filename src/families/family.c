@@ -19,6 +19,8 @@ static const struct {
     {"qwen3_5_text", weir_family_qwen3_5},
     {"gemma4", weir_family_gemma4},
     {"gemma4_text", weir_family_gemma4},
+    {"gemma4_unified", weir_family_gemma4_unified},
+    {"gemma4_unified_text", weir_family_gemma4_unified},
     {"granitemoe", weir_family_granitemoe},
     {"llama", weir_family_llama},
 };

@@ -1,6 +1,7 @@
 /* What lies around every family's layers: the wrapper, the embedding, the last norm and the head.
  */
 #include <stdio.h>
+#include <string.h>
 
 #include "blocks/residual.h"
 #include "families/parts.h"
@@ -11,11 +12,11 @@
 static const struct {
     const char *prefix; /* of published names; stored ones drop it */
     const char *body;   /* follows it in all but the head's */
-    const char *head_prefix, *optional_part;
+    const char *head_prefix;
 } namings[] = {
-    [WEIR_PLAIN] = {"", "model.", "", NULL},
-    [WEIR_WRAPPED] = {"language_model.", "model.", "language_model.", NULL},
-    [WEIR_NESTED] = {"model.language_model.", "", "", "language_model."},
+    [WEIR_PLAIN] = {"", "model.", ""},
+    [WEIR_WRAPPED] = {"language_model.", "model.", "language_model."},
+    [WEIR_NESTED] = {"model.language_model.", "", ""},
 };
 
 static void check_fp8(weir_config scheme)
@@ -93,7 +94,7 @@ void weir_family_begin(weir_config config, weir_frame frame)
         config, has_limit ? "max_position_embeddings" : "model_max_length", 4096, INT32_MAX);
     refuse_unimplemented(config, frame);
 
-    bp->optional_part = namings[frame.naming].optional_part;
+    bp->body_length = strlen(namings[frame.naming].prefix) + strlen(namings[frame.naming].body);
     weir_blueprint_enter(bp, WEIR_LAYER_OUTER, "%s", namings[frame.naming].prefix);
     const outer_name name = in_body(frame, "embed_tokens.weight");
     weir_tensor_spec table =
@@ -115,9 +116,13 @@ void weir_family_end(weir_blueprint *bp, weir_frame frame, const char *mix)
     const outer_name norm = in_body(frame, "norm.weight"), blend = in_body(frame, mix ? mix : "");
     bp->final_reading = mix ? weir_add_mixed_reading(bp, norm.text, blend.text, false)
                             : weir_add_reading(bp, norm.text);
-    if (frame.tied) return;
     weir_blueprint_enter(bp, WEIR_LAYER_OUTER, "%s", namings[frame.naming].head_prefix);
-    bp->head = weir_add_matrix(bp, WEIR_ROLE_FINE, "lm_head.weight", bp->vocab_size, bp->width);
+    const weir_tensor_spec head =
+        weir_blueprint_spec(bp, WEIR_ROLE_FINE, "lm_head.weight", bp->vocab_size, bp->width);
+    if (frame.tied)
+        bp->own_head = head;
+    else
+        bp->head = weir_blueprint_add(bp, &head);
 }
 
 bool weir_family_is_full_layer(weir_config config, uint32_t layer, const char *other,

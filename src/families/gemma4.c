@@ -11,6 +11,13 @@
 
 static const weir_activation gelu = {.gelu = true};
 
+/* The unified models differ in how they take images and sound, and in these defaults. */
+typedef struct {
+    const char *text_type;
+    uint32_t window;
+    float per_layer_input;
+} variant;
+
 /* Newer configs list the layers whose heads differ, by their numbers, which may have zeros first.
  */
 static void resize_listed_layer(weir_config list, uint32_t layer, weir_gqa_config *gqa)
@@ -42,7 +49,7 @@ static weir_rope read_rope(weir_config config, bool is_full, uint32_t head_width
     return weir_family_rope(config, settings, rules, head_width);
 }
 
-static weir_gqa_config read_attention(weir_config config, uint32_t layer)
+static weir_gqa_config read_attention(weir_config config, variant v, uint32_t layer)
 {
     /* As in transformers, the last layer sees everything whatever the list says. */
     const bool is_full = weir_family_is_full_layer(config, layer, "sliding_attention", 6) ||
@@ -51,7 +58,7 @@ static weir_gqa_config read_attention(weir_config config, uint32_t layer)
     gqa.scale = 1;
     gqa.norms_keys = gqa.norms_values = true;
     gqa.keys_are_values = is_full && weir_config_flag(config, "attention_k_eq_v", false);
-    gqa.window = is_full ? 0 : weir_config_count(config, "sliding_window", 512, INT32_MAX);
+    gqa.window = is_full ? 0 : weir_config_count(config, "sliding_window", v.window, INT32_MAX);
     if (weir_config_has(config, "per_layer_config")) {
         resize_listed_layer(weir_config_child(config, "per_layer_config"), layer, &gqa);
     } else if (is_full) {
@@ -73,7 +80,6 @@ static weir_moe_config read_moe(weir_config config)
                                      .router_norm = "router.scale",
                                      .expert_scales = "router.per_expert_scale",
                                      .experts = WEIR_FUSED_EXPERTS,
-                                     .separate_experts = WEIR_SEPARATE_EXPERTS,
                                      .input_norm = "pre_feedforward_layernorm_2.weight",
                                      .sum_norm = "post_feedforward_layernorm_2.weight",
                                      .shared_scope = "mlp.",
@@ -84,10 +90,10 @@ static weir_moe_config read_moe(weir_config config)
     return moe;
 }
 
-static void refuse_unimplemented(weir_config config)
+static void refuse_unimplemented(weir_config config, variant v)
 {
-    static const char per_layer_input[] = "hidden_size_per_layer_input"; /* 256 if it is absent */
-    if (weir_config_real(config, per_layer_input, 256) != 0)
+    static const char per_layer_input[] = "hidden_size_per_layer_input";
+    if (weir_config_real(config, per_layer_input, v.per_layer_input) != 0)
         weir_config_refuse(config, per_layer_input, "weir implements only 0");
     weir_config_forbid(config, "num_kv_shared_layers");
     weir_config_forbid(config, "rope_scaling");
@@ -102,20 +108,20 @@ static weir_reading add_sandwich(weir_blueprint *bp, const char *before, const c
     return reading;
 }
 
-void weir_family_gemma4(weir_config whole)
+static void build(weir_config whole, variant v)
 {
     weir_blueprint *bp = whole.blueprint;
     weir_frame frame = {.naming = WEIR_NESTED, .tied = true, .has_windows = true};
-    const weir_config config = weir_family_text(whole, "gemma4_text", &frame.tied);
+    const weir_config config = weir_family_text(whole, v.text_type, &frame.tied);
     weir_family_begin(config, frame);
-    refuse_unimplemented(config);
+    refuse_unimplemented(config, v);
     bp->embedding_scale = sqrtf((float)bp->width);
     const bool has_experts = weir_config_flag(config, "enable_moe_block", false);
     const weir_moe_config moe = has_experts ? read_moe(config) : (weir_moe_config){0};
 
     for (uint32_t layer = 0; !bp->status && layer < bp->n_layers; layer++) {
         weir_family_enter_layer(bp, frame, layer);
-        const weir_gqa_config gqa = read_attention(config, layer);
+        const weir_gqa_config gqa = read_attention(config, v, layer);
         weir_reading reading =
             add_sandwich(bp, "input_layernorm.weight", "post_attention_layernorm.weight");
         weir_add_gqa(bp, reading, "self_attn.", &gqa);
@@ -131,4 +137,11 @@ void weir_family_gemma4(weir_config whole)
     bp->sampling.temperature = 1;
     bp->sampling.top_p = 0.95F;
     bp->sampling.top_k = 64;
+}
+
+void weir_family_gemma4(weir_config whole) { build(whole, (variant){"gemma4_text", 512, 256}); }
+
+void weir_family_gemma4_unified(weir_config whole)
+{
+    build(whole, (variant){"gemma4_unified_text", 1024, 0});
 }

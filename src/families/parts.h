@@ -10,11 +10,11 @@
 
 /* ---- The frame ---- */
 
-/* Where a checkpoint keeps its text model. */
+/* Where a publisher keeps the text model. For other places, see spelling.c. */
 typedef enum {
     WEIR_PLAIN,   /* model.layers, lm_head */
     WEIR_WRAPPED, /* language_model.model.layers, language_model.lm_head */
-    WEIR_NESTED,  /* model.language_model.layers, lm_head; text-only copies may be plain */
+    WEIR_NESTED,  /* model.language_model.layers, lm_head */
 } weir_naming;
 
 typedef struct {

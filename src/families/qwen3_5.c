@@ -49,7 +49,6 @@ static weir_moe_config read_moe(weir_config config)
         .router = weir_family_softmax_router(config, "num_experts", "num_experts_per_tok"),
         .names = {.router = "gate.weight",
                   .experts = WEIR_FUSED_EXPERTS,
-                  .separate_experts = WEIR_SEPARATE_EXPERTS,
                   .shared_scope = "shared_expert.",
                   .shared_gate = "shared_expert_gate.weight"}};
     moe.hidden = weir_config_count(config, "moe_intermediate_size", WEIR_REQUIRED, WEIR_MAX_COLS);

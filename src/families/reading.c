@@ -1,6 +1,7 @@
 #include "families/reading.h"
 
 #include "families/family.h"
+#include "families/spelling.h"
 
 weir_status weir_blueprint_read(weir_blueprint *bp, const weir_folder *folder, weir_error *err)
 {
@@ -15,4 +16,23 @@ weir_status weir_blueprint_read(weir_blueprint *bp, const weir_folder *folder, w
     weir_buffer_free(&config);
     weir_buffer_free(&generation);
     return st;
+}
+
+weir_status weir_blueprint_open(weir_blueprint *bp, weir_folder *folder, bool *has_own_head,
+                                weir_error *err)
+{
+    *has_own_head = false;
+    weir_status st = weir_blueprint_read(bp, folder, err);
+    if (st || (st = weir_folder_open_weights(folder, err))) return st;
+    weir_blueprint_respell(bp, &folder->catalogue);
+    return bp->own_head.rows ? weir_folder_has(folder, &bp->own_head, has_own_head, err) : WEIR_OK;
+}
+
+weir_status weir_blueprint_untie(weir_blueprint *bp)
+{
+    weir_tensor_spec *table = weir_blueprint_tensor(bp, WEIR_EMBEDDING);
+    table->role = WEIR_ROLE_EMBEDDING;
+    bp->own_head.follows_trunk = table->follows_trunk; /* so a mere copy gives the same logits */
+    bp->head = weir_blueprint_add(bp, &bp->own_head);
+    return bp->status;
 }

@@ -8,4 +8,11 @@
 /* Reads config.json, and generation_config.json if there is one. Free the blueprint in any case. */
 weir_status weir_blueprint_read(weir_blueprint *bp, const weir_folder *folder, weir_error *err);
 
+/* Also opens the folder's weights, and spells the tensors as they do. `has_own_head` tells whether
+ * they hold a head although the config ties it to the embedding. */
+weir_status weir_blueprint_open(weir_blueprint *bp, weir_folder *folder, bool *has_own_head,
+                                weir_error *err);
+/* Makes the blueprint use that head, as transformers does. */
+weir_status weir_blueprint_untie(weir_blueprint *bp);
+
 #endif

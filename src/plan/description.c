@@ -95,11 +95,12 @@ static weir_status describe(weir_description *d, const weir_options *o, weir_buf
 {
     weir_folder *folder = d->folder;
     weir_recipe recipe;
+    bool has_own_head;
     weir_status st;
     if ((st = weir_recipe_init(&recipe, o->experts, o->trunk, err)) ||
-        (st = weir_blueprint_read(&d->blueprint, folder, err)) ||
-        (st = weir_folder_read(folder, "config.json", config, err)) ||
-        (st = weir_folder_open_weights(folder, err)))
+        (st = weir_blueprint_open(&d->blueprint, folder, &has_own_head, err)) ||
+        (has_own_head && (st = weir_blueprint_untie(&d->blueprint))) ||
+        (st = weir_folder_read(folder, "config.json", config, err)))
         return st;
     d->n_tensors = weir_blueprint_count(&d->blueprint);
     if (!(d->tensors = calloc(d->n_tensors, sizeof *d->tensors))) return weir_fail_memory(err);

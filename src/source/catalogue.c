@@ -70,8 +70,6 @@ bool weir_catalogue_has(const weir_catalogue *c, const char *name)
     return find_entry(c, name, "") || find_entry(c, name, "_packed");
 }
 
-static bool has_tensor(const void *c, const char *name) { return weir_catalogue_has(c, name); }
-
 typedef struct {
     const weir_catalogue *catalogue;
     weir_origin origin;
@@ -189,7 +187,7 @@ weir_status weir_catalogue_find(const weir_catalogue *c, const weir_tensor_spec 
                                 uint32_t matrix, uint32_t group, weir_published *found,
                                 weir_error *err)
 {
-    search s = {c, weir_origin_as_spelled(&spec->origins[matrix], has_tensor, c), .err = err};
+    search s = {c, spec->origins[matrix], .err = err};
     const weir_origin *o = &s.origin;
     const char *mark = strchr(o->name, '#');
     if (mark)

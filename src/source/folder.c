@@ -92,10 +92,14 @@ static weir_status load_small_files(weir_folder *folder, weir_error *err)
         weir_small_file *file = &folder->small_files[i];
         file->name = names[i];
         const weir_status st = weir_source_load(folder->source, names[i], &file->contents, err);
-        if (st == WEIR_E_NOT_FOUND && i == 0)
-            return weir_fail(err, st,
-                             "%s has no config.json; give the folder of a published checkpoint",
-                             folder->path);
+        if (st == WEIR_E_NOT_FOUND && i == 0) {
+            const weir_status refusal = weir_refuse_adapter(folder->source, err);
+            return refusal ? refusal
+                           : weir_fail(
+                                 err, st,
+                                 "%s has no config.json; give the folder of a published checkpoint",
+                                 folder->path);
+        }
         if (st && st != WEIR_E_NOT_FOUND) return st;
     }
     return WEIR_OK;
@@ -143,6 +147,14 @@ weir_status weir_folder_require_weights(const weir_folder *folder, weir_error *e
 {
     const weir_error *why = &folder->no_weights;
     return why->status ? weir_fail(err, why->status, "%s", why->message) : WEIR_OK;
+}
+
+weir_status weir_folder_has(const weir_folder *folder, const weir_tensor_spec *spec, bool *has,
+                            weir_error *err)
+{
+    if (folder->methods->has_tensor) return folder->methods->has_tensor(folder, spec, has, err);
+    *has = weir_catalogue_has(&folder->catalogue, spec->origins[0].name);
+    return WEIR_OK;
 }
 
 weir_status weir_folder_read(const weir_folder *folder, const char *name, weir_buffer *contents,

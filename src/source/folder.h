@@ -56,6 +56,10 @@ weir_status weir_folder_open_weights(weir_folder *folder, weir_error *err);
 /* Fails, saying why, if it is such a folder. */
 weir_status weir_folder_require_weights(const weir_folder *folder, weir_error *err);
 
+/* Whether its open weights hold such a tensor, of whatever shape. */
+weir_status weir_folder_has(const weir_folder *folder, const weir_tensor_spec *spec, bool *has,
+                            weir_error *err);
+
 /* Reads a whole file into an empty buffer, which the caller frees in any case. In a container it is
  * checked against the manifest. WEIR_E_NOT_FOUND if the model has no such file. */
 weir_status weir_folder_read(const weir_folder *folder, const char *name, weir_buffer *contents,

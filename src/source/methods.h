@@ -42,7 +42,8 @@ typedef struct {
     weir_status (*check)(const weir_placement *p, const weir_tensor *tensor, uint32_t record,
                          const char *path, const uint8_t *into, weir_error *err);
     /* For a source that has `own_files`: whether they hold a tensor, and a mirror the nth file. */
-    bool (*has_tensor)(const weir_folder *folder, const weir_tensor_spec *spec);
+    weir_status (*has_tensor)(const weir_folder *folder, const weir_tensor_spec *spec, bool *has,
+                              weir_error *err);
     weir_status (*check_copy)(const weir_folder *folder, const char *mirror, size_t nth,
                               weir_error *err);
     /* Where it has other files in place of the published ones, makes `err` name those. */

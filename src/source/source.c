@@ -61,6 +61,24 @@ weir_status weir_source_has(const weir_source *source, const char *name, bool *h
     return weir_fail(err, st, "%s", cause.message);
 }
 
+weir_status weir_refuse_adapter(const weir_source *source, weir_error *err)
+{
+    static const char *const names[] = {"adapter_model.safetensors", "adapter_model.bin",
+                                        "adapter_config.json"};
+    for (size_t i = 0; i < WEIR_COUNT(names); i++) {
+        bool has;
+        const weir_status st = weir_source_has(source, names[i], &has, err);
+        if (st) return st;
+        if (has)
+            return weir_fail(err, WEIR_E_UNSUPPORTED,
+                             "%s has an adapter (%s), and weir applies none; " WEIR_MERGE_REMEDY
+                             ". To run weights beside it as they are, move the adapter_* files out "
+                             "of a local copy (weir pull --raw makes one)",
+                             source->name, names[i]);
+    }
+    return WEIR_OK;
+}
+
 uint64_t weir_shard_bytes(const weir_buffer *shards)
 {
     uint64_t bytes = 0;

@@ -21,6 +21,12 @@ weir_status weir_source_load(const weir_source *source, const char *name, weir_b
 weir_status weir_source_has(const weir_source *source, const char *name, bool *has,
                             weir_error *err);
 
+#define WEIR_MERGE_REMEDY                                                                          \
+    "merge it into its base with PEFT's merge_and_unload(), and save that to a new folder"
+
+/* Fails if there is a PEFT adapter, which transformers would apply and weir does not. */
+weir_status weir_refuse_adapter(const weir_source *source, weir_error *err);
+
 enum { WEIR_MAX_SHARDS = 4096, WEIR_SHARD_NAME_BYTES = 128 };
 
 /* A file of weights that weir did not write. */

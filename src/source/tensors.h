@@ -31,17 +31,7 @@ typedef struct {
     uint32_t group_stride; /* rows */
     bool transposed;
     bool may_be_padded; /* a vector with unused values at its end */
-
-    /* Other spellings. Some checkpoints have a tensor for each group instead: */
-    char separate_name[WEIR_NAME_BYTES]; /* with a '#'; empty if none do */
-    uint32_t separate_rows;
-    const char *optional_part; /* of both names, which some leave out; may be NULL */
 } weir_origin;
-
-/* The first spelling whose group 0 a checkpoint has; failing that, `origin` itself. */
-weir_origin weir_origin_as_spelled(const weir_origin *origin,
-                                   bool (*has_tensor)(const void *user, const char *name),
-                                   const void *user);
 
 enum { WEIR_GATE, WEIR_UP, WEIR_DOWN, WEIR_EXPERT_MATRICES };
 

@@ -57,10 +57,11 @@ static weir_status list(weir_vision_weights *w, const weir_vision_config *config
                                .tensors = calloc(count, sizeof *w->tensors)};
     if (!w->specs || !w->tensors) return weir_fail_memory(err);
     list_tensors(w);
-    for (size_t t = 0; t < count; t++)
-        if (folder->methods->has_tensor ? folder->methods->has_tensor(folder, &w->specs[t])
-                                        : weir_catalogue_has(&folder->catalogue, w->specs[t].name))
-            return WEIR_OK;
+    for (size_t t = 0; t < count; t++) {
+        bool has;
+        const weir_status st = weir_folder_has(folder, &w->specs[t], &has, err);
+        if (st || has) return st;
+    }
     return weir_fail(err, WEIR_E_UNSUPPORTED,
                      "%s takes no images: it has no weights for its vision tower; convert a "
                      "checkpoint that has them",

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from checkpoints import random_tensors, write_checkpoint
 from recipes import RECIPES
-from workshop import digests
 
 SHAPES = Path(__file__).resolve().parents[2] / "bench/models"
 GEMMA = SHAPES / "gemma-4-26b-a4b.json"
@@ -34,38 +33,6 @@ def test_only_gemmas_full_layers_grow_with_the_context(weir):
     short, long = (weir.plan(GEMMA, "--ctx", n)["floor_bytes"] for n in (4096, 104096))
     keys_and_values = 5 * 2 * 2 * 512 * 2  # layers, both, heads, width, bytes
     assert (long - short) / 100000 == pytest.approx(keys_and_values, rel=0.06)
-
-
-def separate(tensors):
-    """The same weights with a tensor for each expert's matrix."""
-    for name, (dtype, values) in tensors.items():
-        scope, _, kind = name.rpartition(".")
-        if kind not in ("gate_up_proj", "down_proj"):
-            yield name, (dtype, values)
-            continue
-        parts = kind.split("_")[:-1]
-        for index, expert in enumerate(values):
-            for part, rows in zip(
-                parts, expert.reshape(len(parts), -1, expert.shape[-1]), strict=True
-            ):
-                yield f"{scope}.{index}.{part}_proj.weight", (dtype, rows)
-
-
-def test_every_spelling_converts_to_the_same_weights(workshop, tmp_path):
-    recipe = RECIPES["qwen"]
-    tensors = dict(separate(random_tensors(recipe)))
-    tensors = {name.replace("language_model.", ""): tensor for name, tensor in tensors.items()}
-    other = write_checkpoint(tmp_path / "other", recipe, tensors)
-    want, got = (
-        {
-            name: digest
-            for name, digest in digests(workshop.container(each)).items()
-            if "safetensors" in name
-        }
-        for each in ("qwen", other)
-    )
-    assert want
-    assert got == want
 
 
 def test_a_missing_expert_is_named_as_its_checkpoint_would_spell_it(weir, tmp_path):

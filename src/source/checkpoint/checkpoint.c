@@ -60,23 +60,36 @@ static int compare_shards(const void *a, const void *b)
     return strcmp(((const weir_shard *)a)->name, ((const weir_shard *)b)->name);
 }
 
+static bool lists_single_shard(const weir_buffer *shards)
+{
+    for (size_t i = 0; i < weir_shard_count(shards); i++)
+        if (strcmp(weir_shard_at(shards, i)->name, SINGLE_SHARD_NAME) == 0) return true;
+    return false;
+}
+
 weir_status weir_checkpoint_list(const weir_source *source, weir_catalogue *c, weir_error *err)
 {
     weir_buffer index = {0};
     bool has_single;
     c->location = source->name;
-    weir_status st = weir_source_load(source, INDEX_NAME, &index, err);
-    if (!st)
+    weir_status st = weir_source_has(source, SINGLE_SHARD_NAME, &has_single, err);
+    if (st) return st;
+    if (!(st = weir_source_load(source, INDEX_NAME, &index, err)))
         st = list_indexed(source, &c->shards, &index, err);
-    else if (st == WEIR_E_NOT_FOUND &&
-             !(st = weir_source_has(source, SINGLE_SHARD_NAME, &has_single, err)))
-        st = has_single ? list_shard(source, &c->shards, SINGLE_SHARD_NAME, err)
-                        : weir_fail(err, WEIR_E_NOT_FOUND,
-                                    "%s has neither " SINGLE_SHARD_NAME " nor " INDEX_NAME
-                                    "; download the safetensors weights",
-                                    source->name);
     c->parsing_bytes = INDEX_GROWTH * index.length;
     weir_buffer_free(&index);
+    /* Saving one file over shards leaves their index behind, and transformers loads that file. */
+    const bool is_stale =
+        st ? st == WEIR_E_NOT_FOUND || st == WEIR_E_CORRUPT : !lists_single_shard(&c->shards);
+    if (has_single && is_stale) {
+        weir_buffer_truncate(&c->shards, 0);
+        return list_shard(source, &c->shards, SINGLE_SHARD_NAME, err);
+    }
+    if (st == WEIR_E_NOT_FOUND)
+        return weir_fail(err, st,
+                         "%s has neither " SINGLE_SHARD_NAME " nor " INDEX_NAME
+                         "; download the safetensors weights",
+                         source->name);
     if (!st)
         qsort(c->shards.data, weir_shard_count(&c->shards), sizeof(weir_shard), compare_shards);
     return st;
@@ -156,8 +169,26 @@ static weir_status read_small_file(const weir_folder *folder, const char *name,
 {
     if (folder->is_file && strcmp(name, "config.json") != 0)
         return weir_fail(err, WEIR_E_NOT_FOUND, "%s has no %s", folder->path, name);
-    return weir_file_load(folder->io, folder->path, folder->is_file ? NULL : name,
-                          WEIR_MAX_SMALL_FILE_BYTES, contents, err);
+    const weir_status st = weir_file_load(folder->io, folder->path, folder->is_file ? NULL : name,
+                                          WEIR_MAX_SMALL_FILE_BYTES, contents, err);
+    if (st != WEIR_E_NOT_FOUND || strcmp(name, "config.json") != 0) return st;
+    const weir_status refusal = weir_refuse_adapter(folder->source, err); /* those have no config */
+    return refusal ? refusal : st;
+}
+
+/* A PEFT model that is saved whole has its adapter among the weights. */
+static weir_status refuse_unmerged(const weir_catalogue *c, weir_error *err)
+{
+    for (size_t i = 0; i < weir_catalogue_count(c); i++) {
+        const char *name = weir_catalogue_at(c, i)->name;
+        if (strstr(name, ".lora_") || strstr(name, ".base_layer.") ||
+            strstr(name, ".modules_to_save."))
+            return weir_fail(
+                err, WEIR_E_UNSUPPORTED,
+                "%s has an adapter (%.200s), and weir applies none; " WEIR_MERGE_REMEDY,
+                c->location, name);
+    }
+    return WEIR_OK;
 }
 
 static weir_status open_weights(weir_folder *folder, weir_error *err)
@@ -172,11 +203,13 @@ static weir_status open_weights(weir_folder *folder, weir_error *err)
     }
     weir_error cause;
     bool has_any = false;
-    weir_status st = weir_checkpoint_list(folder->source, catalogue, &cause);
+    weir_status st = weir_refuse_adapter(folder->source, &cause);
+    if (!st) st = weir_checkpoint_list(folder->source, catalogue, &cause);
     for (size_t i = 0; !st && !has_any && i < weir_shard_count(&catalogue->shards); i++)
         st = weir_source_has(folder->source, weir_shard_at(&catalogue->shards, i)->name, &has_any,
                              &cause);
     if (!st) st = weir_checkpoint_read(folder->source, catalogue, &cause);
+    if (!st) st = refuse_unmerged(catalogue, &cause);
     if (st == WEIR_E_NOT_FOUND && !has_any)
         folder->no_weights = cause;
     else if (st)

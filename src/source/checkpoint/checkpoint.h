@@ -5,7 +5,7 @@
 #include "source/catalogue.h"
 
 /* Puts the names of the shards, in order, into an empty catalogue. WEIR_E_NOT_FOUND if there is
- * neither an index nor a single shard. */
+ * neither a single shard nor an index. */
 weir_status weir_checkpoint_list(const weir_source *source, weir_catalogue *catalogue,
                                  weir_error *err);
 

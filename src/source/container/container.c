@@ -97,9 +97,21 @@ static weir_status identify(weir_folder *folder, weir_hasher *hasher, weir_error
     return WEIR_OK;
 }
 
-static bool has_tensor(const weir_folder *folder, const weir_tensor_spec *spec)
+static weir_status has_tensor(const weir_folder *folder, const weir_tensor_spec *spec, bool *has,
+                              weir_error *err)
 {
-    return weir_manifest_find(weir_manifest_of(folder), weir_weight_file_name(spec).text);
+    const weir_manifest_file *listed =
+        weir_manifest_find(weir_manifest_of(folder), weir_weight_file_name(spec).text);
+    *has = false;
+    if (!listed) return WEIR_OK;
+    weir_file file;
+    weir_index index;
+    const weir_status st =
+        weir_weight_file_open(&file, &index, folder->io, folder->path, listed, err);
+    *has = !st && weir_safetensors_find(&index.header, spec->name);
+    weir_file_close(&file);
+    weir_index_free(&index);
+    return st;
 }
 
 /* Opens the file of `first`, and takes from it every tensor that lives there. */
