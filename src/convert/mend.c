@@ -17,18 +17,16 @@ bool weir_can_mend(const weir_io *io, const char *path)
 static weir_status check_file(const weir_blueprint *bp, const weir_folder *container,
                               const weir_manifest_file *listed, size_t *n_found, weir_error *err)
 {
-    weir_file file;
     weir_index index;
-    weir_status st =
-        weir_weight_file_open(&file, &index, container->io, container->path, listed, err);
+    weir_status st = weir_index_load(&index, container->io, container->path, listed, err);
     for (size_t t = 0; !st && t < weir_blueprint_count(bp); t++) {
         weir_placed placed = {.spec = weir_blueprint_tensor(bp, t)};
         if (strcmp(weir_weight_file_name(placed.spec).text, listed->name) != 0) continue;
-        if ((st = weir_index_find(&index, &placed, err))) weir_error_prefix(err, "%s", file.path);
+        if ((st = weir_index_find(&index, &placed, err)))
+            weir_error_prefix(err, "%s/%s", container->path, listed->stored_as);
         ++*n_found;
     }
     weir_index_free(&index);
-    weir_file_close(&file);
     return st;
 }
 

@@ -104,12 +104,9 @@ static weir_status has_tensor(const weir_folder *folder, const weir_tensor_spec 
         weir_manifest_find(weir_manifest_of(folder), weir_weight_file_name(spec).text);
     *has = false;
     if (!listed) return WEIR_OK;
-    weir_file file;
     weir_index index;
-    const weir_status st =
-        weir_weight_file_open(&file, &index, folder->io, folder->path, listed, err);
+    const weir_status st = weir_index_load(&index, folder->io, folder->path, listed, err);
     *has = !st && weir_safetensors_find(&index.header, spec->name);
-    weir_file_close(&file);
     weir_index_free(&index);
     return st;
 }
@@ -118,16 +115,15 @@ static weir_status has_tensor(const weir_folder *folder, const weir_tensor_spec 
 static weir_status place_file(weir_placement *p, weir_tensor *first, weir_error *err)
 {
     const weir_folder *folder = p->folder;
-    const size_t nth = first->file - weir_shard_count(&folder->catalogue.shards);
-    weir_file file;
+    const weir_manifest_file *listed = weir_manifest_at(
+        weir_manifest_of(folder), first->file - weir_shard_count(&folder->catalogue.shards));
     weir_index index;
-    weir_status st = weir_weight_file_open(&file, &index, folder->io, folder->path,
-                                           weir_manifest_at(weir_manifest_of(folder), nth), err);
+    weir_status st = weir_index_load(&index, folder->io, folder->path, listed, err);
     for (weir_tensor *t = first; !st && t < p->tensors + p->n_tensors; t++) {
         if (t->file != first->file) continue;
         weir_placed placed = {.spec = t->spec};
         if ((st = weir_index_find(&index, &placed, err))) {
-            weir_error_prefix(err, "%s", file.path);
+            weir_error_prefix(err, "%s/%s", folder->path, listed->stored_as);
             break;
         }
         t->storage = placed.storage;
@@ -143,7 +139,6 @@ static weir_status place_file(weir_placement *p, weir_tensor *first, weir_error 
         }
     }
     weir_index_free(&index);
-    weir_file_close(&file);
     return st;
 }
 
@@ -189,11 +184,9 @@ static weir_status check(const weir_placement *p, const weir_tensor *t, uint32_t
 static weir_status check_copy(const weir_folder *folder, const char *mirror, size_t nth,
                               weir_error *err)
 {
-    weir_file file;
     weir_index index;
-    const weir_status st = weir_weight_file_open(
-        &file, &index, folder->io, mirror, weir_manifest_at(weir_manifest_of(folder), nth), err);
-    weir_file_close(&file);
+    const weir_status st = weir_index_load(&index, folder->io, mirror,
+                                           weir_manifest_at(weir_manifest_of(folder), nth), err);
     weir_index_free(&index);
     return st;
 }
@@ -202,15 +195,14 @@ static weir_status verify_weights(weir_verifier *v, const weir_manifest_file *li
                                   weir_error *err)
 {
     const weir_folder *folder = v->folder;
-    weir_file file;
     weir_index index;
-    weir_status st = weir_weight_file_open(&file, &index, folder->io, folder->path, listed, err);
+    weir_status st = weir_index_load(&index, folder->io, folder->path, listed, err);
     if (!st) st = weir_verifier_open(v, listed->stored_as, err);
     for (size_t t = 0; !st && t < weir_index_count(&index); t++) {
         weir_tensor_spec spec;
         weir_placed placed;
         if ((st = weir_index_at(&index, t, &spec, &placed, err)))
-            weir_error_prefix(err, "%s", file.path);
+            weir_error_prefix(err, "%s", v->buffered.path);
         else if (placed.storage.kind != WEIR_RECORD_STORED)
             continue;
         for (uint32_t r = 0; !st && r < placed.storage.n_records; r++) {
@@ -219,11 +211,10 @@ static weir_status verify_weights(weir_verifier *v, const weir_manifest_file *li
             st = weir_verifier_read(v, start, start + weir_record_bytes(&placed.storage, r),
                                     &checksum, err);
             if (!st && checksum != weir_index_checksum(&index, placed.first_checksum + r))
-                st = weir_fail_record(file.path, &spec, r, err);
+                st = weir_fail_record(v->buffered.path, &spec, r, err);
         }
     }
     weir_index_free(&index);
-    weir_file_close(&file);
     return st;
 }
 

@@ -16,7 +16,7 @@ weir_status weir_link_save(const weir_io *io, const char *container, const char 
 weir_status weir_link_open(weir_folder *folder, char **target, weir_error *err);
 weir_status weir_link_verify(weir_verifier *verifier, char **target, weir_error *err);
 weir_status weir_link_place(weir_placement *p, weir_tensor *tensor, weir_error *err);
-weir_status weir_link_check(const weir_placement *p, const weir_tensor *tensor, uint32_t expert,
+weir_status weir_link_check(const weir_placement *p, const weir_tensor *tensor, uint32_t number,
                             const uint8_t *into, weir_error *err);
 
 #endif

@@ -251,25 +251,25 @@ weir_status weir_index_at(const weir_index *index, size_t nth, weir_tensor_spec 
     return parse_entry(index, tensor->name, spec, placed, err);
 }
 
-weir_status weir_weight_file_open(weir_file *file, weir_index *index, const weir_io *io,
-                                  const char *folder, const weir_manifest_file *listed,
-                                  weir_error *err)
+weir_status weir_index_load(weir_index *index, const weir_io *io, const char *folder,
+                            const weir_manifest_file *listed, weir_error *err)
 {
     *index = (weir_index){0};
-    weir_status st = weir_file_open(file, io, folder, listed->stored_as, WEIR_OPEN_READ, err);
+    weir_file file;
+    weir_status st = weir_file_open(&file, io, folder, listed->stored_as, WEIR_OPEN_READ, err);
     if (st == WEIR_E_NOT_FOUND)
-        return weir_fail(err, WEIR_E_NOT_FOUND,
-                         "%s/%s is missing; copy it, or convert or pull again", folder,
-                         listed->stored_as);
-    if (!st && file->bytes != listed->bytes)
-        return weir_fail(err, WEIR_E_CORRUPT,
-                         "%s has %llu bytes and should have %llu; " WEIR_DAMAGE_REMEDY, file->path,
-                         (unsigned long long)file->bytes, (unsigned long long)listed->bytes);
-    if (!st) st = weir_index_read(index, file, err);
+        st = weir_fail(err, WEIR_E_NOT_FOUND, "%s/%s is missing; copy it, or convert or pull again",
+                       folder, listed->stored_as);
+    if (!st && file.bytes != listed->bytes)
+        st = weir_fail(err, WEIR_E_CORRUPT,
+                       "%s has %llu bytes and should have %llu; " WEIR_DAMAGE_REMEDY, file.path,
+                       (unsigned long long)file.bytes, (unsigned long long)listed->bytes);
+    if (!st) st = weir_index_read(index, &file, err);
     if (!st && weir_index_own_checksum(index) != listed->checksum)
-        return weir_fail(err, WEIR_E_CORRUPT,
-                         "%s is not the file that the manifest lists; " WEIR_DAMAGE_REMEDY,
-                         file->path);
+        st =
+            weir_fail(err, WEIR_E_CORRUPT,
+                      "%s is not the file that the manifest lists; " WEIR_DAMAGE_REMEDY, file.path);
+    weir_file_close(&file);
     return st;
 }
 

@@ -58,10 +58,9 @@ weir_status weir_index_at(const weir_index *index, size_t nth, weir_tensor_spec 
                           weir_placed *placed, weir_error *err);
 size_t weir_index_count(const weir_index *index);
 
-/* Opens a file that the manifest lists, and reads an index that the manifest vouches for. */
-weir_status weir_weight_file_open(weir_file *file, weir_index *index, const weir_io *io,
-                                  const char *folder, const weir_manifest_file *listed,
-                                  weir_error *err);
+/* Reads the index of a listed file, if the manifest vouches for it. Free the index in any case. */
+weir_status weir_index_load(weir_index *index, const weir_io *io, const char *folder,
+                            const weir_manifest_file *listed, weir_error *err);
 
 /* Says that a record fails its checksum. */
 weir_status weir_fail_record(const char *path, const weir_tensor_spec *spec, uint32_t record,
