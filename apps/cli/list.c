@@ -141,15 +141,10 @@ static weir_status find_entry(const download_list *all, const char *typed, bool 
                 "the models folder has no %s; rm removes only what 'weir list' shows", typed);
 }
 
-static bool is_link(const char *path)
-{
-    struct stat about;
-    return !lstat(path, &about) && S_ISLNK(about.st_mode);
-}
-
 static weir_status remove_entry(const cli_args *args, const download *entry, weir_error *err)
 {
-    const bool linked = is_link(entry->path);
+    struct stat about;
+    const bool linked = !lstat(entry->path, &about) && S_ISLNK(about.st_mode);
     const size_text size = format_size((double)folder_bytes(entry->path));
     const char *what = linked ? "only the link" : size.text;
     char question[1024];

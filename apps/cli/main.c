@@ -8,7 +8,7 @@
 #include "common/messages.h"
 #include "common/output.h"
 #include "common/suggest.h"
-#include "help.h"
+#include "hub/names.h"
 #include "resolve.h"
 #include "synonyms.h"
 
@@ -22,6 +22,35 @@ static const cli_command *const commands[] = {
     &detokenize_command, &info_command,  &verify_command,
     &version_command,    NULL,
 };
+
+/* The man page and the shells' completions (packaging/) are read off the help pages: a row starts
+ * with two spaces, and at least two more stand before its description. */
+static void help_overview(FILE *stream)
+{
+    fputs("weir runs mixture-of-experts models that are larger than memory.\n\n"
+          "Usage: weir COMMAND [FLAGS]\n\n",
+          stream);
+    for (const cli_command *const *each = commands; *each; each++)
+        fprintf(stream, "  %-10s  %s\n", (*each)->name, (*each)->summary);
+    fputs("\nModels with short names:", stream);
+    for (const short_name *each = short_names; each->name; each++)
+        fprintf(stream, " %s", each->name);
+    fputs("\n\n'weir COMMAND --help' lists a command's flags, with an example.\n", stream);
+}
+
+static void help_command(const cli_command *command)
+{
+    printf("%s.\n\nUsage: weir %s [FLAGS] %s\n\n", command->summary, command->name,
+           command->operands);
+    const cli_flag *flag;
+    for (size_t n = 0; (flag = command_flag(command, n)); n++) {
+        if (!flag->help) continue;
+        char usage[128];
+        snprintf(usage, sizeof usage, "%s %s", flag->name, flag->value ? flag->value : "");
+        printf("  %-24s  %s\n", usage, flag->help);
+    }
+    printf("\nExample:\n  %s\n", command->example);
+}
 
 static weir_status find_command(const char *name, const cli_command **command, weir_error *err)
 {
@@ -63,7 +92,7 @@ static weir_status dispatch(int n_words, char **words, weir_error *err)
     const bool help =
         !strcmp(words[0], "help") || !strcmp(words[0], "--help") || !strcmp(words[0], "-h");
     if (help && n_words == 1) {
-        help_overview(stdout, commands);
+        help_overview(stdout);
         return WEIR_OK;
     }
     const cli_command *command;
@@ -83,7 +112,7 @@ static weir_status dispatch(int n_words, char **words, weir_error *err)
 int main(int argc, char **argv)
 {
     if (argc < 2) {
-        help_overview(stderr, commands);
+        help_overview(stderr);
         return EXIT_WRONG_CALL;
     }
     weir_error err = {0};

@@ -12,29 +12,9 @@
 #define SENTENCE "The capital of Italy is Rome. The capital of France is"
 #define ANSWER "Paris"
 #define MAX_TOKENS 64 /* room for a model that thinks first whatever it is told */
+#define TEXT_BYTES 2048
 #define POSITIONS 512
 #define MODEST_BUDGET ((uint64_t)3 << 29)
-
-typedef struct {
-    weir_reply *reply;
-    char text[2048];
-    size_t length;
-} listener;
-
-static void take_event(void *user, const weir_event *event)
-{
-    listener *heard = user;
-    for (size_t i = 0; i < event->length && heard->length + 1 < sizeof heard->text; i++)
-        heard->text[heard->length++] =
-            (char)((unsigned char)event->text[i] < ' ' ? ' ' : event->text[i]);
-}
-
-static int take_token(void *user, int32_t id)
-{
-    listener *heard = user;
-    return weir_reply_push(heard->reply, id, NULL) || weir_reply_ended(heard->reply) ||
-           strstr(heard->text, ANSWER);
-}
 
 /* A base model has no chat format, and gets a sentence to finish. */
 static weir_status make_prompt(const weir_tokenizer *tokenizer, weir_prompt **prompt,
@@ -50,31 +30,28 @@ static weir_status make_prompt(const weir_tokenizer *tokenizer, weir_prompt **pr
     return weir_prompt_from_text(tokenizer, SENTENCE, strlen(SENTENCE), prompt, err);
 }
 
-static weir_status hear_reply(const cli_args *args, const loaded_model *loaded,
-                              const weir_tokenizer *tokenizer, const weir_prompt *prompt,
-                              listener *heard, weir_error *err)
+/* Fills `text`, which is zeroed, with the reply on one line, as far as the known answer. */
+static weir_status read_reply(const cli_args *args, weir_conversation *conversation,
+                              const weir_prompt *prompt, char text[TEXT_BYTES], weir_error *err)
 {
-    const weir_reply_options events = {
-        .size = sizeof events, .on_event = take_event, .user = heard};
-    weir_status status = weir_reply_new(tokenizer, prompt, &events, &heard->reply, err);
-    if (status) return status;
     progress_bar bar;
     const weir_sampling greedy = {.size = sizeof greedy};
-    weir_generate_options options = {.size = sizeof options,
-                                     .max_tokens = MAX_TOKENS,
-                                     .sampling = &greedy,
-                                     .on_token = take_token,
-                                     .user = heard,
-                                     .progress =
-                                         progress_start(&bar, "asking", PROGRESS_TOKENS, args)};
-    options.stop_ids = weir_tokenizer_stop_ids(tokenizer, &options.n_stop_ids);
-    size_t n_ids;
-    const int32_t *ids = weir_prompt_ids(prompt, &n_ids);
-    weir_finish finish;
-    status = weir_generate(loaded->context, ids, n_ids, &options, &finish, err);
+    const weir_turn_options turn = {.size = sizeof turn,
+                                    .max_tokens = MAX_TOKENS,
+                                    .sampling = &greedy,
+                                    .progress =
+                                        progress_start(&bar, "asking", PROGRESS_TOKENS, args)};
+    const weir_event *event;
+    size_t length = 0;
+    weir_status status = weir_conversation_start(conversation, prompt, &turn, err);
+    while (!status && !strstr(text, ANSWER) &&
+           !(status = weir_conversation_next(conversation, &event, err)) && event)
+        for (size_t i = 0; i < event->length && length + 1 < TEXT_BYTES; i++)
+            text[length++] = (char)((unsigned char)event->text[i] < ' ' ? ' ' : event->text[i]);
     progress_end(&bar);
-    weir_reply_free(heard->reply);
-    return status;
+    const bool is_cut =
+        status == WEIR_E_CONTEXT_FULL && weir_conversation_result(conversation)->n_sampled;
+    return is_cut ? WEIR_OK : status;
 }
 
 static weir_status ask(const cli_args *args, const loaded_model *loaded,
@@ -82,18 +59,23 @@ static weir_status ask(const cli_args *args, const loaded_model *loaded,
 {
     weir_prompt *prompt = NULL;
     const char *asked;
-    listener heard = {0};
+    char text[TEXT_BYTES] = "";
+    const weir_conversation_options options = {.size = sizeof options, .context = loaded->context};
+    weir_conversation *conversation = NULL;
     weir_status status = make_prompt(tokenizer, &prompt, &asked, err);
-    if (!status) status = hear_reply(args, loaded, tokenizer, prompt, &heard, err);
+    if (!status)
+        status = weir_conversation_new(loaded->model, tokenizer, &options, &conversation, err);
+    if (!status) status = read_reply(args, conversation, prompt, text, err);
+    weir_conversation_close(conversation);
     weir_prompt_free(prompt);
     if (status) return status;
-    if (!strstr(heard.text, ANSWER))
+    if (!strstr(text, ANSWER))
         return fail(err, WEIR_E_CORRUPT,
                     "to \"%s\" the model does not answer " ANSWER " but \"%.160s\". Random weights "
                     "do that; with trained ones, keep the files and report it, since a mended "
                     "config, tokenizer or weir needs no new download",
-                    asked, heard.text);
-    if (!args->quiet) notice("to \"%s\" the model answers \"%s\"", asked, heard.text);
+                    asked, text);
+    if (!args->quiet) notice("to \"%s\" the model answers \"%s\"", asked, text);
     return WEIR_OK;
 }
 

@@ -34,40 +34,26 @@ static weir_status choose_input(const cli_args *args, const char **path, weir_er
     return WEIR_OK;
 }
 
-static void print_ids(const int32_t *ids, size_t n_ids, bool json)
-{
-    if (json) fputs("{\"ids\": [", stdout);
-    for (size_t i = 0; i < n_ids; i++) printf("%s%d", !i ? "" : json ? ", " : " ", ids[i]);
-    puts(json ? "]}" : "");
-}
-
-static weir_status print_text_ids(const weir_tokenizer *tokenizer, const byte_buffer *text,
-                                  bool json, weir_error *err)
-{
-    int32_t *ids;
-    size_t n_ids;
-    const weir_status status =
-        weir_tokenize(tokenizer, text->data, text->length, &ids, &n_ids, err);
-    if (status) return status;
-    print_ids(ids, n_ids, json);
-    weir_free(ids);
-    return WEIR_OK;
-}
-
-static weir_status print_request_ids(const weir_tokenizer *tokenizer, const byte_buffer *request,
-                                     bool json, weir_error *err)
+static weir_status print_ids(const cli_args *args, const weir_tokenizer *tokenizer,
+                             const byte_buffer *input, weir_error *err)
 {
     const date_text today = local_date();
     const weir_chat_options options = {.size = sizeof options, .date = today.text};
-    weir_prompt *prompt;
+    weir_prompt *prompt = NULL;
+    int32_t *text_ids = NULL;
+    size_t n_ids = 0;
     const weir_status status =
-        weir_prompt_from_json(tokenizer, request->data, request->length, &options, &prompt, err);
+        args->request
+            ? weir_prompt_from_json(tokenizer, input->data, input->length, &options, &prompt, err)
+            : weir_tokenize(tokenizer, input->data, input->length, &text_ids, &n_ids, err);
     /* A bad request is bad input, not a wrong call of this program. */
-    if (status) return status == WEIR_E_ARGUMENT ? WEIR_E_CORRUPT : status;
-    size_t n_ids;
-    const int32_t *ids = weir_prompt_ids(prompt, &n_ids);
-    print_ids(ids, n_ids, json);
+    if (status) return args->request && status == WEIR_E_ARGUMENT ? WEIR_E_CORRUPT : status;
+    const int32_t *ids = args->request ? weir_prompt_ids(prompt, &n_ids) : text_ids;
+    if (args->json) fputs("{\"ids\": [", stdout);
+    for (size_t i = 0; i < n_ids; i++) printf("%s%d", !i ? "" : args->json ? ", " : " ", ids[i]);
+    puts(args->json ? "]}" : "");
     weir_prompt_free(prompt);
+    weir_free(text_ids);
     return WEIR_OK;
 }
 
@@ -83,9 +69,7 @@ static weir_status tokenize(const cli_args *args, weir_error *err)
     else
         status = (args->request ? read_text : read_bytes)(path, &input, err);
     if (!status) status = weir_tokenizer_open(args_operand(args, 0), &tokenizer, err);
-    if (!status)
-        status = (args->request ? print_request_ids : print_text_ids)(tokenizer, &input, args->json,
-                                                                      err);
+    if (!status) status = print_ids(args, tokenizer, &input, err);
     weir_tokenizer_close(tokenizer);
     free(input.data);
     return status;
