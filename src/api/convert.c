@@ -4,17 +4,11 @@
 #include "convert/verify.h"
 #include "convert/vet.h"
 
-static weir_status read_options(weir_convert_options *ours, const weir_convert_options *theirs,
-                                weir_error *err)
-{
-    return weir_sized_read(ours, sizeof *ours, theirs, "weir_convert_options", err);
-}
-
 weir_status weir_convert(const char *checkpoint_folder, const char *out,
                          const weir_convert_options *options, weir_error *err)
 {
     weir_convert_options o;
-    const weir_status st = read_options(&o, options, err);
+    const weir_status st = weir_sized_read(&o, sizeof o, options, "weir_convert_options", err);
     return st ? st : weir_convert_folder(&weir_io_system, checkpoint_folder, out, &o, err);
 }
 
@@ -33,7 +27,8 @@ static weir_status open_vetted(vetted_source *v, const weir_source *source,
     weir_error *err = &v->err;
     weir_folder *folder;
     weir_status st;
-    if ((st = read_options(&v->options, options, err)) ||
+    if ((st = weir_sized_read(&v->options, sizeof v->options, options, "weir_convert_options",
+                              err)) ||
         (st = weir_sized_read(&v->source, sizeof v->source, source, "weir_source", err)))
         return st;
     if (!v->source.name || !v->source.file_size || !v->source.read)
@@ -83,7 +78,7 @@ weir_status weir_synth(const char *config_path, const char *out,
                        const weir_convert_options *options, weir_error *err)
 {
     weir_convert_options o;
-    const weir_status st = read_options(&o, options, err);
+    const weir_status st = weir_sized_read(&o, sizeof o, options, "weir_convert_options", err);
     return st ? st : weir_convert_random(&weir_io_system, config_path, out, &o, err);
 }
 

@@ -169,8 +169,8 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     mla_job job = layout(b, step->ops, step->n_rows, &arena);
     job.step = step;
     weir_status st = project_inputs(&job, err);
-    if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->keys], 0, &job.keys, err);
-    if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->values], 0, &job.values, err);
+    if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->keys], 0, true, &job.keys, err);
+    if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->values], 0, true, &job.values, err);
     if (!st) {
         weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
         weir_for_queries(step, b->config.n_heads, b->config.n_heads, attend, &job);

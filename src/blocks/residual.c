@@ -50,7 +50,7 @@ weir_status weir_residual_embed(weir_residual *r, const weir_step *step, uint32_
         return WEIR_OK;
     }
     weir_loan loan;
-    const weir_status st = weir_trunk_pin_aside(step->trunk, table, id / record_rows, &loan, err);
+    const weir_status st = weir_trunk_pin(step->trunk, table, id / record_rows, false, &loan, err);
     if (st) return st;
     weir_matrix_plain_row(step->ops, 0, &loan.matrix, id % record_rows, x);
     weir_trunk_unpin(step->trunk, &loan);

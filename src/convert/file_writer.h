@@ -5,13 +5,13 @@
 #include "convert/writer.h"
 #include "os/pool.h"
 
-typedef struct {
+typedef struct weir_planned_file {
     weir_file_name name;
     weir_placed *tensors;
     size_t n_tensors;
     weir_index index;
-    const char *stored_as; /* the file that it is an alias of, or NULL */
-    uint64_t position;     /* of its first weights, as the supplier gives it */
+    const struct weir_planned_file *stored_as; /* the file that it is an alias of, or NULL */
+    uint64_t position;                         /* of its first weights, as the supplier gives it */
     bool finished;
 } weir_planned_file;
 

@@ -80,7 +80,7 @@ static weir_status plan_files(writer *w, bool alias, weir_error *err)
         if (st) return st;
         for (const weir_planned_file *earlier = w->files;
              alias && !file->stored_as && earlier < file; earlier++)
-            if (same_header(&earlier->index, &file->index)) file->stored_as = earlier->name.text;
+            if (same_header(&earlier->index, &file->index)) file->stored_as = earlier;
         if (!file->stored_as) w->shop.total += weir_file_work(file);
     }
     return WEIR_OK;
@@ -237,14 +237,6 @@ static weir_status prepare_folder(writer *w, weir_error *err)
     return st;
 }
 
-static uint32_t checksum_of(const writer *w, const weir_planned_file *file)
-{
-    const weir_planned_file *stored = file;
-    if (file->stored_as)
-        for (stored = w->files; stored->name.text != file->stored_as;) stored++;
-    return weir_index_own_checksum(&stored->index);
-}
-
 weir_status weir_save_small_file(const weir_file *folder, const weir_small_file *file,
                                  weir_manifest *manifest, weir_error *err)
 {
@@ -282,8 +274,9 @@ static weir_status finish(const writer *w, weir_error *err)
         if (order->small_files[i].contents.data)
             st = weir_save_small_file(&w->folder, &order->small_files[i], &manifest, err);
     for (const weir_planned_file *f = w->files; f < w->files + w->n_files; f++)
-        weir_manifest_add(&manifest, f->name.text, f->stored_as, f->index.file_bytes,
-                          checksum_of(w, f));
+        weir_manifest_add(&manifest, f->name.text, f->stored_as ? f->stored_as->name.text : NULL,
+                          f->index.file_bytes,
+                          weir_index_own_checksum(&(f->stored_as ? f->stored_as : f)->index));
     if (!st && order->linked && order->linked->length) {
         weir_buffer_append(&manifest.linked, order->linked->data, order->linked->length);
         snprintf(manifest.linked_trunk, sizeof manifest.linked_trunk, "%s",

@@ -141,25 +141,13 @@ void weir_trunk_close(weir_trunk *trunk)
     free(trunk);
 }
 
-static weir_status lend(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record, bool in_turn,
-                        weir_loan *loan, weir_error *err)
+weir_status weir_trunk_pin(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record,
+                           bool in_turn, weir_loan *loan, weir_error *err)
 {
     if (!tensor->resident) return borrow(trunk, tensor, record, in_turn, loan, err);
     *loan = (weir_loan){.matrix = resident_rows(tensor, record)};
     loan->data = loan->matrix.data;
     return WEIR_OK;
-}
-
-weir_status weir_trunk_pin(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record,
-                           weir_loan *loan, weir_error *err)
-{
-    return lend(trunk, tensor, record, true, loan, err);
-}
-
-weir_status weir_trunk_pin_aside(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record,
-                                 weir_loan *loan, weir_error *err)
-{
-    return lend(trunk, tensor, record, false, loan, err);
 }
 
 void weir_trunk_unpin(weir_trunk *trunk, weir_loan *loan)

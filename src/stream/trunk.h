@@ -25,12 +25,10 @@ typedef struct {
     weir_slot *slot;     /* NULL if the tensor is resident */
 } weir_loan;
 
-/* Lends a record that the step has come to, and reads ahead. At most two at a time. */
+/* Lends a record, at most two at a time. If the step has come to it `in_turn`, which is not so for
+ * an embedding's row, it also reads ahead. */
 weir_status weir_trunk_pin(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record,
-                           weir_loan *loan, weir_error *err);
-/* Lends a record out of turn, for an embedding's row. */
-weir_status weir_trunk_pin_aside(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record,
-                                 weir_loan *loan, weir_error *err);
+                           bool in_turn, weir_loan *loan, weir_error *err);
 void weir_trunk_unpin(weir_trunk *trunk, weir_loan *loan); /* accepts a zeroed loan */
 
 #endif
