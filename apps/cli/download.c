@@ -3,13 +3,12 @@
 #include <stdio.h>
 
 #include "awake.h"
+#include "commands.h"
 #include "common/interrupt.h"
 #include "common/messages.h"
 #include "common/terminal.h"
 #include "convert.h"
-#include "hub/conversion.h"
-#include "hub/save.h"
-#include "smoke.h"
+#include "hub/job.h"
 
 static weir_status check_space(const pull_job *job, weir_error *err)
 {

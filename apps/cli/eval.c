@@ -12,7 +12,6 @@
 #include "pictures.h"
 #include "progress.h"
 #include "results.h"
-#include "score.h"
 #include "values.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "logits are written as they lie");

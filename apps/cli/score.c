@@ -1,7 +1,9 @@
-/* The text is cut into independent windows, and every token but a window's first is scored. With a
+/* `weir eval --text`: perplexity, and the distance from a second model.
+ *
+ * The text is cut into independent windows, and every token but a window's first is scored. With a
  * second model both are open at once, and take turns on a few rows, so that memory does not grow
  * with the window. */
-#include "score.h"
+#include "commands.h"
 
 #include <math.h>
 #include <stdlib.h>

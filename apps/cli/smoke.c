@@ -1,4 +1,6 @@
-#include "smoke.h"
+/* A question that every trained model can answer. Checksums show that the bytes are the ones that
+ * were written; this shows that weights, config, tokenizer and engine also fit together. */
+#include "commands.h"
 
 #include <math.h>
 #include <stdlib.h>

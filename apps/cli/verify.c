@@ -8,7 +8,6 @@
 #include "common/terminal.h"
 #include "load.h"
 #include "progress.h"
-#include "smoke.h"
 #include "values.h"
 
 static const cli_flag verify_flags[] = {

@@ -1,4 +1,7 @@
-#include "hub/conversion.h"
+/* Converts a checkpoint as it arrives. A file of the container is kept only once the journal knows
+ * which shards fed it, and the manifest is written only once each of those has passed its audit. A
+ * shard that fails takes its files with it, and is downloaded again. */
+#include "hub/job.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -7,7 +7,7 @@
 
 #include "common/messages.h"
 #include "hub/downloads.h"
-#include "hub/ready.h"
+#include "hub/repo.h"
 
 static uint32_t first_given(uint32_t a, uint32_t b) { return a ? a : b; }
 

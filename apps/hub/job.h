@@ -40,4 +40,10 @@ void job_close(pull_job *job);
 /* What the folder still lacks of `bytes`. */
 uint64_t job_bytes_lacking(const pull_job *job, uint64_t bytes);
 
+/* Saves the job's files. Its journal exists. */
+weir_status save_files(pull_job *job, weir_progress progress, weir_error *err);
+
+/* Makes the container as the checkpoint arrives. The job's journal exists. */
+weir_status convert_repo(pull_job *job, weir_progress progress, weir_error *err);
+
 #endif

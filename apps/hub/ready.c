@@ -1,4 +1,5 @@
-#include "hub/ready.h"
+/* A repository that holds a finished container, at its top or in one folder. */
+#include "hub/repo.h"
 
 #include <jansson.h>
 #include <stdlib.h>

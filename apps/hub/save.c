@@ -1,4 +1,6 @@
-#include "hub/save.h"
+/* Copies files as they are. A file gets its name only once its hash is right, and an interrupted
+ * one goes on from its last whole block. */
+#include "hub/job.h"
 
 #include <errno.h>
 #include <stdio.h>

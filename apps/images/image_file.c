@@ -10,7 +10,6 @@
 
 #include "common/files.h"
 #include "images/codec.h"
-#include "images/typed_path.h"
 
 #define MAX_FILE_BYTES ((size_t)IMAGE_MAX_FILE_MIB << 20)
 #define MAGICK(from) "magick in." from " out.png"

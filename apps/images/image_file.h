@@ -41,4 +41,8 @@ weir_status image_file_attach(const image_file *file, weir_model *model,
                               const weir_image_options *options, weir_image **image,
                               weir_error *err);
 
+/* The path that `typed` means, malloc'd; NULL without memory. If something has exactly that name,
+ * it is meant. Otherwise spaces around it, quotes, backslashes, "~/" and file: URLs are read. */
+char *typed_path(const char *typed);
+
 #endif

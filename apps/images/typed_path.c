@@ -1,4 +1,6 @@
-#include "images/typed_path.h"
+/* Paths as they arrive when no shell has read them: typed into a chat, or dragged onto a terminal.
+ */
+#include "images/image_file.h"
 
 #include <ctype.h>
 #include <stdbool.h>

@@ -1,8 +1,6 @@
 /* The public functions that make and check containers. */
 #include "convert/convert.h"
 #include "api/sized.h"
-#include "convert/verify.h"
-#include "convert/vet.h"
 
 weir_status weir_convert(const char *checkpoint_folder, const char *out,
                          const weir_convert_options *options, weir_error *err)

@@ -1,8 +1,8 @@
 /* The public functions that plan, open and ask about models. */
 #include "engine/model.h"
 #include "api/sized.h"
-#include "plan/forecast.h"
 #include "plan/image_config.h"
+#include "plan/probe.h"
 
 weir_status weir_describe(const char *path, weir_info *info, weir_error *err)
 {

@@ -4,7 +4,7 @@
 #include "api/sized.h"
 #include "chat/tokenizer.h"
 #include "source/folder.h"
-#include "text/special.h"
+#include "text/encoding.h"
 
 static weir_status read_from_folder(const void *folder, const char *name, weir_buffer *contents,
                                     weir_error *err)

@@ -72,4 +72,18 @@ weir_status weir_delta_finish(weir_delta_job *job, weir_error *err);
 /* For the block's table of operations. */
 void weir_delta_rewind(const weir_block *block, const weir_step *step);
 
+/* Takes the sizes from `config`; the kinds of decay and gate are its own. */
+void weir_add_gdn(weir_blueprint *bp, weir_reading reading, const char *scope,
+                  weir_delta_config config);
+
+typedef struct {
+    uint32_t n_heads, head_width;
+    uint32_t n_taps;   /* of the convolutions */
+    float decay_bound; /* as in weir_delta_config */
+    bool full_rank_gate;
+} weir_kda_config;
+
+void weir_add_kda(weir_blueprint *bp, weir_reading reading, const char *scope,
+                  const weir_kda_config *config);
+
 #endif

@@ -1,4 +1,5 @@
-#include "blocks/gdn.h"
+/* Gated DeltaNet: the delta rule with one decay for each head, and heads that share keys. */
+#include "blocks/delta.h"
 
 #include "base/numbers.h"
 #include "blocks/project.h"

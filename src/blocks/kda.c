@@ -1,4 +1,5 @@
-#include "blocks/kda.h"
+/* Kimi Delta Attention: the delta rule with a decay for each key channel. */
+#include "blocks/delta.h"
 
 #include "base/numbers.h"
 #include "blocks/project.h"

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "convert/mend.h"
 #include "convert/published.h"
 #include "families/reading.h"
 

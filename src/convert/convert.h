@@ -1,8 +1,9 @@
-/* Makes containers: from a published checkpoint, or of random weights. Options have every field. */
+/* Makes containers, from a published checkpoint or of random weights, and checks models of any
+ * kind. Options have every field. */
 #ifndef WEIR_CONVERT_CONVERT_H
 #define WEIR_CONVERT_CONVERT_H
 
-#include "source/folder.h"
+#include "plan/description.h"
 
 /* `checkpoint` comes from weir_folder_open_source. */
 weir_status weir_convert_checkpoint(weir_folder *checkpoint, const char *out,
@@ -18,5 +19,19 @@ weir_status weir_convert_folder(const weir_io *io, const char *path, const char 
 
 weir_status weir_convert_random(const weir_io *io, const char *config_path, const char *out,
                                 const weir_convert_options *options, weir_error *err);
+
+/* `options` has every field. */
+weir_status weir_verify_model(const weir_io *io, const char *path,
+                              const weir_verify_options *options, weir_error *err);
+
+/* A part that is broken is an error, and one that is absent a notice. */
+weir_status weir_vet(const weir_description *description, const weir_log *log, weir_error *err);
+
+bool weir_can_mend(const weir_io *io, const char *path);
+
+/* `files` comes from weir_folder_open_source. Its config must fit the container's tensors. Small
+ * files that only the container has are kept. */
+weir_status weir_mend(const weir_folder *files, const char *path, const weir_log *log,
+                      weir_error *err);
 
 #endif

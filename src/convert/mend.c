@@ -1,4 +1,5 @@
-#include "convert/mend.h"
+/* Gives a finished container another config or tokenizer, without the weights it was made from. */
+#include "convert/convert.h"
 
 #include <string.h>
 

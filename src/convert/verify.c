@@ -1,9 +1,9 @@
-#include "convert/verify.h"
+/* Reads a whole model of any kind, and names each file that is damaged. */
+#include "convert/convert.h"
 
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "convert/vet.h"
 #include "os/file.h"
 #include "os/pages.h"
 #include "source/gather.h"

@@ -1,4 +1,6 @@
-#include "convert/vet.h"
+/* What else could go wrong with a checkpoint once its weights are there: its tokenizer and its
+ * image tower, opened as a run would open them. */
+#include "convert/convert.h"
 
 #include <stdlib.h>
 

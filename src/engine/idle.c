@@ -1,8 +1,9 @@
-#include "engine/idle.h"
+/* Steps look at the system's memory as they go. Between them, which for a chat or a server can be
+ * days, this thread does, so that an idle model's cache gives way too. */
+#include "engine/model.h"
 
 #include <stdlib.h>
 
-#include "engine/model.h"
 #include "os/thread.h"
 #include "os/wait.h"
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "engine/warm.h"
 #include "os/pages.h"
 #include "os/thread.h"
 #include "pass/forward.h"

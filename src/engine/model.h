@@ -6,9 +6,10 @@
 
 #include "blocks/lookahead.h"
 #include "budget/ledger.h"
-#include "engine/idle.h"
 #include "engine/scheduler.h"
 #include "plan/plan.h"
+
+typedef struct weir_idle_watch weir_idle_watch;
 
 struct weir_model {
     weir_description description;
@@ -43,5 +44,13 @@ void weir_model_unconfine(const weir_model *model, const weir_cpu_set *own);
 /* This never waits for a step. */
 weir_stats weir_model_counters(weir_model *model);
 weir_status weir_model_probe(weir_model *model, weir_rates *rates, weir_error *err);
+
+/* Call it once the cache's counts are loaded. A read that fails is left for whoever needs it. */
+weir_status weir_warm_cache(weir_model *model, const weir_progress *progress, weir_error *err);
+
+/* A thread that watches the system's memory between steps. */
+weir_status weir_idle_watch_new(weir_model *model, double period_seconds, weir_idle_watch **out,
+                                weir_error *err);
+void weir_idle_watch_free(weir_idle_watch *watch);
 
 #endif

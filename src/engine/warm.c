@@ -1,4 +1,6 @@
-#include "engine/warm.h"
+/* Fills a new expert cache with what earlier runs used most, so that a conversation that is resumed
+ * after a restart need not wait for the disk. */
+#include "engine/model.h"
 
 #include <stdlib.h>
 

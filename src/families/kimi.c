@@ -1,7 +1,7 @@
 /* Moonshot's Kimi-Linear, and Kimi K3, whose text model is the same with more parts switched on. */
 #include <string.h>
 
-#include "blocks/kda.h"
+#include "blocks/delta.h"
 #include "blocks/mlp.h"
 #include "blocks/residual.h"
 #include "families/family.h"

@@ -1,6 +1,6 @@
 /* Alibaba's Qwen3.5 and Qwen3.6, text only: Gated DeltaNet and gated attention, with experts and a
  * gated shared one, or with a dense network. */
-#include "blocks/gdn.h"
+#include "blocks/delta.h"
 #include "blocks/mlp.h"
 #include "blocks/residual.h"
 #include "families/family.h"

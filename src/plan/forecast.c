@@ -1,4 +1,6 @@
-#include "plan/forecast.h"
+/* Predicts speed from a plan and a short probe: the real kernels are timed on matrices of each of
+ * the model's formats, and the drive on reads of its record size. */
+#include "plan/probe.h"
 
 #include <math.h>
 
@@ -6,7 +8,6 @@
 #include "base/numbers.h"
 #include "os/clock.h"
 #include "os/pages.h"
-#include "plan/probe.h"
 
 #define SLOW_DRIVE 1e9 /* bytes a second; any NVMe drive does better */
 #define TIMED_SECONDS 0.06

@@ -1,9 +1,9 @@
-/* Times this machine. Each rate is the best of several short trials, since a limit is what the
- * machine can do undisturbed. */
+/* Times this machine, and forecasts a plan's speed on it. Each rate is the best of several short
+ * trials, since a limit is what the machine can do undisturbed. */
 #ifndef WEIR_PLAN_PROBE_H
 #define WEIR_PLAN_PROBE_H
 
-#include "plan/description.h"
+#include "plan/plan.h"
 
 /* Far more than any CPU's cache. */
 #define WEIR_PROBE_BYTES (UINT64_C(768) << 20)
@@ -27,5 +27,10 @@ weir_status weir_probe_store(const weir_description *description, const weir_are
                              uint64_t slot_bytes, weir_rate *rate, weir_error *err);
 weir_status weir_probe_folder(const weir_io *io, const char *folder, const weir_arena *memory,
                               uint64_t slot_bytes, weir_rate *rate, weir_error *err);
+
+/* `forecast->prefill_tokens` is set. `folder` may be NULL. */
+weir_status weir_forecast_speed(const weir_description *description, const weir_layout *layout,
+                                const char *folder, weir_log log, weir_forecast *forecast,
+                                weir_error *err);
 
 #endif

@@ -65,4 +65,9 @@ static inline weir_status weir_encode(const weir_encoding *encoding, weir_span t
     return weir_encode_at(encoding, text, WEIR_TEXT_FIRST, ids, err);
 }
 
+/* The same, but a control token's spelling stands for it. Where several start at one place, the
+ * longest wins. */
+weir_status weir_encode_special(const weir_encoding *encoding, weir_span text, weir_buffer *ids,
+                                weir_error *err);
+
 #endif

@@ -1,4 +1,5 @@
-#include "text/special.h"
+/* Encodes text in which the spelling of a control token stands for that token. */
+#include "text/encoding.h"
 
 #include "base/numbers.h"
 

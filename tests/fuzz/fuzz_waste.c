@@ -1,6 +1,6 @@
 /* A .waste container. Whatever opens must read within its files and decode within its memory.
  * Parts: manifest.json, vision.json, specials.json, and the starts of the codebooks and a bank. */
-#include "convert/vet.h"
+#include "convert/convert.h"
 #include "fuzz/harness.h"
 #include "support/memory_io.h"
 

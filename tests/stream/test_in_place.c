@@ -2,7 +2,6 @@
 #include <errno.h>
 
 #include "convert/convert.h"
-#include "convert/verify.h"
 #include "source/gather.h"
 #include "support/fault_alloc.h"
 #include "support/rig.h"

@@ -1,7 +1,7 @@
 /* Awkward file systems and damaged files: the same logits, or an error that names the file. */
 #include <errno.h>
 
-#include "convert/verify.h"
+#include "convert/convert.h"
 #include "source/container/weight_file.h"
 #include "support/rig.h"
 

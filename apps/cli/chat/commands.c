@@ -10,7 +10,7 @@
 #include "common/suggest.h"
 #include "common/terminal.h"
 #include "document.h"
-#include "images/typed_path.h"
+#include "images/image_file.h"
 #include "results.h"
 #include "synonyms.h"
 #include "values.h"
