@@ -24,7 +24,7 @@ typedef struct {
     /* [thread][WEIR_MAX_QUERIES] rows: */
     float *absorbed, *attended;
     weir_inputs key_inputs, value_inputs;
-    weir_loan keys, values;
+    weir_pinned keys, values;
 } mla_job;
 
 static uint32_t cached_width(const weir_mla_config *c) { return c->latent_width + c->shared_width; }
@@ -70,11 +70,11 @@ static void prepare_row(void *argument, uint32_t row, uint32_t thread)
     weir_strip_write(&strip, weir_step_position(step, row), latent);
 }
 
-static weir_matrix head_matrix(const mla_job *job, weir_tensor_id id, const weir_loan *loan,
+static weir_matrix head_matrix(const mla_job *job, weir_tensor_id id, const weir_pinned *pinned,
                                uint32_t head)
 {
     const weir_tensor *tensor = &job->step->tensors[id];
-    return weir_record_group(tensor->spec, tensor->storage.format, loan->data, head);
+    return weir_record_group(tensor->spec, tensor->storage.format, pinned->data, head);
 }
 
 /* Moves one head's queries into the latent's space, as the held rows from `held` on. */

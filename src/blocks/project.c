@@ -4,12 +4,12 @@ static weir_status project_streamed(const weir_step *step, const weir_tensor *te
                                     weir_matmul product, weir_error *err)
 {
     for (uint32_t r = 0; r < tensor->storage.n_records; r++) {
-        weir_loan loan;
-        const weir_status st = weir_trunk_pin(step->trunk, tensor, r, true, &loan, err);
+        weir_pinned pinned;
+        const weir_status st = weir_trunk_pin(step->trunk, tensor, r, true, &pinned, err);
         if (st) return st;
-        product.matrix = loan.matrix;
+        product.matrix = pinned.matrix;
         weir_matmul_all(step->ops, &product, 1);
-        weir_trunk_unpin(step->trunk, &loan);
+        weir_trunk_unpin(step->trunk, &pinned);
         product.out += product.matrix.rows;
     }
     return WEIR_OK;

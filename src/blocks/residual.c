@@ -49,11 +49,12 @@ weir_status weir_residual_embed(weir_residual *r, const weir_step *step, uint32_
         memcpy(x, embedding, width * sizeof *x);
         return WEIR_OK;
     }
-    weir_loan loan;
-    const weir_status st = weir_trunk_pin(step->trunk, table, id / record_rows, false, &loan, err);
+    weir_pinned pinned;
+    const weir_status st =
+        weir_trunk_pin(step->trunk, table, id / record_rows, false, &pinned, err);
     if (st) return st;
-    weir_matrix_plain_row(step->ops, 0, &loan.matrix, id % record_rows, x);
-    weir_trunk_unpin(step->trunk, &loan);
+    weir_matrix_plain_row(step->ops, 0, &pinned.matrix, id % record_rows, x);
+    weir_trunk_unpin(step->trunk, &pinned);
     step->ops->kernels->scale(x, x, r->blueprint->embedding_scale, width);
     return WEIR_OK;
 }

@@ -15,7 +15,7 @@ typedef struct {
 } queued_record;
 
 typedef struct {
-    weir_workshop *shop;
+    weir_workers *workers;
     weir_planned_file *file;
     weir_file out;
     queued_record *queue; /* [task] */
@@ -36,7 +36,7 @@ static void record_failure(file_job *job, const weir_error *err)
 static weir_status run_tasks(file_job *job, weir_task *task, uint32_t n_tasks, weir_error *err)
 {
     pthread_mutex_init(&job->lock, NULL);
-    weir_pool_run(job->shop->pool, task, job, n_tasks);
+    weir_pool_run(job->workers->pool, task, job, n_tasks);
     pthread_mutex_destroy(&job->lock);
     if (job->failed && err) *err = job->failure;
     return job->failure.status;
@@ -46,7 +46,7 @@ static void sample_task(void *argument, uint32_t task, uint32_t thread)
 {
     (void)thread;
     file_job *job = argument;
-    const weir_supplier *supplier = &job->shop->order->supplier;
+    const weir_supplier *supplier = &job->workers->order->supplier;
     uint32_t numbers[2] = {task, 0};
     weir_error err;
     if (!job->failed &&
@@ -61,9 +61,9 @@ weir_status weir_name_recipe(weir_planned_file *file, uint32_t recipe_id, weir_e
     return weir_index_build(&file->index, file->tensors, file->n_tensors, recipe_id, err);
 }
 
-weir_status weir_identify_file(weir_workshop *shop, weir_planned_file *file, weir_error *err)
+weir_status weir_identify_file(weir_workers *workers, weir_planned_file *file, weir_error *err)
 {
-    file_job job = {.shop = shop, .file = file};
+    file_job job = {.workers = workers, .file = file};
     const weir_status st = run_tasks(&job, sample_task, (uint32_t)file->n_tensors, err);
     return st ? st : weir_name_recipe(file, job.recipe_id, err);
 }
@@ -83,26 +83,26 @@ uint64_t weir_file_work(const weir_planned_file *file)
     return work;
 }
 
-static uint64_t position_of(const weir_workshop *shop, const weir_placed *placed, uint32_t record)
+static uint64_t position_of(const weir_workers *workers, const weir_placed *placed, uint32_t record)
 {
-    const weir_supplier *supplier = &shop->order->supplier;
+    const weir_supplier *supplier = &workers->order->supplier;
     return supplier->position ? supplier->position(supplier->user, placed, record)
                               : placed->first_checksum + record;
 }
 
 /* By its largest tensor: a small one may have been left at the end of the shard before. */
-void weir_locate_file(const weir_workshop *shop, weir_planned_file *file)
+void weir_locate_file(const weir_workers *workers, weir_planned_file *file)
 {
     const weir_placed *largest = file->tensors;
     for (const weir_placed *t = file->tensors; t < file->tensors + file->n_tensors; t++)
         if (weir_spec_weights(t->spec) > weir_spec_weights(largest->spec)) largest = t;
-    file->position = position_of(shop, largest, 0);
+    file->position = position_of(workers, largest, 0);
 }
 
 static weir_status write_record(const file_job *job, const queued_record *q, weir_arena scratch,
                                 uint32_t *checksum, weir_error *err)
 {
-    const weir_supplier *supplier = &job->shop->order->supplier;
+    const weir_supplier *supplier = &job->workers->order->supplier;
     const weir_storage *storage = &q->placed->storage;
     if (storage->kind != WEIR_RECORD_STORED)
         return supplier->check_linked(supplier->user, q->placed, q->record, checksum, scratch, err);
@@ -119,18 +119,18 @@ static void record_task(void *argument, uint32_t task, uint32_t thread)
 {
     file_job *job = argument;
     if (job->failed) return;
-    weir_workshop *shop = job->shop;
+    weir_workers *workers = job->workers;
     const queued_record *q = &job->queue[task];
-    const weir_arena scratch = {.base = shop->memory.base + thread * shop->thread_bytes,
-                                .capacity = shop->thread_bytes};
+    const weir_arena scratch = {.base = workers->memory.base + thread * workers->thread_bytes,
+                                .capacity = workers->thread_bytes};
     weir_error err;
     uint32_t checksum = 0;
     weir_status st = write_record(job, q, scratch, &checksum, &err);
     if (!st) {
         weir_index_set_checksum(&job->file->index, q->placed->first_checksum + q->record, checksum);
         pthread_mutex_lock(&job->lock);
-        shop->done += record_work(q->placed, q->record);
-        st = weir_report(&shop->progress, shop->done, shop->total, &err);
+        workers->done += record_work(q->placed, q->record);
+        st = weir_report(&workers->progress, workers->done, workers->total, &err);
         pthread_mutex_unlock(&job->lock);
     }
     if (st) record_failure(job, &err);
@@ -143,25 +143,26 @@ static int compare_positions(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-weir_status weir_write_file(weir_workshop *shop, weir_planned_file *file, weir_error *err)
+weir_status weir_write_file(weir_workers *workers, weir_planned_file *file, weir_error *err)
 {
     const weir_placed *last = &file->tensors[file->n_tensors - 1];
     const uint32_t n_records = last->first_checksum + last->storage.n_records;
-    file_job job = {.shop = shop, .file = file, .queue = calloc(n_records, sizeof *job.queue)};
+    file_job job = {
+        .workers = workers, .file = file, .queue = calloc(n_records, sizeof *job.queue)};
     if (!job.queue) return weir_fail_memory(err);
     for (const weir_placed *t = file->tensors; t <= last; t++)
         for (uint32_t r = 0; r < t->storage.n_records; r++)
-            job.queue[t->first_checksum + r] = (queued_record){position_of(shop, t, r), t, r};
+            job.queue[t->first_checksum + r] = (queued_record){position_of(workers, t, r), t, r};
     qsort(job.queue, n_records, sizeof *job.queue, compare_positions);
 
     weir_status st =
-        weir_file_begin(&job.out, shop->order->io, shop->order->folder, file->name.text, err);
-    shop->done += file->index.bytes.length;
+        weir_file_begin(&job.out, workers->order->io, workers->order->folder, file->name.text, err);
+    workers->done += file->index.bytes.length;
     if (!st) st = run_tasks(&job, record_task, n_records, err);
     free(job.queue);
     weir_index_seal(&file->index);
     if (!st)
         st = weir_file_write(&job.out, 0, file->index.bytes.data, file->index.bytes.length, err);
-    if (!st) st = weir_commit(&shop->order->supplier, file->name.text, err);
+    if (!st) st = weir_commit(&workers->order->supplier, file->name.text, err);
     return weir_file_end(&job.out, st, err);
 }

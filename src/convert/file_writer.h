@@ -22,7 +22,7 @@ typedef struct {
     uint64_t thread_bytes;
     weir_progress progress;
     uint64_t done, total;
-} weir_workshop;
+} weir_workers;
 
 static inline weir_status weir_commit(const weir_supplier *supplier, const char *file,
                                       weir_error *err)
@@ -34,15 +34,15 @@ static inline weir_status weir_commit(const weir_supplier *supplier, const char 
 uint64_t weir_file_work(const weir_planned_file *file);
 
 /* Sets its `position`. */
-void weir_locate_file(const weir_workshop *workshop, weir_planned_file *file);
+void weir_locate_file(const weir_workers *workers, weir_planned_file *file);
 
 /* Builds the file's index anew, as made from those weights. */
 weir_status weir_name_recipe(weir_planned_file *file, uint32_t recipe_id, weir_error *err);
 
 /* Samples the file's tensors, and names their recipe. */
-weir_status weir_identify_file(weir_workshop *workshop, weir_planned_file *file, weir_error *err);
+weir_status weir_identify_file(weir_workers *workers, weir_planned_file *file, weir_error *err);
 
 /* Takes a file that has been identified. */
-weir_status weir_write_file(weir_workshop *workshop, weir_planned_file *file, weir_error *err);
+weir_status weir_write_file(weir_workers *workers, weir_planned_file *file, weir_error *err);
 
 #endif

@@ -17,7 +17,7 @@ typedef struct {
     weir_placed *tensors; /* file by file */
     weir_planned_file *files;
     size_t n_files;
-    weir_workshop shop;
+    weir_workers workers;
     weir_file folder; /* holds the lock */
     weir_recipe recipe;
     bool trusts_files; /* those in the folder are known to come from the same weights */
@@ -60,7 +60,7 @@ static weir_status place_tensors(writer *w, weir_error *err)
         weir_arena scratch = {.used = w->tensors[t].storage.stride};
         order->supplier.plan(order->supplier.user, &w->tensors[t], &scratch);
         weir_arena_align(&scratch, WEIR_IO_ALIGNMENT);
-        w->shop.thread_bytes = WEIR_MAX(w->shop.thread_bytes, scratch.used);
+        w->workers.thread_bytes = WEIR_MAX(w->workers.thread_bytes, scratch.used);
     }
     qsort(w->tensors, order->n_specs, sizeof *w->tensors, compare_places);
     return WEIR_OK;
@@ -81,7 +81,7 @@ static weir_status plan_files(writer *w, bool alias, weir_error *err)
         for (const weir_planned_file *earlier = w->files;
              alias && !file->stored_as && earlier < file; earlier++)
             if (same_header(&earlier->index, &file->index)) file->stored_as = earlier;
-        if (!file->stored_as) w->shop.total += weir_file_work(file);
+        if (!file->stored_as) w->workers.total += weir_file_work(file);
     }
     return WEIR_OK;
 }
@@ -91,7 +91,7 @@ static weir_status adopt(writer *w, weir_planned_file *file, const weir_index *f
                          const char *path, weir_error *err)
 {
     const weir_status st = w->trusts_files ? weir_name_recipe(file, weir_index_recipe(found), err)
-                                           : weir_identify_file(&w->shop, file, err);
+                                           : weir_identify_file(&w->workers, file, err);
     if (st) return st;
     if (file->stored_as || !same_header(found, &file->index))
         return weir_fail(err, WEIR_E_IO,
@@ -101,7 +101,7 @@ static weir_status adopt(writer *w, weir_planned_file *file, const weir_index *f
     if (found->file_bytes != file->index.file_bytes) return WEIR_OK;
     memcpy(file->index.bytes.data, found->bytes.data, file->index.bytes.length);
     file->finished = true;
-    w->shop.done += weir_file_work(file);
+    w->workers.done += weir_file_work(file);
     return WEIR_OK;
 }
 
@@ -136,7 +136,7 @@ static weir_status refuse_foreign_files(const writer *w, weir_error *err)
 {
     bool found;
     weir_status st = look_for(w, WEIR_UNFINISHED_NAME, &found, err);
-    if (found || w->shop.done) return st;
+    if (found || w->workers.done) return st;
     const size_t n_small = w->order->n_small_files;
     for (size_t i = 0; !st && i <= n_small + w->n_files; i++) {
         const char *name = i < n_small    ? w->order->small_files[i].name
@@ -230,7 +230,7 @@ static weir_status prepare_folder(writer *w, weir_error *err)
     for (size_t i = 0; !st && i < w->n_files; i++) st = check_existing(w, &w->files[i], err);
     if (!st) st = refuse_foreign_files(w, err);
     if (!st) st = check_space(w, err);
-    if (!st) st = weir_report(&w->shop.progress, w->shop.done, w->shop.total, err);
+    if (!st) st = weir_report(&w->workers.progress, w->workers.done, w->workers.total, err);
     if (!st)
         st =
             weir_file_save(order->io, order->folder, WEIR_UNFINISHED_NAME, note, strlen(note), err);
@@ -288,19 +288,19 @@ static weir_status finish(const writer *w, weir_error *err)
     return st;
 }
 
-static weir_status open_workshop(writer *w, uint32_t n_jobs, weir_error *err)
+static weir_status start_workers(writer *w, uint32_t n_jobs, weir_error *err)
 {
     const weir_cpu_set cpus = weir_cpus_allowed();
     if (n_jobs > WEIR_MAX_THREADS)
         return weir_fail(err, WEIR_E_ARGUMENT, "the limit is %d jobs", WEIR_MAX_THREADS);
     if (!n_jobs) {
-        const uint64_t affordable = WEIR_MAX(5 * WEIR_GIB / 4 / w->shop.thread_bytes, 1);
+        const uint64_t affordable = WEIR_MAX(5 * WEIR_GIB / 4 / w->workers.thread_bytes, 1);
         const uint32_t n_cores = weir_count_cores(w->order->io, &cpus);
         n_jobs = (uint32_t)WEIR_MIN(WEIR_MIN(n_cores, affordable), WEIR_MAX_THREADS);
     }
-    weir_arena_take(&w->shop.memory, n_jobs, w->shop.thread_bytes);
-    const weir_status st = weir_arena_map(&w->shop.memory, err);
-    return st ? st : weir_pool_new(n_jobs, NULL, &w->shop.pool, err);
+    weir_arena_take(&w->workers.memory, n_jobs, w->workers.thread_bytes);
+    const weir_status st = weir_arena_map(&w->workers.memory, err);
+    return st ? st : weir_pool_new(n_jobs, NULL, &w->workers.pool, err);
 }
 
 /* Close the writer in any case. */
@@ -308,7 +308,7 @@ static weir_status open_writer(writer *w, const weir_order *order, const weir_co
                                weir_error *err)
 {
     *w = (writer){.order = order,
-                  .shop = {.order = order, .progress = o->progress},
+                  .workers = {.order = order, .progress = o->progress},
                   .trusts_files = o->same_weights};
     weir_status st = weir_recipe_init(&w->recipe, o->experts, o->trunk, err);
     if (!st && o->experts == WEIR_PRECISION_LINK && !order->supplier.check_linked)
@@ -320,8 +320,8 @@ static weir_status open_writer(writer *w, const weir_order *order, const weir_co
 static void close_writer(writer *w)
 {
     weir_file_close(&w->folder);
-    weir_pool_free(w->shop.pool);
-    weir_arena_unmap(&w->shop.memory);
+    weir_pool_free(w->workers.pool);
+    weir_arena_unmap(&w->workers.memory);
     for (size_t i = 0; i < w->n_files; i++) weir_index_free(&w->files[i].index);
     free(w->files);
     free(w->tensors);
@@ -342,15 +342,15 @@ weir_status weir_write_container(const weir_order *order, const weir_convert_opt
 {
     writer w;
     weir_status st = open_writer(&w, order, o, err);
-    if (!st) st = open_workshop(&w, o->n_jobs, err);
+    if (!st) st = start_workers(&w, o->n_jobs, err);
     if (!st) st = prepare_folder(&w, err);
-    if (!st && w.shop.done && w.shop.done < w.shop.total)
-        weir_notice(&o->log, "resuming: %s of %s is already there", weir_size(w.shop.done).text,
-                    weir_size(w.shop.total).text);
-    for (size_t i = 0; !st && i < w.n_files; i++) weir_locate_file(&w.shop, &w.files[i]);
+    if (!st && w.workers.done && w.workers.done < w.workers.total)
+        weir_notice(&o->log, "resuming: %s of %s is already there", weir_size(w.workers.done).text,
+                    weir_size(w.workers.total).text);
+    for (size_t i = 0; !st && i < w.n_files; i++) weir_locate_file(&w.workers, &w.files[i]);
     for (weir_planned_file *file; !st && (file = next_file(&w)); file->finished = true)
-        if (!(st = weir_identify_file(&w.shop, file, err)))
-            st = weir_write_file(&w.shop, file, err);
+        if (!(st = weir_identify_file(&w.workers, file, err)))
+            st = weir_write_file(&w.workers, file, err);
     if (!st) st = finish(&w, err);
     close_writer(&w);
     return st;

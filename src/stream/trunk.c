@@ -42,19 +42,19 @@ static void read_ahead(weir_trunk *trunk, const weir_tensor *tensor, uint32_t re
 }
 
 static weir_status borrow(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record,
-                          bool in_turn, weir_loan *loan, weir_error *err)
+                          bool in_turn, weir_pinned *pinned, weir_error *err)
 {
-    loan->slot = weir_cache_pin(trunk->ring, tensor->first_record + record, 0);
+    pinned->slot = weir_cache_pin(trunk->ring, tensor->first_record + record, 0);
     if (in_turn) read_ahead(trunk, tensor, record);
-    while (!weir_cache_landed(trunk->ring, loan->slot))
-        weir_cache_wait(trunk->ring, &loan->slot, 1);
-    const weir_status st = weir_cache_data(trunk->ring, loan->slot, &loan->data, err);
+    while (!weir_cache_landed(trunk->ring, pinned->slot))
+        weir_cache_wait(trunk->ring, &pinned->slot, 1);
+    const weir_status st = weir_cache_data(trunk->ring, pinned->slot, &pinned->data, err);
     if (st) {
-        weir_trunk_unpin(trunk, loan);
+        weir_trunk_unpin(trunk, pinned);
         return st;
     }
-    loan->matrix = weir_tensor_rows(tensor, record, loan->data);
-    loan->data = loan->matrix.data;
+    pinned->matrix = weir_tensor_rows(tensor, record, pinned->data);
+    pinned->data = pinned->matrix.data;
     return WEIR_OK;
 }
 
@@ -77,14 +77,14 @@ static weir_status load_kept(weir_trunk *trunk, size_t n_tensors, const weir_pro
         for (uint32_t r = 0; !st && t->resident && r < t->storage.n_records; r++) {
             const weir_matrix place = resident_rows(t, r);
             const size_t bytes = weir_record_payload(t->spec, &t->storage, r);
-            weir_loan loan;
-            if ((st = borrow(trunk, t, r, true, &loan, err))) break;
+            weir_pinned pinned;
+            if ((st = borrow(trunk, t, r, true, &pinned, err))) break;
             if (t->spec->n_groups > 1)
-                memcpy((uint8_t *)t->resident, loan.data, bytes);
+                memcpy((uint8_t *)t->resident, pinned.data, bytes);
             else
-                weir_matrix_copy(&place, &loan.matrix);
+                weir_matrix_copy(&place, &pinned.matrix);
             done += bytes;
-            weir_trunk_unpin(trunk, &loan);
+            weir_trunk_unpin(trunk, &pinned);
             st = weir_report(progress, done, trunk->memory.used, err);
         }
     }
@@ -142,16 +142,16 @@ void weir_trunk_close(weir_trunk *trunk)
 }
 
 weir_status weir_trunk_pin(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record,
-                           bool in_turn, weir_loan *loan, weir_error *err)
+                           bool in_turn, weir_pinned *pinned, weir_error *err)
 {
-    if (!tensor->resident) return borrow(trunk, tensor, record, in_turn, loan, err);
-    *loan = (weir_loan){.matrix = resident_rows(tensor, record)};
-    loan->data = loan->matrix.data;
+    if (!tensor->resident) return borrow(trunk, tensor, record, in_turn, pinned, err);
+    *pinned = (weir_pinned){.matrix = resident_rows(tensor, record)};
+    pinned->data = pinned->matrix.data;
     return WEIR_OK;
 }
 
-void weir_trunk_unpin(weir_trunk *trunk, weir_loan *loan)
+void weir_trunk_unpin(weir_trunk *trunk, weir_pinned *pinned)
 {
-    if (loan->slot) weir_cache_unpin(trunk->ring, loan->slot);
-    *loan = (weir_loan){0};
+    if (pinned->slot) weir_cache_unpin(trunk->ring, pinned->slot);
+    *pinned = (weir_pinned){0};
 }

@@ -23,12 +23,12 @@ typedef struct {
     weir_matrix matrix;  /* the record's rows */
     const uint8_t *data; /* of a tensor with groups: the record, for weir_record_group */
     weir_slot *slot;     /* NULL if the tensor is resident */
-} weir_loan;
+} weir_pinned;
 
 /* Lends a record, at most two at a time. If the step has come to it `in_turn`, which is not so for
  * an embedding's row, it also reads ahead. */
 weir_status weir_trunk_pin(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record,
-                           bool in_turn, weir_loan *loan, weir_error *err);
-void weir_trunk_unpin(weir_trunk *trunk, weir_loan *loan); /* accepts a zeroed loan */
+                           bool in_turn, weir_pinned *pinned, weir_error *err);
+void weir_trunk_unpin(weir_trunk *trunk, weir_pinned *pinned); /* accepts a zeroed pinned */
 
 #endif

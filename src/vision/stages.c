@@ -11,13 +11,13 @@
 #define NORM_EPSILON FLT_EPSILON
 #define ROTARY_BASE 10000.0F
 
-weir_desk weir_desk_layout(weir_arena *arena, const weir_tower *t, uint32_t thread)
+weir_scratch weir_scratch_layout(weir_arena *arena, const weir_tower *t, uint32_t thread)
 {
     const weir_vision_config *c = t->weights->config;
     const uint32_t widest =
         WEIR_MAX(t->ops.max_cols, 2 * c->n_heads * c->head_width + WEIR_TILE_ROWS);
     /* An odd number of cache lines, so that rows do not compete for cache sets. */
-    weir_desk d = {.thread = thread, .stride = weir_round_up(widest, 16) | 16};
+    weir_scratch d = {.thread = thread, .stride = weir_round_up(widest, 16) | 16};
     d.a = weir_arena_f32(arena, WEIR_MAX_RUN, d.stride);
     d.b = weir_arena_f32(arena, WEIR_MAX_RUN, d.stride);
     d.inputs = weir_inputs_layout(arena, &t->ops, WEIR_MAX_RUN, t->ops.max_cols);
@@ -36,7 +36,7 @@ static rows rows_from(float *all, size_t width, size_t first)
     return (rows){all + first * width, width};
 }
 
-static void multiply(const weir_tower *t, const weir_desk *d, weir_matrix matrix, rows in,
+static void multiply(const weir_tower *t, const weir_scratch *d, weir_matrix matrix, rows in,
                      uint32_t n, rows out)
 {
     weir_inputs inputs = d->inputs;
@@ -79,7 +79,7 @@ static table_reading read_at(uint32_t i, uint32_t n, uint32_t n_entries)
     return (table_reading){{below, WEIR_MIN(below + 1, n_entries - 1)}, {1 - past, past}};
 }
 
-void weir_embed_patches(const weir_tower *t, const weir_desk *d, uint32_t first, uint32_t n)
+void weir_embed_patches(const weir_tower *t, const weir_scratch *d, uint32_t first, uint32_t n)
 {
     const weir_vision_config *c = t->weights->config;
     const rows x = rows_from(t->x, c->width, first), patches = {d->a, d->stride};
@@ -141,8 +141,8 @@ static void turn_heads(const weir_tower *t, rows heads, uint32_t first, uint32_t
     }
 }
 
-/* Outputs `from` to `to` of the block's joined projection. They lie in the desk's `a`. */
-static rows project_heads(const weir_tower *t, const weir_desk *d, uint32_t first, uint32_t n,
+/* Outputs `from` to `to` of the block's joined projection. They lie in the scratch's `a`. */
+static rows project_heads(const weir_tower *t, const weir_scratch *d, uint32_t first, uint32_t n,
                           uint32_t from, uint32_t to)
 {
     const rows normalised = {d->b, d->stride};
@@ -156,7 +156,7 @@ static rows project_heads(const weir_tower *t, const weir_desk *d, uint32_t firs
     return (rows){d->a + (from - start), d->stride};
 }
 
-void weir_store_keys(const weir_tower *t, const weir_desk *d, uint32_t first, uint32_t n)
+void weir_store_keys(const weir_tower *t, const weir_scratch *d, uint32_t first, uint32_t n)
 {
     const weir_vision_config *c = t->weights->config;
     const uint32_t all_heads = c->n_heads * c->head_width;
@@ -179,7 +179,7 @@ static void gelu_by_tanh(const weir_kernels *k, float *x, float *work, size_t n)
     k->multiply(x, x, work, 1, n);
 }
 
-void weir_finish_block(const weir_tower *t, const weir_desk *d, uint32_t first, uint32_t n)
+void weir_finish_block(const weir_tower *t, const weir_scratch *d, uint32_t first, uint32_t n)
 {
     const weir_vision_config *c = t->weights->config;
     const weir_matrix *matrices = t->weights->loaded;
@@ -201,7 +201,7 @@ void weir_finish_block(const weir_tower *t, const weir_desk *d, uint32_t first, 
     add_to_stream(t, x, b, n);
 }
 
-void weir_merge_patches(const weir_tower *t, const weir_desk *d, uint32_t first, uint32_t n)
+void weir_merge_patches(const weir_tower *t, const weir_scratch *d, uint32_t first, uint32_t n)
 {
     const size_t width = t->weights->config->width, merged = WEIR_MERGED * width;
     const rows x = rows_from(t->x, merged, first), patches = {x.data, width}, a = {d->a, d->stride};
@@ -215,7 +215,7 @@ void weir_merge_patches(const weir_tower *t, const weir_desk *d, uint32_t first,
     }
 }
 
-void weir_project_positions(const weir_tower *t, const weir_desk *d, uint32_t first, uint32_t n)
+void weir_project_positions(const weir_tower *t, const weir_scratch *d, uint32_t first, uint32_t n)
 {
     const weir_matrix matrix = t->weights->loaded[WEIR_PROJECTOR_MATRIX];
     const rows out = rows_from(t->embeddings, matrix.rows, first);

@@ -11,15 +11,15 @@ typedef struct {
     size_t stride;
     weir_inputs inputs;
     float *attention;
-} weir_desk;
+} weir_scratch;
 
-weir_desk weir_desk_layout(weir_arena *arena, const weir_tower *tower, uint32_t thread);
+weir_scratch weir_scratch_layout(weir_arena *arena, const weir_tower *tower, uint32_t thread);
 
 /* Fills `turns`. */
 void weir_make_turns(const weir_tower *tower);
 
 /* The run lies within one span. */
-typedef void weir_stage_work(const weir_tower *tower, const weir_desk *desk, uint32_t first,
+typedef void weir_stage_work(const weir_tower *tower, const weir_scratch *scratch, uint32_t first,
                              uint32_t n);
 
 /* Rows are patches. A block is two passes, since any query needs all the keys. */

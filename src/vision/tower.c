@@ -20,10 +20,11 @@ void weir_tower_layout(weir_tower *t, weir_arena *arena)
     t->turns =
         weir_arena_f32(arena, WEIR_MAX(t->picture->rows, t->picture->cols), c->head_width / 2);
     t->cache = weir_patch_cache_layout(arena, &t->ops, n_patches, c->n_heads, c->head_width);
-    weir_arena desk = {0};
-    weir_desk_layout(&desk, t, 0);
-    weir_arena_align(&desk, 64);
-    t->desks = (weir_arena){weir_arena_take(arena, t->ops.n_threads, desk.used), 0, desk.used};
+    weir_arena scratch = {0};
+    weir_scratch_layout(&scratch, t, 0);
+    weir_arena_align(&scratch, 64);
+    t->scratches =
+        (weir_arena){weir_arena_take(arena, t->ops.n_threads, scratch.used), 0, scratch.used};
 }
 
 /* All rows through one piece of work. */
@@ -65,12 +66,12 @@ static void run_task(void *argument, uint32_t task, uint32_t thread)
     tower_job *job = argument;
     const weir_tower *t = job->tower;
     if (job->cancelled) return;
-    weir_arena own = t->desks;
+    weir_arena own = t->scratches;
     own.base += thread * own.capacity;
-    const weir_desk desk = weir_desk_layout(&own, t, thread);
+    const weir_scratch scratch = weir_scratch_layout(&own, t, thread);
     const uint32_t first = task * job->run_rows,
                    n = WEIR_MIN(job->run_rows, job->pass.n_rows - first);
-    job->pass.work(t, &desk, first, n);
+    job->pass.work(t, &scratch, first, n);
     job->done += n * job->pass.row_cost;
     const uint64_t done = job->done;
     if (!thread && done < job->total && weir_report(&t->progress, done, job->total, job->err))

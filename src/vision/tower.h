@@ -23,7 +23,7 @@ typedef struct {
     float *x;     /* [patch][width] */
     float *turns; /* [row or column][head_width / 4][cosine, sine] */
     weir_patch_cache cache;
-    weir_arena desks; /* the first thread's; the others' follow */
+    weir_arena scratches; /* the first thread's; the others' follow */
 } weir_tower;
 
 void weir_tower_layout(weir_tower *tower, weir_arena *arena);
