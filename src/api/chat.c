@@ -3,7 +3,7 @@
 
 #include "api/sized.h"
 #include "chat/reader.h"
-#include "chat/respell.h"
+#include "chat/writer.h"
 
 struct weir_reply {
     weir_reader reader;

@@ -1,4 +1,6 @@
-#include "chat/respell.h"
+/* A model may sample a text as other tokens than the tokenizer would choose. Written back as
+ * history, the reply would then match nothing that was computed. */
+#include "chat/writer.h"
 
 #include "base/numbers.h"
 

@@ -91,4 +91,8 @@ typedef struct {
 /* The caller's date, or today's in UTC. */
 weir_date weir_writer_date(weir_writer *w);
 
+/* weir_prompt_follow. */
+weir_status weir_respell(weir_prompt *prompt, const weir_tokenizer *tokenizer,
+                         const int32_t *earlier, size_t n_earlier, weir_error *err);
+
 #endif

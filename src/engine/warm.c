@@ -12,24 +12,18 @@ static int most_used_first(const void *a, const void *b)
     return (x < y) - (x > y);
 }
 
-/* Appends, for each expert that has been used, its count above its record's number. */
-static void list_used(const weir_model *m, weir_buffer *list)
+weir_status weir_warm_cache(weir_model *m, const weir_progress *progress, weir_error *err)
 {
+    weir_buffer list = {0}; /* for each expert that has been used, its count above its record */
     const weir_description *d = &m->description;
     const uint32_t *counts = weir_cache_policy(m->experts)->counts;
     for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++) {
         if (t->spec->role != WEIR_ROLE_EXPERTS) continue;
         for (uint32_t r = t->first_record; r < t->first_record + t->storage.n_records; r++)
             if (counts[r])
-                weir_buffer_append(list, &(uint64_t){(uint64_t)counts[r] << 32 | r},
+                weir_buffer_append(&list, &(uint64_t){(uint64_t)counts[r] << 32 | r},
                                    sizeof(uint64_t));
     }
-}
-
-weir_status weir_warm_cache(weir_model *m, const weir_progress *progress, weir_error *err)
-{
-    weir_buffer list = {0};
-    list_used(m, &list);
     weir_status st = weir_buffer_status(&list, err);
     uint64_t *used = (void *)list.data;
     const size_t n_used = st ? 0 : list.length / sizeof *used,

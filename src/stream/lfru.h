@@ -5,7 +5,7 @@
 #ifndef WEIR_STREAM_LFRU_H
 #define WEIR_STREAM_LFRU_H
 
-#include <stdint.h>
+#include "base/numbers.h"
 
 enum { WEIR_LFRU_MAX_COUNT = (1 << 22) - 1 }; /* leaves the top bits of a worth to the cache */
 
@@ -16,7 +16,15 @@ typedef struct {
     uint64_t n_uses;    /* since the last halving */
 } weir_lfru;
 
-void weir_lfru_count(weir_lfru *lfru, uint32_t record, uint32_t n_uses);
+static inline void weir_lfru_count(weir_lfru *lfru, uint32_t record, uint32_t n_uses)
+{
+    lfru->counts[record] =
+        (uint32_t)WEIR_MIN((uint64_t)lfru->counts[record] + n_uses, WEIR_LFRU_MAX_COUNT);
+    lfru->n_uses += n_uses;
+    if (lfru->n_uses < lfru->half_life) return;
+    lfru->n_uses = 0;
+    for (uint32_t r = 0; r < lfru->n_records; r++) lfru->counts[r] /= 2;
+}
 
 /* The record with the least worth is evicted first. `last_use` is a tick of any rising clock. */
 static inline uint64_t weir_lfru_worth(const weir_lfru *lfru, uint32_t record, uint64_t last_use)

@@ -1,7 +1,7 @@
 #include "text/encoding.h"
 
 #include "base/numbers.h"
-#include "text/nfc.h"
+#include "text/unicode.h"
 
 typedef struct {
     const weir_encoding *encoding;

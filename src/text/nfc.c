@@ -1,11 +1,12 @@
-/* Decomposes, orders and composes one stretch at a time. A stretch ends before any character below
+/* Unicode normalisation form C.
+ *
+ * Decomposes, orders and composes one stretch at a time. A stretch ends before any character below
  * U+0300, since none of those combines with what precedes it. */
-#include "text/nfc.h"
+#include "text/unicode.h"
 
 #include <stdlib.h>
 
 #include "base/utf8.h"
-#include "text/unicode.h"
 
 enum { FIRST_MARK = 0x300 };
 

@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "text/json_slices.h"
 #include "text/pipeline_json.h"
+#include "text/unicode.h"
 
 typedef struct {
     weir_encoding *encoding;

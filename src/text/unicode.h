@@ -2,8 +2,7 @@
 #ifndef WEIR_TEXT_UNICODE_H
 #define WEIR_TEXT_UNICODE_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "text/span.h"
 
 enum {
     WEIR_UNICODE_UPPER = 1,    /* Lu, Lt */
@@ -31,5 +30,8 @@ bool weir_unicode_decompose(uint32_t code, uint32_t *first, uint32_t *second);
 
 /* The character that NFC makes of the two, or 0. */
 uint32_t weir_unicode_compose(uint32_t first, uint32_t second);
+
+/* Appends form NFC of `text`, of at most 1 GiB. Bytes that are not UTF-8 pass through. */
+void weir_nfc(weir_span text, weir_buffer *out);
 
 #endif

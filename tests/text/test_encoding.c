@@ -1,7 +1,7 @@
 /* Properties of splitting, merging and normalising, on toy vocabularies. */
 #include "base/numbers.h"
 #include "support/texts.h"
-#include "text/nfc.h"
+#include "text/unicode.h"
 
 /* The definition, in quadratic time: `starts` are the offsets of the tokens. */
 static void merge_slowly(const weir_vocab *vocab, weir_span piece, weir_buffer *ids)
