@@ -9,6 +9,7 @@ enum {
     BYTES_PER_BYTE = 12,   /* the copies of a text, and its ids */
     BYTES_PER_VALUE = 320, /* in the client's tree, the translated one and the library's */
     BYTES_PER_RUN = 72,    /* the tokenizer's scratch, for a piece of two runs */
+    ENCLOSING_LEVELS = 8,  /* around a call's arguments, in any dialect */
 };
 
 /* The code unit of a \uXXXX escape, or 0. */
@@ -66,12 +67,11 @@ static char *mend_number(char *c)
     return c + length;
 }
 
-uint64_t body_survey(byte_buffer *text, api_fault *fault)
+static uint64_t survey(byte_buffer *text, ptrdiff_t depth, api_fault *fault)
 {
     if (!text->length) return 0;
     if (!strncmp(text->data, "\xef\xbb\xbf", 3)) memset(text->data, ' ', 3);
     size_t n_values = 1, longest_run = 0;
-    ptrdiff_t depth = 0;
     for (char *c = text->data; *c && depth <= BODY_MAX_DEPTH;) {
         n_values += *c == '[' || *c == '{' || *c == ',' || *c == ':';
         depth += (*c == '[' || *c == '{') - (*c == ']' || *c == '}');
@@ -90,6 +90,8 @@ uint64_t body_survey(byte_buffer *text, api_fault *fault)
            (uint64_t)longest_run * BYTES_PER_RUN;
 }
 
+uint64_t body_survey(byte_buffer *text, api_fault *fault) { return survey(text, 0, fault); }
+
 json_t *body_parse(const byte_buffer *text, api_fault *fault)
 {
     if (text->failed) fault_memory(fault);
@@ -101,18 +103,18 @@ json_t *body_parse(const byte_buffer *text, api_fault *fault)
     if (body)
         fault_set(fault, 400, NULL, "the body must be a JSON object");
     else
-        fault_set(fault, 400, NULL, "the body is not JSON: %s, at byte %d", problem.text,
+        fault_set(fault, 400, NULL, "the body is not JSON: %.160s, at byte %d", problem.text,
                   problem.position);
     json_decref(body);
     return NULL;
 }
 
-json_t *body_of_arguments(const byte_buffer *arguments)
+json_t *body_of_text(const char *text, size_t length)
 {
     api_fault fault = {0};
     byte_buffer copy = {0};
-    bytes_add(&copy, arguments->data, arguments->length);
-    body_survey(&copy, &fault);
+    bytes_add(&copy, text, length);
+    survey(&copy, ENCLOSING_LEVELS, &fault);
     json_t *object = body_parse(&copy, &fault);
     bytes_free(&copy);
     return object;

@@ -14,7 +14,8 @@ uint64_t body_survey(byte_buffer *text, api_fault *fault);
 /* A new JSON object, or NULL after a fault. */
 json_t *body_parse(const byte_buffer *text, api_fault *fault);
 
-/* A call's arguments as a new object, or NULL if the model did not write one. */
-json_t *body_of_arguments(const byte_buffer *arguments);
+/* The new object that a text spells, such as a call's arguments, or NULL. It is shallow enough to
+ * come back inside a later body. */
+json_t *body_of_text(const char *text, size_t length);
 
 #endif

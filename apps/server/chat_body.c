@@ -94,13 +94,6 @@ void chat_choose_tool(api_request *r, json_t *name)
              json_pack("{s:s, s:{s:O}}", "type", "function", "function", "name", name));
 }
 
-void chat_set_schema(api_request *r, json_t *schema, bool is_strict)
-{
-    chat_set(r, r->chat, "response_format",
-             json_pack("{s:s, s:{s:O, s:b}}", "type", "json_schema", "json_schema", "schema",
-                       schema, "strict", is_strict));
-}
-
 /* Pieces are strings or text parts. Leaves the array alone if one of them is neither. */
 static void join_pieces(api_request *r, json_t *message, const char *key)
 {

@@ -1,4 +1,5 @@
 /* Reads OpenAI's /v1/chat/completions and /v1/completions. */
+#include "answer_format.h"
 #include "dialect.h"
 
 /* Beside reasoning_effort and Moonshot's `thinking`, the switches of other servers. */
@@ -66,28 +67,14 @@ void read_chat_request(api_request *r)
     if (!json_array_size(need_field(r, r->body, "messages", JSON_ARRAY)))
         fault_field(&r->fault, "messages", "must hold at least one message");
     if (!(r->chat = json_copy(r->body)) || !(r->tools = json_object())) fault_memory(&r->fault);
+    read_answer_format(r, NULL, NULL);
     read_thinking(r);
     read_tools(r);
 }
 
-static void read_raw_schema(api_request *r)
-{
-    const json_t *format = read_field(r, r->body, "response_format", JSON_OBJECT);
-    if (has_type(format, "json_object")) {
-        bytes_printf(&r->raw_schema, "{\"type\": \"object\"}");
-    } else if (has_type(format, "json_schema")) {
-        const json_t *named = need_field(r, format, "json_schema", JSON_OBJECT);
-        bytes_add_json(&r->raw_schema, json_incref(need_field(r, named, "schema", JSON_OBJECT)));
-        r->is_raw_schema_strict = read_flag(r, named, "strict");
-    } else if (format && !has_type(format, "text")) {
-        fault_field(&r->fault, "response_format", "must be text, json_object or json_schema");
-    }
-    if (r->raw_schema.failed) fault_memory(&r->fault);
-}
-
 void read_completion_request(api_request *r)
 {
-    read_raw_schema(r);
+    read_answer_format(r, NULL, NULL);
     read_settings(r, "max_tokens", "stop");
     read_top_logprobs(r, "logprobs");
     r->has_logprobs = field_of(r->body, "logprobs");

@@ -1,6 +1,7 @@
 /* Reads Anthropic's /v1/messages. */
 #include <string.h>
 
+#include "answer_format.h"
 #include "dialect.h"
 
 /* Claude Code starts its system prompt with such a block. It is meant for Anthropic's servers, and
@@ -230,7 +231,7 @@ void read_messages_request(api_request *r)
     const json_t *output = read_field(r, r->body, "output_config", JSON_OBJECT);
     const json_t *format = field_of(output, "format") ? field_of(output, "format")
                                                       : field_of(r->body, "output_format");
-    if (format) chat_set_schema(r, need_field(r, format, "schema", JSON_OBJECT), true);
+    read_answer_format(r, NULL, format ? need_field(r, format, "schema", JSON_OBJECT) : NULL);
     read_thinking(r, output);
     read_system(r);
     read_turns(r);

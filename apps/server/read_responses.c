@@ -2,6 +2,7 @@
  * tool in a namespace other than the default, `functions`, becomes NAMESPACE__NAME. */
 #include <string.h>
 
+#include "answer_format.h"
 #include "dialect.h"
 
 #define STATELESS "the server stores nothing; send the whole conversation in input"
@@ -211,17 +212,6 @@ static void read_input(api_request *r)
     for (size_t i = 0; i < json_array_size(input); i++) read_item(r, json_array_get(input, i));
 }
 
-static void read_format(api_request *r)
-{
-    json_t *format =
-        read_field(r, read_field(r, r->body, "text", JSON_OBJECT), "format", JSON_OBJECT);
-    if (has_type(format, "json_schema"))
-        chat_set_schema(r, need_field(r, format, "schema", JSON_OBJECT),
-                        read_flag(r, format, "strict"));
-    else if (format)
-        chat_set(r, r->chat, "response_format", json_incref(format));
-}
-
 void read_responses_request(api_request *r)
 {
     read_settings(r, "max_output_tokens", "stop");
@@ -239,7 +229,8 @@ void read_responses_request(api_request *r)
     refuse_field(r, "background", "the server stores nothing; stream the response");
     chat_begin(r);
     read_effort(r, field_of(read_field(r, r->body, "reasoning", JSON_OBJECT), "effort"));
-    read_format(r);
+    const json_t *text = read_field(r, r->body, "text", JSON_OBJECT);
+    read_answer_format(r, read_field(r, text, "format", JSON_OBJECT), NULL);
     read_input(r);
     chat_end(r, read_tools(r));
 }

@@ -85,6 +85,13 @@ static api_number read_count(api_request *r, const json_t *object, const char *k
     return (api_number){0};
 }
 
+/* To other servers' clients -1 means that there is no limit, and to llama.cpp's so does -2. */
+static api_number read_limit(api_request *r, const json_t *object, const char *key)
+{
+    const double number = json_number_value(field_of(object, key));
+    return number == -1 || number == -2 ? (api_number){0} : read_count(r, object, key);
+}
+
 void refuse_field(api_request *r, const char *key, const char *why)
 {
     const json_t *value = field_of(r->body, key);
@@ -109,7 +116,7 @@ static void read_seed(api_request *r)
 {
     const json_t *seed = field_of(r->body, "seed");
     const double real = json_number_value(seed);
-    r->has_seed = seed != NULL;
+    r->has_seed = seed && real != -1; /* llama.cpp's "choose one" */
     if (json_is_integer(seed))
         r->seed = (uint64_t)json_integer_value(seed);
     else if (json_is_real(seed) && real == floor(real))
@@ -133,8 +140,9 @@ void read_settings(api_request *r, const char *max_tokens_key, const char *stops
     const json_t *body = r->body;
     r->streams = read_flag(r, body, "stream");
     r->streams_usage = read_flag(r, field_of(body, "stream_options"), "include_usage");
-    r->max_tokens = read_count(r, body, max_tokens_key);
-    r->think_budget = read_count(r, field_of(body, "thinking"), "budget_tokens");
+    r->max_tokens =
+        read_limit(r, body, field_of(body, max_tokens_key) ? max_tokens_key : "n_predict");
+    r->think_budget = read_limit(r, field_of(body, "thinking"), "budget_tokens");
     r->temperature = read_number(r, body, "temperature", 0, 100);
     r->top_p = read_number(r, body, "top_p", 0, 1);
     r->min_p = read_number(r, body, "min_p", 0, 1);

@@ -82,7 +82,6 @@ void chat_add_call(api_request *r, json_t *message, json_t *id, json_t *name, js
 void chat_add_tool(api_request *r, json_t *declaration, json_t *name, json_t *description,
                    json_t *schema);
 void chat_choose_tool(api_request *r, json_t *name);
-void chat_set_schema(api_request *r, json_t *schema, bool is_strict);
 /* Joins what was gathered in pieces. `hosted` is the type of a tool that was left out, or NULL. */
 void chat_end(api_request *r, const char *hosted);
 

@@ -33,7 +33,7 @@ static json_t *block_of(const reply_item *item)
     if (item->kind == ITEM_THINKING)
         return json_pack("{s:s, s:o, s:s}", "type", "thinking", "thinking",
                          bytes_string(&item->text), "signature", item->is_closed ? SIGNATURE : "");
-    json_t *input = body_of_arguments(&item->text);
+    json_t *input = body_of_text(item->text.data, item->text.length);
     return json_pack("{s:s, s:o, s:o, s:o}", "type", "tool_use", "id", bytes_string(&item->call_id),
                      "name", bytes_string(&item->name), "input", input ? input : json_object());
 }
@@ -92,7 +92,7 @@ static void close_block(transcript *t, const reply_item *item)
     if (item->kind == ITEM_THINKING)
         send_field(t, item, "signature_delta", "signature", json_string(SIGNATURE));
     if (item->kind == ITEM_CALL) {
-        json_t *input = body_of_arguments(&item->text);
+        json_t *input = body_of_text(item->text.data, item->text.length);
         send_more(t, item, input ? bytes_string(&item->text) : json_string("{}"));
         json_decref(input);
     }

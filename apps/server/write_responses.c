@@ -37,7 +37,8 @@ static json_t *part_of(const reply_item *item)
 /* If the model did not write the one argument that it was told of, the tool gets all it wrote. */
 static json_t *custom_input(const reply_item *item)
 {
-    json_t *arguments = body_of_arguments(&item->text), *input = field_of(arguments, "input");
+    json_t *arguments = body_of_text(item->text.data, item->text.length),
+           *input = field_of(arguments, "input");
     input = json_is_string(input) ? json_incref(input) : bytes_string(&item->text);
     json_decref(arguments);
     return input;

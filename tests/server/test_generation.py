@@ -45,10 +45,18 @@ def test_every_dialect_gives_the_commands_reply(weir, real):
 
 
 def test_seeds(real):
-    seeds = 1, 2, -1, 2**64 - 1, None, None
+    seeds = 1, 2, -2, 2**64 - 1, None, None, -1, -1, -1.0
     texts = [complete(real, "a", seed=seed, temperature=2)[0] for seed in seeds]
     assert len(set(texts)) == len(seeds)
     assert complete(real, "a", temperature=2)[0] == texts[0]
+
+
+def test_minus_one_lifts_a_cap(real):
+    for api in (dialect(real) for dialect in DIALECTS):
+        reply = api.ask("x" * 1950, n=-1, logit_bias=LETTERS)
+        assert reply.n_prompt + reply.n_written == 2049
+    assert len(complete(real, "x" * 2000, max_tokens=-1)[0]) == 49
+    assert len(complete(real, "a", max_tokens=None, n_predict=3)[0]) == 3
 
 
 def test_penalties(real):
@@ -125,6 +133,22 @@ def test_structured_answers(real):
     for api, field in (Chat, {"response_format": kind}), (Responses, {"text": {"format": kind}}):
         reply = api(real).ask("Go", seed=1, logit_bias=closers, **field)
         assert isinstance(json.loads(reply.text), dict)
+
+
+def test_schemas_as_other_servers_take_them(real):
+    schema = {"const": {"gate": 7}}
+    for fields in [
+        {"response_format": {"type": "json_object", "schema": schema}},
+        {"response_format": {"type": "json_schema", "schema": schema}},
+        {"response_format": {"type": "json_object"}, "json_schema": schema},
+        {"guided_json": schema, "grammar": "", "bad_words": []},
+        {"guided_json": json.dumps(schema)},
+        {"structured_outputs": {"json": schema, "regex": None}},
+    ]:
+        texts = [dialect(real).ask("Go", n=99, **fields).text for dialect in DIALECTS]
+        texts.append(complete(real, "Go", max_tokens=99, logit_bias={}, **fields)[0])
+        assert [json.loads(text) for text in texts] == [{"gate": 7}] * 4
+    assert complete(real, "Go", structured_outputs={"json_object": True})[0].lstrip()[0] == "{"
 
 
 def test_a_constraint_follows_a_thought_that_was_ended(real):
