@@ -65,10 +65,13 @@ bool guard_origin(const server_options *options, const char *origin, const char 
     return false;
 }
 
-/* The time depends on the length of `given` alone. */
+/* The time depends on `given` alone. */
 static bool is_key(const char *given, const char *key)
 {
-    const size_t length = strlen(given), key_length = strlen(key);
+    given += strspn(given, " \t");
+    size_t length = strlen(given);
+    while (length && strchr(" \t", given[length - 1])) length--;
+    const size_t key_length = strlen(key);
     volatile size_t difference = length ^ key_length;
     for (size_t i = 0; i < length; i++)
         difference = difference | (unsigned char)(given[i] ^ key[i % key_length]);
@@ -80,10 +83,9 @@ void guard_key(const server_options *options, const char *authorization, const c
 {
     static const char scheme[] = "Bearer ";
     if (!options->api_key || (key && is_key(key, options->api_key))) return;
-    if (authorization && !strncasecmp(authorization, scheme, strlen(scheme))) {
-        const char *token = authorization + strlen(scheme);
-        if (is_key(token + strspn(token, " "), options->api_key)) return;
-    }
+    if (authorization && !strncasecmp(authorization, scheme, strlen(scheme)) &&
+        is_key(authorization + strlen(scheme), options->api_key))
+        return;
     fault_set(fault, 401, "invalid_api_key",
               "the API key is missing or wrong; send it as \"Authorization: Bearer KEY\" or as "
               "\"X-Api-Key: KEY\"");

@@ -1,16 +1,21 @@
 #include "routes.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "body.h"
+#include "deadline.h"
 #include "guard.h"
 #include "reports.h"
 #include "respond.h"
 
-enum { REQUEST_BYTES = 64 << 10 }; /* what any request takes: its state, and its threads' stacks */
+enum {
+    REQUEST_BYTES = 64 << 10, /* what any request takes: its state, and its threads' stacks */
+    SLOWEST_BODY = 1 << 10,   /* bytes a second, beyond the time that any request has to arrive */
+};
 
 typedef struct {
     const char *path;           /* a last '*' matches any rest */
@@ -160,6 +165,7 @@ static enum MHD_Result answer(service *s, visit *v)
 {
     responder *r = &v->responder;
     v->was_handled = true;
+    deadline_exchange(r->connection, INFINITY);
     if (v->fault.status) return respond_with_fault(r, v->dialect, &v->fault);
     if (v->is_preflight) return respond_to_preflight(r);
     if (v->is_upload) return answer_post(s, v);
@@ -185,7 +191,10 @@ enum MHD_Result routes_handle(void *user, struct MHD_Connection *connection, con
     }
     /* Time that the server spends here is not the client's idleness. */
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    const double seconds_left = deadline_exchange(connection, INFINITY);
     const enum MHD_Result result = *data_length ? receive(s, v, data, *data_length) : answer(s, v);
+    const double seconds_earned = v->is_upload ? (double)*data_length / SLOWEST_BODY : 0;
+    if (!v->was_handled) deadline_exchange(connection, seconds_left + seconds_earned);
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, s->options.idle_seconds);
     *data_length = 0;
     return result;
@@ -194,7 +203,6 @@ enum MHD_Result routes_handle(void *user, struct MHD_Connection *connection, con
 void routes_finish(void *user, struct MHD_Connection *connection, void **state,
                    enum MHD_RequestTerminationCode reason)
 {
-    (void)connection;
     service *s = user;
     visit *v = *state;
     if (!v) return;
@@ -213,6 +221,7 @@ void routes_finish(void *user, struct MHD_Connection *connection, void **state,
     }
     if (v->is_refused_early && reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         responder_linger(&v->responder);
+    deadline_exchange(connection, s->options.idle_seconds); /* for its next request */
     bytes_free(&summary);
     free(v);
     *state = NULL;

@@ -2,6 +2,7 @@
 #include "server.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #include "common/messages.h"
+#include "deadline.h"
 #include "routes.h"
 #include "service.h"
 
@@ -20,6 +22,8 @@ enum { FAREWELL_SECONDS = 5 };
 struct server {
     service service;
     struct MHD_Daemon *daemon;
+    deadlines *deadlines;
+    char *api_key;
     json_t *model_id; /* valid UTF-8, whatever the model's path is */
     char url[INET6_ADDRSTRLEN + 32];
 };
@@ -92,14 +96,35 @@ static weir_status start_daemon(server *s, int listener, weir_error *err)
     sigset_t before;
     signal(SIGPIPE, SIG_IGN);
     pthread_sigmask(SIG_BLOCK, &signals, &before); /* its threads inherit this */
-    s->daemon = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
-        routes_handle, &s->service, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_NOTIFY_COMPLETED,
-        routes_finish, &s->service, MHD_OPTION_CONNECTION_LIMIT,
-        service_most_connections(&s->service), MHD_OPTION_CONNECTION_TIMEOUT, options->idle_seconds,
-        MHD_OPTION_THREAD_STACK_SIZE, (size_t)SERVICE_STACK_BYTES, MHD_OPTION_END);
+    s->deadlines = deadlines_new(options->idle_seconds);
+    if (s->deadlines)
+        s->daemon = MHD_start_daemon(
+            MHD_USE_THREAD_PER_CONNECTION | MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL,
+            NULL, routes_handle, &s->service, MHD_OPTION_LISTEN_SOCKET, listener,
+            MHD_OPTION_NOTIFY_COMPLETED, routes_finish, &s->service, MHD_OPTION_NOTIFY_CONNECTION,
+            deadlines_notify, s->deadlines, MHD_OPTION_CONNECTION_LIMIT,
+            service_most_connections(&s->service), MHD_OPTION_CONNECTION_TIMEOUT,
+            options->idle_seconds, MHD_OPTION_THREAD_STACK_SIZE, (size_t)SERVICE_STACK_BYTES,
+            MHD_OPTION_END);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return s->daemon ? WEIR_OK : fail(err, WEIR_E_MEMORY, "libmicrohttpd did not start");
+}
+
+/* A key from a file often has a line end, and no header can carry that or the blanks around it. */
+static weir_status trim_key(server *s, weir_error *err)
+{
+    const char *key = s->service.options.api_key;
+    if (!key) return WEIR_OK;
+    while (isspace((unsigned char)*key)) key++;
+    size_t length = strlen(key);
+    while (length && isspace((unsigned char)key[length - 1])) length--;
+    if (!length || strcspn(key, "\r\n") < length)
+        return fail(err, WEIR_E_ARGUMENT,
+                    "the API key %s, so no client could send it; correct --api-key or "
+                    "WEIR_API_KEY",
+                    length ? "has several lines" : "is blank");
+    s->service.options.api_key = s->api_key = strndup(key, length);
+    return s->api_key ? WEIR_OK : fail_memory(err);
 }
 
 weir_status server_open(const server_options *options, server **out, weir_error *err)
@@ -112,7 +137,8 @@ weir_status server_open(const server_options *options, server **out, weir_error 
     s->model_id = lenient_string(options->model_id);
     s->service.options.model_id = json_string_value(s->model_id);
     int listener = -1;
-    weir_status status = s->model_id ? open_listener(options, &listener, err) : fail_memory(err);
+    weir_status status = s->model_id ? trim_key(s, err) : fail_memory(err);
+    if (!status) status = open_listener(options, &listener, err);
     if (!status) describe_socket(s, listener);
     if (!status) status = start_daemon(s, listener, err);
     if (status) {
@@ -126,6 +152,8 @@ void server_close(server *s)
 {
     if (!s) return;
     if (s->daemon) MHD_stop_daemon(s->daemon);
+    deadlines_free(s->deadlines);
+    free(s->api_key);
     queue_destroy(&s->service.queue);
     json_decref(s->model_id);
     free(s);

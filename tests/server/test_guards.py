@@ -1,5 +1,7 @@
 """Who may ask, what is refused and how, and what is forgiven."""
 
+import contextlib
+import http.client
 import json
 import select
 import socket
@@ -9,7 +11,7 @@ import openai
 import pytest
 from agent_requests import PIXEL
 from dialects import DIALECTS, Chat, Messages
-from serving import CHAT, COMPLETIONS, MESSAGES, RESPONSES, Server
+from serving import CHAT, COMPLETIONS, MESSAGES, RESPONSES, Server, eventually
 
 TURNS = [{"role": "user", "content": "Hi"}]
 BODY = {"messages": TURNS, "input": TURNS, "prompt": "Hi", "max_tokens": 1, "max_output_tokens": 1}
@@ -20,7 +22,7 @@ PAGE = "https://page.example"
 @pytest.fixture(scope="module")
 def guarded(weir, k3_model):
     flags = "--allow-host", "box.example", "--allow-origin", PAGE, "--max-body", "64K"
-    with Server(weir, k3_model, *flags, env={"WEIR_API_KEY": "sesame"}) as server:
+    with Server(weir, k3_model, *flags, env={"WEIR_API_KEY": " sesame\r\n"}) as server:
         yield server
 
 
@@ -37,6 +39,7 @@ def test_the_key(guarded):
         assert client.with_options(api_key="sesame").models.list().data
     for wrong in "Bearer sesam", "Bearer sesamesesame", "Bearer ", "sesame", "Basic sesame":
         assert status_of(guarded, CHAT, BODY, headers={"Authorization": wrong}) == 401
+    assert status_of(guarded, "/status", headers={"X-Api-Key": "sesame "}) == 200
     paths = "/", "/health", "/status", "/metrics", "/v1/models", "/nothing"
     assert [status_of(guarded, path) for path in paths] == [200, 200, 401, 401, 401, 401]
     assert "sesame" not in guarded.log()
@@ -76,6 +79,8 @@ def test_listening(weir, real):
     assert "choose another --port" in weir.error("serve", real.model, "--port", real.port)
     assert "65535" in weir.error("serve", real.model, "--port", 70000, status=2)
     assert "empty" in weir.error("serve", real.model, "--api-key", "", status=2)
+    for key, cause in ("\n", "is blank"), ("one\ntwo\n", "several lines"):
+        assert cause in weir.error("serve", real.model, env={"WEIR_API_KEY": key}, status=(1, 2))
     # The load fails, so nothing is ever served on other interfaces.
     exposed = "serve", real.model, "--host", "0.0.0.0", "--port", 0, "--budget", "1M"
     assert "no API key" in weir.error(*exposed)
@@ -105,13 +110,34 @@ def test_limits(guarded, real):
     assert "at most 100 images" in real.refusal(CHAT, {"messages": [image] * 101})
 
 
-def test_idle_and_surplus_connections(weir, qwen_model):
-    def is_closed(connection):
-        try:
-            return connection.recv(1) == b""
-        except ConnectionResetError:
-            return True
+def is_closed(connection):
+    try:
+        return connection.recv(1) == b""
+    except ConnectionResetError:
+        return True
 
+
+def test_a_request_that_trickles_in_is_dropped(weir, qwen_model):
+    def is_dropped(connection):
+        """Each call sends a byte, far more often than the idle timeout asks."""
+        with contextlib.suppress(ConnectionError):
+            connection.send(b" ")
+        return select.select([connection], [], [], 0.1)[0] and is_closed(connection)
+
+    rest = "HTTP/1.1\r\nContent-Length: 99999\r\n\r\n"
+    starts = ["GET / HTTP/1.1\r\nName: a", f"GET /health {rest}", f"POST {CHAT} {rest}"]
+    with Server(weir, qwen_model, "--idle-timeout", 1) as server:
+        used = http.client.HTTPConnection("127.0.0.1", server.port)
+        used.request("GET", "/health")
+        assert used.getresponse().read()
+        server.sockets.append(used.sock)
+        slow = [used.sock, *(server.connect() for _ in starts)]
+        for connection, start in zip(slow, [starts[0], *starts], strict=True):
+            connection.sendall(start.encode())
+        eventually(lambda: all([is_dropped(connection) for connection in slow]))  # noqa: C419
+
+
+def test_idle_and_surplus_connections(weir, qwen_model):
     with Server(weir, qwen_model, "--idle-timeout", 1) as server:
         stalled = server.connect()
         stalled.sendall(f"POST {CHAT} HTTP/1.1\r\nContent-Length: 9\r\n\r\n{{".encode())
