@@ -214,8 +214,7 @@ unsigned exchange_end(exchange *x, byte_buffer *summary)
     }
     const unsigned status = job->fault.status ? job->fault.status : 200;
     if (job->begun_at > 0) count_time(job, summary);
-    /* Only the server's own failures: the message about a bad request may quote it. */
-    if (status >= 499) bytes_printf(summary, " | %s", job->fault.message);
+    if (job->fault.status) bytes_printf(summary, " | %s", job->fault.reason);
     job_free(job);
     bytes_free(&x->sending);
     free(x);

@@ -1,6 +1,32 @@
 #include "fault.h"
 
 #include <stdarg.h>
+#include <string.h>
+
+/* Writes the same, but with the precision of each string made 0. */
+static void write_reason(char *reason, size_t size, const char *format, va_list values)
+{
+    char muted[sizeof(api_fault){0}.message];
+    snprintf(muted, sizeof muted, "%s", format);
+    for (char *at = muted; (at = strstr(at, "%."));) {
+        const size_t n_digits = strspn(at += 2, "0123456789");
+        if (at[n_digits] == 's') memset(at, '0', n_digits);
+    }
+    vsnprintf(reason, size, muted, values);
+}
+
+static void record(api_fault *fault, const char *format, va_list values)
+{
+    const size_t start =
+        fault->param ? (size_t)snprintf(fault->reason, sizeof fault->reason, "%s ", fault->param)
+                     : 0;
+    memcpy(fault->message, fault->reason, start);
+    va_list again;
+    va_copy(again, values);
+    vsnprintf(fault->message + start, sizeof fault->message - start, format, values);
+    write_reason(fault->reason + start, sizeof fault->reason - start, format, again);
+    va_end(again);
+}
 
 void fault_set(api_fault *fault, unsigned status, const char *code, const char *format, ...)
 {
@@ -8,20 +34,18 @@ void fault_set(api_fault *fault, unsigned status, const char *code, const char *
     *fault = (api_fault){.status = status, .code = code};
     va_list values;
     va_start(values, format);
-    vsnprintf(fault->message, sizeof fault->message, format, values);
+    record(fault, format, values);
     va_end(values);
 }
 
 void fault_field(api_fault *fault, const char *param, const char *format, ...)
 {
     if (fault->status) return;
-    char rest[sizeof fault->message];
+    *fault = (api_fault){.status = 400, .param = param};
     va_list values;
     va_start(values, format);
-    vsnprintf(rest, sizeof rest, format, values);
+    record(fault, format, values);
     va_end(values);
-    fault_set(fault, 400, NULL, "%s %s", param, rest);
-    fault->param = param;
 }
 
 /* Agents look for the code, or for one of these two phrases, and then compact their history. */
@@ -46,7 +70,18 @@ void fault_stopping(api_fault *fault)
 void fault_of_input(api_fault *fault, const weir_error *err)
 {
     if (err->status == WEIR_E_MEMORY) fault_memory(fault);
+    if (fault->status) return;
     fault_set(fault, 400, NULL, "%s", err->message);
+    /* The library's message may quote the request anywhere. */
+    const char *cause;
+    switch (err->status) {
+    case WEIR_E_UNSUPPORTED: cause = "needs what this model or server cannot do"; break;
+    case WEIR_E_LIMIT: cause = "is past a limit"; break;
+    case WEIR_E_BUDGET: cause = "takes more than --budget has to spare"; break;
+    default: cause = "is not valid";
+    }
+    snprintf(fault->reason, sizeof fault->reason,
+             "a message, tool, schema or image %s; the client was told which", cause);
 }
 
 json_t *fault_for_openai(const api_fault *fault)

@@ -12,9 +12,11 @@ typedef struct {
     /* Of a context overflow; otherwise 0. */
     size_t n_positions, most_positions;
     char message[1100];
+    char reason[256]; /* for the log: the message without anything that the client wrote */
 } api_fault;
 
-/* Each of these leaves an earlier fault as it is, so that a caller can check once, at the end. */
+/* Each of these leaves an earlier fault as it is, so that a caller can check once, at the end.
+ * A client's text must be quoted with a precision, as in %.40s, which keeps it out of `reason`. */
 void fault_set(api_fault *fault, unsigned status, const char *code, const char *format, ...)
     PRINTF_LIKE(4);
 /* The message is the field's name, a space and the rest. `param` must outlive the fault. */

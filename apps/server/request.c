@@ -51,8 +51,10 @@ json_t *need_field(api_request *r, const json_t *object, const char *key, json_t
     json_t *value = field_of(object, key);
     if (value && json_typeof(value) == type) return value;
     const char *holder = type_of(object);
-    fault_field(&r->fault, key, "must be %s%s%.40s", name_of(type), *holder ? ", in a " : "",
-                holder);
+    if (*holder)
+        fault_field(&r->fault, key, "must be %s, where the type is \"%.40s\"", name_of(type),
+                    holder);
+    fault_field(&r->fault, key, "must be %s", name_of(type));
     return NULL;
 }
 

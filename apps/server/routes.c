@@ -213,10 +213,14 @@ void routes_finish(void *user, struct MHD_Connection *connection, void **state,
                                                   : 499;
     bytes_free(&v->body);
     charge_release(s, &v->charge);
+    if (v->fault.status) bytes_printf(&summary, " | %s", v->fault.reason);
+    /* A supervisor polls /health while the model loads. */
+    const bool is_notable = v->is_upload || (v->fault.status && status != 503);
+    if (is_notable && (!s->options.is_quiet || status == 500))
+        service_note(s, "%u %s%s", status, v->route ? v->route->path : "(unknown route)",
+                     summary.data ? summary.data : "");
     if (v->is_upload) {
         s->n_replies[status]++;
-        if (!s->options.is_quiet || status == 500)
-            service_note(s, "%u %s%s", status, v->route->path, summary.data ? summary.data : "");
         s->n_uploads--;
     }
     if (v->is_refused_early && reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)

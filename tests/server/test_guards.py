@@ -237,12 +237,25 @@ def test_bodies_as_clients_really_send_them(real):
     assert size(iter([b'{"prompt": "a', b'b", "max_tokens": 1, "unheard_of": {}}'])) == 2
 
 
-def test_the_log_holds_no_prompt(weir, qwen_model):
+def test_the_log_gives_reasons_and_holds_no_prompt(weir, qwen_model):
     with Server(weir, qwen_model) as server:
         server.ask(f"{CHAT}?q=secret", BODY | {"messages": [{"role": "user", "content": "secret"}]})
         assert "secret" in server.refusal(CHAT, {"messages": [{"role": "secret"}]})
         assert "secret" in server.refusal(CHAT, b"secret")
         server.refusal("/secret", BODY, 404)
+        assert "secret" in server.refusal(RESPONSES, BODY | {"tools": [{"type": "secret"}]})
+        assert "secret" in server.refusal(CHAT, BODY | {"json_schema": {"$ref": "#/secret"}})
+        server.refusal(f"{MESSAGES}/count_tokens", BODY | {"top_p": 7})
+        server.refusal("/status", status=403, headers={"Host": "secret.example"})
         server.stop()
+        for line in [
+            "400 /v1/chat/completions | the body is not JSON",
+            "400 /v1/chat/completions | a message, tool, schema or image",
+            '400 /v1/responses | tools of type "" are not supported',
+            "400 /v1/messages/count_tokens | top_p must be a number from 0 to 1",
+            "403 /status | the Host header",
+            "404 (unknown route) | there is no such route",
+        ]:
+            assert line in server.log()
         assert "200 /v1/chat/completions | prompt" in server.log()
         assert "secret" not in server.log()
