@@ -35,7 +35,7 @@ PYTEST_WORKERS = -n $(shell n=$(N_CPUS); echo $$((n < 8 ? n + 1 : 8))) --dist lo
 # $(call in_build,FOLDER) is a make with a build folder of its own.
 in_build = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1)
 
-.PHONY: check check-plain check-sanitized check-model coverage examples unit e2e abi
+.PHONY: check check-plain check-sanitized check-model check-agents coverage examples unit e2e abi
 check:
 	@$(INSTALL_DEPS) check
 	@$(MAKE) $(SUBMAKE_FLAGS) check-plain
@@ -70,6 +70,11 @@ check-model:
 	@$(INSTALL_DEPS) check
 	@$(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/weir $(MODEL_VENV)/installed
 	WEIR=$(BUILD)/weir $(MODEL_VENV)/bin/pytest -s tests/model $(PYTEST_FLAGS)
+
+# Slow: installs Codex and Claude Code, about 800 MB, and has each finish a session on loopback.
+check-agents: $(BUILD)/weir $(SCRIPTED) $(VENV)/installed $(AGENTS_VENV)/installed
+	WEIR=$(BUILD)/weir AGENTS_VENV=$(AGENTS_VENV) $(VENV)/bin/pytest -s \
+		tests/server/real_agents.py $(PYTEST_FLAGS)
 
 examples: $(EXAMPLES)
 

@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= build/venv
 MODEL_VENV ?= build/model-venv
+AGENTS_VENV ?= build/agents-venv
 INSTALL_DEPS = CC="$(CC)" PYTHON="$(PYTHON)" sh scripts/deps.sh
 
 # Work that follows an installation runs in a second make, which looks at the machine afresh. It
@@ -11,7 +12,8 @@ SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j% --jobserver%,$(MAKEFLAGS)
 
 $(VENV)/installed: requirements.txt
 $(MODEL_VENV)/installed: tests/model/requirements.txt
-$(VENV)/installed $(MODEL_VENV)/installed:
+$(AGENTS_VENV)/installed: tests/server/real_agents.txt
+$(VENV)/installed $(MODEL_VENV)/installed $(AGENTS_VENV)/installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $^
 	touch $@

@@ -47,6 +47,12 @@ json_t *chat_last_message(const api_request *r, const char *role)
     return is_text(field_of(last, "role"), role) ? last : NULL;
 }
 
+json_t *chat_open_message(api_request *r, const char *role)
+{
+    json_t *message = chat_last_message(r, role);
+    return message ? message : chat_add_message(r, role);
+}
+
 void chat_add_text(api_request *r, json_t *message, json_t *text, bool is_paragraph)
 {
     json_t *parts = field_of(message, "content");
@@ -71,17 +77,31 @@ void chat_add_reasoning(api_request *r, json_t *message, const char *text, size_
 void chat_add_call(api_request *r, json_t *message, json_t *id, json_t *name, json_t *arguments)
 {
     chat_add(r, list_in(r, message, "tool_calls"),
-             json_pack("{s:O*, s:s, s:{s:O, s:O*}}", "id", id, "type", "function", "function",
+             json_pack("{s:O*, s:s, s:{s:O*, s:O*}}", "id", id, "type", "function", "function",
                        "name", name, "arguments", arguments));
 }
 
+json_t *chat_add_result(api_request *r, json_t *id, json_t *name)
+{
+    return chat_add(r, field_of(r->chat, "messages"),
+                    json_pack("{s:s, s:[], s:O*, s:O*}", "role", "tool", "content", "tool_call_id",
+                              id, "name", name));
+}
+
+void chat_add_reference(api_request *r, json_t *message, json_t *name)
+{
+    chat_add(r, field_of(message, "content"),
+             json_pack("{s:s, s:O}", "type", "tool_reference", "tool_name", name));
+}
+
 void chat_add_tool(api_request *r, json_t *declaration, json_t *name, json_t *description,
-                   json_t *schema)
+                   json_t *schema, bool is_deferred)
 {
     json_t *strict = read_flag(r, declaration, "strict") ? json_true() : NULL;
     chat_add(r, list_in(r, r->chat, "tools"),
-             json_pack("{s:s, s:{s:O, s:O*, s:O*, s:O*}}", "type", "function", "function", "name",
-                       name, "description", description, "parameters", schema, "strict", strict));
+             json_pack("{s:s, s:{s:O, s:O*, s:O*, s:O*}, s:O*}", "type", "function", "function",
+                       "name", name, "description", description, "parameters", schema, "strict",
+                       strict, "defer_loading", is_deferred ? json_true() : NULL));
     chat_set(r, r->tools, json_string_value(name), json_incref(declaration));
 }
 
@@ -111,16 +131,9 @@ static void join_pieces(api_request *r, json_t *message, const char *key)
 
 void chat_end(api_request *r, const char *hosted)
 {
-    size_t i, n_unanswered = 0;
+    size_t i;
     json_t *message;
     json_array_foreach (field_of(r->chat, "messages"), i, message) {
-        /* Compacting a history can leave a result without its call. */
-        if (is_text(field_of(message, "role"), "assistant"))
-            n_unanswered = json_array_size(field_of(message, "tool_calls"));
-        else if (field_of(message, "tool_call_id") && n_unanswered)
-            n_unanswered--;
-        else if (field_of(message, "tool_call_id"))
-            chat_set(r, message, "name", json_string("unknown"));
         join_pieces(r, message, "reasoning_content");
         join_pieces(r, message, "content");
     }

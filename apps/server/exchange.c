@@ -39,8 +39,8 @@ json_t *exchange_count(service *s, const api_dialect *dialect, byte_buffer *body
     request_prompt prompt = {0};
     weir_error err;
     read_request(s, dialect, body, &r, &prompt);
-    if (!r.fault.status && prompt_attach(&prompt, s, (weir_progress){0}, &err))
-        fault_of_input(&r.fault, &err);
+    while (!r.fault.status && prompt_attach(&prompt, s, (weir_progress){0}, &err))
+        if (!prompt_leave_out_image(&prompt, s, &r, &err)) fault_of_input(&r.fault, &err);
     *fault = r.fault;
     const char *object = dialect == &responses_dialect ? "response.input_tokens" : NULL;
     json_t *count = fault->status ? NULL
@@ -109,7 +109,7 @@ exchange *exchange_start(service *s, const api_dialect *dialect, byte_buffer *bo
         fault_overflow(&r->fault, job->prompt.n_positions, s->most_positions);
     if (!r->fault.status) job_prepare(job);
     if (!r->fault.status) start_thread(x);
-    if (r->fault.status) {
+    if (!x->has_thread) {
         job->fault = r->fault;
         job_end(job);
     }
@@ -214,6 +214,7 @@ unsigned exchange_end(exchange *x, byte_buffer *summary)
     }
     const unsigned status = job->fault.status ? job->fault.status : 200;
     if (job->begun_at > 0) count_time(job, summary);
+    if (job->request.n_notes) bytes_printf(summary, " | %zu left out", job->request.n_notes);
     if (job->fault.status) bytes_printf(summary, " | %s", job->fault.reason);
     job_free(job);
     bytes_free(&x->sending);

@@ -176,11 +176,11 @@ static weir_status start_turn(reply_job *job, const char **stops, weir_error *er
         .size = sizeof raw, .strict = r->is_raw_schema_strict, .schema = r->raw_schema.data};
     const weir_conversation_options parts = {.size = sizeof parts, .prefixes = s->prefixes};
     weir_status status = WEIR_OK;
-    if (s->tokenizer)
+    if (s->tokenizer && !job->conversation)
         status = weir_constraint_new(s->tokenizer, p->prompt, &raw, &job->constraint, err);
-    if (status ||
-        (status = weir_conversation_new(s->model, s->tokenizer, &parts, &job->conversation, err)))
-        return status;
+    if (!status && !job->conversation)
+        status = weir_conversation_new(s->model, s->tokenizer, &parts, &job->conversation, err);
+    if (status) return status;
 
     char prefix[48];
     snprintf(prefix, sizeof prefix, "%s%s", job->transcript.dialect->call_id_prefix,
@@ -221,7 +221,7 @@ void job_prepare(reply_job *job)
     for (size_t i = 0; stops && i < n_stops; i++)
         stops[i] = json_string_value(json_array_get(r->stops, i));
     weir_error err;
-    if (!stops || (r->has_logprobs && !(job->logprobs = json_array())))
+    if (!stops || (r->has_logprobs && !job->logprobs && !(job->logprobs = json_array())))
         fault_memory(&r->fault);
     else if (start_turn(job, stops, &err))
         fault_of_input(&r->fault, &err);
@@ -294,17 +294,32 @@ static weir_status attempt(reply_job *job, bool *is_of_images, weir_error *err)
     return status;
 }
 
+/* After an image has failed for good. If it is of the history, the turn starts again without it. */
+static bool start_without_image(reply_job *job, const weir_error *err)
+{
+    if (job->result->n_sampled ||
+        !prompt_leave_out_image(&job->prompt, job->service, &job->request, err))
+        return false;
+    pthread_mutex_lock(&job->lock);
+    job_prepare(job);
+    pthread_mutex_unlock(&job->lock);
+    return !job->request.fault.status;
+}
+
 void *job_run(void *user)
 {
     reply_job *job = user;
     service *s = job->service;
     weir_error err;
     weir_status status;
-    bool is_of_images = false;
+    bool is_of_images = false, is_preempted, starts_again = false;
     do {
         status = err.status = WEIR_E_CANCELLED;
-        if (queue_wait(&s->queue, &job->entry)) status = attempt(job, &is_of_images, &err);
-    } while (lacked_memory(job, status) && queue_preempt(&s->queue, &job->entry));
+        if (starts_again || queue_wait(&s->queue, &job->entry))
+            status = attempt(job, &is_of_images, &err);
+        is_preempted = lacked_memory(job, status) && queue_preempt(&s->queue, &job->entry);
+        starts_again = !is_preempted && is_of_images && start_without_image(job, &err);
+    } while (is_preempted || starts_again);
     /* A full context ends a reply that has begun, as its length would. */
     if (status == WEIR_E_CONTEXT_FULL && job->result->n_sampled &&
         !(status = weir_conversation_stop(job->conversation, &err)))

@@ -2,19 +2,17 @@
 #ifndef WEIR_SERVER_PROMPTING_H
 #define WEIR_SERVER_PROMPTING_H
 
-#include "images/image_file.h"
-#include "request.h"
+#include "request_images.h"
 #include "service.h"
-
-enum { PROMPT_MAX_IMAGES = 100 };
 
 /* Zero-initialise it, and free it whatever happens. */
 typedef struct {
-    weir_prompt *prompt;                   /* NULL if the client sent ids */
-    byte_buffer ids;                       /* int32_t */
-    byte_buffer biases;                    /* weir_bias */
-    image_file *files;                     /* [PROMPT_MAX_IMAGES] */
-    weir_image *images[PROMPT_MAX_IMAGES]; /* NULL until they are attached */
+    weir_prompt *prompt; /* NULL if the client sent ids */
+    byte_buffer ids;     /* int32_t */
+    byte_buffer biases;  /* weir_bias */
+    request_images files;
+    request_image *failed_image;            /* of the last prompt_attach, or NULL */
+    weir_image *images[REQUEST_MAX_IMAGES]; /* NULL until they are attached */
     size_t n_images;
     size_t n_positions; /* an image counts as one until it is attached */
 } request_prompt;
@@ -24,6 +22,10 @@ void prompt_write(request_prompt *p, const service *s, api_request *r);
 /* Decodes the images, within the budget. */
 weir_status prompt_attach(request_prompt *p, const service *s, weir_progress progress,
                           weir_error *err);
+/* After prompt_attach has failed for good with `err`. If an image of the history is to blame, this
+ * writes the prompt again with a note in its place, and returns true. */
+bool prompt_leave_out_image(request_prompt *p, const service *s, api_request *r,
+                            const weir_error *err);
 void prompt_detach(request_prompt *p);
 void prompt_free(request_prompt *p);
 

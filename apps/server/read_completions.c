@@ -1,6 +1,46 @@
 /* Reads OpenAI's /v1/chat/completions and /v1/completions. */
 #include "answer_format.h"
 #include "dialect.h"
+#include "history.h"
+
+static bool is_readable(const json_t *part)
+{
+    const json_t *image = field_of(part, "image_url");
+    if (has_type(part, "image_url"))
+        return json_is_string(image) || json_is_string(field_of(image, "url"));
+    if (has_type(part, "tool_reference")) return json_is_string(field_of(part, "tool_name"));
+    return (has_type(part, "text") || has_type(part, "refusal")) &&
+           json_is_string(field_of(part, type_of(part)));
+}
+
+/* Messages go to the library as they are, but for parts whose note should give the cause. */
+static void read_message(api_request *r, json_t *message)
+{
+    json_t *part, *content = field_of(message, "content");
+    if (!json_is_array(content)) return;
+    json_incref(content);
+    json_t *parts = chat_set(r, message, "content", json_array());
+    size_t i;
+    json_array_foreach (content, i, part) {
+        if (is_readable(part))
+            chat_add(r, parts, json_incref(part));
+        else
+            history_add_other(r, message, part);
+    }
+    json_decref(content);
+}
+
+static void read_messages(api_request *r)
+{
+    size_t i;
+    json_t *message, *messages = need_field(r, r->body, "messages", JSON_ARRAY);
+    if (!json_array_size(messages))
+        fault_field(&r->fault, "messages", "must hold at least one message");
+    json_array_foreach (messages, i, message) {
+        history_enter(r, messages, i);
+        read_message(r, message);
+    }
+}
 
 /* Beside reasoning_effort and Moonshot's `thinking`, the switches of other servers. */
 static void read_thinking(api_request *r)
@@ -64,8 +104,7 @@ void read_chat_request(api_request *r)
     read_flag(r, r->body, "parallel_tool_calls");
     refuse_field(r, "functions", "use tools");
     refuse_field(r, "audio", "replies are text");
-    if (!json_array_size(need_field(r, r->body, "messages", JSON_ARRAY)))
-        fault_field(&r->fault, "messages", "must hold at least one message");
+    read_messages(r);
     if (!(r->chat = json_copy(r->body)) || !(r->tools = json_object())) fault_memory(&r->fault);
     read_answer_format(r, NULL, NULL);
     read_thinking(r);

@@ -3,6 +3,7 @@
 
 #include "answer_format.h"
 #include "dialect.h"
+#include "history.h"
 
 /* Claude Code starts its system prompt with such a block. It is meant for Anthropic's servers, and
  * changes from request to request, which would defeat all reuse. */
@@ -39,14 +40,45 @@ static void read_document(api_request *r, json_t *message, const json_t *block)
     else if (has_type(source, "content"))
         read_content(r, message, field_of(source, "content"));
     else
-        fault_field(&r->fault, "document",
-                    "with a source of type \"%.40s\" is not supported; "
-                    "send its text",
-                    type_of(source));
+        fault_field(&r->fault, "document", "cannot be read as a PDF or other file; send its text");
+}
+
+static void read_tool(api_request *r, json_t *tool, bool is_deferred)
+{
+    json_t *name = need_field(r, tool, "name", JSON_STRING);
+    json_t *description = read_field(r, tool, "description", JSON_STRING);
+    json_t *schema = read_field(r, tool, "input_schema", JSON_OBJECT);
+    if (!r->fault.status) chat_add_tool(r, tool, name, description, schema, is_deferred);
+}
+
+/* Anthropic runs such a tool, or alone knows its schema. */
+static bool is_hosted(const json_t *tool)
+{
+    return !field_of(tool, "input_schema") && field_of(tool, "type") && !has_type(tool, "custom");
+}
+
+/* It names a tool of the request, or defines a new one. */
+static void read_addition(api_request *r, json_t *message, const json_t *block)
+{
+    json_t *tool = field_of(block, "tool"), *definition = field_of(tool, "definition");
+    json_t *name = need_field(r, definition ? definition : tool, "name", JSON_STRING);
+    if (definition && !is_hosted(definition) && !field_of(r->tools, json_string_value(name)))
+        read_tool(r, definition, true);
+    chat_add_reference(r, message, name);
+}
+
+static void read_removal(api_request *r, json_t *message, const json_t *block)
+{
+    json_t *text =
+        json_pack("s++", "[The tool ",
+                  json_string_value(need_field(r, field_of(block, "tool"), "name", JSON_STRING)),
+                  " can no longer be called.]");
+    chat_add_text(r, message, text, true);
+    json_decref(text);
 }
 
 /* A block that the model reads, as opposed to one that it wrote. */
-static void read_block(api_request *r, json_t *message, const json_t *block)
+static void read_block(api_request *r, json_t *message, json_t *block)
 {
     if (has_type(block, "text")) {
         chat_add_text(r, message, need_field(r, block, "text", JSON_STRING), true);
@@ -58,33 +90,28 @@ static void read_block(api_request *r, json_t *message, const json_t *block)
         chat_add_text(r, message, field_of(block, "title"), true);
         chat_add_text(r, message, field_of(block, "source"), true);
         read_content(r, message, field_of(block, "content"));
-    } else if (has_type(block, "tool_reference")) { /* deferred tools are declared from the start */
-        chat_add_text(r, message, field_of(block, "tool_name"), true);
+    } else if (has_type(block, "tool_reference")) {
+        chat_add_reference(r, message, need_field(r, block, "tool_name", JSON_STRING));
+    } else if (has_type(block, "tool_addition")) {
+        read_addition(r, message, block);
+    } else if (has_type(block, "tool_removal")) {
+        read_removal(r, message, block);
     } else {
-        fault_field(&r->fault, "content", "of type \"%.40s\" is not supported here",
-                    type_of(block));
+        history_add_other(r, message, block);
     }
-}
-
-static void check_content(api_request *r, const json_t *content)
-{
-    if (content && !json_is_string(content) && !json_is_array(content))
-        fault_field(&r->fault, "content", "must be a string or an array of blocks");
+    history_excuse(r, message);
 }
 
 static void read_content(api_request *r, json_t *message, json_t *content)
 {
-    check_content(r, content);
-    chat_add_text(r, message, content, true);
+    history_add_value(r, message, content, true);
     for (size_t i = 0; i < json_array_size(content); i++)
         read_block(r, message, json_array_get(content, i));
 }
 
 static void read_result(api_request *r, const json_t *block)
 {
-    json_t *message = chat_add_message(r, "tool");
-    chat_set(r, message, "tool_call_id",
-             json_incref(need_field(r, block, "tool_use_id", JSON_STRING)));
+    json_t *message = chat_add_result(r, field_of(block, "tool_use_id"), NULL);
     if (json_is_true(field_of(block, "is_error"))) {
         json_t *label = json_string("Error:\n");
         chat_add_text(r, message, label, false);
@@ -93,40 +120,32 @@ static void read_result(api_request *r, const json_t *block)
     read_content(r, message, field_of(block, "content"));
 }
 
-/* Consecutive messages of one role are one turn. */
-static json_t *open_turn(api_request *r, const char *role)
-{
-    json_t *message = chat_last_message(r, role);
-    return message ? message : chat_add_message(r, role);
-}
-
-/* Results go first, next to their calls. */
+/* Consecutive messages of one role are one turn. Results go first, next to their calls. */
 static void read_question(api_request *r, const char *role, json_t *content)
 {
     size_t i;
     json_t *block;
-    if (!json_array_size(content)) read_content(r, open_turn(r, role), content);
+    if (!json_array_size(content)) read_content(r, chat_open_message(r, role), content);
     json_array_foreach (content, i, block)
         if (has_type(block, "tool_result")) read_result(r, block);
     json_array_foreach (content, i, block)
-        if (!has_type(block, "tool_result")) read_block(r, open_turn(r, role), block);
+        if (!has_type(block, "tool_result")) read_block(r, chat_open_message(r, role), block);
 }
 
 static void read_reply(api_request *r, json_t *content)
 {
-    json_t *block, *message = open_turn(r, "assistant");
-    check_content(r, content);
-    chat_add_text(r, message, content, false);
+    json_t *block, *message = chat_open_message(r, "assistant");
+    history_add_value(r, message, content, false);
     size_t i;
     json_array_foreach (content, i, block) {
         if (has_type(block, "text")) {
-            chat_add_text(r, message, need_field(r, block, "text", JSON_STRING), false);
+            chat_add_text(r, message, field_of(block, "text"), false);
         } else if (has_type(block, "thinking")) {
-            const json_t *text = need_field(r, block, "thinking", JSON_STRING);
+            const json_t *text = field_of(block, "thinking");
             chat_add_reasoning(r, message, json_string_value(text), json_string_length(text));
         } else if (has_type(block, "tool_use")) {
-            chat_add_call(r, message, read_field(r, block, "id", JSON_STRING),
-                          need_field(r, block, "name", JSON_STRING), field_of(block, "input"));
+            chat_add_call(r, message, field_of(block, "id"), field_of(block, "name"),
+                          field_of(block, "input"));
         } else if (!has_type(block, "redacted_thinking") && !has_type(block, "server_tool_use") &&
                    !strstr(type_of(block), "_tool_result")) { /* those only Anthropic can read */
             read_block(r, message, block);
@@ -138,15 +157,27 @@ static void read_system(api_request *r)
 {
     json_t *block, *system = field_of(r->body, "system");
     if (json_string_length(system))
-        chat_add_text(r, open_turn(r, "system"), system, true);
+        chat_add_text(r, chat_open_message(r, "system"), system, true);
     else if (system && !json_is_string(system) && !json_is_array(system))
         fault_field(&r->fault, "system", "must be a string or an array of text blocks");
     size_t i;
     json_array_foreach (system, i, block) {
         const char *text = json_string_value(field_of(block, "text"));
         if (!text || strncmp(text, ATTRIBUTION, strlen(ATTRIBUTION)) || strchr(text, '\n'))
-            read_block(r, open_turn(r, "system"), block);
+            read_block(r, chat_open_message(r, "system"), block);
     }
+}
+
+/* Claude Code adds what the user types to the message before, if that has had no answer. */
+static bool has_earlier_blocks(const json_t *content)
+{
+    size_t i, n_texts = 0;
+    const json_t *block;
+    json_array_foreach (content, i, block) {
+        if (has_type(block, "tool_result")) return true;
+        n_texts += has_type(block, "text");
+    }
+    return n_texts > 1;
 }
 
 static void read_turns(api_request *r)
@@ -156,14 +187,14 @@ static void read_turns(api_request *r)
     if (!json_array_size(turns))
         fault_field(&r->fault, "messages", "must hold at least one message");
     json_array_foreach (turns, i, turn) {
-        const json_t *role = field_of(turn, "role");
-        if (is_text(role, "assistant"))
-            read_reply(r, field_of(turn, "content"));
-        else if (is_text(role, "user") || is_text(role, "system"))
-            read_question(r, json_string_value(role), field_of(turn, "content"));
+        json_t *content = field_of(turn, "content");
+        history_enter(r, turns, i);
+        r->is_history |= has_earlier_blocks(content) && !r->fault.status;
+        const char *role = history_role(r, turn);
+        if (!strcmp(role, "assistant"))
+            read_reply(r, content);
         else
-            fault_field(&r->fault, "role", "must be user, assistant or system, in messages[%zu]",
-                        i);
+            read_question(r, role, content);
     }
 }
 
@@ -172,15 +203,20 @@ static const char *read_tools(api_request *r)
 {
     const char *hosted = NULL;
     size_t i;
-    json_t *tool;
-    json_array_foreach (read_field(r, r->body, "tools", JSON_ARRAY), i, tool) {
-        json_t *schema = read_field(r, tool, "input_schema", JSON_OBJECT);
-        if (!schema && field_of(tool, "type") && !has_type(tool, "custom"))
+    json_t *tool, *tools = read_field(r, r->body, "tools", JSON_ARRAY);
+    bool can_defer = true; /* not if finding them is left to a search that the server would run */
+    json_array_foreach (tools, i, tool) can_defer &= !strstr(type_of(tool), "tool_search");
+    json_array_foreach (tools, i, tool) {
+        if (is_hosted(tool))
             hosted = type_of(tool);
         else
-            chat_add_tool(r, tool, need_field(r, tool, "name", JSON_STRING),
-                          read_field(r, tool, "description", JSON_STRING), schema);
+            read_tool(r, tool, can_defer && read_flag(r, tool, "defer_loading"));
     }
+    return hosted;
+}
+
+static void read_choice(api_request *r)
+{
     const json_t *choice = read_field(r, r->body, "tool_choice", JSON_OBJECT);
     if (has_type(choice, "tool"))
         chat_choose_tool(r, need_field(r, choice, "name", JSON_STRING));
@@ -191,7 +227,6 @@ static const char *read_tools(api_request *r)
         fault_field(&r->fault, "tool_choice", "must have the type auto, any, tool or none");
     if (read_flag(r, choice, "disable_parallel_tool_use"))
         chat_set(r, r->chat, "parallel_tool_calls", json_false());
-    return hosted;
 }
 
 /* In this dialect a model thinks only when asked to. */
@@ -233,8 +268,10 @@ void read_messages_request(api_request *r)
                                                       : field_of(r->body, "output_format");
     read_answer_format(r, NULL, format ? need_field(r, format, "schema", JSON_OBJECT) : NULL);
     read_thinking(r, output);
+    const char *hosted = read_tools(r);
     read_system(r);
     read_turns(r);
-    chat_end(r, read_tools(r));
+    read_choice(r);
+    chat_end(r, hosted);
     read_continuation(r);
 }

@@ -1,147 +1,55 @@
-/* Reads OpenAI's /v1/responses. A custom tool becomes a function of one string, `input`, and a
- * tool in a namespace other than the default, `functions`, becomes NAMESPACE__NAME. */
+/* Reads OpenAI's /v1/responses. */
 #include <string.h>
 
 #include "answer_format.h"
 #include "dialect.h"
+#include "history.h"
+#include "responses_tools.h"
 
 #define STATELESS "the server stores nothing; send the whole conversation in input"
+#define OPENAI_CIPHERTEXT "gAAAA" /* how a Fernet token starts */
 
-/* A new string, or NULL after a fault. */
-static json_t *full_name(api_request *r, const json_t *space, const json_t *holder)
+/* Codex labels a message between agents as encrypted, though only OpenAI's servers would have
+ * encrypted it. */
+static json_t *plain_payload(const json_t *part)
 {
-    json_t *name = need_field(r, holder, "name", JSON_STRING);
-    if (!name || !json_string_length(space) || is_text(space, "functions"))
-        return json_incref(name);
-    return json_sprintf("%s__%s", json_string_value(space), json_string_value(name));
+    json_t *text = field_of(part, "encrypted_content");
+    const bool is_plain =
+        json_is_string(text) &&
+        strncmp(json_string_value(text), OPENAI_CIPHERTEXT, strlen(OPENAI_CIPHERTEXT));
+    return is_plain ? text : NULL;
 }
 
-/* ---- Tools ---- */
-
-static json_t *custom_schema(const json_t *tool)
-{
-    const char *grammar = json_string_value(field_of(field_of(tool, "format"), "definition"));
-    json_t *description = grammar ? json_sprintf("Plain text in this grammar:\n%s", grammar)
-                                  : json_string("Plain text.");
-    return json_pack("{s:s, s:{s:{s:s, s:o}}, s:[s], s:b}", "type", "object", "properties", "input",
-                     "type", "string", "description", description, "required", "input",
-                     "additionalProperties", false);
-}
-
-/* `allowed` is NULL, or has a key for each name that is. */
-static void read_tool(api_request *r, json_t *tool, json_t *space, const json_t *allowed)
-{
-    json_t *name = full_name(r, space, tool), *declaration = json_copy(tool);
-    json_t *schema = has_type(tool, "custom")
-                         ? custom_schema(tool)
-                         : json_incref(read_field(r, tool, "parameters", JSON_OBJECT));
-    chat_set(r, declaration, "namespace", space ? json_incref(space) : json_null());
-    if (!allowed || field_of(allowed, json_string_value(name)))
-        chat_add_tool(r, declaration, name, read_field(r, tool, "description", JSON_STRING),
-                      schema);
-    json_decref(schema);
-    json_decref(declaration);
-    json_decref(name);
-}
-
-/* Returns the type of a tool that was left out, or NULL. */
-static const char *read_tool_list(api_request *r, const json_t *holder, json_t *space,
-                                  const json_t *allowed)
-{
-    const char *hosted = NULL;
-    size_t i;
-    json_t *tool;
-    json_array_foreach (read_field(r, holder, "tools", JSON_ARRAY), i, tool) {
-        if (has_type(tool, "function") || has_type(tool, "custom"))
-            read_tool(r, tool, space, allowed);
-        else if (has_type(tool, "namespace"))
-            read_tool_list(r, tool, need_field(r, tool, "name", JSON_STRING), allowed);
-        else
-            hosted = type_of(tool);
-    }
-    return hosted;
-}
-
-static json_t *chosen_name(api_request *r, const json_t *choice)
-{
-    return full_name(r, field_of(choice, "namespace"), choice);
-}
-
-static const char *read_tools(api_request *r)
-{
-    size_t i;
-    json_t *item, *choice = field_of(r->body, "tool_choice");
-    json_t *allowed = has_type(choice, "allowed_tools") ? json_object() : NULL;
-    json_array_foreach (allowed ? field_of(choice, "tools") : NULL, i, item) {
-        json_t *name = field_of(item, "name") ? chosen_name(r, item) : NULL;
-        if (name) chat_set(r, allowed, json_string_value(name), name);
-    }
-    const char *hosted = read_tool_list(r, r->body, NULL, allowed);
-    json_array_foreach (field_of(r->body, "input"), i, item)
-        if (has_type(item, "additional_tools")) read_tool_list(r, item, NULL, allowed);
-
-    if (allowed) choice = need_field(r, choice, "mode", JSON_STRING);
-    json_decref(allowed);
-    if (json_is_string(choice)) {
-        chat_set(r, r->chat, "tool_choice", json_incref(choice));
-    } else if (has_type(choice, "function") || has_type(choice, "custom")) {
-        json_t *name = chosen_name(r, choice);
-        chat_choose_tool(r, name);
-        json_decref(name);
-    } else if (choice) {
-        fault_field(&r->fault, "tool_choice", "of type \"%.40s\" is not supported; name a function",
-                    type_of(choice));
-    }
-    if (field_of(r->body, "parallel_tool_calls"))
-        chat_set(r, r->chat, "parallel_tool_calls",
-                 json_boolean(read_flag(r, r->body, "parallel_tool_calls")));
-    return hosted;
-}
-
-/* ---- Input ---- */
-
-static void read_content(api_request *r, json_t *message, const json_t *item, const char *key)
+static void read_content(api_request *r, json_t *message, json_t *content)
 {
     const bool is_reply = is_text(field_of(message, "role"), "assistant");
-    if (json_is_string(field_of(item, key))) {
-        chat_add_text(r, message, field_of(item, key), !is_reply);
-        return;
-    }
+    history_add_value(r, message, content, !is_reply);
     size_t i;
     json_t *part;
-    json_array_foreach (read_field(r, item, key, JSON_ARRAY), i, part) {
+    json_array_foreach (content, i, part) {
         if (has_type(part, "input_text") || has_type(part, "output_text") || has_type(part, "text"))
             chat_add_text(r, message, need_field(r, part, "text", JSON_STRING), !is_reply);
         else if (has_type(part, "refusal"))
             chat_add_text(r, message, need_field(r, part, "refusal", JSON_STRING), !is_reply);
         else if (has_type(part, "input_image"))
             chat_add_image(r, message, need_field(r, part, "image_url", JSON_STRING));
+        else if (plain_payload(part))
+            chat_add_text(r, message, plain_payload(part), true);
         else
-            fault_field(&r->fault, key,
-                        "of type \"%.40s\" is not supported; use input_text or input_image",
-                        type_of(part));
+            history_add_other(r, message, part);
+        history_excuse(r, message);
     }
 }
 
 /* One turn of the model comes back as several items. */
-static json_t *open_reply(api_request *r)
-{
-    json_t *message = chat_last_message(r, "assistant");
-    return message ? message : chat_add_message(r, "assistant");
-}
+static json_t *open_reply(api_request *r) { return chat_open_message(r, "assistant"); }
 
 static void read_message(api_request *r, const json_t *item)
 {
-    const json_t *role = need_field(r, item, "role", JSON_STRING);
-    json_t *message;
-    if (is_text(role, "assistant"))
-        message = open_reply(r);
-    else if (is_text(role, "system") || is_text(role, "developer"))
-        message =
-            (message = chat_last_message(r, "system")) ? message : chat_add_message(r, "system");
-    else
-        message = chat_add_message(r, json_string_value(role));
-    read_content(r, message, item, "content");
+    const char *role = history_role(r, item);
+    const bool joins = !strcmp(role, "assistant") || !strcmp(role, "system");
+    read_content(r, joins ? chat_open_message(r, role) : chat_add_message(r, role),
+                 field_of(item, "content"));
 }
 
 static void add_reasoning(api_request *r, const json_t *text, size_t n_skipped)
@@ -166,40 +74,77 @@ static void read_reasoning(api_request *r, const json_t *item)
 
 static void read_call(api_request *r, const json_t *item)
 {
-    json_t *name = chosen_name(r, item);
+    json_t *name =
+        has_type(item, "tool_search_call") ? json_string(SEARCH_TOOL) : responses_tool_name(item);
     json_t *arguments = has_type(item, "custom_tool_call")
-                            ? json_pack("{s:O}", "input", need_field(r, item, "input", JSON_STRING))
+                            ? json_pack("{s:O*}", "input", field_of(item, "input"))
                             : json_incref(field_of(item, "arguments"));
-    chat_add_call(r, open_reply(r), read_field(r, item, "call_id", JSON_STRING), name, arguments);
+    chat_add_call(r, open_reply(r), field_of(item, "call_id"), name, arguments);
     json_decref(arguments);
     json_decref(name);
 }
 
+/* Codex also reports events as results: of a named tool, but of no call. */
 static void read_result(api_request *r, const json_t *item)
 {
-    json_t *message = chat_add_message(r, "tool");
-    chat_set(r, message, "tool_call_id", json_incref(need_field(r, item, "call_id", JSON_STRING)));
-    read_content(r, message, item, "output");
+    json_t *id = field_of(item, "call_id"), *name = id ? NULL : responses_tool_name(item);
+    read_content(r, chat_add_result(r, id, name), field_of(item, "output"));
+    json_decref(name);
 }
 
-static void read_item(api_request *r, const json_t *item)
+static void read_search_result(api_request *r, responses_tools *tools, const json_t *item)
+{
+    json_t *message = chat_add_result(r, field_of(item, "call_id"), NULL);
+    responses_tools_add(tools, item, message);
+    history_excuse(r, message);
+    if (json_array_size(field_of(message, "content"))) return;
+    json_t *text = json_string("No tools were found.");
+    chat_add_text(r, message, text, false);
+    json_decref(text);
+}
+
+/* Those that come before the first question belong to the prompt's start. */
+static void read_added_tools(api_request *r, responses_tools *tools, const json_t *item)
+{
+    const size_t n_messages = json_array_size(field_of(r->chat, "messages"));
+    const bool is_at_start = n_messages == (chat_last_message(r, "system") ? 1 : 0);
+    responses_tools_add(tools, item, is_at_start ? NULL : chat_open_message(r, "system"));
+}
+
+/* The note stays within a turn of the model, so as not to part its calls from their results. */
+static void read_unknown(api_request *r, const json_t *item)
+{
+    json_t *reply = chat_last_message(r, "assistant");
+    json_t *message = field_of(reply, "tool_calls") ? reply : chat_open_message(r, "user");
+    fault_field(&r->fault, "input", "of type \"%.40s\" is not supported%s", type_of(item),
+                has_type(item, "item_reference") ? ": " STATELESS : "");
+    history_excuse(r, message);
+    read_content(r, message, field_of(item, field_of(item, "output") ? "output" : "content"));
+}
+
+static void read_item(api_request *r, responses_tools *tools, const json_t *item)
 {
     if (has_type(item, "message") || !field_of(item, "type"))
         read_message(r, item);
+    else if (has_type(item, "agent_message"))
+        read_content(r, chat_add_message(r, "user"), field_of(item, "content"));
     else if (has_type(item, "reasoning"))
         read_reasoning(r, item);
-    else if (has_type(item, "function_call") || has_type(item, "custom_tool_call"))
+    else if (has_type(item, "function_call") || has_type(item, "custom_tool_call") ||
+             has_type(item, "tool_search_call"))
         read_call(r, item);
     else if (has_type(item, "function_call_output") || has_type(item, "custom_tool_call_output"))
         read_result(r, item);
-    else if (has_type(item, "item_reference"))
-        fault_field(&r->fault, "input", "of type \"item_reference\" is not supported: " STATELESS);
-    /* Another provider's search leaves nothing in the history but the fact that it ran. */
-    else if (!has_type(item, "additional_tools") && !has_type(item, "web_search_call"))
-        fault_field(&r->fault, "input", "of type \"%.40s\" is not supported", type_of(item));
+    else if (has_type(item, "tool_search_output"))
+        read_search_result(r, tools, item);
+    else if (has_type(item, "additional_tools"))
+        read_added_tools(r, tools, item);
+    else if (!has_type(item, "web_search_call")) /* which holds only the fact that it ran */
+        read_unknown(r, item);
+    if (r->fault.status) history_excuse(r, chat_open_message(r, "user"));
 }
 
-static void read_input(api_request *r)
+static void read_input(api_request *r, responses_tools *tools)
 {
     json_t *instructions = read_field(r, r->body, "instructions", JSON_STRING),
            *input = field_of(r->body, "input");
@@ -209,7 +154,10 @@ static void read_input(api_request *r)
         chat_add_text(r, chat_add_message(r, "user"), input, true);
     else if (!json_array_size(input) && (!instructions || !json_is_array(input)))
         fault_field(&r->fault, "input", "must be a string or an array of items");
-    for (size_t i = 0; i < json_array_size(input); i++) read_item(r, json_array_get(input, i));
+    for (size_t i = 0; i < json_array_size(input) && !r->fault.status; i++) {
+        history_enter(r, input, i);
+        read_item(r, tools, json_array_get(input, i));
+    }
 }
 
 void read_responses_request(api_request *r)
@@ -231,6 +179,8 @@ void read_responses_request(api_request *r)
     read_effort(r, field_of(read_field(r, r->body, "reasoning", JSON_OBJECT), "effort"));
     const json_t *text = read_field(r, r->body, "text", JSON_OBJECT);
     read_answer_format(r, read_field(r, text, "format", JSON_OBJECT), NULL);
-    read_input(r);
-    chat_end(r, read_tools(r));
+    responses_tools tools = responses_tools_begin(r);
+    read_input(r, &tools);
+    responses_tools_end(&tools);
+    chat_end(r, tools.hosted);
 }

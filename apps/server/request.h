@@ -20,6 +20,8 @@ typedef struct {
     json_t *tools;          /* by the names that the model sees: the client's own declarations */
     byte_buffer raw_schema; /* what the reply to `raw` must fit; a chat has its own */
     bool is_raw_schema_strict;
+    bool is_history; /* of the message being read, and afterwards of the last; see history.h */
+    size_t n_notes;
 
     bool streams;
     bool streams_usage;  /* in a chunk of its own */
@@ -73,14 +75,22 @@ void chat_begin(api_request *r);
 json_t *chat_add_message(api_request *r, const char *role);
 /* The latest message, if it has this role. */
 json_t *chat_last_message(const api_request *r, const char *role);
+/* The same, or else a new one. */
+json_t *chat_open_message(api_request *r, const char *role);
 /* The rest borrow their arguments. With `is_paragraph`, a blank line follows any earlier text. */
 void chat_add_text(api_request *r, json_t *message, json_t *text, bool is_paragraph);
 void chat_add_image(api_request *r, json_t *message, json_t *url);
 void chat_add_reasoning(api_request *r, json_t *message, const char *text, size_t length);
+/* `id`, `name` and `arguments` may be NULL, or of any type. */
 void chat_add_call(api_request *r, json_t *message, json_t *id, json_t *name, json_t *arguments);
-/* `declaration` is the client's; `description` and `schema` may be NULL. */
+/* Adds a message for a tool's result, and returns it. The same goes for `id` and `name`. */
+json_t *chat_add_result(api_request *r, json_t *id, json_t *name);
+/* The model reads the declaration of a deferred tool here. */
+void chat_add_reference(api_request *r, json_t *message, json_t *name);
+/* `declaration` is the client's; `description` and `schema` may be NULL. A deferred tool stays out
+ * of the prompt's start, so that loading it later loses nothing that is cached. */
 void chat_add_tool(api_request *r, json_t *declaration, json_t *name, json_t *description,
-                   json_t *schema);
+                   json_t *schema, bool is_deferred);
 void chat_choose_tool(api_request *r, json_t *name);
 /* Joins what was gathered in pieces. `hosted` is the type of a tool that was left out, or NULL. */
 void chat_end(api_request *r, const char *hosted);

@@ -15,12 +15,17 @@ static bool is_custom(const transcript *t, const reply_item *item)
     return has_type(tool_of(t, item), "custom");
 }
 
+static bool is_search(const transcript *t, const reply_item *item)
+{
+    return has_type(tool_of(t, item), "tool_search");
+}
+
 static json_t *id_of(const transcript *t, const reply_item *item)
 {
     static const char *const prefixes[] = {
         [ITEM_THINKING] = "rs", [ITEM_TEXT] = "msg", [ITEM_CALL] = "fc"};
-    return json_sprintf("%s_%s%zu", is_custom(t, item) ? "ctc" : prefixes[item->kind], t->id,
-                        item->index);
+    const char *prefix = is_custom(t, item) ? "ctc" : prefixes[item->kind];
+    return json_sprintf("%s_%s%zu", is_search(t, item) ? "tsc" : prefix, t->id, item->index);
 }
 
 static json_t *list_or_empty(json_t *list) { return list ? json_incref(list) : json_array(); }
@@ -56,6 +61,14 @@ static json_t *call_fields(const transcript *t, const reply_item *item)
                      custom ? custom_input(item) : bytes_string(&item->text));
 }
 
+static json_t *search_fields(const reply_item *item)
+{
+    json_t *arguments = body_of_text(item->text.data, item->text.length);
+    return json_pack("{s:s, s:o, s:s, s:o}", "type", "tool_search_call", "call_id",
+                     bytes_string(&item->call_id), "execution", "client", "arguments",
+                     arguments ? arguments : json_object());
+}
+
 static json_t *sealed(const reply_item *item)
 {
     return json_pack("s+%", SEALED_THINKING, item->text.data ? item->text.data : "",
@@ -68,6 +81,7 @@ static json_t *item_of(const transcript *t, const reply_item *item)
                          : item->is_cut   ? "incomplete"
                                           : "completed";
     json_t *common = json_pack("{s:o, s:s}", "id", id_of(t, item), "status", status);
+    if (is_search(t, item)) return merged(common, search_fields(item));
     if (item->kind == ITEM_CALL) return merged(common, call_fields(t, item));
     json_t *content = item->is_closed ? json_pack("[o]", part_of(item)) : json_array();
     if (item->kind == ITEM_TEXT)
@@ -181,7 +195,7 @@ static void send_delta(transcript *t, const reply_item *item, json_t *text, json
     if (item->kind == ITEM_TEXT)
         send_about(t, "output_text.delta", item,
                    json_pack("{s:O, s:o}", "delta", text, "logprobs", list_or_empty(logprobs)));
-    else if (!is_custom(t, item))
+    else if (!is_custom(t, item) && !is_search(t, item))
         send_about(
             t, item->kind == ITEM_CALL ? "function_call_arguments.delta" : "reasoning_text.delta",
             item, json_pack("{s:O}", "delta", text));
@@ -194,7 +208,9 @@ static void close_item(transcript *t, const reply_item *item)
         send_about(t, "custom_tool_call_input.delta", item, json_pack("{s:O}", "delta", text));
         send_about(t, "custom_tool_call_input.done", item, json_pack("{s:O}", "input", text));
     } else if (item->kind == ITEM_CALL) {
-        send_about(t, "function_call_arguments.done", item, json_pack("{s:O}", "arguments", text));
+        if (!is_search(t, item))
+            send_about(t, "function_call_arguments.done", item,
+                       json_pack("{s:O}", "arguments", text));
     } else if (item->kind == ITEM_THINKING) {
         send_about(t, "reasoning_text.done", item, json_pack("{s:O}", "text", text));
     } else {

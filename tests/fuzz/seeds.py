@@ -330,7 +330,7 @@ TARGETS = {
     "config": (config_seeds, "families/*.c"),
     "tokenizer": (tokenizer_seeds, "text/*.c"),
     "chat": (chat_seeds, "chat/**/*.c"),
-    "server": (server_seeds, "../apps/server/re*.c"),
+    "server": (server_seeds, "../apps/server/[ahr]*.c"),
 }
 NUMBERS = [str(2**power + step) for power in (10, 17, 22, 31, 32, 53, 64) for step in (-1, 0)]
 

@@ -40,6 +40,7 @@ def codex():
                 "description": "",
                 "tools": [function("find", {})],
             },
+            {"type": "tool_search", "execution": "client", "parameters": {"type": "object"}},
             {"type": "web_search", "external_web_access": False},
         ],
         "tool_choice": "auto",
@@ -110,10 +111,12 @@ def later_requests():
     url = f"data:image/png;base64,{PIXEL}"
     call = {"name": "shell", "arguments": '{"cmd": "ls"}'}
     schema = {"type": "json_schema", "schema": SHELL, "strict": True}
+    found = {"type": "namespace", "name": "web", "tools": [{"type": "function", "name": "get"}]}
     chat, responses, messages = opencode(), codex(), claude_code()
     chat["messages"] += [
         {"role": "assistant", "content": None, "tool_calls": [{"id": "a", "function": call}]},
         {"role": "tool", "tool_call_id": "a", "content": [{"type": "image_url", "image_url": url}]},
+        {"role": "user", "content": [{"type": "tool_reference", "tool_name": "shell"}]},
     ]
     responses["input"] += [
         {"type": "reasoning", "summary": [], "encrypted_content": "weir1:Hm."},
@@ -126,10 +129,18 @@ def later_requests():
             "call_id": "a",
             "output": [{"type": "input_image", "image_url": url}],
         },
+        {"type": "tool_search_call", "call_id": "c", "arguments": {"query": "docs"}},
+        {"type": "tool_search_output", "call_id": "c", "tools": [found]},
+        {"type": "additional_tools", "tools": [{"type": "custom", "name": "note"}]},
+        {"type": "agent_message", "content": [{"encrypted_content": "Go on."}]},
+        {"type": "shell_call_output", "output": "Done"},
     ]
     result = [
         {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}},
         {"type": "document", "title": "A", "source": {"type": "text", "data": "B"}},
+        {"type": "tool_reference", "tool_name": "look"},
+        {"type": "tool_addition", "tool": {"definition": {"name": "get", "input_schema": {}}}},
+        {"type": "tool_removal", "tool": {"name": "get"}},
     ]
     reply = [
         {"type": "thinking", "thinking": "Hm.", "signature": ""},

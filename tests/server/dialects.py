@@ -130,6 +130,8 @@ class Responses(Dialect):
         for index, item in enumerate(response.output):
             own = [event for event in seen if getattr(event, "output_index", None) == index]
             assert own[0].type == "response.output_item.added"
+            if item.type == "tool_search_call":  # its arguments come whole
+                continue
             whole = getattr(item, "arguments", None) or getattr(item, "input", None)
             deltas = "".join(event.delta for event in own if event.type.endswith(".delta"))
             assert deltas == (whole or "".join(p.text for p in getattr(item, "content", [])))

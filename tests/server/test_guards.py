@@ -107,7 +107,9 @@ def test_limits(guarded, real):
     assert "values" in real.refusal(CHAT, b'{"a":[' + b"0," * (1 << 20), 413)
     assert "plain JSON" in real.refusal(CHAT, BODY, 415, headers={"Content-Encoding": "zstd"})
     image = Chat(real).image("", PIXEL)
-    assert "at most 100 images" in real.refusal(CHAT, {"messages": [image] * 101})
+    assert "at most 100 images" in real.refusal(
+        CHAT, {"messages": [image | {"content": image["content"] * 101}]}
+    )
 
 
 def is_closed(connection):
