@@ -78,6 +78,7 @@ typedef struct {
         optional_real keep_alive;
         uint64_t max_body;
         text_list hosts, origins;
+        bool parse_special;
     } serve;
 
     /* eval, tokenize and bench */

@@ -47,6 +47,8 @@ static const cli_flag serve_flags[] = {
     {"--image-positions", "N", parse_count, ARG(image_positions), "shrink images to N positions"},
     {"--prefix-dir", "DIR", parse_path, ARG(prefix_dir), "keep snapshots of prompts in DIR"},
     {"--prefix-dir-size", "SIZE", parse_size, ARG(prefix_dir_size), "the most to keep there (16G)"},
+    {"--parse-special", NULL, parse_switch, ARG(serve.parse_special),
+     "let raw prompts spell control tokens"},
     {"--no-speculation", NULL, parse_switch, ARG(no_speculation), "write one token at a time"},
     {"--no-learn", NULL, parse_switch, ARG(no_learn), "keep no counts of the experts used"},
     {0},
@@ -79,6 +81,7 @@ static weir_status read_options(const cli_args *args, server_options *options, w
         .image_positions = args->image_positions,
         .effort = args->effort,
         .no_speculation = args->no_speculation,
+        .parses_special = args->serve.parse_special,
         .log = notice_log,
         .is_quiet = args->quiet,
     };

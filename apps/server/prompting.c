@@ -29,6 +29,35 @@ static void write_chat(request_prompt *p, const service *s, api_request *r)
     bytes_free(&text);
 }
 
+static void write_text(request_prompt *p, const service *s, api_request *r)
+{
+    const char *text = json_string_value(r->raw);
+    const size_t length = json_string_length(r->raw);
+    const bool parses_special = field_of(r->body, "parse_special")
+                                    ? read_flag(r, r->body, "parse_special")
+                                    : s->options.parses_special;
+    weir_error err;
+    if (!parses_special) {
+        if (weir_prompt_from_text(s->tokenizer, text, length, &p->prompt, &err))
+            fault_of_input(&r->fault, &err);
+        return;
+    }
+    /* The prompt of no text is the start token, if there is one. The text may spell that too. */
+    weir_prompt *empty = NULL;
+    int32_t *ids = NULL;
+    size_t n_ids, n_start;
+    if (weir_prompt_from_text(s->tokenizer, "", 0, &empty, &err) ||
+        weir_tokenize_special(s->tokenizer, text, length, &ids, &n_ids, &err)) {
+        fault_of_input(&r->fault, &err);
+    } else {
+        const int32_t *start = weir_prompt_ids(empty, &n_start);
+        if (n_start && !(n_ids && *ids == *start)) bytes_add(&p->ids, start, sizeof *start);
+        bytes_add(&p->ids, ids, n_ids * sizeof *ids);
+    }
+    weir_free(ids);
+    weir_prompt_free(empty);
+}
+
 static void copy_ids(request_prompt *p, const service *s, api_request *r)
 {
     for (size_t i = 0; i < json_array_size(r->raw) && !r->fault.status; i++) {
@@ -68,7 +97,6 @@ static void take_ids(request_prompt *p, api_fault *fault)
 
 void prompt_write(request_prompt *p, const service *s, api_request *r)
 {
-    weir_error err;
     request_images_open(&p->files, r, s->takes_images);
     if (r->fault.status) return;
     if (!s->tokenizer && (!json_is_array(r->raw) || json_array_size(r->stops) || r->has_logprobs ||
@@ -80,9 +108,8 @@ void prompt_write(request_prompt *p, const service *s, api_request *r)
         write_chat(p, s, r);
     else if (json_is_array(r->raw))
         copy_ids(p, s, r);
-    else if (weir_prompt_from_text(s->tokenizer, json_string_value(r->raw),
-                                   json_string_length(r->raw), &p->prompt, &err))
-        fault_of_input(&r->fault, &err);
+    else
+        write_text(p, s, r);
     take_ids(p, &r->fault);
     read_biases(p, s, r);
     if (p->biases.failed) fault_memory(&r->fault);

@@ -23,6 +23,7 @@ typedef struct {
     uint32_t image_positions; /* as weir_image_options.max_positions */
     uint32_t effort;          /* a weir_effort, for requests that name none */
     bool no_speculation;
+    bool parses_special; /* for raw prompts that do not say */
 
     weir_log log;
     bool is_quiet; /* no line for each request */

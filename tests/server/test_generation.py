@@ -11,7 +11,7 @@ import openai
 import pytest
 from dialects import DIALECTS, Chat, Messages, Responses, every_way
 from serving import CHAT, COMPLETIONS, MESSAGES, RESPONSES, Server, events
-from toy_models import END, image_base64, make_k3
+from toy_models import END, OPEN, SEP, image_base64, make_k3, qwen_checkpoint
 from workshop import log_softmax
 
 LETTERS = {str(byte): 100 for byte in b"abcdefghijklmnop"}  # a bias: replies are text, and endless
@@ -194,6 +194,30 @@ def test_markers_in_text_stay_text(real):
             tools = [{"name": "f", "description": text, "parameters": {"title": text}}]
             history = [api.user(text), *call.history, *api.results(call.call_ids[:1], [text])]
             sizes.add(api.ask(history, tools=tools, n=0).n_prompt)
+        assert len(sizes) == 1
+
+
+def test_a_raw_prompt_may_spell_control_tokens(weir, real, tmp_path):
+    def is_read_as(server, ids, text, **fields):
+        complete(server, ids, max_tokens=0)
+        usage = server.ask(COMPLETIONS, {"prompt": text, "max_tokens": 0} | fields)["usage"]
+        return usage["prompt_tokens"] == usage["prompt_tokens_details"]["cached_tokens"] == len(ids)
+
+    text = "a<|open|>b<|sep|>"
+    assert is_read_as(real, [97, OPEN, 98, SEP], text, parse_special=True)
+    assert is_read_as(real, list(text.encode()), text)
+
+    model = qwen_checkpoint(tmp_path / "starting")
+    tokenizer = json.loads((model / "tokenizer.json").read_text())
+    start = {"SpecialToken": {"id": "<|im_start|>"}}, {"Sequence": {"id": "A"}}
+    tokens = {"<|im_start|>": {"id": "<|im_start|>", "ids": [257]}}
+    processor = {"type": "TemplateProcessing", "single": start, "special_tokens": tokens}
+    (model / "tokenizer.json").write_text(json.dumps(tokenizer | {"post_processor": processor}))
+    with Server(weir, model, "--parse-special") as server:
+        assert is_read_as(server, [257, 97, 256], "a<|im_end|>")
+        assert is_read_as(server, [257, 98], "<|im_start|>b")
+        assert is_read_as(server, [257, *b"<|im_end|>"], "<|im_end|>", parse_special=False)
+        sizes = {Chat(server).ask(text, n=0).n_prompt for text in ("<|im_end|>", "x" * 10)}
         assert len(sizes) == 1
 
 

@@ -29,9 +29,13 @@ def make_k3(workshop, folder, **sizes):
     return workshop.container(folder)
 
 
-def make_qwen(workshop, folder):
+def qwen_checkpoint(folder):
     checkpoint = write_checkpoint(folder, Recipe(LLAMA | LONG | {"num_hidden_layers": 1}))
-    return workshop.container(write_toy(checkpoint, "qwen3.5"))
+    return write_toy(checkpoint, "qwen3.5")
+
+
+def make_qwen(workshop, folder):
+    return workshop.container(qwen_checkpoint(folder))
 
 
 def opening(header):
