@@ -44,10 +44,10 @@ void history_excuse(api_request *r, json_t *message)
 
 void history_add_other(api_request *r, json_t *message, json_t *part)
 {
-    json_t *const texts[] = {part, field_of(part, "text"), field_of(part, "content")};
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        if (!json_is_string(texts[i])) continue;
-        chat_add_text(r, message, texts[i], true);
+    json_t *text = json_is_string(part) ? part : field_of(part, "text");
+    if (!json_is_string(text)) text = field_of(part, "content");
+    if (json_is_string(text)) {
+        chat_add_text(r, message, text, true);
         return;
     }
     fault_field(&r->fault, "content", "of type \"%.40s\" cannot be read; send its text",
