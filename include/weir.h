@@ -220,7 +220,7 @@ typedef struct weir_plan {
     uint64_t floor_bytes;    /* the least budget that runs */
     uint64_t resident_bytes; /* the least budget with the whole trunk in RAM */
     uint64_t budget_bytes;
-    uint64_t cache_bytes;
+    uint64_t cache_bytes; /* while contexts are empty: it gives way to their pages */
     uint64_t disk_bytes;
     uint64_t usable_bytes;         /* what this machine can give without paging */
     uint64_t streamed_trunk_bytes; /* trunk read from disk in every step */

@@ -24,6 +24,7 @@ enum {
 typedef struct {
     const weir_description *d;
     const weir_layout *layout;
+    uint64_t cache_bytes; /* once the prompt has its pages */
     weir_ops ops;
     weir_arena fixed, memory;
     uint64_t offset; /* in `memory`: trials move on, so that no weights are in the CPU's cache */
@@ -106,7 +107,7 @@ static step_cost cost_step(forecaster *f, double n_rows)
     cost.trunk +=
         (STATE_PASSES * state_bytes + VALUE_BYTES * n_values) / f->memory_rate +
         n_rows * state_bytes * 2 / f->float_rate; /* four operations a float, at half the peak */
-    cost.missed_bytes = share_used * fmax(0, expert_bytes - (double)f->layout->figures.cache_bytes);
+    cost.missed_bytes = share_used * fmax(0, expert_bytes - (double)f->cache_bytes);
     return cost;
 }
 
@@ -146,6 +147,7 @@ weir_status weir_forecast_speed(const weir_description *d, const weir_layout *la
         layout->cache.slot_bytes ? layout->cache.slot_bytes : layout->ring.slot_bytes;
     const uint64_t least = WEIR_MAX(WEIR_MAX(slot_bytes, layout->ring.slot_bytes), 64 * WEIR_MIB);
     forecaster f = {.d = d, .layout = layout, .ops = layout->ops};
+    f.cache_bytes = weir_layout_cache_bytes(layout, d, forecast->prefill_tokens);
     f.memory.used =
         WEIR_MAX(WEIR_MIN(WEIR_PROBE_BYTES / 2, layout->figures.usable_bytes / 2), least);
     weir_status st = weir_arena_map(&f.memory, err);

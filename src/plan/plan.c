@@ -261,6 +261,16 @@ static void share_out(planner *p, const weir_options *o)
     if (cache->n_slots == most_slots && for_trunk == p->trunk_bytes) keep_embedding(p);
 }
 
+/* The pages promised to the context hold experts, until the ledger takes them back one by one. */
+static void lend_pages(planner *p)
+{
+    weir_cache_shape *cache = &p->layout->cache;
+    const uint64_t empty =
+                       weir_context_footprint(&p->d->blueprint, p->layout->ops.exact, 0, MIN_ROWS),
+                   n_slots = (context_bytes(p, MIN_ROWS) - empty) / cache->slot_bytes;
+    cache->n_slots = (uint32_t)WEIR_MIN(cache->n_slots + n_slots, p->n_experts);
+}
+
 static weir_status plan_for(weir_layout *layout, const weir_description *d, const weir_options *o,
                             uint64_t n_positions, weir_error *err)
 {
@@ -297,12 +307,14 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
     figures->fits = figures->budget_bytes >= figures->floor_bytes;
     p.spare = figures->fits ? figures->budget_bytes - figures->floor_bytes : 0;
     share_out(&p, o);
+    layout->flexible_bytes =
+        p.spare + context_bytes(&p, figures->max_batch) + cache->n_slots * cache->slot_bytes;
+    if (p.n_experts && !o->cache_bytes && figures->fits) lend_pages(&p);
 
     figures->cache_bytes = cache->n_slots * cache->slot_bytes;
     figures->disk_bytes = d->disk_bytes;
     figures->n_threads = layout->ops.n_threads;
     figures->kernels = layout->ops.kernels->name;
-    layout->flexible_bytes = p.spare + context_bytes(&p, figures->max_batch) + figures->cache_bytes;
     const uint64_t excess =
         weir_saturating_sub(figures->budget_bytes - p.spare, figures->usable_bytes);
     if (figures->cache_bytes > excess)
@@ -323,6 +335,15 @@ weir_status weir_layout_plan(weir_layout *layout, const weir_description *d, con
         weir_layout_free(layout);
     }
     return plan_for(layout, d, o, o->context_size ? o->context_size : DEFAULT_POSITIONS, err);
+}
+
+uint64_t weir_layout_cache_bytes(const weir_layout *layout, const weir_description *d,
+                                 uint32_t n_positions)
+{
+    const uint64_t context =
+        weir_context_footprint(&d->blueprint, layout->ops.exact, n_positions, MIN_ROWS);
+    return WEIR_MIN(layout->figures.cache_bytes,
+                    weir_saturating_sub(layout->flexible_bytes, context));
 }
 
 void weir_layout_free(weir_layout *layout)

@@ -2,7 +2,8 @@
  *
  * Above the floor, memory goes first to a useful batch and a token's worth of expert slots, then to
  * the trunk, which every token uses whole, then to larger batches, and last to the expert cache. A
- * larger budget never gives any of those less. */
+ * larger budget never gives any of those less. The cache also has the pages that are promised to
+ * the context, until that needs them. */
 #ifndef WEIR_PLAN_PLAN_H
 #define WEIR_PLAN_PLAN_H
 
@@ -28,6 +29,10 @@ typedef struct {
 weir_status weir_layout_plan(weir_layout *layout, const weir_description *description,
                              const weir_options *options, weir_error *err);
 void weir_layout_free(weir_layout *layout);
+
+/* What the cache has left beside one context of this length. */
+uint64_t weir_layout_cache_bytes(const weir_layout *layout, const weir_description *description,
+                                 uint32_t n_positions);
 
 /* The ledger of a model that has this layout and this cache. */
 weir_ledger weir_layout_ledger(const weir_layout *layout, weir_cache *cache, const weir_io *io,

@@ -98,13 +98,15 @@ static void check_rising_budgets(rig *r)
     const uint64_t step = (sizes.resident_bytes - sizes.floor_bytes) / 200;
     uint64_t random = 1;
     weir_plan last = plan_within(r, sizes.floor_bytes);
+    const uint64_t lent_bytes = last.cache_bytes - sizes.cache_bytes; /* by the context */
     for (int i = 0; i < 600; i++) {
         const uint64_t budget =
             last.budget_bytes + random_below(&random, i < 500 ? step : step * 99);
         const weir_plan plan = plan_within(r, budget);
         assert_true(plan.fits && plan.streamed_trunk_bytes <= last.streamed_trunk_bytes);
         assert_true(plan.cache_bytes >= last.cache_bytes && plan.max_batch >= last.max_batch);
-        if (plan.streamed_trunk_bytes) assert_true(plan.cache_bytes <= plan.token_expert_bytes);
+        if (plan.streamed_trunk_bytes)
+            assert_true(plan.cache_bytes <= plan.token_expert_bytes + lent_bytes);
         last = plan;
     }
     rig_free(r);
@@ -135,6 +137,41 @@ static void a_long_prompt_gets_its_positions_and_a_larger_batch(void **state)
     assert_int_equal(rig_plan(r, options).context_size, 8192);
     options.context_size = 100;
     assert_int_equal(rig_plan(r, options).context_size, 100);
+    rig_free(r);
+}
+
+static void promised_pages_hold_experts_until_the_context_needs_them(void **state)
+{
+    (void)state;
+    enum { PROMISED = 640 };
+    rig *r = rig_new(large);
+    weir_options options = {.n_threads = 1, .budget_bytes = 512 * WEIR_MIB, .context_size = 4096};
+    const weir_plan small = rig_plan(r, options);
+    options.context_size = 8192; /* 32 MiB more of pages */
+    assert_true(rig_plan(r, options).cache_bytes >= small.cache_bytes);
+    rig_free(r);
+
+    r = rig_with_model(rig_granite);
+    options = (weir_options){.n_threads = 1, .context_size = PROMISED};
+    const weir_plan least =
+        rig_plan(r, (weir_options){.n_threads = 1, .context_size = PROMISED, .cache_bytes = 1});
+    options.budget_bytes = rig_plan(r, options).floor_bytes;
+    assert_int_equal(options.budget_bytes, least.floor_bytes);
+    weir_model *model = rig_open(r, options);
+    weir_context *context = rig_context(model);
+    assert_true(weir_model_counters(model).cache_bytes >= 4 * least.cache_bytes);
+    rig_logits got;
+    for (size_t end = 64; end <= PROMISED; end += 64) {
+        assert_succeeds(rig_feed(context, 0, end, (weir_feed_options){0}, &got, &err));
+        assert_true(model->ledger.taken_bytes + weir_model_counters(model).cache_bytes <=
+                    model->layout.flexible_bytes);
+    }
+    assert_same_logits(got, rig_reference(r, 0, PROMISED));
+    assert_int_equal(weir_model_counters(model).cache_bytes, least.cache_bytes);
+    weir_context_reset(context);
+    assert_true(weir_model_counters(model).cache_bytes >= 4 * least.cache_bytes);
+    weir_context_free(context);
+    weir_model_close(model);
     rig_free(r);
 }
 
@@ -336,6 +373,7 @@ int main(void)
         cmocka_unit_test(every_cgroup_above_counts),
         cmocka_unit_test(a_larger_budget_never_gives_less),
         cmocka_unit_test(a_long_prompt_gets_its_positions_and_a_larger_batch),
+        cmocka_unit_test(promised_pages_hold_experts_until_the_context_needs_them),
         cmocka_unit_test(opening_warns_of_paging_and_of_streaming),
         cmocka_unit_test(no_cache_grows_large_enough_to_page),
         cmocka_unit_test(the_cache_gives_way_at_once_and_comes_back_slowly),

@@ -141,7 +141,7 @@ weir_plan rig_plan(rig *r, weir_options options)
 
 weir_options rig_floor(rig *r)
 {
-    weir_options options = {.n_threads = 1};
+    weir_options options = {.n_threads = 1, .cache_bytes = 1};
     options.budget_bytes = rig_plan(r, options).floor_bytes;
     return options;
 }
