@@ -1,5 +1,6 @@
 #include "blocks/residual.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -63,6 +64,7 @@ typedef struct {
     const weir_residual *residual;
     const weir_step *step;
     const weir_reading *reading;
+    atomic_bool is_finite;
 } read_job;
 
 /* Scores the normalised vectors, but blends the raw ones. */
@@ -96,7 +98,7 @@ static void add_output(const read_job *job, float *x, float *out)
 
 static void read_row(void *argument, uint32_t row, uint32_t thread)
 {
-    const read_job *job = argument;
+    read_job *job = argument;
     const weir_residual *r = job->residual;
     const weir_blueprint *bp = r->blueprint;
     const weir_ops *ops = job->step->ops;
@@ -109,14 +111,17 @@ static void read_row(void *argument, uint32_t row, uint32_t thread)
         memset(x, 0, width * sizeof *x);
     }
     weir_normalise(job->step, &job->reading->norm, r->normed + at, r->mixed + at);
+    if (!weir_all_finite(ops->kernels, r->normed + at, width)) job->is_finite = false;
     weir_inputs_set(ops, thread, &r->inputs, row, r->normed + at);
 }
 
-void weir_residual_read(weir_residual *r, weir_step *step, const weir_reading *reading)
+bool weir_residual_read(weir_residual *r, weir_step *step, const weir_reading *reading)
 {
-    weir_pool_run(step->ops->pool, read_row, &(read_job){r, step, reading}, step->n_rows);
+    read_job job = {r, step, reading, true};
+    weir_pool_run(step->ops->pool, read_row, &job, step->n_rows);
     step->unnormed = r->mixed;
     step->inputs = r->inputs.rows;
     step->out = r->out;
     r->last = reading;
+    return job.is_finite;
 }

@@ -31,7 +31,8 @@ weir_residual weir_residual_layout(weir_arena *arena, const weir_blueprint *bp, 
 weir_status weir_residual_embed(weir_residual *residual, const weir_step *step, uint32_t row,
                                 uint32_t id, const float *embedding, weir_error *err);
 
-/* Adds the last block's output, and gives the step the next block's input and output. */
-void weir_residual_read(weir_residual *residual, weir_step *step, const weir_reading *reading);
+/* Adds the last block's output, and gives the step the next block's input and output. False
+ * if that input is not finite. */
+bool weir_residual_read(weir_residual *residual, weir_step *step, const weir_reading *reading);
 
 #endif

@@ -73,6 +73,8 @@ static void route_row(void *argument, uint32_t row, uint32_t thread)
         weights[i] = scores[chosen[i]] / (router->renormalise ? sum + 1e-20F : 1) * router->scale;
     for (size_t i = 0; router->expert_scales && i < n_active; i++)
         weights[i] *= weir_step_vector(job->step, router->expert_scales)[chosen[i]];
+    /* An expert whose score is NaN is never chosen, which would hide it. */
+    if (!weir_all_finite(k, scores, n)) weights[0] = NAN;
 }
 
 weir_status weir_route(const weir_router *router, const weir_step *step, const weir_input *inputs,

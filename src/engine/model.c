@@ -1,5 +1,6 @@
 #include "engine/model.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -97,6 +98,19 @@ static weir_status load_trunk(weir_model *m, const weir_cpu_set *cpus,
     return st;
 }
 
+/* A step notices what spoils a matrix's product. But a vector may only choose experts, or feed a
+ * function that levels off. */
+static const weir_tensor *find_not_finite(const weir_description *d)
+{
+    for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++) {
+        const float *values = (const void *)t->resident;
+        const uint64_t n = t->spec->role == WEIR_ROLE_VECTOR ? weir_spec_weights(t->spec) : 0;
+        for (uint64_t i = 0; i < n; i++)
+            if (!isfinite(values[i])) return t;
+    }
+    return NULL;
+}
+
 static weir_status allocate(weir_model *m, const weir_options *o, weir_error *err)
 {
     weir_description *d = &m->description;
@@ -163,6 +177,7 @@ weir_status weir_model_load(const weir_io *io, const char *path, const weir_opti
     if ((st = weir_layout_plan(&m->layout, &m->description, o, err))) goto fail;
     if ((st = check_plan(m, o, err))) goto fail;
     if ((st = allocate(m, o, err))) goto fail;
+    m->not_finite = find_not_finite(&m->description);
     if ((st = load_usage(m, o, err))) goto fail;
     return WEIR_OK;
 fail:

@@ -18,7 +18,8 @@ struct weir_model {
     char *usage_folder;    /* NULL unless the cache's counts are to be saved */
     uint64_t loaded_bytes; /* read while opening */
     atomic_uint_fast64_t n_rows;
-    weir_idle_watch *idle_watch; /* may be NULL */
+    const weir_tensor *not_finite; /* a vector that fails every step; NULL if there is none */
+    weir_idle_watch *idle_watch;   /* may be NULL */
 
     /* The model's lock, which guards all below. One step runs at a time: several would only fight
      * for the cores and the disk. */

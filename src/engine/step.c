@@ -37,6 +37,10 @@ typedef struct {
 static weir_status prepare_chunk(const weir_chunk *chunk, weir_error *err)
 {
     weir_context *c = chunk->context;
+    if (c->model->not_finite)
+        return weir_fail(err, WEIR_E_CORRUPT,
+                         "%s holds a number that is not finite" WEIR_DAMAGED_WEIGHTS,
+                         c->model->not_finite->spec->origins[0].name);
     const uint64_t trace_bytes =
         c->model->description.blueprint.trace_width * WEIR_MAX_TRACED_ROWS * sizeof(float);
     weir_status st = weir_context_check(c, c->state.length, chunk->feeding.ids, chunk->n_ids, err);

@@ -87,6 +87,10 @@ static void multiply_rows(const weir_ops *ops, uint32_t thread, const weir_matmu
     } else {
         multiply_floats(k, &m);
     }
+    /* Others' formats can hold an infinity, which a sigmoid or a float16 cache would hide. Adding
+     * 0 * y turns it into a NaN, which reaches the stream, and changes no other value. */
+    for (size_t i = 0; !tiled && i < m.n_inputs; i++)
+        k->add_scaled(m.out + i * m.out_stride, m.out + i * m.out_stride, 0, m.matrix.rows);
 }
 
 void weir_matmul_here(const weir_ops *ops, uint32_t thread, const weir_matmul *product)

@@ -83,6 +83,11 @@ void weir_rms_norm(const weir_kernels *kernels, float *out, const float *x, cons
     kernels->multiply(out, x, gain, weir_rms_scale(kernels, x, n, epsilon), n);
 }
 
+bool weir_all_finite(const weir_kernels *kernels, const float *x, size_t n)
+{
+    return isfinite(kernels->dot(x, x, n));
+}
+
 void weir_softmax(const weir_kernels *kernels, float *x, size_t n)
 {
     const float sum = kernels->exp(x, x, kernels->max(x, n), 1, n);

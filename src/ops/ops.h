@@ -53,6 +53,9 @@ float weir_rms_scale(const weir_kernels *kernels, const float *x, size_t n, floa
 void weir_rms_norm(const weir_kernels *kernels, float *out, const float *x, const float *gain,
                    size_t n, float epsilon);
 
+/* False if a value is NaN or infinite, or so large that the sum of squares is. */
+bool weir_all_finite(const weir_kernels *kernels, const float *x, size_t n);
+
 void weir_softmax(const weir_kernels *kernels, float *x, size_t n);
 
 #endif

@@ -1,5 +1,7 @@
 #include "pass/forward.h"
 
+#include <stdio.h>
+
 #include "base/numbers.h"
 #include "blocks/project.h"
 #include "blocks/residual.h"
@@ -39,6 +41,15 @@ uint64_t weir_forward_scratch_bytes(const weir_blueprint *bp, const weir_ops *op
     return largest.used;
 }
 
+static weir_status refuse_numbers(const weir_block *last, const char *otherwise, weir_error *err)
+{
+    char layer[32];
+    snprintf(layer, sizeof layer, "layer %u", last ? last->layer : 0);
+    return weir_fail(err, WEIR_E_CORRUPT,
+                     "%s gives numbers that are not finite" WEIR_DAMAGED_WEIGHTS,
+                     last ? layer : otherwise);
+}
+
 static weir_status send_logits(const weir_blueprint *bp, const weir_step *step,
                                const weir_feeding *feedings, const uint32_t *rows, uint32_t n_rows,
                                weir_error *err)
@@ -51,6 +62,8 @@ static weir_status send_logits(const weir_blueprint *bp, const weir_step *step,
         step, n_rows, &(weir_projection){bp->head, inputs, logits, bp->vocab_size}, 1, err);
     for (uint32_t i = 0; !st && i < n_rows; i++, logits += bp->vocab_size) {
         const weir_feeding *feeding = &feedings[step->segment_of[rows[i]] - step->segments];
+        if (!weir_all_finite(step->ops->kernels, logits, bp->vocab_size))
+            return refuse_numbers(NULL, "the output layer", err);
         if (bp->logit_scale != 1)
             step->ops->kernels->scale(logits, logits, bp->logit_scale, bp->vocab_size);
         if (bp->logit_cap)
@@ -96,15 +109,16 @@ weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_f
     step->segment_of = rows.segment_of;
 
     const uint64_t done_before = step->done;
-    for (const weir_block *block = bp->blocks; !st && block; block = block->next) {
+    const weir_block *last = NULL;
+    for (const weir_block *block = bp->blocks; !st; last = block, block = block->next) {
+        if (block) hook.run(hook.user);
+        if (!weir_residual_read(&rows.residual, step, block ? &block->reading : &bp->final_reading))
+            return refuse_numbers(last, "the embedding", err);
+        if (!block) break;
         step->done = done_before + (uint64_t)step->n_rows * block->layer / bp->n_layers;
-        hook.run(hook.user);
-        if ((st = weir_step_check(step, err))) break;
-        weir_residual_read(&rows.residual, step, &block->reading);
-        st = block->ops->run(block, step, err);
+        if (!(st = weir_step_check(step, err))) st = block->ops->run(block, step, err);
     }
     if (st) return st;
-    weir_residual_read(&rows.residual, step, &bp->final_reading);
     return run_head(bp, step, feedings, err);
 }
 

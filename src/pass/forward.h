@@ -27,7 +27,8 @@ typedef struct {
     void *user;
 } weir_block_hook;
 
-/* `step` comes with its resources, its segments, and scratch enough for their rows. */
+/* `step` comes with its resources, its segments, and scratch enough for their rows. Any NaN or
+ * infinity on the way is WEIR_E_CORRUPT. */
 weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
                          weir_block_hook hook, weir_error *err);
 

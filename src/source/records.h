@@ -7,6 +7,10 @@
 
 enum { WEIR_MAX_RECORD_BYTES = 1 << 30, WEIR_MAX_RECORDS = 1 << 24 };
 
+/* Ends a message about numbers that are not finite. */
+#define WEIR_DAMAGED_WEIGHTS                                                                       \
+    ", so the model's weights are damaged; download it again, or use another checkpoint"
+
 /* How a record comes to be in memory. */
 typedef enum {
     WEIR_RECORD_STORED,   /* read whole from a weir container */

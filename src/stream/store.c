@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/numbers.h"
 #include "stream/copies.h"
 
 struct weir_store {
@@ -62,6 +63,29 @@ uint64_t weir_store_time_read(weir_store *store, uint32_t number, void *into)
     return st ? 0 : reads.bytes;
 }
 
+/* The fp8 kernels take that format's two codes for NaN as 480 and -480. Pieces stay in the cache
+ * for the second search. */
+static weir_status check_fp8(const weir_tensor *t, uint32_t nth, const void *record,
+                             weir_error *err)
+{
+    enum { PIECE_BYTES = 16 << 10 };
+    const bool is_expert = t->spec->role == WEIR_ROLE_EXPERTS;
+    for (uint32_t i = 0; i < (is_expert ? WEIR_EXPERT_MATRICES : t->spec->n_groups); i++) {
+        weir_matrix m = is_expert ? weir_tensor_expert(t, record).matrices[i]
+                                  : weir_tensor_rows(t, nth, record);
+        if (!is_expert && i) m = weir_record_group(t->spec, WEIR_FP8, record, i);
+        const uint64_t bytes = weir_value_bytes(WEIR_FP8, m.rows, m.cols);
+        for (uint64_t at = 0; at < bytes; at += PIECE_BYTES) {
+            const size_t n = WEIR_MIN(PIECE_BYTES, bytes - at);
+            if (memchr(m.data + at, 0x7f, n) || memchr(m.data + at, 0xff, n))
+                return weir_fail(err, WEIR_E_CORRUPT,
+                                 "%s holds a number that is not finite" WEIR_DAMAGED_WEIGHTS,
+                                 t->spec->origins[is_expert ? i : 0].name);
+        }
+    }
+    return WEIR_OK;
+}
+
 weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir_error *err)
 {
     const weir_placement *p = &store->placement;
@@ -75,8 +99,9 @@ weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir
         const weir_shard_reader reader = weir_copies_reader(&reads);
         const weir_status st = methods->fetch(p, &reader, t, nth, false, into, err);
         store->read_bytes += reads.bytes;
-        if (st || !methods->check || !methods->check(p, t, nth, reads.path, into, &cause))
-            return st;
+        if (st) return st;
+        if (!methods->check || !methods->check(p, t, nth, reads.path, into, &cause))
+            return t->storage.format == WEIR_FP8 ? check_fp8(t, nth, into, err) : WEIR_OK;
         n_mismatches += !weir_copies_drop_mirrors(&reads, &cause);
     }
     return weir_fail(err, cause.status, "%s", cause.message);
