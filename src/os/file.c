@@ -1,11 +1,15 @@
 #include "os/file.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "os/clock.h"
+
+#define FULL_DRIVE_REMEDY "; free some space and run the same command again"
 
 enum { READ_ATTEMPTS = 3, MAX_REPEATS = 10000 };
 
@@ -21,10 +25,15 @@ static weir_status fail_errno(weir_error *err, int code, const char *action, con
     const weir_status status = code == ENOENT || code == ENOTDIR ? WEIR_E_NOT_FOUND
                                : code == EISDIR                  ? WEIR_E_ARGUMENT
                                                                  : WEIR_E_IO;
-    const char *remedy = code == ENOSPC   ? "; free some space and run the same command again"
-                         : code == EMFILE ? "; raise the limit with ulimit -n"
-                                          : "";
+    const char *remedy = code == ENOSPC || code == EDQUOT ? FULL_DRIVE_REMEDY
+                         : code == EMFILE                 ? "; raise the limit with ulimit -n"
+                                                          : "";
     return weir_fail(err, status, "cannot %s %s: %s%s", action, path, reason, remedy);
+}
+
+bool weir_error_is_full_drive(const weir_error *err)
+{
+    return err->status == WEIR_E_IO && strstr(err->message, FULL_DRIVE_REMEDY);
 }
 
 /* Counts in `n_repeats`, so that a file system which never stops saying so cannot hang us. */
@@ -195,15 +204,14 @@ weir_status weir_file_load(const weir_io *io, const char *folder, const char *na
 }
 
 static weir_status begin(weir_file *file, const weir_io *io, const char *folder, const char *name,
-                         weir_open_mode mode, weir_error *err)
+                         const char *suffix, weir_open_mode mode, weir_error *err)
 {
     weir_buffer partial = {0};
-    weir_buffer_printf(&partial, "%s" WEIR_PARTIAL_SUFFIX, name);
+    weir_buffer_printf(&partial, "%s%s", name, suffix);
     *file = (weir_file){0};
     weir_status st = weir_buffer_status(&partial, err);
-    /* Whatever has the name may be a link, or open to others. */
-    if (!st && mode == WEIR_OPEN_PRIVATE) weir_file_remove(io, folder, partial.data, NULL);
     if (!st) st = weir_file_open(file, io, folder, partial.data, mode, err);
+    file->suffix_length = strlen(suffix);
     weir_buffer_free(&partial);
     return st;
 }
@@ -211,19 +219,30 @@ static weir_status begin(weir_file *file, const weir_io *io, const char *folder,
 weir_status weir_file_begin(weir_file *file, const weir_io *io, const char *folder,
                             const char *name, weir_error *err)
 {
-    return begin(file, io, folder, name, WEIR_OPEN_CREATE, err);
+    return begin(file, io, folder, name, WEIR_PARTIAL_SUFFIX, WEIR_OPEN_CREATE, err);
 }
 
 weir_status weir_file_begin_private(weir_file *file, const weir_io *io, const char *folder,
                                     const char *name, weir_error *err)
 {
-    return begin(file, io, folder, name, WEIR_OPEN_PRIVATE, err);
+    char suffix[32];
+    uint64_t seed = (uint64_t)(weir_seconds() * 1e9) ^ (uintptr_t)suffix;
+    snprintf(suffix, sizeof suffix, "-%016" PRIx64 WEIR_PARTIAL_SUFFIX, weir_random(&seed));
+    return begin(file, io, folder, name, suffix, WEIR_OPEN_PRIVATE, err);
+}
+
+void weir_file_remove_abandoned(const weir_io *io, const char *folder, const char *name)
+{
+    weir_file file;
+    if (!weir_file_open(&file, io, folder, name, WEIR_OPEN_ABANDONED, NULL))
+        io->remove(io, file.path);
+    weir_file_close(&file);
 }
 
 static weir_status publish(const weir_file *file, weir_error *err)
 {
     weir_buffer final = {0};
-    weir_buffer_append(&final, file->path, strlen(file->path) - strlen(WEIR_PARTIAL_SUFFIX));
+    weir_buffer_append(&final, file->path, strlen(file->path) - file->suffix_length);
     weir_status st = weir_buffer_status(&final, err);
     if (!st) st = weir_file_sync(file, err);
     const int code = st ? 0 : file->io->rename(file->io, file->path, final.data);

@@ -13,6 +13,7 @@ typedef struct {
     bool direct;
     uint64_t bytes; /* when it was opened */
     char *path;
+    size_t suffix_length; /* of a begun file: what its path loses when it is published */
 } weir_file;
 
 /* A malloc'd "folder/name"; either may be NULL, and the result is NULL without memory. */
@@ -51,7 +52,8 @@ weir_status weir_file_load(const weir_io *io, const char *folder, const char *na
 /* A new file is written as NAME.partial, and has its own name only once complete and synced. */
 weir_status weir_file_begin(weir_file *file, const weir_io *io, const char *folder,
                             const char *name, weir_error *err);
-/* The same, for a file that only this user may read. */
+/* The same, for a file that only this user may read. It is written as NAME-DIGITS.partial, so any
+ * number of processes may be making NAME at once. */
 weir_status weir_file_begin_private(weir_file *file, const weir_io *io, const char *folder,
                                     const char *name, weir_error *err);
 /* Closes a begun file: publishes it if `outcome` is WEIR_OK, else removes it. Returns the result.
@@ -59,6 +61,12 @@ weir_status weir_file_begin_private(weir_file *file, const weir_io *io, const ch
 weir_status weir_file_end(weir_file *file, weir_status outcome, weir_error *err);
 weir_status weir_file_save(const weir_io *io, const char *folder, const char *name,
                            const void *data, size_t bytes, weir_error *err);
+
+/* Removes a partial private file, unless its writer is still alive. */
+void weir_file_remove_abandoned(const weir_io *io, const char *folder, const char *name);
+
+/* Whether a failure of these functions was for want of space or quota. */
+bool weir_error_is_full_drive(const weir_error *err);
 
 /* Succeeds if there is no such file. */
 weir_status weir_file_remove(const weir_io *io, const char *folder, const char *name,

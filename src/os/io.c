@@ -20,6 +20,18 @@
 
 static int result(long returned) { return returned < 0 ? errno : 0; }
 
+/* A file system that has no locks is used without one. */
+static int lock(int file, weir_open_mode mode)
+{
+    struct stat status;
+    /* Before a new file is locked, another process may remove it as abandoned. Then try again. */
+    if (mode == WEIR_OPEN_PRIVATE)
+        return !flock(file, LOCK_EX) && !fstat(file, &status) && !status.st_nlink ? EINTR : 0;
+    if (mode != WEIR_OPEN_LOCK && mode != WEIR_OPEN_ABANDONED) return 0;
+    const int kind = mode == WEIR_OPEN_LOCK ? LOCK_EX : LOCK_SH;
+    return flock(file, kind | LOCK_NB) && errno == EWOULDBLOCK ? EWOULDBLOCK : 0;
+}
+
 static int system_open(const weir_io *io, const char *path, weir_open_mode mode, int *file)
 {
     (void)io;
@@ -35,12 +47,9 @@ static int system_open(const weir_io *io, const char *path, weir_open_mode mode,
 #ifdef F_NOCACHE
     if (mode == WEIR_OPEN_DIRECT) fcntl(*file, F_NOCACHE, 1);
 #endif
-    /* A file system that has no locks is used without one. */
-    if (mode == WEIR_OPEN_LOCK && flock(*file, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
-        close(*file);
-        return EWOULDBLOCK;
-    }
-    return 0;
+    const int code = lock(*file, mode);
+    if (code) close(*file);
+    return code;
 }
 
 static void system_close(const weir_io *io, int file)

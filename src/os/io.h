@@ -12,10 +12,12 @@ enum { WEIR_IO_ALIGNMENT = 4096 };
 
 typedef enum {
     WEIR_OPEN_READ,
-    WEIR_OPEN_DIRECT,  /* read past the page cache; EINVAL, here or on a read, if unsupported */
-    WEIR_OPEN_CREATE,  /* write a new or emptied file */
-    WEIR_OPEN_PRIVATE, /* write a new file that only this user may read; EEXIST if there is one */
-    WEIR_OPEN_LOCK,    /* a folder, locked until closed; EWOULDBLOCK if it is taken */
+    WEIR_OPEN_DIRECT, /* read past the page cache; EINVAL, here or on a read, if unsupported */
+    WEIR_OPEN_CREATE, /* write a new or emptied file */
+    /* Write a new file that only this user may read; EEXIST if there is one. */
+    WEIR_OPEN_PRIVATE,
+    WEIR_OPEN_ABANDONED, /* read; EWOULDBLOCK while any process has it open as WEIR_OPEN_PRIVATE */
+    WEIR_OPEN_LOCK,      /* a folder, locked until closed; EWOULDBLOCK if it is taken */
 } weir_open_mode;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "os/clock.h"
 
 #define DEFAULT_FOLDER_BYTES (16 * WEIR_GIB)
 
@@ -52,27 +53,36 @@ typedef struct {
     weir_buffer outgrown; /* weir_snapshot_name */
 } overlap;
 
-static void compare_file(void *user, const weir_snapshot_folder *folder,
-                         const weir_snapshot_name *name, const weir_snapshot_reader *file)
+/* Where a snapshot serves all its prefixes, only the longest needs a file. */
+static void compare_file(void *user, weir_snapshot_folder *folder, const weir_listed_snapshot *file,
+                         size_t most_common)
 {
     overlap *o = user;
-    const size_t common = weir_history_common(o->history, file->history);
+    if (!folder->kind->serves_prefixes || o->is_covered ||
+        most_common < WEIR_MIN(o->history.length, file->label.length))
+        return;
+    weir_snapshot_reader reader;
+    const size_t common = weir_snapshot_folder_open(folder, &file->name, &reader)
+                              ? weir_history_common(o->history, reader.history)
+                              : 0;
+    weir_snapshot_close(&reader);
     if (common == o->history.length) {
         o->is_covered = true;
-        weir_snapshot_folder_touch(folder, name);
-    } else if (common == file->history.length) {
-        weir_buffer_append(&o->outgrown, name, sizeof *name);
+        weir_snapshot_folder_touch(folder, &file->name);
+    } else if (common == file->label.length) {
+        weir_buffer_append(&o->outgrown, &file->name, sizeof file->name);
     }
 }
 
-/* Where a snapshot serves all its prefixes, only the longest needs a file. */
 static void spill(weir_prefixes *p, const weir_snapshot_view *view)
 {
     assert(weir_holds_lock(&p->model->scheduler));
     if (!p->own.path) return;
     overlap o = {.history = view->history};
     weir_error fault;
-    if (p->kind.serves_prefixes) weir_snapshot_folder_visit(&p->own, 0, compare_file, &o);
+    /* The prompt began with a listing, and other processes will have changed little since. */
+    if (weir_seconds() - p->own.listed_at > 1) weir_snapshot_folder_refresh(&p->own, NULL);
+    weir_snapshot_folder_visit(&p->own, view->history, compare_file, &o);
     const weir_status st = o.is_covered ? WEIR_OK : weir_snapshot_folder_put(&p->own, view, &fault);
     for (size_t at = 0; !st && at < o.outgrown.length; at += sizeof(weir_snapshot_name))
         weir_snapshot_folder_remove(&p->own, (const void *)(o.outgrown.data + at));
@@ -212,6 +222,7 @@ static weir_status set_folder(weir_snapshot_folder *folder, const char *path, we
     char *copy = path ? strdup(path) : NULL;
     if (path && !copy) return weir_fail_memory(err);
     free((void *)folder->path);
+    weir_snapshot_folder_forget(folder);
     folder->path = copy;
     weir_snapshot_folder_report_foreign(folder);
     return WEIR_OK;
@@ -256,6 +267,6 @@ void weir_prefixes_close(weir_prefixes *p)
 {
     while (evict(p)) continue;
     if (p->model->ledger.reclaim_user == p) p->model->ledger.reclaim = NULL;
-    free((void *)p->own.path);
-    free((void *)p->consulted.path);
+    set_folder(&p->own, NULL, NULL);
+    set_folder(&p->consulted, NULL, NULL);
 }

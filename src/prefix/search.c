@@ -14,7 +14,7 @@ typedef struct {
     bool is_anchor;
     weir_snapshot_view view; /* no state if it is in a file */
     weir_prefix_entry *entry;
-    const weir_snapshot_folder *folder;
+    weir_snapshot_folder *folder;
     weir_snapshot_name name;
 } start;
 
@@ -56,14 +56,31 @@ static void add_state(search *s, weir_snapshot_view view, weir_prefix_entry *ent
     add(s, (start){.depth = depth, .is_anchor = view.is_anchor, .view = view, .entry = entry});
 }
 
-static void add_file(void *user, const weir_snapshot_folder *folder, const weir_snapshot_name *name,
-                     const weir_snapshot_reader *file)
+static void add_file(void *user, weir_snapshot_folder *folder, const weir_listed_snapshot *file,
+                     size_t most_common)
 {
     search *s = user;
-    const size_t depth = depth_of(s, file->history, file->has_logits);
-    if (!s->failed_depth || depth < s->failed_depth)
-        add(s,
-            (start){.depth = depth, .is_anchor = file->is_anchor, .folder = folder, .name = *name});
+    if (most_common <= (s->wants_all ? 0 : s->best_depth) ||
+        (!s->prefixes->kind.serves_prefixes && most_common < file->label.length))
+        return;
+    weir_snapshot_reader reader;
+    if (weir_snapshot_folder_open(folder, &file->name, &reader)) {
+        const size_t depth = depth_of(s, reader.history, reader.has_logits);
+        if (!s->failed_depth || depth < s->failed_depth)
+            add(s, (start){.depth = depth,
+                           .is_anchor = reader.is_anchor,
+                           .folder = folder,
+                           .name = file->name});
+    }
+    weir_snapshot_close(&reader);
+}
+
+static void add_folder(search *s, weir_snapshot_folder *folder)
+{
+    weir_error fault;
+    if (weir_snapshot_folder_refresh(folder, &fault))
+        weir_notice(&folder->log, "ignoring saved snapshots: %s", fault.message);
+    weir_snapshot_folder_visit(folder, s->prompt, add_file, s);
 }
 
 static int deepest_first(const void *left, const void *right)
@@ -85,8 +102,8 @@ static weir_status survey(search *s, const weir_state *state, weir_error *err)
                   NULL);
     for (weir_prefix_entry *entry = p->entries; entry; entry = entry->next)
         add_state(s, weir_prefix_entry_view(entry), entry);
-    weir_snapshot_folder_visit(&p->own, s->wants_all ? 0 : s->best_depth, add_file, s);
-    weir_snapshot_folder_visit(&p->consulted, s->wants_all ? 0 : s->best_depth, add_file, s);
+    add_folder(s, &p->own);
+    add_folder(s, &p->consulted);
     if (count_of(s)) qsort(s->starts.data, count_of(s), sizeof(start), deepest_first);
     return weir_buffer_status(&s->starts, err);
 }
@@ -176,7 +193,8 @@ static size_t choose_exports(const search *s)
 weir_status weir_prefixes_export(weir_prefixes *p, const weir_state *state, weir_history prompt,
                                  const char *path, weir_error *err)
 {
-    const weir_snapshot_folder folder = {path, p->own.io, UINT64_MAX, &p->kind, p->own.log};
+    weir_snapshot_folder folder = {
+        .path = path, .io = p->own.io, .kind = &p->kind, .log = p->own.log};
     search s = {.prefixes = p, .prompt = prompt, .wants_all = true};
     weir_snapshot_name names[MAX_EXPORTED];
     weir_status st = survey(&s, state, err);
@@ -188,5 +206,7 @@ weir_status weir_prefixes_export(weir_prefixes *p, const weir_state *state, weir
                           : weir_snapshot_folder_put(&folder, &from->view, err);
     }
     weir_buffer_free(&s.starts);
-    return st ? st : weir_snapshot_folder_keep_only(&folder, names, n, err);
+    if (!st) st = weir_snapshot_folder_keep_only(&folder, names, n, err);
+    weir_snapshot_folder_forget(&folder);
+    return st;
 }

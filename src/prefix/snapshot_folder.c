@@ -1,50 +1,18 @@
 #include "prefix/snapshot_folder.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "os/clock.h"
 
-#define SUFFIX ".snapshot"
-
-enum { KIND_DIGITS = 16, HISTORY_DIGITS = 32, MAX_FILES = 1024, COPY_BYTES = 1 << 18 };
-
-static char *put_digits(char *text, const weir_digest *digest, size_t n_digits)
-{
-    for (size_t i = 0; i < n_digits / 2; i++) snprintf(text + 2 * i, 3, "%02x", digest->bytes[i]);
-    text[n_digits] = '-';
-    return text + n_digits + 1;
-}
-
-weir_snapshot_name weir_snapshot_name_of(const weir_snapshot_kind *kind, weir_history history)
-{
-    const weir_digest digest = weir_history_digest(history);
-    weir_snapshot_name name = {0};
-    char *end =
-        put_digits(put_digits(name.text, &kind->identity, KIND_DIGITS), &digest, HISTORY_DIGITS);
-    snprintf(end, sizeof name.text - (size_t)(end - name.text), "%zu" SUFFIX, history.length);
-    return name;
-}
-
-/* The positions that a name claims; 0 unless it is a snapshot's, finished or not. */
-static size_t length_in(const char *name, bool *is_finished)
-{
-    static const char digits[] = "0123456789abcdef";
-    if (strspn(name, digits) != KIND_DIGITS || name[KIND_DIGITS] != '-') return 0;
-    name += KIND_DIGITS + 1;
-    if (strspn(name, digits) != HISTORY_DIGITS || name[HISTORY_DIGITS] != '-') return 0;
-    char *rest;
-    const size_t length = strtoull(name + HISTORY_DIGITS + 1, &rest, 10);
-    *is_finished = strcmp(rest, SUFFIX) == 0;
-    return *is_finished || strcmp(rest, SUFFIX WEIR_PARTIAL_SUFFIX) == 0 ? length : 0;
-}
-
-static bool is_of_kind(const weir_snapshot_folder *folder, const char *name)
-{
-    char ours[KIND_DIGITS + 1];
-    put_digits(ours, &folder->kind->identity, KIND_DIGITS);
-    return memcmp(name, ours, sizeof ours) == 0;
-}
+enum {
+    MAX_FILES = 1024,
+    /* The list holds whole histories up to this many ids in all, and then only the start of each.
+     */
+    MAX_LISTED_IDS = 1 << 19,
+    START_IDS = 128,
+    COPY_BYTES = 1 << 18,
+};
 
 weir_status weir_snapshot_folder_create(const weir_snapshot_folder *folder, weir_error *err)
 {
@@ -53,65 +21,98 @@ weir_status weir_snapshot_folder_create(const weir_snapshot_folder *folder, weir
     return weir_fail(err, WEIR_E_IO, "%s is not a folder; name another", folder->path);
 }
 
-void weir_snapshot_folder_touch(const weir_snapshot_folder *folder, const weir_snapshot_name *name)
+/* ---- The list ---- */
+
+static weir_listed_snapshot *files_of(const weir_snapshot_folder *folder)
 {
-    if (folder->path) weir_path_touch(folder->io, folder->path, name->text);
+    return (void *)folder->files.data;
 }
 
-void weir_snapshot_folder_remove(const weir_snapshot_folder *folder, const weir_snapshot_name *name)
+static size_t count_of(const weir_snapshot_folder *folder)
 {
-    weir_file_remove(folder->io, folder->path, name->text, NULL);
+    return folder->files.length / sizeof(weir_listed_snapshot);
 }
 
-typedef struct {
-    weir_snapshot_name name;
-    weir_io_info info;
-} listed_file;
-
-typedef struct {
-    const weir_snapshot_folder *folder;
-    weir_buffer memory;
-    listed_file *files; /* in that memory; least recently used first */
-    size_t count;
-} listing;
-
-static void add_file(void *user, const char *name)
+/* The file of that name, or NULL. `place` is where it is, or would be. */
+static weir_listed_snapshot *find(const weir_snapshot_folder *folder, const char *name,
+                                  size_t *place)
 {
-    listing *found = user;
-    listed_file file = {0};
-    bool is_finished;
-    if (strlen(name) >= sizeof file.name || !length_in(name, &is_finished)) return;
-    memcpy(file.name.text, name, strlen(name));
-    file.info = weir_path_info(found->folder->io, found->folder->path, name);
-    if (file.info.is_own) weir_buffer_append(&found->memory, &file, sizeof file);
+    *place = 0;
+    for (size_t end = count_of(folder); *place < end;) {
+        const size_t middle = (*place + end) / 2;
+        const int order = strcmp(files_of(folder)[middle].name.text, name);
+        if (order == 0) return &files_of(folder)[*place = middle];
+        if (order < 0)
+            *place = middle + 1;
+        else
+            end = middle;
+    }
+    return NULL;
 }
 
-static int by_use(const void *left, const void *right)
+static void add_name(void *user, const char *name)
 {
-    const listed_file *a = left, *b = right;
-    return (a->info.modified > b->info.modified) - (a->info.modified < b->info.modified);
+    weir_snapshot_folder *folder = user;
+    size_t place;
+    weir_listed_snapshot *known = find(folder, name, &place);
+    if (known) {
+        known->is_there = true;
+        return;
+    }
+    weir_listed_snapshot file = {.label = weir_snapshot_label_of(folder->kind, name),
+                                 .is_there = true};
+    if (!file.label.length) return;
+    file.info = weir_path_info(folder->io, folder->path, name);
+    if (!file.info.is_own) return;
+    if (file.label.is_partial) {
+        weir_file_remove_abandoned(folder->io, folder->path, name);
+    } else if (weir_buffer_extend(&folder->files, sizeof file)) {
+        memcpy(file.name.text, name, strlen(name));
+        weir_listed_snapshot *at = files_of(folder) + place;
+        memmove(at + 1, at, (count_of(folder) - 1 - place) * sizeof file);
+        *at = file;
+    }
 }
 
-/* Free its files in any case. */
-static weir_status list(const weir_snapshot_folder *folder, listing *found, weir_error *err)
+static void drop_missing(weir_snapshot_folder *folder)
 {
-    *found = (listing){.folder = folder};
-    if (!folder->path) return WEIR_OK;
-    weir_status st = weir_list_folder(folder->io, folder->path, add_file, found, err);
-    if (!st) st = weir_buffer_status(&found->memory, err);
-    found->files = (void *)found->memory.data;
-    found->count = st ? 0 : found->memory.length / sizeof *found->files;
-    if (found->count) qsort(found->files, found->count, sizeof *found->files, by_use);
-    return st;
-}
-
-void weir_snapshot_folder_report_foreign(const weir_snapshot_folder *folder)
-{
-    listing found;
     size_t n = 0;
-    list(folder, &found, NULL);
-    for (size_t i = 0; i < found.count; i++) n += !is_of_kind(folder, found.files[i].name.text);
-    free(found.files);
+    for (size_t i = 0; i < count_of(folder); i++) {
+        const weir_listed_snapshot *file = &files_of(folder)[i];
+        if (!file->is_there) {
+            folder->n_ids -= file->n_ids;
+            free(file->ids);
+        } else if (n++ < i) {
+            files_of(folder)[n - 1] = *file;
+        }
+    }
+    weir_buffer_truncate(&folder->files, n * sizeof(weir_listed_snapshot));
+}
+
+weir_status weir_snapshot_folder_refresh(weir_snapshot_folder *folder, weir_error *err)
+{
+    if (!folder->path) return WEIR_OK;
+    folder->listed_at = weir_seconds();
+    drop_missing(folder);
+    for (size_t i = 0; i < count_of(folder); i++) files_of(folder)[i].is_there = false;
+    folder->files.failed = false; /* a failed append leaves the list intact */
+    const weir_status st = weir_list_folder(folder->io, folder->path, add_name, folder, err);
+    drop_missing(folder);
+    return st ? st : weir_buffer_status(&folder->files, err);
+}
+
+void weir_snapshot_folder_forget(weir_snapshot_folder *folder)
+{
+    for (size_t i = 0; i < count_of(folder); i++) free(files_of(folder)[i].ids);
+    weir_buffer_free(&folder->files);
+    folder->n_ids = 0;
+}
+
+void weir_snapshot_folder_report_foreign(weir_snapshot_folder *folder)
+{
+    size_t n = 0;
+    weir_snapshot_folder_refresh(folder, NULL);
+    for (size_t i = 0; i < count_of(folder); i++) n += !files_of(folder)[i].label.is_of_kind;
     if (n)
         weir_notice(&folder->log,
                     "ignoring %zu snapshot%s in %s, made by another model or version, or with "
@@ -119,7 +120,42 @@ void weir_snapshot_folder_report_foreign(const weir_snapshot_folder *folder)
                     n, n == 1 ? "" : "s", folder->path);
 }
 
-void weir_snapshot_folder_reject(const weir_snapshot_folder *folder, const weir_snapshot_name *name,
+void weir_snapshot_folder_touch(const weir_snapshot_folder *folder, const weir_snapshot_name *name)
+{
+    if (folder->path) weir_path_touch(folder->io, folder->path, name->text);
+}
+
+/* The list keeps its order until the next refresh, so a visit can go on. */
+static void mark_missing(weir_snapshot_folder *folder, const weir_snapshot_name *name)
+{
+    size_t place;
+    weir_listed_snapshot *file = find(folder, name->text, &place);
+    if (file) file->is_there = false;
+}
+
+void weir_snapshot_folder_remove(weir_snapshot_folder *folder, const weir_snapshot_name *name)
+{
+    weir_file_remove(folder->io, folder->path, name->text, NULL);
+    mark_missing(folder, name);
+}
+
+weir_status weir_snapshot_folder_keep_only(weir_snapshot_folder *folder,
+                                           const weir_snapshot_name *names, size_t n,
+                                           weir_error *err)
+{
+    const weir_status st = weir_snapshot_folder_refresh(folder, err);
+    for (size_t i = 0; i < count_of(folder); i++) {
+        const weir_snapshot_name *name = &files_of(folder)[i].name;
+        bool is_wanted = false;
+        for (size_t k = 0; k < n; k++) is_wanted |= strcmp(names[k].text, name->text) == 0;
+        if (!is_wanted) weir_snapshot_folder_remove(folder, name);
+    }
+    return st;
+}
+
+/* ---- Reading ---- */
+
+void weir_snapshot_folder_reject(weir_snapshot_folder *folder, const weir_snapshot_name *name,
                                  const weir_error *fault)
 {
     if (fault->status == WEIR_E_NOT_FOUND) return; /* another process needed the room */
@@ -127,85 +163,84 @@ void weir_snapshot_folder_reject(const weir_snapshot_folder *folder, const weir_
     if (fault->status == WEIR_E_CORRUPT) weir_snapshot_folder_remove(folder, name);
 }
 
-static void visit_file(const weir_snapshot_folder *folder, const weir_snapshot_name *name,
-                       weir_snapshot_folder_visitor *visit, void *user)
+bool weir_snapshot_folder_open(weir_snapshot_folder *folder, const weir_snapshot_name *name,
+                               weir_snapshot_reader *reader)
 {
-    weir_snapshot_reader reader;
     weir_error fault;
     weir_status st =
-        weir_snapshot_open(&reader, folder->kind, folder->io, folder->path, name->text, &fault);
-    if (!st && strcmp(weir_snapshot_name_of(folder->kind, reader.history).text, name->text) != 0)
+        weir_snapshot_open(reader, folder->kind, folder->io, folder->path, name->text, &fault);
+    if (!st && strcmp(weir_snapshot_name_of(folder->kind, reader->history).text, name->text) != 0)
         st = weir_fail(&fault, WEIR_E_CORRUPT, "%s is damaged: it holds another file's contents",
-                       reader.file.path);
-    if (st)
-        weir_snapshot_folder_reject(folder, name, &fault);
-    else
-        visit(user, folder, name, &reader);
+                       reader->file.path);
+    if (st) weir_snapshot_folder_reject(folder, name, &fault);
+    return !st;
+}
+
+static bool learn_ids(weir_snapshot_folder *folder, weir_listed_snapshot *file)
+{
+    weir_snapshot_reader reader;
+    const bool is_sound = weir_snapshot_folder_open(folder, &file->name, &reader);
+    const size_t room = WEIR_MAX(weir_saturating_sub(MAX_LISTED_IDS, folder->n_ids), START_IDS),
+                 n = WEIR_MIN(file->label.length, room);
+    if (is_sound && (file->ids = malloc(n * sizeof *file->ids))) {
+        memcpy(file->ids, reader.history.ids, n * sizeof *file->ids);
+        folder->n_ids += file->n_ids = n;
+    }
     weir_snapshot_close(&reader);
+    return is_sound;
 }
 
-void weir_snapshot_folder_visit(const weir_snapshot_folder *folder, size_t least,
-                                weir_snapshot_folder_visitor *visit, void *user)
+void weir_snapshot_folder_visit(weir_snapshot_folder *folder, weir_history history,
+                                weir_snapshot_visitor *visit, void *user)
 {
-    listing found;
-    weir_error fault;
-    if (list(folder, &found, &fault))
-        weir_notice(&folder->log, "ignoring saved snapshots: %s", fault.message);
-    for (size_t i = 0; i < found.count; i++) {
-        const weir_snapshot_name *name = &found.files[i].name;
-        bool is_finished = false;
-        if (length_in(name->text, &is_finished) > least && is_finished &&
-            is_of_kind(folder, name->text))
-            visit_file(folder, name, visit, user);
+    history.n_images = 0; /* they can only lessen what is common */
+    for (size_t i = 0; i < count_of(folder); i++) {
+        weir_listed_snapshot *file = &files_of(folder)[i];
+        if (!file->is_there || !file->label.is_of_kind || (!file->ids && !learn_ids(folder, file)))
+            continue;
+        const size_t common =
+            weir_history_common(history, (weir_history){.ids = file->ids, .length = file->n_ids});
+        visit(user, folder, file,
+              common < file->n_ids ? common : WEIR_MIN(file->label.length, history.length));
     }
-    free(found.files);
 }
 
-/* Begins a file, after making room for it. `file` stays closed if the folder has one already. One
- * that is smaller lacks the logits, and is replaced. */
-static weir_status begin(const weir_snapshot_folder *folder, const weir_snapshot_name *name,
-                         uint64_t bytes, weir_file *file, weir_error *err)
+/* ---- Writing ---- */
+
+/* Removes files until one of `bytes` fits under the cap and `shortage` bytes are free. False, with
+ * nothing removed, if all of them would not free that much. */
+static bool make_room(weir_snapshot_folder *folder, uint64_t bytes, uint64_t shortage)
 {
-    *file = (weir_file){0};
-    if (bytes > folder->cap_bytes)
-        return weir_fail(err, WEIR_E_LIMIT, "one takes %s, and %s is capped at %s; raise the cap",
-                         weir_size(bytes).text, folder->path, weir_size(folder->cap_bytes).text);
-    listing found;
-    weir_status st = list(folder, &found, err);
-    uint64_t total = bytes;
-    bool is_there = false;
-    for (size_t i = 0; i < found.count; i++) {
-        total += found.files[i].info.bytes;
-        is_there |=
-            strcmp(found.files[i].name.text, name->text) == 0 && found.files[i].info.bytes >= bytes;
+    if (!folder->cap_bytes) return !shortage;
+    drop_missing(folder);
+    uint64_t total = 0;
+    for (size_t i = 0; i < count_of(folder); i++) total += files_of(folder)[i].info.bytes;
+    if (shortage > total) return false;
+    const uint64_t most = WEIR_MIN(folder->cap_bytes - bytes, total - shortage);
+    while (count_of(folder) && (total > most || count_of(folder) >= MAX_FILES)) {
+        weir_listed_snapshot *oldest = files_of(folder);
+        for (size_t i = 1; i < count_of(folder); i++)
+            if (files_of(folder)[i].info.modified < oldest->info.modified)
+                oldest = &files_of(folder)[i];
+        const uint64_t used_at =
+            weir_path_info(folder->io, folder->path, oldest->name.text).modified;
+        if (used_at > oldest->info.modified) {
+            oldest->info.modified = used_at;
+            continue;
+        }
+        total -= oldest->info.bytes;
+        weir_snapshot_folder_remove(folder, &oldest->name);
+        drop_missing(folder);
     }
-    for (size_t i = 0; !is_there && i < found.count; i++) {
-        if (total <= folder->cap_bytes && found.count - i < MAX_FILES) break;
-        weir_snapshot_folder_remove(folder, &found.files[i].name);
-        total -= found.files[i].info.bytes;
-    }
-    free(found.files);
-    if (st || is_there || (st = weir_make_folders(folder->io, folder->path, true, err))) return st;
-    return weir_file_begin_private(file, folder->io, folder->path, name->text, err);
+    return true;
 }
 
-static weir_status end(const weir_snapshot_folder *folder, const weir_snapshot_name *name,
-                       weir_file *file, weir_status outcome, weir_error *err)
-{
-    const weir_status st = weir_file_end(file, outcome, err);
-    if (!st) weir_snapshot_folder_touch(folder, name);
-    return st;
-}
-
-weir_status weir_snapshot_folder_put(const weir_snapshot_folder *folder,
-                                     const weir_snapshot_view *view, weir_error *err)
-{
-    const weir_snapshot_name name = weir_snapshot_name_of(folder->kind, view->history);
-    weir_file file;
-    weir_status st = begin(folder, &name, weir_snapshot_bytes(folder->kind, view), &file, err);
-    if (!st && file.io) st = weir_snapshot_write(&file, folder->kind, view, err);
-    return end(folder, &name, &file, st, err);
-}
+/* What a new file is to hold: a state, or else another file's bytes. */
+typedef struct {
+    const weir_snapshot_view *view;
+    const weir_file *original;
+    uint64_t bytes;
+} contents;
 
 static weir_status copy_bytes(const weir_file *to, const weir_file *from, weir_error *err)
 {
@@ -220,30 +255,65 @@ static weir_status copy_bytes(const weir_file *to, const weir_file *from, weir_e
     return st;
 }
 
-weir_status weir_snapshot_folder_copy(const weir_snapshot_folder *to,
-                                      const weir_snapshot_folder *from,
-                                      const weir_snapshot_name *name, weir_error *err)
+static weir_status write_file(weir_snapshot_folder *folder, const weir_snapshot_name *name,
+                              contents what, weir_error *err)
 {
-    weir_file source, file = {0};
-    weir_status st = weir_file_open(&source, from->io, from->path, name->text, WEIR_OPEN_READ, err);
-    if (!st) st = begin(to, name, source.bytes, &file, err);
-    if (!st && file.io) st = copy_bytes(&file, &source, err);
-    weir_file_close(&source);
-    return end(to, name, &file, st, err);
+    weir_file file;
+    weir_status st = weir_make_folders(folder->io, folder->path, true, err);
+    if (st || (st = weir_file_begin_private(&file, folder->io, folder->path, name->text, err)))
+        return st;
+    uint64_t free_bytes;
+    if (folder->io->free_space(folder->io, file.handle, &free_bytes)) free_bytes = UINT64_MAX;
+    if (!make_room(folder, what.bytes, weir_saturating_sub(what.bytes, free_bytes)))
+        st = weir_fail(err, WEIR_E_IO,
+                       "a snapshot takes %s, and the drive of %s has %s free; free some space",
+                       weir_size(what.bytes).text, folder->path, weir_size(free_bytes).text);
+    else if (what.view)
+        st = weir_snapshot_write(&file, folder->kind, what.view, err);
+    else
+        st = copy_bytes(&file, what.original, err);
+    return weir_file_end(&file, st, err);
 }
 
-weir_status weir_snapshot_folder_keep_only(const weir_snapshot_folder *folder,
-                                           const weir_snapshot_name *names, size_t n,
-                                           weir_error *err)
+static weir_status store(weir_snapshot_folder *folder, const weir_snapshot_name *name,
+                         contents what, weir_error *err)
 {
-    listing found;
-    const weir_status st = list(folder, &found, err);
-    for (size_t i = 0; i < found.count; i++) {
-        bool is_wanted = false;
-        for (size_t k = 0; k < n; k++)
-            is_wanted |= strcmp(names[k].text, found.files[i].name.text) == 0;
-        if (!is_wanted) weir_snapshot_folder_remove(folder, &found.files[i].name);
+    if (folder->cap_bytes && what.bytes > folder->cap_bytes)
+        return weir_fail(err, WEIR_E_LIMIT, "one takes %s, and %s is capped at %s; raise the cap",
+                         weir_size(what.bytes).text, folder->path,
+                         weir_size(folder->cap_bytes).text);
+    /* One that is smaller lacks the logits, and is replaced. */
+    const weir_io_info old = weir_path_info(folder->io, folder->path, name->text);
+    if (!old.is_own || old.bytes < what.bytes) {
+        weir_error fault;
+        weir_status st = write_file(folder, name, what, &fault);
+        /* The free space tells nothing of quotas, of inodes or of other writers. */
+        if (st && weir_error_is_full_drive(&fault) && make_room(folder, what.bytes, what.bytes))
+            st = write_file(folder, name, what, &fault);
+        if (st) return weir_fail(err, st, "%s", fault.message);
+        mark_missing(folder, name); /* what was listed of an earlier one */
+        drop_missing(folder);
+        add_name(folder, name->text);
     }
-    free(found.files);
+    weir_snapshot_folder_touch(folder, name);
+    return WEIR_OK;
+}
+
+weir_status weir_snapshot_folder_put(weir_snapshot_folder *folder, const weir_snapshot_view *view,
+                                     weir_error *err)
+{
+    const weir_snapshot_name name = weir_snapshot_name_of(folder->kind, view->history);
+    return store(folder, &name, (contents){view, NULL, weir_snapshot_bytes(folder->kind, view)},
+                 err);
+}
+
+weir_status weir_snapshot_folder_copy(weir_snapshot_folder *to, const weir_snapshot_folder *from,
+                                      const weir_snapshot_name *name, weir_error *err)
+{
+    weir_file original;
+    weir_status st =
+        weir_file_open(&original, from->io, from->path, name->text, WEIR_OPEN_READ, err);
+    if (!st) st = store(to, name, (contents){NULL, &original, original.bytes}, err);
+    weir_file_close(&original);
     return st;
 }

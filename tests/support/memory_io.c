@@ -66,8 +66,10 @@ static int memory_open(const weir_io *io, const char *path, weir_open_mode mode,
     if (mode == WEIR_OPEN_CREATE || mode == WEIR_OPEN_PRIVATE) node = create(disk, path);
     if (mode == WEIR_OPEN_PRIVATE) node->is_private = true;
     if (!node) return leave(disk, ENOENT);
-    if (mode == WEIR_OPEN_LOCK && node->n_open) return leave(disk, EWOULDBLOCK);
+    if ((mode == WEIR_OPEN_LOCK || mode == WEIR_OPEN_ABANDONED) && node->n_open)
+        return leave(disk, EWOULDBLOCK);
     node->n_open++;
+    disk->n_opens++;
     *file = (int)(node - disk->nodes) + (mode == WEIR_OPEN_DIRECT ? DIRECT : 0);
     return leave(disk, 0);
 }
@@ -97,10 +99,21 @@ static int memory_read(const weir_io *io, int file, uint64_t offset, void *into,
     return leave(disk, 0);
 }
 
+static uint64_t room_left(const memory_io *disk)
+{
+    uint64_t room = disk->private_bytes;
+    for (const memory_node *node = disk->nodes;
+         room < UINT64_MAX && node < disk->nodes + MEMORY_IO_FILES; node++)
+        if (node->path[0] && node->is_private) room = weir_saturating_sub(room, node->bytes);
+    return room;
+}
+
 static int memory_write(const weir_io *io, int file, uint64_t offset, const void *from,
                         size_t bytes, size_t *moved)
 {
     memory_io *disk = enter(io);
+    if (weir_saturating_sub(offset + bytes, disk->nodes[file].bytes) > room_left(disk))
+        return leave(disk, ENOSPC);
     store(&disk->nodes[file], offset, from, bytes);
     *moved = bytes;
     return leave(disk, 0);
@@ -143,8 +156,9 @@ static int memory_make_folder(const weir_io *io, const char *path, bool is_priva
 static int memory_free_space(const weir_io *io, int file, uint64_t *bytes)
 {
     (void)file;
-    *bytes = ((const memory_io *)io)->free_bytes;
-    return 0;
+    memory_io *disk = enter(io);
+    *bytes = disk->is_quota ? disk->free_bytes : WEIR_MIN(disk->free_bytes, room_left(disk));
+    return leave(disk, 0);
 }
 
 static int memory_list(const weir_io *io, const char *folder, weir_io_visitor *visit, void *user)
@@ -198,7 +212,8 @@ void memory_io_init(memory_io *disk)
                                .info = memory_info,
                                .touch = memory_touch,
                                .resolve = memory_resolve},
-                        .free_bytes = UINT64_MAX};
+                        .free_bytes = UINT64_MAX,
+                        .private_bytes = UINT64_MAX};
     pthread_mutex_init(&disk->lock, NULL);
 }
 

@@ -23,8 +23,11 @@ typedef struct {
 typedef struct {
     weir_io io;
     pthread_mutex_t lock;
-    uint64_t free_bytes; /* what it claims to have */
-    uint64_t clock;      /* counts touches */
+    uint64_t free_bytes;    /* what it claims to have */
+    uint64_t private_bytes; /* that private files can take before a write fails */
+    bool is_quota;          /* that limit does not show in the free space */
+    uint64_t n_opens;
+    uint64_t clock; /* counts touches */
     memory_node nodes[MEMORY_IO_FILES];
 } memory_io;
 

@@ -1,0 +1,202 @@
+/* Snapshots in files. tests/e2e/test_prefixes.py damages them. */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "os/file.h"
+#include "prefix/bench.h"
+#include "support/fault_alloc.h"
+
+/* A prompt resumes from a file and leaves others, while a fault strikes. Only a lack of memory may
+ * fail it. The model is all in RAM by then, so every I/O call is the prefix cache's. */
+static void sweep_files(bench *b, fault_trigger *trigger, weir_status tolerated)
+{
+    const prompt first = {0, 0, 3}, longer = {0, 0, 6};
+    const rig_logits want = rig_run(b->model, 0, longer.length);
+    int32_t ids[MAX_LENGTH];
+    spell(longer, ids);
+    restart(b);
+    fault_sweep sweep = {0};
+    while (fault_sweep_next(&sweep, trigger)) {
+        trigger->armed = false;
+        assert_int_equal(ask(b, first, 0), 0);
+        restart(b);
+        rig_logits got;
+        weir_reuse reuse = {
+            .size = sizeof reuse, .n_marks = 1, .prefixes = b->prefixes, .marks = &(size_t){4}};
+        const weir_feed_options options = {
+            .size = sizeof options, .last_logits = got.values, .reuse = &reuse};
+        trigger->armed = true;
+        const weir_status st = weir_feed(b->context, ids, longer.length, &options, NULL);
+        trigger->armed = false;
+        assert_true(!st || (trigger->fired && st == tolerated));
+        if (!st) assert_same_logits(got, want);
+        if (!trigger->fired) assert_int_equal(reuse.n_reused, first.length);
+        if (!trigger->for_good) assert_int_equal(count_files(b, WEIR_PARTIAL_SUFFIX), 0);
+        restart(b);
+        assert_true(ask(b, longer, 0) >= first.length);
+        restart(b);
+        assert_succeeds(weir_prefixes_save(b->prefixes, NULL, NULL, FOLDER, &err));
+        assert_int_equal(count_files(b, ""), 0);
+    }
+    assert_true(sweep.n_runs > 20);
+    bench_close(b);
+}
+
+static void files_give_the_same_logits_whatever_allocation_fails(void **state)
+{
+    fault_trigger *trigger = fault_alloc_trigger();
+    bench b = bench_open(*state, false, 0);
+    sweep_files(&b, trigger, WEIR_E_MEMORY);
+}
+
+static void files_give_the_same_logits_whatever_io_call_fails(void **state)
+{
+    bench b = bench_open(*state, false, 0);
+    b.rig->faults.failing = FAULT_ANY;
+    b.rig->faults.code = EIO;
+    sweep_files(&b, &b.rig->faults.trigger, WEIR_OK);
+}
+
+static void an_export_is_whole_or_says_why_not(void **state)
+{
+    bench b = bench_open(*state, false, 0);
+    fault_io *faults = &b.rig->faults;
+    const prompt p = {0, 0, 6};
+    int32_t ids[MAX_LENGTH];
+    spell(p, ids);
+    const weir_sequence sequence = {.size = sizeof sequence, .ids = ids, .n_ids = p.length};
+    faults->failing = FAULT_OPEN | FAULT_WRITE;
+    faults->code = ENOSPC;
+    faults->quirks = QUIRK_HALVES | QUIRK_INTERRUPTS;
+    ask(&b, p, 0);
+    for (fault_sweep sweep = {0}; fault_sweep_next(&sweep, &faults->trigger);) {
+        weir_error fault;
+        const weir_status st = weir_prefixes_save(b.prefixes, NULL, &sequence, FOLDER, &fault);
+        faults->trigger.armed = false;
+        assert_int_equal(st, faults->trigger.fired ? WEIR_E_IO : WEIR_OK);
+        if (st) assert_non_null(strstr(fault.message, "free some space"));
+        assert_int_equal(count_files(&b, ""), !st);
+    }
+    restart(&b);
+    assert_int_equal(ask(&b, p, 0), p.length);
+    bench_close(&b);
+}
+
+/* They all start alike, as prompts with one system message do. */
+static prompt nth_prompt(uint32_t n) { return (prompt){n + 1, 8, 12}; }
+
+static size_t count_opens(bench *b, prompt p)
+{
+    const uint64_t before = b->rig->disk.n_opens;
+    ask(b, p, 0);
+    return b->rig->disk.n_opens - before;
+}
+
+static void a_prompt_opens_no_more_files_in_a_full_folder(void **state)
+{
+    bench b = bench_open(*state, false, 0);
+    restart(&b);
+    ask(&b, nth_prompt(0), 0);
+    ask(&b, nth_prompt(1), 0);
+    const size_t n_early = count_opens(&b, nth_prompt(2));
+    for (uint32_t n = 3; n < 40; n++) ask(&b, nth_prompt(n), 0);
+    assert_in_range(count_opens(&b, nth_prompt(40)), 1, n_early);
+    restart(&b);
+    assert_int_equal(ask(&b, nth_prompt(17), 0), 12);
+    bench_close(&b);
+}
+
+static void a_full_drive_loses_the_least_recently_used(void **state)
+{
+    for (int is_quota = 0; is_quota < 2; is_quota++) {
+        bench b = bench_open(*state, false, 0);
+        memory_io *disk = &b.rig->disk;
+        restart(&b);
+        ask(&b, nth_prompt(0), 0);
+        const memory_node *file = disk->nodes;
+        while (!strstr(file->path, ".snapshot")) file++;
+        const uint64_t bytes = file->bytes;
+        disk->private_bytes = bytes * 7 / 2;
+        disk->is_quota = is_quota;
+        for (uint32_t n = 1; n < 8; n++) {
+            ask(&b, nth_prompt(n), 0);
+            restart(&b);
+            assert_int_equal(ask(&b, nth_prompt(0), 0), 12);
+        }
+        assert_int_equal(count_files(&b, ""), 3);
+        assert_int_equal(ask(&b, nth_prompt(7), 0), 12);
+        assert_true(ask(&b, nth_prompt(1), 0) < 12);
+
+        /* What can never fit takes nothing with it. */
+        disk->private_bytes = bytes * 5 / 4;
+        restart(&b);
+        assert_succeeds(weir_prefixes_save(b.prefixes, NULL, NULL, FOLDER, &err));
+        ask(&b, nth_prompt(0), 0);
+        ask(&b, (prompt){49, 0, MAX_LENGTH}, 0);
+        restart(&b);
+        assert_int_equal(ask(&b, nth_prompt(0), 0), 12);
+        bench_close(&b);
+    }
+}
+
+/* On the real file system, whose locks tell a live writer from a dead one. */
+static void writers_of_one_name_leave_each_other_alone(void **state)
+{
+    (void)state;
+    const weir_io *io = &weir_io_system;
+    char folder[] = "/tmp/weir-test-XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    weir_file files[3];
+    for (size_t i = 0; i < WEIR_COUNT(files); i++) {
+        assert_succeeds(weir_file_begin_private(&files[i], io, folder, "name", &err));
+        assert_succeeds(weir_file_write(&files[i], 0, "text", i + 1, &err));
+        weir_file_remove_abandoned(io, NULL, files[i].path);
+    }
+    char *abandoned = strdup(files[2].path);
+    weir_file_close(&files[2]);
+    weir_file_remove_abandoned(io, NULL, abandoned);
+    free(abandoned);
+    for (size_t i = 0; i < 2; i++) {
+        assert_succeeds(weir_file_end(&files[i], WEIR_OK, &err));
+        assert_int_equal(weir_path_info(io, folder, "name").bytes, i + 1);
+    }
+    assert_succeeds(weir_file_remove(io, folder, "name", &err));
+    assert_int_equal(rmdir(folder), 0);
+}
+
+static void what_a_killed_writer_left_is_removed(void **state)
+{
+#define NAME FOLDER "/0123456789abcdef-0123456789abcdef0123456789abcdef-9.snapshot"
+    bench b = bench_open(*state, false, 0);
+    memory_io *disk = &b.rig->disk;
+    weir_file live;
+    assert_succeeds(weir_file_begin_private(&live, &disk->io, NULL, NAME, &err));
+    memory_io_print(disk, NAME ".partial", "private");
+    memory_io_print(disk, FOLDER "/notes.partial", "not ours");
+    restart(&b);
+    assert_null(memory_io_find(disk, NAME ".partial"));
+    assert_succeeds(weir_prefixes_save(b.prefixes, NULL, NULL, FOLDER, &err));
+    const memory_node *node = memory_io_find(disk, live.path);
+    assert_non_null(node);
+    weir_file_close(&live);
+    size_t n_positions, n_found;
+    assert_succeeds(weir_prefixes_find(b.prefixes, NULL, NULL, &n_positions, &n_found, &err));
+    assert_string_equal(node->path, "");
+    assert_non_null(memory_io_find(disk, FOLDER "/notes.partial"));
+    bench_close(&b);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_BOTH(files_give_the_same_logits_whatever_allocation_fails),
+        WITH_BOTH(files_give_the_same_logits_whatever_io_call_fails),
+        WITH_BOTH(a_prompt_opens_no_more_files_in_a_full_folder),
+        cmocka_unit_test_prestate(a_full_drive_loses_the_least_recently_used, (void *)rig_granite),
+        cmocka_unit_test_prestate(an_export_is_whole_or_says_why_not, (void *)rig_k3),
+        cmocka_unit_test_prestate(what_a_killed_writer_left_is_removed, (void *)rig_k3),
+        cmocka_unit_test(writers_of_one_name_leave_each_other_alone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
