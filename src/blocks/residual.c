@@ -125,3 +125,19 @@ bool weir_residual_read(weir_residual *r, weir_step *step, const weir_reading *r
     r->last = reading;
     return job.is_finite;
 }
+
+void weir_residual_save(const weir_residual *r, uint32_t row, float *to)
+{
+    const size_t width = r->blueprint->width, n_saved = r->last->n_saved;
+    const float *saved = r->saved + row * width * r->blueprint->n_saved;
+    memcpy(to, r->last->saves ? saved + n_saved * width : r->stream + row * width,
+           width * sizeof *to);
+    memcpy(to + width, saved, n_saved * width * sizeof *to);
+}
+
+void weir_residual_load(weir_residual *r, uint32_t row, const float *from)
+{
+    const size_t width = r->blueprint->width, n_saved = r->blueprint->n_saved;
+    memcpy(r->stream + row * width, from, width * sizeof *from);
+    memcpy(r->saved + row * width * n_saved, from + width, n_saved * width * sizeof *from);
+}

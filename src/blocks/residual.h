@@ -35,4 +35,15 @@ weir_status weir_residual_embed(weir_residual *residual, const weir_step *step, 
  * if that input is not finite. */
 bool weir_residual_read(weir_residual *residual, weir_step *step, const weir_reading *reading);
 
+/* What a row carries from one block to the next. */
+static inline size_t weir_residual_floats(const weir_blueprint *bp)
+{
+    return (size_t)(1 + bp->n_saved) * bp->width;
+}
+
+/* After a read, copies out a row as it was before that read saved it, if it did. Loading it in
+ * place of an embedding, and reading again, gives the same input. */
+void weir_residual_save(const weir_residual *residual, uint32_t row, float *to);
+void weir_residual_load(weir_residual *residual, uint32_t row, const float *from);
+
 #endif

@@ -179,7 +179,8 @@ static void take_jobs(weir_scheduler *s, weir_job *first)
     weir_job **link = link_to(s, first), *taken, **end = &taken;
     for (weir_job *job; (job = *link);) {
         const bool can_share = !first->alone && !job->alone && is_quick(s, job) == quick &&
-                               job->n_rows <= n_rows && job->n_chunks <= n_chunks;
+                               job->first_block == first->first_block && job->n_rows <= n_rows &&
+                               job->n_chunks <= n_chunks;
         if (job != first && !can_share) {
             link = &job->next;
             continue;
@@ -203,8 +204,8 @@ static bool still_wanted(weir_scheduler *s, weir_job *job)
     *link = job->next;
     s->n_expected++;
     pthread_mutex_unlock(&s->mutex);
-    const bool wanted =
-        !weir_report(&job->progress.callback, job->progress.done, job->progress.total, NULL);
+    const bool wanted = !weir_report(&job->progress.callback, job->progress.done + job->n_rows_done,
+                                     job->progress.total, NULL);
     pthread_mutex_lock(&s->mutex);
     if (wanted) {
         for (link = &s->queue; *link && (*link)->queued_at <= job->queued_at;)

@@ -23,6 +23,9 @@ struct weir_job {
     uint32_t n_rows; /* 0: not a step, and so long and alone */
     uint32_t n_chunks;
     weir_job_progress progress;
+    /* Of a step that is resumed, the blocks that are done and the rows that those amount to. Only
+     * jobs that start at the same block share a step. */
+    uint32_t first_block, n_rows_done;
     bool alone;
     bool again; /* set by whoever ran it: it is to be queued once more */
 

@@ -11,7 +11,8 @@ typedef struct {
     weir_status status;
     weir_error *err;
     bool is_in_step;
-    bool has_output; /* so it cannot be run again */
+    const weir_segment *segment; /* its first, while it is in a step */
+    bool has_output;             /* so it cannot be run again */
 } request;
 
 static request *next_request(const request *r) { return (request *)(void *)r->job.next; }
@@ -29,6 +30,9 @@ typedef struct {
     weir_segment segments[WEIR_MAX_CHUNKS];
     weir_feeding feedings[WEIR_MAX_CHUNKS];
     admitted_chunk admitted[WEIR_MAX_CHUNKS];
+    weir_pass pass;
+    uint32_t first_block;
+    bool has_begun; /* its first block */
     uint32_t n_cancelled_rows;
     bool gives_way;
     uint32_t gap_rows; /* UINT32_MAX until it is known */
@@ -112,6 +116,7 @@ static void admit(shared_step *s, request *r)
     for (uint32_t i = 0; !r->status && i < r->job.n_chunks; i++)
         r->status = prepare_chunk(&r->chunks[i], r->err);
     r->is_in_step = !r->status;
+    r->segment = &s->segments[s->step.n_segments];
     for (const weir_chunk *chunk = r->chunks; !r->status && chunk < r->chunks + r->job.n_chunks;
          chunk++) {
         const uint32_t i = s->step.n_segments++;
@@ -121,12 +126,16 @@ static void admit(shared_step *s, request *r)
         s->feedings[i].on_logits = pass_logits;
         if (chunk->feeding.on_hidden) s->feedings[i].on_hidden = pass_hidden;
         s->feedings[i].user = &s->admitted[i];
+        if (s->first_block)
+            s->feedings[i].stream = weir_suspension_restore(
+                chunk->suspension, &s->model->description.blueprint, &s->segments[i]);
         s->step.n_rows += chunk->n_ids;
     }
 }
 
 /* The rows of a cancelled request are computed in vain, until starting again without them is
- * sooner done. */
+ * sooner done. A resumed step that has begun a block finishes it, so every retry gains something.
+ */
 static int ask_everyone(void *user, uint64_t done, uint64_t total)
 {
     shared_step *s = user;
@@ -137,7 +146,10 @@ static int ask_everyone(void *user, uint64_t done, uint64_t total)
                                 own->total, r->err);
         if (r->status) s->n_cancelled_rows += r->job.n_rows;
     }
-    return s->n_cancelled_rows && s->step.n_rows - s->n_cancelled_rows <= total - done;
+    const bool must_go_on = s->has_begun && s->first_block && s->pass.n_blocks == s->first_block;
+    s->has_begun = true;
+    return !must_go_on && s->n_cancelled_rows &&
+           s->step.n_rows - s->n_cancelled_rows <= total - done;
 }
 
 static uint32_t rows_that_fit(const weir_model *m, uint64_t bytes)
@@ -164,10 +176,27 @@ static void between_blocks(void *user)
     m->scratch = whole;
 }
 
+static void note_start(request *r)
+{
+    const weir_chunk *chunk = r->chunks;
+    r->job.first_block = chunk->suspension ? chunk->suspension->shape.n_blocks : 0;
+    r->job.n_rows_done = weir_rows_done(&chunk->context->model->description.blueprint,
+                                        r->job.n_rows, r->job.first_block);
+}
+
 /* After a failure that may have been another's, a request tries again on its own. */
 static void conclude(const shared_step *s, request *r, const weir_error *failure)
 {
-    if (!r->is_in_step || r->status) return;
+    if (!r->is_in_step) return;
+    weir_suspension *suspension = r->chunks->suspension;
+    const weir_status outcome = failure ? failure->status : r->status;
+    if (suspension && s->pass.n_blocks > s->first_block &&
+        (outcome == WEIR_E_CANCELLED || outcome == WEIR_E_IO)) {
+        weir_suspension_save(suspension, &s->model->ledger, &s->model->description.blueprint,
+                             &s->pass, r->segment);
+        note_start(r);
+    }
+    if (r->status) return;
     if (!failure) {
         for (const weir_chunk *chunk = r->chunks; chunk < r->chunks + r->job.n_chunks; chunk++)
             if (!chunk->is_trial) commit(chunk->context, chunk->n_ids);
@@ -185,16 +214,18 @@ static void run_step(weir_model *m, request *requests)
 {
     shared_step s = {.model = m,
                      .requests = requests,
+                     .first_block = requests->job.first_block,
                      .gives_way = weir_scheduler_runs_long(&m->scheduler),
                      .gap_rows = UINT32_MAX};
     s.step = step_of(m, s.segments, 0);
+    s.pass = (weir_pass){.before_block = between_blocks, .user = &s, .n_blocks = s.first_block};
     for (request *r = requests; r; r = next_request(r)) admit(&s, r);
     if (!s.step.n_rows) return;
     s.step.progress = (weir_progress){ask_everyone, &s};
     s.step.total = s.step.n_rows;
     weir_error err;
-    const weir_status st = weir_forward(&m->description.blueprint, &s.step, s.feedings,
-                                        (weir_block_hook){between_blocks, &s}, &err);
+    const weir_status st =
+        weir_forward(&m->description.blueprint, &s.step, s.feedings, &s.pass, &err);
     for (request *r = requests; r; r = next_request(r)) conclude(&s, r, st ? &err : NULL);
 }
 
@@ -208,6 +239,7 @@ weir_status weir_run_chunks(const weir_chunk *chunks, uint32_t n_chunks, weir_jo
         own.job.n_rows += chunks[i].n_ids;
         own.job.alone |= chunks[i].observer.routed != NULL; /* a second try would be seen */
     }
+    note_start(&own);
     do {
         own.job.again = false;
         const weir_wait_outcome outcome = weir_scheduler_wait(&m->scheduler, &own.job);

@@ -3,7 +3,7 @@
 #define WEIR_ENGINE_STEP_H
 
 #include "engine/context.h"
-#include "pass/forward.h"
+#include "pass/suspension.h"
 
 /* One context's part in a step. */
 typedef struct {
@@ -16,6 +16,9 @@ typedef struct {
     /* A trial has at most WEIR_MAX_TRACED_ROWS, and commits only through weir_context_accept. It
      * fails with WEIR_E_BUDGET if there is no room for its trace. */
     bool is_trial;
+    /* If set, the chunk must be its call's only one. It goes on from the work that this holds, and
+     * after a cancel or a failed read leaves its own there. */
+    weir_suspension *suspension;
 } weir_chunk;
 
 /* Runs chunks of different contexts of one model, of at most the plan's batch in all, in one step.

@@ -38,12 +38,13 @@ static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done
                             .observer = o->observer};
         weir_snapshotter_before_step(snapshotter, &chunk);
         const bool is_last = done + chunk.n_ids == total;
-        chunk.feeding = (weir_feeding){rows->ids + done,
-                                       o->on_logits ? chunk.n_ids : o->last_logits && is_last,
-                                       pass_logits,
-                                       &sink,
-                                       rows->embeddings ? rows->embeddings + done : NULL,
-                                       o->on_hidden ? pass_hidden : NULL};
+        chunk.feeding =
+            (weir_feeding){.ids = rows->ids + done,
+                           .n_logit_rows = o->on_logits ? chunk.n_ids : o->last_logits && is_last,
+                           .on_logits = pass_logits,
+                           .user = &sink,
+                           .embeddings = rows->embeddings ? rows->embeddings + done : NULL,
+                           .on_hidden = o->on_hidden ? pass_hidden : NULL};
         st = weir_run_chunks(&chunk, 1, (weir_job_progress){o->progress, done, total}, err);
         weir_snapshotter_after_step(snapshotter, &chunk, st, is_last);
         done += chunk.n_ids;
@@ -61,17 +62,12 @@ weir_status weir_context_prefill(weir_context *c, const int32_t *ids, size_t n_i
     /* A prompt can take hours, so learn first whether all of it fits. */
     weir_status st = weir_rows_expand(&rows, m, ids, n_ids, n_replied, o->images, o->n_images, err);
     if (!st) st = weir_context_check(c, o->reuse ? 0 : c->state.length, rows.ids, rows.n_rows, err);
-    if (!st)
-        st = weir_snapshotter_start(snapshotter, c, &rows, o->reuse, o->last_logits, &first, err);
-    weir_lock(&m->scheduler);
-    if (!st && first < rows.n_rows) st = weir_context_reserve(c, rows.n_rows - first, err);
-    weir_unlock(&m->scheduler);
-
-    if (!st)
-        st = weir_rows_embed(&rows, first, (weir_job_progress){o->progress, first, rows.n_rows},
-                             err);
+    if (!st) st = weir_snapshotter_start(snapshotter, c, &rows, o, &first, err);
+    /* A resumed step has had its rows' images already. */
+    const weir_job_progress so_far = {o->progress, first + snapshotter->n_resumed, rows.n_rows};
+    if (!st) st = weir_rows_embed(&rows, first + snapshotter->suspension.shape.n_rows, so_far, err);
     if (!st) st = feed_rows(c, &rows, first, o, snapshotter, err);
-    if (!st) weir_snapshotter_keep(snapshotter, o->last_logits);
+    weir_snapshotter_end_prompt(snapshotter, st, o->last_logits);
     if (!st) weir_report(&o->progress, rows.n_rows, rows.n_rows, NULL); /* too late to cancel */
     if (st) weir_context_rest(c);
     weir_rows_free(&rows);

@@ -42,24 +42,49 @@ static void favour_anchors(const weir_snapshotter *s)
             weir_prefixes_favour(s->prefixes, weir_history_first(history, s->anchors[i]));
 }
 
+static weir_status resume(weir_snapshotter *s, const weir_rows *rows, weir_history history,
+                          const weir_feed_options *o, weir_error *err)
+{
+    weir_model *m = s->context->model;
+    weir_state *state = &s->context->state;
+    const weir_suspension_shape *step = &s->suspension.shape;
+    const uint32_t max_batch = m->layout.figures.max_batch,
+                   batch = WEIR_MIN(o->batch ? o->batch : UINT32_MAX, max_batch);
+    /* An observer would miss the layers that are done. */
+    const weir_status st =
+        weir_prefixes_resume(s->prefixes, state, history, o->last_logits,
+                             o->observer.routed ? 0 : batch, &s->suspension, err);
+    if (st) return st;
+    o->reuse->n_reused = state->length;
+    o->reuse->n_positions = rows->n_rows;
+    if (!o->on_logits && !o->on_hidden)
+        s->n_reused = &o->reuse->n_reused; /* those see all its rows */
+    read_marks(s, rows, o->reuse);
+    favour_anchors(s);
+
+    if (step->n_rows) s->most_rows = step->n_rows;
+    /* The work gives way to the prompt's pages. A failed reservation also drops the step's own. */
+    if (!step->n_blocks || weir_state_reserve(state, rows->n_rows - state->length, max_batch, NULL))
+        weir_suspension_free(&s->suspension, &m->ledger);
+    s->n_resumed = weir_rows_done(&m->description.blueprint, step->n_rows, step->n_blocks);
+    return WEIR_OK;
+}
+
 weir_status weir_snapshotter_start(weir_snapshotter *s, weir_context *c, const weir_rows *rows,
-                                   weir_reuse *reuse, float *logits, size_t *first_row,
-                                   weir_error *err)
+                                   const weir_feed_options *o, size_t *first_row, weir_error *err)
 {
     weir_buffer tags = {0};
     weir_history history;
     weir_status st = weir_rows_history(rows, &tags, &history, err);
-    *first_row = 0;
+    if (o->reuse)
+        *s = (weir_snapshotter){
+            .prefixes = o->reuse->prefixes, .context = c, .most_rows = UINT32_MAX};
     weir_lock(&c->model->scheduler);
-    if (!st && reuse) st = weir_prefixes_resume(reuse->prefixes, &c->state, history, logits, err);
-    if (!st && reuse) {
-        *s = (weir_snapshotter){.prefixes = reuse->prefixes, .context = c};
-        *first_row = reuse->n_reused = c->state.length;
-        reuse->n_positions = rows->n_rows;
-        read_marks(s, rows, reuse);
-        favour_anchors(s);
-    }
+    if (!st && o->reuse) st = resume(s, rows, history, o, err);
+    *first_row = o->reuse ? c->state.length : 0;
     if (!st) st = weir_state_tag_images(&c->state, history, *first_row, err);
+    if (!st && *first_row < rows->n_rows)
+        st = weir_context_reserve(c, rows->n_rows - *first_row, err);
     weir_unlock(&c->model->scheduler);
     weir_buffer_free(&tags);
     return st;
@@ -86,9 +111,12 @@ static bool capture(weir_snapshotter *s, uint32_t n_rows)
 {
     for (uint32_t i = 0; i < s->n_captures; i++)
         if (s->marks[i].n_rows == n_rows) return true;
-    weir_prefix_entry *entry = s->n_captures < WEIR_MAX_CAPTURES
-                                   ? weir_prefix_entry_new(s->prefixes, s->n_captures)
-                                   : NULL;
+    /* The blocks that a resumed step has done left their states only at its earlier marks. */
+    const weir_suspension_shape *step = &s->suspension.shape;
+    if (step->n_blocks && weir_suspension_cut(step, s->prefixes->kind.blueprint, n_rows) != n_rows)
+        return false;
+    weir_prefix_entry *entry =
+        s->n_captures < WEIR_MAX_MARKS ? weir_prefix_entry_new(s->prefixes, s->n_captures) : NULL;
     if (!entry) return false;
     uint32_t at = s->n_captures++;
     for (; at && s->marks[at - 1].n_rows > n_rows; at--) {
@@ -107,6 +135,8 @@ void weir_snapshotter_before_step(weir_snapshotter *s, weir_chunk *chunk)
     const size_t first = s->context->state.length;
     const bool end_serves_all = p->kind.serves_prefixes;
     s->keeps_end = false;
+    chunk->n_ids = WEIR_MIN(chunk->n_ids, s->most_rows);
+    chunk->suspension = &s->suspension;
     weir_lock(&p->model->scheduler);
     /* Captures cannot be evicted, so a window's pages come first. The step reports a failure. */
     weir_context_reserve(s->context, chunk->n_ids, NULL);
@@ -115,7 +145,7 @@ void weir_snapshotter_before_step(weir_snapshotter *s, weir_chunk *chunk)
         const uint32_t n_rows = (uint32_t)(s->anchors[i] - first);
         if (n_rows < chunk->n_ids && capture(s, n_rows)) continue;
         /* Without memory, the step stops here, and the folder gets the context itself. */
-        if (!end_serves_all && p->own.path) chunk->n_ids = n_rows;
+        if (!end_serves_all && p->own.path && !s->suspension.shape.n_blocks) chunk->n_ids = n_rows;
         s->keeps_end = true;
     }
     for (size_t at = first; (at = next_interval(p, at)) <= first + chunk->n_ids;)
@@ -130,7 +160,7 @@ static void keep_context(weir_snapshotter *s, const float *logits)
 {
     const weir_state *state = &s->context->state;
     weir_prefixes_keep(s->prefixes, &(weir_snapshot_view){state, weir_state_history(state), logits,
-                                                          is_anchor(s, state->length)});
+                                                          is_anchor(s, state->length), NULL});
 }
 
 void weir_snapshotter_after_step(weir_snapshotter *s, const weir_chunk *chunk, weir_status outcome,
@@ -151,6 +181,14 @@ void weir_snapshotter_after_step(weir_snapshotter *s, const weir_chunk *chunk, w
             weir_prefixes_adopt(p, entry);
     }
     s->n_captures = 0;
+    if (!outcome) {
+        if (s->n_reused) *s->n_reused += s->n_resumed;
+        /* Steps that were made small, for want of room to suspend one, grow back. */
+        const bool was_small = !s->n_resumed && s->most_rows < p->model->layout.figures.max_batch;
+        s->most_rows = was_small ? 2 * s->most_rows : UINT32_MAX;
+        s->n_resumed = 0;
+        weir_suspension_free(&s->suspension, &p->model->ledger);
+    }
     if (!outcome && !is_last) {
         if (s->keeps_end) keep_context(s, NULL);
         weir_prefixes_flush(p);
@@ -158,19 +196,25 @@ void weir_snapshotter_after_step(weir_snapshotter *s, const weir_chunk *chunk, w
     weir_unlock(&p->model->scheduler);
 }
 
-void weir_snapshotter_keep(weir_snapshotter *s, const float *logits)
+void weir_snapshotter_end_prompt(weir_snapshotter *s, weir_status outcome, const float *logits)
 {
     if (!s->prefixes) return;
-    weir_lock(&s->context->model->scheduler);
-    keep_context(s, logits);
-    weir_unlock(&s->context->model->scheduler);
+    weir_model *m = s->context->model;
+    s->has_failed = outcome != WEIR_OK;
+    weir_lock(&m->scheduler);
+    /* In this order, so that if there is room for only one, the one with more work stays. */
+    keep_context(s, outcome ? NULL : logits);
+    if (outcome == WEIR_E_CANCELLED || outcome == WEIR_E_IO)
+        weir_prefixes_keep_interrupted(s->prefixes, &s->context->state, &s->suspension);
+    weir_suspension_free(&s->suspension, &m->ledger);
+    weir_unlock(&m->scheduler);
 }
 
 void weir_snapshotter_finish(weir_snapshotter *s)
 {
     if (!s->prefixes) return;
     weir_lock(&s->context->model->scheduler);
-    keep_context(s, NULL);
+    if (!s->has_failed) keep_context(s, NULL);
     weir_prefixes_flush(s->prefixes);
     favour_anchors(s);
     weir_unlock(&s->context->model->scheduler);

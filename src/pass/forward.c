@@ -4,7 +4,6 @@
 
 #include "base/numbers.h"
 #include "blocks/project.h"
-#include "blocks/residual.h"
 
 enum { HEAD_ROWS = 16 }; /* a vocabulary is wide, so logits are made a few rows at a time */
 
@@ -93,32 +92,53 @@ static weir_status run_head(const weir_blueprint *bp, const weir_step *step,
     return n ? send_logits(bp, step, feedings, rows, n, err) : WEIR_OK;
 }
 
-weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
-                         weir_block_hook hook, weir_error *err)
+uint32_t weir_count_blocks(const weir_blueprint *bp)
 {
-    step_rows rows = layout_rows(&step->scratch, bp, step->ops, step->n_rows);
+    uint32_t n = 0;
+    for (const weir_block *block = bp->blocks; block; block = block->next) n++;
+    return n;
+}
+
+static weir_status start_rows(const weir_blueprint *bp, weir_step *step,
+                              const weir_feeding *feedings, weir_pass *pass, weir_error *err)
+{
+    const step_rows rows = layout_rows(&step->scratch, bp, step->ops, step->n_rows);
+    pass->residual = rows.residual;
+    step->segment_of = rows.segment_of;
     weir_status st = WEIR_OK;
     for (uint32_t s = 0, row = 0; s < step->n_segments; s++) {
         const weir_feeding *feeding = &feedings[s];
         for (uint32_t i = 0; !st && i < step->segments[s].n_rows; i++, row++) {
             rows.segment_of[row] = &step->segments[s];
-            st = weir_residual_embed(&rows.residual, step, row, (uint32_t)feeding->ids[i],
-                                     feeding->embeddings ? feeding->embeddings[i] : NULL, err);
+            if (pass->n_blocks)
+                weir_residual_load(&pass->residual, row,
+                                   feeding->stream + i * weir_residual_floats(bp));
+            else
+                st = weir_residual_embed(&pass->residual, step, row, (uint32_t)feeding->ids[i],
+                                         feeding->embeddings ? feeding->embeddings[i] : NULL, err);
         }
     }
-    step->segment_of = rows.segment_of;
+    return st;
+}
 
-    const uint64_t done_before = step->done;
-    const weir_block *last = NULL;
-    for (const weir_block *block = bp->blocks; !st; last = block, block = block->next) {
-        if (block) hook.run(hook.user);
-        if (!weir_residual_read(&rows.residual, step, block ? &block->reading : &bp->final_reading))
-            return refuse_numbers(last, "the embedding", err);
-        if (!block) break;
-        step->done = done_before + (uint64_t)step->n_rows * block->layer / bp->n_layers;
-        if (!(st = weir_step_check(step, err))) st = block->ops->run(block, step, err);
-    }
+weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
+                         weir_pass *pass, weir_error *err)
+{
+    weir_status st = start_rows(bp, step, feedings, pass, err);
     if (st) return st;
+    const uint32_t n_blocks = weir_count_blocks(bp);
+    const weir_block *block = bp->blocks, *last = NULL;
+    for (uint32_t i = 0; block && i < pass->n_blocks; i++) block = block->next;
+    for (; block; last = block, block = block->next, pass->n_blocks++) {
+        pass->before_block(pass->user);
+        if (!weir_residual_read(&pass->residual, step, &block->reading))
+            return refuse_numbers(last, "the embedding", err);
+        step->done = (uint64_t)step->n_rows * pass->n_blocks / n_blocks;
+        if ((st = weir_step_check(step, err)) || (st = block->ops->run(block, step, err)))
+            return st;
+    }
+    if (!weir_residual_read(&pass->residual, step, &bp->final_reading))
+        return refuse_numbers(last, "the last norm", err);
     return run_head(bp, step, feedings, err);
 }
 

@@ -3,7 +3,7 @@
 #ifndef WEIR_PASS_FORWARD_H
 #define WEIR_PASS_FORWARD_H
 
-#include "blocks/blueprint.h"
+#include "blocks/residual.h"
 
 /* What one segment brings to a step and wants from it. */
 typedef struct {
@@ -15,22 +15,35 @@ typedef struct {
     const float *const *embeddings;
     /* If set, receives every row's [width] input to the head, before any logits. */
     void (*on_hidden)(void *user, size_t position, const float *state);
+    /* If the pass starts at a later block: the rows' streams, as weir_residual_save left them. */
+    const float *stream;
 } weir_feeding;
 
 /* The scratch memory of a step of up to `n_rows`, measured by laying it out. */
 uint64_t weir_forward_scratch_bytes(const weir_blueprint *bp, const weir_ops *ops, uint32_t n_rows);
 
-/* Called before each block. Nothing is pinned then, and what is left of the step's scratch holds
- * nothing. */
 typedef struct {
-    void (*run)(void *user);
+    /* Called before each block. Nothing is pinned then, and what is left of the step's scratch
+     * holds nothing. */
+    void (*before_block)(void *user);
     void *user;
-} weir_block_hook;
+    uint32_t n_blocks; /* that are done. The pass starts after them, and counts on */
+    /* Once another block is done, it has been read for the next, whether the pass fails or not. */
+    weir_residual residual;
+} weir_pass;
+
+uint32_t weir_count_blocks(const weir_blueprint *bp);
+
+/* The work of that many blocks on `n_rows`, in whole rows. */
+static inline uint32_t weir_rows_done(const weir_blueprint *bp, uint32_t n_rows, uint32_t n_blocks)
+{
+    return n_blocks ? (uint32_t)((uint64_t)n_rows * n_blocks / weir_count_blocks(bp)) : 0;
+}
 
 /* `step` comes with its resources, its segments, and scratch enough for their rows. Any NaN or
  * infinity on the way is WEIR_E_CORRUPT. */
 weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
-                         weir_block_hook hook, weir_error *err);
+                         weir_pass *pass, weir_error *err);
 
 /* Makes the next state of a traced step's segments match their `n_rows`, which have been lowered.
  */

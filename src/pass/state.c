@@ -26,6 +26,11 @@ weir_page_range weir_pages_for(weir_paging paging, size_t length)
                              weir_ceil_div(length, WEIR_PAGE_POSITIONS)};
 }
 
+weir_page_range weir_pages_through(weir_paging paging, size_t length, size_t end)
+{
+    return (weir_page_range){weir_pages_for(paging, length).first, weir_pages_for(paging, end).end};
+}
+
 /* The most pages that are held at once on the way from `start` to `end`, in steps of `n_rows`. */
 static size_t most_pages(weir_paging paging, size_t start, size_t end, uint32_t n_rows)
 {
@@ -217,27 +222,28 @@ weir_status weir_state_tag_images(weir_state *state, weir_history history, size_
     return weir_buffer_status(&state->images, err);
 }
 
-/* Lists the pages that `length` needs, without owning them yet. */
-static weir_page_list list_needed(const weir_page_list *from, size_t length)
+/* Lists those pages, without owning them yet. */
+static weir_page_list list_needed(const weir_page_list *from, size_t length, size_t end)
 {
-    const weir_page_range range = weir_pages_for(from->paging, length);
+    const weir_page_range range = weir_pages_through(from->paging, length, end);
     weir_page_list list = {.paging = from->paging, .n_dropped = range.first};
-    assert(range.first >= from->n_dropped);
+    assert(range.first >= from->n_dropped && range.end <= page_count(from));
     weir_buffer_append(&list.pages, from->pages.data, range.end * sizeof(uint8_t *));
     for (size_t i = 0; !list.pages.failed && i < range.first; i++) pages_of(&list)[i] = NULL;
     return list;
 }
 
-weir_status weir_state_share(weir_state *to, const weir_state *from, size_t length, weir_error *err)
+static weir_status share(weir_state *to, const weir_state *from, size_t length, size_t end,
+                         weir_error *err)
 {
-    const weir_history history = weir_history_first(weir_state_history(from), length);
+    const weir_history history = weir_history_of(weir_state_ids(from), &from->images, end);
     weir_page_list lists[WEIR_N_CACHES];
     weir_buffer ids = {0}, images = {0};
-    weir_buffer_append(&ids, history.ids, length * sizeof *history.ids);
+    weir_buffer_append(&ids, history.ids, end * sizeof *history.ids);
     weir_buffer_append(&images, history.images, history.n_images * sizeof *history.images);
     bool failed = ids.failed || images.failed;
     for (size_t c = 0; c < WEIR_N_CACHES; c++) {
-        lists[c] = list_needed(&from->caches[c], length);
+        lists[c] = list_needed(&from->caches[c], length, end);
         failed |= lists[c].pages.failed;
     }
     if (failed) {
@@ -261,11 +267,22 @@ weir_status weir_state_share(weir_state *to, const weir_state *from, size_t leng
     return WEIR_OK;
 }
 
-weir_status weir_state_copy(weir_state *to, const weir_state *from, weir_error *err)
+weir_status weir_state_share(weir_state *to, const weir_state *from, size_t length, weir_error *err)
 {
-    const weir_status st = weir_state_share(to, from, from->length, err);
+    return share(to, from, length, length, err);
+}
+
+weir_status weir_state_copy_ahead(weir_state *to, const weir_state *from, size_t n_rows,
+                                  weir_error *err)
+{
+    const weir_status st = share(to, from, from->length, from->length + n_rows, err);
     if (!st) memcpy(to->recurrent.base, from->recurrent.base, from->recurrent.capacity);
     return st;
+}
+
+weir_status weir_state_copy(weir_state *to, const weir_state *from, weir_error *err)
+{
+    return weir_state_copy_ahead(to, from, 0, err);
 }
 
 uint64_t weir_state_spare_page_bytes(const weir_state *state)

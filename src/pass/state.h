@@ -22,6 +22,8 @@ typedef struct {
 
 /* The pages that a sequence of this length needs in order to go on. */
 weir_page_range weir_pages_for(weir_paging paging, size_t length);
+/* The same, with those of a step that takes it to `end`. */
+weir_page_range weir_pages_through(weir_paging paging, size_t length, size_t end);
 
 typedef struct {
     weir_paging paging;
@@ -67,6 +69,11 @@ weir_status weir_state_copy(weir_state *to, const weir_state *from, weir_error *
  * window, `length` must not be less than what `from` had when it last reserved or shared. */
 weir_status weir_state_share(weir_state *to, const weir_state *from, size_t length,
                              weir_error *err);
+
+/* A copy that also has the ids and pages of the next `n_rows` positions, which a step has begun to
+ * write. Of those who share such pages, only one may go on with them. */
+weir_status weir_state_copy_ahead(weir_state *to, const weir_state *from, size_t n_rows,
+                                  weir_error *err);
 
 /* Its share of the pages that only spare states hold. */
 uint64_t weir_state_spare_page_bytes(const weir_state *state);

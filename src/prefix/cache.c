@@ -8,17 +8,31 @@
 
 #define DEFAULT_FOLDER_BYTES (16 * WEIR_GIB)
 
-enum { MAX_ENTRIES = 256 };
+enum {
+    MAX_ENTRIES = 256,
+    RETRY_PROMPTS = 32, /* within which an interrupted one is expected again */
+};
 
 static uint64_t snapshot_cost(const weir_prefixes *p)
 {
     return weir_ledger_cost(p->kind.recurrent_bytes) + weir_ledger_cost(p->kind.logit_bytes);
 }
 
+static weir_snapshot_view suspended_view(const weir_state *state, const weir_suspension *suspension)
+{
+    const size_t end = state->length + suspension->shape.n_rows;
+    return (weir_snapshot_view){.state = state,
+                                .history =
+                                    weir_history_of(weir_state_ids(state), &state->images, end),
+                                .suspension = suspension->shape.n_rows ? suspension : NULL};
+}
+
 weir_snapshot_view weir_prefix_entry_view(const weir_prefix_entry *entry)
 {
-    return (weir_snapshot_view){&entry->state, weir_state_history(&entry->state),
-                                (const void *)entry->logits.base, entry->is_anchor};
+    weir_snapshot_view view = suspended_view(&entry->state, &entry->suspension);
+    view.logits = (const void *)entry->logits.base;
+    view.is_anchor = entry->is_anchor;
+    return view;
 }
 
 weir_prefix_entry *weir_prefix_entry_new(weir_prefixes *p, uint32_t n_others)
@@ -42,43 +56,55 @@ void weir_prefix_entry_free(weir_prefixes *p, weir_prefix_entry *entry)
     if (!entry) return;
     weir_state_free(&entry->state);
     weir_ledger_unmap(&p->model->ledger, &entry->logits);
+    weir_suspension_free(&entry->suspension, &p->model->ledger);
     free(entry);
 }
 
 /* ---- The folder ---- */
 
 typedef struct {
-    weir_history history;
+    const weir_snapshot_view *view;
     bool is_covered;
     weir_buffer outgrown; /* weir_snapshot_name */
 } overlap;
 
-/* Where a snapshot serves all its prefixes, only the longest needs a file. */
+/* Compares a new snapshot with a file whose history starts with its own, or the other way round.
+ * Where a snapshot serves all its prefixes, only the longest needs a file. A suspended step is of
+ * no use once a later attempt has passed it, or has tried a smaller step in its place. */
 static void compare_file(void *user, weir_snapshot_folder *folder, const weir_listed_snapshot *file,
                          size_t most_common)
 {
     overlap *o = user;
-    if (!folder->kind->serves_prefixes || o->is_covered ||
-        most_common < WEIR_MIN(o->history.length, file->label.length))
-        return;
+    const weir_snapshot_view *view = o->view;
+    const size_t length = file->label.length, shorter = WEIR_MIN(view->history.length, length);
+    const bool both_serve_prefixes =
+        folder->kind->serves_prefixes && !view->suspension && !o->is_covered;
+    if (most_common < shorter || !(file->label.is_suspended || both_serve_prefixes)) return;
     weir_snapshot_reader reader;
-    const size_t common = weir_snapshot_folder_open(folder, &file->name, &reader)
-                              ? weir_history_common(o->history, reader.history)
-                              : 0;
+    const bool is_related = weir_snapshot_folder_open(folder, &file->name, &reader) &&
+                            weir_history_common(view->history, reader.history) == shorter;
     weir_snapshot_close(&reader);
-    if (common == o->history.length) {
+    if (!is_related) return;
+
+    bool is_outgrown = length <= view->history.length;
+    if (view->suspension) {
+        const bool was_too_large =
+            !reader.suspended.n_blocks && length - reader.suspended.n_rows <= view->state->length;
+        /* One of equal length has the same name. */
+        is_outgrown = length != view->history.length && (is_outgrown || was_too_large);
+    } else if (!file->label.is_suspended && length >= view->history.length) {
         o->is_covered = true;
         weir_snapshot_folder_touch(folder, &file->name);
-    } else if (common == file->label.length) {
-        weir_buffer_append(&o->outgrown, &file->name, sizeof file->name);
+        return;
     }
+    if (is_outgrown) weir_buffer_append(&o->outgrown, &file->name, sizeof file->name);
 }
 
 static void spill(weir_prefixes *p, const weir_snapshot_view *view)
 {
     assert(weir_holds_lock(&p->model->scheduler));
     if (!p->own.path) return;
-    overlap o = {.history = view->history};
+    overlap o = {.view = view};
     weir_error fault;
     /* The prompt began with a listing, and other processes will have changed little since. */
     if (weir_seconds() - p->own.listed_at > 1) weir_snapshot_folder_refresh(&p->own, NULL);
@@ -116,25 +142,35 @@ void weir_prefixes_flush(weir_prefixes *p)
 
 /* ---- Memory ---- */
 
-static void drop(weir_prefixes *p, weir_prefix_entry **link)
+void weir_prefixes_remove(weir_prefixes *p, weir_prefix_entry *entry)
 {
-    weir_prefix_entry *entry = *link;
+    weir_prefix_entry **link = &p->entries;
+    while (*link != entry) link = &(*link)->next;
     *link = entry->next;
     weir_prefix_entry_free(p, entry);
 }
 
-/* The least recently used goes, and among those the shortest. */
-static bool evict(void *user)
+/* The least recently used goes, and among those the shortest. Entries that are spared beyond `now`
+ * stay. */
+static bool evict_at(weir_prefixes *p, uint64_t now)
 {
-    weir_prefixes *p = user;
     assert(weir_holds_lock(&p->model->scheduler));
-    if (!p->entries) return false;
-    weir_prefix_entry **victim = &p->entries;
-    for (weir_prefix_entry **link = victim; *link; link = &(*link)->next)
-        if ((*link)->used_at <= (*victim)->used_at) victim = link;
-    save(p, *victim);
-    drop(p, victim);
+    weir_prefix_entry *victim = NULL;
+    for (weir_prefix_entry *entry = p->entries; entry; entry = entry->next)
+        if (entry->spared_until <= now && (!victim || entry->used_at <= victim->used_at))
+            victim = entry;
+    if (!victim) return false;
+    save(p, victim);
+    weir_prefixes_remove(p, victim);
     return true;
+}
+
+static bool evict(void *user) { return evict_at(user, UINT64_MAX); }
+
+static uint64_t entry_bytes(const weir_prefixes *p, const weir_prefix_entry *entry)
+{
+    return snapshot_cost(p) + entry->suspension.memory.capacity +
+           weir_state_spare_page_bytes(&entry->state);
 }
 
 static bool is_too_full(const weir_prefixes *p)
@@ -142,35 +178,36 @@ static bool is_too_full(const weir_prefixes *p)
     uint64_t bytes = 0;
     size_t n = 0;
     for (const weir_prefix_entry *entry = p->entries; entry; entry = entry->next, n++)
-        bytes += snapshot_cost(p) + weir_state_spare_page_bytes(&entry->state);
+        if (entry->spared_until <= p->clock) bytes += entry_bytes(p, entry);
     return bytes > p->memory_bytes || n > MAX_ENTRIES;
 }
 
 void weir_prefixes_trim(weir_prefixes *p)
 {
-    while (is_too_full(p)) evict(p);
+    while (is_too_full(p) && evict_at(p, p->clock)) continue;
 }
 
-/* The link to the snapshot of exactly this history, or to NULL. */
-static weir_prefix_entry **find(weir_prefixes *p, weir_history history)
+/* The entry of exactly this history, or NULL. */
+static weir_prefix_entry *find(weir_prefixes *p, weir_history history, bool is_suspended)
 {
     assert(weir_holds_lock(&p->model->scheduler));
-    weir_prefix_entry **link = &p->entries;
-    while (*link &&
-           ((*link)->state.length != history.length ||
-            weir_history_common(weir_state_history(&(*link)->state), history) < history.length))
-        link = &(*link)->next;
-    return link;
+    for (weir_prefix_entry *entry = p->entries; entry; entry = entry->next) {
+        const weir_snapshot_view view = weir_prefix_entry_view(entry);
+        if (view.history.length == history.length && !view.suspension == !is_suspended &&
+            weir_history_common(view.history, history) == history.length)
+            return entry;
+    }
+    return NULL;
 }
 
 void weir_prefixes_adopt(weir_prefixes *p, weir_prefix_entry *entry)
 {
-    weir_prefix_entry **link = find(p, weir_state_history(&entry->state));
-    if (*link) {
-        entry->is_anchor |= (*link)->is_anchor;
-        drop(p, link);
+    const weir_snapshot_view view = weir_prefix_entry_view(entry);
+    weir_prefix_entry *twin = find(p, view.history, view.suspension), **link = &p->entries;
+    if (twin) {
+        entry->is_anchor |= twin->is_anchor;
+        weir_prefixes_remove(p, twin);
     }
-    link = &p->entries;
     while (*link && (*link)->state.length > entry->state.length) link = &(*link)->next;
     entry->next = *link;
     entry->is_unsaved = true;
@@ -179,39 +216,71 @@ void weir_prefixes_adopt(weir_prefixes *p, weir_prefix_entry *entry)
     weir_prefixes_trim(p);
 }
 
-static bool fill(weir_prefixes *p, weir_prefix_entry *entry, const weir_snapshot_view *view)
+/* An entry with the view's state and logits, or NULL if there is no room. */
+static weir_prefix_entry *entry_of(weir_prefixes *p, const weir_snapshot_view *view)
 {
+    weir_prefix_entry *entry = weir_prefix_entry_new(p, 0);
+    if (!entry) return NULL;
     entry->is_anchor = view->is_anchor;
-    if (view->logits) {
-        if (weir_ledger_map(&p->model->ledger, p->kind.logit_bytes, &entry->logits, NULL))
-            return false;
-        memcpy(entry->logits.base, view->logits, p->kind.logit_bytes);
+    if ((view->logits &&
+         weir_ledger_map(&p->model->ledger, p->kind.logit_bytes, &entry->logits, NULL)) ||
+        weir_state_copy_ahead(&entry->state, view->state,
+                              view->history.length - view->state->length, NULL)) {
+        weir_prefix_entry_free(p, entry);
+        return NULL;
     }
-    return !weir_state_copy(&entry->state, view->state, NULL);
+    if (view->logits) memcpy(entry->logits.base, view->logits, p->kind.logit_bytes);
+    return entry;
 }
 
 void weir_prefixes_keep(weir_prefixes *p, const weir_snapshot_view *view)
 {
     if (!view->history.length) return;
-    weir_prefix_entry *entry = *find(p, view->history);
-    if (entry && (entry->logits.base || !view->logits)) {
+    weir_prefix_entry *entry = find(p, view->history, false);
+    if (entry && (entry->logits.base || !view->logits))
         entry->used_at = WEIR_MAX(entry->used_at, p->clock);
+    else if ((entry = entry_of(p, view)))
+        weir_prefixes_adopt(p, entry);
+    else
+        spill(p, view);
+}
+
+/* The default limit could evict a long prompt's work before its retry comes, every time. */
+void weir_prefixes_keep_interrupted(weir_prefixes *p, const weir_state *state,
+                                    weir_suspension *suspension)
+{
+    const uint64_t spared_until = p->is_default_limit ? p->clock + RETRY_PROMPTS : 0;
+    const weir_snapshot_view view = suspended_view(state, suspension);
+    if (!view.history.length) return;
+    weir_prefix_entry *entry = view.suspension ? NULL : find(p, view.history, false);
+    if (entry) {
+        entry->spared_until = spared_until;
         return;
     }
-    if ((entry = weir_prefix_entry_new(p, 0)) && fill(p, entry, view)) {
+    if (spared_until || snapshot_cost(p) + suspension->memory.capacity <= p->memory_bytes)
+        entry = entry_of(p, &view);
+    if (!entry && !p->own.path && suspension->memory.base) {
+        weir_suspension_give_up(suspension, &p->model->ledger, p->kind.blueprint);
+        const weir_snapshot_view smaller = suspended_view(state, suspension);
+        entry = entry_of(p, &smaller);
+    }
+    if (entry) {
+        entry->suspension = *suspension;
+        *suspension = (weir_suspension){0};
+        entry->spared_until = spared_until;
         weir_prefixes_adopt(p, entry);
     } else {
-        weir_prefix_entry_free(p, entry);
-        spill(p, view);
+        spill(p, &view);
+        weir_suspension_free(suspension, &p->model->ledger);
     }
 }
 
 void weir_prefixes_favour(weir_prefixes *p, weir_history history)
 {
-    weir_prefix_entry *entry = *find(p, history);
+    weir_prefix_entry *entry = find(p, history, false);
     if (entry) entry->used_at = p->clock + 1;
     if (!p->own.path) return;
-    const weir_snapshot_name name = weir_snapshot_name_of(&p->kind, history);
+    const weir_snapshot_name name = weir_snapshot_name_of(&p->kind, history, false);
     weir_snapshot_folder_touch(&p->own, &name);
 }
 
@@ -248,6 +317,7 @@ weir_status weir_prefixes_init(weir_prefixes *p, weir_model *m, const weir_prefi
                                weir_error *err)
 {
     *p = (weir_prefixes){.model = m, .kind = weir_snapshot_kind_of(m), .interval = o->interval};
+    p->is_default_limit = !o->memory_bytes;
     p->memory_bytes = o->memory_bytes ? o->memory_bytes : default_memory(p);
     p->own = (weir_snapshot_folder){.io = m->description.folder->io,
                                     .cap_bytes =

@@ -11,15 +11,18 @@ struct weir_prefix_entry {
     weir_prefix_entry *next;
     weir_state state;
     weir_arena logits; /* unmapped if they are unknown */
-    bool is_anchor;    /* a caller marked this position */
-    bool is_unsaved;   /* the folder may lack it */
-    uint64_t used_at;  /* by the cache's clock */
+    weir_suspension suspension;
+    uint64_t spared_until; /* by the clock: till then it does not count towards the default limit */
+    bool is_anchor;        /* a caller marked this position */
+    bool is_unsaved;       /* the folder may lack it */
+    uint64_t used_at;      /* by the cache's clock */
 };
 
 struct weir_prefixes {
     weir_model *model;
     weir_snapshot_kind kind;
     uint64_t memory_bytes;
+    bool is_default_limit;
     uint32_t interval;          /* 0: it grows with the position */
     weir_prefix_entry *entries; /* longest first */
     uint64_t clock;             /* counts prompts */
@@ -46,6 +49,14 @@ void weir_prefixes_adopt(weir_prefixes *prefixes, weir_prefix_entry *entry);
 
 /* Keeps a copy of a whole state. If memory has no room, it goes straight to the folder. */
 void weir_prefixes_keep(weir_prefixes *prefixes, const weir_snapshot_view *view);
+
+/* Keeps what an interrupted prompt has computed, for its retry: `state`, and any suspended step
+ * that goes on from there, which it takes over. */
+void weir_prefixes_keep_interrupted(weir_prefixes *prefixes, const weir_state *state,
+                                    weir_suspension *suspension);
+
+/* Takes an entry out of the cache, and frees it. */
+void weir_prefixes_remove(weir_prefixes *prefixes, weir_prefix_entry *entry);
 
 /* Makes the entry at the end of `history`, if there is one, the last to be evicted. */
 void weir_prefixes_favour(weir_prefixes *prefixes, weir_history history);

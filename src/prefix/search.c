@@ -9,8 +9,10 @@
 enum { N_EXPORTED_ENDS = 3, MAX_EXPORTED = 8 };
 
 typedef struct {
-    size_t depth; /* positions of the prompt that it serves */
-    size_t order; /* of finding: the context, then memory, then files */
+    size_t length;   /* positions of the prompt that it serves */
+    uint32_t n_rows; /* after those, that a suspended step has begun */
+    size_t depth;    /* the length, and that step's work */
+    size_t order;    /* of finding: the context, then memory, then files */
     bool is_anchor;
     weir_snapshot_view view; /* no state if it is in a file */
     weir_prefix_entry *entry;
@@ -22,27 +24,48 @@ typedef struct {
     weir_prefixes *prefixes;
     weir_history prompt;
     bool needs_logits;
-    bool wants_all;      /* otherwise files that cannot be the deepest stay closed */
-    size_t failed_depth; /* files this deep have been tried; 0: none */
+    uint32_t most_rows; /* of a suspended step */
+    bool wants_all;     /* otherwise files that cannot be the deepest stay closed */
+    size_t failed_rank; /* files of this rank have been tried; 0: none */
     size_t best_depth;
-    weir_buffer starts; /* deepest first, once complete */
+    weir_buffer starts; /* best first, once complete */
 } search;
 
 static start *starts_of(const search *s) { return (void *)s->starts.data; }
 static size_t count_of(const search *s) { return s->starts.length / sizeof(start); }
 
-static size_t depth_of(const search *s, weir_history history, bool has_logits)
+/* 0 if it is of no use. A suspended step that holds no work still says how large to make the next.
+ */
+static size_t rank_of(const start *found) { return 2 * found->depth + (found->n_rows > 0); }
+
+/* What a snapshot of this history gives the prompt. `step` may be NULL. */
+static start assess(const search *s, weir_history history, bool has_logits,
+                    const weir_suspension_shape *step)
 {
-    size_t depth = weir_history_common(s->prompt, history);
-    if (depth && depth == s->prompt.length && s->needs_logits &&
-        !(has_logits && depth == history.length))
-        depth--;
-    return !s->prefixes->kind.serves_prefixes && depth < history.length ? 0 : depth;
+    const weir_snapshot_kind *kind = &s->prefixes->kind;
+    size_t common = weir_history_common(s->prompt, history);
+    if (step && step->n_rows) {
+        const size_t length = history.length - step->n_rows,
+                     n_shared = weir_saturating_sub(common, length);
+        const uint32_t n_rows =
+            weir_suspension_cut(step, kind->blueprint, WEIR_MIN(n_shared, s->most_rows));
+        /* Resuming uses the step up, so a prompt that has little of it leaves it for its own retry.
+         */
+        if (!n_rows || 2 * n_shared < step->n_rows) return (start){0};
+        return (start){.length = length,
+                       .n_rows = n_rows,
+                       .depth = length + weir_rows_done(kind->blueprint, n_rows, step->n_blocks)};
+    }
+    if (common && common == s->prompt.length && s->needs_logits &&
+        !(has_logits && common == history.length))
+        common--;
+    if (!kind->serves_prefixes && common < history.length) return (start){0};
+    return (start){.length = common, .depth = common};
 }
 
 static void add(search *s, start found)
 {
-    if (!found.depth) return;
+    if (!rank_of(&found)) return;
     found.order = count_of(s);
     s->best_depth = WEIR_MAX(s->best_depth, found.depth);
     weir_buffer_append(&s->starts, &found, sizeof found);
@@ -50,27 +73,31 @@ static void add(search *s, start found)
 
 static void add_state(search *s, weir_snapshot_view view, weir_prefix_entry *entry)
 {
-    const size_t depth = depth_of(s, view.history, view.logits);
-    if (depth < view.history.length) view.logits = NULL;
-    view.history = weir_history_first(view.history, depth);
-    add(s, (start){.depth = depth, .is_anchor = view.is_anchor, .view = view, .entry = entry});
+    start found =
+        assess(s, view.history, view.logits, view.suspension ? &view.suspension->shape : NULL);
+    if (found.length < view.history.length) view.logits = NULL;
+    view.history = weir_history_first(view.history, found.length);
+    found.is_anchor = view.is_anchor;
+    found.view = view;
+    found.entry = entry;
+    add(s, found);
 }
 
 static void add_file(void *user, weir_snapshot_folder *folder, const weir_listed_snapshot *file,
                      size_t most_common)
 {
     search *s = user;
+    const bool needs_all = !s->prefixes->kind.serves_prefixes && !file->label.is_suspended;
     if (most_common <= (s->wants_all ? 0 : s->best_depth) ||
-        (!s->prefixes->kind.serves_prefixes && most_common < file->label.length))
+        (needs_all && most_common < file->label.length))
         return;
     weir_snapshot_reader reader;
     if (weir_snapshot_folder_open(folder, &file->name, &reader)) {
-        const size_t depth = depth_of(s, reader.history, reader.has_logits);
-        if (!s->failed_depth || depth < s->failed_depth)
-            add(s, (start){.depth = depth,
-                           .is_anchor = reader.is_anchor,
-                           .folder = folder,
-                           .name = file->name});
+        start found = assess(s, reader.history, reader.has_logits, &reader.suspended);
+        found.is_anchor = reader.is_anchor;
+        found.folder = folder;
+        found.name = file->name;
+        if (!s->failed_rank || rank_of(&found) < s->failed_rank) add(s, found);
     }
     weir_snapshot_close(&reader);
 }
@@ -83,10 +110,10 @@ static void add_folder(search *s, weir_snapshot_folder *folder)
     weir_snapshot_folder_visit(folder, s->prompt, add_file, s);
 }
 
-static int deepest_first(const void *left, const void *right)
+static int best_first(const void *left, const void *right)
 {
     const start *a = left, *b = right;
-    if (a->depth != b->depth) return a->depth > b->depth ? -1 : 1;
+    if (rank_of(a) != rank_of(b)) return rank_of(a) > rank_of(b) ? -1 : 1;
     return (a->order > b->order) - (a->order < b->order);
 }
 
@@ -104,14 +131,17 @@ static weir_status survey(search *s, const weir_state *state, weir_error *err)
         add_state(s, weir_prefix_entry_view(entry), entry);
     add_folder(s, &p->own);
     add_folder(s, &p->consulted);
-    if (count_of(s)) qsort(s->starts.data, count_of(s), sizeof(start), deepest_first);
+    if (count_of(s)) qsort(s->starts.data, count_of(s), sizeof(start), best_first);
     return weir_buffer_status(&s->starts, err);
 }
 
 weir_status weir_prefixes_depth(weir_prefixes *p, const weir_state *state, weir_history prompt,
                                 size_t *depth, weir_error *err)
 {
-    search s = {.prefixes = p, .prompt = prompt, .needs_logits = true};
+    search s = {.prefixes = p,
+                .prompt = prompt,
+                .needs_logits = true,
+                .most_rows = p->model->layout.figures.max_batch};
     const weir_status st = survey(&s, state, err);
     *depth = s.best_depth;
     weir_buffer_free(&s.starts);
@@ -121,17 +151,28 @@ weir_status weir_prefixes_depth(weir_prefixes *p, const weir_state *state, weir_
 /* ---- Resuming ---- */
 
 static weir_status restore_state(weir_prefixes *p, const start *from, weir_state *state,
-                                 float *logits, weir_error *err)
+                                 float *logits, weir_suspension *suspension, weir_error *err)
 {
-    if (from->entry) from->entry->used_at = WEIR_MAX(from->entry->used_at, p->clock);
+    weir_prefix_entry *entry = from->entry;
+    if (entry && from->n_rows) {
+        const weir_status st = weir_state_copy_ahead(state, &entry->state, from->n_rows, err);
+        if (st) return st;
+        *suspension = entry->suspension;
+        entry->suspension = (weir_suspension){0};
+        weir_prefixes_remove(p, entry);
+        return WEIR_OK;
+    }
     if (logits && from->view.logits) memcpy(logits, from->view.logits, p->kind.logit_bytes);
-    const weir_status st = weir_state_share(state, from->view.state, from->depth, err);
-    if (!st && from->entry)
-        memcpy(state->recurrent.base, from->view.state->recurrent.base, p->kind.recurrent_bytes);
-    return st;
+    const weir_status st = weir_state_share(state, from->view.state, from->length, err);
+    if (st || !entry) return st;
+    memcpy(state->recurrent.base, entry->state.recurrent.base, p->kind.recurrent_bytes);
+    entry->used_at = WEIR_MAX(entry->used_at, p->clock);
+    if (from->length == entry->state.length) entry->spared_until = 0; /* the retry has come */
+    return WEIR_OK;
 }
 
-static bool restore_file(const search *s, const start *from, weir_state *state, float *logits)
+static bool restore_file(const search *s, const start *from, weir_state *state, float *logits,
+                         weir_suspension *suspension)
 {
     const weir_snapshot_kind *kind = &s->prefixes->kind;
     weir_snapshot_reader file;
@@ -140,9 +181,12 @@ static bool restore_file(const search *s, const start *from, weir_state *state, 
     weir_status st = weir_snapshot_open(&file, kind, from->folder->io, from->folder->path,
                                         from->name.text, &fault);
     if (!st && !logits && !unwanted) st = weir_fail_memory(&fault);
-    if (!st && depth_of(s, file.history, file.has_logits) < from->depth)
+    const start now = st ? (start){0} : assess(s, file.history, file.has_logits, &file.suspended);
+    if (!st && (now.length != from->length || now.n_rows != from->n_rows))
         st = weir_fail(&fault, WEIR_E_NOT_FOUND, "another process has replaced it");
-    if (!st) st = weir_snapshot_read(&file, from->depth, state, logits ? logits : unwanted, &fault);
+    if (!st)
+        st = weir_snapshot_read(&file, from->length, state, logits ? logits : unwanted, suspension,
+                                &fault);
     weir_snapshot_close(&file);
     free(unwanted);
     if (st)
@@ -153,19 +197,22 @@ static bool restore_file(const search *s, const start *from, weir_state *state, 
 }
 
 weir_status weir_prefixes_resume(weir_prefixes *p, weir_state *state, weir_history prompt,
-                                 float *logits, weir_error *err)
+                                 float *logits, uint32_t most_rows, weir_suspension *suspension,
+                                 weir_error *err)
 {
-    search s = {.prefixes = p, .prompt = prompt, .needs_logits = logits != NULL};
+    search s = {
+        .prefixes = p, .prompt = prompt, .needs_logits = logits != NULL, .most_rows = most_rows};
     weir_status st;
     p->clock++;
     /* Reading a file changes the state and may evict snapshots, so a failure means a new survey. */
     while (!(st = survey(&s, state, err)) && count_of(&s) && starts_of(&s)->folder &&
-           !restore_file(&s, starts_of(&s), state, logits))
-        s.failed_depth = s.best_depth;
-    if (!st && !count_of(&s))
-        weir_state_reset(state);
-    else if (!st && !starts_of(&s)->folder)
-        st = restore_state(p, starts_of(&s), state, logits, err);
+           !restore_file(&s, starts_of(&s), state, logits, suspension))
+        s.failed_rank = rank_of(starts_of(&s));
+    const start *best = !st && count_of(&s) ? starts_of(&s) : NULL;
+    if (!st && !best) weir_state_reset(state);
+    if (best && !best->folder) st = restore_state(p, best, state, logits, suspension, err);
+    if (!st && best && best->n_rows)
+        weir_suspension_narrow(suspension, p->kind.blueprint, best->n_rows);
     weir_buffer_free(&s.starts);
     weir_prefixes_trim(p);
     return st;
@@ -201,7 +248,8 @@ weir_status weir_prefixes_export(weir_prefixes *p, const weir_state *state, weir
     const size_t n = st ? 0 : choose_exports(&s);
     for (size_t i = 0; !st && i < n; i++) {
         const start *from = &starts_of(&s)[i];
-        names[i] = from->folder ? from->name : weir_snapshot_name_of(&p->kind, from->view.history);
+        names[i] =
+            from->folder ? from->name : weir_snapshot_name_of(&p->kind, from->view.history, false);
         st = from->folder ? weir_snapshot_folder_copy(&folder, from->folder, &from->name, err)
                           : weir_snapshot_folder_put(&folder, &from->view, err);
     }

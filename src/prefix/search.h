@@ -7,9 +7,12 @@
 #include "prefix/cache.h"
 
 /* Makes `state` the deepest start that there is, which may be empty. If `logits` is not NULL, the
- * whole prompt is restored only together with them. */
+ * whole prompt is restored only together with them. The start may come with a suspended step of up
+ * to `most_rows`, whose finished work counts as depth; the cache then no longer has that in memory.
+ */
 weir_status weir_prefixes_resume(weir_prefixes *prefixes, weir_state *state, weir_history prompt,
-                                 float *logits, weir_error *err);
+                                 float *logits, uint32_t most_rows, weir_suspension *suspension,
+                                 weir_error *err);
 
 /* In these two, `state` may be NULL. */
 weir_status weir_prefixes_depth(weir_prefixes *prefixes, const weir_state *state,

@@ -3,7 +3,7 @@
 #include "base/crc32c.h"
 #include "base/numbers.h"
 
-enum { VERSION = 1, HAS_LOGITS = 1, IS_ANCHOR = 2, N_FIXED_PARTS = 5 };
+enum { VERSION = 2, HAS_LOGITS = 1, IS_ANCHOR = 2, N_FIXED_PARTS = 5 };
 
 static const char magic[] = "WEIRSNAP";
 
@@ -12,13 +12,16 @@ typedef struct {
     uint32_t version, flags;
     weir_digest identity;
     uint64_t length, n_images;
+    weir_suspension_shape suspended;
+    uint32_t zero; /* in place of padding */
 } header;
 
 weir_snapshot_kind weir_snapshot_kind_of(const weir_model *m)
 {
     const weir_blueprint *bp = &m->description.blueprint;
     const char *kernels = m->layout.figures.kernels;
-    weir_snapshot_kind kind = {.recurrent_bytes = bp->state_bytes,
+    weir_snapshot_kind kind = {.blueprint = bp,
+                               .recurrent_bytes = bp->state_bytes,
                                .logit_bytes = bp->vocab_size * sizeof(float),
                                .serves_prefixes = !bp->state_bytes && !bp->window};
     for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++)
@@ -47,19 +50,30 @@ static header header_of(const weir_snapshot_kind *kind, const weir_snapshot_view
                 .identity = kind->identity,
                 .length = view->history.length,
                 .n_images = view->history.n_images};
+    if (view->suspension) h.suspended = view->suspension->shape;
     memcpy(h.magic, magic, sizeof h.magic);
     return h;
+}
+
+static uint64_t extra_bytes(const weir_snapshot_kind *kind, const header *h)
+{
+    return h->flags & HAS_LOGITS ? kind->logit_bytes
+                                 : weir_suspension_bytes(&h->suspended, kind->blueprint);
+}
+
+static weir_page_range pages_in(const header *h, weir_paging paging)
+{
+    return weir_pages_through(paging, h->length - h->suspended.n_rows, h->length);
 }
 
 static uint64_t file_bytes(const weir_snapshot_kind *kind, const header *h)
 {
     uint64_t bytes = sizeof *h + h->length * sizeof(int32_t) +
                      h->n_images * sizeof(weir_image_tag) + kind->recurrent_bytes +
-                     (h->flags & HAS_LOGITS ? kind->logit_bytes : 0) +
-                     N_FIXED_PARTS * sizeof(uint32_t);
+                     extra_bytes(kind, h) + N_FIXED_PARTS * sizeof(uint32_t);
     for (const weir_paging *paging = kind->pagings; paging < kind->pagings + WEIR_N_CACHES;
          paging++) {
-        const weir_page_range range = weir_pages_for(*paging, h->length);
+        const weir_page_range range = pages_in(h, *paging);
         bytes += (range.end - range.first) * (paging->page_bytes + sizeof(uint32_t));
     }
     return bytes;
@@ -101,9 +115,10 @@ weir_status weir_snapshot_write(const weir_file *file, const weir_snapshot_kind 
     write_part(&w, view->history.ids, h.length * sizeof(int32_t));
     write_part(&w, view->history.images, h.n_images * sizeof(weir_image_tag));
     write_part(&w, view->state->recurrent.base, kind->recurrent_bytes);
-    write_part(&w, view->logits, view->logits ? kind->logit_bytes : 0);
+    write_part(&w, view->suspension ? (const void *)view->suspension->memory.base : view->logits,
+               extra_bytes(kind, &h));
     for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++) {
-        const weir_page_range range = weir_pages_for(kind->pagings[c], h.length);
+        const weir_page_range range = pages_in(&h, kind->pagings[c]);
         for (size_t i = range.first; i < range.end; i++)
             write_part(&w, weir_state_pages(view->state, c)[i], kind->pagings[c].page_bytes);
     }
@@ -142,7 +157,11 @@ static weir_status check_header(const weir_snapshot_reader *r, const header *h, 
     if (memcmp(h->magic, magic, sizeof h->magic) != 0 || h->version != VERSION ||
         memcmp(&h->identity, &r->kind->identity, sizeof h->identity) != 0)
         return refuse(r, "was made by another model or version, or with other settings", err);
-    if (!h->length || h->length > UINT32_MAX || h->n_images > h->length ||
+    const weir_suspension_shape *step = &h->suspended;
+    const bool step_fits = step->n_rows ? step->n_rows <= h->length && !(h->flags & HAS_LOGITS) &&
+                                              weir_suspension_is_valid(step, r->kind->blueprint)
+                                        : !step->n_blocks;
+    if (!step_fits || !h->length || h->length > UINT32_MAX || h->n_images > h->length ||
         file_bytes(r->kind, h) != r->file.bytes)
         return refuse(r, "is damaged: it has the wrong size", err);
     return WEIR_OK;
@@ -163,6 +182,7 @@ weir_status weir_snapshot_open(weir_snapshot_reader *r, const weir_snapshot_kind
     r->history = weir_history_of((const void *)r->ids.data, &r->tags, h.length);
     r->has_logits = h.flags & HAS_LOGITS;
     r->is_anchor = h.flags & IS_ANCHOR;
+    r->suspended = h.suspended;
     return WEIR_OK;
 }
 
@@ -174,23 +194,33 @@ void weir_snapshot_close(weir_snapshot_reader *r)
 }
 
 weir_status weir_snapshot_read(weir_snapshot_reader *r, size_t length, weir_state *state,
-                               float *logits, weir_error *err)
+                               float *logits, weir_suspension *suspension, weir_error *err)
 {
     const weir_snapshot_kind *kind = r->kind;
+    const uint32_t n_ahead = r->suspended.n_rows;
+    const uint64_t step_bytes = weir_suspension_bytes(&r->suspended, kind->blueprint);
+    *suspension = (weir_suspension){.shape = r->suspended};
     weir_state_reset(state);
     weir_status st = weir_state_tag_images(state, weir_history_first(r->history, length), 0, err);
     state->length = length;
-    if (!st) st = weir_state_reserve(state, 0, 1, err); /* gives it the pages of that length */
+    if (!st) st = weir_state_reserve(state, n_ahead, n_ahead, err); /* gives it all its pages */
+    if (!st && step_bytes)
+        st = weir_ledger_map(state->ledger, step_bytes, &suspension->memory, err);
     if (!st) st = read_part(r, state->recurrent.base, kind->recurrent_bytes, err);
-    if (!st) st = read_part(r, logits, r->has_logits ? kind->logit_bytes : 0, err);
+    if (!st)
+        st = r->has_logits ? read_part(r, logits, kind->logit_bytes, err)
+                           : read_part(r, suspension->memory.base, step_bytes, err);
     for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++) {
-        const weir_page_range range = weir_pages_for(kind->pagings[c], length);
+        const weir_page_range range =
+            weir_pages_through(kind->pagings[c], length, length + n_ahead);
         for (size_t i = range.first; !st && i < range.end; i++)
             st = read_part(r, weir_state_pages(state, c)[i], kind->pagings[c].page_bytes, err);
     }
-    if (st)
+    if (st) {
+        weir_suspension_free(suspension, state->ledger);
         weir_state_reset(state);
-    else
-        memcpy(weir_state_ids(state), r->history.ids, length * sizeof(int32_t));
+    } else {
+        memcpy(weir_state_ids(state), r->history.ids, (length + n_ahead) * sizeof(int32_t));
+    }
     return st;
 }

@@ -169,7 +169,9 @@ bool weir_snapshot_folder_open(weir_snapshot_folder *folder, const weir_snapshot
     weir_error fault;
     weir_status st =
         weir_snapshot_open(reader, folder->kind, folder->io, folder->path, name->text, &fault);
-    if (!st && strcmp(weir_snapshot_name_of(folder->kind, reader->history).text, name->text) != 0)
+    if (!st &&
+        strcmp(weir_snapshot_name_of(folder->kind, reader->history, reader->suspended.n_rows).text,
+               name->text) != 0)
         st = weir_fail(&fault, WEIR_E_CORRUPT, "%s is damaged: it holds another file's contents",
                        reader->file.path);
     if (st) weir_snapshot_folder_reject(folder, name, &fault);
@@ -282,9 +284,9 @@ static weir_status store(weir_snapshot_folder *folder, const weir_snapshot_name 
         return weir_fail(err, WEIR_E_LIMIT, "one takes %s, and %s is capped at %s; raise the cap",
                          weir_size(what.bytes).text, folder->path,
                          weir_size(folder->cap_bytes).text);
-    /* One that is smaller lacks the logits, and is replaced. */
+    /* One that is smaller lacks the logits, and a suspended step has come less far. */
     const weir_io_info old = weir_path_info(folder->io, folder->path, name->text);
-    if (!old.is_own || old.bytes < what.bytes) {
+    if (!old.is_own || old.bytes < what.bytes || (what.view && what.view->suspension)) {
         weir_error fault;
         weir_status st = write_file(folder, name, what, &fault);
         /* The free space tells nothing of quotas, of inodes or of other writers. */
@@ -302,7 +304,8 @@ static weir_status store(weir_snapshot_folder *folder, const weir_snapshot_name 
 weir_status weir_snapshot_folder_put(weir_snapshot_folder *folder, const weir_snapshot_view *view,
                                      weir_error *err)
 {
-    const weir_snapshot_name name = weir_snapshot_name_of(folder->kind, view->history);
+    const weir_snapshot_name name =
+        weir_snapshot_name_of(folder->kind, view->history, view->suspension);
     return store(folder, &name, (contents){view, NULL, weir_snapshot_bytes(folder->kind, view)},
                  err);
 }

@@ -4,10 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SUFFIX ".snapshot"
-
 enum { KIND_DIGITS = 16, HISTORY_DIGITS = 32, MAX_LENGTH_DIGITS = 10 };
 
+static const char *const suffixes[] = {".snapshot", ".suspended"};
 static const char digits[] = "0123456789abcdef";
 
 static char *put_digits(char *text, const weir_digest *digest, size_t n_digits)
@@ -18,13 +17,15 @@ static char *put_digits(char *text, const weir_digest *digest, size_t n_digits)
     return text + n_digits + 1;
 }
 
-weir_snapshot_name weir_snapshot_name_of(const weir_snapshot_kind *kind, weir_history history)
+weir_snapshot_name weir_snapshot_name_of(const weir_snapshot_kind *kind, weir_history history,
+                                         bool is_suspended)
 {
     const weir_digest digest = weir_history_digest(history);
     weir_snapshot_name name = {0};
     char *end =
         put_digits(put_digits(name.text, &kind->identity, KIND_DIGITS), &digest, HISTORY_DIGITS);
-    snprintf(end, sizeof name.text - (size_t)(end - name.text), "%zu" SUFFIX, history.length);
+    snprintf(end, sizeof name.text - (size_t)(end - name.text), "%zu%s", history.length,
+             suffixes[is_suspended]);
     return name;
 }
 
@@ -43,8 +44,9 @@ weir_snapshot_label weir_snapshot_label_of(const weir_snapshot_kind *kind, const
     weir_snapshot_label label = {.length = strtoull(rest, NULL, 10),
                                  .is_of_kind = memcmp(name, ours, sizeof ours) == 0};
     rest += n_digits;
-    if (strncmp(rest, SUFFIX, strlen(SUFFIX)) != 0) return none;
-    rest += strlen(SUFFIX);
+    label.is_suspended = strstr(rest, suffixes[true]) == rest;
+    if (strstr(rest, suffixes[label.is_suspended]) != rest) return none;
+    rest += strlen(suffixes[label.is_suspended]);
     if (!*rest) return label;
     if (*rest == '-') rest += 1 + strspn(rest + 1, digits); /* which writer's it is */
     label.is_partial = true;

@@ -20,7 +20,7 @@ typedef struct {
     weir_model *model, *reference;
     weir_context *context;
     weir_prefixes *prefixes;
-    bool cannot_rewind;
+    bool cannot_rewind, resumes;
 } bench;
 
 static inline bench bench_open(const char *config, bool at_floor, uint64_t memory_bytes)
@@ -79,7 +79,8 @@ static inline size_t ask(bench *b, prompt p, size_t mark)
     assert_same_logits(got, want);
     assert_int_equal(weir_context_length(b->context), p.length);
     assert_int_equal(reuse.n_reused, n_found);
-    assert_int_equal(b->model->n_rows - rows_before, p.length - reuse.n_reused);
+    /* A resumed step counts all its rows. */
+    if (!b->resumes) assert_int_equal(b->model->n_rows - rows_before, p.length - reuse.n_reused);
     return reuse.n_reused;
 }
 
@@ -108,4 +109,7 @@ static inline size_t count_files(bench *b, const char *part)
     cmocka_unit_test_prestate(test, (void *)rig_k3),                                               \
         cmocka_unit_test_prestate(test, (void *)rig_granite)
 
+#define WITH_ALL(test)                                                                             \
+    WITH_BOTH(test), cmocka_unit_test_prestate(test, (void *)rig_qwen),                            \
+        cmocka_unit_test_prestate(test, (void *)rig_gemma)
 #endif

@@ -77,7 +77,7 @@ static void a_cancelled_prompt_keeps_its_finished_steps(void **state)
     assert_int_equal(weir_context_length(b.context), 64);
     assert_true(b.context->state.caches[WEIR_WHOLE_CACHE].pages.length == sizeof(uint8_t *));
     ask(&b, (prompt){1, 0, 5}, 0);
-    assert_int_equal(ask(&b, p, 70), 64);
+    assert_int_equal(ask(&b, (prompt){2, 64, 150}, 70), 64);
     bench_close(&b);
 }
 
