@@ -5,8 +5,16 @@
 
 typedef struct {
     const weir_feed_options *options;
+    weir_snapshotter *snapshotter;
     size_t last_position, vocab_size;
 } feed_sink;
+
+static int pass_progress(void *user, uint64_t done, uint64_t total)
+{
+    const feed_sink *sink = user;
+    sink->snapshotter->prompt.n_done = done; /* for the calls that wait for this one */
+    return weir_report(&sink->options->progress, done, total, NULL) != WEIR_OK;
+}
 
 static void pass_logits(void *user, size_t position, const float *logits)
 {
@@ -30,7 +38,8 @@ static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done
     const weir_model *m = c->model;
     const size_t total = rows->n_rows;
     const uint32_t batch = WEIR_MIN(o->batch ? o->batch : UINT32_MAX, m->layout.figures.max_batch);
-    feed_sink sink = {o, c->state.length + total - done - 1, m->description.blueprint.vocab_size};
+    feed_sink sink = {o, snapshotter, c->state.length + total - done - 1,
+                      m->description.blueprint.vocab_size};
     weir_status st = WEIR_OK;
     while (!st && done < total) {
         weir_chunk chunk = {.context = c,
@@ -45,7 +54,8 @@ static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done
                            .user = &sink,
                            .embeddings = rows->embeddings ? rows->embeddings + done : NULL,
                            .on_hidden = o->on_hidden ? pass_hidden : NULL};
-        st = weir_run_chunks(&chunk, 1, (weir_job_progress){o->progress, done, total}, err);
+        st = weir_run_chunks(&chunk, 1, (weir_job_progress){{pass_progress, &sink}, done, total},
+                             err);
         weir_snapshotter_after_step(snapshotter, &chunk, st, is_last);
         done += chunk.n_ids;
     }

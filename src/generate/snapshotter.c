@@ -42,8 +42,16 @@ static void favour_anchors(const weir_snapshotter *s)
             weir_prefixes_favour(s->prefixes, weir_history_first(history, s->anchors[i]));
 }
 
-static weir_status resume(weir_snapshotter *s, const weir_rows *rows, weir_history history,
-                          const weir_feed_options *o, weir_error *err)
+static void announce(weir_snapshotter *s, size_t settled)
+{
+    weir_snapshot_outlook outlook = {.settled = s->settled = settled, .n_marks = s->n_captures};
+    for (uint32_t i = 0; i < s->n_captures; i++)
+        outlook.marks[i] = s->context->state.length + s->marks[i].n_rows;
+    weir_in_flight_announce(&s->prefixes->in_flight, &s->prompt, &outlook);
+}
+
+static weir_status resume(weir_snapshotter *s, const weir_rows *rows, const weir_feed_options *o,
+                          weir_error *err)
 {
     weir_model *m = s->context->model;
     weir_state *state = &s->context->state;
@@ -52,11 +60,10 @@ static weir_status resume(weir_snapshotter *s, const weir_rows *rows, weir_histo
                    batch = WEIR_MIN(o->batch ? o->batch : UINT32_MAX, max_batch);
     /* An observer would miss the layers that are done. */
     const weir_status st =
-        weir_prefixes_resume(s->prefixes, state, history, o->last_logits,
+        weir_prefixes_resume(s->prefixes, state, s->prompt.history, o->last_logits,
                              o->observer.routed ? 0 : batch, &s->suspension, err);
     if (st) return st;
     o->reuse->n_reused = state->length;
-    o->reuse->n_positions = rows->n_rows;
     if (!o->on_logits && !o->on_hidden)
         s->n_reused = &o->reuse->n_reused; /* those see all its rows */
     read_marks(s, rows, o->reuse);
@@ -67,26 +74,49 @@ static weir_status resume(weir_snapshotter *s, const weir_rows *rows, weir_histo
     if (!step->n_blocks || weir_state_reserve(state, rows->n_rows - state->length, max_batch, NULL))
         weir_suspension_free(&s->suspension, &m->ledger);
     s->n_resumed = weir_rows_done(&m->description.blueprint, step->n_rows, step->n_blocks);
+    s->prompt.n_done = state->length + s->n_resumed;
+    announce(s, state->length);
     return WEIR_OK;
+}
+
+static weir_status wait_for_shared_start(weir_snapshotter *s, const weir_progress *progress,
+                                         weir_error *err)
+{
+    weir_in_flight *all = &s->prefixes->in_flight;
+    weir_scheduler *scheduler = &s->context->model->scheduler;
+    weir_status st = WEIR_OK;
+    for (size_t depth = 0; !st && weir_in_flight_has_leader(all, &s->prompt, depth);) {
+        weir_lock(scheduler);
+        st = weir_prefixes_depth(s->prefixes, &s->context->state, s->prompt.history, &depth, err);
+        weir_unlock(scheduler);
+        weir_scheduler_leave(scheduler); /* so that no step waits for this call */
+        if (!st) st = weir_in_flight_wait(all, &s->prompt, depth, progress, err);
+        weir_scheduler_join(scheduler);
+    }
+    return st;
 }
 
 weir_status weir_snapshotter_start(weir_snapshotter *s, weir_context *c, const weir_rows *rows,
                                    const weir_feed_options *o, size_t *first_row, weir_error *err)
 {
-    weir_buffer tags = {0};
     weir_history history;
-    weir_status st = weir_rows_history(rows, &tags, &history, err);
-    if (o->reuse)
-        *s = (weir_snapshotter){
-            .prefixes = o->reuse->prefixes, .context = c, .most_rows = UINT32_MAX};
+    weir_status st = weir_rows_history(rows, &s->tags, &history, err);
+    if (!st && o->reuse) {
+        s->prefixes = o->reuse->prefixes;
+        s->context = c;
+        s->most_rows = UINT32_MAX;
+        o->reuse->n_positions = rows->n_rows;
+        weir_in_flight_begin(&s->prefixes->in_flight, &s->prompt, history);
+        st = wait_for_shared_start(s, &o->progress, err);
+    }
     weir_lock(&c->model->scheduler);
-    if (!st && o->reuse) st = resume(s, rows, history, o, err);
+    if (st && s->prefixes) weir_state_reset(&c->state); /* it holds no start of this prompt */
+    if (!st && o->reuse) st = resume(s, rows, o, err);
     *first_row = o->reuse ? c->state.length : 0;
     if (!st) st = weir_state_tag_images(&c->state, history, *first_row, err);
     if (!st && *first_row < rows->n_rows)
         st = weir_context_reserve(c, rows->n_rows - *first_row, err);
     weir_unlock(&c->model->scheduler);
-    weir_buffer_free(&tags);
     return st;
 }
 
@@ -148,9 +178,14 @@ void weir_snapshotter_before_step(weir_snapshotter *s, weir_chunk *chunk)
         if (!end_serves_all && p->own.path && !s->suspension.shape.n_blocks) chunk->n_ids = n_rows;
         s->keeps_end = true;
     }
+    for (size_t at = first;
+         !end_serves_all &&
+         (at = weir_in_flight_next_fork(&p->in_flight, &s->prompt, at)) < first + chunk->n_ids;)
+        capture(s, (uint32_t)(at - first));
     for (size_t at = first; (at = next_interval(p, at)) <= first + chunk->n_ids;)
         if (end_serves_all || at == first + chunk->n_ids || !capture(s, (uint32_t)(at - first)))
             s->keeps_end = true;
+    if (!end_serves_all) announce(s, first + chunk->n_ids - 1);
     weir_unlock(&p->model->scheduler);
     chunk->marks = s->marks;
     chunk->n_marks = s->n_captures;
@@ -190,17 +225,18 @@ void weir_snapshotter_after_step(weir_snapshotter *s, const weir_chunk *chunk, w
         weir_suspension_free(&s->suspension, &p->model->ledger);
     }
     if (!outcome && !is_last) {
+        s->keeps_end |=
+            weir_in_flight_next_fork(&p->in_flight, &s->prompt, s->settled) <= state->length;
         if (s->keeps_end) keep_context(s, NULL);
+        if (s->keeps_end || !p->kind.serves_prefixes) announce(s, state->length);
         weir_prefixes_flush(p);
     }
     weir_unlock(&p->model->scheduler);
 }
 
-void weir_snapshotter_end_prompt(weir_snapshotter *s, weir_status outcome, const float *logits)
+static void keep_prompt(weir_snapshotter *s, weir_status outcome, const float *logits)
 {
-    if (!s->prefixes) return;
     weir_model *m = s->context->model;
-    s->has_failed = outcome != WEIR_OK;
     weir_lock(&m->scheduler);
     /* In this order, so that if there is room for only one, the one with more work stays. */
     keep_context(s, outcome ? NULL : logits);
@@ -210,9 +246,17 @@ void weir_snapshotter_end_prompt(weir_snapshotter *s, weir_status outcome, const
     weir_unlock(&m->scheduler);
 }
 
+void weir_snapshotter_end_prompt(weir_snapshotter *s, weir_status outcome, const float *logits)
+{
+    s->has_failed = outcome != WEIR_OK;
+    if (s->prompt.computes) keep_prompt(s, outcome, logits);
+    if (s->prefixes) weir_in_flight_end(&s->prefixes->in_flight, &s->prompt);
+    weir_buffer_free(&s->tags);
+}
+
 void weir_snapshotter_finish(weir_snapshotter *s)
 {
-    if (!s->prefixes) return;
+    if (!s->prompt.computes) return;
     weir_lock(&s->context->model->scheduler);
     if (!s->has_failed) keep_context(s, NULL);
     weir_prefixes_flush(s->prefixes);

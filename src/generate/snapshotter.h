@@ -1,6 +1,7 @@
-/* Follows one prompt through a prefix cache: resumes it, then has its steps leave snapshots at the
- * caller's marks, at intervals and at the end, and keeps the work of a step that is interrupted.
- * Without a cache it only notes the prompt's images. These functions take the model's lock. */
+/* Follows one prompt through a prefix cache: waits for any other prompt that is computing its
+ * start, resumes it, then has its steps leave snapshots at the caller's marks, at intervals and at
+ * the end, and keeps the work of a step that is interrupted. Without a cache it only notes the
+ * prompt's images. These functions take the model's lock. */
 #ifndef WEIR_GENERATE_SNAPSHOTTER_H
 #define WEIR_GENERATE_SNAPSHOTTER_H
 
@@ -18,6 +19,9 @@ weir_status weir_rows_history(const weir_rows *rows, weir_buffer *tags, weir_his
 struct weir_snapshotter {
     weir_prefixes *prefixes; /* NULL: keeps nothing */
     weir_context *context;
+    weir_prompt_in_flight prompt;
+    weir_buffer tags;                 /* of its history */
+    size_t settled;                   /* as it was last announced */
     size_t anchors[WEIR_MAX_ANCHORS]; /* positions */
     uint32_t n_anchors;
     size_t *n_reused;   /* the caller's, if a resumed step's work is to count there */

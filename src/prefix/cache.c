@@ -317,6 +317,7 @@ weir_status weir_prefixes_init(weir_prefixes *p, weir_model *m, const weir_prefi
                                weir_error *err)
 {
     *p = (weir_prefixes){.model = m, .kind = weir_snapshot_kind_of(m), .interval = o->interval};
+    weir_in_flight_init(&p->in_flight, m->layout.figures.max_batch);
     p->is_default_limit = !o->memory_bytes;
     p->memory_bytes = o->memory_bytes ? o->memory_bytes : default_memory(p);
     p->own = (weir_snapshot_folder){.io = m->description.folder->io,
@@ -337,6 +338,7 @@ void weir_prefixes_close(weir_prefixes *p)
 {
     while (evict(p)) continue;
     if (p->model->ledger.reclaim_user == p) p->model->ledger.reclaim = NULL;
+    weir_in_flight_destroy(&p->in_flight);
     set_folder(&p->own, NULL, NULL);
     set_folder(&p->consulted, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 #ifndef WEIR_PREFIX_CACHE_H
 #define WEIR_PREFIX_CACHE_H
 
+#include "prefix/in_flight.h"
 #include "prefix/snapshot_folder.h"
 
 /* A snapshot in memory. */
@@ -29,6 +30,7 @@ struct weir_prefixes {
     weir_snapshot_folder own;
     weir_snapshot_folder consulted; /* never written */
     bool told_of_failure;
+    weir_in_flight in_flight; /* has a lock of its own */
 };
 
 /* `options` has every field. Close it in any case. */

@@ -54,27 +54,34 @@ static inline void spell(prompt p, int32_t *ids)
         ids[i] = i < p.fork ? rig_id(0, i) : (rig_id(0, i) + (int32_t)p.text) % RIG_VOCAB;
 }
 
+static inline rig_logits cold_logits(bench *b, prompt p)
+{
+    int32_t ids[MAX_LENGTH];
+    rig_logits logits;
+    spell(p, ids);
+    const weir_feed_options options = {.size = sizeof options, .last_logits = logits.values};
+    weir_context *cold = rig_context(b->reference);
+    assert_int_equal(weir_feed(cold, ids, p.length, &options, NULL), WEIR_OK);
+    weir_context_free(cold);
+    return logits;
+}
+
 /* Checks the logits against a cold run and the work against the count, which it returns. */
 static inline size_t ask(bench *b, prompt p, size_t mark)
 {
     int32_t ids[MAX_LENGTH];
-    rig_logits got, want;
+    rig_logits got, want = cold_logits(b, p);
     spell(p, ids);
     weir_reuse reuse = {
         .size = sizeof reuse, .n_marks = 1, .prefixes = b->prefixes, .marks = &mark};
-    weir_feed_options options = {.size = sizeof options, .last_logits = want.values};
-    weir_context *cold = rig_context(b->reference);
-    assert_int_equal(weir_feed(cold, ids, p.length, &options, NULL), WEIR_OK);
-    weir_context_free(cold);
-
+    const weir_feed_options options = {
+        .size = sizeof options, .last_logits = got.values, .reuse = &reuse};
     size_t n_positions, n_found;
     const weir_sequence sequence = {.size = sizeof sequence, .ids = ids, .n_ids = p.length};
     assert_int_equal(
         weir_prefixes_find(b->prefixes, b->context, &sequence, &n_positions, &n_found, NULL),
         WEIR_OK);
     const uint64_t rows_before = b->model->n_rows;
-    options.last_logits = got.values;
-    options.reuse = &reuse;
     assert_int_equal(weir_feed(b->context, ids, p.length, &options, NULL), WEIR_OK);
     assert_same_logits(got, want);
     assert_int_equal(weir_context_length(b->context), p.length);
