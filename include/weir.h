@@ -360,7 +360,9 @@ WEIR_API size_t weir_context_length(const weir_context *context);
 typedef struct weir_prefixes weir_prefixes; /* see "Reusing prefixes"; shared between threads */
 
 /* With this, weir_feed and weir_generate take a whole prompt. It replaces what the context holds,
- * and only the positions after the deepest snapshot are computed, or seen by callbacks. */
+ * and only the positions after the deepest snapshot are computed, or seen by callbacks. A step
+ * that is cancelled keeps its finished blocks in the cache, and a retry goes on from them. A call
+ * waits for another that is computing a long start of its prompt. */
 typedef struct weir_reuse {
     uint32_t size;
     uint32_t n_marks;
@@ -368,7 +370,8 @@ typedef struct weir_reuse {
     /* [n_marks] rising counts of ids after which later prompts are likely to differ, such as those
      * of weir_prompt_marks. The first and the last seven get a snapshot that is evicted last. */
     const size_t *marks;
-    /* Set when the call returns: the prompt's positions, and how many of them were not computed. */
+    /* Set when the call returns: the prompt's positions, and how many of them were not computed.
+     * The finished share of a resumed step counts too, unless a callback sees its positions. */
     size_t n_positions, n_reused;
 } weir_reuse;
 

@@ -5,6 +5,7 @@
 #include "answer.h"
 #include "commands.h"
 #include "common/clock.h"
+#include "common/interrupt.h"
 #include "common/messages.h"
 #include "document.h"
 #include "input.h"
@@ -30,8 +31,10 @@ static weir_status load_and_reply(answer *a, const weir_prompt *prompt, picture_
     if (prompt) weir_prompt_ids(prompt, &n_ids);
     weir_status status = model_load_to_reply(
         args, n_ids + pictures_guess_positions(pictures, args->image_positions), &loaded, err);
-    if (!status && args->prefix_dir)
+    if (!status && args->prefix_dir) {
+        interrupt_catch_termination();
         status = model_keep_prefixes(&loaded, args, args->prefix_dir, err);
+    }
     if (!status) status = pictures_attach(pictures, &loaded, args->image_positions, err);
     if (!status) {
         a->loaded = &loaded;
@@ -48,6 +51,7 @@ static weir_status load_and_reply(answer *a, const weir_prompt *prompt, picture_
     }
     pictures_free(pictures);
     model_unload(&loaded);
+    interrupt_pass_on();
     return status;
 }
 

@@ -5,10 +5,11 @@
 #include <stddef.h>
 
 static atomic_bool requested;
+static atomic_int terminated_by;
 
 static void on_interrupt(int number)
 {
-    (void)number;
+    if (number != SIGINT) terminated_by = number;
     requested = true;
 }
 
@@ -20,6 +21,23 @@ void interrupt_catch(void)
     action.sa_handler = on_interrupt;
     action.sa_flags = SA_RESETHAND | SA_RESTART;
     sigaction(SIGINT, &action, NULL);
+}
+
+/* A second signal is no more urgent than the first: timeout(1) sends two. */
+void interrupt_catch_termination(void)
+{
+    for (const int *number = (const int[]){SIGTERM, SIGHUP, 0}; *number; number++) {
+        struct sigaction action;
+        if (sigaction(*number, NULL, &action) || action.sa_handler != SIG_DFL) continue;
+        action.sa_handler = on_interrupt;
+        action.sa_flags = 0; /* so that a write to a stalled pipe returns */
+        sigaction(*number, &action, NULL);
+    }
+}
+
+void interrupt_pass_on(void)
+{
+    if (terminated_by && signal(terminated_by, SIG_DFL) != SIG_ERR) raise(terminated_by);
 }
 
 bool interrupted(void) { return requested; }

@@ -6,6 +6,10 @@
 
 /* Call before work that asks `interrupted`. Until then Ctrl-C ends the program as usual. */
 void interrupt_catch(void);
+/* Has SIGTERM and SIGHUP ask the same, for work that has something to save. Once it has, call
+ * `interrupt_pass_on`, which ends the program by that signal if one came. */
+void interrupt_catch_termination(void);
+void interrupt_pass_on(void);
 bool interrupted(void);
 /* The work has stopped, and the next Ctrl-C is a first one again. */
 void interrupt_forget(void);

@@ -87,6 +87,17 @@ def test_ctrl_c_stops_an_endless_reply(weir, reciter):
     assert b"tok/s" in errors
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_snapshots_are_saved_before_a_signal_ends_it(weir, reciter, tmp_path, number):
+    call = ("run", reciter([*b"aba"]), "Hi", "--prefix-dir", tmp_path / "snapshots")
+    with weir.start(*call, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.read(4) == b"abab"
+        process.send_signal(number)
+        process.communicate()
+    assert process.returncode == -number
+    assert "reused 0" not in weir(*call, "-n", 1).stderr
+
+
 def test_a_full_context_is_reported(weir, reciter):
     model, length = reciter([*b"aba"]), len(chat_ids(("user", "Hi")))
     done = weir("run", model, "Hi", "--ctx", length + 5, "-q", status=1)
