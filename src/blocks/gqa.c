@@ -9,6 +9,7 @@ typedef struct {
     weir_block base;
     weir_gqa_config config;
     weir_tensor_id query, key, value, out;
+    weir_tensor_id query_bias, key_bias, value_bias, out_bias, sinks;
     weir_norm query_norm, key_norm, value_norm;
     weir_columns columns; /* for each KV head, its keys and then its values */
 } gqa_block;
@@ -46,6 +47,14 @@ static weir_strip strip_of(const gqa_job *job, uint32_t row, uint32_t kv_head, b
                            job->block->config.head_width);
 }
 
+static void add_bias(const gqa_job *job, weir_tensor_id bias, float *rows, uint32_t row)
+{
+    if (!bias) return;
+    const size_t width = job->step->tensors[bias].spec->cols;
+    job->step->ops->kernels->add_scaled(rows + row * width, weir_step_vector(job->step, bias), 1,
+                                        width);
+}
+
 /* Readies a row's queries, and caches its keys and values. */
 static void prepare_row(void *argument, uint32_t row, uint32_t thread)
 {
@@ -54,6 +63,9 @@ static void prepare_row(void *argument, uint32_t row, uint32_t thread)
     const gqa_block *b = job->block;
     const weir_gqa_config *c = &b->config;
     const size_t d = c->head_width, position = weir_step_position(job->step, row);
+    add_bias(job, b->query_bias, job->queries, row);
+    add_bias(job, b->key_bias, job->keys, row);
+    add_bias(job, b->value_bias, job->values, row);
     weir_angles angles;
     weir_angles_init(&angles, &c->rope, position);
     for (size_t h = 0; h < c->n_heads; h++) {
@@ -82,12 +94,15 @@ static void attend(void *argument, const weir_queries *q, uint32_t thread)
     const uint32_t kv_head = q->first_head / (c->n_heads / c->n_kv_heads),
                    n_queries = q->n_heads * q->n_rows;
     const size_t d = c->head_width;
+    const float *head_sinks = c->has_sinks ? weir_step_vector(job->step, job->block->sinks) : NULL;
+    float sinks[WEIR_MAX_QUERIES];
     weir_attention a = {.keys = strip_of(job, q->first_row, kv_head, false),
                         .values = strip_of(job, q->first_row, kv_head, true),
                         .value_cols = c->head_width,
                         .scale = c->scale,
                         .window = c->window,
                         .n_queries = n_queries,
+                        .sinks = head_sinks ? sinks : NULL,
                         .out = job->attended + thread * d * WEIR_MAX_QUERIES};
     size_t places[WEIR_MAX_QUERIES]; /* among the step's heads */
     for (uint32_t i = 0; i < n_queries; i++) {
@@ -95,6 +110,7 @@ static void attend(void *argument, const weir_queries *q, uint32_t thread)
         places[i] = (size_t)row * c->n_heads + q->first_head + i / q->n_rows;
         a.queries[i].values = job->queries + places[i] * query_width(c);
         a.lengths[i] = weir_step_position(job->step, row) + 1;
+        if (head_sinks) sinks[i] = head_sinks[places[i] % c->n_heads];
     }
     weir_attend(k, &a);
     for (uint32_t i = 0; i < n_queries; i++) {
@@ -120,11 +136,13 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
         {b->query, step->inputs, job.queries, c->n_heads * query_width(c)},
         {b->key, step->inputs, job.keys, kv_width},
         {b->value, step->inputs, c->keys_are_values ? NULL : job.values, kv_width}};
-    const weir_status st = weir_project(step, step->n_rows, in, WEIR_COUNT(in), err);
+    weir_status st = weir_project(step, step->n_rows, in, WEIR_COUNT(in), err);
     if (st) return st;
     weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
     weir_for_queries(step, c->n_heads, c->n_heads / c->n_kv_heads, attend, &job);
-    return weir_project_out(step, b->out, &job.out_inputs, job.result, err);
+    if ((st = weir_project_out(step, b->out, &job.out_inputs, job.result, err))) return st;
+    for (uint32_t row = 0; row < step->n_rows; row++) add_bias(&job, b->out_bias, step->out, row);
+    return WEIR_OK;
 }
 
 static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
@@ -154,5 +172,12 @@ void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,
     b->value_norm = (weir_norm){.width = c->head_width, .epsilon = bp->epsilon};
     b->out = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "o_proj.weight", bp->width,
                              (uint64_t)c->n_heads * c->head_width);
+    if (c->biased) {
+        b->query_bias = weir_add_vector(bp, "q_proj.bias", c->n_heads * query_width(c), 0);
+        b->key_bias = weir_add_vector(bp, "k_proj.bias", kv_width, 0);
+        b->value_bias = weir_add_vector(bp, "v_proj.bias", kv_width, 0);
+        b->out_bias = weir_add_vector(bp, "o_proj.bias", bp->width, 0);
+    }
+    if (c->has_sinks) b->sinks = weir_add_vector(bp, "sinks", c->n_heads, 0);
     b->columns = weir_add_cache(bp, 2 * kv_width, c->window);
 }

@@ -13,6 +13,8 @@ typedef struct {
     bool norms_keys;      /* and queries, head by head, before they turn */
     bool norms_values;    /* without gains */
     bool keys_are_values; /* before either is normalised: there is no value matrix */
+    bool biased;          /* all four projections */
+    bool has_sinks;       /* a learned score for each head, which takes weight from all positions */
     bool gated; /* each head's query is followed by a gate, whose sigmoid scales its output */
 } weir_gqa_config;
 

@@ -63,7 +63,8 @@ void weir_attend(const weir_kernels *k, const weir_attention *a)
     const size_t cols = a->value_cols;
     size_t first = SIZE_MAX, length = 0;
     for (uint32_t q = 0; q < a->n_queries; q++) {
-        softmaxes[q] = (running_softmax){-INFINITY, 0};
+        softmaxes[q] = a->sinks ? (running_softmax){a->sinks[q] / a->scale, 1}
+                                : (running_softmax){-INFINITY, 0};
         first = WEIR_MIN(first, first_seen(a, q));
         length = WEIR_MAX(length, a->lengths[q]);
     }

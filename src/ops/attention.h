@@ -25,7 +25,9 @@ typedef struct {
     uint32_t n_queries;
     weir_input queries[WEIR_MAX_QUERIES]; /* only `values` is read */
     size_t lengths[WEIR_MAX_QUERIES];     /* a query sees the positions before this */
-    float *out;                           /* [n_queries][value_cols] */
+    /* NULL, or [n_queries]: a score that is not scaled, and joins the softmax without a value. */
+    const float *sinks;
+    float *out; /* [n_queries][value_cols] */
 } weir_attention;
 
 void weir_attend(const weir_kernels *kernels, const weir_attention *attention);
