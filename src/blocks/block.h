@@ -3,8 +3,8 @@
  *
  * State comes in two kinds, and the engine owns the memory of both, so every block gets snapshots,
  * restores and all-or-nothing steps by declaring how much it needs. Recurrent state is read from
- * one buffer and written whole to another. Cache pages are only ever appended to; in the
- * window's cache, those that no later position sees are dropped. */
+ * one buffer and written whole to another. Cache pages are only ever appended to; in a cache
+ * with a window, those that no later position sees are dropped. */
 #ifndef WEIR_BLOCKS_BLOCK_H
 #define WEIR_BLOCKS_BLOCK_H
 
@@ -12,13 +12,26 @@
 #include "ops/matmul.h"
 #include "stream/trunk.h"
 
-enum { WEIR_MAX_TRACED_ROWS = 12 };
+enum { WEIR_MAX_TRACED_ROWS = 12, WEIR_MAX_CACHES = 8 };
 
-typedef enum { WEIR_WHOLE_CACHE, WEIR_WINDOW_CACHE, WEIR_N_CACHES } weir_cache_kind;
+/* What a cache holds, which decides its number format. */
+typedef enum {
+    WEIR_KEYS_AND_VALUES, /* strips, for ops/attention.h */
+    WEIR_INDEX_KEYS,      /* for ops/index.h */
+} weir_cache_type;
 
-/* Where a block's values start, among those that a cache has for each position. */
+/* A cache is a run of entries, in pages of 64. Entry j stands for the `stride` positions from
+ * j * stride on, and exists once the last of them does. */
 typedef struct {
-    weir_cache_kind cache;
+    uint32_t stride;
+    uint32_t window; /* positions that a row sees, its own included; 0: all. Only at stride 1 */
+    weir_cache_type type;
+    uint64_t width; /* values in an entry */
+} weir_cache_spec;
+
+/* Where a block's values start, among those of each entry. */
+typedef struct {
+    uint32_t cache; /* in the blueprint's list */
     uint64_t first;
 } weir_columns;
 
@@ -34,7 +47,7 @@ typedef struct {
     size_t position; /* of the first row */
     const uint8_t *state;
     uint8_t *next_state;
-    uint8_t *const *pages[WEIR_N_CACHES]; /* enough for the last row */
+    uint8_t *const *pages[WEIR_MAX_CACHES]; /* enough for the last row */
     weir_observer observer;
     const weir_mark *marks; /* [n_marks], rising */
     uint32_t n_marks;
@@ -56,6 +69,9 @@ typedef struct {
     uint32_t n_rows, n_segments;
     const weir_segment *segments;
     const weir_segment **segment_of; /* [row] */
+
+    uint32_t *chosen; /* [row][chosen_width]: what indexers leave for later blocks */
+    uint32_t chosen_width;
 
     /* For the block that is running: */
     const float *unnormed;    /* [row][width] */
@@ -119,6 +135,12 @@ static inline weir_strip weir_step_strip(const weir_step *step, uint32_t row, we
 {
     return (weir_strip){step->segment_of[row]->pages[columns.cache],
                         step->ops->exact ? WEIR_F32 : WEIR_F16, columns.first + nth * width, width};
+}
+
+/* A row's list at `place`: a count, and then that many entries of a cache, rising. */
+static inline uint32_t *weir_step_chosen(const weir_step *step, uint32_t row, uint32_t place)
+{
+    return step->chosen + (size_t)row * step->chosen_width + place;
 }
 
 static inline weir_status weir_step_check(const weir_step *step, weir_error *err)

@@ -101,12 +101,36 @@ uint64_t weir_add_state(weir_blueprint *bp, uint64_t n_floats)
     return start;
 }
 
+weir_columns weir_add_entries(weir_blueprint *bp, weir_cache_spec spec)
+{
+    bp->window = WEIR_MAX(bp->window, spec.window);
+    for (uint32_t i = 0; i < WEIR_MAX_CACHES; i++) {
+        weir_cache_spec *cache = &bp->caches[i];
+        const uint64_t first = cache->width;
+        const bool is_alike = cache->stride == spec.stride && cache->type == spec.type &&
+                              !cache->window == !spec.window;
+        if (first && !is_alike) continue;
+        *cache = (weir_cache_spec){spec.stride, WEIR_MAX(cache->window, spec.window), spec.type,
+                                   first + spec.width};
+        return (weir_columns){i, first};
+    }
+    if (!bp->status)
+        bp->status = weir_fail(bp->err, WEIR_E_LIMIT,
+                               "the layers need more than %d kinds of cache, which is the limit",
+                               WEIR_MAX_CACHES);
+    return (weir_columns){0};
+}
+
 weir_columns weir_add_cache(weir_blueprint *bp, uint64_t width, uint32_t window)
 {
-    const weir_cache_kind cache = window ? WEIR_WINDOW_CACHE : WEIR_WHOLE_CACHE;
-    bp->window = WEIR_MAX(bp->window, window);
-    bp->cache_widths[cache] += width;
-    return (weir_columns){cache, bp->cache_widths[cache] - width};
+    return weir_add_entries(bp, (weir_cache_spec){1, window, WEIR_KEYS_AND_VALUES, width});
+}
+
+uint32_t weir_add_chosen(weir_blueprint *bp, uint32_t max_entries)
+{
+    const uint32_t place = bp->chosen_width;
+    bp->chosen_width += 1 + max_entries;
+    return place;
 }
 
 uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width)

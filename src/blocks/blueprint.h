@@ -38,9 +38,10 @@ typedef struct {
     uint32_t n_saved;     /* most vectors that attention residuals keep */
     uint32_t max_cols;    /* of any matrix */
     uint64_t state_bytes; /* recurrent, for one sequence */
-    uint64_t cache_widths[WEIR_N_CACHES]; /* values cached for each position */
-    uint32_t window;      /* the most positions that a block sees of the window's cache */
-    uint64_t trace_width; /* floats that a row leaves for rewinding */
+    weir_cache_spec caches[WEIR_MAX_CACHES]; /* the unused ones have no width */
+    uint32_t window;                         /* the largest of the caches' */
+    uint32_t chosen_width;                   /* words that a row has for lists of chosen entries */
+    uint64_t trace_width;                    /* floats that a row leaves for rewinding */
 
     /* While building: */
     uint32_t layer;
@@ -69,7 +70,7 @@ void weir_blueprint_enter(weir_blueprint *bp, uint32_t layer, const char *format
     WEIR_PRINTF(3);
 void weir_blueprint_scope(weir_blueprint *bp, const char *scope);
 
-/* A tensor of one group that is published under the same name and shape. Adjust it before adding
+/* A tensor of one group that is published under the same name and spec. Adjust it before adding
  * it. */
 weir_tensor_spec weir_blueprint_spec(weir_blueprint *bp, weir_tensor_role role, const char *name,
                                      uint64_t rows, uint64_t cols);
@@ -86,7 +87,12 @@ void *weir_add_block(weir_blueprint *bp, const weir_block_ops *ops, size_t bytes
 
 /* These reserve state, and return where it starts. */
 uint64_t weir_add_state(weir_blueprint *bp, uint64_t n_floats);
-weir_columns weir_add_cache(weir_blueprint *bp, uint64_t width, uint32_t window); /* 0: none */
-uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width);                      /* in floats */
+/* Specs that differ only in their widths and the size of their windows share one cache. */
+weir_columns weir_add_entries(weir_blueprint *bp, weir_cache_spec spec);
+/* The same for keys and values of every position. */
+weir_columns weir_add_cache(weir_blueprint *bp, uint64_t width, uint32_t window);
+uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width); /* in floats */
+/* A list that lasts for the step; see weir_step_chosen. */
+uint32_t weir_add_chosen(weir_blueprint *bp, uint32_t max_entries);
 
 #endif

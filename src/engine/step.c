@@ -60,17 +60,18 @@ static weir_status prepare_chunk(const weir_chunk *chunk, weir_error *err)
 static weir_segment segment_of(const weir_chunk *chunk, uint32_t first_row)
 {
     const weir_context *c = chunk->context;
-    return (weir_segment){.first_row = first_row,
-                          .n_rows = chunk->n_ids,
-                          .position = c->state.length,
-                          .state = c->state.recurrent.base,
-                          .next_state = c->next_recurrent.base,
-                          .pages = {weir_state_pages(&c->state, WEIR_WHOLE_CACHE),
-                                    weir_state_pages(&c->state, WEIR_WINDOW_CACHE)},
-                          .observer = chunk->observer,
-                          .marks = chunk->marks,
-                          .n_marks = chunk->n_marks,
-                          .trace = chunk->is_trial ? (void *)c->trace.base : NULL};
+    weir_segment segment = {.first_row = first_row,
+                            .n_rows = chunk->n_ids,
+                            .position = c->state.length,
+                            .state = c->state.recurrent.base,
+                            .next_state = c->next_recurrent.base,
+                            .observer = chunk->observer,
+                            .marks = chunk->marks,
+                            .n_marks = chunk->n_marks,
+                            .trace = chunk->is_trial ? (void *)c->trace.base : NULL};
+    for (uint32_t i = 0; i < WEIR_MAX_CACHES; i++)
+        segment.pages[i] = weir_state_pages(&c->state, i);
+    return segment;
 }
 
 static weir_step step_of(weir_model *m, const weir_segment *segments, uint32_t n_segments)

@@ -9,6 +9,7 @@ enum { HEAD_ROWS = 16 }; /* a vocabulary is wide, so logits are made a few rows 
 
 typedef struct {
     const weir_segment **segment_of;
+    uint32_t *chosen;
     weir_residual residual;
 } step_rows;
 
@@ -17,6 +18,7 @@ static step_rows layout_rows(weir_arena *arena, const weir_blueprint *bp, const 
 {
     step_rows rows;
     rows.segment_of = weir_arena_take(arena, n_rows, sizeof(weir_segment *));
+    rows.chosen = weir_arena_take(arena, n_rows, bp->chosen_width * sizeof *rows.chosen);
     rows.residual = weir_residual_layout(arena, bp, ops, n_rows);
     return rows;
 }
@@ -99,20 +101,35 @@ uint32_t weir_count_blocks(const weir_blueprint *bp)
     return n;
 }
 
+void weir_pass_save_row(const weir_blueprint *bp, const weir_pass *pass, uint32_t row, float *to)
+{
+    const size_t n = bp->chosen_width;
+    weir_residual_save(&pass->residual, row, to);
+    memcpy(to + weir_residual_floats(bp), pass->chosen + row * n, n * sizeof *to);
+}
+
+static void load_row(const weir_blueprint *bp, weir_pass *pass, uint32_t row, const float *from)
+{
+    const size_t n = bp->chosen_width;
+    weir_residual_load(&pass->residual, row, from);
+    memcpy(pass->chosen + row * n, from + weir_residual_floats(bp), n * sizeof *from);
+}
+
 static weir_status start_rows(const weir_blueprint *bp, weir_step *step,
                               const weir_feeding *feedings, weir_pass *pass, weir_error *err)
 {
     const step_rows rows = layout_rows(&step->scratch, bp, step->ops, step->n_rows);
     pass->residual = rows.residual;
     step->segment_of = rows.segment_of;
+    step->chosen = pass->chosen = rows.chosen;
+    step->chosen_width = bp->chosen_width;
     weir_status st = WEIR_OK;
     for (uint32_t s = 0, row = 0; s < step->n_segments; s++) {
         const weir_feeding *feeding = &feedings[s];
         for (uint32_t i = 0; !st && i < step->segments[s].n_rows; i++, row++) {
             rows.segment_of[row] = &step->segments[s];
             if (pass->n_blocks)
-                weir_residual_load(&pass->residual, row,
-                                   feeding->stream + i * weir_residual_floats(bp));
+                load_row(bp, pass, row, feeding->stream + i * weir_carried_floats(bp));
             else
                 st = weir_residual_embed(&pass->residual, step, row, (uint32_t)feeding->ids[i],
                                          feeding->embeddings ? feeding->embeddings[i] : NULL, err);

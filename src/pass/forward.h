@@ -15,7 +15,7 @@ typedef struct {
     const float *const *embeddings;
     /* If set, receives every row's [width] input to the head, before any logits. */
     void (*on_hidden)(void *user, size_t position, const float *state);
-    /* If the pass starts at a later block: the rows' streams, as weir_residual_save left them. */
+    /* If the pass starts at a later block: its rows, as weir_pass_save_row left them. */
     const float *stream;
 } weir_feeding;
 
@@ -30,7 +30,16 @@ typedef struct {
     uint32_t n_blocks; /* that are done. The pass starts after them, and counts on */
     /* Once another block is done, it has been read for the next, whether the pass fails or not. */
     weir_residual residual;
+    uint32_t *chosen; /* the step's */
 } weir_pass;
+
+/* What a row carries from block to block: its residual stream, and then its chosen entries. */
+static inline size_t weir_carried_floats(const weir_blueprint *bp)
+{
+    return weir_residual_floats(bp) + bp->chosen_width;
+}
+
+void weir_pass_save_row(const weir_blueprint *bp, const weir_pass *pass, uint32_t row, float *to);
 
 uint32_t weir_count_blocks(const weir_blueprint *bp);
 

@@ -11,11 +11,13 @@ typedef struct {
     size_t n_owners, n_spare_owners;
 } page_header;
 
-weir_paging weir_paging_of(const weir_blueprint *blueprint, weir_cache_kind cache, bool exact)
+weir_paging weir_paging_of(const weir_blueprint *blueprint, uint32_t cache, bool exact)
 {
-    return (weir_paging){blueprint->cache_widths[cache] * WEIR_PAGE_POSITIONS *
-                             (exact ? sizeof(float) : sizeof(uint16_t)),
-                         cache == WEIR_WINDOW_CACHE ? blueprint->window : 0};
+    const weir_cache_spec *spec = &blueprint->caches[cache];
+    const size_t rounded_bytes = spec->type == WEIR_INDEX_KEYS ? sizeof(int8_t) : sizeof(uint16_t);
+    return (weir_paging){spec->width * WEIR_PAGE_POSITIONS *
+                             (exact ? sizeof(float) : rounded_bytes),
+                         spec->window, WEIR_MAX(spec->stride, 1)};
 }
 
 weir_page_range weir_pages_for(weir_paging paging, size_t length)
@@ -23,7 +25,7 @@ weir_page_range weir_pages_for(weir_paging paging, size_t length)
     if (!paging.page_bytes) return (weir_page_range){0};
     const size_t oldest = paging.window ? weir_saturating_sub(length + 1, paging.window) : 0;
     return (weir_page_range){oldest / WEIR_PAGE_POSITIONS,
-                             weir_ceil_div(length, WEIR_PAGE_POSITIONS)};
+                             weir_ceil_div(length / paging.stride, WEIR_PAGE_POSITIONS)};
 }
 
 weir_page_range weir_pages_through(weir_paging paging, size_t length, size_t end)
@@ -56,7 +58,7 @@ uint64_t weir_context_footprint(const weir_blueprint *blueprint, bool exact, uin
                                 uint32_t n_rows)
 {
     uint64_t bytes = 2 * weir_ledger_cost(blueprint->state_bytes);
-    for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++) {
+    for (uint32_t c = 0; c < WEIR_MAX_CACHES; c++) {
         const weir_paging paging = weir_paging_of(blueprint, c, exact);
         bytes = weir_saturating_add(bytes,
                                     pages_cost(paging, most_pages(paging, 0, n_positions, n_rows)));
@@ -68,7 +70,7 @@ weir_status weir_state_init(weir_state *state, weir_ledger *ledger, const weir_b
                             bool exact, weir_error *err)
 {
     *state = (weir_state){.ledger = ledger};
-    for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++)
+    for (uint32_t c = 0; c < WEIR_MAX_CACHES; c++)
         state->caches[c].paging = weir_paging_of(blueprint, c, exact);
     return weir_ledger_map(ledger, blueprint->state_bytes, &state->recurrent, err);
 }
@@ -95,7 +97,7 @@ static void keep_only(weir_state *state, weir_page_list *list, weir_page_range k
 
 static void drop_positions(weir_state *state)
 {
-    for (weir_page_list *list = state->caches; list < state->caches + WEIR_N_CACHES; list++) {
+    for (weir_page_list *list = state->caches; list < state->caches + WEIR_MAX_CACHES; list++) {
         keep_only(state, list, (weir_page_range){0});
         weir_buffer_free(&list->pages);
     }
@@ -131,7 +133,7 @@ static weir_status new_page(weir_state *state, const weir_page_list *list, uint8
 /* Makes the page that comes next the state's own, if it has that yet. */
 static weir_status unshare(weir_state *state, weir_page_list *list, weir_error *err)
 {
-    const size_t index = state->length / WEIR_PAGE_POSITIONS;
+    const size_t index = state->length / list->paging.stride / WEIR_PAGE_POSITIONS;
     if (index >= page_count(list)) return WEIR_OK;
     uint8_t **shared = &pages_of(list)[index], *page;
     if (header_of(*shared)->n_owners == 1) return WEIR_OK;
@@ -146,7 +148,7 @@ static weir_status unshare(weir_state *state, weir_page_list *list, weir_error *
 
 void weir_state_unreserve(weir_state *state)
 {
-    for (weir_page_list *list = state->caches; list < state->caches + WEIR_N_CACHES; list++)
+    for (weir_page_list *list = state->caches; list < state->caches + WEIR_MAX_CACHES; list++)
         keep_only(state, list, weir_pages_for(list->paging, state->length));
 }
 
@@ -155,7 +157,8 @@ static weir_status check_room(const weir_state *state, size_t end, uint32_t n_ro
 {
     const weir_ledger *ledger = state->ledger;
     uint64_t cost = 0;
-    for (const weir_page_list *list = state->caches; list < state->caches + WEIR_N_CACHES; list++) {
+    for (const weir_page_list *list = state->caches; list < state->caches + WEIR_MAX_CACHES;
+         list++) {
         const size_t n_new =
             weir_saturating_sub(most_pages(list->paging, state->length, end, n_rows),
                                 page_count(list) - list->n_dropped);
@@ -195,11 +198,11 @@ weir_status weir_state_reserve(weir_state *state, size_t n_more, uint32_t n_rows
     if (id_bytes > state->ids.length &&
         !weir_buffer_extend(&state->ids, id_bytes - state->ids.length))
         return weir_fail_memory(err);
-    for (weir_page_list *list = lists; list < lists + WEIR_N_CACHES; list++)
+    for (weir_page_list *list = lists; list < lists + WEIR_MAX_CACHES; list++)
         keep_only(state, list,
                   (weir_page_range){weir_pages_for(list->paging, state->length).first, SIZE_MAX});
     weir_status st = check_room(state, end, n_rows, err);
-    for (weir_page_list *list = lists; !st && list < lists + WEIR_N_CACHES; list++) {
+    for (weir_page_list *list = lists; !st && list < lists + WEIR_MAX_CACHES; list++) {
         st = unshare(state, list, err);
         if (!st) st = add_pages(state, list, list->paging.window ? step_end : end, err);
     }
@@ -237,22 +240,22 @@ static weir_status share(weir_state *to, const weir_state *from, size_t length, 
                          weir_error *err)
 {
     const weir_history history = weir_history_of(weir_state_ids(from), &from->images, end);
-    weir_page_list lists[WEIR_N_CACHES];
+    weir_page_list lists[WEIR_MAX_CACHES];
     weir_buffer ids = {0}, images = {0};
     weir_buffer_append(&ids, history.ids, end * sizeof *history.ids);
     weir_buffer_append(&images, history.images, history.n_images * sizeof *history.images);
     bool failed = ids.failed || images.failed;
-    for (size_t c = 0; c < WEIR_N_CACHES; c++) {
+    for (size_t c = 0; c < WEIR_MAX_CACHES; c++) {
         lists[c] = list_needed(&from->caches[c], length, end);
         failed |= lists[c].pages.failed;
     }
     if (failed) {
-        for (size_t c = 0; c < WEIR_N_CACHES; c++) weir_buffer_free(&lists[c].pages);
+        for (size_t c = 0; c < WEIR_MAX_CACHES; c++) weir_buffer_free(&lists[c].pages);
         weir_buffer_free(&ids);
         weir_buffer_free(&images);
         return weir_fail_memory(err);
     }
-    for (const weir_page_list *list = lists; list < lists + WEIR_N_CACHES; list++) {
+    for (const weir_page_list *list = lists; list < lists + WEIR_MAX_CACHES; list++) {
         for (size_t i = list->n_dropped; i < page_count(list); i++) {
             page_header *header = header_of(pages_of(list)[i]);
             header->n_owners++;
@@ -288,7 +291,8 @@ weir_status weir_state_copy(weir_state *to, const weir_state *from, weir_error *
 uint64_t weir_state_spare_page_bytes(const weir_state *state)
 {
     uint64_t bytes = 0;
-    for (const weir_page_list *list = state->caches; list < state->caches + WEIR_N_CACHES; list++) {
+    for (const weir_page_list *list = state->caches; list < state->caches + WEIR_MAX_CACHES;
+         list++) {
         for (size_t i = list->n_dropped; i < page_count(list); i++) {
             const page_header *header = header_of(pages_of(list)[i]);
             if (header->n_spare_owners == header->n_owners)

@@ -12,9 +12,10 @@
 typedef struct {
     uint64_t page_bytes; /* 0: the model has no such cache */
     uint32_t window;     /* positions that a row sees, its own included; 0: all */
+    uint32_t stride;     /* positions an entry */
 } weir_paging;
 
-weir_paging weir_paging_of(const weir_blueprint *blueprint, weir_cache_kind cache, bool exact);
+weir_paging weir_paging_of(const weir_blueprint *blueprint, uint32_t cache, bool exact);
 
 typedef struct {
     size_t first, end;
@@ -35,7 +36,7 @@ typedef struct {
     weir_ledger *ledger;
     size_t length;        /* positions */
     weir_arena recurrent; /* the blueprint's state_bytes */
-    weir_page_list caches[WEIR_N_CACHES];
+    weir_page_list caches[WEIR_MAX_CACHES];
     weir_buffer ids;    /* int32_t, one a position; may go beyond `length` */
     weir_buffer images; /* weir_image_tag; may go beyond `length` */
     bool is_spare;      /* a cache's, which gives way; set before it has pages */
@@ -78,7 +79,7 @@ weir_status weir_state_copy_ahead(weir_state *to, const weir_state *from, size_t
 /* Its share of the pages that only spare states hold. */
 uint64_t weir_state_spare_page_bytes(const weir_state *state);
 
-static inline uint8_t **weir_state_pages(const weir_state *state, weir_cache_kind cache)
+static inline uint8_t **weir_state_pages(const weir_state *state, uint32_t cache)
 {
     return (uint8_t **)(void *)state->caches[cache].pages.data;
 }

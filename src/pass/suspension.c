@@ -21,7 +21,7 @@ static uint64_t stream_offset(const weir_suspension_shape *shape, const weir_blu
 uint64_t weir_suspension_bytes(const weir_suspension_shape *shape, const weir_blueprint *bp)
 {
     if (!shape->n_blocks) return 0;
-    return stream_offset(shape, bp) + shape->n_rows * weir_residual_floats(bp) * sizeof(float);
+    return stream_offset(shape, bp) + shape->n_rows * weir_carried_floats(bp) * sizeof(float);
 }
 
 /* Rows depend only on earlier ones, but recurrent state is known only where it was written. */
@@ -74,8 +74,7 @@ void weir_suspension_save(weir_suspension *s, weir_ledger *ledger, const weir_bl
                i < shape->n_marks ? segment->marks[i].state : segment->next_state, bp->state_bytes);
     float *stream = (void *)(s->memory.base + stream_offset(shape, bp));
     for (uint32_t i = 0; i < segment->n_rows; i++)
-        weir_residual_save(&pass->residual, segment->first_row + i,
-                           stream + i * weir_residual_floats(bp));
+        weir_pass_save_row(bp, pass, segment->first_row + i, stream + i * weir_carried_floats(bp));
 }
 
 const float *weir_suspension_restore(const weir_suspension *s, const weir_blueprint *bp,

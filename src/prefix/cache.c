@@ -307,9 +307,9 @@ weir_status weir_prefixes_set_consulted(weir_prefixes *p, const char *folder, we
 static uint64_t default_memory(const weir_prefixes *p)
 {
     const uint64_t room = weir_ledger_room(&p->model->ledger);
-    const weir_paging window = p->kind.pagings[WEIR_WINDOW_CACHE];
-    const uint64_t each = snapshot_cost(p) + p->kind.pagings[WEIR_WHOLE_CACHE].page_bytes +
-                          weir_ceil_div(window.window, WEIR_PAGE_POSITIONS) * window.page_bytes;
+    uint64_t each = snapshot_cost(p);
+    for (const weir_paging *c = p->kind.pagings; c < p->kind.pagings + WEIR_MAX_CACHES; c++)
+        each += (c->window ? weir_ceil_div(c->window, WEIR_PAGE_POSITIONS) : 1) * c->page_bytes;
     return WEIR_MAX(room / 8, WEIR_MIN(room / 2, 4 * each));
 }
 

@@ -24,19 +24,13 @@ weir_snapshot_kind weir_snapshot_kind_of(const weir_model *m)
                                .recurrent_bytes = bp->state_bytes,
                                .logit_bytes = bp->vocab_size * sizeof(float),
                                .serves_prefixes = !bp->state_bytes && !bp->window};
-    for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++)
+    for (uint32_t c = 0; c < WEIR_MAX_CACHES; c++)
         kind.pagings[c] = weir_paging_of(bp, c, m->ops.exact);
-    const uint64_t settings[] = {VERSION,
-                                 WEIR_NUMERICS_VERSION,
-                                 m->ops.exact,
-                                 bp->n_active,
-                                 kind.recurrent_bytes,
-                                 kind.logit_bytes,
-                                 kind.pagings[WEIR_WHOLE_CACHE].page_bytes,
-                                 kind.pagings[WEIR_WINDOW_CACHE].page_bytes,
-                                 bp->window};
+    const uint64_t settings[] = {VERSION,      WEIR_NUMERICS_VERSION, m->ops.exact,
+                                 bp->n_active, kind.recurrent_bytes,  kind.logit_bytes};
     weir_hasher hasher = weir_hash_start();
     weir_hash_add(&hasher, settings, sizeof settings);
+    weir_hash_add(&hasher, kind.pagings, sizeof kind.pagings);
     weir_hash_add(&hasher, kernels, strlen(kernels) + 1);
     weir_hash_add(&hasher, &m->description.identity, sizeof m->description.identity);
     kind.identity = weir_hash_digest(&hasher);
@@ -71,7 +65,7 @@ static uint64_t file_bytes(const weir_snapshot_kind *kind, const header *h)
     uint64_t bytes = sizeof *h + h->length * sizeof(int32_t) +
                      h->n_images * sizeof(weir_image_tag) + kind->recurrent_bytes +
                      extra_bytes(kind, h) + N_FIXED_PARTS * sizeof(uint32_t);
-    for (const weir_paging *paging = kind->pagings; paging < kind->pagings + WEIR_N_CACHES;
+    for (const weir_paging *paging = kind->pagings; paging < kind->pagings + WEIR_MAX_CACHES;
          paging++) {
         const weir_page_range range = pages_in(h, *paging);
         bytes += (range.end - range.first) * (paging->page_bytes + sizeof(uint32_t));
@@ -117,7 +111,7 @@ weir_status weir_snapshot_write(const weir_file *file, const weir_snapshot_kind 
     write_part(&w, view->state->recurrent.base, kind->recurrent_bytes);
     write_part(&w, view->suspension ? (const void *)view->suspension->memory.base : view->logits,
                extra_bytes(kind, &h));
-    for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++) {
+    for (uint32_t c = 0; c < WEIR_MAX_CACHES; c++) {
         const weir_page_range range = pages_in(&h, kind->pagings[c]);
         for (size_t i = range.first; i < range.end; i++)
             write_part(&w, weir_state_pages(view->state, c)[i], kind->pagings[c].page_bytes);
@@ -210,7 +204,7 @@ weir_status weir_snapshot_read(weir_snapshot_reader *r, size_t length, weir_stat
     if (!st)
         st = r->has_logits ? read_part(r, logits, kind->logit_bytes, err)
                            : read_part(r, suspension->memory.base, step_bytes, err);
-    for (weir_cache_kind c = 0; c < WEIR_N_CACHES; c++) {
+    for (uint32_t c = 0; c < WEIR_MAX_CACHES; c++) {
         const weir_page_range range =
             weir_pages_through(kind->pagings[c], length, length + n_ahead);
         for (size_t i = range.first; !st && i < range.end; i++)

@@ -17,7 +17,7 @@ typedef struct {
     weir_digest identity; /* of the weights, and of every setting that changes a result */
     const weir_blueprint *blueprint;
     uint64_t recurrent_bytes, logit_bytes;
-    weir_paging pagings[WEIR_N_CACHES];
+    weir_paging pagings[WEIR_MAX_CACHES];
     bool serves_prefixes; /* of its history too: there is no recurrent state, and no window */
 } weir_snapshot_kind;
 

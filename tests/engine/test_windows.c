@@ -9,7 +9,7 @@ enum { LONG = 700 };
 
 static size_t pages_held(const weir_context *context)
 {
-    const weir_page_list *list = &context->state.caches[WEIR_WINDOW_CACHE];
+    const weir_page_list *list = &context->state.caches[0];
     return list->pages.length / sizeof(uint8_t *) - list->n_dropped;
 }
 

@@ -92,9 +92,8 @@ static void check_snapshot(weir_span edits, bool mends)
     const weir_state *got = &context->state, *want = &made.saved->state;
     if (!st && !mends) {
         REQUIRE(!memcmp(got->recurrent.base, want->recurrent.base, want->recurrent.capacity));
-        REQUIRE(!memcmp(weir_state_pages(got, WEIR_WHOLE_CACHE)[0],
-                        weir_state_pages(want, WEIR_WHOLE_CACHE)[0],
-                        want->caches[WEIR_WHOLE_CACHE].paging.page_bytes));
+        REQUIRE(!memcmp(weir_state_pages(got, 0)[0], weir_state_pages(want, 0)[0],
+                        want->caches[0].paging.page_bytes));
     }
     weir_prefixes_free(reuse.prefixes);
     weir_context_free(context);

@@ -75,7 +75,7 @@ static void a_cancelled_prompt_keeps_its_finished_steps(void **state)
                                        .reuse = &reuse};
     assert_int_equal(weir_feed(b.context, ids, p.length, &options, NULL), WEIR_E_CANCELLED);
     assert_int_equal(weir_context_length(b.context), 64);
-    assert_true(b.context->state.caches[WEIR_WHOLE_CACHE].pages.length == sizeof(uint8_t *));
+    assert_true(b.context->state.caches[0].pages.length == sizeof(uint8_t *));
     ask(&b, (prompt){1, 0, 5}, 0);
     assert_int_equal(ask(&b, (prompt){2, 64, 150}, 70), 64);
     bench_close(&b);
@@ -88,8 +88,7 @@ static void a_refused_prompt_keeps_no_pages(void **state)
     weir_model *model = rig_open(r, (weir_options){.n_threads = 1});
     weir_context *context = rig_context(model);
     weir_ledger *ledger = &model->ledger;
-    const uint64_t room =
-        3 * weir_ledger_cost(context->state.caches[WEIR_WHOLE_CACHE].paging.page_bytes + 64);
+    const uint64_t room = 3 * weir_ledger_cost(context->state.caches[0].paging.page_bytes + 64);
     ledger->total_bytes -= weir_ledger_room(ledger) - room;
     for (int with_cache = 0; with_cache < 2; with_cache++) {
         weir_prefixes *prefixes = NULL;
