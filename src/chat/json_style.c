@@ -124,14 +124,15 @@ static void write_container(weir_buffer *out, const weir_json *container, weir_j
                             int depth)
 {
     const bool object = container->type == WEIR_JSON_OBJECT;
+    const bool is_sorted = style == WEIR_STYLE_CANONICAL || style == WEIR_STYLE_SORTED;
+    const bool is_spaced = style == WEIR_STYLE_SPACED || style == WEIR_STYLE_SORTED;
     size_t n = container->length;
-    weir_member *members =
-        object ? weir_json_members(container, style == WEIR_STYLE_CANONICAL, &n) : NULL;
+    weir_member *members = object ? weir_json_members(container, is_sorted, &n) : NULL;
     out->failed |= object && !members;
     weir_buffer_append_text(out, object ? "{" : "[");
     for (size_t i = 0; i < n && !out->failed; i++) {
         const weir_json *item = members ? members[i].value : &container->items[i];
-        if (i) weir_buffer_append_text(out, style == WEIR_STYLE_SPACED ? ", " : ",");
+        if (i) weir_buffer_append_text(out, is_spaced ? ", " : ",");
         new_line(out, style, depth + 1);
         if (object) {
             weir_json_quote(out, item->key, item->key_length);
@@ -155,6 +156,18 @@ static void write_value(weir_buffer *out, const weir_json *value, weir_json_styl
     case WEIR_JSON_ARRAY:
     case WEIR_JSON_OBJECT: write_container(out, value, style, depth); break;
     }
+}
+
+void weir_python_write(weir_buffer *out, const weir_json *value)
+{
+    static const char *const words[] = {
+        [WEIR_JSON_NULL] = "None", [WEIR_JSON_FALSE] = "False", [WEIR_JSON_TRUE] = "True"};
+    if (value->type == WEIR_JSON_STRING)
+        weir_buffer_append(out, value->text, value->length);
+    else if (value->type <= WEIR_JSON_TRUE)
+        weir_buffer_append_text(out, words[value->type]);
+    else
+        write_value(out, value, WEIR_STYLE_SPACED, 0);
 }
 
 void weir_json_write(weir_buffer *out, const weir_json *value, weir_json_style style)
