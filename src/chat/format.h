@@ -54,6 +54,7 @@ typedef struct {
     void (*read_text)(weir_reader *reader, weir_span text);
     void (*read_marker)(weir_reader *reader, int marker);
     void (*read_end)(weir_reader *reader, bool complete);
+    bool (*is_in_string)(const weir_reader *reader); /* of a call's arguments; may be NULL */
 } weir_chat_format;
 
 extern const weir_chat_format weir_chat_k3, weir_chat_k2, weir_chat_granite, weir_chat_qwen35,

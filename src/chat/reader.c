@@ -4,14 +4,16 @@
 #include "base/utf8.h"
 
 typedef struct {
-    weir_buffer *items[13];
+    weir_buffer *items[17];
 } buffer_list;
 
 static buffer_list buffers_of(weir_reader *r)
 {
     return (buffer_list){{&r->state.header_text, &r->state.held, &r->stops, &r->undecoded,
                           &r->reasoning, &r->content, &r->calls, &r->arguments, &r->call_id,
-                          &r->call_name, &r->parameter_types, &r->quoted, &r->message}};
+                          &r->call_name, &r->parameter_types, &r->quoted, &r->message,
+                          &r->tool_names, &r->lookahead.held, &r->state.json.text,
+                          &r->state.json.closers}};
 }
 
 static bool out_of_memory(weir_reader *r)
@@ -63,6 +65,23 @@ static weir_status copy_stops(weir_reader *r, const weir_reply_options *options,
     return WEIR_OK;
 }
 
+static void copy_tools(weir_reader *r, const weir_prompt *prompt)
+{
+    const weir_demands *d = &prompt->demands;
+    const weir_tool *tools = (const void *)d->tools.data;
+    for (size_t i = 0; i < d->tools.length / sizeof *tools; i++)
+        weir_buffer_append(&r->tool_names, tools[i].name.text, strlen(tools[i].name.text) + 1);
+    weir_buffer_append(&r->parameter_types, prompt->parameter_types.data,
+                       prompt->parameter_types.length);
+}
+
+bool weir_reader_knows_tool(const weir_reader *r, weir_span name)
+{
+    for (size_t at = 0; at < r->tool_names.length; at += strlen(r->tool_names.data + at) + 1)
+        if (weir_span_is(name, r->tool_names.data + at)) return true;
+    return false;
+}
+
 weir_status weir_reader_init(weir_reader *r, const weir_tokenizer *tokenizer,
                              const weir_prompt *prompt, const weir_reply_options *options,
                              weir_error *err)
@@ -70,9 +89,9 @@ weir_status weir_reader_init(weir_reader *r, const weir_tokenizer *tokenizer,
     const weir_reply_start start = prompt ? prompt->start : WEIR_START_RAW;
     r->tokenizer = tokenizer;
     r->has_tools = prompt && prompt->has_tools;
-    if (r->has_tools)
-        weir_buffer_append(&r->parameter_types, prompt->parameter_types.data,
-                           prompt->parameter_types.length);
+    r->has_exact_calls = prompt && (prompt->demands.limits_calls ||
+                                    prompt->demands.answer_format != WEIR_ANSWER_TEXT);
+    if (r->has_tools) copy_tools(r, prompt);
     r->format = start == WEIR_START_RAW ? NULL : tokenizer->format;
     r->state.place = (int)start;
     r->on_event = options->on_event;
@@ -196,8 +215,19 @@ static void end_call(weir_reader *r)
     weir_buffer_truncate(&r->arguments, 0);
 }
 
+/* Models put a namespace of their own before a name, as in api:get or functions.get. */
+static weir_span declared_name(const weir_reader *r, weir_span name)
+{
+    size_t start = name.length;
+    while (start && name.text[start - 1] != ':' && name.text[start - 1] != '.') start--;
+    const weir_span last = weir_span_skip(name, start);
+    return start && !weir_reader_knows_tool(r, name) && weir_reader_knows_tool(r, last) ? last
+                                                                                        : name;
+}
+
 void weir_emit_call(weir_reader *r, weir_span name)
 {
+    name = declared_name(r, name);
     send_content(r, unsent_content(r).length);
     end_call(r);
     weir_buffer_truncate(&r->call_id, r->call_id_prefix_length);
@@ -258,7 +288,7 @@ static void read_text(weir_reader *r, weir_span text)
 {
     if (!text.length || r->stop) return;
     if (r->format && r->format->read_text)
-        r->format->read_text(r, text);
+        weir_lookahead_text(r, text);
     else
         weir_emit_content(r, text);
 }
@@ -300,7 +330,7 @@ weir_status weir_reader_push(weir_reader *r, int32_t id, weir_error *err)
     }
     if (marker >= 0) {
         decode(r, false);
-        if (!r->stop) r->format->read_marker(r, marker);
+        if (!r->stop) weir_lookahead_marker(r, marker);
     } else if (weir_vocab_kind(vocab, id) != WEIR_TOKEN_CONTROL) {
         /* Models pad their vocabularies, so an id may have no token, and then no bytes. */
         const weir_span bytes = weir_vocab_bytes(vocab, id);
@@ -331,6 +361,7 @@ static void finish(weir_reader *r, bool complete)
     decode(r, false);
     complete |= r->ended;
     r->ended = true;
+    if (!r->stop) weir_lookahead_end(r, complete);
     release_line_feeds(r);
     if (!r->stop && r->format && r->format->read_end) r->format->read_end(r, complete);
     complete |= r->stop != NULL;

@@ -13,18 +13,37 @@ typedef struct {
     int place; /* starts as a weir_reply_start */
     int header, word_place;
     unsigned types;
-    bool has_arguments;
+    bool has_arguments, has_parentheses, is_empty;
     bool at_edge;        /* no text has followed the last move */
     size_t n_line_feeds; /* that weir_emit_prose holds back */
     weir_buffer header_text, held;
+    struct {                 /* see formats/json_calls.h */
+        weir_buffer text;    /* mended; what the format has not taken yet */
+        weir_buffer closers; /* of the open containers */
+        bool is_in_string, is_escaped, has_called;
+    } json;
 } weir_format_state;
+
+/* See lookahead.c. */
+typedef struct {
+    int doubt;
+    bool is_confirmed;
+    weir_buffer held;
+    size_t n_reasoning_tokens; /* when it began to hold */
+    /* Of the content so far: */
+    bool has_begun, is_in_line, is_fenced;
+    unsigned n_ticks; /* that the line starts with; over 3 once anything else has come */
+    char last[2];
+} weir_lookahead;
 
 struct weir_reader {
     const weir_tokenizer *tokenizer;
     const weir_chat_format *format; /* NULL: raw */
     weir_format_state state;
+    weir_lookahead lookahead;
     bool has_tools;
-    weir_buffer parameter_types;
+    bool has_exact_calls; /* the request demands that a grammar hold all of the reply */
+    weir_buffer tool_names, parameter_types;
 
     void (*on_event)(void *user, const weir_event *event);
     void *user;
@@ -54,6 +73,13 @@ weir_status weir_reader_push(weir_reader *r, int32_t id, weir_error *err);
 /* `complete`: the model ended its turn. */
 weir_status weir_reader_finish(weir_reader *r, bool complete, weir_reply_result *result,
                                weir_error *err);
+
+/* Text and markers reach a format through these. */
+void weir_lookahead_text(weir_reader *r, weir_span text);
+void weir_lookahead_marker(weir_reader *r, int marker);
+void weir_lookahead_end(weir_reader *r, bool complete);
+
+bool weir_reader_knows_tool(const weir_reader *r, weir_span name);
 
 /* For formats. */
 void weir_emit_reasoning(weir_reader *r, weir_span text);

@@ -8,9 +8,10 @@
 #ifndef WEIR_CHAT_SYNTAX_H
 #define WEIR_CHAT_SYNTAX_H
 
+#include "chat/format.h"
 #include "constraint/spelling.h"
 
-typedef struct weir_reply_syntax {
+struct weir_reply_syntax {
     const char *thought_begin; /* NULL if only a prompt can open one */
     const char *thought_end, *answer_end, *turn_end;
     const char *calls_begin, *between_calls, *calls_end;
@@ -22,7 +23,22 @@ typedef struct weir_reply_syntax {
     const weir_spelling *arguments; /* NULL if the format has no calls */
     bool numbers_through_history;   /* from 0; else from 1 in each reply */
     bool call_is_whole_reply;       /* so there is one at most, and nothing before it */
-} weir_reply_syntax;
+
+    /* The rest is for calls that the model makes of its own accord.
+     * What opens one: a marker, the likeliest first, or after WEIR_END a reply's first text. */
+    const char *triggers[3];
+    /* NULL, or a chain of looser syntaxes for CALLS that then replace this one. */
+    const weir_reply_syntax *unforced;
+    /* A marker after call_end, which may follow stray closing tags, or be left out at the end. */
+    const char *closer;
+    bool calls_end_turn;
+    unsigned structural_markers; /* a bit for each that is no text even within a string */
+    /* How a call's text starts, blanks apart. A line that starts so may be a call that lacks its
+     * marker. */
+    const char *call_starts[3];
+};
+
+#define WEIR_TOOL_NAME "\1" /* ends a call start: the name of a declared tool */
 
 enum {
     WEIR_NOT_IN_JSON = WEIR_CLASS_CONTROL | WEIR_CLASS_QUOTE,

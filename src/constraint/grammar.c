@@ -147,10 +147,18 @@ static int16_t take_symbol(const weir_grammar *g, const char **pattern)
     return (int16_t)(byte == *WEIR_END ? WEIR_SYMBOL_END : byte);
 }
 
+static weir_rule_id take_parts(weir_grammar *g, const char **pattern);
+
 static weir_rule_id take_part(weir_grammar *g, const char **pattern)
 {
-    static const char signs[] = WEIR_BLANK WEIR_GAP WEIR_NUMBER;
+    static const char signs[] = WEIR_BLANK WEIR_GAP WEIR_NUMBER WEIR_OPTIONAL("");
     const char *sign = strchr(signs, **pattern);
+    if (**pattern == *WEIR_OPTIONAL("")) {
+        ++*pattern;
+        const weir_rule_id inner = take_parts(g, pattern);
+        ++*pattern;
+        return weir_grammar_choice(g, WEIR_RULES(WEIR_NOTHING, inner));
+    }
     if (sign) {
         ++*pattern;
         return weir_grammar_add(g, (weir_rule){.kind = (uint8_t)(WEIR_RULE_BLANK + sign - signs)});
@@ -167,17 +175,23 @@ static weir_rule_id take_part(weir_grammar *g, const char **pattern)
     return weir_grammar_add(g, (weir_rule){.kind = WEIR_RULE_TEXT, .parts = parts});
 }
 
+/* Up to the end of the pattern, or of its optional part. */
+static weir_rule_id take_parts(weir_grammar *g, const char **pattern)
+{
+    weir_rule_id parts[MAX_PATTERN_PARTS];
+    size_t n = 0;
+    while (**pattern && **pattern != WEIR_OPTIONAL("")[1] && n < MAX_PATTERN_PARTS)
+        parts[n++] = take_part(g, pattern);
+    return weir_grammar_sequence(g, parts, n);
+}
+
 weir_rule_id weir_grammar_pattern(weir_grammar *g, const char *pattern)
 {
     if (!pattern) return WEIR_NOTHING;
     const known_pattern *known = (const void *)g->patterns.data;
     for (size_t i = 0; i < g->patterns.length / sizeof *known; i++)
         if (known[i].pattern == pattern) return known[i].rule;
-    weir_rule_id parts[MAX_PATTERN_PARTS];
-    size_t n = 0;
-    for (const char *rest = pattern; *rest && n < MAX_PATTERN_PARTS;)
-        parts[n++] = take_part(g, &rest);
-    const known_pattern made = {pattern, weir_grammar_sequence(g, parts, n)};
+    const known_pattern made = {pattern, take_parts(g, &(const char *){pattern})};
     weir_buffer_append(&g->patterns, &made, sizeof made);
     return made.rule;
 }

@@ -21,6 +21,7 @@ enum { WEIR_SYMBOL_MARKER = 256, WEIR_SYMBOL_END = 256 + 64, WEIR_NO_SYMBOL = -1
 #define WEIR_GAP "\2"    /* the same, or one or two line breaks and up to WEIR_MAX_INDENT blanks */
 #define WEIR_NUMBER "\3" /* the number of the item in the innermost list */
 #define WEIR_END "\4"    /* the end of the reply */
+#define WEIR_OPTIONAL(pattern) "\5" pattern "\6" /* that or nothing */
 enum { WEIR_MAX_INDENT = 24 };
 
 #define WEIR_UNLIMITED UINT32_MAX

@@ -13,7 +13,7 @@
 /* Gives the finish reason, reasoning, content and each call's name and arguments, with bars between
  * them. They must not depend on where tokens end. */
 static void read_fields(const weir_tokenizer *t, const weir_prompt *prompt, const weir_buffer *ids,
-                        weir_finish finish, weir_buffer *fields)
+                        weir_finish finish, const char *bar, weir_buffer *fields)
 {
     weir_buffer outcome = {0}, split = {0}, again = {0};
     read_reply_to(t, prompt, ids, (reply_setting){.finish = finish}, &outcome);
@@ -31,7 +31,7 @@ static void read_fields(const weir_tokenizer *t, const weir_prompt *prompt, cons
         const char *keys[] = {i ? "name" : "reasoning_content", i ? "arguments" : "content"};
         for (size_t k = 0; k < WEIR_COUNT(keys); k++) {
             const weir_span text = weir_span_of_json(weir_json_get(from, keys[k]));
-            weir_buffer_append_text(fields, "|");
+            weir_buffer_append_text(fields, bar);
             weir_buffer_append(fields, text.text, text.length);
         }
     }
@@ -49,7 +49,7 @@ static void assert_reply(toy_name name, const char *request, const char *shown, 
     weir_prompt *prompt = prompt_of(&t, request);
     weir_buffer ids = {0}, got = {0}, wanted = {0};
     encode_shown(&t, shown, &ids);
-    read_fields(&t, prompt, &ids, *want == 'l' ? WEIR_FINISH_LENGTH : WEIR_FINISH_STOP, &got);
+    read_fields(&t, prompt, &ids, *want == 'l' ? WEIR_FINISH_LENGTH : WEIR_FINISH_STOP, "|", &got);
     append_json(&wanted, want, weir_span_of(NULL));
     assert_string_equal(got.data, wanted.data);
     weir_prompt_free(prompt);
@@ -227,7 +227,7 @@ static void calls_read_back_from_their_rendering(void **state)
             size_t n = 0;
             while (n < asking->ids.length / sizeof *all && all[n] == before[n]) n++;
             weir_buffer_append(&ids, all + n, after->ids.length - n * sizeof *all);
-            read_fields(&t, asking, &ids, WEIR_FINISH_STOP, &got);
+            read_fields(&t, asking, &ids, WEIR_FINISH_STOP, "|", &got);
             append_json(&want, "tool_calls|||f|" ARGUMENTS, weir_span_of_buffer(&text));
             assert_string_equal(got.data, want.data);
             weir_prompt_free(after);
@@ -289,11 +289,11 @@ static void any_tokens_give_consistent_events_and_valid_arguments(void **state)
             uint64_t random = seed;
             weir_buffer ids = {0}, fields = {0};
             for (int i = 0; i < 120; i++) append_noise(&t, &random, &ids);
-            read_fields(&t, prompt, &ids, seed % 4 ? WEIR_FINISH_STOP : WEIR_FINISH_LENGTH,
+            read_fields(&t, prompt, &ids, seed % 4 ? WEIR_FINISH_STOP : WEIR_FINISH_LENGTH, "~",
                         &fields);
             weir_span rest = weir_span_of_buffer(&fields), field;
             for (int i = 0; seed % 4 && (name == QWEN35 || name == GEMMA) && rest.length; i++) {
-                weir_span_cut(&rest, "|", &field);
+                weir_span_cut(&rest, "~", &field);
                 if (i < 4 || i % 2) continue;
                 weir_json_free(parse_or_fail(field));
                 n_checked++;

@@ -3,7 +3,7 @@
 #ifndef WEIR_CHAT_FORMATS_CALL_SECTIONS_H
 #define WEIR_CHAT_FORMATS_CALL_SECTIONS_H
 
-#include "chat/reader.h"
+#include "chat/formats/json_calls.h"
 
 /* These formats list five markers of their own, and then these. */
 enum {
@@ -16,11 +16,12 @@ enum {
     SECTION_THINK_END,
 };
 
-void weir_sections_read_text(weir_reader *r, weir_span text);
-void weir_sections_read_end(weir_reader *r, bool complete);
-
-/* `name_in` finds the function's name in a heading. If it is NULL, the name is the line after the
+/* Finds the function's name in a heading. Where there is none, the name is the line after the
  * separator, and the arguments stand in a Markdown fence. */
-void weir_sections_read_marker(weir_reader *r, int marker, weir_span (*name_in)(weir_span heading));
+typedef weir_span weir_name_finder(weir_span heading);
+
+void weir_sections_read_text(weir_reader *r, weir_span text);
+void weir_sections_read_marker(weir_reader *r, int marker, weir_name_finder *name_in);
+void weir_sections_read_end(weir_reader *r, bool complete, weir_name_finder *name_in);
 
 #endif

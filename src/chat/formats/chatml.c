@@ -2,8 +2,6 @@
  */
 #include "chat/formats/chatml.h"
 
-#include "chat/formats/json_calls.h"
-
 /* ---- Prompts ---- */
 
 void weir_chatml_begin_turn(weir_writer *w, weir_role role)
@@ -54,14 +52,14 @@ enum { IN_CONTENT = WEIR_START_CONTENT, IN_THINK = WEIR_START_REASONING, IN_CALL
 void weir_chatml_read_text(weir_reader *r, weir_span text)
 {
     if (r->state.place == IN_CALL)
-        weir_buffer_append(&r->state.held, text.text, text.length);
+        weir_json_calls_read(r, text, false);
     else
         weir_emit_prose(r, text);
 }
 
 void weir_chatml_read_end(weir_reader *r, bool complete)
 {
-    if (r->state.place == IN_CALL) weir_emit_json_calls_or_content(r, &r->state.held, complete);
+    if (r->state.place == IN_CALL) weir_json_calls_end(r, complete, false);
 }
 
 void weir_chatml_read_marker(weir_reader *r, int marker)
@@ -71,13 +69,22 @@ void weir_chatml_read_marker(weir_reader *r, int marker)
         weir_chatml_read_end(r, true);
         weir_reader_move(r, marker == CHATML_CALL_BEGIN ? IN_CALL : IN_CONTENT);
     } else if (place == IN_CALL) {
-        weir_buffer_append_text(&r->state.held, r->format->markers[marker]);
+        weir_chatml_read_text(r, weir_span_of(r->format->markers[marker]));
     } else if (marker == CHATML_THINK_BEGIN && place == IN_CONTENT) {
         weir_reader_move(r, IN_THINK);
     } else if (marker == CHATML_THINK_END && place == IN_THINK) {
         weir_reader_move(r, IN_CONTENT);
     }
 }
+
+const weir_reply_syntax weir_qwen_json_call = {
+    .call_begin = "<tool_call>" WEIR_GAP JSON_NAME,
+    .name_end = JSON_ARGUMENTS("arguments"),
+    .call_end = WEIR_GAP "}",
+    .closer = "</tool_call>",
+    .write_name = weir_write_json_text,
+    .arguments = &weir_spelling_json,
+};
 
 const weir_chat_format weir_chat_chatml = {
     .name = "ChatML",

@@ -2,8 +2,7 @@
 #ifndef WEIR_CHAT_FORMATS_CHATML_H
 #define WEIR_CHAT_FORMATS_CHATML_H
 
-#include "chat/reader.h"
-#include "chat/writer.h"
+#include "chat/formats/json_calls.h"
 
 enum {
     CHATML_END = WEIR_MARKER_END_OF_TURN,
@@ -20,6 +19,9 @@ enum {
 #define QWEN_MARKERS                                                                               \
     CHATML_MARKERS, "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"
 #define CHATML_THOUGHT .thought_begin = "<think>", .thought_end = "</think>\n\n"
+#define QWEN_CALLS(start)                                                                          \
+    .triggers = {"<tool_call>"}, .structural_markers = 1U << CHATML_START,                         \
+    .call_starts = {start, "<tool_call>" start, JSON_CALL_START}
 
 void weir_chatml_begin_turn(weir_writer *w, weir_role role);
 void weir_chatml_end_turn(weir_writer *w);
@@ -27,6 +29,7 @@ void weir_chatml_end_turn(weir_writer *w);
 weir_span weir_chatml_default_system_prompt(const weir_tokenizer *tokenizer);
 
 /* Replies whose calls are JSON, or that have none. */
+extern const weir_reply_syntax weir_qwen_json_call; /* unforced */
 void weir_chatml_read_text(weir_reader *r, weir_span text);
 void weir_chatml_read_marker(weir_reader *r, int marker);
 void weir_chatml_read_end(weir_reader *r, bool complete);
@@ -36,5 +39,6 @@ extern const weir_reply_syntax weir_qwen35_syntax;
 void weir_qwen35_read_text(weir_reader *r, weir_span text);
 void weir_qwen35_read_marker(weir_reader *r, int marker);
 void weir_qwen35_read_end(weir_reader *r, bool complete);
+bool weir_qwen35_is_in_string(const weir_reader *r);
 
 #endif

@@ -191,15 +191,25 @@ static void write_prompt(weir_writer *w)
 
 static weir_span whole_heading(weir_span heading) { return heading; }
 
+static weir_name_finder *name_finder(const weir_reader *r)
+{
+    return r->tokenizer->traits & FENCES_CALLS ? NULL : whole_heading;
+}
+
 static void read_marker(weir_reader *r, int marker)
 {
-    weir_sections_read_marker(r, marker,
-                              r->tokenizer->traits & FENCES_CALLS ? NULL : whole_heading);
+    weir_sections_read_marker(r, marker, name_finder(r));
+}
+
+static void read_end(weir_reader *r, bool complete)
+{
+    weir_sections_read_end(r, complete, name_finder(r));
 }
 
 #define SYNTAX                                                                                     \
     .thought_begin = "<think>", .thought_end = "</think>",                                         \
     .calls_begin = "<｜tool▁calls▁begin｜>", .calls_end = "<｜tool▁calls▁end｜>",                  \
+    .triggers = {"<｜tool▁call▁begin｜>", "<｜tool▁calls▁begin｜>"},                               \
     .write_name = weir_write_bare_name, .arguments = &weir_spelling_json
 
 static const weir_reply_syntax v3_syntax = {
@@ -236,7 +246,8 @@ const weir_chat_format weir_chat_deepseek_v3 = {
     .syntax = &v3_syntax,
     .read_text = weir_sections_read_text,
     .read_marker = read_marker,
-    .read_end = weir_sections_read_end,
+    .read_end = read_end,
+    .is_in_string = weir_json_is_in_string,
 };
 
 const weir_chat_format weir_chat_deepseek_v31 = {
@@ -251,5 +262,6 @@ const weir_chat_format weir_chat_deepseek_v31 = {
     .syntax = &v31_syntax,
     .read_text = weir_sections_read_text,
     .read_marker = read_marker,
-    .read_end = weir_sections_read_end,
+    .read_end = read_end,
+    .is_in_string = weir_json_is_in_string,
 };

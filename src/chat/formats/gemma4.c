@@ -169,4 +169,5 @@ const weir_chat_format weir_chat_gemma4 = {
     .read_text = weir_gemma4_read_text,
     .read_marker = weir_gemma4_read_marker,
     .read_end = weir_gemma4_read_end,
+    .is_in_string = weir_gemma4_is_in_string,
 };

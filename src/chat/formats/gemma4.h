@@ -31,5 +31,6 @@ extern const weir_reply_syntax weir_gemma4_syntax;
 void weir_gemma4_read_text(weir_reader *r, weir_span text);
 void weir_gemma4_read_marker(weir_reader *r, int marker);
 void weir_gemma4_read_end(weir_reader *r, bool complete);
+bool weir_gemma4_is_in_string(const weir_reader *r);
 
 #endif

@@ -1,6 +1,7 @@
 /* Reads Gemma 4's replies, and turns each call:NAME{...} into JSON as it comes. Whatever the model
  * writes, a call that is closed has valid JSON: stray punctuation is skipped, a key without a value
- * gets null, and a bare word that is no JSON becomes a string. */
+ * gets null, and a bare word that is no JSON becomes a string. It may also write a call as
+ * Python would: NAME(KEY=VALUE), with strings in either quotes. */
 #include "chat/formats/gemma4.h"
 
 enum {
@@ -17,7 +18,7 @@ enum {
     AFTER_VALUE,
     IN_KEY_STRING, /* this and the next are between quote tokens */
     IN_STRING,
-    IN_JSON_STRING, /* a bare word in ordinary quotes */
+    IN_JSON_STRING, /* a bare word in ordinary quotes; `types` is the one that opened it */
     IN_JSON_ESCAPE,
 };
 
@@ -25,6 +26,12 @@ static char innermost(const weir_reader *r)
 {
     const weir_buffer *open = &r->state.header_text;
     return open->length ? open->data[open->length - 1] : '}';
+}
+
+/* Directly within a call's parentheses. */
+static bool is_in_parentheses(const weir_reader *r)
+{
+    return r->state.has_parentheses && r->state.header_text.length == 1;
 }
 
 static bool is_at_item(const weir_reader *r)
@@ -92,24 +99,30 @@ static void close_container(weir_reader *r)
     r->state.has_arguments = true;
 }
 
-static void open_call(weir_reader *r)
+static void open_call(weir_reader *r, char bracket)
 {
     weir_span name = weir_span_trim(weir_span_of_buffer(&r->state.held));
     weir_span_take(&name, "call:");
     r->state.place = AFTER_CALL;
     if (!name.length) return;
     weir_emit_call(r, name);
+    r->state.has_parentheses = bracket == '(';
     open_container(r, true);
 }
 
+/* Holds the string as JSON. */
 static void read_json_string(weir_reader *r, char c)
 {
-    weir_buffer_append(&r->state.held, &c, 1);
-    if (r->state.place == IN_JSON_STRING && c == '"')
-        r->state.place = r->state.word_place;
+    weir_buffer *held = &r->state.held;
+    const bool is_escaped = r->state.place == IN_JSON_ESCAPE;
+    const bool ends = !is_escaped && c == (char)r->state.types;
+    if (is_escaped && c == '\'' && held->length) weir_buffer_truncate(held, held->length - 1);
+    if (ends || is_escaped || c == '\\')
+        weir_buffer_append(held, ends ? "\"" : &c, 1);
     else
-        r->state.place =
-            r->state.place == IN_JSON_STRING && c == '\\' ? IN_JSON_ESCAPE : IN_JSON_STRING;
+        weir_write_json_text(held, &c, 1);
+    r->state.place = !is_escaped && c == '\\' ? IN_JSON_ESCAPE : IN_JSON_STRING;
+    if (ends) r->state.place = r->state.word_place;
 }
 
 static void read_punctuation(weir_reader *r, char c)
@@ -118,18 +131,22 @@ static void read_punctuation(weir_reader *r, char c)
     const bool starts = !r->state.held.length && place <= AT_VALUE;
     if (c == ',') {
         end_member(r);
-    } else if (c == '}' || c == ']') {
+    } else if (c == '}' || c == ']' || (c == ')' && is_in_parentheses(r))) {
         close_container(r);
-    } else if (c == ':' && (place == AT_KEY || place == AT_COLON)) {
+    } else if ((c == ':' || (c == '=' && is_in_parentheses(r))) &&
+               (place == AT_KEY || place == AT_COLON)) {
         end_word(r);
         if (r->state.place == AT_COLON) r->state.place = AT_VALUE;
     } else if ((c == '{' || c == '[') && starts && place == AT_VALUE) {
         separate(r);
         open_container(r, c == '{');
-    } else if (place <= AT_VALUE && !(starts && (unsigned char)c <= ' ')) {
-        weir_buffer_append(&r->state.held, &c, 1);
+    } else if (starts && (c == '"' || c == '\'')) {
+        weir_buffer_append_text(&r->state.held, "\"");
         r->state.word_place = place;
-        if (c == '"' && starts) r->state.place = IN_JSON_STRING;
+        r->state.types = (unsigned char)c;
+        r->state.place = IN_JSON_STRING;
+    } else if (place <= AT_VALUE && !(starts && ((unsigned char)c <= ' ' || c == '{'))) {
+        weir_buffer_append(&r->state.held, &c, 1);
     }
 }
 
@@ -140,8 +157,8 @@ static void read_call(weir_reader *r, weir_span text)
             read_json_string(r, text.text[i]);
         else if (r->state.place > IN_NAME)
             read_punctuation(r, text.text[i]);
-        else if (text.text[i] == '{')
-            open_call(r);
+        else if (text.text[i] == '{' || text.text[i] == '(')
+            open_call(r, text.text[i]);
         else
             weir_buffer_append(&r->state.held, &text.text[i], 1);
     }
@@ -196,11 +213,13 @@ static void read_quote(weir_reader *r)
 void weir_gemma4_read_end(weir_reader *r, bool complete)
 {
     if (!complete) return;
-    if (r->state.place == IN_NAME) open_call(r);
+    if (r->state.place == IN_NAME) open_call(r, '{');
     if (r->state.place >= IN_JSON_STRING) r->state.place = r->state.word_place;
     if (r->state.place >= IN_KEY_STRING) read_quote(r);
     while (r->state.place >= AT_KEY) close_container(r);
 }
+
+bool weir_gemma4_is_in_string(const weir_reader *r) { return r->state.place >= IN_KEY_STRING; }
 
 static void move_to(weir_reader *r, int place)
 {
@@ -226,21 +245,27 @@ void weir_gemma4_read_marker(weir_reader *r, int marker)
 
 static bool write_key(weir_buffer *out, const char *text, size_t length)
 {
-    if (length && weir_has_none_of(text, length, " ,:{}[]\""))
+    if (length && weir_has_none_of(text, length, " ,:=(){}[]\"'"))
         weir_buffer_append(out, text, length);
     else
         weir_json_quote(out, text, length);
     return true;
 }
 
+static bool write_name(weir_buffer *out, const char *text, size_t length)
+{
+    return weir_has_none_of(text, length, "(") && weir_write_bare_name(out, text, length);
+}
+
 static const weir_spelling value_spelling;
 
 static const weir_containers containers = {
-    .array = {"[", NULL, ",", "]"},
-    .object = {"{", NULL, ",", "}"},
+    .array = {"[", NULL, "," WEIR_BLANK, "]"},
+    .object = {"{", NULL, "," WEIR_BLANK, "}"},
     .key = {.banned = WEIR_NOT_IN_NAMES},
     .write_key = write_key,
     .key_end = ':',
+    .after_key = WEIR_BLANK,
     .inner = &value_spelling,
 };
 
@@ -250,11 +275,31 @@ static const weir_spelling value_spelling = {
     .containers = &containers,
 };
 
+static const weir_containers python_arguments = {
+    .object = {"(", NULL, "," WEIR_BLANK, ")"},
+    .key = {.banned = WEIR_NOT_IN_NAMES},
+    .write_key = write_key,
+    .key_end = '=',
+    .inner = &weir_spelling_json,
+};
+
+#define CALL .call_begin = "<|tool_call>call:", .write_name = write_name
+
+static const weir_reply_syntax unforced[] = {
+    {CALL, .arguments = &value_spelling, .unforced = &unforced[1]},
+    {CALL, .arguments = &(const weir_spelling){.containers = &python_arguments},
+     .unforced = &unforced[2]},
+    {CALL, .arguments = &weir_spelling_json},
+};
+
 const weir_reply_syntax weir_gemma4_syntax = {
+    CALL,
     .thought_begin = "<|channel>",
     .thought_end = "<channel|>",
-    .call_begin = "<|tool_call>call:",
     .call_end = "<tool_call|>",
-    .write_name = weir_write_bare_name,
     .arguments = &value_spelling,
+    .triggers = {"<|tool_call>"},
+    .unforced = unforced,
+    .structural_markers = 1U << GEMMA_QUOTE,
+    .call_starts = {"call:" WEIR_TOOL_NAME},
 };

@@ -79,41 +79,41 @@ static void write_prompt(weir_writer *w)
 
 /* ---- Replies ---- */
 
-enum { AT_START = WEIR_START_CONTENT, IN_CONTENT = WEIR_START_RAW, IN_SPELLED_CALLS, IN_CALLS };
+enum { IN_CONTENT = WEIR_START_CONTENT, IN_CALLS = WEIR_START_RAW };
 
 /* The model often opens a reply of calls with this text instead of its token. */
 static const char spelled_marker[] = "<tool_call>";
 
+/* The reply's start is held while it may be that text. After that, `header` is set. */
 static void release_held(weir_reader *r)
 {
     weir_emit_content(r, weir_span_of_buffer(&r->state.held));
     weir_buffer_truncate(&r->state.held, 0);
-    r->state.place = IN_CONTENT;
+    r->state.header = true;
 }
 
 static void read_text(weir_reader *r, weir_span text)
 {
-    if (r->state.place == IN_CONTENT) {
-        weir_emit_content(r, text);
-        return;
+    weir_buffer *held = &r->state.held;
+    while (r->state.place == IN_CONTENT && !r->state.header && text.length) {
+        if (!r->has_tools || *text.text != spelled_marker[held->length]) {
+            release_held(r);
+            break;
+        }
+        weir_buffer_append(held, text.text, 1);
+        text = weir_span_skip(text, 1);
+        if (!spelled_marker[held->length]) r->state.place = IN_CALLS;
     }
-    weir_buffer_append(&r->state.held, text.text, text.length);
-    if (r->state.place != AT_START) return;
-    weir_span held = weir_span_of_buffer(&r->state.held);
-    if (r->has_tools && weir_span_take(&held, spelled_marker))
-        r->state.place = IN_SPELLED_CALLS;
-    else if (!r->has_tools || !weir_span_starts(held, spelled_marker))
-        release_held(r);
+    if (r->state.place == IN_CALLS)
+        weir_json_calls_read(r, text, false);
+    else
+        weir_emit_content(r, text);
 }
 
 static void read_end(weir_reader *r, bool complete)
 {
-    weir_span held = weir_span_of_buffer(&r->state.held);
     if (r->state.place == IN_CALLS)
-        weir_emit_json_calls_or_content(r, &r->state.held, complete);
-    else if (weir_span_take(&held, spelled_marker) &&
-             (weir_emit_json_calls(r, held, false) || !complete))
-        weir_buffer_truncate(&r->state.held, 0);
+        weir_json_calls_end(r, complete, false);
     else
         release_held(r);
 }
@@ -136,6 +136,9 @@ static const weir_reply_syntax syntax = {
     .call_end = WEIR_GAP "}",
     .write_name = weir_write_json_text,
     .arguments = &weir_spelling_json,
+    .triggers = {"<|tool_call|>", WEIR_END "<tool_call>"},
+    .calls_end_turn = true,
+    .call_starts = {"<tool_call>[", "<tool_call>{", "[" JSON_CALL_START},
 };
 
 const weir_chat_format weir_chat_granite = {
@@ -149,4 +152,5 @@ const weir_chat_format weir_chat_granite = {
     .read_text = read_text,
     .read_marker = read_marker,
     .read_end = read_end,
+    .is_in_string = weir_json_is_in_string,
 };

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "chat/formats/call_sections.h"
-#include "chat/writer.h"
+#include "chat/formats/k2_typescript.h"
 
 enum { END = WEIR_MARKER_END_OF_TURN, SYSTEM, USER, ASSISTANT, MIDDLE };
 
@@ -11,6 +11,7 @@ enum {
     OPENS_THOUGHT = WEIR_OWN_TRAIT << 1, /* the prompt does, and not the model */
     SPACES_TOOLS = WEIR_OWN_TRAIT << 2,
     BREAKS_AFTER_DEFAULT = WEIR_OWN_TRAIT << 3, /* a line feed follows the default system turn */
+    DECLARES_TYPESCRIPT = WEIR_OWN_TRAIT << 4,
 };
 
 /* The name in a call's id, functions.NAME:N. `*well_formed` says whether all of that was there. */
@@ -147,8 +148,11 @@ static void write_prompt(weir_writer *w)
     const weir_span system = default_system_prompt(w->tokenizer);
     if (tools) {
         begin_turn(w, SYSTEM, weir_span_of("tool_declare"));
-        weir_write_json(
-            w, tools, weir_writer_has(w, SPACES_TOOLS) ? WEIR_STYLE_SPACED : WEIR_STYLE_CANONICAL);
+        if (!weir_writer_has(w, DECLARES_TYPESCRIPT) ||
+            !weir_k2_write_typescript(&w->segment, tools))
+            weir_write_json(w, tools,
+                            weir_writer_has(w, SPACES_TOOLS) ? WEIR_STYLE_SPACED
+                                                             : WEIR_STYLE_CANONICAL);
         weir_write_marker(w, END);
     }
     if (system.length && request->turns[0].role != WEIR_ROLE_SYSTEM) {
@@ -174,6 +178,11 @@ static void read_marker(weir_reader *r, int marker)
     weir_sections_read_marker(r, marker, name_in_id);
 }
 
+static void read_end(weir_reader *r, bool complete)
+{
+    weir_sections_read_end(r, complete, name_in_id);
+}
+
 static const weir_reply_syntax syntax = {
     .thought_begin = "<think>",
     .thought_end = "</think>",
@@ -185,6 +194,8 @@ static const weir_reply_syntax syntax = {
     .write_name = weir_write_bare_name,
     .arguments = &weir_spelling_json,
     .numbers_through_history = true,
+    .triggers = {"<|tool_call_begin|>", "<|tool_calls_section_begin|>"},
+    .call_starts = {"functions." WEIR_TOOL_NAME},
 };
 
 const weir_chat_format weir_chat_k2 = {
@@ -198,6 +209,7 @@ const weir_chat_format weir_chat_k2 = {
     .traits = WEIR_CAN_CALL,
     .clues = {{"<think></think>", WEIR_CAN_THINK | WRITES_THOUGHTS},
               {"thinking is false", WEIR_CAN_THINK | OPENS_THOUGHT},
+              {"tools_ts_str", DECLARES_TYPESCRIPT},
               {"{{ tools | tojson }}", SPACES_TOOLS},
               {"Moonshot AI.<|im_end|>\n  {% endif", BREAKS_AFTER_DEFAULT}},
     .write = write_prompt,
@@ -205,5 +217,6 @@ const weir_chat_format weir_chat_k2 = {
     .syntax = &syntax,
     .read_text = weir_sections_read_text,
     .read_marker = read_marker,
-    .read_end = weir_sections_read_end,
+    .read_end = read_end,
+    .is_in_string = weir_json_is_in_string,
 };

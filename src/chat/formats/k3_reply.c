@@ -1,6 +1,9 @@
 /* Reads Kimi K3's replies. Unknown tags, closing tags that match nothing and text between elements
- * are ignored; an element left open ends with its parent or at the next of its kind. */
+ * are ignored; an element left open ends with its parent or at the next of its kind.
+ * Within a thought or a string, markers that make no known tag are text. */
 #include "chat/formats/k3.h"
+
+#include "base/numbers.h"
 
 enum {
     IN_RESPONSE = WEIR_START_CONTENT,
@@ -13,12 +16,8 @@ enum {
     AFTER_RAW,
 };
 
-void weir_k3_read_text(weir_reader *r, weir_span text)
+static void emit_text(weir_reader *r, weir_span text)
 {
-    if (r->state.header) {
-        weir_buffer_append(&r->state.header_text, text.text, text.length);
-        return;
-    }
     switch (r->state.place) {
     case IN_RESPONSE: weir_emit_content(r, text); break;
     case IN_THINK: weir_emit_reasoning(r, text); break;
@@ -27,6 +26,41 @@ void weir_k3_read_text(weir_reader *r, weir_span text)
     case IN_RAW: weir_emit_arguments(r, text); break;
     default: break;
     }
+}
+
+static bool is_in_free_text(const weir_reader *r)
+{
+    return r->state.place == IN_THINK || r->state.place == IN_STRING;
+}
+
+/* Whether the header has, or unless it `is_whole` may come to have, a tag that counts here. */
+static bool has_known_tag(const weir_reader *r, bool is_whole)
+{
+    static const char *const tags[] = {"argument", "call", "tools", "message", "think", "response"};
+    const size_t n_tags = r->state.place == IN_STRING ? 4 : WEIR_COUNT(tags);
+    weir_span header = weir_span_of_buffer(&r->state.header_text), tag;
+    is_whole |= weir_span_cut(&header, " ", &tag);
+    for (size_t i = 0; i < n_tags; i++)
+        if (is_whole ? weir_span_is(tag, tags[i]) : weir_span_starts(tag, tags[i])) return true;
+    return false;
+}
+
+static void spell_header(weir_reader *r)
+{
+    if (!r->state.header || !is_in_free_text(r)) return;
+    emit_text(r, weir_span_of(r->format->markers[r->state.header]));
+    emit_text(r, weir_span_of_buffer(&r->state.header_text));
+    r->state.header = 0;
+}
+
+void weir_k3_read_text(weir_reader *r, weir_span text)
+{
+    if (!r->state.header) {
+        emit_text(r, text);
+        return;
+    }
+    weir_buffer_append(&r->state.header_text, text.text, text.length);
+    if (is_in_free_text(r) && !has_known_tag(r, false)) spell_header(r);
 }
 
 /* The value, still escaped, among pairs written as ` key="value"`; empty if there is none. */
@@ -127,10 +161,13 @@ static void close_element(weir_reader *r, weir_span tag)
 
 void weir_k3_read_marker(weir_reader *r, int marker)
 {
+    if (marker != K3_SEPARATOR || !has_known_tag(r, true)) spell_header(r);
     if (marker == K3_OPEN || marker == K3_CLOSE) {
         r->state.header = marker;
         weir_buffer_truncate(&r->state.header_text, 0);
     }
+    if (!r->state.header && is_in_free_text(r))
+        emit_text(r, weir_span_of(r->format->markers[marker]));
     if (marker != K3_SEPARATOR || !r->state.header) return;
     weir_span pairs = weir_span_trim(weir_span_of_buffer(&r->state.header_text)), tag;
     weir_span_cut(&pairs, " ", &tag);
@@ -194,4 +231,6 @@ const weir_reply_syntax weir_k3_syntax = {
     .call_end = CLOSE("call"),
     .write_name = write_attribute,
     .arguments = &k3_arguments,
+    .triggers = {OPEN("tools"), "<|open|>call "},
+    .structural_markers = ~0U,
 };

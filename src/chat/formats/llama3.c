@@ -116,32 +116,39 @@ static void read_text(weir_reader *r, weir_span text)
     if (r->state.place == IN_CONTENT)
         weir_emit_content(r, text);
     else
-        weir_buffer_append(&r->state.held, text.text, text.length);
+        weir_json_calls_read(r, text, r->state.place == IN_OBJECT);
 }
 
 static void read_end(weir_reader *r, bool complete)
 {
     weir_span text = weir_span_of_buffer(&r->state.held);
-    if (r->state.place == IN_CALL) weir_emit_json_calls_or_content(r, &r->state.held, complete);
-    if (r->state.place != IN_OBJECT || weir_emit_json_calls(r, text, true)) return;
-    if (complete || !weir_span_take(&text, "{\"name\":")) weir_emit_content(r, text);
+    if (r->state.place == IN_OBJECT && !complete && !weir_span_take(&text, "{\"name\":"))
+        weir_emit_content(r, text);
+    if (r->state.place >= IN_OBJECT) weir_json_calls_end(r, complete, r->state.place == IN_OBJECT);
 }
 
 static void read_marker(weir_reader *r, int marker)
 {
     if (marker != CALL_BEGIN) return;
     read_end(r, true);
-    weir_buffer_truncate(&r->state.held, 0);
     r->state.place = IN_CALL;
 }
 
+#define CALL                                                                                       \
+    .call_begin = JSON_NAME, .name_end = JSON_ARGUMENTS("parameters"), .call_end = WEIR_GAP "}",   \
+    .write_name = weir_write_json_text, .arguments = &weir_spelling_json,                          \
+    .call_is_whole_reply = true
+
+static const weir_reply_syntax unforced = {
+    CALL,
+    .calls_begin = WEIR_OPTIONAL("<|python_tag|>"),
+    .calls_end_turn = true,
+};
+
 static const weir_reply_syntax syntax = {
-    .call_begin = JSON_NAME,
-    .name_end = JSON_ARGUMENTS("parameters"),
-    .call_end = WEIR_GAP "}",
-    .write_name = weir_write_json_text,
-    .arguments = &weir_spelling_json,
-    .call_is_whole_reply = true,
+    CALL,
+    .triggers = {"<|python_tag|>", WEIR_END "{\"name\":"},
+    .unforced = &unforced,
 };
 
 const weir_chat_format weir_chat_llama3 = {
@@ -159,4 +166,5 @@ const weir_chat_format weir_chat_llama3 = {
     .read_text = read_text,
     .read_marker = read_marker,
     .read_end = read_end,
+    .is_in_string = weir_json_is_in_string,
 };

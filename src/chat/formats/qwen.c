@@ -110,15 +110,11 @@ static size_t write_qwen35_system(weir_writer *w, const weir_json *tools)
 
 static void write_parameter(weir_writer *w, const weir_json *value)
 {
-    static const char *const python[] = {
-        [WEIR_JSON_NULL] = "None", [WEIR_JSON_FALSE] = "False", [WEIR_JSON_TRUE] = "True"};
     weir_write_text(w, "<parameter=");
     weir_write(w, weir_span_of_key(value));
     weir_write_text(w, ">\n");
-    if (value->type == WEIR_JSON_STRING)
-        weir_write(w, weir_span_of_json(value));
-    else if (value->type <= WEIR_JSON_TRUE && weir_writer_has(w, SPELLS_AS_PYTHON))
-        weir_write_text(w, python[value->type]);
+    if (value->type == WEIR_JSON_STRING || weir_writer_has(w, SPELLS_AS_PYTHON))
+        weir_python_write(&w->segment, value);
     else
         weir_write_json(w, value, WEIR_STYLE_SPACED);
     weir_write_text(w, "\n</parameter>\n");
@@ -270,6 +266,7 @@ const weir_chat_format weir_chat_qwen35 = {
     .read_text = weir_qwen35_read_text,
     .read_marker = weir_qwen35_read_marker,
     .read_end = weir_qwen35_read_end,
+    .is_in_string = weir_qwen35_is_in_string,
 };
 
 static const weir_reply_syntax qwen3_syntax = {
@@ -280,6 +277,8 @@ static const weir_reply_syntax qwen3_syntax = {
     .call_end = "}\n</tool_call>",
     .write_name = weir_write_json_text,
     .arguments = &weir_spelling_json,
+    .unforced = &weir_qwen_json_call,
+    QWEN_CALLS(JSON_CALL_START),
 };
 
 const weir_chat_format weir_chat_qwen3 = {
@@ -299,4 +298,5 @@ const weir_chat_format weir_chat_qwen3 = {
     .read_text = weir_chatml_read_text,
     .read_marker = weir_chatml_read_marker,
     .read_end = weir_chatml_read_end,
+    .is_in_string = weir_json_is_in_string,
 };
