@@ -610,7 +610,7 @@ WEIR_API const char *weir_token_bytes(const weir_tokenizer *tokenizer, int32_t i
 
 /* Make a prompt, give its ids to weir_generate, and push each new token into a reply. A reply
  * borrows the tokenizer: free it first. */
-typedef struct weir_prompt weir_prompt; /* read-only, except in weir_prompt_follow */
+typedef struct weir_prompt weir_prompt; /* changed only by _follow and _keep_date */
 typedef struct weir_reply weir_reply;   /* turns one reply's tokens into text and tool calls */
 
 /* How long the model thinks before it answers. Models that cannot think ignore it. */
@@ -678,6 +678,11 @@ WEIR_API const size_t *weir_prompt_marks(const weir_prompt *prompt, size_t *n_ma
  * so that the reply need not be computed again. Ask for its ids and marks afterwards. */
 WEIR_API weir_status weir_prompt_follow(weir_prompt *prompt, const weir_tokenizer *tokenizer,
                                         const int32_t *ids, size_t n_ids, weir_error *err);
+/* For programs that cannot know on which day a conversation began. If the prompt holds a date, and
+ * `prefixes` has that conversation under one of the 31 days before, this gives the prompt that
+ * date, so that it outlives midnight. Call it before weir_prompt_follow. `prefixes` may be NULL. */
+WEIR_API weir_status weir_prompt_keep_date(weir_prompt *prompt, const weir_tokenizer *tokenizer,
+                                           weir_prefixes *prefixes, weir_error *err);
 
 typedef enum weir_event_type {
     WEIR_EVENT_REASONING = 0,
@@ -755,8 +760,10 @@ typedef struct weir_constraint_options {
 } weir_constraint_options;
 
 /* Makes one reply to `prompt` obey its request: response_format, tool_choice, strict tools and
- * parallel_tool_calls. Thinking stays free. After weir_prompt_from_text, or if `prompt` is NULL,
- * all of the reply is the answer. If nothing needs enforcing, it succeeds and gives NULL.
+ * parallel_tool_calls. Thinking stays free. If the request only offers tools, so does the text, and
+ * a call is held to a declared tool once the model opens it. After weir_prompt_from_text, or if
+ * `prompt` is NULL, all of the reply is the answer. If nothing needs enforcing, it succeeds and
+ * gives NULL.
  *
  * A schema that is malformed or that no value fits is WEIR_E_ARGUMENT. A keyword that is strict but
  * not enforced is WEIR_E_UNSUPPORTED. A constraint borrows the tokenizer, but not the prompt. */

@@ -23,7 +23,8 @@ static void write_chat(request_prompt *p, const service *s, api_request *r)
     if (text.failed)
         fault_memory(&r->fault);
     else if (weir_prompt_from_json(s->tokenizer, text.data, text.length, &options, &p->prompt,
-                                   &err))
+                                   &err) ||
+             weir_prompt_keep_date(p->prompt, s->tokenizer, s->prefixes, &err))
         fault_of_input(&r->fault, &err);
     p->n_images = p->files.n_shown;
     bytes_free(&text);

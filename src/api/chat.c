@@ -103,6 +103,7 @@ void weir_prompt_free(weir_prompt *prompt)
     weir_buffer_free(&prompt->ids);
     weir_buffer_free(&prompt->marks);
     weir_buffer_free(&prompt->parameter_types);
+    weir_buffer_free(&prompt->dating.text);
     weir_demands_free(&prompt->demands);
     free(prompt);
 }

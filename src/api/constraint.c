@@ -47,7 +47,8 @@ static weir_status make(const weir_tokenizer *tokenizer, const weir_prompt *prom
     c->encode = encode;
     weir_grammar_init(&c->grammar, quota);
     weir_rule_id reply;
-    weir_status st = weir_reply_grammar(&c->grammar, tokenizer, prompt, answer, &reply, err);
+    weir_status st =
+        weir_reply_grammar(&c->grammar, &c->triggers, tokenizer, prompt, answer, &reply, err);
     if (!st && !(c->lexicon = lexicon_of(tokenizer))) st = weir_fail_memory(err);
     const bool answers = answer->is_json && d->tool_choice != WEIR_TOOLS_REQUIRED;
     if (!st) st = weir_constraint_start(c, reply, answers ? &d->written : NULL, err);
@@ -102,7 +103,7 @@ weir_status weir_constraint_new(const weir_tokenizer *tokenizer, const weir_prom
         document ? (weir_answer){weir_json_root(document), true, o.strict != 0, "the schema"}
                  : (weir_answer){d->schema, d->answer_format != WEIR_ANSWER_TEXT, d->strict,
                                  "response_format"};
-    if (answer.is_json || d->limits_calls)
+    if (answer.is_json || d->limits_calls || d->tools.length)
         st = make(tokenizer, prompt, &answer, quota, constraint, err);
     weir_json_free(document);
     return st;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/sized.h"
+#include "chat/date.h"
 #include "generate/snapshotter.h"
 #include "prefix/search.h"
 
@@ -81,6 +82,31 @@ weir_status weir_prefixes_find(weir_prefixes *prefixes, const weir_context *cont
     if (!st) st = weir_prefixes_depth(prefixes, q.state, q.history, n_found, err);
     *n_positions = q.history.length;
     end_query(&q, prefixes->model);
+    return st;
+}
+
+typedef struct {
+    weir_prefixes *prefixes;
+    bool has_lock; /* taken once, since each time may wait for a step */
+} date_search;
+
+static weir_status find_ids(void *user, const weir_buffer *ids, size_t *n_found, weir_error *err)
+{
+    date_search *s = user;
+    if (!s->has_lock) weir_lock(&s->prefixes->model->scheduler);
+    s->has_lock = true;
+    const weir_history history = {.ids = (const void *)ids->data,
+                                  .length = ids->length / sizeof(int32_t)};
+    return weir_prefixes_depth(s->prefixes, NULL, history, n_found, err);
+}
+
+weir_status weir_prompt_keep_date(weir_prompt *prompt, const weir_tokenizer *tokenizer,
+                                  weir_prefixes *prefixes, weir_error *err)
+{
+    date_search s = {.prefixes = prefixes};
+    const weir_status st =
+        prefixes ? weir_keep_date(prompt, tokenizer, find_ids, &s, err) : WEIR_OK;
+    if (s.has_lock) weir_unlock(&prefixes->model->scheduler);
     return st;
 }
 

@@ -3,10 +3,10 @@
  *
  *   IN_STRING   A marker within an argument's string. It is text if text follows, and a marker if
  *               the turn ends there.
- *   IN_THOUGHT  A call's marker within a thought. It is text unless a call follows and the turn
- * ends with the thought still open. BARE        A line, outside code fences, that starts as a call
- * does but without the marker. It is a call if it has one of a call's later markers, or ends the
- * turn as one would.
+ *   IN_THOUGHT  A call's marker within a thought. It is text, unless a call follows and the
+ *               turn ends with the thought still open.
+ *   BARE        A line, outside code fences, that starts as a call does but has no marker. It
+ *               is a call if it has one of a call's later markers, or ends the turn as one would.
  *
  * The last two are confirmed once the text fits one of the format's `call_starts`, and dropped as
  * soon as it cannot. Nothing depends on where tokens end. */

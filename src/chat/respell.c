@@ -65,6 +65,7 @@ weir_status weir_respell(weir_prompt *prompt, const weir_tokenizer *tokenizer,
     weir_buffer_free(failed ? &ids : &prompt->ids);
     weir_buffer_free(failed ? &marks : &prompt->marks);
     if (failed) return weir_fail_memory(err);
+    weir_buffer_free(&prompt->dating.text); /* its ids may have moved */
     prompt->ids = ids;
     prompt->marks = marks;
     return WEIR_OK;

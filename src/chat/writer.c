@@ -1,7 +1,5 @@
 #include "chat/writer.h"
 
-#include <time.h>
-
 #include "base/numbers.h"
 #include "chat/history.h"
 #include "chat/parameter_types.h"
@@ -34,8 +32,9 @@ weir_status weir_write_prompt(const weir_tokenizer *tokenizer, weir_request *req
     history.n_turns -= request->continues;
     weir_writer w = {.tokenizer = tokenizer, .request = &history, .prompt = prompt, .err = err};
     w.text_left = weir_request_most_text(request);
-    weir_buffer *const kept[] = {&prompt->ids, &prompt->marks, &prompt->parameter_types,
-                                 &prompt->demands.tools, &prompt->demands.written};
+    weir_buffer *const kept[] = {
+        &prompt->ids,           &prompt->marks,           &prompt->parameter_types,
+        &prompt->demands.tools, &prompt->demands.written, &prompt->dating.text};
     w.segment.quota = &request->quota;
     for (size_t i = 0; i < WEIR_COUNT(kept); i++) kept[i]->quota = &request->quota;
     tokenizer->format->write(&w);
@@ -93,7 +92,11 @@ static void place_mark(weir_writer *w, size_t first)
 
 void weir_write_content_start(weir_writer *w, const weir_turn *turn)
 {
+    weir_dating *dating = &w->prompt->dating;
+    if (turn->role == WEIR_ROLE_ASSISTANT) dating->last_answer = count_ids(w);
+    if (!dating->first_answer) dating->first_answer = dating->last_answer;
     if (w->is_past_preamble || turn->role == WEIR_ROLE_SYSTEM) return;
+    dating->most_preamble = count_ids(w) + w->segment.length;
     w->is_past_preamble = true;
     add_mark(w, count_ids(w));
 }
@@ -198,6 +201,17 @@ static weir_text_place segment_place(const weir_writer *w)
                                                                           : WEIR_TEXT_AFTER_MARKER;
 }
 
+/* If the segment, which became the ids from `first` on, is the one with the date. */
+static void keep_dated_segment(weir_writer *w, size_t first)
+{
+    weir_dating *d = &w->prompt->dating;
+    if (!d->length || d->text.length) return;
+    weir_buffer_append(&d->text, w->segment.data, w->segment.length);
+    d->first_id = first;
+    d->n_ids = count_ids(w) - first;
+    w->status = weir_buffer_status(&d->text, w->err);
+}
+
 void weir_write_break(weir_writer *w)
 {
     const size_t first = count_ids(w);
@@ -212,6 +226,7 @@ void weir_write_break(weir_writer *w)
     if (!w->status)
         w->status = weir_encode_at(&w->tokenizer->encoding, weir_span_of_buffer(&w->segment),
                                    segment_place(w), &w->prompt->ids, w->err);
+    if (!w->status) keep_dated_segment(w, first);
     if (!w->status && w->has_mark) place_mark(w, first);
     weir_buffer_truncate(&w->segment, 0);
 }
@@ -261,35 +276,4 @@ bool weir_writer_thinks(const weir_writer *w)
     if (!weir_writer_has(w, WEIR_CAN_THINK) || effort == WEIR_EFFORT_OFF) return false;
     return effort != WEIR_EFFORT_DEFAULT || w->request->asks_to_think ||
            !weir_writer_has(w, WEIR_THINKS_IF_ASKED);
-}
-
-static bool parse_date(const char *text, struct tm *date)
-{
-    int fields[3] = {0}, n = 0;
-    for (const char *shape = "0000-00-00"; *shape; shape++, text++) {
-        if (*shape == '-' ? *text != '-' : *text < '0' || *text > '9') return false;
-        if (*shape == '-')
-            n++;
-        else
-            fields[n] = fields[n] * 10 + *text - '0';
-    }
-    if (*text || fields[1] < 1 || fields[1] > 12 || fields[2] < 1 || fields[2] > 31) return false;
-    *date = (struct tm){.tm_year = fields[0] - 1900, .tm_mon = fields[1] - 1, .tm_mday = fields[2]};
-    return true;
-}
-
-weir_date weir_writer_date(weir_writer *w)
-{
-    static const char *const months[] = {"January",   "February", "March",    "April",
-                                         "May",       "June",     "July",     "August",
-                                         "September", "October",  "November", "December"};
-    const char *given = w->request->options.date;
-    const time_t now = time(NULL);
-    struct tm date = {0};
-    if (!given)
-        gmtime_r(&now, &date);
-    else if (!parse_date(given, &date) && !w->status)
-        w->status = weir_fail(w->err, WEIR_E_ARGUMENT,
-                              "the date \"%.40s\" is not of the form 2025-01-31", given);
-    return (weir_date){date.tm_year + 1900, date.tm_mday, months[date.tm_mon]};
 }

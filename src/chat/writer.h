@@ -3,6 +3,7 @@
 #ifndef WEIR_CHAT_WRITER_H
 #define WEIR_CHAT_WRITER_H
 
+#include "chat/date.h"
 #include "chat/demands.h"
 #include "chat/json_style.h"
 #include "chat/request.h"
@@ -15,6 +16,7 @@ struct weir_prompt {
     bool has_tools;              /* that the reply may call */
     weir_buffer parameter_types; /* if the format has untyped arguments */
     weir_demands demands;
+    weir_dating dating;
 };
 
 struct weir_writer {
@@ -82,14 +84,6 @@ bool weir_writer_thinks(const weir_writer *w);
 
 /* For formats that declare tools once and cannot forbid their use: those to declare, or NULL. */
 const weir_json *weir_writer_usable_tools(const weir_writer *w);
-
-typedef struct {
-    int year, day;
-    const char *month; /* in English */
-} weir_date;
-
-/* The caller's date, or today's in UTC. */
-weir_date weir_writer_date(weir_writer *w);
 
 /* weir_prompt_follow. */
 weir_status weir_respell(weir_prompt *prompt, const weir_tokenizer *tokenizer,

@@ -45,6 +45,7 @@ weir_status weir_constraint_start(weir_constraint *c, weir_rule_id reply,
         if (c->match.count) c->match = weir_matcher_settle(&c->matcher, c->match);
     }
     c->settled = c->match;
+    c->settled_watch = c->watch = weir_watch_start(&c->triggers);
     if (c->match.count || c->matcher.status) return status_of(c, err);
     return weir_fail(
         err, WEIR_E_ARGUMENT,
@@ -105,12 +106,12 @@ static void allow_below(weir_constraint *c, uint32_t at, weir_match match, uint3
 static void allow_symbol(weir_constraint *c, int symbol)
 {
     c->allowed[c->lexicon->n_texts + (uint32_t)(symbol - WEIR_SYMBOL_MARKER)] =
-        weir_matcher_step(&c->matcher, c->match, symbol).count > 0;
+        weir_step_symbol(&c->triggers, &c->matcher, c->match, symbol).count > 0;
 }
 
 void weir_constraint_prepare(weir_constraint *c)
 {
-    if (c->knows_allowed) return;
+    if (c->knows_allowed || weir_constraint_is_idle(c)) return;
     memset(c->allowed, 0, c->lexicon->n_ranks);
     allow_below(c, 0, c->match, 0);
     for (size_t i = 0; i < c->grammar.n_markers; i++) allow_symbol(c, WEIR_SYMBOL_MARKER + (int)i);
@@ -122,7 +123,7 @@ weir_status weir_constraint_filter(weir_constraint *c, float *logits, size_t n_l
                                    weir_error *err)
 {
     weir_constraint_prepare(c);
-    if (c->matcher.status) return status_of(c, err);
+    if (c->matcher.status || weir_constraint_is_idle(c)) return status_of(c, err);
     const size_t n_known = WEIR_MIN(n_logits, c->lexicon->n_tokens);
     const uint32_t *ranks = c->lexicon->ranks;
     const uint8_t *allowed = c->allowed;
@@ -156,20 +157,15 @@ bool weir_constraint_is_end(const weir_constraint *c, int32_t id)
 
 weir_status weir_constraint_try(weir_constraint *c, int32_t id, weir_error *err)
 {
-    const weir_lexeme token = lexeme_of(c, id);
-    weir_match match = {0};
-    if (token.symbol != WEIR_NO_SYMBOL) {
-        match = weir_matcher_step(&c->matcher, c->match, token.symbol);
-    } else if (token.bytes && token.length && token.length <= WEIR_MAX_LEXEME_BYTES) {
-        match = c->match;
-        for (size_t i = 0; i < token.length; i++)
-            match = weir_matcher_step(&c->matcher, match, (unsigned char)token.bytes[i]);
-    }
+    weir_watch watch = c->watch;
+    const weir_match match =
+        weir_watch_step(&watch, &c->triggers, &c->matcher, c->match, lexeme_of(c, id));
     if (c->matcher.status) return status_of(c, err);
     if (!match.count)
         return weir_fail(err, WEIR_E_ARGUMENT, "the constraint does not allow token %d here", id);
     c->knows_allowed &= weir_matcher_same(&c->matcher, c->match, match);
     c->match = weir_matcher_lower(&c->matcher, match, c->settled);
+    c->watch = watch;
     return WEIR_OK;
 }
 
@@ -177,6 +173,7 @@ void weir_constraint_rewind(weir_constraint *c)
 {
     c->knows_allowed &= weir_matcher_same(&c->matcher, c->match, c->settled);
     c->match = c->settled;
+    c->watch = c->settled_watch;
 }
 
 weir_status weir_constraint_push(weir_constraint *c, int32_t id, weir_error *err)
@@ -184,6 +181,7 @@ weir_status weir_constraint_push(weir_constraint *c, int32_t id, weir_error *err
     weir_constraint_rewind(c);
     const weir_status st = weir_constraint_try(c, id, err);
     if (!st) c->settled = c->match = weir_matcher_settle(&c->matcher, c->match);
+    c->settled_watch = c->watch;
     return st;
 }
 
@@ -214,6 +212,8 @@ static weir_status first_token(weir_constraint *c, const char *text, size_t leng
 
 weir_status weir_constraint_forced(weir_constraint *c, int32_t *id, weir_error *err)
 {
+    *id = WEIR_FREE_CHOICE;
+    if (c->triggers.is_lazy) return WEIR_OK;
     char text[LOOKAHEAD_BYTES];
     size_t length = 0;
     weir_match match = c->match;
@@ -223,7 +223,6 @@ weir_status weir_constraint_forced(weir_constraint *c, int32_t *id, weir_error *
         match = weir_matcher_step(&c->matcher, match, symbol);
         symbol = weir_matcher_only_symbol(&c->matcher, match);
     }
-    *id = WEIR_FREE_CHOICE;
     if (c->matcher.status) return status_of(c, err);
     if (length)
         return may_run_on(c, text, length, match) ? WEIR_OK : first_token(c, text, length, id, err);

@@ -2,8 +2,7 @@
 #ifndef WEIR_CONSTRAINT_CONSTRAINT_H
 #define WEIR_CONSTRAINT_CONSTRAINT_H
 
-#include "constraint/lexicon.h"
-#include "constraint/matcher.h"
+#include "constraint/triggers.h"
 
 /* In place of a token's id. */
 enum { WEIR_FREE_CHOICE = -1, WEIR_REPLY_OVER = -2 };
@@ -11,13 +10,15 @@ enum { WEIR_FREE_CHOICE = -1, WEIR_REPLY_OVER = -2 };
 /* Zero-initialise it, then initialise and build its grammar and set the first fields. */
 struct weir_constraint {
     weir_grammar grammar;
+    weir_triggers triggers;
     const weir_lexicon *lexicon;
     /* Appends the int32_t ids that the tokenizer gives a text. Its user is the lexicon's. */
     weir_status (*encode)(const void *user, const char *text, size_t length, weir_buffer *ids);
 
     weir_matcher matcher;
-    weir_match settled; /* after the tokens pushed */
-    weir_match match;   /* and after those tried since */
+    weir_match settled;              /* after the tokens pushed */
+    weir_match match;                /* and after those tried since */
+    weir_watch settled_watch, watch; /* likewise */
     weir_buffer mask;
     uint8_t *allowed;   /* by rank; in `mask` */
     bool knows_allowed; /* for `match` */
@@ -40,11 +41,18 @@ void weir_constraint_prepare(weir_constraint *c);
 weir_status weir_constraint_try(weir_constraint *c, int32_t id, weir_error *err);
 void weir_constraint_rewind(weir_constraint *c);
 
+/* Whether anything at all may come next, since no call is open. */
+static inline bool weir_constraint_is_idle(const weir_constraint *c)
+{
+    return c->watch.phase != WEIR_PHASE_CALL;
+}
+
 bool weir_constraint_is_end(const weir_constraint *c, int32_t id);
 
 /* Where the grammar dictates the text, gives the token that the tokenizer would start it with,
  * unless a longer one could run on into a choice. Else WEIR_FREE_CHOICE, or WEIR_REPLY_OVER if only
- * the end is left. It depends on nothing but the text so far. */
+ * the end is left. It depends on nothing but the text so far. Calls that the model opened itself
+ * are left in its own tokens. */
 weir_status weir_constraint_forced(weir_constraint *c, int32_t *id, weir_error *err);
 
 #endif

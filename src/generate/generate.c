@@ -26,7 +26,8 @@ static bool ends_turn(const weir_generation *g, int32_t id)
 {
     const weir_generate_options *o = g->options;
     const weir_blueprint *bp = &g->model->description.blueprint;
-    if (o->constraint) return weir_constraint_is_end(o->constraint, id);
+    if (o->constraint && weir_constraint_is_end(o->constraint, id)) return true;
+    if (o->constraint && !weir_constraint_is_idle(o->constraint)) return false;
     return is_among(id, o->stop_ids, o->n_stop_ids) || is_among(id, bp->stop_ids, bp->n_stop_ids);
 }
 

@@ -1,67 +1,7 @@
 /* Thoughts and calls in the replies of Qwen, DeepSeek, Gemma and Llama. */
+#include "chat/calls.h"
 #include "chat/parameter_types.h"
-#include "chat/toys.h"
 #include "chat/writer.h"
-
-#define REQUEST(more)                                                                              \
-    "{'messages': [{'role': 'user', 'content': 'Hi'}], " more " 'tools': [{'function': {'name': "  \
-    "'f', 'parameters': {'properties': {'s': {'type': 'string'}, 'n': {'type': 'integer'}, 'b': "  \
-    "{'type': 'boolean'}, 'o': {'anyOf': [{'type': 'string'}, {'type': 'null'}]}}}}}]}"
-#define THINKING REQUEST("'enable_thinking': true,")
-#define DIRECT REQUEST("'enable_thinking': false,")
-
-/* Gives the finish reason, reasoning, content and each call's name and arguments, with bars between
- * them. They must not depend on where tokens end. */
-static void read_fields(const weir_tokenizer *t, const weir_prompt *prompt, const weir_buffer *ids,
-                        weir_finish finish, const char *bar, weir_buffer *fields)
-{
-    weir_buffer outcome = {0}, split = {0}, again = {0};
-    read_reply_to(t, prompt, ids, (reply_setting){.finish = finish}, &outcome);
-    split_into_bytes(t, ids, &split);
-    read_reply_to(t, prompt, &split, (reply_setting){.finish = finish}, &again);
-    assert_string_equal(outcome.data, again.data);
-    weir_span json = weir_span_of_buffer(&outcome), reason;
-    weir_span_cut(&json, " ", &reason);
-    weir_json_document *document = parse_or_fail(json);
-    const weir_json *message = weir_json_root(document);
-    const weir_json *calls = weir_json_get(message, "tool_calls");
-    weir_buffer_append(fields, reason.text, reason.length);
-    for (uint32_t i = 0; i <= (calls ? calls->length : 0); i++) {
-        const weir_json *from = i ? weir_json_get(&calls->items[i - 1], "function") : message;
-        const char *keys[] = {i ? "name" : "reasoning_content", i ? "arguments" : "content"};
-        for (size_t k = 0; k < WEIR_COUNT(keys); k++) {
-            const weir_span text = weir_span_of_json(weir_json_get(from, keys[k]));
-            weir_buffer_append_text(fields, bar);
-            weir_buffer_append(fields, text.text, text.length);
-        }
-    }
-    weir_json_free(document);
-    weir_buffer_free(&outcome);
-    weir_buffer_free(&split);
-    weir_buffer_free(&again);
-}
-
-/* In `want`, ' stands for ". If it starts with "length", the reply is cut short. */
-static void assert_reply(toy_name name, const char *request, const char *shown, const char *want)
-{
-    weir_tokenizer t;
-    load_named_toy(&t, name);
-    weir_prompt *prompt = prompt_of(&t, request);
-    weir_buffer ids = {0}, got = {0}, wanted = {0};
-    encode_shown(&t, shown, &ids);
-    read_fields(&t, prompt, &ids, *want == 'l' ? WEIR_FINISH_LENGTH : WEIR_FINISH_STOP, "|", &got);
-    append_json(&wanted, want, weir_span_of(NULL));
-    assert_string_equal(got.data, wanted.data);
-    weir_prompt_free(prompt);
-    weir_buffer_free(&ids);
-    weir_buffer_free(&got);
-    weir_buffer_free(&wanted);
-    weir_tokenizer_unload(&t);
-}
-
-#define CALL(name) "«<tool_call>»\n<function=" name ">\n"
-#define VALUE(key, text) "<parameter=" key ">\n" text "\n</parameter>\n"
-#define END_CALL "</function>\n«</tool_call>»"
 
 static void qwen35_values_take_their_schemas_types(void **state)
 {

@@ -62,6 +62,36 @@ static void kimi_k2_renders(void **state)
                   "«<|im_assistant|>»assistant«<|im_middle|>»");
 }
 
+static void kimi_k25_declares_tools_in_typescript(void **state)
+{
+    (void)state;
+#define DECLARING(parameters)                                                                      \
+    "{'messages': [" HI "], 'tools': [{'type': 'function', 'function': {'name': 'f', "             \
+    "'description': 'Do.\\n\\nNow.', 'parameters': " parameters "}}]}"
+#define DECLARED(text)                                                                             \
+    "«<|im_system|>»tool_declare«<|im_middle|>»" text "«<|im_end|>»«<|im_user|>»user"          \
+    "«<|im_middle|>» Hi «<|im_end|>»«<|im_assistant|>»assistant«<|im_middle|>»"
+#define NAMESPACE(text) DECLARED("# Tools\n\n## functions\nnamespace functions {\n" text "\n}\n")
+    assert_prompt(&weir_chat_k2, "tools_ts_str",
+                  DECLARING("{'type': 'object', 'required': ['z'], 'additionalProperties': false, "
+                            "'$defs': {'P': {'type': ['integer', 'null']}}, 'properties': {"
+                            "'a': {'enum': ['x', 1, true], 'default': 'x'}, "
+                            "'b': {'anyOf': [{'$ref': '#/$defs/P'}, {}], 'default': null}, "
+                            "'z': {'type': 'array', 'description': 'Z', 'minItems': 1, 'items': "
+                            "{'type': 'integer', 'minimum': 0, 'maximum': 9}}}}"),
+                  NAMESPACE("interface P number | null\n// Do.\n\n// Now.\ntype f = (_: {\n"
+                            "  // Z\n  // minItems: 1\n  z: Array<\n    // maximum: 9, minimum: 0\n"
+                            "    number\n  >,\n  // Default: \"x\"\n  a?: \"x\" | 1 | True,\n"
+                            "  b?: P | any,\n  [k: string]: never\n}) => any;"));
+    assert_prompt(&weir_chat_k2, "tools_ts_str", DECLARING("{'properties': {'n': {'$ref': '#'}}}"),
+                  NAMESPACE("interface parameters {\n  n?: parameters\n}\n// Do.\n\n// Now.\n"
+                            "type f = (_: parameters) => any;"));
+    assert_prompt(&weir_chat_k2, "tools_ts_str", DECLARING("{'properties': {'n': {'not': 1}}}"),
+                  DECLARED("[{\"function\":{\"description\":\"Do.\\n\\nNow.\",\"name\":\"f\","
+                           "\"parameters\":{\"properties\":{\"n\":{\"not\":1}}}},"
+                           "\"type\":\"function\"}]"));
+}
+
 static void granite_renders(void **state)
 {
     (void)state;
@@ -297,6 +327,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(kimi_k2_renders),
+        cmocka_unit_test(kimi_k25_declares_tools_in_typescript),
         cmocka_unit_test(granite_renders),
         cmocka_unit_test(chatml_takes_its_default_system_prompt_from_the_template),
         cmocka_unit_test(llama3_trims_and_dates),

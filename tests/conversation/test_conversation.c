@@ -299,8 +299,7 @@ static void test_messages_that_make_no_prompt_are_taken_back(void **state)
 
     c = conversation_of(&small, options);
     ask(c, "Hello", turn, 0);
-    assert_succeeds(weir_conversation_add_result(c, "nobody's", "12", &err));
-    assert_fails(weir_conversation_send(c, NULL, NULL, &err), WEIR_E_ARGUMENT, "tool_call_id");
+    assert_fails(weir_conversation_send(c, "\xff", NULL, &err), WEIR_E_ARGUMENT, "the message");
     char long_text[1500] = "";
     memset(long_text, '~', sizeof long_text - 1);
     const weir_event *event;
@@ -310,6 +309,9 @@ static void test_messages_that_make_no_prompt_are_taken_back(void **state)
     const token_list got = ask(c, "And?", turn, 0);
     assert_int_equal(weir_conversation_result(c)->n_prompt_ids, n_prompt);
     assert_same_tokens(got, want);
+    assert_succeeds(weir_conversation_add_result(c, "nobody's", "12", &err));
+    ask(c, NULL, turn, 0); /* a result without a call does make one */
+    assert_true(weir_conversation_result(c)->n_prompt_ids > n_prompt);
     weir_conversation_close(c);
     weir_model_close(small.model);
 }

@@ -22,11 +22,9 @@ static void end_turn(weir_writer *w)
 
 static void write_default_system_prompt(weir_writer *w, bool has_tools)
 {
-    const weir_date today = weir_writer_date(w);
-    weir_buffer_printf(&w->segment,
-                       "Knowledge Cutoff Date: April 2024.\nToday's Date: %s %02d, %d.\n"
-                       "You are Granite, developed by IBM. You are a helpful AI assistant",
-                       today.month, today.day, today.year);
+    weir_write_text(w, "Knowledge Cutoff Date: April 2024.\nToday's Date: ");
+    weir_write_date(w, WEIR_DATE_MONTH_FIRST);
+    weir_write_text(w, ".\nYou are Granite, developed by IBM. You are a helpful AI assistant");
     if (has_tools) {
         weir_write_text(w, " with access to the following tools. When a tool is required to answer "
                            "the user's query, respond with ");

@@ -29,11 +29,12 @@ static void begin_turn(weir_writer *w, weir_role role)
 
 static void write_dates(weir_writer *w)
 {
-    weir_date date = {2024, 26, "July"};
-    if (weir_writer_has(w, ASKS_FOR_TODAY)) date = weir_writer_date(w);
-    weir_buffer_printf(&w->segment,
-                       "Cutting Knowledge Date: December 2023\nToday Date: %02d %.3s %d\n\n",
-                       date.day, date.month, date.year);
+    weir_write_text(w, "Cutting Knowledge Date: December 2023\nToday Date: ");
+    if (weir_writer_has(w, ASKS_FOR_TODAY))
+        weir_write_date(w, WEIR_DATE_DAY_FIRST);
+    else
+        weir_write_text(w, "26 Jul 2024");
+    weir_write_text(w, "\n\n");
 }
 
 static void write_tools(weir_writer *w, const weir_json *tools)
@@ -49,9 +50,10 @@ static void write_tools(weir_writer *w, const weir_json *tools)
 }
 
 /* The model makes one call a turn, and says nothing beside it. */
-static void write_call(weir_writer *w, const weir_call *call)
+static void write_call(weir_writer *w, const weir_turn *turn, const weir_call *call)
 {
     begin_turn(w, WEIR_ROLE_ASSISTANT);
+    weir_write_content_start(w, turn);
     weir_write_text(w, "{\"name\": ");
     weir_json_quote(&w->segment, call->name.text, call->name.length);
     weir_write_text(w, ", \"parameters\": ");
@@ -76,7 +78,7 @@ static void write_result(weir_writer *w, const weir_turn *turn)
 
 static void write_turn(weir_writer *w, const weir_turn *turn)
 {
-    for (size_t i = 0; i < turn->n_calls; i++) write_call(w, &turn->calls[i]);
+    for (size_t i = 0; i < turn->n_calls; i++) write_call(w, turn, &turn->calls[i]);
     if (turn->n_calls) return;
     begin_turn(w, turn->role);
     (turn->role == WEIR_ROLE_TOOL ? write_result : weir_write_trimmed_content)(w, turn);
