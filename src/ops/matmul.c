@@ -6,7 +6,7 @@
 
 enum { UNPACKED_ROWS = 4, INPUTS_AT_ONCE = 32, SPAN_BYTES = 320 << 10 };
 
-/* Tiled and VQ weights times float32 inputs: a few rows at a time, through float32. */
+/* Tiled, VQ and GGUF weights times float32 inputs: a few rows at a time, through float32. */
 static void multiply_unpacked(const weir_kernels *k, float *scratch, const weir_matmul *m)
 {
     const bool tiled = weir_format_is_tiled(m->matrix.format);
@@ -80,7 +80,7 @@ static void multiply_rows(const weir_ops *ops, uint32_t thread, const weir_matmu
         k->product[format](&product);
     } else if (grouped && m.inputs->blocks) {
         k->product_grouped(&m);
-    } else if (tiled || weir_format_is_vq(format)) {
+    } else if (tiled || weir_format_is_vq(format) || weir_format_is_ggml(format)) {
         multiply_unpacked(k, scratch, &m);
     } else if (grouped) {
         k->product_grouped_floats(&m);

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "quant/codebooks.h"
+#include "quant/ggml.h"
 #include "quant/trellis.h"
 
 bool weir_format_from_name(const char *name, weir_format *format)
@@ -17,6 +18,9 @@ uint64_t weir_value_bytes(weir_format format, uint64_t rows, uint32_t cols)
 {
     if (weir_format_is_tiled(format))
         return weir_ceil_div(rows, WEIR_TILE_ROWS) * weir_tile_bytes(format, cols);
+    if (weir_format_is_ggml(format))
+        return rows * weir_ceil_div(cols, weir_formats[format].block_cols) *
+               weir_formats[format].block_bytes;
     const uint64_t stored_cols = is_qg(format) ? weir_round_up(cols, WEIR_SCALE_GROUP) : cols;
     const uint64_t spare_bytes = format == WEIR_Q3G;
     return weir_round_up(rows, weir_format_row_unit(format)) *
@@ -187,6 +191,7 @@ void weir_matrix_row(const weir_matrix *matrix, uint32_t row, float *values)
     case WEIR_E4M3: fp8_row(m.data, m.scales, m.cols, values); break;
     case WEIR_QG: qg_row(&m, values); break;
     case WEIR_VQ: vq_row(&m, r, values); break;
+    case WEIR_GGML: weir_ggml_row(m.format, m.data, m.cols, values); break;
     case WEIR_TILES: tiled_row(&m, r, values); break;
     }
 }

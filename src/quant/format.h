@@ -2,7 +2,7 @@
  *
  * Ours are tiled: rows are rotated (quant/rotation.h) and stored 16 at a time, as 16 float32 scales
  * followed by blocks of 32 columns. The others are read as their makers wrote them: unrotated, at
- * any address, and with any scales apart from the values. */
+ * any address, and, but for GGUF's, with any scales apart from the values. */
 #ifndef WEIR_QUANT_FORMAT_H
 #define WEIR_QUANT_FORMAT_H
 
@@ -29,6 +29,26 @@ typedef enum {
     WEIR_TRELLIS3 = 14,
     WEIR_TRELLIS4 = 15,
     WEIR_INT8 = 16,
+    WEIR_Q8_0 = 17,
+    WEIR_Q4_0 = 18,
+    WEIR_Q4_1 = 19,
+    WEIR_Q5_0 = 20,
+    WEIR_Q5_1 = 21,
+    WEIR_Q2_K = 22,
+    WEIR_Q3_K = 23,
+    WEIR_Q4_K = 24,
+    WEIR_Q5_K = 25,
+    WEIR_Q6_K = 26,
+    WEIR_IQ4_NL = 27,
+    WEIR_IQ4_XS = 28,
+    WEIR_MXFP4_GGML = 29, /* WEIR_MXFP4's numbers, with each exponent beside its values */
+    WEIR_IQ1_S = 30,
+    WEIR_IQ1_M = 31,
+    WEIR_IQ2_XXS = 32,
+    WEIR_IQ2_XS = 33,
+    WEIR_IQ2_S = 34,
+    WEIR_IQ3_XXS = 35,
+    WEIR_IQ3_S = 36,
     WEIR_N_FORMATS,
 } weir_format;
 
@@ -39,6 +59,7 @@ typedef enum {
     WEIR_QG,   /* WASTE's trunk: integers, and a float16 scale for every 128 padded columns */
     WEIR_VQ,   /* WASTE's experts (quant/codebooks.h), and a float16 scale for every row */
     WEIR_TILES,
+    WEIR_GGML, /* GGUF's types (quant/ggml.h): a row is blocks that hold their own scales */
 } weir_coding;
 
 /* In the header, so that a kernel compiled for one format sees constants. */
@@ -46,24 +67,45 @@ static const struct {
     char name[12]; /* as containers spell it */
     weir_coding coding;
     uint32_t bits; /* a weight, without scales; a tiled block is this many planes of 64 bytes */
+    uint32_t block_cols, block_bytes; /* of WEIR_GGML */
 } weir_formats[WEIR_N_FORMATS] = {
-    [WEIR_F32] = {"f32", WEIR_FLOATS, 32},
-    [WEIR_BF16] = {"bf16", WEIR_FLOATS, 16},
-    [WEIR_F16] = {"f16", WEIR_FLOATS, 16},
-    [WEIR_MXFP4] = {"mxfp4", WEIR_MX, 4},
-    [WEIR_FP8] = {"fp8", WEIR_E4M3, 8},
-    [WEIR_Q8G] = {"q8g", WEIR_QG, 8},
-    [WEIR_Q4G] = {"q4g", WEIR_QG, 4},
-    [WEIR_Q3G] = {"q3g", WEIR_QG, 3},
-    [WEIR_VQ2] = {"vq2", WEIR_VQ, 2},
-    [WEIR_VQ3] = {"vq3", WEIR_VQ, 3},
-    [WEIR_VQ4] = {"vq4", WEIR_VQ, 4},
-    [WEIR_VQ6] = {"vq6", WEIR_VQ, 6},
-    [WEIR_VQ4P] = {"vq4p", WEIR_VQ, 3},
-    [WEIR_TRELLIS2] = {"trellis2", WEIR_TILES, 2},
-    [WEIR_TRELLIS3] = {"trellis3", WEIR_TILES, 3},
-    [WEIR_TRELLIS4] = {"trellis4", WEIR_TILES, 4},
-    [WEIR_INT8] = {"int8", WEIR_TILES, 8},
+    [WEIR_F32] = {"f32", WEIR_FLOATS, 32, 0, 0},
+    [WEIR_BF16] = {"bf16", WEIR_FLOATS, 16, 0, 0},
+    [WEIR_F16] = {"f16", WEIR_FLOATS, 16, 0, 0},
+    [WEIR_MXFP4] = {"mxfp4", WEIR_MX, 4, 0, 0},
+    [WEIR_FP8] = {"fp8", WEIR_E4M3, 8, 0, 0},
+    [WEIR_Q8G] = {"q8g", WEIR_QG, 8, 0, 0},
+    [WEIR_Q4G] = {"q4g", WEIR_QG, 4, 0, 0},
+    [WEIR_Q3G] = {"q3g", WEIR_QG, 3, 0, 0},
+    [WEIR_VQ2] = {"vq2", WEIR_VQ, 2, 0, 0},
+    [WEIR_VQ3] = {"vq3", WEIR_VQ, 3, 0, 0},
+    [WEIR_VQ4] = {"vq4", WEIR_VQ, 4, 0, 0},
+    [WEIR_VQ6] = {"vq6", WEIR_VQ, 6, 0, 0},
+    [WEIR_VQ4P] = {"vq4p", WEIR_VQ, 3, 0, 0},
+    [WEIR_TRELLIS2] = {"trellis2", WEIR_TILES, 2, 0, 0},
+    [WEIR_TRELLIS3] = {"trellis3", WEIR_TILES, 3, 0, 0},
+    [WEIR_TRELLIS4] = {"trellis4", WEIR_TILES, 4, 0, 0},
+    [WEIR_INT8] = {"int8", WEIR_TILES, 8, 0, 0},
+    [WEIR_Q8_0] = {"q8_0", WEIR_GGML, 8, 32, 34},
+    [WEIR_Q4_0] = {"q4_0", WEIR_GGML, 4, 32, 18},
+    [WEIR_Q4_1] = {"q4_1", WEIR_GGML, 4, 32, 20},
+    [WEIR_Q5_0] = {"q5_0", WEIR_GGML, 5, 32, 22},
+    [WEIR_Q5_1] = {"q5_1", WEIR_GGML, 5, 32, 24},
+    [WEIR_Q2_K] = {"q2_k", WEIR_GGML, 2, 256, 84},
+    [WEIR_Q3_K] = {"q3_k", WEIR_GGML, 3, 256, 110},
+    [WEIR_Q4_K] = {"q4_k", WEIR_GGML, 4, 256, 144},
+    [WEIR_Q5_K] = {"q5_k", WEIR_GGML, 5, 256, 176},
+    [WEIR_Q6_K] = {"q6_k", WEIR_GGML, 6, 256, 210},
+    [WEIR_IQ4_NL] = {"iq4_nl", WEIR_GGML, 4, 32, 18},
+    [WEIR_IQ4_XS] = {"iq4_xs", WEIR_GGML, 4, 256, 136},
+    [WEIR_MXFP4_GGML] = {"mxfp4_ggml", WEIR_GGML, 4, 32, 17},
+    [WEIR_IQ1_S] = {"iq1_s", WEIR_GGML, 1, 256, 50},
+    [WEIR_IQ1_M] = {"iq1_m", WEIR_GGML, 1, 256, 56},
+    [WEIR_IQ2_XXS] = {"iq2_xxs", WEIR_GGML, 2, 256, 66},
+    [WEIR_IQ2_XS] = {"iq2_xs", WEIR_GGML, 2, 256, 74},
+    [WEIR_IQ2_S] = {"iq2_s", WEIR_GGML, 2, 256, 82},
+    [WEIR_IQ3_XXS] = {"iq3_xxs", WEIR_GGML, 3, 256, 98},
+    [WEIR_IQ3_S] = {"iq3_s", WEIR_GGML, 3, 256, 110},
 };
 
 enum {
@@ -106,6 +148,7 @@ static inline weir_coding weir_coding_of(weir_format f) { return weir_formats[f]
 static inline bool weir_format_is_float(weir_format f) { return weir_coding_of(f) == WEIR_FLOATS; }
 static inline bool weir_format_is_tiled(weir_format f) { return weir_coding_of(f) == WEIR_TILES; }
 static inline bool weir_format_is_vq(weir_format f) { return weir_coding_of(f) == WEIR_VQ; }
+static inline bool weir_format_is_ggml(weir_format f) { return weir_coding_of(f) == WEIR_GGML; }
 
 /* The unrotated formats whose weights are small integers times a scale for a group of columns. */
 static inline bool weir_format_is_grouped(weir_format f)

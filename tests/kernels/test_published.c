@@ -1,8 +1,9 @@
-/* The formats that others publish, at every kernel level: MXFP4, fp8 and WASTE's. */
+/* The formats that others publish, at every kernel level: MXFP4, fp8, GGUF's and WASTE's. */
 #include "kernels/cases.h"
 
 #include "ops/matmul.h"
 #include "quant/codebooks.h"
+#include "quant/ggml.h"
 
 #define GUARD 12345.0F
 
@@ -25,6 +26,21 @@ static weir_codebooks *random_books(weir_format format, uint64_t *seed)
     return books;
 }
 
+/* GGUF's blocks hold their own scales, so each is drawn again until those are moderate. */
+static void tame_blocks(weir_format format, uint8_t *blocks, size_t bytes, uint64_t *seed)
+{
+    const uint32_t cols = weir_formats[format].block_cols, each = weir_formats[format].block_bytes;
+    for (uint8_t *block = blocks; block < blocks + bytes;) {
+        float values[WEIR_GGML_MAX_COLS], sum = 0;
+        weir_ggml_row(format, block, cols, values);
+        for (size_t c = 0; c < cols; c++) sum += fabsf(values[c]);
+        if (sum > 1e-6F && sum < 1e6F)
+            block += each;
+        else
+            for (size_t i = 0; i < each; i++) block[i] = (uint8_t)weir_random(seed);
+    }
+}
+
 static random_matrix make_matrix(weir_format format, uint32_t rows, uint32_t cols, uint64_t *seed)
 {
     const uint32_t skipped = format == WEIR_FP8 ? weir_random(seed) % WEIR_SCALE_GROUP : 0;
@@ -38,6 +54,7 @@ static random_matrix make_matrix(weir_format format, uint32_t rows, uint32_t col
         values[i] = i >= cols / 2 ? (uint8_t)weir_random(seed) : format == WEIR_MXFP4 ? 0x77 : 0x80;
         if (format == WEIR_FP8 && values[i] % 128 == 127) values[i] = 1;
     }
+    if (weir_format_is_ggml(format)) tame_blocks(format, values, n_values, seed);
     const weir_format kind = format == WEIR_FP8 ? WEIR_F32 : WEIR_F16;
     for (size_t i = 0; format != WEIR_MXFP4 && i < n_scales; i += weir_format_bits(kind) / 8) {
         uint32_t word;
@@ -131,6 +148,8 @@ static void check_shape(weir_format format, uint32_t rows, uint32_t cols, uint32
     cols = (uint32_t)weir_round_up(cols, format == WEIR_MXFP4 ? WEIR_MXFP4_GROUP
                                          : vq                 ? WEIR_VQ_RUN
                                                               : 1);
+    if (weir_format_is_ggml(format))
+        cols = (uint32_t)weir_round_up(cols, weir_formats[format].block_cols);
     const random_matrix m = make_matrix(format, rows, cols, seed);
     problem p = {m.matrix, n_inputs, gaussians((size_t)n_inputs * cols, 1, seed), NULL};
     assert_int_equal(weir_pool_new(1, NULL, &p.pool, NULL), WEIR_OK);
@@ -144,8 +163,8 @@ static void check_shape(weir_format format, uint32_t rows, uint32_t cols, uint32
     {
         float *rounded = solve(&p, k, false), *exact = solve(&p, k, true);
         check_sums(&p, k, exact, 0, 0);
-        check_near(k, weir_format_name(format), rounded, format == WEIR_FP8 ? exact : want,
-                   (rows + 1ULL) * n_inputs, 0, 0);
+        check_near(k, weir_format_name(format), rounded,
+                   weir_format_is_grouped(format) ? want : exact, (rows + 1ULL) * n_inputs, 0, 0);
         FREE(rounded, exact);
     }
     weir_pool_free(p.pool);
@@ -158,11 +177,12 @@ static void products_match_the_decoded_weights_for_every_tail(void **state)
     uint64_t seed = 1;
     for (weir_format format = 0; format < WEIR_N_FORMATS; format++) {
         if (weir_format_is_float(format) || weir_format_is_tiled(format)) continue;
-        for (uint32_t round = 0; round < 12; round++)
+        for (uint32_t round = 0; round < (weir_format_is_ggml(format) ? 3 : 12); round++)
             check_shape(format, 1 + weir_random(&seed) % 140, 1 + weir_random(&seed) % 300,
                         1 + round % 6, &seed);
         check_shape(format, 128, 256, 2, &seed);
-        check_shape(format, 33, 32, 257, &seed); /* more than one pass */
+        check_shape(format, weir_format_is_ggml(format) ? 3 : 33, 32, 257,
+                    &seed); /* more than one pass */
     }
 }
 
