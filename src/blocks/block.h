@@ -44,7 +44,8 @@ typedef struct {
 /* The rows of a step that continue one sequence. */
 typedef struct {
     uint32_t first_row, n_rows;
-    size_t position; /* of the first row */
+    size_t position;    /* of the first row */
+    const int32_t *ids; /* of the sequence, from position 0 to the last row */
     const uint8_t *state;
     uint8_t *next_state;
     uint8_t *const *pages[WEIR_MAX_CACHES]; /* enough for the last row */
@@ -56,6 +57,8 @@ typedef struct {
 } weir_segment;
 
 typedef struct weir_lookahead weir_lookahead;
+typedef struct weir_residual weir_residual;
+typedef struct weir_residual_ops weir_residual_ops;
 
 typedef struct {
     const weir_ops *ops;
@@ -74,6 +77,7 @@ typedef struct {
     uint32_t chosen_width;
 
     /* For the block that is running: */
+    const weir_residual *residual;
     const float *unnormed;    /* [row][width] */
     const weir_input *inputs; /* [row] those rows after the block's norm */
     float *out;               /* [row][width] */
@@ -101,12 +105,9 @@ typedef struct {
 
 /* How a block reads the residual stream, and adds to it; see blocks/residual.h. */
 typedef struct {
-    weir_norm norm;
-    weir_tensor_id mix_norm, mix_query; /* attention residuals only */
-    uint32_t n_saved;                   /* vectors that the mix looks back on */
-    bool saves;                         /* afterwards, the stream is saved and starts again */
-    weir_norm out_norm;                 /* of the block's output, before it is added */
-    weir_tensor_id stream_scale;        /* one number, that scales the sum */
+    const weir_residual_ops *ops;
+    weir_norm norm;  /* of the block's input */
+    const void *own; /* what else its kind needs; the blueprint owns it */
 } weir_reading;
 
 /* The first member of every block. */
@@ -127,6 +128,13 @@ static inline const float *weir_step_vector(const weir_step *step, weir_tensor_i
 static inline size_t weir_step_position(const weir_step *step, uint32_t row)
 {
     return step->segment_of[row]->position + row - step->segment_of[row]->first_row;
+}
+
+/* The token that stands `back` positions before a row's own, or -1 before the sequence's start. */
+static inline int32_t weir_step_token(const weir_step *step, uint32_t row, size_t back)
+{
+    const size_t position = weir_step_position(step, row);
+    return back <= position ? step->segment_of[row]->ids[position - back] : -1;
 }
 
 /* Strip number `nth` among a block's, which are all of one width. */

@@ -12,6 +12,9 @@ void weir_blueprint_free(weir_blueprint *bp)
         next = block->next;
         free(block);
     }
+    for (size_t i = 0; i < bp->copies.length / sizeof(void *); i++)
+        free(((void **)(void *)bp->copies.data)[i]);
+    weir_buffer_free(&bp->copies);
     weir_buffer_free(&bp->tensors);
     *bp = (weir_blueprint){0};
 }
@@ -76,6 +79,17 @@ weir_tensor_id weir_add_vector(weir_blueprint *bp, const char *name, uint64_t le
     weir_tensor_spec spec = weir_blueprint_spec(bp, WEIR_ROLE_VECTOR, name, 1, length);
     spec.typical = typical;
     return weir_blueprint_add(bp, &spec);
+}
+
+void *weir_blueprint_keep(weir_blueprint *bp, const void *data, size_t bytes)
+{
+    if (bp->status) return NULL;
+    void *copy = malloc(bytes);
+    if (copy) weir_buffer_append(&bp->copies, &copy, sizeof copy);
+    if (copy && !bp->copies.failed) return memcpy(copy, data, bytes);
+    free(copy);
+    bp->status = weir_fail_memory(bp->err);
+    return NULL;
 }
 
 void *weir_add_block(weir_blueprint *bp, const weir_block_ops *ops, size_t bytes,

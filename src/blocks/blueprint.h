@@ -30,14 +30,15 @@ typedef struct {
 
     weir_buffer tensors; /* weir_tensor_spec, in the order that a step uses them */
     weir_block *blocks;
+    weir_buffer copies; /* void *: what weir_blueprint_keep made */
     weir_reading final_reading;
     weir_tensor_id head;
     size_t body_length; /* of what every layer's published names have before "layers." */
     weir_tensor_spec
-        own_head;         /* of a tied model: the head that a checkpoint may hold all the same */
-    uint32_t n_saved;     /* most vectors that attention residuals keep */
-    uint32_t max_cols;    /* of any matrix */
-    uint64_t state_bytes; /* recurrent, for one sequence */
+        own_head; /* of a tied model: the head that a checkpoint may hold all the same */
+    uint32_t n_streams, kept_width;          /* of the residual; see blocks/residual.h */
+    uint32_t max_cols;                       /* of any matrix */
+    uint64_t state_bytes;                    /* recurrent, for one sequence */
     weir_cache_spec caches[WEIR_MAX_CACHES]; /* the unused ones have no width */
     uint32_t window;                         /* the largest of the caches' */
     uint32_t chosen_width;                   /* words that a row has for lists of chosen entries */
@@ -80,6 +81,9 @@ weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_tensor_role role, const 
                                uint64_t rows, uint64_t cols);
 weir_tensor_id weir_add_vector(weir_blueprint *bp, const char *name, uint64_t length,
                                float typical);
+
+/* A copy that lasts as long as the blueprint. NULL after any failure. */
+void *weir_blueprint_keep(weir_blueprint *bp, const void *data, size_t bytes);
 
 /* Appends a zeroed block of `bytes`, and enters its scope. NULL after any failure. */
 void *weir_add_block(weir_blueprint *bp, const weir_block_ops *ops, size_t bytes,

@@ -19,6 +19,7 @@ weir_guess_scratch weir_guess_layout(weir_arena *arena, const weir_ops *ops,
 {
     weir_guess_scratch scratch;
     scratch.normed = weir_normed_layout(arena, ops, n_rows, target->router->norm.width);
+    scratch.preview = weir_preview_layout(arena, target->reading, ops, n_rows);
     scratch.routes = weir_routes_layout(arena, target->router, n_rows);
     return scratch;
 }
@@ -64,7 +65,8 @@ void weir_lookahead_guess(weir_lookahead *lookahead, const weir_step *step,
 {
     const weir_router *router = target->router;
     if (!is_worth_guessing(lookahead, step, router)) return;
-    weir_normalise_rows(step, &router->norm, &scratch->normed);
+    if (!weir_residual_preview(step, target->reading, scratch->preview, &scratch->normed))
+        weir_normalise_rows(step, &router->norm, &scratch->normed);
     if (weir_route(router, step, scratch->normed.inputs.rows, &scratch->routes, NULL)) return;
 
     const weir_cache_stats cache = weir_cache_get_stats(step->experts);

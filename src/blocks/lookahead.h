@@ -7,6 +7,7 @@
 #ifndef WEIR_BLOCKS_LOOKAHEAD_H
 #define WEIR_BLOCKS_LOOKAHEAD_H
 
+#include "blocks/residual.h"
 #include "blocks/router.h"
 
 struct weir_lookahead {
@@ -25,10 +26,12 @@ void weir_lookahead_layout(weir_lookahead *lookahead, weir_arena *arena, uint32_
 typedef struct {
     const weir_router *router;
     weir_tensor_id experts;
+    const weir_reading *reading;
 } weir_target;
 
 typedef struct {
     weir_normed normed;
+    weir_arena preview;
     weir_routes routes;
 } weir_guess_scratch;
 

@@ -232,7 +232,7 @@ static void become_target(weir_blueprint *bp, const moe_block *b)
     moe_block *previous = NULL;
     for (weir_block *block = bp->blocks; block != &b->base; block = block->next)
         if (block->ops == &moe_ops) previous = (moe_block *)block;
-    if (previous) previous->next = (weir_target){&b->router, b->experts.tensor};
+    if (previous) previous->next = (weir_target){&b->router, b->experts.tensor, &b->base.reading};
 }
 
 void weir_add_moe(weir_blueprint *bp, weir_reading reading, const char *scope,

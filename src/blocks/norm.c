@@ -1,22 +1,36 @@
 #include "blocks/norm.h"
 
-weir_norm weir_add_norm(weir_blueprint *bp, const char *name, uint32_t width)
+weir_norm weir_add_norms(weir_blueprint *bp, const char *name, uint32_t n, uint32_t width)
 {
     if (!name) return (weir_norm){0};
-    return (weir_norm){weir_add_vector(bp, name, width, bp->gains_add_one ? 0 : 1), width,
-                       bp->epsilon, bp->gains_add_one};
+    return (weir_norm){weir_add_vector(bp, name, (uint64_t)n * width, bp->gains_add_one ? 0 : 1),
+                       width, bp->epsilon, bp->gains_add_one};
+}
+
+weir_norm weir_add_norm(weir_blueprint *bp, const char *name, uint32_t width)
+{
+    return weir_add_norms(bp, name, 1, width);
+}
+
+void weir_normalise_each(const weir_step *step, const weir_norm *norm, uint32_t n, float *out,
+                         const float *x)
+{
+    const weir_kernels *k = step->ops->kernels;
+    const size_t width = norm->width;
+    for (size_t i = 0; i < n; i++, out += width, x += width) {
+        const float *gains = norm->gains ? weir_step_vector(step, norm->gains) + i * width : NULL;
+        if (gains && !norm->adds_one) {
+            weir_rms_norm(k, out, x, gains, width, norm->epsilon);
+            continue;
+        }
+        k->scale(out, x, weir_rms_scale(k, x, width, norm->epsilon), width);
+        if (gains) k->multiply_add(out, out, gains, width);
+    }
 }
 
 void weir_normalise(const weir_step *step, const weir_norm *norm, float *out, const float *x)
 {
-    const weir_kernels *k = step->ops->kernels;
-    const float *gains = norm->gains ? weir_step_vector(step, norm->gains) : NULL;
-    if (gains && !norm->adds_one) {
-        weir_rms_norm(k, out, x, gains, norm->width, norm->epsilon);
-        return;
-    }
-    k->scale(out, x, weir_rms_scale(k, x, norm->width, norm->epsilon), norm->width);
-    if (gains) k->multiply_add(out, out, gains, norm->width);
+    weir_normalise_each(step, norm, 1, out, x);
 }
 
 weir_normed weir_normed_layout(weir_arena *arena, const weir_ops *ops, uint32_t n_rows,

@@ -10,6 +10,11 @@ weir_norm weir_add_norm(weir_blueprint *bp, const char *name, uint32_t width);
 /* `out` may be `x`. */
 void weir_normalise(const weir_step *step, const weir_norm *norm, float *out, const float *x);
 
+/* The same for `n` vectors in a row, each with its own part of the gains. */
+weir_norm weir_add_norms(weir_blueprint *bp, const char *name, uint32_t n, uint32_t width);
+void weir_normalise_each(const weir_step *step, const weir_norm *norm, uint32_t n, float *out,
+                         const float *x);
+
 /* Rows after a norm that is not the block's own, ready to be multiplied. */
 typedef struct {
     float *values; /* [row][width] */

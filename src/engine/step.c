@@ -63,6 +63,7 @@ static weir_segment segment_of(const weir_chunk *chunk, uint32_t first_row)
     weir_segment segment = {.first_row = first_row,
                             .n_rows = chunk->n_ids,
                             .position = c->state.length,
+                            .ids = weir_state_ids(&c->state),
                             .state = c->state.recurrent.base,
                             .next_state = c->next_recurrent.base,
                             .observer = chunk->observer,

@@ -101,7 +101,8 @@ static void read_file(weir_blueprint *bp, const weir_buffer *text, void (*read)(
 weir_status weir_blueprint_build(weir_blueprint *bp, const weir_buffer *config,
                                  const weir_buffer *generation, const char *where, weir_error *err)
 {
-    *bp = (weir_blueprint){.embedding_scale = 1,
+    *bp = (weir_blueprint){.n_streams = 1,
+                           .embedding_scale = 1,
                            .residual_scale = 1,
                            .logit_scale = 1,
                            .sampling.size = sizeof bp->sampling,

@@ -110,12 +110,14 @@ void weir_family_enter_layer(weir_blueprint *bp, weir_frame frame, uint32_t laye
                          namings[frame.naming].body, layer);
 }
 
-void weir_family_end(weir_blueprint *bp, weir_frame frame, const char *mix)
+void weir_family_leave_layers(weir_blueprint *bp, weir_frame frame)
 {
     weir_blueprint_enter(bp, WEIR_LAYER_OUTER, "%s", namings[frame.naming].prefix);
-    const outer_name norm = in_body(frame, "norm.weight"), blend = in_body(frame, mix ? mix : "");
-    bp->final_reading = mix ? weir_add_mixed_reading(bp, norm.text, blend.text, false)
-                            : weir_add_reading(bp, norm.text);
+}
+
+void weir_family_add_head(weir_blueprint *bp, weir_frame frame, weir_reading reading)
+{
+    bp->final_reading = reading;
     weir_blueprint_enter(bp, WEIR_LAYER_OUTER, "%s", namings[frame.naming].head_prefix);
     const weir_tensor_spec head =
         weir_blueprint_spec(bp, WEIR_ROLE_FINE, "lm_head.weight", bp->vocab_size, bp->width);
@@ -123,6 +125,15 @@ void weir_family_end(weir_blueprint *bp, weir_frame frame, const char *mix)
         bp->own_head = head;
     else
         bp->head = weir_blueprint_add(bp, &head);
+}
+
+void weir_family_end(weir_blueprint *bp, weir_frame frame, const char *mix)
+{
+    weir_family_leave_layers(bp, frame);
+    const outer_name norm = in_body(frame, "norm.weight"), blend = in_body(frame, mix ? mix : "");
+    weir_family_add_head(bp, frame,
+                         mix ? weir_add_mixed_reading(bp, norm.text, blend.text, false)
+                             : weir_add_reading(bp, norm.text));
 }
 
 bool weir_family_is_full_layer(weir_config config, uint32_t layer, const char *other,

@@ -101,13 +101,6 @@ static void refuse_unimplemented(weir_config config, variant v)
     weir_config_choice(config, "use_bidirectional_attention", "vision");
 }
 
-static weir_reading add_sandwich(weir_blueprint *bp, const char *before, const char *after)
-{
-    weir_reading reading = weir_add_reading(bp, before);
-    reading.out_norm = weir_add_norm(bp, after, bp->width);
-    return reading;
-}
-
 static void build(weir_config whole, variant v)
 {
     weir_blueprint *bp = whole.blueprint;
@@ -122,12 +115,11 @@ static void build(weir_config whole, variant v)
     for (uint32_t layer = 0; !bp->status && layer < bp->n_layers; layer++) {
         weir_family_enter_layer(bp, frame, layer);
         const weir_gqa_config gqa = read_attention(config, v, layer);
-        weir_reading reading =
-            add_sandwich(bp, "input_layernorm.weight", "post_attention_layernorm.weight");
+        weir_reading reading = weir_add_sandwich_reading(bp, "input_layernorm.weight",
+                                                         "post_attention_layernorm.weight", NULL);
         weir_add_gqa(bp, reading, "self_attn.", &gqa);
-        reading = add_sandwich(bp, "pre_feedforward_layernorm.weight",
-                               "post_feedforward_layernorm.weight");
-        reading.stream_scale = weir_add_vector(bp, "layer_scalar", 1, 1);
+        reading = weir_add_sandwich_reading(bp, "pre_feedforward_layernorm.weight",
+                                            "post_feedforward_layernorm.weight", "layer_scalar");
         if (has_experts)
             weir_add_moe(bp, reading, "", &moe);
         else

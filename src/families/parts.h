@@ -32,6 +32,9 @@ void weir_family_begin(weir_config config, weir_frame frame);
 void weir_family_enter_layer(weir_blueprint *bp, weir_frame frame, uint32_t layer);
 /* Adds the final norm and the head. `mix` names a last attention residual, or is NULL. */
 void weir_family_end(weir_blueprint *bp, weir_frame frame, const char *mix);
+/* The same for another kind of reading, whose tensors are added between the two calls. */
+void weir_family_leave_layers(weir_blueprint *bp, weir_frame frame);
+void weir_family_add_head(weir_blueprint *bp, weir_frame frame, weir_reading reading);
 
 /* Whether layer_types calls a layer "full_attention" rather than `other`. Without that list, the
  * last of every `period` layers is one. */

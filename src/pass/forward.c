@@ -32,14 +32,17 @@ uint64_t weir_forward_scratch_bytes(const weir_blueprint *bp, const weir_ops *op
 {
     weir_arena rows = {0};
     layout_rows(&rows, bp, ops, n_rows);
-    weir_arena largest = rows;
-    layout_logits(&largest, bp, n_rows);
+    weir_arena reading = rows, own = rows;
+    weir_reading_plan(&bp->final_reading, ops, n_rows, &reading);
+    layout_logits(&own, bp, n_rows);
+    uint64_t most = WEIR_MAX(reading.used, own.used);
     for (const weir_block *block = bp->blocks; block; block = block->next) {
-        weir_arena arena = rows;
-        block->ops->plan(block, ops, n_rows, &arena);
-        if (arena.used > largest.used) largest = arena;
+        reading = own = rows;
+        weir_reading_plan(&block->reading, ops, n_rows, &reading);
+        block->ops->plan(block, ops, n_rows, &own);
+        most = WEIR_MAX(most, WEIR_MAX(reading.used, own.used));
     }
-    return largest.used;
+    return most;
 }
 
 static weir_status refuse_numbers(const weir_block *last, const char *otherwise, weir_error *err)
@@ -104,15 +107,36 @@ uint32_t weir_count_blocks(const weir_blueprint *bp)
 void weir_pass_save_row(const weir_blueprint *bp, const weir_pass *pass, uint32_t row, float *to)
 {
     const size_t n = bp->chosen_width;
-    weir_residual_save(&pass->residual, row, to);
+    memcpy(to, weir_residual_row(&pass->residual, row), weir_residual_floats(bp) * sizeof *to);
     memcpy(to + weir_residual_floats(bp), pass->chosen + row * n, n * sizeof *to);
 }
 
 static void load_row(const weir_blueprint *bp, weir_pass *pass, uint32_t row, const float *from)
 {
     const size_t n = bp->chosen_width;
-    weir_residual_load(&pass->residual, row, from);
+    memcpy(weir_residual_row(&pass->residual, row), from, weir_residual_floats(bp) * sizeof *from);
     memcpy(pass->chosen + row * n, from + weir_residual_floats(bp), n * sizeof *from);
+}
+
+static weir_status embed(const weir_residual *r, const weir_step *step, uint32_t row, uint32_t id,
+                         const float *embedding, weir_error *err)
+{
+    const weir_tensor *table = &step->tensors[WEIR_EMBEDDING];
+    const uint32_t width = r->blueprint->width, record_rows = table->storage.record_rows;
+    float *x = weir_residual_row(r, row);
+    if (embedding) {
+        memcpy(x, embedding, width * sizeof *x);
+    } else {
+        weir_pinned pinned;
+        const weir_status st =
+            weir_trunk_pin(step->trunk, table, id / record_rows, false, &pinned, err);
+        if (st) return st;
+        weir_matrix_plain_row(step->ops, 0, &pinned.matrix, id % record_rows, x);
+        weir_trunk_unpin(step->trunk, &pinned);
+        step->ops->kernels->scale(x, x, r->blueprint->embedding_scale, width);
+    }
+    weir_residual_start(r, row);
+    return WEIR_OK;
 }
 
 static weir_status start_rows(const weir_blueprint *bp, weir_step *step,
@@ -131,8 +155,8 @@ static weir_status start_rows(const weir_blueprint *bp, weir_step *step,
             if (pass->n_blocks)
                 load_row(bp, pass, row, feeding->stream + i * weir_carried_floats(bp));
             else
-                st = weir_residual_embed(&pass->residual, step, row, (uint32_t)feeding->ids[i],
-                                         feeding->embeddings ? feeding->embeddings[i] : NULL, err);
+                st = embed(&pass->residual, step, row, (uint32_t)feeding->ids[i],
+                           feeding->embeddings ? feeding->embeddings[i] : NULL, err);
         }
     }
     return st;
@@ -145,17 +169,20 @@ weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_f
     if (st) return st;
     const uint32_t n_blocks = weir_count_blocks(bp);
     const weir_block *block = bp->blocks, *last = NULL;
+    bool is_finite;
     for (uint32_t i = 0; block && i < pass->n_blocks; i++) block = block->next;
     for (; block; last = block, block = block->next, pass->n_blocks++) {
         pass->before_block(pass->user);
-        if (!weir_residual_read(&pass->residual, step, &block->reading))
-            return refuse_numbers(last, "the embedding", err);
+        if ((st = weir_residual_read(&pass->residual, step, &block->reading, &is_finite, err)))
+            return st;
+        if (!is_finite) return refuse_numbers(last, "the embedding", err);
         step->done = (uint64_t)step->n_rows * pass->n_blocks / n_blocks;
         if ((st = weir_step_check(step, err)) || (st = block->ops->run(block, step, err)))
             return st;
     }
-    if (!weir_residual_read(&pass->residual, step, &bp->final_reading))
-        return refuse_numbers(last, "the last norm", err);
+    if ((st = weir_residual_read(&pass->residual, step, &bp->final_reading, &is_finite, err)))
+        return st;
+    if (!is_finite) return refuse_numbers(last, "the last norm", err);
     return run_head(bp, step, feedings, err);
 }
 
