@@ -356,6 +356,9 @@ WEIR_API weir_status weir_context_new(weir_model *model, weir_context **context,
 WEIR_API void weir_context_free(weir_context *context);
 WEIR_API void weir_context_reset(weir_context *context);
 WEIR_API size_t weir_context_length(const weir_context *context);
+/* For timing: replaces what the context holds with that many positions of noise, computing nothing.
+ * Later logits mean nothing. After an error the context is empty. */
+WEIR_API weir_status weir_context_fill(weir_context *context, size_t n_positions, weir_error *err);
 
 typedef struct weir_prefixes weir_prefixes; /* see "Reusing prefixes"; shared between threads */
 

@@ -85,7 +85,7 @@ typedef struct {
     const char *logits, *routes, *text, *against;
     uint32_t batch;
     bool request, warm;
-    optional_count prefill, decode;
+    optional_count prefill, decode, depth;
 } cli_args;
 
 /* Stores a flag's value in `field`. On failure it returns what the value should have been. */

@@ -16,6 +16,7 @@
 static const cli_flag bench_flags[] = {
     {"--prefill", "N", parse_optional_count, ARG(prefill), "tokens fed together (default 128)"},
     {"--decode", "N", parse_optional_count, ARG(decode), "tokens fed one by one (default 32)"},
+    {"--depth", "N", parse_optional_count, ARG(depth), "positions already in the context (0)"},
     {"--warm", NULL, parse_switch, ARG(warm), "time a second pass over the same ids"},
     {"--seed", "N", parse_seed, ARG(seed), "chooses the ids (default 0)"},
     {0},
@@ -31,6 +32,7 @@ typedef struct {
     loaded_model loaded;
     int32_t *ids;  /* the prefill's, then the decode's */
     float *logits; /* [vocab] */
+    size_t depth;
     phase prefill, decode;
     weir_rates rates;
     progress_bar bar;
@@ -41,10 +43,10 @@ static weir_status draw_ids(benchmark *b, uint64_t state, weir_error *err)
 {
     const uint32_t vocab_size = b->loaded.info.vocab_size;
     const size_t n_ids = b->prefill.n_tokens + b->decode.n_tokens;
-    if (b->loaded.info.max_positions && n_ids > b->loaded.info.max_positions)
-        return fail_usage(err,
-                          "--prefill and --decode add up to more than the model's %u positions",
-                          b->loaded.info.max_positions);
+    if (b->loaded.info.max_positions && b->depth + n_ids > b->loaded.info.max_positions)
+        return fail_usage(
+            err, "--depth, --prefill and --decode add up to more than the model's %u positions",
+            b->loaded.info.max_positions);
     b->ids = calloc(n_ids, sizeof *b->ids);
     b->logits = calloc(vocab_size, sizeof *b->logits);
     if (!b->ids || !b->logits) return fail_memory(err);
@@ -62,7 +64,7 @@ static weir_status time_phase(benchmark *b, phase *p, size_t step, weir_error *e
 {
     const weir_feed_options options = {
         .size = sizeof options, .last_logits = b->logits, .progress = b->progress};
-    const int32_t *ids = b->ids + weir_context_length(b->loaded.context);
+    const int32_t *ids = b->ids + (weir_context_length(b->loaded.context) - b->depth);
     const weir_stats before = model_stats(&b->loaded, NULL);
     const double started = seconds_now();
     for (size_t at = 0; at < p->n_tokens; at += step) {
@@ -82,8 +84,8 @@ static weir_status time_passes(benchmark *b, const cli_args *args, weir_error *e
     b->bar.whole = n_passes * (b->prefill.n_tokens + b->decode.n_tokens);
     weir_status status = WEIR_OK;
     for (size_t pass = 0; !status && pass < n_passes; pass++) {
-        weir_context_reset(b->loaded.context);
-        status = time_phase(b, &b->prefill, b->prefill.n_tokens, err);
+        status = weir_context_fill(b->loaded.context, b->depth, err);
+        if (!status) status = time_phase(b, &b->prefill, b->prefill.n_tokens, err);
         if (!status) status = time_phase(b, &b->decode, 1, err);
     }
     progress_end(&b->bar);
@@ -139,6 +141,7 @@ static void print_results(const benchmark *b, bool json)
     weir_plan plan = {.size = sizeof plan};
     weir_model_plan(b->loaded.model, &plan);
     results out = {.json = json};
+    result_count(&out, "depth", b->depth ? "Depth, positions" : NULL, b->depth);
     print_prefill(b, &out);
     print_decode(b, &plan, &out);
     result_bytes(&out, "disk_bytes_per_s", "Disk, per second", (uint64_t)b->rates.disk_bytes);
@@ -154,15 +157,17 @@ static void print_results(const benchmark *b, bool json)
 static weir_status bench(const cli_args *args, weir_error *err)
 {
     benchmark b = {
+        .depth = args->depth.value,
         .prefill = {.n_tokens = args->prefill.given ? args->prefill.value : DEFAULT_PREFILL},
         .decode = {.n_tokens = args->decode.given ? args->decode.value : DEFAULT_DECODE},
         .rates = {.size = sizeof b.rates},
     };
     if (!b.prefill.n_tokens && !b.decode.n_tokens)
         return fail_usage(err, "--prefill and --decode are both 0, which leaves nothing to time");
-    weir_status status = model_load(args_operand(args, 0),
-                                    prompt_options(args, b.prefill.n_tokens + b.decode.n_tokens),
-                                    args, &b.loaded, err);
+    weir_status status =
+        model_load(args_operand(args, 0),
+                   prompt_options(args, b.depth + b.prefill.n_tokens + b.decode.n_tokens), args,
+                   &b.loaded, err);
     if (!status) status = draw_ids(&b, args->seed.value, err);
     if (!status) status = time_passes(&b, args, err);
     weir_context_free(b.loaded.context); /* the probe needs its room */

@@ -32,6 +32,21 @@ void weir_context_reset(weir_context *context)
 
 size_t weir_context_length(const weir_context *context) { return context->state.length; }
 
+weir_status weir_context_fill(weir_context *context, size_t n_positions, weir_error *err)
+{
+    weir_context_reset(context);
+    weir_status st = weir_context_check(context, 0, NULL, n_positions, err);
+    if (st) return st;
+    weir_lock(&context->model->scheduler);
+    context->state.length = n_positions;
+    if ((st = weir_context_reserve(context, 0, err)))
+        weir_state_reset(&context->state);
+    else
+        weir_state_fill(&context->state);
+    weir_unlock(&context->model->scheduler);
+    return st;
+}
+
 /* Points `*reuse`, unless it is NULL, at a copy that has every field. */
 static weir_status read_reuse(weir_reuse **reuse, weir_reuse *ours, const weir_context *context,
                               weir_error *err)

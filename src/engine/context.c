@@ -35,7 +35,7 @@ weir_status weir_context_check(const weir_context *c, size_t n_before, const int
 {
     const uint32_t vocab_size = c->model->description.blueprint.vocab_size,
                    limit = c->model->layout.max_positions;
-    for (size_t i = 0; i < n_ids; i++)
+    for (size_t i = 0; ids && i < n_ids; i++)
         if (ids[i] < 0 || (uint32_t)ids[i] >= vocab_size)
             return weir_fail(err, WEIR_E_ARGUMENT, "token id %d is outside the vocabulary of %u",
                              ids[i], vocab_size);

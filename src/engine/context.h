@@ -33,7 +33,7 @@ void weir_context_close(weir_context *context);
 /* Gives back the memory that only further steps would need. */
 void weir_context_rest(weir_context *context);
 
-/* Whether these ids could follow the first `n_before` positions. */
+/* Whether these ids could follow the first `n_before` positions. NULL: any so many. */
 weir_status weir_context_check(const weir_context *context, size_t n_before, const int32_t *ids,
                                size_t n_ids, weir_error *err);
 

@@ -210,6 +210,22 @@ weir_status weir_state_reserve(weir_state *state, size_t n_more, uint32_t n_rows
     return st;
 }
 
+/* Bytes from 0x38 to 0x3b make ordinary numbers in every format. */
+void weir_state_fill(weir_state *state)
+{
+    uint64_t seed = 0;
+    for (weir_page_list *list = state->caches; list < state->caches + WEIR_MAX_CACHES; list++) {
+        for (size_t i = list->n_dropped; i < page_count(list); i++) {
+            for (size_t at = 0; at < list->paging.page_bytes; at += sizeof seed) {
+                const uint64_t noise =
+                    (weir_random(&seed) & 0x0303030303030303) | 0x3838383838383838;
+                memcpy(pages_of(list)[i] + at, &noise, sizeof noise);
+            }
+        }
+    }
+    if (state->length) memset(state->ids.data, 0, state->ids.length);
+}
+
 weir_status weir_state_tag_images(weir_state *state, weir_history history, size_t first,
                                   weir_error *err)
 {

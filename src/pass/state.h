@@ -60,6 +60,9 @@ weir_status weir_state_reserve(weir_state *state, size_t n_more, uint32_t n_rows
 /* Drops the pages that its length does not need, as a failed reservation does. */
 void weir_state_unreserve(weir_state *state);
 
+/* Writes noise over all its pages, and zeros over its ids. */
+void weir_state_fill(weir_state *state);
+
 /* Notes the images among the positions that come next: those of `history` from `first` on. */
 weir_status weir_state_tag_images(weir_state *state, weir_history history, size_t first,
                                   weir_error *err);

@@ -97,6 +97,12 @@ def test_info_describes_the_model(weir, workshop):
     assert b"granitemoe" in weir("info", model).stdout
 
 
+def test_bench_starts_at_a_depth(weir, workshop):
+    flags = (workshop.container("linear"), "--prefill", 2, "--decode", 2, "--ctx", 100)
+    assert weir.json("bench", *flags, "--depth", 96)["depth"] == 96
+    assert "101 tokens do not fit" in weir.error("bench", *flags, "--depth", 97)
+
+
 def test_bench_counts_the_timed_decode(weir, workshop):
     model = workshop.container("linear")
     warm = weir.json("bench", model, "--prefill", 2, "--decode", 20, "--warm")

@@ -126,6 +126,26 @@ static void a_full_context_says_so(void **state)
     rig_free(r);
 }
 
+static void a_filled_context_goes_on_and_leaves_no_trace(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < WEIR_COUNT(configs); i++) {
+        rig *r = rig_with_model(configs[i]);
+        weir_model *model = rig_open(r, roomy);
+        weir_context *context = rig_context(model);
+        const rig_logits want = feed_to(context, 0, 3);
+        assert_succeeds(weir_context_fill(context, 2 * PAGE + 1, &err));
+        assert_int_equal(weir_context_length(context), 2 * PAGE + 1);
+        feed_to(context, 0, 2 * PAGE + 3);
+        assert_fails(weir_context_fill(context, SIZE_MAX, &err), WEIR_E_CONTEXT_FULL, "not fit");
+        assert_int_equal(weir_context_length(context), 0);
+        assert_same_logits(feed_to(context, 0, 3), want);
+        weir_context_free(context);
+        weir_model_close(model);
+        rig_free(r);
+    }
+}
+
 static void keep_logits(void *kept, size_t position, const float *logits)
 {
     (void)position;
@@ -180,6 +200,7 @@ int main(void)
         cmocka_unit_test(snapshots_share_pages_and_never_see_later_rows),
         cmocka_unit_test(snapshots_stop_at_the_budget_and_cost_no_pages),
         cmocka_unit_test(a_full_context_says_so),
+        cmocka_unit_test(a_filled_context_goes_on_and_leaves_no_trace),
         cmocka_unit_test(contexts_in_one_step_equal_each_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
