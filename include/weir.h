@@ -403,6 +403,10 @@ typedef struct weir_feed_options {
     /* If set, receives every position's last hidden state, [hidden_size], in order: the values that
      * the head takes, after the final norm. It runs where `on_logits` does. */
     void (*on_hidden)(void *user, size_t position, const float *state);
+    /* If set, receives what a layer's sparse indexer lets a position attend to, rising: positions,
+     * or in DeepSeek V4 the numbers of compressed entries. It runs where `observer` does. */
+    void (*on_chosen)(void *user, uint32_t layer, size_t position, const uint32_t *entries,
+                      uint32_t n);
 } weir_feed_options;
 
 /* Appends tokens to a context. A step commits only on success, so after an error or a cancel the

@@ -82,7 +82,7 @@ typedef struct {
     } serve;
 
     /* eval, tokenize and bench */
-    const char *logits, *routes, *text, *against;
+    const char *logits, *routes, *chosen, *text, *against;
     uint32_t batch;
     bool request, warm;
     optional_count prefill, decode, depth;

@@ -20,6 +20,7 @@ static const cli_flag eval_flags[] = {
     {"--ids", "FILE", parse_text, ARG(ids), "feed these token ids; print the likeliest next one"},
     {"--logits", "OUT", parse_text, ARG(logits), "write float32 [positions][vocab] instead"},
     {"--routes", "OUT", parse_text, ARG(routes), "write the chosen experts as JSON lines"},
+    {"--chosen", "OUT", parse_text, ARG(chosen), "write what sparse attention reads, likewise"},
     {"--batch", "N", parse_count, ARG(batch), "tokens in one step (default: as many as fit)"},
     {"--text", "FILE", parse_text, ARG(text), "score this text, in windows of --ctx (512) tokens"},
     {"--against", "MODEL", parse_text, ARG(against), "compare with MODEL on that text"},
@@ -27,7 +28,7 @@ static const cli_flag eval_flags[] = {
 };
 
 typedef struct {
-    output logits, routes; /* either's file may be NULL */
+    output logits, routes, chosen; /* each one's file may be NULL */
     uint32_t vocab_size;
     weir_progress progress;
 } eval_outputs;
@@ -53,11 +54,21 @@ static void write_route(void *user, uint32_t layer, size_t position, const uint3
     output_check(out);
 }
 
+static void write_choice(void *user, uint32_t layer, size_t position, const uint32_t *entries,
+                         uint32_t n)
+{
+    output *out = &((eval_outputs *)user)->chosen;
+    fprintf(out->file, "{\"layer\": %u, \"position\": %zu, \"chosen\": [", layer, position);
+    for (uint32_t i = 0; i < n; i++) fprintf(out->file, "%s%u", i ? ", " : "", entries[i]);
+    fputs("]}\n", out->file);
+    output_check(out);
+}
+
 /* A full disk stops the work at once. */
 static int report_unless_failed(void *user, uint64_t done, uint64_t total)
 {
     const eval_outputs *outputs = user;
-    return outputs->logits.cause || outputs->routes.cause ||
+    return outputs->logits.cause || outputs->routes.cause || outputs->chosen.cause ||
            outputs->progress.report(outputs->progress.user, done, total);
 }
 
@@ -84,6 +95,7 @@ static weir_status feed(const cli_args *args, const loaded_model *loaded, const 
                             .progress = progress_start(&bar, "feeding", PROGRESS_TOKENS, args)};
     weir_status status = open_output(args->logits, &outputs.logits, err);
     if (!status) status = open_output(args->routes, &outputs.routes, err);
+    if (!status) status = open_output(args->chosen, &outputs.chosen, err);
     const weir_feed_options options = {
         .size = sizeof options,
         .batch = args->batch,
@@ -94,10 +106,12 @@ static weir_status feed(const cli_args *args, const loaded_model *loaded, const 
         .observer = {.routed = args->routes ? write_route : NULL, .user = &outputs.routes},
         .images = pictures_images(pictures),
         .n_images = pictures->count,
+        .on_chosen = args->chosen ? write_choice : NULL,
     };
     if (!status) status = weir_feed(loaded->context, ids->items, ids->count, &options, err);
     progress_end(&bar);
     status = close_output(&outputs.logits, status, err);
+    status = close_output(&outputs.chosen, status, err);
     return close_output(&outputs.routes, status, err);
 }
 
@@ -148,6 +162,7 @@ static weir_status eval(const cli_args *args, weir_error *err)
     if (args->ids && args->against) return fail_usage(err, "--against goes with --text");
     if (args->text && (args->logits || args->routes || args->images.count))
         return fail_usage(err, "--logits, --routes and --image go with --ids");
+    if (args->text && args->chosen) return fail_usage(err, "--chosen goes with --ids");
     return args->ids ? eval_ids(args, err) : score_text(args, err);
 }
 

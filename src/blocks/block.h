@@ -35,6 +35,20 @@ typedef struct {
     uint64_t first;
 } weir_columns;
 
+/* Where each row has room for a list of a cache's entries, which lasts for the step. */
+typedef struct {
+    uint32_t first;
+    uint32_t capacity; /* 0: there is no list */
+} weir_list;
+
+/* Who looks inside a step; see weir_feed_options. */
+typedef struct {
+    weir_observer observer;
+    void (*on_chosen)(void *user, uint32_t layer, size_t position, const uint32_t *entries,
+                      uint32_t n);
+    void *user;
+} weir_observers;
+
 /* Asks for the recurrent state as it is after a segment's first `n_rows`. */
 typedef struct {
     uint32_t n_rows;
@@ -49,7 +63,7 @@ typedef struct {
     const uint8_t *state;
     uint8_t *next_state;
     uint8_t *const *pages[WEIR_MAX_CACHES]; /* enough for the last row */
-    weir_observer observer;
+    weir_observers observers;
     const weir_mark *marks; /* [n_marks], rising */
     uint32_t n_marks;
     /* NULL, or room for WEIR_MAX_TRACED_ROWS of what blocks need in order to rewind. */
@@ -145,10 +159,26 @@ static inline weir_strip weir_step_strip(const weir_step *step, uint32_t row, we
                         step->ops->exact ? WEIR_F32 : WEIR_F16, columns.first + nth * width, width};
 }
 
-/* A row's list at `place`: a count, and then that many entries of a cache, rising. */
-static inline uint32_t *weir_step_chosen(const weir_step *step, uint32_t row, uint32_t place)
+/* For writing: a count, and then that many entries. */
+static inline uint32_t *weir_step_list(const weir_step *step, uint32_t row, weir_list list)
 {
-    return step->chosen + (size_t)row * step->chosen_width + place;
+    return step->chosen + (size_t)row * step->chosen_width + list.first;
+}
+
+typedef struct {
+    const uint32_t *entries; /* rising */
+    uint32_t count;
+} weir_chosen;
+
+/* For reading. A resumed step's lists come from a file, so this stops at any entry that is not
+ * below `n_entries`. */
+static inline weir_chosen weir_step_chosen(const weir_step *step, uint32_t row, weir_list list,
+                                           size_t n_entries)
+{
+    const uint32_t *words = weir_step_list(step, row, list);
+    uint32_t n = 0;
+    while (n < words[0] && n < list.capacity && words[1 + n] < n_entries) n++;
+    return (weir_chosen){words + 1, n};
 }
 
 static inline weir_status weir_step_check(const weir_step *step, weir_error *err)

@@ -140,11 +140,11 @@ weir_columns weir_add_cache(weir_blueprint *bp, uint64_t width, uint32_t window)
     return weir_add_entries(bp, (weir_cache_spec){1, window, WEIR_KEYS_AND_VALUES, width});
 }
 
-uint32_t weir_add_chosen(weir_blueprint *bp, uint32_t max_entries)
+weir_list weir_add_list(weir_blueprint *bp, uint32_t capacity)
 {
-    const uint32_t place = bp->chosen_width;
-    bp->chosen_width += 1 + max_entries;
-    return place;
+    const weir_list list = {bp->chosen_width, capacity};
+    bp->chosen_width += 1 + capacity;
+    return list;
 }
 
 uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width)

@@ -49,6 +49,7 @@ typedef struct {
     char prefix[64];    /* that published names have and stored ones drop */
     char scope[64];     /* that both have */
     bool gains_add_one; /* norms store each gain less 1 */
+    weir_list choice;   /* the latest indexer's */
     weir_block *last_block;
     weir_status status;
     weir_error *err;
@@ -96,7 +97,6 @@ weir_columns weir_add_entries(weir_blueprint *bp, weir_cache_spec spec);
 /* The same for keys and values of every position. */
 weir_columns weir_add_cache(weir_blueprint *bp, uint64_t width, uint32_t window);
 uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width); /* in floats */
-/* A list that lasts for the step; see weir_step_chosen. */
-uint32_t weir_add_chosen(weir_blueprint *bp, uint32_t max_entries);
+weir_list weir_add_list(weir_blueprint *bp, uint32_t capacity);
 
 #endif

@@ -12,6 +12,8 @@ typedef struct {
     weir_tensor_id query_bias, key_bias, value_bias, out_bias, sinks;
     weir_norm query_norm, key_norm, value_norm;
     weir_columns columns; /* for each KV head, its keys and then its values */
+    weir_indexer indexer;
+    weir_list choice; /* that it attends to, if any */
 } gqa_block;
 
 typedef struct {
@@ -112,6 +114,12 @@ static void attend(void *argument, const weir_queries *q, uint32_t thread)
         a.lengths[i] = weir_step_position(job->step, row) + 1;
         if (head_sinks) sinks[i] = head_sinks[places[i] % c->n_heads];
     }
+    if (job->block->choice.capacity) {
+        const weir_chosen chosen =
+            weir_step_chosen(job->step, q->first_row, job->block->choice, a.lengths[0]);
+        a.chosen = chosen.entries;
+        for (uint32_t i = 0; i < a.n_queries; i++) a.lengths[i] = chosen.count;
+    }
     weir_attend(k, &a);
     for (uint32_t i = 0; i < n_queries; i++) {
         float *result = job->result + places[i] * d;
@@ -137,9 +145,11 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
         {b->key, step->inputs, job.keys, kv_width},
         {b->value, step->inputs, c->keys_are_values ? NULL : job.values, kv_width}};
     weir_status st = weir_project(step, step->n_rows, in, WEIR_COUNT(in), err);
+    if (!st) st = weir_index(&b->indexer, step, arena, step->inputs, step->inputs, err);
     if (st) return st;
     weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
-    weir_for_queries(step, c->n_heads, c->n_heads / c->n_kv_heads, attend, &job);
+    weir_for_queries(step, c->n_heads, c->n_heads / c->n_kv_heads, b->choice.capacity, attend,
+                     &job);
     if ((st = weir_project_out(step, b->out, &job.out_inputs, job.result, err))) return st;
     for (uint32_t row = 0; row < step->n_rows; row++) add_bias(&job, b->out_bias, step->out, row);
     return WEIR_OK;
@@ -147,13 +157,20 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
 
 static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
-    layout((const gqa_block *)block, ops, n_rows, arena);
+    const gqa_block *b = (const gqa_block *)block;
+    layout(b, ops, n_rows, arena);
+    weir_indexer_plan(&b->indexer, ops, n_rows, arena);
+}
+
+static void rewind_indexer(const weir_block *block, const weir_step *step)
+{
+    weir_indexer_rewind(&((const gqa_block *)block)->indexer, step);
 }
 
 void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_gqa_config *c)
 {
-    static const weir_block_ops ops = {.plan = plan, .run = run};
+    static const weir_block_ops ops = {.plan = plan, .run = run, .rewind = rewind_indexer};
     gqa_block *b = weir_add_block(bp, &ops, sizeof *b, reading, scope);
     if (!b) return;
     const uint64_t kv_width = (uint64_t)c->n_kv_heads * c->head_width;
@@ -169,6 +186,8 @@ void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,
         b->query_norm = weir_add_norm(bp, "q_norm.weight", c->head_width);
         b->key_norm = weir_add_norm(bp, "k_norm.weight", c->head_width);
     }
+    weir_indexer_declare(&b->indexer, bp, &c->indexer);
+    b->choice = b->indexer.choice;
     b->value_norm = (weir_norm){.width = c->head_width, .epsilon = bp->epsilon};
     b->out = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "o_proj.weight", bp->width,
                              (uint64_t)c->n_heads * c->head_width);

@@ -2,7 +2,7 @@
 #ifndef WEIR_BLOCKS_GQA_H
 #define WEIR_BLOCKS_GQA_H
 
-#include "blocks/rope.h"
+#include "blocks/indexer.h"
 
 typedef struct {
     uint32_t n_heads, n_kv_heads;
@@ -16,6 +16,7 @@ typedef struct {
     bool biased;          /* all four projections */
     bool has_sinks;       /* a learned score for each head, which takes weight from all positions */
     bool gated; /* each head's query is followed by a gate, whose sigmoid scales its output */
+    weir_indexer_config indexer; /* may have no heads */
 } weir_gqa_config;
 
 void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,

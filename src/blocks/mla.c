@@ -4,13 +4,13 @@
 #include "blocks/project.h"
 #include "blocks/queries.h"
 
-#define LATENT_EPSILON 1e-6F /* whatever the config's epsilon is */
-
 typedef struct {
     weir_block base;
     weir_mla_config config;
     weir_tensor_id query_down, query_norm, query, latent, latent_norm, gate, keys, values, out;
     weir_columns columns; /* [latent | shared key] */
+    weir_indexer indexer;
+    weir_list choice; /* that it attends to, if any */
 } mla_block;
 
 typedef struct {
@@ -59,7 +59,8 @@ static void prepare_row(void *argument, uint32_t row, uint32_t thread)
     const weir_mla_config *c = &job->block->config;
     float *latent = job->latents + (size_t)row * cached_width(c);
     weir_rms_norm(step->ops->kernels, latent, latent,
-                  weir_step_vector(step, job->block->latent_norm), c->latent_width, LATENT_EPSILON);
+                  weir_step_vector(step, job->block->latent_norm), c->latent_width,
+                  c->latent_epsilon);
     weir_angles angles;
     weir_angles_init(&angles, &c->rope, weir_step_position(step, row));
     weir_angles_turn(&angles, latent + c->latent_width);
@@ -134,6 +135,12 @@ static void attend(void *argument, const weir_queries *q, uint32_t thread)
         a.queries[i].values = job->absorbed + (size_t)(held + i) * cached_width(c);
         a.lengths[i] = weir_step_position(job->step, q->first_row + i % q->n_rows) + 1;
     }
+    if (job->block->choice.capacity) {
+        const weir_chosen chosen =
+            weir_step_chosen(job->step, q->first_row, job->block->choice, a.lengths[0]);
+        a.chosen = chosen.entries;
+        for (uint32_t i = 0; i < a.n_queries; i++) a.lengths[i] = chosen.count;
+    }
     for (uint32_t h = 0; h < q->n_heads; h++)
         absorb(job, q, q->first_head + h, held + h * q->n_rows, thread);
     weir_attend(job->step->ops->kernels, &a);
@@ -151,7 +158,7 @@ static weir_status project_inputs(const mla_job *job, weir_error *err)
         const weir_status st = weir_project(step, step->n_rows, &down, 1, err);
         if (st) return st;
         weir_inputs_set_all(step->ops, &job->low_inputs, job->low_query, step->n_rows,
-                            weir_step_vector(step, b->query_norm), LATENT_EPSILON);
+                            weir_step_vector(step, b->query_norm), c->latent_epsilon);
     }
     const weir_projection wide[] = {
         {b->gate, step->inputs, c->gated ? job->gate : NULL, job->out_inputs.cols},
@@ -169,11 +176,15 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     mla_job job = layout(b, step->ops, step->n_rows, &arena);
     job.step = step;
     weir_status st = project_inputs(&job, err);
+    if (!st)
+        st = weir_index(&b->indexer, step, arena, step->inputs,
+                        b->config.query_rank ? job.low_inputs.rows : step->inputs, err);
     if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->keys], 0, true, &job.keys, err);
     if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->values], 0, true, &job.values, err);
     if (!st) {
         weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
-        weir_for_queries(step, b->config.n_heads, b->config.n_heads, attend, &job);
+        weir_for_queries(step, b->config.n_heads, b->config.n_heads, b->choice.capacity, attend,
+                         &job);
     }
     weir_trunk_unpin(step->trunk, &job.keys);
     weir_trunk_unpin(step->trunk, &job.values);
@@ -182,7 +193,14 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
 
 static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
-    layout((const mla_block *)block, ops, n_rows, arena);
+    const mla_block *b = (const mla_block *)block;
+    layout(b, ops, n_rows, arena);
+    weir_indexer_plan(&b->indexer, ops, n_rows, arena);
+}
+
+static void rewind_indexer(const weir_block *block, const weir_step *step)
+{
+    weir_indexer_rewind(&((const mla_block *)block)->indexer, step);
 }
 
 /* kv_b_proj has, for each head, the rows of its key matrix and then those of its value matrix. */
@@ -207,7 +225,7 @@ static weir_tensor_id add_head_matrices(weir_blueprint *bp, const weir_mla_confi
 void weir_add_mla(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_mla_config *c)
 {
-    static const weir_block_ops ops = {.plan = plan, .run = run};
+    static const weir_block_ops ops = {.plan = plan, .run = run, .rewind = rewind_indexer};
     mla_block *b = weir_add_block(bp, &ops, sizeof *b, reading, scope);
     if (!b) return;
     const uint64_t out_width = (uint64_t)c->n_heads * c->value_width;
@@ -226,6 +244,8 @@ void weir_add_mla(weir_blueprint *bp, weir_reading reading, const char *scope,
     b->latent = weir_add_matrix(bp, WEIR_ROLE_FINE, "kv_a_proj_with_mqa.weight", cached_width(c),
                                 bp->width);
     b->latent_norm = weir_add_vector(bp, "kv_a_layernorm.weight", c->latent_width, 1);
+    weir_indexer_declare(&b->indexer, bp, &c->indexer);
+    if (c->indexer.n_heads || c->reuses_choice) b->choice = bp->choice;
     b->keys = add_head_matrices(bp, c, true);
     b->values = add_head_matrices(bp, c, false);
     b->out = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "o_proj.weight", bp->width, out_width);

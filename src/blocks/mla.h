@@ -3,7 +3,7 @@
 #ifndef WEIR_BLOCKS_MLA_H
 #define WEIR_BLOCKS_MLA_H
 
-#include "blocks/rope.h"
+#include "blocks/indexer.h"
 
 typedef struct {
     uint32_t n_heads;
@@ -15,6 +15,9 @@ typedef struct {
     float scale;    /* of the scores */
     weir_rope rope; /* of the shared part; may have no pairs */
     bool gated;
+    float latent_epsilon;        /* of both latents' norms */
+    weir_indexer_config indexer; /* may have no heads */
+    bool reuses_choice;          /* of the latest indexer before it */
 } weir_mla_config;
 
 void weir_add_mla(weir_blueprint *bp, weir_reading reading, const char *scope,

@@ -51,7 +51,7 @@ static void show_routes(const moe_job *job)
 {
     const uint32_t n_active = job->block->router.n_active;
     for (uint32_t row = 0; row < job->step->n_rows; row++) {
-        const weir_observer *observer = &job->step->segment_of[row]->observer;
+        const weir_observer *observer = &job->step->segment_of[row]->observers.observer;
         const size_t at = (size_t)row * n_active;
         if (observer->routed)
             observer->routed(observer->user, job->block->base.layer,

@@ -28,14 +28,14 @@ static void run_task(void *argument, uint32_t task, uint32_t thread)
 }
 
 void weir_for_queries(const weir_step *step, uint32_t n_heads, uint32_t group_heads,
-                      weir_queries_task *run, void *job)
+                      bool row_by_row, weir_queries_task *run, void *job)
 {
     /* As many queries a task as leave every thread a few tasks; the kernels take them in fours. */
     const uint64_t share = (uint64_t)step->n_rows * n_heads / (2ULL * step->ops->n_threads);
     const uint32_t n_queries =
         (uint32_t)WEIR_MIN(weir_round_up(WEIR_MAX(share, 1), 4), WEIR_MAX_QUERIES);
     split s = {.step = step, .run = run, .job = job, .group_heads = group_heads};
-    s.task_rows = WEIR_MIN(n_queries, step->n_rows / step->n_segments);
+    s.task_rows = row_by_row ? 1 : WEIR_MIN(n_queries, step->n_rows / step->n_segments);
     s.task_heads = WEIR_MIN(n_queries / s.task_rows, group_heads);
     s.n_group_ranges = (uint32_t)weir_ceil_div(group_heads, s.task_heads);
     s.n_head_ranges = n_heads / group_heads * s.n_group_ranges;

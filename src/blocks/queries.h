@@ -15,6 +15,6 @@ typedef void weir_queries_task(void *job, const weir_queries *queries, uint32_t 
 
 /* Every `group_heads` consecutive heads share a cache. */
 void weir_for_queries(const weir_step *step, uint32_t n_heads, uint32_t group_heads,
-                      weir_queries_task *run, void *job);
+                      bool row_by_row, weir_queries_task *run, void *job);
 
 #endif

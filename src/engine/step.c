@@ -66,7 +66,7 @@ static weir_segment segment_of(const weir_chunk *chunk, uint32_t first_row)
                             .ids = weir_state_ids(&c->state),
                             .state = c->state.recurrent.base,
                             .next_state = c->next_recurrent.base,
-                            .observer = chunk->observer,
+                            .observers = chunk->observers,
                             .marks = chunk->marks,
                             .n_marks = chunk->n_marks,
                             .trace = chunk->is_trial ? (void *)c->trace.base : NULL};
@@ -239,7 +239,8 @@ weir_status weir_run_chunks(const weir_chunk *chunks, uint32_t n_chunks, weir_jo
         .job = {.n_chunks = n_chunks, .progress = progress}, .chunks = chunks, .err = err};
     for (uint32_t i = 0; i < n_chunks; i++) {
         own.job.n_rows += chunks[i].n_ids;
-        own.job.alone |= chunks[i].observer.routed != NULL; /* a second try would be seen */
+        /* A second try would be seen. */
+        own.job.alone |= chunks[i].observers.observer.routed || chunks[i].observers.on_chosen;
     }
     note_start(&own);
     do {

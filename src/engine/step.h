@@ -10,7 +10,7 @@ typedef struct {
     weir_context *context;
     uint32_t n_ids;
     weir_feeding feeding;
-    weir_observer observer;
+    weir_observers observers;
     const weir_mark *marks; /* recurrent states to capture on the way, for snapshots */
     uint32_t n_marks;
     /* A trial has at most WEIR_MAX_TRACED_ROWS, and commits only through weir_context_accept. It

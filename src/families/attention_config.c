@@ -1,4 +1,4 @@
-/* The config keys of grouped-query and latent attention. */
+/* The config keys of grouped-query and latent attention, and of the sparse indexer. */
 #include <math.h>
 
 #include "families/parts.h"
@@ -41,7 +41,7 @@ weir_gqa_config weir_family_gqa(weir_config config)
 
 weir_mla_config weir_family_mla(weir_config config)
 {
-    weir_mla_config mla = {0};
+    weir_mla_config mla = {.latent_epsilon = 1e-6F}; /* whatever rms_norm_eps is */
     mla.n_heads = weir_config_count(config, "num_attention_heads", WEIR_REQUIRED, WEIR_MAX_HEADS);
     mla.query_rank = weir_config_count(config, "q_lora_rank", 0, WEIR_MAX_COLS);
     mla.latent_width = weir_config_count(config, "kv_lora_rank", WEIR_REQUIRED, WEIR_MAX_COLS);
@@ -52,4 +52,23 @@ weir_mla_config weir_family_mla(weir_config config)
     mla.scale = 1 / sqrtf((float)(mla.key_width + mla.shared_width));
     mla.gated = weir_config_flag(config, "mla_use_output_gate", false);
     return mla;
+}
+
+weir_indexer_config weir_family_indexer(weir_config config, const char *heads_key,
+                                        uint32_t query_rank)
+{
+    weir_indexer_config indexer = {.stride = 1,
+                                   .lists_positions = true,
+                                   .keys = {.stride = 1,
+                                            .values = "wk.weight",
+                                            .norm = "k_norm.weight",
+                                            .norm_bias = "k_norm.bias"},
+                                   .queries = "wq_b.weight",
+                                   .query_rank = query_rank,
+                                   .weights = "weights_proj.weight"};
+    indexer.n_heads = weir_config_count(config, heads_key, WEIR_REQUIRED, WEIR_MAX_HEADS);
+    indexer.head_width =
+        weir_config_count(config, "index_head_dim", WEIR_REQUIRED, WEIR_MAX_HEAD_WIDTH);
+    indexer.n_chosen = weir_config_count(config, "index_topk", WEIR_REQUIRED, WEIR_MAX_CHOSEN);
+    return indexer;
 }

@@ -72,10 +72,9 @@ bool weir_config_flag(weir_config c, const char *key, bool fallback)
     return value->type == WEIR_JSON_TRUE;
 }
 
-uint32_t weir_config_choice(weir_config c, const char *key, const char *choices)
+static uint32_t find_choice(weir_config c, const char *key, const weir_json *value,
+                            const char *choices)
 {
-    const weir_json *value = weir_json_get(c.object, key);
-    if (!value) return 0;
     uint32_t index = 0;
     for (const char *choice = choices; *choice && weir_json_string(value); index++) {
         const size_t length = strcspn(choice, " ");
@@ -85,6 +84,22 @@ uint32_t weir_config_choice(weir_config c, const char *key, const char *choices)
     char reason[200];
     snprintf(reason, sizeof reason, "weir implements only: %s", choices);
     weir_config_refuse(c, key, reason);
+    return 0;
+}
+
+uint32_t weir_config_choice(weir_config c, const char *key, const char *choices)
+{
+    const weir_json *value = weir_json_get(c.object, key);
+    return value ? find_choice(c, key, value, choices) : 0;
+}
+
+uint32_t weir_config_layer_choice(weir_config c, const char *key, uint32_t layer,
+                                  const char *choices)
+{
+    const weir_json *list = weir_json_get(c.object, key);
+    if (weir_json_is(list, WEIR_JSON_ARRAY) && layer < list->length)
+        return find_choice(c, key, &list->items[layer], choices);
+    weir_config_refuse(c, key, "it must name the type of every layer");
     return 0;
 }
 

@@ -26,6 +26,10 @@ bool weir_config_flag(weir_config config, const char *key, bool fallback);
 /* The index of a string among `choices`, which are separated by spaces; the first if absent. */
 uint32_t weir_config_choice(weir_config config, const char *key, const char *choices);
 
+/* The same for a layer's string in a list that must have one for every layer. */
+uint32_t weir_config_layer_choice(weir_config config, const char *key, uint32_t layer,
+                                  const char *choices);
+
 /* Refuses a setting that changes the maths and is not implemented, unless it is false, 0 or empty.
  */
 void weir_config_forbid(weir_config config, const char *key);

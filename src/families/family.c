@@ -9,8 +9,11 @@ static const struct {
     void (*build)(weir_config config);
 } families[] = {
     {"kimi_k3", weir_family_kimi_k3},
+    {"kimi_k31", weir_family_kimi_k31},
     {"kimi_linear", weir_family_kimi_linear},
     {"deepseek_v3", weir_family_deepseek_v3},
+    {"deepseek_v32", weir_family_deepseek_v32},
+    {"glm_moe_dsa", weir_family_glm_moe_dsa},
     {"kimi_k2", weir_family_kimi_k2},
     {"kimi_k25", weir_family_kimi_k25},
     {"qwen3_5_moe", weir_family_qwen3_5_moe},
@@ -27,7 +30,7 @@ static const struct {
 
 static void build_family(weir_config config)
 {
-    char reason[256] = "weir runs only these architectures:";
+    char reason[768] = "weir runs only these architectures:";
     for (size_t i = 0; i < WEIR_COUNT(families); i++) {
         const char *name = families[i].model_type;
         if (weir_json_equals(weir_json_get(config.object, "model_type"), name)) {

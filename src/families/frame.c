@@ -62,7 +62,8 @@ static void refuse_unimplemented(weir_config config, weir_frame frame)
     static const char *const keys[] = {"attention_bias",         "mlp_bias",     "index_topk",
                                        "attn_logit_softcapping", "swiglu_limit", NULL};
     check_quantisation(config);
-    for (const char *const *key = keys; *key; key++) weir_config_forbid(config, *key);
+    for (const char *const *key = keys; *key; key++)
+        if (!frame.reads || !strstr(frame.reads, *key)) weir_config_forbid(config, *key);
     if (frame.has_windows) return;
     weir_config_forbid(config, "per_layer_config");
     if (weir_config_flag(config, "use_sliding_window", true) &&

@@ -1,4 +1,5 @@
-/* Moonshot's Kimi-Linear, and Kimi K3, whose text model is the same with more parts switched on. */
+/* Moonshot's Kimi-Linear, and Kimi K3, whose text model is the same with more parts switched on.
+ * K3.1 adds a sparse indexer to each layer of latent attention. */
 #include <string.h>
 
 #include "blocks/delta.h"
@@ -36,17 +37,33 @@ static weir_kda_config read_kda(weir_config linear)
 }
 
 /* The list counts layers from 1. */
-static void read_kda_layers(weir_config linear, bool *is_kda)
+static void read_layers(weir_config linear, const char *key, bool *is_listed)
 {
-    const weir_json *layers = weir_json_get(linear.object, "kda_layers");
+    const weir_json *layers = weir_json_get(linear.object, key);
     bool valid = weir_json_is(layers, WEIR_JSON_ARRAY);
     for (uint32_t i = 0; valid && i < layers->length; i++) {
         uint64_t number;
         valid =
             weir_json_uint(&layers->items[i], &number) && number >= 1 && number <= WEIR_MAX_LAYERS;
-        if (valid) is_kda[number - 1] = true;
+        if (valid) is_listed[number - 1] = true;
     }
-    if (!valid) weir_config_refuse(linear, "kda_layers", "it must list layers, counting from 1");
+    if (!valid) weir_config_refuse(linear, key, "it must list layers, counting from 1");
+}
+
+static weir_indexer_config read_indexer(weir_config config, const bool *is_kda, uint32_t query_rank)
+{
+    const weir_config dsa = weir_config_child(config, "dsa_config");
+    if (!dsa.object) weir_config_refuse(config, "dsa_config", "it is required");
+    bool is_indexed[WEIR_MAX_LAYERS] = {false};
+    read_layers(dsa, "dsa_layers", is_indexed);
+    for (uint32_t layer = 0; layer < config.blueprint->n_layers; layer++)
+        if (is_indexed[layer] == is_kda[layer])
+            weir_config_refuse(dsa, "dsa_layers", "it must list just the layers of full attention");
+    weir_config_forbid(dsa, "index_rope_dim");
+    weir_config_forbid(dsa, "indexer_use_fp8");
+    weir_config_choice(dsa, "index_k_norm_type", "layernorm");
+    weir_config_count(dsa, "index_topk_freq", 1, 1);
+    return weir_family_indexer(dsa, "index_num_heads", query_rank);
 }
 
 static weir_moe_config read_moe(weir_config config, weir_activation activation)
@@ -71,7 +88,7 @@ static weir_reading add_reading(weir_blueprint *bp, uint32_t block_layers, const
     return block_layers ? weir_add_mixed_reading(bp, norm, mix, saves) : weir_add_reading(bp, norm);
 }
 
-static void build(weir_config config, weir_naming naming, bool tied)
+static void build(weir_config config, weir_naming naming, bool tied, bool is_sparse)
 {
     weir_blueprint *bp = config.blueprint;
     const weir_frame frame = {.naming = naming,
@@ -80,9 +97,13 @@ static void build(weir_config config, weir_naming naming, bool tied)
     const weir_config linear = weir_config_child(config, "linear_attn_config");
     if (!linear.object) weir_config_refuse(config, "linear_attn_config", "it is required");
     bool is_kda[WEIR_MAX_LAYERS] = {false};
-    read_kda_layers(linear, is_kda);
+    read_layers(linear, "kda_layers", is_kda);
     const weir_kda_config kda = read_kda(linear);
-    const weir_mla_config mla = read_mla(config);
+    weir_mla_config mla = read_mla(config);
+    if (is_sparse)
+        mla.indexer = read_indexer(config, is_kda, mla.query_rank);
+    else
+        weir_config_forbid(config, "dsa_config");
     const weir_activation activation = read_activation(config);
     const uint32_t block_layers =
         weir_config_count(config, "attn_res_block_size", 0, WEIR_MAX_LAYERS);
@@ -110,14 +131,17 @@ static void build(weir_config config, weir_naming naming, bool tied)
     bp->sampling.top_p = 0.95F;
 }
 
-void weir_family_kimi_linear(weir_config config) { build(config, WEIR_PLAIN, false); }
+void weir_family_kimi_linear(weir_config config) { build(config, WEIR_PLAIN, false, false); }
 
-void weir_family_kimi_k3(weir_config config)
+static void build_wrapped(weir_config config, bool is_sparse)
 {
     static const char *const vision[] = {"vision_tower.", "mm_projector.", NULL};
     const weir_config text = weir_config_child(config, "text_config");
     if (!text.object) weir_config_refuse(config, "text_config", "it is required");
     weir_config_choice(text, "model_type", "kimi_linear kimi_k3");
     config.blueprint->carried_prefixes = vision;
-    build(text, WEIR_WRAPPED, weir_config_flag(config, "tie_word_embeddings", false));
+    build(text, WEIR_WRAPPED, weir_config_flag(config, "tie_word_embeddings", false), is_sparse);
 }
+
+void weir_family_kimi_k3(weir_config config) { build_wrapped(config, false); }
+void weir_family_kimi_k31(weir_config config) { build_wrapped(config, true); }

@@ -19,8 +19,9 @@ typedef enum {
 
 typedef struct {
     weir_naming naming;
-    bool tied;        /* the embedding is the head */
-    bool has_windows; /* the family reads sliding_window and per_layer_config itself */
+    bool tied;         /* the embedding is the head */
+    bool has_windows;  /* the family reads sliding_window and per_layer_config itself */
+    const char *reads; /* NULL, or the keys that it implements among those that others refuse */
 } weir_frame;
 
 /* A multimodal config's text_config, which must be of one of `model_types`; or a text-only config
@@ -65,6 +66,9 @@ void weir_family_resize_heads(weir_config config, const char *kv_heads_key, cons
 weir_gqa_config weir_family_gqa(weir_config config);
 /* The sizes and the usual scale, without rotary positions. */
 weir_mla_config weir_family_mla(weir_config config);
+/* DeepSeek-V3.2's indexer, without rotary positions. */
+weir_indexer_config weir_family_indexer(weir_config config, const char *heads_key,
+                                        uint32_t query_rank);
 
 /* ---- Experts ---- */
 

@@ -44,7 +44,7 @@ static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done
     while (!st && done < total) {
         weir_chunk chunk = {.context = c,
                             .n_ids = (uint32_t)WEIR_MIN(batch, total - done),
-                            .observer = o->observer};
+                            .observers = {o->observer, o->on_chosen, o->user}};
         weir_snapshotter_before_step(snapshotter, &chunk);
         const bool is_last = done + chunk.n_ids == total;
         chunk.feeding =

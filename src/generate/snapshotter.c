@@ -61,7 +61,7 @@ static weir_status resume(weir_snapshotter *s, const weir_rows *rows, const weir
     /* An observer would miss the layers that are done. */
     const weir_status st =
         weir_prefixes_resume(s->prefixes, state, s->prompt.history, o->last_logits,
-                             o->observer.routed ? 0 : batch, &s->suspension, err);
+                             o->observer.routed || o->on_chosen ? 0 : batch, &s->suspension, err);
     if (st) return st;
     o->reuse->n_reused = state->length;
     if (!o->on_logits && !o->on_hidden)

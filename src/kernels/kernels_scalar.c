@@ -194,6 +194,13 @@ static void multiply_add(float *y, const float *a, const float *b, size_t n)
 {
     MAP(y[i] + a[i] * b[i]);
 }
+static void rectified_sum(float *y, const float *x, const float *weights, size_t n_terms, size_t n)
+{
+    for (size_t i = 0; i < n; i++) {
+        y[i] = 0;
+        for (size_t t = 0; t < n_terms; t++) y[i] += weights[t] * WEIR_MAX(0, x[t * n + i]);
+    }
+}
 static void sigmoid(float *y, const float *x, size_t n) { MAP(logistic(x[i])); }
 static void softplus(float *y, const float *x, size_t n)
 {

@@ -86,6 +86,15 @@ static void multiply_add(float *y, const float *x, const float *b, size_t n)
 {
     MAP(fuse(X, load_floats(b + i, m), load_floats(y + i, m)));
 }
+static void rectified_sum(float *y, const float *x, const float *weights, size_t n_terms, size_t n)
+{
+    EACH_VECTOR(n, {
+        vfloat sum = {0};
+        for (size_t t = 0; t < n_terms; t++)
+            sum = fuse(splat(weights[t]), larger(splat(0), load_floats(x + t * n + i, m)), sum);
+        store_floats(y + i, sum, m);
+    });
+}
 static void sigmoid(float *y, const float *x, size_t n) { MAP(vsigmoid(X)); }
 static void softplus(float *y, const float *x, size_t n) { MAP(vsoftplus(X)); }
 static void silu(float *y, const float *x, size_t n) { MAP(X * vsigmoid(X)); }

@@ -32,6 +32,7 @@ const weir_kernels TABLE = {
     .silu = silu,
     .soft_cap = soft_cap,
     .activate = activate,
+    .rectified_sum = rectified_sum,
     .delta_step = delta_step,
     .read_memory = read_memory,
     .multiply_in_registers = multiply_in_registers,

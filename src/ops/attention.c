@@ -73,14 +73,19 @@ void weir_attend(const weir_kernels *k, const weir_attention *a)
     for (size_t start = first - first % WEIR_PAGE_POSITIONS; start < length;
          start += WEIR_PAGE_POSITIONS) {
         const uint32_t n_rows = (uint32_t)WEIR_MIN(WEIR_PAGE_POSITIONS, length - start);
-        k->product[a->keys.format](&(weir_product){strip_row(&a->keys, start), row_bytes(&a->keys),
-                                                   n_rows, a->keys.width, a->queries, a->n_queries,
-                                                   scores[0], WEIR_PAGE_POSITIONS, NULL});
+        const uint32_t run = a->chosen ? 1 : n_rows;
+        for (size_t i = 0; i < n_rows; i += run)
+            k->product[a->keys.format](
+                &(weir_product){strip_row(&a->keys, a->chosen ? a->chosen[start + i] : start),
+                                row_bytes(&a->keys), run, a->keys.width, a->queries, a->n_queries,
+                                scores[0] + i, WEIR_PAGE_POSITIONS, NULL});
         for (uint32_t q = 0; q < a->n_queries; q++)
             weigh_page(k, a, q, &softmaxes[q], scores[q], start, n_rows);
-        (a->values.format == WEIR_F16 ? k->blend_f16 : k->blend_f32)(
-            &(weir_blend){strip_row(&a->values, start), row_bytes(&a->values), n_rows,
-                          a->value_cols, scores[0], WEIR_PAGE_POSITIONS, a->out, a->n_queries});
+        for (size_t i = 0; i < n_rows; i += run)
+            (a->values.format == WEIR_F16 ? k->blend_f16 : k->blend_f32)(
+                &(weir_blend){strip_row(&a->values, a->chosen ? a->chosen[start + i] : start),
+                              row_bytes(&a->values), run, a->value_cols, scores[0] + i,
+                              WEIR_PAGE_POSITIONS, a->out, a->n_queries});
     }
     for (uint32_t q = 0; q < a->n_queries; q++)
         k->scale(a->out + q * cols, a->out + q * cols, 1 / softmaxes[q].sum, cols);

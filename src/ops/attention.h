@@ -21,7 +21,8 @@ typedef struct {
     weir_strip keys, values;
     uint32_t value_cols; /* the first of the values' width */
     float scale;
-    uint32_t window; /* a query sees only its last so many positions; 0: all */
+    uint32_t window;        /* a query sees only its last so many positions; 0: all */
+    const uint32_t *chosen; /* if set, `lengths` count places in this list of positions */
     uint32_t n_queries;
     weir_input queries[WEIR_MAX_QUERIES]; /* only `values` is read */
     size_t lengths[WEIR_MAX_QUERIES];     /* a query sees the positions before this */
