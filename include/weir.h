@@ -313,6 +313,27 @@ WEIR_API weir_status weir_reservation_new(weir_model *model, uint64_t bytes,
                                           weir_reservation **reservation, weir_error *err);
 WEIR_API void weir_reservation_free(weir_reservation *reservation);
 
+/* The most that a context of this length takes. */
+WEIR_API uint64_t weir_context_bytes(const weir_model *model, uint32_t n_positions);
+
+typedef struct weir_shares {
+    uint32_t size;
+    uint32_t context_size; /* positions that a context can always reach, if it is the only one */
+    uint64_t share_bytes;  /* the program's share: reservations that never keep it from that */
+    uint64_t most_bytes;   /* the largest reservation that fits beside the share, with no context */
+} weir_shares;
+
+/* For a server, whose waiting requests must not take a running one's memory. Divides what is left
+ * of the budget between the longest context, which becomes the limit of every context, and the
+ * program. With each position of that context, the program may reserve `position_bytes` beyond its
+ * share. Unused memory still serves the expert cache. Call it once, before making any context. */
+WEIR_API weir_status weir_model_divide(weir_model *model, uint32_t position_bytes,
+                                       weir_shares *shares, weir_error *err);
+/* Changes a reservation, or on failure leaves it. With `in_share` it must fit the program's share,
+ * beside the others there. Shrinking never waits for a step, and growing seldom does. */
+WEIR_API weir_status weir_reservation_resize(weir_reservation *reservation, uint64_t bytes,
+                                             uint32_t in_share, weir_error *err);
+
 /* ---- Images ---- */
 
 typedef struct weir_image weir_image; /* belongs to one model; shared between threads */
@@ -659,6 +680,18 @@ typedef struct weir_chat_options {
      * request's bytes and 4 MiB, which 0 stands for, or more text than 16 times and 256 KiB. */
     uint64_t max_bytes;
 } weir_chat_options;
+
+typedef struct weir_image_cost {
+    uint32_t size;
+    uint32_t n_positions;
+    uint64_t kept_bytes;    /* until the image is freed */
+    uint64_t working_bytes; /* beside those, while it is scaled or its tower runs */
+} weir_image_cost;
+
+/* What weir_image_new would make of an image of this size, under that option. */
+WEIR_API weir_status weir_image_measure(const weir_model *model, weir_image_size size,
+                                        uint32_t max_positions, weir_image_cost *cost,
+                                        weir_error *err);
 
 /* These two write a conversation in the model's chat format, up to the start of the next reply.
  * They return WEIR_E_UNSUPPORTED if the format is not known, or cannot express the request.

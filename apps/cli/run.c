@@ -21,6 +21,15 @@ static const cli_flag run_flags[] = {
     {0},
 };
 
+/* A script takes status 0 to mean that the output fits its schema. */
+static weir_status check_whole(const answer *a, weir_error *err)
+{
+    const char *stop = a->result->reply->stop;
+    if (a->result->finish == WEIR_FINISH_STOP && !stop) return WEIR_OK;
+    return fail(err, WEIR_E_LIMIT, "the JSON is cut short by %s",
+                stop ? "a stop string; leave out --stop" : "the limit of -n; raise it");
+}
+
 /* Frees the pictures. `prompt` is NULL if the answer has ids. */
 static weir_status load_and_reply(answer *a, const weir_prompt *prompt, picture_list *pictures,
                                   weir_error *err)
@@ -46,6 +55,7 @@ static weir_status load_and_reply(answer *a, const weir_prompt *prompt, picture_
             const weir_status full = answer_report(a, NULL, "", err);
             if (full) status = full;
         }
+        if (!status && args->json_schema && a->result->n_sampled) status = check_whole(a, err);
         weir_conversation_close(a->conversation);
         a->loaded = NULL;
     }

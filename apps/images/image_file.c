@@ -145,6 +145,11 @@ static size_t pixel_bytes(const image_file *file)
     return (size_t)file->size.width * file->size.height * file->n_channels;
 }
 
+uint64_t image_file_decoding_bytes(const image_file *file)
+{
+    return file->length + pixel_bytes(file) + file->working_bytes;
+}
+
 weir_status image_file_decode(const image_file *file, weir_pixels *pixels, weir_error *err)
 {
     *pixels = (weir_pixels){.size = sizeof *pixels,
@@ -185,7 +190,7 @@ weir_status image_file_attach(const image_file *file, weir_model *model,
         image_error_set(file, err, status,
                         "takes %llu MiB to decode, more than the budget has to spare; raise the "
                         "budget, or shrink the image",
-                        (unsigned long long)((kept + file->working_bytes) >> 20) + 1);
+                        (unsigned long long)(image_file_decoding_bytes(file) >> 20) + 1);
     if (!status) status = image_file_decode(file, &pixels, err);
     give_back(for_codec);
     if (!status) status = weir_image_new(model, &pixels, options, image, err);

@@ -36,6 +36,8 @@ void image_file_close(image_file *file);
 /* The caller frees `pixels->data`, which is NULL after a failure. */
 weir_status image_file_decode(const image_file *file, weir_pixels *pixels, weir_error *err);
 
+/* The most that the file, its pixels and the codec take at once. */
+uint64_t image_file_decoding_bytes(const image_file *file);
 /* Decodes within the model's budget, and makes an image that no longer needs the file. */
 weir_status image_file_attach(const image_file *file, weir_model *model,
                               const weir_image_options *options, weir_image **image,

@@ -12,6 +12,10 @@
 #define HEADER_SECONDS 0.5
 #define LOOK_SECONDS 0.05
 
+/* Of a prompt's ids: the library's prompt, ours, the reply's and the context's, with room to grow.
+ */
+enum { ID_COPIES = 6 };
+
 struct exchange {
     reply_job job;
     pthread_t thread;
@@ -24,23 +28,21 @@ struct exchange {
     double active_at; /* when the client last got something that it counts as activity */
 };
 
-static void read_request(service *s, const api_dialect *dialect, byte_buffer *body, api_request *r,
-                         request_prompt *prompt)
+static void read_request(memory_charge *charge, const api_dialect *dialect, byte_buffer *body,
+                         api_request *r, request_prompt *prompt)
 {
     r->body = body_parse(body, &r->fault);
     bytes_free(body);
     if (!r->fault.status) dialect->read(r);
-    if (!r->fault.status) prompt_write(prompt, s, r);
+    if (!r->fault.status) prompt_write(prompt, charge, r);
 }
 
-json_t *exchange_count(service *s, const api_dialect *dialect, byte_buffer *body, api_fault *fault)
+json_t *exchange_count(memory_charge *charge, const api_dialect *dialect, byte_buffer *body,
+                       api_fault *fault)
 {
     api_request r = {0};
     request_prompt prompt = {0};
-    weir_error err;
-    read_request(s, dialect, body, &r, &prompt);
-    while (!r.fault.status && prompt_attach(&prompt, s, (weir_progress){0}, &err))
-        if (!prompt_leave_out_image(&prompt, s, &r, &err)) fault_of_input(&r.fault, &err);
+    read_request(charge, dialect, body, &r, &prompt);
     *fault = r.fault;
     const char *object = dialect == &responses_dialect ? "response.input_tokens" : NULL;
     json_t *count = fault->status ? NULL
@@ -64,6 +66,24 @@ static void draw_id_and_seed(reply_job *job)
     if (!job->request.has_seed) job->request.seed = drawn.seed;
 }
 
+/* A request may wait for long, so it lets go of its prompt's text now that it has the ids. One with
+ * images stays whole, since its prompt may have to be written again. */
+static void keep_little(reply_job *job, memory_charge *charge)
+{
+    api_request *r = &job->request;
+    if (r->chat) return;
+    static const char *const prompt_keys[] = {"prompt", "messages", "input", "system"};
+    for (size_t i = 0; i < COUNT_OF(prompt_keys); i++) json_object_del(r->body, prompt_keys[i]);
+    if (r->raw) r->raw = json_null();
+    byte_buffer rest = {0};
+    bytes_add_json(&rest, json_pack("[O, O?]", r->body, r->tools));
+    if (rest.failed) fault_memory(&r->fault);
+    const uint64_t bytes =
+        REQUEST_BYTES + body_survey(&rest, &(api_fault){0}) + ID_COPIES * job->prompt.ids.length;
+    bytes_free(&rest);
+    charge_set(charge, bytes < charge->bytes ? bytes : charge->bytes, &r->fault);
+}
+
 static void start_thread(exchange *x)
 {
     reply_job *job = &x->job;
@@ -84,7 +104,7 @@ static void start_thread(exchange *x)
     fault_memory(&job->request.fault);
 }
 
-exchange *exchange_start(service *s, const api_dialect *dialect, byte_buffer *body,
+exchange *exchange_start(memory_charge *charge, const api_dialect *dialect, byte_buffer *body,
                          api_fault *fault)
 {
     exchange *x = calloc(1, sizeof *x);
@@ -93,21 +113,25 @@ exchange *exchange_start(service *s, const api_dialect *dialect, byte_buffer *bo
         fault_memory(fault);
         return NULL;
     }
+    service *s = charge->service;
     reply_job *job = &x->job;
     api_request *r = &job->request;
     job->service = s;
     pthread_mutex_init(&job->lock, NULL);
     pthread_cond_init(&job->changed, NULL);
-    read_request(s, dialect, body, r, &job->prompt);
+    read_request(charge, dialect, body, r, &job->prompt);
     job->transcript = (transcript){.dialect = dialect,
                                    .request = r,
                                    .model = s->options.model_id,
                                    .created = time(NULL),
                                    .counts.n_prompt = job->prompt.n_positions};
     draw_id_and_seed(job);
-    if (job->prompt.n_positions > s->most_positions)
-        fault_overflow(&r->fault, job->prompt.n_positions, s->most_positions);
+    if (job->prompt.n_positions > s->shares.context_size)
+        fault_overflow(&r->fault, job->prompt.n_positions, s->shares.context_size);
+    if (!r->fault.status) keep_little(job, charge);
+    if (!r->fault.status) job_constrain(job, charge);
     if (!r->fault.status) job_prepare(job);
+    job->entry.is_borrower = charge->has_loan;
     if (!r->fault.status) start_thread(x);
     if (!x->has_thread) {
         job->fault = r->fault;

@@ -10,11 +10,13 @@
 
 typedef struct exchange exchange;
 
-/* Each of these two frees `body`, which body_survey has seen. They give NULL after a fault. */
-exchange *exchange_start(service *s, const api_dialect *dialect, byte_buffer *body,
+/* Each of these two frees `body`, which body_survey has seen and `charge` covers. They give NULL
+ * after a fault. */
+exchange *exchange_start(memory_charge *charge, const api_dialect *dialect, byte_buffer *body,
                          api_fault *fault);
 /* Only counts the prompt's positions. */
-json_t *exchange_count(service *s, const api_dialect *dialect, byte_buffer *body, api_fault *fault);
+json_t *exchange_count(memory_charge *charge, const api_dialect *dialect, byte_buffer *body,
+                       api_fault *fault);
 
 typedef enum { REPLY_REFUSED, REPLY_WHOLE, REPLY_SLOW, REPLY_STREAM } reply_form;
 

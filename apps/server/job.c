@@ -5,12 +5,16 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "common/messages.h"
 #include "dialect.h"
 #include "logprobs.h"
 
 enum {
     BYTES_PER_LOGPROB = 1024,
     MOST_KEPT_LOGPROBS = 1 << 16,
+    UNSENT_COPIES = 4, /* the buffer that fills and the one being sent, each with room to grow */
+    RESERVATION_STEP = 32 << 10, /* a reply reserves at least this far ahead of what it holds */
+    SLACK_BYTES = 4 << 10,
     MOST_UNSENT_BYTES = 16 << 20,
     REPORTS_PER_SECOND = 5,
 };
@@ -120,6 +124,27 @@ static int take_progress(void *user, uint64_t done, uint64_t total)
     return must_stop(job, done, total);
 }
 
+/* Reserves memory for the next event. A reply that the budget cannot hold ends as a full context
+ * would end it. */
+static weir_status reserve_for_reply(reply_job *job, weir_error *err)
+{
+    const size_t n_tokens = job->result->n_sampled,
+                 n_logprobs = transcript_keeps_logprobs(&job->transcript)
+                                  ? n_tokens * (job->request.n_top_logprobs + 1)
+                                  : 0;
+    const uint64_t held = (uint64_t)job->n_text_bytes * REPLY_BYTES_PER_BYTE +
+                          (uint64_t)n_tokens * REPLY_BYTES_PER_TOKEN +
+                          (uint64_t)n_logprobs * BYTES_PER_LOGPROB +
+                          (uint64_t)job->most_unsent * UNSENT_COPIES,
+                   wanted = held + RESERVATION_STEP + RESERVATION_STEP;
+    if (job->result->has_ended || held + RESERVATION_STEP <= job->reserved_bytes) return WEIR_OK;
+    if (weir_reservation_resize(job->for_reply, wanted, true, NULL) &&
+        weir_reservation_resize(job->for_reply, wanted, false, NULL))
+        return fail(err, WEIR_E_CONTEXT_FULL, "the budget has no room for this reply");
+    job->reserved_bytes = wanted;
+    return WEIR_OK;
+}
+
 /* Passes events on until the reply ends or fails. */
 static weir_status write_reply(reply_job *job, weir_error *err)
 {
@@ -127,12 +152,15 @@ static weir_status write_reply(reply_job *job, weir_error *err)
     const weir_event *event;
     transcript *t = &job->transcript;
     do {
+        if ((status = reserve_for_reply(job, err))) break;
         status = weir_conversation_next(job->conversation, &event, err);
         pthread_mutex_lock(&job->lock);
         t->counts.n_prompt = job->prompt.n_positions;
         t->counts.n_cached = job->result->n_reused;
         if (!status) job_begin(job);
         if (event) (event->type == WEIR_EVENT_TOKEN ? pass_token : pass_event)(job, event);
+        if (event) job->n_text_bytes += event->length;
+        if (t->out.length > job->most_unsent) job->most_unsent = t->out.length;
         if (t->out.failed) *err = (weir_error){status = WEIR_E_MEMORY, "out of memory"};
         if (t->out.length > MOST_UNSENT_BYTES)
             *err = (weir_error){status = WEIR_E_LIMIT,
@@ -167,20 +195,43 @@ static weir_sampling sampling_of(const reply_job *job)
     return s;
 }
 
+void job_constrain(reply_job *job, memory_charge *charge)
+{
+    const service *s = job->service;
+    api_request *r = &job->request;
+    if (!s->tokenizer) return;
+    const uint64_t before = charge->bytes;
+    weir_constraint_options options = {.size = sizeof options,
+                                       .strict = r->is_raw_schema_strict,
+                                       .schema = r->raw_schema.data,
+                                       .max_bytes = 1};
+    weir_error err;
+    weir_status status;
+    bool wants_more;
+    do {
+        weir_constraint_free(job->constraint);
+        status =
+            weir_constraint_new(s->tokenizer, job->prompt.prompt, &options, &job->constraint, &err);
+        /* One that only just fits has less room to follow a reply than it would like. */
+        const bool is_tight =
+            job->constraint && charge->bytes < s->shares.most_bytes &&
+            weir_constraint_bytes(job->constraint) + SLACK_BYTES > options.max_bytes;
+        wants_more = status == WEIR_E_BUDGET || is_tight;
+    } while (wants_more && charge_raise(charge, &options.max_bytes, &r->fault));
+    if (status) fault_of_input(&r->fault, &err);
+    charge_set(charge, before + weir_constraint_bytes(job->constraint), &r->fault);
+}
+
 static weir_status start_turn(reply_job *job, const char **stops, weir_error *err)
 {
     const service *s = job->service;
     const api_request *r = &job->request;
     const request_prompt *p = &job->prompt;
-    const weir_constraint_options raw = {
-        .size = sizeof raw, .strict = r->is_raw_schema_strict, .schema = r->raw_schema.data};
     const weir_conversation_options parts = {.size = sizeof parts, .prefixes = s->prefixes};
-    weir_status status = WEIR_OK;
-    if (s->tokenizer && !job->conversation)
-        status = weir_constraint_new(s->tokenizer, p->prompt, &raw, &job->constraint, err);
-    if (!status && !job->conversation)
-        status = weir_conversation_new(s->model, s->tokenizer, &parts, &job->conversation, err);
-    if (status) return status;
+    if (!job->conversation &&
+        (weir_conversation_new(s->model, s->tokenizer, &parts, &job->conversation, err) ||
+         weir_reservation_new(s->model, 0, &job->for_reply, err)))
+        return err->status;
 
     char prefix[48];
     snprintf(prefix, sizeof prefix, "%s%s", job->transcript.dialect->call_id_prefix,
@@ -233,43 +284,30 @@ void job_prepare(reply_job *job)
 
 /* ---- Running ---- */
 
-static uint64_t working_bytes(const reply_job *job)
-{
-    const service *s = job->service;
-    const uint64_t n_tokens =
-        job->max_tokens < s->most_positions ? job->max_tokens : s->most_positions;
-    const uint64_t n_logprobs = transcript_keeps_logprobs(&job->transcript)
-                                    ? n_tokens * (job->request.n_top_logprobs + 1)
-                                    : 0;
-    return (uint64_t)s->info.vocab_size * BYTES_PER_VOCABULARY + n_logprobs * BYTES_PER_LOGPROB;
-}
-
 /* Whether it failed for want of memory, as opposed to positions. */
 static bool lacked_memory(const reply_job *job, weir_status status)
 {
     const size_t n_positions =
         job->prompt.n_positions + job->result->n_ids - job->result->n_prompt_ids;
     return status == WEIR_E_BUDGET ||
-           (status == WEIR_E_CONTEXT_FULL && n_positions <= job->service->most_positions);
+           (status == WEIR_E_CONTEXT_FULL && n_positions <= job->service->shares.context_size);
 }
 
 static void report_failure(reply_job *job, const weir_error *err, bool is_of_images)
 {
-    const service *s = job->service;
-    const size_t n = job->prompt.n_positions;
     if (err->status == WEIR_E_CANCELLED && job->is_cancelled)
         fault_set(&job->fault, 499, NULL, "the client has gone");
     else if (err->status == WEIR_E_CANCELLED)
         fault_stopping(&job->fault);
-    else if (err->status == WEIR_E_CONTEXT_FULL)
-        fault_overflow(&job->fault, n,
-                       n > s->most_positions      ? s->most_positions
-                       : n > s->plan.context_size ? s->plan.context_size
-                                                  : n - 1);
-    else if (is_of_images || err->status == WEIR_E_ARGUMENT)
+    else if (err->status == WEIR_E_CONTEXT_FULL) /* alone, and within the stated limit */
+        fault_set(&job->fault, 413, "request_too_large",
+                  "the budget cannot hold %zu tokens beside this request's images and schemas; "
+                  "shorten it, or raise --budget",
+                  job->prompt.n_positions);
+    else if (is_of_images || err->status == WEIR_E_ARGUMENT || err->status == WEIR_E_BUDGET)
         fault_of_input(&job->fault, err);
-    else if (err->status == WEIR_E_BUDGET || err->status == WEIR_E_MEMORY)
-        fault_set(&job->fault, 503, "out_of_memory", "%s", err->message);
+    else if (err->status == WEIR_E_MEMORY)
+        fault_memory(&job->fault);
     else
         fault_set(&job->fault, 500, NULL, "%s", err->message);
 }
@@ -277,20 +315,12 @@ static void report_failure(reply_job *job, const weir_error *err, bool is_of_ima
 /* Runs until the reply ends or fails, and then holds no memory of the model's. */
 static weir_status attempt(reply_job *job, bool *is_of_images, weir_error *err)
 {
-    service *s = job->service;
-    memory_charge charge = {0};
-    weir_status status = WEIR_E_BUDGET;
-    *is_of_images = false;
-    if (!charge_take_patiently(s, &charge, working_bytes(job)))
-        *err = (weir_error){status, "the budget has no room for this reply; raise it, "
-                                    "or ask for fewer logprobs or tokens"};
-    else if ((status = prompt_attach(&job->prompt, s, (weir_progress){must_stop, job}, err)))
-        *is_of_images = true;
-    else
-        status = write_reply(job, err);
+    weir_status status =
+        prompt_attach(&job->prompt, job->service, (weir_progress){must_stop, job}, err);
+    *is_of_images = status != WEIR_OK;
+    if (!status) status = write_reply(job, err);
     weir_conversation_rest(job->conversation);
     prompt_detach(&job->prompt);
-    charge_release(s, &charge);
     return status;
 }
 
@@ -349,6 +379,7 @@ void job_free(reply_job *job)
     transcript_free(&job->transcript);
     prompt_free(&job->prompt);
     request_free(&job->request);
+    weir_reservation_free(job->for_reply);
     pthread_mutex_destroy(&job->lock);
     pthread_cond_destroy(&job->changed);
 }

@@ -18,6 +18,9 @@ typedef struct {
     weir_constraint *constraint;
     uint64_t max_tokens; /* UINT64_MAX: no cap */
     json_t *logprobs;    /* of the tokens that no event has covered yet */
+    weir_reservation *for_reply;
+    uint64_t reserved_bytes;
+    size_t n_text_bytes, most_unsent; /* in its events so far; and in `transcript.out` at once */
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
@@ -28,6 +31,9 @@ typedef struct {
     double begun_at, reported_at, first_token_at, ended_at;
 } reply_job;
 
+/* Compiles what the reply must obey, within the charge. A failure is left in the request's fault.
+ */
+void job_constrain(reply_job *job, memory_charge *charge);
 /* Checks the request by beginning its turn, which computes nothing. A failure is left in the
  * request's fault. */
 void job_prepare(reply_job *job);

@@ -1,30 +1,38 @@
 #include "prompting.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/messages.h"
 
-static void write_chat(request_prompt *p, const service *s, api_request *r)
+/* Without a charge to raise, it keeps to the allowance of the last time. */
+static void write_chat(request_prompt *p, const service *s, memory_charge *charge, api_request *r)
 {
     const date_text today = local_date();
-    const weir_chat_options options = {.size = sizeof options,
-                                       .effort = s->options.effort,
-                                       .date = today.text,
-                                       .measure_image = request_images_measure,
-                                       .user = &p->files};
+    weir_chat_options options = {.size = sizeof options,
+                                 .effort = s->options.effort,
+                                 .date = today.text,
+                                 .measure_image = request_images_measure,
+                                 .user = &p->files};
     byte_buffer text = {0};
     bytes_add_json(&text, json_incref(r->chat));
     if (!p->files.n_opened) { /* it will not be written again */
         json_decref(r->chat);
         r->chat = NULL;
     }
-    weir_error err = {0};
-    if (text.failed)
-        fault_memory(&r->fault);
-    else if (weir_prompt_from_json(s->tokenizer, text.data, text.length, &options, &p->prompt,
-                                   &err) ||
-             weir_prompt_keep_date(p->prompt, s->tokenizer, s->prefixes, &err))
+    weir_error err;
+    weir_status status = fail_memory(&err);
+    while (!text.failed) {
+        options.max_bytes = p->allowance;
+        p->files.n_shown = 0;
+        status =
+            weir_prompt_from_json(s->tokenizer, text.data, text.length, &options, &p->prompt, &err);
+        if (status != WEIR_E_BUDGET || !charge || !charge_raise(charge, &p->allowance, &r->fault))
+            break;
+    }
+    if (status || weir_prompt_keep_date(p->prompt, s->tokenizer, s->prefixes, &err))
         fault_of_input(&r->fault, &err);
     p->n_images = p->files.n_shown;
     bytes_free(&text);
@@ -84,7 +92,7 @@ static void read_biases(request_prompt *p, const service *s, api_request *r)
     }
 }
 
-static void take_ids(request_prompt *p, api_fault *fault)
+static void take_ids(request_prompt *p, const service *s, api_fault *fault)
 {
     if (p->prompt) {
         size_t n_ids;
@@ -94,10 +102,47 @@ static void take_ids(request_prompt *p, api_fault *fault)
     }
     p->n_positions = p->ids.length / sizeof(int32_t);
     if (p->ids.failed) fault_memory(fault);
+    for (size_t i = 0; i < p->n_images && !fault->status; i++) {
+        request_image *image = p->files.shown[i];
+        weir_error err;
+        image->cost.size = sizeof image->cost;
+        if (!image->cost.n_positions &&
+            weir_image_measure(s->model, image->file.size, s->options.image_positions, &image->cost,
+                               &err))
+            fault_of_input(fault, &err);
+        else
+            p->n_positions += image->cost.n_positions - 1;
+    }
 }
 
-void prompt_write(request_prompt *p, const service *s, api_request *r)
+/* The newest image that can never fit beside the newer ones and the context, or NULL. */
+static request_image *find_excess_image(const request_prompt *p, const memory_charge *charge,
+                                        weir_error *err)
 {
+    const service *s = charge->service;
+    const uint64_t n_positions =
+        p->n_positions < s->shares.context_size ? p->n_positions + 1 : s->shares.context_size;
+    uint64_t kept = weir_context_bytes(s->model, (uint32_t)n_positions), working = 0;
+    for (size_t i = p->n_images; i--;) {
+        request_image *image = p->files.shown[i];
+        const uint64_t own = image->cost.working_bytes + image_file_decoding_bytes(&image->file);
+        kept += image->cost.kept_bytes;
+        if (own > working) working = own;
+        if (kept + working <= s->shares.most_bytes) continue;
+        error_set(err, WEIR_E_BUDGET,
+                  "%s takes more than the %" PRIu64
+                  " KiB that the budget has for a request; shrink it, "
+                  "lower --image-positions, or raise --budget",
+                  image->file.name, s->shares.most_bytes >> 10);
+        return image;
+    }
+    return NULL;
+}
+
+void prompt_write(request_prompt *p, memory_charge *charge, api_request *r)
+{
+    const service *s = charge->service;
+    p->allowance = charge->bytes / 2; /* the other half is for our own copies */
     request_images_open(&p->files, r, s->takes_images);
     if (r->fault.status) return;
     if (!s->tokenizer && (!json_is_array(r->raw) || json_array_size(r->stops) || r->has_logprobs ||
@@ -106,12 +151,15 @@ void prompt_write(request_prompt *p, const service *s, api_request *r)
                   "this model has no tokenizer files, so it only continues token ids in "
                   "/v1/completions, without stop, logprobs or response_format");
     else if (r->chat)
-        write_chat(p, s, r);
+        write_chat(p, s, charge, r);
     else if (json_is_array(r->raw))
         copy_ids(p, s, r);
     else
         write_text(p, s, r);
-    take_ids(p, &r->fault);
+    take_ids(p, s, &r->fault);
+    weir_error err;
+    while (!r->fault.status && (p->failed_image = find_excess_image(p, charge, &err)))
+        prompt_leave_out_image(p, s, r, &err);
     read_biases(p, s, r);
     if (p->biases.failed) fault_memory(&r->fault);
     if (!p->n_positions) fault_field(&r->fault, "prompt", "must not be empty");
@@ -122,7 +170,6 @@ weir_status prompt_attach(request_prompt *p, const service *s, weir_progress pro
 {
     const weir_image_options options = {
         .size = sizeof options, .max_positions = s->options.image_positions, .progress = progress};
-    size_t n_more = 0;
     p->failed_image = NULL;
     for (size_t i = 0; i < p->n_images; i++) {
         const weir_status status =
@@ -131,9 +178,7 @@ weir_status prompt_attach(request_prompt *p, const service *s, weir_progress pro
             p->failed_image = p->files.shown[i];
             return status;
         }
-        n_more += weir_image_positions(p->images[i]) - 1;
     }
-    p->n_positions = p->ids.length / sizeof(int32_t) + n_more;
     return WEIR_OK;
 }
 
@@ -147,9 +192,8 @@ bool prompt_leave_out_image(request_prompt *p, const service *s, api_request *r,
     prompt_detach(p);
     weir_prompt_free(p->prompt);
     p->prompt = NULL;
-    p->files.n_shown = 0;
-    write_chat(p, s, r);
-    take_ids(p, &r->fault);
+    write_chat(p, s, NULL, r);
+    take_ids(p, s, &r->fault);
     return !r->fault.status;
 }
 

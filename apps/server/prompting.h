@@ -2,8 +2,8 @@
 #ifndef WEIR_SERVER_PROMPTING_H
 #define WEIR_SERVER_PROMPTING_H
 
+#include "charge.h"
 #include "request_images.h"
-#include "service.h"
 
 /* Zero-initialise it, and free it whatever happens. */
 typedef struct {
@@ -14,11 +14,12 @@ typedef struct {
     request_image *failed_image;            /* of the last prompt_attach, or NULL */
     weir_image *images[REQUEST_MAX_IMAGES]; /* NULL until they are attached */
     size_t n_images;
-    size_t n_positions; /* an image counts as one until it is attached */
+    size_t n_positions;
+    uint64_t allowance; /* bytes in which the library writes a chat's prompt */
 } request_prompt;
 
-/* Needs only the tokenizer. A failure is left in the request's fault. */
-void prompt_write(request_prompt *p, const service *s, api_request *r);
+/* Decodes no image, and raises the charge as needed. A failure is left in the request's fault. */
+void prompt_write(request_prompt *p, memory_charge *charge, api_request *r);
 /* Decodes the images, within the budget. */
 weir_status prompt_attach(request_prompt *p, const service *s, weir_progress progress,
                           weir_error *err);

@@ -39,9 +39,17 @@ bool queue_join(request_queue *queue, queue_entry *entry)
     return has_room;
 }
 
-static bool may_enter(const request_queue *queue, const queue_entry *entry)
+static bool is_loan_awaited(const request_queue *queue)
 {
-    bool is_before = true;
+    for (const queue_entry *each = queue->first; each; each = each->next)
+        if (each->awaits_loan) return true;
+    return false;
+}
+
+static bool may_run(const request_queue *queue, const queue_entry *entry)
+{
+    if (entry->awaits_loan && queue->has_loan) return false;
+    bool is_before = !(entry->is_borrower && is_loan_awaited(queue));
     for (const queue_entry *each = queue->first; each; each = each->next) {
         is_before &= each != entry;
         if (is_before && !each->is_running) return false;
@@ -54,27 +62,55 @@ static bool may_enter(const request_queue *queue, const queue_entry *entry)
 bool queue_wait(request_queue *queue, queue_entry *entry)
 {
     pthread_mutex_lock(&queue->lock);
-    while (!entry->is_cancelled && !queue->is_closed && !may_enter(queue, entry))
+    while (!entry->is_cancelled && !queue->is_closed && !may_run(queue, entry))
         pthread_cond_wait(&queue->changed, &queue->lock);
-    const bool enters = entry->is_running = !entry->is_cancelled && !queue->is_closed;
+    const bool runs = entry->is_running = !entry->is_cancelled && !queue->is_closed;
     entry->has_shared = false;
-    queue->n_running += enters;
+    entry->has_met_loan = queue->has_loan && !entry->is_borrower;
+    queue->n_running += runs;
+    queue->n_starts++;
     for (queue_entry *each = queue->first; each; each = each->next)
         each->has_shared |= queue->n_running > 1;
     announce_and_unlock(queue);
-    return enters;
+    return runs;
 }
 
 bool queue_preempt(request_queue *queue, queue_entry *entry)
 {
     pthread_mutex_lock(&queue->lock);
-    const bool may_help = entry->has_shared;
+    const bool may_help = entry->has_shared || entry->has_met_loan;
     if (may_help) {
         entry->is_running = false;
+        entry->awaits_loan |= !entry->has_shared;
         entry->most_running = --queue->n_running ? queue->n_running : 1;
     }
     announce_and_unlock(queue);
     return may_help;
+}
+
+bool queue_borrow(request_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    const bool lends = !queue->has_loan && !is_loan_awaited(queue);
+    queue->has_loan |= lends;
+    for (queue_entry *each = queue->first; each; each = each->next) each->has_met_loan |= lends;
+    pthread_mutex_unlock(&queue->lock);
+    return lends;
+}
+
+void queue_repay(request_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    queue->has_loan = false;
+    announce_and_unlock(queue);
+}
+
+uint64_t queue_idle_mark(request_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    const uint64_t mark = queue->n_running ? 0 : queue->n_starts + 1;
+    pthread_mutex_unlock(&queue->lock);
+    return mark;
 }
 
 void queue_leave(request_queue *queue, queue_entry *entry)

@@ -66,7 +66,7 @@ static figure_list figures_of(service *s)
         {"read_bytes", "read_bytes_total", true, stats.read_bytes, "Weights read since the load."},
         {"rss_bytes", "resident_bytes", false, resident_bytes(), "The process's memory."},
         {"budget_bytes", "budget_bytes", false, s->plan.budget_bytes, "The memory budget."},
-        {"context_size", "context_size", false, s->most_positions,
+        {"context_size", "context_size", false, s->shares.context_size,
          "The most positions of a prompt and its reply."},
     }};
 }
@@ -128,7 +128,7 @@ static json_t *model_of(const service *s)
     struct tm utc;
     if (gmtime_r(&(time_t){s->ready_at}, &utc)) strftime(date, sizeof date, "%FT%TZ", &utc);
     const char *id = s->options.model_id;
-    const json_int_t n_positions = (json_int_t)s->most_positions;
+    const json_int_t n_positions = (json_int_t)s->shares.context_size;
     return json_pack("{s:s, s:s, s:I, s:s, s:I, s:s, s:s, s:s, s:s, s:I}", "id", id, "object",
                      "model", "created", s->ready_at, "owned_by", "weir", "context_length",
                      n_positions, "type", "model", "display_name", id, "created_at", date,

@@ -16,7 +16,7 @@ typedef struct {
 
     /* The prompt is one of these two. */
     json_t *chat;           /* a body for weir_prompt_from_json */
-    json_t *raw;            /* a string or an array of ids; borrowed from `body` */
+    json_t *raw;            /* a string or an array of ids; borrowed from `body`, or later null */
     json_t *tools;          /* by the names that the model sees: the client's own declarations */
     byte_buffer raw_schema; /* what the reply to `raw` must fit; a chat has its own */
     bool is_raw_schema_strict;

@@ -9,7 +9,8 @@ enum { REQUEST_MAX_IMAGES = 100 };
 
 typedef struct {
     image_file file;
-    json_t *part; /* borrowed from the chat */
+    weir_image_cost cost; /* once it is shown */
+    json_t *part;         /* borrowed from the chat */
     bool is_history;
 } request_image;
 

@@ -13,8 +13,7 @@
 #include "respond.h"
 
 enum {
-    REQUEST_BYTES = 64 << 10, /* what any request takes: its state, and its threads' stacks */
-    SLOWEST_BODY = 1 << 10,   /* bytes a second, beyond the time that any request has to arrive */
+    SLOWEST_BODY = 1 << 10, /* bytes a second, beyond the time that any request has to arrive */
 };
 
 typedef struct {
@@ -79,16 +78,9 @@ static void refuse_size(const service *s, visit *v)
               s->options.max_body_bytes);
 }
 
-static void charge_visit(service *s, visit *v, uint64_t bytes)
+static void charge_visit(visit *v, uint64_t bytes)
 {
-    if (v->fault.status || charge_take(s, &v->charge, REQUEST_BYTES + bytes)) return;
-    if (s->n_uploads > 1)
-        fault_set(&v->fault, 503, "out_of_memory",
-                  "other requests hold the memory that this one needs; try again later");
-    fault_set(&v->fault, 413, "request_too_large",
-              "reading this request takes %" PRIu64 " MiB, more than the budget has to spare; "
-              "shorten it, or raise --budget",
-              (bytes >> 20) + 1);
+    charge_set(&v->charge, REQUEST_BYTES + bytes, &v->fault);
 }
 
 static void begin_upload(service *s, visit *v)
@@ -99,6 +91,7 @@ static void begin_upload(service *s, visit *v)
     if (encoding && strcasecmp(encoding, "identity"))
         fault_set(&v->fault, 415, NULL, "Content-Encoding is not supported; send plain JSON");
     v->is_upload = true;
+    v->charge.service = s;
     s->n_uploads++;
 }
 
@@ -139,7 +132,7 @@ static enum MHD_Result receive(service *s, visit *v, const char *data, size_t le
 {
     if ((v->n_received += length) > s->options.max_body_bytes) refuse_size(s, v);
     if (v->is_upload && REQUEST_BYTES + v->n_received > v->charge.bytes)
-        charge_visit(s, v, 2 * v->n_received);
+        charge_visit(v, 2 * v->n_received);
     if (v->fault.status)
         bytes_free(&v->body);
     else if (v->is_upload)
@@ -147,15 +140,15 @@ static enum MHD_Result receive(service *s, visit *v, const char *data, size_t le
     return v->n_received / 8 > s->options.max_body_bytes ? MHD_NO : MHD_YES;
 }
 
-static enum MHD_Result answer_post(service *s, visit *v)
+static enum MHD_Result answer_post(visit *v)
 {
     responder *r = &v->responder;
     byte_buffer out = {0};
-    charge_visit(s, v, body_survey(&v->body, &v->fault));
+    charge_visit(v, body_survey(&v->body, &v->fault));
     if (!v->fault.status && v->route->only_counts)
-        bytes_add_json(&out, exchange_count(s, v->dialect, &v->body, &v->fault));
+        bytes_add_json(&out, exchange_count(&v->charge, v->dialect, &v->body, &v->fault));
     else if (!v->fault.status)
-        r->exchange = exchange_start(s, v->dialect, &v->body, &v->fault);
+        r->exchange = exchange_start(&v->charge, v->dialect, &v->body, &v->fault);
     if (v->fault.status) return respond_with_fault(r, v->dialect, &v->fault);
     return r->exchange ? respond_with_exchange(r, v->dialect)
                        : respond_with(r, 200, JSON_TYPE, &out);
@@ -168,7 +161,7 @@ static enum MHD_Result answer(service *s, visit *v)
     deadline_exchange(r->connection, INFINITY);
     if (v->fault.status) return respond_with_fault(r, v->dialect, &v->fault);
     if (v->is_preflight) return respond_to_preflight(r);
-    if (v->is_upload) return answer_post(s, v);
+    if (v->is_upload) return answer_post(v);
     if (!v->route->report) return respond_with_page(r);
     byte_buffer out = {0};
     v->route->report(s, &out);
@@ -212,7 +205,7 @@ void routes_finish(void *user, struct MHD_Connection *connection, void **state,
                             : v->was_handled      ? 200
                                                   : 499;
     bytes_free(&v->body);
-    charge_release(s, &v->charge);
+    charge_release(&v->charge);
     if (v->fault.status) bytes_printf(&summary, " | %s", v->fault.reason);
     /* A supervisor polls /health while the model loads. */
     const bool is_notable = v->is_upload || (v->fault.status && status != 503);

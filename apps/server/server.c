@@ -134,6 +134,7 @@ weir_status server_open(const server_options *options, server **out, weir_error 
     json_object_seed(0); /* before there are threads */
     s->service.options = *options;
     queue_init(&s->service.queue, options->n_parallel, options->n_queued);
+    pthread_mutex_init(&s->service.charging, NULL);
     s->model_id = lenient_string(options->model_id);
     s->service.options.model_id = json_string_value(s->model_id);
     int listener = -1;
@@ -155,6 +156,7 @@ void server_close(server *s)
     deadlines_free(s->deadlines);
     free(s->api_key);
     queue_destroy(&s->service.queue);
+    pthread_mutex_destroy(&s->service.charging);
     json_decref(s->model_id);
     free(s);
 }
@@ -171,7 +173,7 @@ static void stop(server *s)
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
     MHD_stop_daemon(s->daemon);
     s->daemon = NULL;
-    weir_reservation_free(s->service.set_aside);
+    weir_reservation_free(s->service.for_connections);
 }
 
 weir_status server_run(server *s, weir_model *model, const weir_tokenizer *tokenizer,

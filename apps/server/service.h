@@ -1,5 +1,4 @@
-/* What all requests share: the model, the queue, the memory set aside for them, and the counters.
- */
+/* What all requests share: the model, the queue, the division of the budget, and the counters. */
 #ifndef WEIR_SERVER_SERVICE_H
 #define WEIR_SERVER_SERVICE_H
 
@@ -13,7 +12,9 @@
 enum {
     SERVICE_STACK_BYTES = 1 << 20,
     N_HTTP_STATUSES = 600,
-    BYTES_PER_VOCABULARY = 24, /* that a reply takes: logits, and the sampler's tables */
+    /* What a reply holds: the copies of its text, on their way to the client, and its ids. */
+    REPLY_BYTES_PER_BYTE = 12,
+    REPLY_BYTES_PER_TOKEN = 16,
 };
 
 typedef enum { SERVICE_LOADING, SERVICE_READY, SERVICE_STOPPING } service_state;
@@ -29,13 +30,13 @@ typedef struct {
     weir_prefixes *prefixes;
     weir_info info;
     weir_plan plan;
-    size_t most_positions;
+    weir_shares shares;
     bool thinks, takes_images;
     json_int_t ready_at; /* Unix time */
 
-    weir_reservation *set_aside;
-    _Atomic uint64_t free_bytes; /* that a request can take without waiting for the model */
-    _Atomic uint32_t n_uploads;  /* requests that have a body, from its first byte to their end */
+    weir_reservation *for_connections;
+    pthread_mutex_t charging;   /* held by the first request in line for memory */
+    _Atomic uint32_t n_uploads; /* requests that have a body, from its first byte to their end */
 
     _Atomic uint64_t n_replies[N_HTTP_STATUSES];
     _Atomic uint64_t n_prompt_tokens, n_cached_tokens, n_written_tokens;
@@ -46,17 +47,5 @@ weir_status service_start(service *s, weir_model *model, const weir_tokenizer *t
                           weir_prefixes *prefixes, weir_error *err);
 unsigned service_most_connections(const service *s);
 void service_note(const service *s, const char *format, ...) PRINTF_LIKE(2);
-
-/* A request's share of the budget. Zero-initialise it. */
-typedef struct {
-    uint64_t bytes;
-    weir_reservation *reservation; /* NULL if the bytes are of those set aside */
-} memory_charge;
-
-/* Replaces what the charge holds. False if the budget has no room, and it then holds nothing. */
-bool charge_take(service *s, memory_charge *charge, uint64_t bytes);
-/* The same for a reply, which may as well wait: it leaves some set aside for new requests. */
-bool charge_take_patiently(service *s, memory_charge *charge, uint64_t bytes);
-void charge_release(service *s, memory_charge *charge);
 
 #endif

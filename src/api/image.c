@@ -1,4 +1,4 @@
-/* The public functions on images, and on the memory in which programs decode them. */
+/* The public functions on images. */
 #include <stdlib.h>
 
 #include "api/sized.h"
@@ -28,6 +28,16 @@ void weir_image_free(weir_image *image)
     free(image);
 }
 
+weir_status weir_image_measure(const weir_model *model, weir_image_size size,
+                               uint32_t max_positions, weir_image_cost *cost, weir_error *err)
+{
+    if (weir_sized_check(cost, "weir_image_cost", err)) return WEIR_E_ARGUMENT;
+    weir_image_cost ours;
+    const weir_status st = weir_image_plan(model, size, max_positions, &ours, err);
+    if (!st) weir_sized_write(cost, &ours, sizeof ours);
+    return st;
+}
+
 size_t weir_image_positions(const weir_image *image) { return image->n_positions; }
 
 weir_status weir_image_embeddings(weir_image *image, const float **values, weir_error *err)
@@ -39,42 +49,9 @@ weir_status weir_image_embeddings(weir_image *image, const float **values, weir_
     return st;
 }
 
-/* Its memory is never touched, so it takes a share of the budget and none of the machine. */
-struct weir_reservation {
-    weir_model *model;
-    weir_arena memory;
-};
-
 weir_status weir_decode_base64(const char *text, size_t length, void *bytes, size_t *n_bytes,
                                weir_error *err)
 {
     if (weir_base64_decode((weir_span){text, length}, bytes, n_bytes)) return WEIR_OK;
     return weir_fail(err, WEIR_E_ARGUMENT, "the text is not valid base64");
-}
-
-weir_status weir_reservation_new(weir_model *model, uint64_t bytes, weir_reservation **reservation,
-                                 weir_error *err)
-{
-    weir_arena memory;
-    weir_reservation *made = malloc(sizeof *made);
-    *reservation = NULL;
-    if (!made) return weir_fail_memory(err);
-    weir_lock(&model->scheduler);
-    const weir_status st = weir_ledger_map(&model->ledger, bytes, &memory, err);
-    weir_unlock(&model->scheduler);
-    *made = (weir_reservation){model, memory};
-    if (st)
-        free(made);
-    else
-        *reservation = made;
-    return st;
-}
-
-void weir_reservation_free(weir_reservation *reservation)
-{
-    if (!reservation) return;
-    weir_lock(&reservation->model->scheduler);
-    weir_ledger_unmap(&reservation->model->ledger, &reservation->memory);
-    weir_unlock(&reservation->model->scheduler);
-    free(reservation);
 }

@@ -145,6 +145,44 @@ static bool has_quantised_trunk(const weir_description *d)
     return false;
 }
 
+static weir_ops tower_ops(const weir_model *m)
+{
+    weir_ops ops = m->ops;
+    ops.exact = m->ops.exact || !has_quantised_trunk(&m->description);
+    return ops;
+}
+
+weir_status weir_image_plan(const weir_model *m, weir_image_size size, uint32_t max_positions,
+                            weir_image_cost *cost, weir_error *err)
+{
+    if (!size.width || !size.height || WEIR_MAX(size.width, size.height) > WEIR_MAX_IMAGE_SIDE)
+        return weir_fail(err, WEIR_E_ARGUMENT, "an image's sides must be from 1 to %d pixels",
+                         WEIR_MAX_IMAGE_SIDE);
+    weir_vision_config config;
+    weir_vision_weights weights = {0};
+    weir_status st = weir_image_config_read(&m->description, &config, err);
+    if (st || (st = weir_vision_weights_open(&weights, &config, m->description.folder, err))) {
+        weir_vision_weights_close(&weights);
+        return st;
+    }
+    const weir_picture picture = weir_picture_plan(&config, size, max_positions);
+    const uint32_t n_positions = weir_picture_patches(&picture) / WEIR_MERGED;
+    const weir_pixels pixels = {
+        .width = size.width, .height = size.height, .n_channels = WEIR_COLOURS + 1};
+    weir_tower tower = {.picture = &picture, .weights = &weights, .ops = tower_ops(m)};
+    weir_arena scaling = {0}, running = {0}, embeddings = {0};
+    weir_resize_layout(&(weir_resize){0}, &scaling, &pixels, picture.size);
+    weir_tower_layout(&tower, &running);
+    weir_vision_weights_close(&weights);
+    weir_arena_f32(&embeddings, n_positions, config.text_width);
+    *cost =
+        (weir_image_cost){.n_positions = n_positions,
+                          .kept_bytes = weir_ledger_cost(weir_picture_bytes(&picture)) +
+                                        weir_ledger_cost(embeddings.used),
+                          .working_bytes = weir_ledger_cost(WEIR_MAX(scaling.used, running.used))};
+    return WEIR_OK;
+}
+
 weir_status weir_image_embed(weir_image *image, weir_job_progress progress, float *merged,
                              weir_error *err)
 {
@@ -155,11 +193,10 @@ weir_status weir_image_embed(weir_image *image, weir_job_progress progress, floa
     weir_vision_weights weights = {0};
     weir_tower tower = {.picture = &image->picture,
                         .weights = &weights,
-                        .ops = m->ops,
+                        .ops = tower_ops(m),
                         .progress = {report_to_both, &(progress_pair){image, progress}},
                         .between_passes = give_way,
                         .merged = merged};
-    tower.ops.exact = m->ops.exact || !has_quantised_trunk(&m->description);
     weir_status st = WEIR_OK;
     const weir_cpu_set own_cpus = weir_model_confine(m);
     if (!image->embeddings.base &&

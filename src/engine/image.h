@@ -25,6 +25,9 @@ weir_status weir_image_init(weir_image *image, weir_model *model, const weir_pix
                             const weir_image_options *options, weir_error *err);
 void weir_image_close(weir_image *image);
 
+weir_status weir_image_plan(const weir_model *model, weir_image_size size, uint32_t max_positions,
+                            weir_image_cost *cost, weir_error *err);
+
 /* Runs the tower, unless it has run. `progress` is that of the prompt that waits for it, which
  * can cancel it too. `merged` is as in weir_tower. */
 weir_status weir_image_embed(weir_image *image, weir_job_progress progress, float *merged,

@@ -227,17 +227,44 @@ weir_status weir_generation_init(weir_generation *g, weir_model *model, const in
     if (!n_prompt)
         return weir_fail(err, WEIR_E_ARGUMENT, "the prompt is empty; give at least one token");
     weir_buffer_append(&g->ids, prompt, n_prompt * sizeof *prompt);
-    g->logits = malloc(vocab_size * sizeof *g->logits);
-    if (!g->logits || g->ids.failed) return weir_fail_memory(err);
-    return weir_picker_init(&g->picker, o, vocab_size, err);
+    return g->ids.failed ? weir_fail_memory(err) : weir_picker_check(o, vocab_size, err);
 }
 
 void weir_generation_close(weir_generation *g)
 {
     weir_generation_suspend(g);
-    weir_picker_close(&g->picker);
     weir_buffer_free(&g->ids);
+}
+
+/* The plan has room for one reply's logits and tables. Each further one takes its own. */
+static weir_status take_memory(weir_generation *g, weir_error *err)
+{
+    weir_model *m = g->model;
+    const uint32_t vocab_size = m->description.blueprint.vocab_size;
+    const uint64_t bytes =
+        vocab_size * sizeof *g->logits + weir_picker_bytes(g->options, vocab_size);
+    weir_status st = WEIR_OK;
+    g->is_planned_for = !atomic_exchange(&m->has_reply, true);
+    if (!g->is_planned_for) {
+        weir_lock(&m->scheduler);
+        st = weir_ledger_reserve(&m->ledger, bytes, err);
+        weir_unlock(&m->scheduler);
+        if (st) return st;
+        g->reserved_bytes = bytes;
+    }
+    if (!(g->logits = malloc(vocab_size * sizeof *g->logits))) return weir_fail_memory(err);
+    return weir_picker_init(&g->picker, g->options, vocab_size, err);
+}
+
+static void give_memory_back(weir_generation *g)
+{
+    weir_picker_close(&g->picker);
     free(g->logits);
+    weir_ledger_release(&g->model->ledger, g->reserved_bytes);
+    if (g->is_planned_for) g->model->has_reply = false;
+    g->picker = (weir_picker){0};
+    g->logits = NULL;
+    g->reserved_bytes = 0;
 }
 
 /* Of the context's ids and any that are still to be fed. */
@@ -251,19 +278,21 @@ static uint32_t checksum_ids(const weir_generation *g)
 weir_status weir_generation_start(weir_generation *g, weir_context *context, weir_error *err)
 {
     const weir_generate_options *o = g->options;
+    const size_t n_before = o->reuse ? 0 : context->state.length;
+    g->context = context;
+    context->is_replying = true;
+    g->snapshotter = (weir_snapshotter){0};
+    weir_scheduler_join(&g->model->scheduler);
+    weir_status st = take_memory(g, err);
     const weir_feed_options feed = {.last_logits = g->logits,
                                     .progress = o->progress,
                                     .images = o->images,
                                     .n_images = o->n_images,
                                     .reuse = o->reuse};
-    const size_t n_before = o->reuse ? 0 : context->state.length;
     const size_t n_ids = g->ids.length / sizeof(int32_t);
-    g->context = context;
-    context->is_replying = true;
-    g->snapshotter = (weir_snapshotter){0};
-    weir_scheduler_join(&g->model->scheduler);
-    const weir_status st = weir_context_prefill(context, (const void *)g->ids.data, n_ids,
-                                                n_ids - g->n_prompt, &feed, &g->snapshotter, err);
+    if (!st)
+        st = weir_context_prefill(context, (const void *)g->ids.data, n_ids, n_ids - g->n_prompt,
+                                  &feed, &g->snapshotter, err);
     g->length = context->state.length;
     g->n_started = g->length - n_before;
     if (st) return st;
@@ -283,6 +312,7 @@ void weir_generation_suspend(weir_generation *g)
     weir_snapshotter_finish(&g->snapshotter);
     weir_scheduler_leave(&g->model->scheduler);
     g->context->is_replying = false;
+    give_memory_back(g);
     g->context = NULL;
 }
 

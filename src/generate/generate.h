@@ -22,14 +22,16 @@ typedef struct {
     uint64_t n_sampled; /* those that count towards max_tokens */
     bool is_over;
     weir_finish finish; /* once it is over */
-    weir_picker picker;
     weir_drafter drafter;
     bool speculates;
-    float *logits; /* [vocab] after the prompt */
 
     /* While it runs: */
     weir_context *context; /* else NULL */
     weir_snapshotter snapshotter;
+    weir_picker picker;
+    float *logits;       /* [vocab] after the prompt */
+    bool is_planned_for; /* those two; if not, they have reserved their memory */
+    uint64_t reserved_bytes;
     size_t n_started; /* the positions that starting it gave the context */
     size_t length;    /* positions, once all the ids are fed */
     /* Of the last step, which is a trial if it has a draft: */

@@ -13,8 +13,7 @@ static bool penalises(const weir_sampling *s)
            (s->repetition_penalty != 0 && s->repetition_penalty != 1);
 }
 
-static weir_status check_options(const weir_generate_options *o, uint32_t vocab_size,
-                                 weir_error *err)
+weir_status weir_picker_check(const weir_generate_options *o, uint32_t vocab_size, weir_error *err)
 {
     const weir_sampling *s = o->sampling;
     if (!isfinite(s->presence_penalty) || !isfinite(s->frequency_penalty))
@@ -38,22 +37,33 @@ static weir_status check_options(const weir_generate_options *o, uint32_t vocab_
             return weir_fail(err, WEIR_E_ARGUMENT,
                              "the logit_bias of token %d must be a finite number", b.id);
     }
-    return WEIR_OK;
+    return weir_sampler_check(s, vocab_size, err);
+}
+
+static bool changes_logits(const weir_generate_options *o)
+{
+    return penalises(o->sampling) || o->sampling->n_biases || o->constraint;
+}
+
+uint64_t weir_picker_bytes(const weir_generate_options *o, uint32_t vocab_size)
+{
+    const uint64_t each = (penalises(o->sampling) ? sizeof(uint32_t) + sizeof(int32_t) : 0) +
+                          (changes_logits(o) ? sizeof(float) : 0);
+    return each * vocab_size + weir_sampler_bytes(o->sampling, vocab_size);
 }
 
 weir_status weir_picker_init(weir_picker *p, const weir_generate_options *o, uint32_t vocab_size,
                              weir_error *err)
 {
     *p = (weir_picker){.options = o, .vocab_size = vocab_size};
-    weir_status st = check_options(o, vocab_size, err);
-    if (!st) st = weir_sampler_new(o->sampling, vocab_size, &p->sampler, err);
+    const weir_status st = weir_sampler_new(o->sampling, vocab_size, &p->sampler, err);
     if (st) return st;
     if (penalises(o->sampling)) {
         p->counts = calloc(vocab_size, sizeof *p->counts);
         p->counted = malloc(vocab_size * sizeof *p->counted);
         if (!p->counts || !p->counted) return weir_fail_memory(err);
     }
-    if (!p->counts && !o->sampling->n_biases && !o->constraint) return WEIR_OK;
+    if (!changes_logits(o)) return WEIR_OK;
     p->logits = malloc(vocab_size * sizeof *p->logits);
     return p->logits ? WEIR_OK : weir_fail_memory(err);
 }

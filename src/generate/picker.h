@@ -23,7 +23,12 @@ typedef struct {
     uint32_t n_counted;
 } weir_picker;
 
-/* Refuses settings that are out of range, by name. Close it in any case. */
+/* Refuses settings that are out of range, by name. */
+weir_status weir_picker_check(const weir_generate_options *options, uint32_t vocab_size,
+                              weir_error *err);
+uint64_t weir_picker_bytes(const weir_generate_options *options, uint32_t vocab_size);
+
+/* For options that have passed that check. Close it in any case. */
 weir_status weir_picker_init(weir_picker *p, const weir_generate_options *options,
                              uint32_t vocab_size, weir_error *err);
 void weir_picker_close(weir_picker *p);

@@ -24,7 +24,7 @@ struct weir_sampler {
     candidate candidates[]; /* [vocab_size]; none at temperature 0 */
 };
 
-static weir_status check_settings(const weir_sampling *s, weir_error *err)
+weir_status weir_sampler_check(const weir_sampling *s, uint32_t vocab_size, weir_error *err)
 {
     if (!isfinite(s->temperature) || s->temperature < 0)
         return weir_fail(err, WEIR_E_ARGUMENT, "temperature is %g; it must be 0 or more",
@@ -33,20 +33,24 @@ static weir_status check_settings(const weir_sampling *s, weir_error *err)
         return weir_fail(err, WEIR_E_ARGUMENT, "top_p is %g; it must be from 0 to 1", s->top_p);
     if (!(s->min_p >= 0 && s->min_p <= 1))
         return weir_fail(err, WEIR_E_ARGUMENT, "min_p is %g; it must be from 0 to 1", s->min_p);
+    if (!vocab_size || vocab_size > MAX_VOCAB)
+        return weir_fail(err, WEIR_E_LIMIT, "a vocabulary of %u tokens; sampling takes 1 to %d",
+                         vocab_size, MAX_VOCAB);
     return WEIR_OK;
+}
+
+size_t weir_sampler_bytes(const weir_sampling *settings, uint32_t vocab_size)
+{
+    return sizeof(weir_sampler) + (settings->temperature > 0 ? vocab_size : 0) * sizeof(candidate);
 }
 
 weir_status weir_sampler_new(const weir_sampling *settings, uint32_t vocab_size,
                              weir_sampler **sampler, weir_error *err)
 {
     *sampler = NULL;
-    const weir_status st = check_settings(settings, err);
+    const weir_status st = weir_sampler_check(settings, vocab_size, err);
     if (st) return st;
-    if (!vocab_size || vocab_size > MAX_VOCAB)
-        return weir_fail(err, WEIR_E_LIMIT, "a vocabulary of %u tokens; sampling takes 1 to %d",
-                         vocab_size, MAX_VOCAB);
-    const size_t n_candidates = settings->temperature > 0 ? vocab_size : 0;
-    weir_sampler *s = malloc(sizeof *s + n_candidates * sizeof(candidate));
+    weir_sampler *s = malloc(weir_sampler_bytes(settings, vocab_size));
     if (!s) return weir_fail_memory(err);
     *s = (weir_sampler){.settings = *settings, .vocab_size = vocab_size};
     *sampler = s;

@@ -6,7 +6,10 @@
 
 typedef struct weir_sampler weir_sampler;
 
-/* Refuses settings that are out of range, by name. */
+size_t weir_sampler_bytes(const weir_sampling *settings, uint32_t vocab_size);
+
+/* These two refuse settings that are out of range, by name. */
+weir_status weir_sampler_check(const weir_sampling *settings, uint32_t vocab_size, weir_error *err);
 weir_status weir_sampler_new(const weir_sampling *settings, uint32_t vocab_size,
                              weir_sampler **sampler, weir_error *err);
 void weir_sampler_free(weir_sampler *sampler);

@@ -10,6 +10,9 @@
 #include "budget/ledger.h"
 #include "plan/description.h"
 
+/* Of what the plan allows for the program itself, this much is free for it to spend. */
+enum { WEIR_PROGRAM_SHARE_BYTES = 2 << 20 };
+
 typedef struct {
     weir_plan figures;
     weir_ops ops; /* yet to be laid out, and without a pool */

@@ -38,8 +38,17 @@ def test_a_thought_is_free_and_a_budget_ends_it(weir, workshop, tmp_path, schema
     assert json.loads(done.stdout) == {"n": 7, "ok": True}
 
 
+@pytest.mark.parametrize(("flags", "cause"), [(["-n", 3], "-n"), (["--stop", "ok"], "--stop")])
+def test_json_that_is_cut_short_is_a_failure(weir, workshop, schema_file, flags, cause):
+    run = "run", workshop.container("llama"), "Hi", "--raw", "--json-schema", schema_file(SCHEMA)
+    done = weir(*run, *flags, "-q", status=1)
+    assert done.stdout.startswith(b"{")
+    assert "the JSON is cut short" in done.stderr
+    assert cause in done.stderr
+
+
 def test_faults_of_the_schema_are_named(weir, workshop, schema_file):
-    run = ("run", workshop.container("llama"), "Hi", "-n", 1, "--json-schema")
+    run = ("run", workshop.container("llama"), "Hi", "-n", 0, "--json-schema")
     assert '"pattern" is a keyword that is not' in weir(*run, schema_file({"pattern": "a"})).stderr
     done = weir(*run, schema_file({"type": "text"}), status=2)
     assert 'schema.json: the schema: "type" must be' in done.stderr

@@ -288,16 +288,6 @@ def test_requests_take_turns_when_the_budget_cannot_hold_all(weir, workshop, tmp
     assert together_and_alone(weir, model, *flags, "--budget", floor + (1 << 20), n_tokens=100) > 0
 
 
-@pytest.mark.plain
-def test_a_prompt_that_the_budget_cannot_hold_is_an_overflow(weir, k3_model):
-    floor = weir.plan(k3_model, "--threads", 1)["floor_bytes"]
-    with Server(weir, k3_model, "--budget", floor) as server:
-        error = server.ask(COMPLETIONS, {"prompt": "a b " * 15000, "stream": True}, 400)["error"]
-        assert error["code"] == "context_length_exceeded"
-        assert "--budget" in server.refusal(COMPLETIONS, {"prompt": "a b " * 10**6}, 413)
-        assert len(complete(server, "Still here")[0]) == 24
-
-
 def test_a_model_without_a_tokenizer_continues_ids(weir, workshop, tmp_path):
     model = tmp_path / "bare.weir"
     weir("synth", workshop.checkpoint("llama") / "config.json", model)

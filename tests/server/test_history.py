@@ -112,7 +112,7 @@ def test_good_images_stay_among_bad_ones(real):
 
     large, small = image_base64(260), image_base64(130)
     assert size(broken, large, PDF, broken, small) == size(broken, small, PDF, broken, small) + 20
-    counted = {"messages": [Messages(real).image("", broken), FINE, api.user("And?")]}
+    counted = {"messages": [Messages(real).image("", PDF), FINE, api.user("And?")]}
     count = real.ask(f"{MESSAGES}/count_tokens", counted)["input_tokens"]
     assert count == read(real, MESSAGES, counted["messages"])[0]
 
@@ -123,7 +123,7 @@ def test_an_image_that_the_budget_cannot_hold(weir, k3_model):
     floor = weir.plan(k3_model, "--threads", 1)["floor_bytes"]
     with Server(weir, k3_model, "--budget", floor + (16 << 20)) as server:
         api = Chat(server)
-        assert "to decode" in server.refusal(CHAT, {"messages": [api.image("", data)]})
+        assert "--budget" in server.refusal(CHAT, {"messages": [api.image("", data)]})
         assert api.ask([api.image("", data), FINE, api.user("And?")], n=1).n_written == 1
 
 

@@ -4,6 +4,7 @@
 """
 
 import collections
+import http.client
 import json
 import os
 import random
@@ -18,7 +19,7 @@ import pytest
 from agent_requests import later_requests
 from checkpoints import write_checkpoint
 from recipes import LLAMA, Recipe
-from serving import COMPLETIONS, Server, eventually
+from serving import CHAT, COMPLETIONS, RESPONSES, Server, eventually
 from toy_models import image_base64
 from workshop import EXACT
 
@@ -38,6 +39,39 @@ def mutated(value, rng):
     return changed
 
 
+def large_schema(rng):
+    """Its rules multiply: each anyOf doubles the ways in which an object can go on."""
+    names = [f"p{i}" for i in range(rng.choice([16, 100, 400]))]
+    pairs = [[{"required": [name]} for name in names[i : i + 2]] for i in range(0, 16, 2)]
+    return {
+        "type": "object",
+        "properties": {name: {"type": "integer"} for name in names},
+        "allOf": [{"anyOf": pair} for pair in pairs[: rng.randrange(1, 9)]],
+    }
+
+
+def costly_request(rng):
+    """A small body that takes far more memory than its size: a schema, or a name many times."""
+    name, n = "ab_c" * rng.choice([10, 60, 2500]), rng.choice([10, 100, 1000])
+    call = {"id": "c", "type": "function", "function": {"name": name, "arguments": "{}"}}
+    turns = [{"role": "user", "content": "hi"}, {"role": "assistant", "tool_calls": [call]}]
+    tools = [{"type": "function", "name": f"f{i}", "parameters": {}} for i in range(n)]
+    shape = {"type": "json_schema", "json_schema": {"name": "x", "schema": large_schema(rng)}}
+    result = {"role": "tool", "tool_call_id": "c", "content": "x"}
+    return rng.choice(
+        [
+            (COMPLETIONS, {"prompt": "hi", "response_format": shape}),
+            (CHAT, {"messages": turns[:1], "response_format": shape}),
+            (CHAT, {"messages": turns + [result] * n}),
+            (
+                RESPONSES,
+                {"input": "hi", "tools": [{"type": "namespace", "name": name, "tools": tools}]},
+            ),
+            (COMPLETIONS, {"prompt": "hi", "logprobs": 20}),
+        ]
+    )
+
+
 def some_request(rng):
     path, bodies = rng.choice(list(later_requests().items()))
     body = rng.choice(bodies)
@@ -48,6 +82,8 @@ def some_request(rng):
         if rng.random() < 0.1:
             url = f"data:;base64,{image_base64(rng.randrange(1, 300), 200)}"
             turns[0]["content"] = [{"type": "image_url", "image_url": url}]
+    if rng.random() < 0.15:
+        path, body = costly_request(rng)
     if rng.random() < 0.3:
         body = mutated(body, rng)
     if isinstance(body, dict):
@@ -82,8 +118,11 @@ def visit(server, seed):
         leave_early(server, path, data, rng)
         return "left"
     with server.open(path, data) as reply:
-        text = reply.read().decode()
-    assert reply.status in (200, 400, 413, 429, 503), (seed, text)
+        try:
+            text = reply.read().decode()
+        except http.client.IncompleteRead as cut:
+            pytest.fail(f"request {seed} failed after its headers: {cut.partial}")
+    assert reply.status in (200, 400, 413, 429), (seed, text)
     is_stream = reply.headers["Content-Type"] == "text/event-stream"
     for each in re.findall(r"^data: (\{.*)$", text, re.MULTILINE) if is_stream else [text]:
         assert bool(json.loads(each).get("error")) == (reply.status != 200), (seed, text)
@@ -110,9 +149,10 @@ def test_constraints_on_a_real_vocabulary_fit_the_budget(weir, workshop, shared,
         assert peak_bytes(server) <= budget
 
 
-def test_mixed_requests(weir, k3_model):
+@pytest.mark.parametrize("spare", [pytest.param(0, marks=pytest.mark.plain), 24 * MIB])
+def test_mixed_requests(weir, k3_model, spare):
     flags = "--ctx", 2048, "--threads", 1
-    budget = weir.plan(k3_model, *flags)["floor_bytes"] + 24 * MIB
+    budget = weir.plan(k3_model, *flags)["floor_bytes"] + spare
     with Server(
         weir, k3_model, *flags, "--budget", budget, "--parallel", 4, "--queue", 8
     ) as server:

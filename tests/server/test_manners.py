@@ -107,7 +107,8 @@ def test_a_disconnect_stops_the_work_and_keeps_what_was_done(weir, k3_model):
         assert n_done < len(prompt) / 2
         with server.open(COMPLETIONS, question(prompt)) as reply:
             report = next(line for line in reply if line.startswith(b": prefill"))
-        assert report.split()[-1].decode() == f"{n_done}/{len(prompt)}"
+        done, total = map(int, report.split()[-1].split(b"/"))
+        assert n_done <= done < total == len(prompt)  # the interrupted step counts in part
 
 
 def test_a_full_queue(slow):
