@@ -19,6 +19,8 @@ weir_dispatch weir_dispatch_layout(weir_arena *arena, const weir_experts *expert
     d.slots = weir_arena_take(arena, router->n_experts, sizeof(weir_slot *));
     d.max_wave_rows = (uint32_t)WEIR_MAX(n_rows, WEIR_MIN(n_pairs, WAVE_ROWS));
     d.hidden = weir_hidden_layout(arena, ops, d.max_wave_rows, experts->hidden);
+    if (experts->paired_biases)
+        d.hidden.paired_biases = weir_arena_take(arena, d.max_wave_rows, sizeof(float *));
     return d;
 }
 
@@ -101,6 +103,9 @@ static void join_wave(const weir_dispatch *d, wave *w, uint32_t member, const ui
     w->out[w->n_experts] =
         (weir_matmul){expert.matrices[WEIR_DOWN], d->hidden.inputs.rows + w->n_rows,
                       demand->n_pairs, d->pair_outputs + demand->first_pair * width, width};
+    for (uint32_t i = 0; d->experts->paired_biases && i < demand->n_pairs; i++)
+        d->hidden.paired_biases[w->n_rows + i] =
+            weir_step_vector(d->step, d->experts->paired_biases) + 2 * hidden * demand->expert;
     for (uint32_t i = 0; i < demand->n_pairs; i++) d->hidden.gains[w->n_rows++] = expert.gains;
     w->members[w->n_experts++] = member;
 }
@@ -159,7 +164,12 @@ void weir_dispatch_end(weir_dispatch *d)
 void weir_dispatch_add(const weir_dispatch *d, const weir_routes *routes, uint32_t row, float *sum)
 {
     const size_t n_active = d->router->n_active, width = d->experts->width;
-    for (size_t i = row * n_active; i < (row + 1) * n_active; i++)
-        d->step->ops->kernels->add_scaled(sum, d->pair_outputs + d->pair_of[i] * width,
-                                          routes->weights[i], width);
+    const weir_kernels *k = d->step->ops->kernels;
+    const weir_tensor_id biases = d->experts->down_biases;
+    for (size_t i = row * n_active; i < (row + 1) * n_active; i++) {
+        k->add_scaled(sum, d->pair_outputs + d->pair_of[i] * width, routes->weights[i], width);
+        if (biases)
+            k->add_scaled(sum, weir_step_vector(d->step, biases) + routes->experts[i] * width,
+                          routes->weights[i], width);
+    }
 }

@@ -10,6 +10,9 @@ typedef struct {
     weir_tensor_id tensor;
     uint32_t width, hidden;
     weir_activation activation;
+    /* [expert][2 * hidden] and [expert][width], or neither. With them, the gate and up matrices
+     * are the two halves of one in which their rows alternate. */
+    weir_tensor_id paired_biases, down_biases;
 } weir_experts;
 
 typedef struct {

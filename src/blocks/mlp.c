@@ -15,7 +15,7 @@ weir_mlp weir_mlp_declare(weir_blueprint *bp, uint64_t hidden, weir_activation a
 weir_hidden weir_hidden_layout(weir_arena *arena, const weir_ops *ops, uint32_t n_rows,
                                uint32_t hidden)
 {
-    weir_hidden h;
+    weir_hidden h = {0};
     h.values = weir_arena_f32(arena, n_rows, 2ULL * hidden);
     h.gains = weir_arena_take(arena, n_rows, sizeof *h.gains);
     h.inputs = weir_inputs_layout(arena, ops, n_rows, hidden);
@@ -33,8 +33,16 @@ static void activate_row(void *argument, uint32_t row, uint32_t thread)
     const activate_job *job = argument;
     const weir_hidden *h = job->hidden;
     const size_t n = h->inputs.cols;
-    float *gate = h->values + 2 * n * row;
-    job->ops->kernels->activate(gate, gate, gate + n, job->activation, n);
+    float *gate = h->values + 2 * n * row, *up = gate + n;
+    if (h->paired_biases) {
+        const float *biases = h->paired_biases[row];
+        up = weir_ops_scratch(job->ops, thread);
+        for (size_t i = 0; i < n; i++) {
+            up[i] = gate[2 * i + 1] + biases[2 * i + 1];
+            gate[i] = gate[2 * i] + biases[2 * i];
+        }
+    }
+    job->ops->kernels->activate(gate, gate, up, job->activation, n);
     if (h->gains[row]) job->ops->kernels->multiply(gate, gate, h->gains[row], 1, n);
     weir_inputs_set(job->ops, thread, &h->inputs, row, gate);
 }

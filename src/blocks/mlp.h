@@ -17,6 +17,8 @@ weir_mlp weir_mlp_declare(weir_blueprint *bp, uint64_t hidden, weir_activation a
 typedef struct {
     float *values;       /* [row][2 * inputs.cols] */
     const float **gains; /* [row] to apply after the activation, or NULL */
+    /* NULL, or [row] its biases. Then gate and up values alternate, here and in `values`. */
+    const float **paired_biases;
     weir_inputs inputs;
 } weir_hidden;
 

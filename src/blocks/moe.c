@@ -210,6 +210,8 @@ static void add_router(weir_blueprint *bp, moe_block *b, const weir_moe_config *
         weir_add_matrix(bp, WEIR_ROLE_PUBLISHED, names->router, bp->n_experts, bp->width);
     if (names->router_bias)
         router->bias = weir_add_vector(bp, names->router_bias, bp->n_experts, 0);
+    if (names->logit_bias)
+        router->logit_bias = weir_add_vector(bp, names->logit_bias, bp->n_experts, 0);
     if (names->expert_scales)
         router->expert_scales = weir_add_vector(bp, names->expert_scales, bp->n_experts, 1);
 }
@@ -243,7 +245,16 @@ void weir_add_moe(weir_blueprint *bp, weir_reading reading, const char *scope,
     const uint32_t width = c->latent_width ? c->latent_width : bp->width;
     add_router(bp, b, c);
     b->input_norm = weir_add_norm(bp, c->names.input_norm, bp->width);
-    b->experts = (weir_experts){add_experts(bp, c, width), width, c->hidden, c->activation};
+    b->experts = (weir_experts){.tensor = add_experts(bp, c, width),
+                                .width = width,
+                                .hidden = c->hidden,
+                                .activation = c->activation};
+    if (c->names.paired_biases) {
+        b->experts.paired_biases = weir_add_matrix(bp, WEIR_ROLE_VECTOR, c->names.paired_biases,
+                                                   bp->n_experts, 2ULL * c->hidden);
+        b->experts.down_biases =
+            weir_add_matrix(bp, WEIR_ROLE_VECTOR, c->names.down_biases, bp->n_experts, width);
+    }
     if (c->latent_width)
         b->latent_down = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "routed_expert_down_proj.weight",
                                          width, bp->width);

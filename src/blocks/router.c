@@ -59,6 +59,8 @@ static void route_row(void *argument, uint32_t row, uint32_t thread)
     uint32_t *chosen = job->routes->experts + n_active * row;
     float *weights = job->routes->weights + n_active * row, sum = 0;
 
+    if (router->logit_bias)
+        k->add_scaled(scores, weir_step_vector(job->step, router->logit_bias), 1, n);
     if (router->logit_scale) k->scale(scores, scores, router->logit_scale, n);
     if (router->softmax)
         weir_softmax(k, scores, n);

@@ -14,6 +14,7 @@ typedef struct {
     float scale;                      /* of the chosen weights */
     weir_norm norm;                   /* of its input */
     weir_tensor_id weights;
+    weir_tensor_id logit_bias;
     weir_tensor_id bias;          /* added to scores for choosing, but not for weighing */
     weir_tensor_id expert_scales; /* of each one's weight */
 } weir_router;

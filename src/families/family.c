@@ -24,6 +24,9 @@ static const struct {
     {"gemma4_text", weir_family_gemma4},
     {"gemma4_unified", weir_family_gemma4_unified},
     {"gemma4_unified_text", weir_family_gemma4_unified},
+    {"qwen3", weir_family_qwen3},
+    {"qwen3_moe", weir_family_qwen3_moe},
+    {"gpt_oss", weir_family_gpt_oss},
     {"granitemoe", weir_family_granitemoe},
     {"llama", weir_family_llama},
 };

@@ -16,6 +16,7 @@ void weir_family_deepseek_v32(weir_config config);
 void weir_family_gemma4(weir_config whole);
 void weir_family_gemma4_unified(weir_config whole);
 void weir_family_glm_moe_dsa(weir_config config);
+void weir_family_gpt_oss(weir_config config);
 void weir_family_granitemoe(weir_config config);
 void weir_family_kimi_k2(weir_config config);
 void weir_family_kimi_k25(weir_config config);
@@ -23,6 +24,8 @@ void weir_family_kimi_k3(weir_config config);
 void weir_family_kimi_k31(weir_config config);
 void weir_family_kimi_linear(weir_config config);
 void weir_family_llama(weir_config config);
+void weir_family_qwen3(weir_config config);
+void weir_family_qwen3_moe(weir_config config);
 void weir_family_qwen3_5(weir_config config);
 void weir_family_qwen3_5_moe(weir_config config);
 

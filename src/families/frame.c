@@ -31,14 +31,40 @@ static void check_fp8(weir_config scheme)
     if (!usual) weir_config_refuse(scheme, "weight_block_size", "weir implements only [128, 128]");
 }
 
+static void check_int4(weir_config scheme)
+{
+    const weir_config groups = weir_config_child(scheme, "config_groups");
+    if (!weir_json_is(groups.object, WEIR_JSON_OBJECT) || !groups.object->length) {
+        weir_config_refuse(scheme, "config_groups",
+                           "pack-quantized weights must be described there");
+        return;
+    }
+    for (const weir_json *g = groups.object->items;
+         g < groups.object->items + groups.object->length; g++) {
+        const weir_config weights =
+            weir_config_child((weir_config){g, scheme.blueprint}, "weights");
+        weir_config_choice(weights, "type", "int");
+        weir_config_choice(weights, "strategy", "group");
+        if (weir_config_has(weights, "actorder")) /* the others store columns out of order */
+            weir_config_choice(weights, "actorder", "weight static");
+        if (weir_config_real(weights, "num_bits", 0) != 4)
+            weir_config_refuse(weights, "num_bits", "weir implements only 4");
+        if (weir_config_real(weights, "group_size", 0) != WEIR_BLOCK_COLS)
+            weir_config_refuse(weights, "group_size", "weir implements only 32");
+        if (!weir_config_flag(weights, "symmetric", true))
+            weir_config_refuse(weights, "symmetric", "weir implements only true");
+    }
+}
+
 /* The tensors' own types say how to read them; this refuses schemes that look alike and are not. */
 static void check_quantisation(weir_config config)
 {
     const weir_config scheme = weir_config_child(config, "quantization_config");
-    if (weir_config_choice(scheme, "quant_method", "compressed-tensors fp8"))
-        check_fp8(scheme);
-    else
-        weir_config_choice(scheme, "format", "mxfp4-pack-quantized");
+    const uint32_t method =
+        weir_config_choice(scheme, "quant_method", "compressed-tensors fp8 mxfp4");
+    if (method == 1) check_fp8(scheme);
+    if (method == 0 && weir_config_choice(scheme, "format", "mxfp4-pack-quantized pack-quantized"))
+        check_int4(scheme);
     weir_config_forbid(scheme, "transform_config");
     weir_config_forbid(config, "quantization"); /* MLX's */
 }

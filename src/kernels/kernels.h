@@ -74,6 +74,9 @@ typedef struct {
     float gate_bound; /* b1 */
     float up_bound;   /* b2 */
     bool gelu;        /* instead, act(g, p) = GELU(g) * p, with tanh's approximation */
+    /* With a limit, instead: g is at most that, p is within it either way, and act(g, p) =
+     * g sig(slope g) * (p + up_offset), where a slope of 0 stands for 1. */
+    float limit, slope, up_offset;
 } weir_activation;
 
 /* One position of the gated delta rule for one head. `from` may equal `to`. */

@@ -209,10 +209,19 @@ static void softplus(float *y, const float *x, size_t n)
 static void silu(float *y, const float *x, size_t n) { MAP(x[i] * logistic(x[i])); }
 static void soft_cap(float *y, const float *x, float cap, size_t n) { MAP(bounded(x[i], cap)); }
 static float gelu(float x) { return x * logistic(1.59576912F * (x + 0.044715F * x * x * x)); }
+static float clamped_glu(float gate, float up, weir_activation a)
+{
+    gate = gate > a.limit ? a.limit : gate;
+    up = up > a.limit ? a.limit : up;
+    up = up < -a.limit ? -a.limit : up;
+    return gate * logistic(gate * (a.slope ? a.slope : 1)) * (up + a.up_offset);
+}
+
 static void activate(float *y, const float *gate, const float *up, weir_activation a, size_t n)
 {
-    MAP(a.gelu ? gelu(gate[i]) * up[i]
-               : bounded(gate[i], a.gate_bound) * logistic(gate[i]) * bounded(up[i], a.up_bound));
+    MAP(a.limit  ? clamped_glu(gate[i], up[i], a)
+        : a.gelu ? gelu(gate[i]) * up[i]
+                 : bounded(gate[i], a.gate_bound) * logistic(gate[i]) * bounded(up[i], a.up_bound));
 }
 
 static float exp_row(float *y, const float *x, float shift, float scale, size_t n)

@@ -70,6 +70,13 @@ INLINE vfloat bounded(vfloat x, float bound) { return bound ? bound * vtanh(x * 
 /* (1 + tanh(u)) / 2 is the sigmoid of 2u; the first constant is 2 sqrt(2 / pi). */
 INLINE vfloat vgelu(vfloat x) { return x * vsigmoid(1.59576912F * (x + 0.044715F * x * x * x)); }
 
+INLINE vfloat clamped_glu(vfloat gate, vfloat up, weir_activation a)
+{
+    gate = smaller(splat(a.limit), gate);
+    up = larger(splat(-a.limit), smaller(splat(a.limit), up));
+    return gate * vsigmoid(gate * (a.slope ? a.slope : 1)) * (up + a.up_offset);
+}
+
 #define X load_floats(x + i, m)
 #define MAP(expression) EACH_VECTOR(n, store_floats(y + i, expression, m))
 
@@ -101,7 +108,9 @@ static void silu(float *y, const float *x, size_t n) { MAP(X * vsigmoid(X)); }
 static void soft_cap(float *y, const float *x, float cap, size_t n) { MAP(bounded(X, cap)); }
 static void activate(float *y, const float *x, const float *up, weir_activation a, size_t n)
 {
-    if (a.gelu)
+    if (a.limit)
+        MAP(clamped_glu(X, load_floats(up + i, m), a));
+    else if (a.gelu)
         MAP(vgelu(X) * load_floats(up + i, m));
     else
         MAP(bounded(X, a.gate_bound) * vsigmoid(X) * bounded(load_floats(up + i, m), a.up_bound));

@@ -31,7 +31,7 @@ typedef struct {
 
 INLINE bool has_small_levels(weir_format format)
 {
-    return format == WEIR_MXFP4 || format == WEIR_Q4G || format == WEIR_Q3G;
+    return weir_format_scales_blocks(format) || format == WEIR_Q4G || format == WEIR_Q3G;
 }
 
 /* The level of a nibble; in Q3G, of its low three bits. */
@@ -41,8 +41,8 @@ INLINE vtable make_level_table(weir_format format)
     uint8_t table[32];
     for (int i = 0; i < 32; i++)
         table[i] = (uint8_t)(SMALL_OFFSET + (format == WEIR_MXFP4 ? doubled[i % 16]
-                                             : format == WEIR_Q4G ? i % 16 - 8
-                                                                  : i % 8 - 4));
+                                             : format == WEIR_Q3G ? i % 8 - 4
+                                                                  : i % 16 - 8));
     return make_table(table);
 }
 
@@ -170,6 +170,17 @@ INLINE void stage_exponents(stage *restrict s, const uint32_t *words)
     }
 }
 
+/* A word holds the bfloat16 scales of a row's blocks `first` and the next. */
+INLINE void stage_scale_pairs(stage *restrict s, const uint32_t *words, size_t first)
+{
+    UNROLLED for (size_t v = 0; v < STAGE_VECTORS; v++)
+    {
+        const vword two = (vword)load_bytes(words + v * WIDTH);
+        s->scales[first][v] = (vfloat)(two << 16);
+        s->scales[first + 1][v] = (vfloat)(two & 0xffff0000);
+    }
+}
+
 /* Copies `bytes` of the first n_rows into rows of `room` bytes, and zeroes the rest. */
 static stored_rows pad_rows(void *into, size_t room, stored_rows rows, size_t n_rows, size_t bytes)
 {
@@ -228,23 +239,26 @@ static void stage_group(stage *s, const stager *from, size_t row, size_t group)
         return;
     }
 
-    const bool mxfp4 = m->format == WEIR_MXFP4;
-    const size_t scale_bytes = mxfp4 ? STAGE_BLOCKS : sizeof *halves;
+    const bool mxfp4 = m->format == WEIR_MXFP4, int4 = m->format == WEIR_INT4;
+    const size_t scale_bytes = mxfp4 ? STAGE_BLOCKS : sizeof *halves * (int4 ? STAGE_BLOCKS : 1);
     prefetch_share(scales.first + STAGE_ROWS * (scales.stride + group * scale_bytes), 0, 128);
     stored_rows rows = {values + group * group_bytes, from->row_bytes};
     scales.first += group * scale_bytes;
-    uint8_t padded[STAGE_ROWS][STAGE_COLS], padded_scales[STAGE_ROWS][STAGE_BLOCKS];
-    const size_t n_stored = mxfp4 ? n_cols : STAGE_COLS;
+    uint8_t padded[STAGE_ROWS][STAGE_COLS], padded_scales[STAGE_ROWS][2 * STAGE_BLOCKS];
+    const size_t n_stored = mxfp4 || int4 ? n_cols : STAGE_COLS;
     if (n_rows < STAGE_ROWS || n_stored < STAGE_COLS) {
         rows = pad_rows(padded, STAGE_COLS, rows, n_rows, n_stored / 8 * bits);
-        scales = pad_rows(padded_scales, STAGE_BLOCKS, scales, n_rows,
+        scales = pad_rows(padded_scales, sizeof *padded_scales, scales, n_rows,
                           scale_bytes * n_stored / STAGE_COLS);
     }
-    uint32_t exponents[STAGE_ROWS];
-    if (mxfp4)
-        gather_rows(exponents, sizeof *exponents, scales);
+    uint32_t words[2][STAGE_ROWS];
+    if (mxfp4 || int4)
+        gather_rows(words[0], sizeof(uint32_t), scales);
     else
         gather_rows(halves, sizeof *halves, scales);
+    if (int4)
+        gather_rows(words[1], sizeof(uint32_t),
+                    (stored_rows){scales.first + sizeof(uint32_t), scales.stride});
 
     if (bits == 8)
         stage_bytes(s, rows, ahead);
@@ -254,7 +268,9 @@ static void stage_group(stage *s, const stager *from, size_t row, size_t group)
         stage_triples(s, rows, ahead, &from->levels);
 
     if (mxfp4)
-        stage_exponents(s, exponents);
+        stage_exponents(s, words[0]);
+    else if (int4)
+        UNROLLED for (size_t i = 0; i < 2; i++) stage_scale_pairs(s, words[i], 2 * i);
     else
         stage_half_scales(s, halves, 1);
 }

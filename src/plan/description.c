@@ -17,8 +17,9 @@ static weir_format guess_published(const weir_json *config, const weir_tensor_sp
     const bool experts = spec->role == WEIR_ROLE_EXPERTS;
     if (weir_json_equals(method, "fp8") && (experts || spec->role == WEIR_ROLE_TRUNK))
         return WEIR_FP8;
-    return weir_json_equals(method, "compressed-tensors") && experts &&
-                   (spec->rows | spec->cols) % WEIR_MXFP4_GROUP == 0
+    if (!experts || (spec->rows | spec->cols) % WEIR_BLOCK_COLS) return WEIR_BF16;
+    if (weir_json_equals(weir_json_get(scheme, "format"), "pack-quantized")) return WEIR_INT4;
+    return weir_json_equals(method, "compressed-tensors") || weir_json_equals(method, "mxfp4")
                ? WEIR_MXFP4
                : WEIR_BF16;
 }

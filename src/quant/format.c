@@ -31,6 +31,7 @@ uint64_t weir_scale_bytes(weir_format format, uint64_t rows, uint32_t cols)
 {
     const uint64_t n_groups = weir_ceil_div(cols, WEIR_SCALE_GROUP);
     if (format == WEIR_MXFP4) return rows * (cols / WEIR_MXFP4_GROUP);
+    if (format == WEIR_INT4) return rows * (cols / WEIR_BLOCK_COLS) * sizeof(uint16_t);
     if (format == WEIR_FP8) return weir_ceil_div(rows, WEIR_SCALE_GROUP) * n_groups * sizeof(float);
     if (is_qg(format)) return rows * n_groups * sizeof(uint16_t);
     return weir_format_is_vq(format) ? rows * sizeof(uint16_t) : 0;
@@ -132,7 +133,7 @@ static void fp8_row(const uint8_t *restrict bytes, const uint8_t *scales, size_t
 static int qg_level(weir_format format, const uint8_t *row, size_t col)
 {
     if (format == WEIR_Q8G) return (int8_t)row[col];
-    if (format == WEIR_Q4G) return (row[col / 2] >> col % 2 * 4 & 15) - 8;
+    if (weir_format_bits(format) == 4) return (row[col / 2] >> col % 2 * 4 & 15) - 8;
     return (half_at(row + 3 * col / 8, 0) >> 3 * col % 8 & 7) - 4;
 }
 
@@ -142,6 +143,15 @@ static void qg_row(const weir_matrix *row, float *values)
         const float scale = weir_f16_to_float(half_at(row->scales, first / WEIR_SCALE_GROUP));
         for (size_t c = first; c < WEIR_MIN(first + WEIR_SCALE_GROUP, row->cols); c++)
             values[c] = (float)qg_level(row->format, row->data, c) * scale;
+    }
+}
+
+static void int4_row(const weir_matrix *row, float *values)
+{
+    for (size_t b = 0; b < row->cols / WEIR_BLOCK_COLS; b++) {
+        const float scale = weir_bf16_to_float(half_at(row->scales, b));
+        for (size_t c = b * WEIR_BLOCK_COLS; c < (b + 1) * WEIR_BLOCK_COLS; c++)
+            values[c] = (float)qg_level(WEIR_INT4, row->data, c) * scale;
     }
 }
 
@@ -190,6 +200,7 @@ void weir_matrix_row(const weir_matrix *matrix, uint32_t row, float *values)
     case WEIR_MX: mxfp4_row(&m, values); break;
     case WEIR_E4M3: fp8_row(m.data, m.scales, m.cols, values); break;
     case WEIR_QG: qg_row(&m, values); break;
+    case WEIR_Q32: int4_row(&m, values); break;
     case WEIR_VQ: vq_row(&m, r, values); break;
     case WEIR_GGML: weir_ggml_row(m.format, m.data, m.cols, values); break;
     case WEIR_TILES: tiled_row(&m, r, values); break;
@@ -219,6 +230,7 @@ float weir_block_levels(const weir_matrix *matrix, uint32_t row, uint32_t block,
                              : m.format == WEIR_MXFP4 ? doubled[m.data[c / 2] >> c % 2 * 4 & 15]
                                                       : qg_level(m.format, m.data, c));
     if (m.format == WEIR_MXFP4) return weir_float_from_bits((uint32_t)m.scales[block] << 23) / 2;
+    if (m.format == WEIR_INT4) return weir_bf16_to_float(half_at(m.scales, block));
     return vq ? weir_f16_to_float(half_at(m.scales, r)) * m.books->step
               : weir_f16_to_float(half_at(m.scales, first / WEIR_SCALE_GROUP));
 }

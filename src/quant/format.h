@@ -49,6 +49,7 @@ typedef enum {
     WEIR_IQ2_S = 34,
     WEIR_IQ3_XXS = 35,
     WEIR_IQ3_S = 36,
+    WEIR_INT4 = 37, /* compressed-tensors' pack-quantized */
     WEIR_N_FORMATS,
 } weir_format;
 
@@ -60,6 +61,7 @@ typedef enum {
     WEIR_VQ,   /* WASTE's experts (quant/codebooks.h), and a float16 scale for every row */
     WEIR_TILES,
     WEIR_GGML, /* GGUF's types (quant/ggml.h): a row is blocks that hold their own scales */
+    WEIR_Q32, /* integers, and a bfloat16 scale for every 32 columns, which divide the width */
 } weir_coding;
 
 /* In the header, so that a kernel compiled for one format sees constants. */
@@ -106,6 +108,7 @@ static const struct {
     [WEIR_IQ2_S] = {"iq2_s", WEIR_GGML, 2, 256, 82},
     [WEIR_IQ3_XXS] = {"iq3_xxs", WEIR_GGML, 3, 256, 98},
     [WEIR_IQ3_S] = {"iq3_s", WEIR_GGML, 3, 256, 110},
+    [WEIR_INT4] = {"int4", WEIR_Q32, 4, 0, 0},
 };
 
 enum {
@@ -150,10 +153,16 @@ static inline bool weir_format_is_tiled(weir_format f) { return weir_coding_of(f
 static inline bool weir_format_is_vq(weir_format f) { return weir_coding_of(f) == WEIR_VQ; }
 static inline bool weir_format_is_ggml(weir_format f) { return weir_coding_of(f) == WEIR_GGML; }
 
+/* Whether every WEIR_BLOCK_COLS columns have a scale of their own, and so must divide the width. */
+static inline bool weir_format_scales_blocks(weir_format f)
+{
+    return weir_coding_of(f) == WEIR_MX || weir_coding_of(f) == WEIR_Q32;
+}
+
 /* The unrotated formats whose weights are small integers times a scale for a group of columns. */
 static inline bool weir_format_is_grouped(weir_format f)
 {
-    return weir_coding_of(f) == WEIR_MX || weir_coding_of(f) == WEIR_QG || weir_format_is_vq(f);
+    return weir_format_scales_blocks(f) || weir_coding_of(f) == WEIR_QG || weir_format_is_vq(f);
 }
 
 static inline uint32_t weir_padded_cols(uint32_t cols)

@@ -87,7 +87,8 @@ static weir_status refuse_absence(const search *s, const char *suffix)
 static weir_status refuse_type(const search *s, const weir_entry *e)
 {
     return weir_fail(s->err, WEIR_E_UNSUPPORTED,
-                     "%s: %s: %s has the type %s; weir reads BF16, F16, F32, MXFP4, and F8_E4M3 "
+                     "%s: %s: %s has the type %s; weir reads BF16, F16, F32, MXFP4, INT4 with BF16 "
+                     "scales, and F8_E4M3 "
                      "with block scales",
                      s->catalogue->location, file_of(s->catalogue, e), e->name,
                      e->name + strlen(e->name) + 1);
@@ -148,18 +149,43 @@ static weir_status take_fp8(const search *s, const weir_entry *values, uint64_t 
                             weir_ceil_div(o->cols, WEIR_SCALE_GROUP));
 }
 
-static weir_status take_mxfp4(const search *s, weir_published *found)
+/* compressed-tensors packs MXFP4 in bytes, and INT4 in words. */
+static weir_status take_packed(const search *s, weir_published *found)
 {
     const weir_origin *o = &s->origin;
     const weir_entry *values = find_entry(s->catalogue, s->name, "_packed"),
                      *scales = find_entry(s->catalogue, s->name, "_scale");
     if (!values || !scales || o->cols % WEIR_MXFP4_GROUP)
         return refuse_absence(s, values ? "_scale" : scales ? "_packed" : "");
-    if (values->type != WEIR_TYPE_BYTES) return refuse_type(s, values);
+    const bool int4 = values->type == WEIR_TYPE_WORDS;
+    if (!int4 && values->type != WEIR_TYPE_BYTES) return refuse_type(s, values);
+    if (scales->type != (int4 ? WEIR_BF16 : WEIR_TYPE_BYTES)) return refuse_type(s, scales);
+    take_pair(int4 ? WEIR_INT4 : WEIR_MXFP4, values, scales, found);
+    const weir_status st = check_shape(s, values, o->rows, o->cols / (int4 ? 8 : 2));
+    return st ? st : check_shape(s, scales, o->rows, o->cols / WEIR_BLOCK_COLS);
+}
+
+static const char *blocks_suffix(const char *name)
+{
+    const char *suffix = strrchr(name, '_');
+    return suffix && strcmp(suffix, "_blocks") == 0 ? suffix : NULL;
+}
+
+/* OpenAI's MXFP4: X_blocks, whose last dimension is a block's bytes, and X_scales. */
+static weir_status take_blocks(const search *s, const weir_entry *values, weir_published *found)
+{
+    const weir_origin *o = &s->origin;
+    const uint64_t n_blocks = weir_ceil_div(o->cols, WEIR_MXFP4_GROUP);
+    search stem = *s;
+    stem.name[blocks_suffix(s->name) - s->name] = '\0';
+    const weir_entry *scales = find_entry(s->catalogue, stem.name, "_scales");
+    if (!scales) return refuse_absence(&stem, "_scales");
+    if (values->type != WEIR_TYPE_BYTES || o->cols % WEIR_MXFP4_GROUP)
+        return refuse_type(s, values);
     if (scales->type != WEIR_TYPE_BYTES) return refuse_type(s, scales);
     take_pair(WEIR_MXFP4, values, scales, found);
-    const weir_status st = check_shape(s, values, o->rows, o->cols / 2);
-    return st ? st : check_shape(s, scales, o->rows, o->cols / WEIR_MXFP4_GROUP);
+    const weir_status st = check_shape(s, values, o->rows * n_blocks, WEIR_MXFP4_GROUP / 2);
+    return st ? st : check_shape(s, scales, o->rows, n_blocks);
 }
 
 static uint64_t scale_bytes(const weir_published *p, uint64_t n_rows)
@@ -198,7 +224,8 @@ weir_status weir_catalogue_find(const weir_catalogue *c, const weir_tensor_spec 
     const bool is_stacked = spec->role == WEIR_ROLE_EXPERTS && o->group_stride;
     const weir_entry *e = find_entry(c, s.name, "");
     weir_published all = {.cols = o->cols};
-    const weir_status st = !e                          ? take_mxfp4(&s, &all)
+    const weir_status st = !e                          ? take_packed(&s, &all)
+                           : blocks_suffix(s.name)     ? take_blocks(&s, e, &all)
                            : e->type >= WEIR_N_FORMATS ? refuse_type(&s, e)
                            : e->type == WEIR_FP8
                                ? take_fp8(&s, e, is_stacked ? spec->n_groups : 1, &all)

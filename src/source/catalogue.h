@@ -7,7 +7,7 @@
 #include "source/tensors.h"
 
 /* The types that are not a weir_format. */
-enum { WEIR_TYPE_BYTES = WEIR_N_FORMATS, WEIR_TYPE_UNKNOWN };
+enum { WEIR_TYPE_BYTES = WEIR_N_FORMATS, WEIR_TYPE_WORDS, WEIR_TYPE_UNKNOWN };
 
 /* Its bytes lie inside its shard. Kimi K3 has half a million, so it is kept small. */
 typedef struct {

@@ -88,8 +88,8 @@ bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec)
         return false;
     if (spec->role == WEIR_ROLE_VECTOR && storage->format != WEIR_F32) return false;
     if (weir_format_is_vq(storage->format)) return false; /* a record has no codebooks */
-    if (storage->format == WEIR_MXFP4 &&
-        (spec->cols % WEIR_MXFP4_GROUP || (experts && spec->rows % WEIR_MXFP4_GROUP)))
+    if (weir_format_scales_blocks(storage->format) &&
+        (spec->cols % WEIR_BLOCK_COLS || (experts && spec->rows % WEIR_BLOCK_COLS)))
         return false;
     if (storage->kind == WEIR_RECORD_IN_PLACE) {
         storage->n_records = spec->n_groups;

@@ -15,6 +15,7 @@ class Builder:
     def __init__(self, recipe, seed):
         self.config = config = recipe.config.get("text_config", recipe.config)
         self.is_fp8 = recipe.config.get("quantization_config", {}).get("quant_method") == "fp8"
+        self.is_int4 = config.get("quantization_config", {}).get("format") == "pack-quantized"
         self.fuses_experts = recipe.fuses_experts
         self.width = config["hidden_size"]
         self.dtype = recipe.dtype
@@ -39,8 +40,17 @@ class Builder:
         )
         self.tensors[f"{name}.weight_scale"] = "U8", scales
 
+    def int4(self, name, rows, columns):
+        words = self.random.integers(-(2**31), 2**31, (rows, columns // 8))
+        self.tensors[f"{name}.weight_packed"] = "I32", words
+        self.add(f"{name}.weight_scale", (rows, columns // 32), 0, 0.2 / np.sqrt(columns), "BF16")
+        self.tensors[f"{name}.weight_shape"] = "I32", np.array([rows, columns])
+
     def projection(self, name, rows, columns, gain=1):
-        """A matrix of the kind that fp8 checkpoints quantise."""
+        """A matrix of the kind that fp8 checkpoints quantise; of these, INT4 ones take experts."""
+        if self.is_int4 and ".experts." in name:
+            self.int4(name, rows, columns)
+            return
         if not self.is_fp8:
             self.matrix(name, rows, columns, gain=gain)
             return

@@ -66,6 +66,17 @@ MXFP4 = {
     },
 }
 
+INT4 = {
+    "quant_method": "compressed-tensors",
+    "format": "pack-quantized",
+    "config_groups": {
+        "group_0": {
+            "targets": ["Linear"],
+            "weights": {"type": "int", "num_bits": 4, "group_size": 32, "strategy": "group"},
+        }
+    },
+}
+
 
 def k3(text):
     attention = {"gate_lower_bound": -5.0, "use_full_rank_gate": True}
@@ -331,6 +342,13 @@ RECIPES = {
         DEEPSEEK | {"rope_scaling": None, "rope_interleave": False, "norm_topk_prob": False}
     ),
     "k2.5-odd": Recipe(multimodal("kimi_k25", K2), unused=("vision_tower.patch_embed.weight",)),
+    "k2.5-int4": Recipe(
+        multimodal(
+            "kimi_k25",
+            K2 | {"hidden_size": 160, "moe_intermediate_size": 96, "quantization_config": INT4},
+        ),
+        n_shards=2,
+    ),
     "qwen": Recipe(
         multimodal("qwen3_5_moe", QWEN),
         n_shards=2,

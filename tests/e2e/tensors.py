@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 
-STORAGE = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "U8": "u1", "F8_E4M3": "u1"}
+STORAGE = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "U8": "u1", "I32": "<i4", "F8_E4M3": "u1"}
 FP8_BLOCK = 128
 E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
@@ -43,6 +43,11 @@ def unpack_mxfp4(packed, scales):
     return E2M1[codes] * np.repeat(2.0 ** (scales.astype(int) - 127), 32, axis=1)
 
 
+def unpack_int4(packed, scales):
+    codes = (packed[..., None] >> np.arange(0, 32, 4) & 15).reshape(len(packed), -1)
+    return (codes - 8) * np.repeat(scales, 32, axis=1)
+
+
 def unpack_fp8(codes, scales):
     exponent, mantissa = (codes >> 3 & 15).astype(int), (codes & 7) / 8
     size = np.where(exponent, (1 + mantissa) * 2.0 ** (exponent - 7), mantissa / 64)
@@ -59,7 +64,8 @@ def read_weights(folder):
     for name, values in stored.items():
         if name.endswith("_packed"):
             name = name.removesuffix("_packed")
-            values = unpack_mxfp4(values, stored[f"{name}_scale"])
+            unpack = unpack_mxfp4 if values.dtype == "u1" else unpack_int4
+            values = unpack(values, stored[f"{name}_scale"])
         elif f"{name}_scale_inv" in stored:
             values = unpack_fp8(values, stored[f"{name}_scale_inv"])
         weights[name.replace("language_model.", "")] = values.astype(np.float64)

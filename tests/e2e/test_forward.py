@@ -9,7 +9,7 @@ from workshop import EXACT, random_ids
 
 LOGIT_TOLERANCE = 2e-4
 WEIGHT_TOLERANCE = 1e-5
-CONFORMANCE = [
+WITH_REFERENCE = [
     "kimi-k3-tiny",
     "kimi-k3-odd",
     "kimi-linear-tiny",
@@ -17,6 +17,12 @@ CONFORMANCE = [
     "deepseek-v3-tiny",
     "qwen3_5_moe-tiny",
     "gemma4-moe-tiny",
+]
+CONFORMANCE = [
+    *WITH_REFERENCE,
+    "qwen3-tiny",
+    "qwen3_moe-tiny",
+    "gpt_oss-tiny",
 ]
 
 
@@ -50,7 +56,7 @@ def both_forms(workshop, folder):
 def published_results(folder):
     expected = read_file(folder / "expected.safetensors")
     routes = None
-    if "experts" in expected:
+    if expected.get("experts", np.empty(0)).size:
         pairs = zip(expected["experts"], expected["expert_weights"], strict=True)
         routes = dict(zip(expected["moe_layers"].astype(int), pairs, strict=True))
     return expected["input_ids"].astype(int), (expected["logits"], routes), expected["greedy"]
@@ -80,7 +86,16 @@ def test_conformance(workshop, conformance, name, capsys):
         assert workshop.continuation(model, ids, "--exact", "--temp", 0, "-n", 16) == list(greedy)
 
 
-@pytest.mark.parametrize("name", CONFORMANCE)
+@pytest.mark.parametrize("name", CONFORMANCE[len(WITH_REFERENCE) :])
+def test_conformance_logits_do_not_depend_on_the_split(workshop, conformance, name):
+    folder = conformance(name)
+    ids, *_ = published_results(folder)
+    want = workshop.logits(folder, ids).tobytes()
+    for flags in ("--batch", 1, "--cache", 0), ("--batch", 7, "--threads", 3):
+        assert workshop.logits(folder, ids, *flags).tobytes() == want, flags
+
+
+@pytest.mark.parametrize("name", WITH_REFERENCE)
 def test_the_reference_itself_conforms(conformance, name, capsys):
     folder = conformance(name)
     ids, want, _ = published_results(folder)

@@ -1,5 +1,6 @@
 /* Models of random shapes, down to widths of 1. Whatever config is accepted must run, and give the
- * same logits token by token at the floor as in one step with everything in RAM. */
+ * same logits token by token at the floor, by way of a snapshot, as in one step with everything in
+ * RAM. */
 #include <math.h>
 
 #include "convert/convert.h"
@@ -39,6 +40,10 @@ static const char *const patterns[] = {
          "'first_k_dense_replace': %, 'hidden_act': 'situ'}",
     GQA "'model_type': 'granitemoe', 'num_local_experts': #, 'num_experts_per_tok': %}",
     GQA "'model_type': 'llama'}",
+    GQA "'model_type': 'qwen3_moe', 'num_experts': #, 'num_experts_per_tok': %, "
+        "'moe_intermediate_size': #, 'norm_topk_prob': ?}",
+    GQA "'model_type': 'gpt_oss', 'num_local_experts': #, 'num_experts_per_tok': %, "
+        "'sliding_window': #}",
     COMMON "'model_type': 'deepseek_v3', 'num_attention_heads': %, 'kv_lora_rank': #, "
            "'qk_nope_head_dim': #, 'qk_rope_head_dim': #, 'v_head_dim': #, 'n_routed_experts': #, "
            "'num_experts_per_tok': %, 'n_group': %, 'moe_intermediate_size': #}",
@@ -57,6 +62,15 @@ static rig_logits run(rig *r, weir_options options, uint32_t batch)
     weir_model *model = rig_open(r, options);
     weir_context *context = rig_context(model);
     rig_logits logits;
+    if (batch) {
+        weir_snapshot *snapshot;
+        assert_succeeds(
+            rig_feed(context, 0, N_IDS / 2, (weir_feed_options){.batch = batch}, &logits, &err));
+        assert_succeeds(weir_snapshot_new(context, &snapshot, &err));
+        assert_succeeds(rig_feed(context, 1, N_IDS, (weir_feed_options){0}, &logits, &err));
+        assert_succeeds(weir_context_restore(context, snapshot, &err));
+        weir_snapshot_free(snapshot);
+    }
     assert_succeeds(
         rig_feed(context, 0, N_IDS, (weir_feed_options){.batch = batch}, &logits, &err));
     weir_context_free(context);

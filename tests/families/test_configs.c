@@ -8,12 +8,18 @@
     "'vocab_size': 50, 'hidden_size': 16, 'intermediate_size': 8, 'num_hidden_layers': 2, "        \
     "'num_attention_heads': 4, 'num_experts_per_tok': 2, 'moe_intermediate_size': 8, "
 
+#define INT4(changes)                                                                              \
+    "'quantization_config': {'format': 'pack-quantized', 'config_groups': {'group_0': "            \
+    "{'weights': "                                                                                 \
+    "{'num_bits': 4, 'group_size': 32, " changes "}}}}"
+
 static const char deepseek[] = SIZES "'model_type': 'deepseek_v3', 'kv_lora_rank': 8, "
                                      "'qk_nope_head_dim': 4, 'qk_rope_head_dim': 4, "
                                      "'v_head_dim': 4, 'n_routed_experts': 8",
                   qwen[] = SIZES "'model_type': 'qwen3_5_moe_text', 'num_experts': 8, "
                                  "'shared_expert_intermediate_size': 8",
                   gemma[] = SIZES "'model_type': 'gemma4_text', 'hidden_size_per_layer_input': 0",
+                  qwen3[] = SIZES "'model_type': 'qwen3_moe', 'num_experts': 8",
                   llama[] = SIZES "'model_type': 'llama'";
 
 static weir_buffer json(const char *members, const char *more)
@@ -58,6 +64,16 @@ static void what_is_not_implemented_is_refused_by_name(void **state)
          "weight_block_size"},
         {deepseek, "'quantization_config': {'quant_method': 'fp8', 'fmt': 'e5m2'}", "e5m2"},
         {deepseek, "'quantization_config': {'format': 'pack-quantized'}", "pack-quantized"},
+        {deepseek, INT4("'num_bits': 8"), "num_bits"},
+        {deepseek, INT4("'group_size': 128"), "group_size"},
+        {deepseek, INT4("'symmetric': false"), "symmetric"},
+        {deepseek, INT4("'actorder': 'group'"), "actorder"},
+        {qwen3, "'use_sliding_window': true", "use_sliding_window"},
+        {qwen3, "'layer_types': ['sliding_attention', 'full_attention']", "sliding_attention"},
+        {qwen3, "'attention_bias': true", "attention_bias"},
+        {qwen3, "'mlp_only_layers': [0]", "mlp_only_layers"},
+        {qwen3, "'decoder_sparse_step': 2", "decoder_sparse_step"},
+        {qwen3, "'rope_scaling': {'rope_type': 'yarn'}", "yarn"},
         {qwen, "'layer_types': ['linear_attention', 'mamba']", "mamba"},
         {qwen, "'layer_types': ['linear_attention']", "layer_types"},
         {qwen, "'attn_output_gate': false", "attn_output_gate"},

@@ -17,6 +17,7 @@ typedef enum {
     SWIGLU,
     SITU,
     GEGLU,
+    CLAMPED,
     SOFT_CAP,
     DOT,
     MAX,
@@ -39,8 +40,11 @@ static void apply(const weir_kernels *k, row_map map, float *y, const float *x, 
     case SOFTPLUS: k->softplus(y, x, n); break;
     case SILU: k->silu(y, x, n); break;
     case SWIGLU: k->activate(y, x, y, (weir_activation){0}, n); break;
-    case SITU: k->activate(y, x, y, (weir_activation){4, 25, false}, n); break;
+    case SITU: k->activate(y, x, y, (weir_activation){.gate_bound = 4, .up_bound = 25}, n); break;
     case GEGLU: k->activate(y, x, y, (weir_activation){.gelu = true}, n); break;
+    case CLAMPED:
+        k->activate(y, x, y, (weir_activation){.limit = 1.5F, .slope = 1.702F, .up_offset = 1}, n);
+        break;
     case SOFT_CAP: k->soft_cap(y, x, 30, n); break;
     case DOT: y[n] = k->dot(x, x, n); break;
     default: y[n] = k->max(x, n);

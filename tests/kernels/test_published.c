@@ -55,7 +55,9 @@ static random_matrix make_matrix(weir_format format, uint32_t rows, uint32_t col
         if (format == WEIR_FP8 && values[i] % 128 == 127) values[i] = 1;
     }
     if (weir_format_is_ggml(format)) tame_blocks(format, values, n_values, seed);
-    const weir_format kind = format == WEIR_FP8 ? WEIR_F32 : WEIR_F16;
+    const weir_format kind = format == WEIR_FP8    ? WEIR_F32
+                             : format == WEIR_INT4 ? WEIR_BF16
+                                                   : WEIR_F16;
     for (size_t i = 0; format != WEIR_MXFP4 && i < n_scales; i += weir_format_bits(kind) / 8) {
         uint32_t word;
         weir_row_store(kind, &(float){gaussian(seed) * (i % 7 == 6 ? 1e-6F : 0.01F)}, 1,
@@ -145,9 +147,9 @@ static void check_shape(weir_format format, uint32_t rows, uint32_t cols, uint32
                         uint64_t *seed)
 {
     const bool vq = weir_format_is_vq(format);
-    cols = (uint32_t)weir_round_up(cols, format == WEIR_MXFP4 ? WEIR_MXFP4_GROUP
-                                         : vq                 ? WEIR_VQ_RUN
-                                                              : 1);
+    cols = (uint32_t)weir_round_up(cols, weir_format_scales_blocks(format) ? WEIR_BLOCK_COLS
+                                         : vq                              ? WEIR_VQ_RUN
+                                                                           : 1);
     if (weir_format_is_ggml(format))
         cols = (uint32_t)weir_round_up(cols, weir_formats[format].block_cols);
     const random_matrix m = make_matrix(format, rows, cols, seed);

@@ -1,4 +1,4 @@
-"""MXFP4 against the compressed-tensors package, which defines how K3's experts are packed."""
+"""MXFP4 and INT4 against compressed-tensors, which defines how Kimi's experts are packed."""
 
 import numpy as np
 import torch
@@ -6,7 +6,7 @@ from checkpoints import random_tensors, write_checkpoint
 from compressed_tensors.compressors import BaseCompressor
 from compressed_tensors.quantization import preset_name_to_scheme
 from recipes import RECIPES, Recipe
-from tensors import unpack_mxfp4
+from tensors import unpack_int4, unpack_mxfp4
 from workshop import EXACT, random_ids
 
 
@@ -22,6 +22,18 @@ def test_the_reference_unpacks_every_byte_at_every_normal_scale():
     packed = np.tile(np.arange(256), (250, 1))
     scales = np.repeat(np.arange(2, 252)[:, None], 16, axis=1)
     np.testing.assert_array_equal(unpack_mxfp4(packed, scales), their_unpack(packed, scales))
+
+
+def test_the_reference_unpacks_int4_as_they_do():
+    random = np.random.default_rng(0)
+    packed = random.integers(-(2**31), 2**31, (40, 12), "i4")
+    scales = random.normal(size=(40, 3)).astype("f4")
+    scheme = preset_name_to_scheme("W4A16", ["Linear"])
+    scheme.weights.group_size = 32
+    state = {"weight_packed": packed, "weight_scale": scales, "weight_shape": [40, 96]}
+    state = {name: torch.tensor(values) for name, values in state.items()}
+    theirs = BaseCompressor.get_value_from_registry("pack-quantized").decompress(state, scheme)
+    np.testing.assert_allclose(unpack_int4(packed, scales), theirs["weight"].numpy(), rtol=1e-6)
 
 
 def test_the_engine_computes_the_same_from_their_unpacked_weights(workshop, tmp_path):
