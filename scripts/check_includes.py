@@ -28,8 +28,8 @@ LAYERS = [
     ["families"],
     ["blocks", "vision", "budget"],
     ["ops", "stream", "chat"],
-    ["source"],
-    ["kernels", "text", "constraint"],
+    ["source", "constraint"],
+    ["kernels", "text"],
     ["os", "quant"],
     ["base"],
 ]

@@ -65,7 +65,8 @@ static weir_rule_id compile(builder *b, const weir_json *root, weir_schema_use u
 
 static weir_rule_id json_answer(builder *b, const weir_answer *answer)
 {
-    const weir_schema_use use = {.spelling = &weir_spelling_json, .objects_only = !answer->schema};
+    const weir_schema_use use = {
+        .spelling = &weir_spelling_json, .strict = answer->strict, .objects_only = !answer->schema};
     b->g->status = check(b, answer->schema, answer->strict);
     const weir_rule_id rule = compile(b, answer->schema, use);
     if (b->g->status) weir_error_prefix(b->g->err, "%s", answer->source);
@@ -104,6 +105,7 @@ static weir_rule_id arguments_of_tool(builder *b)
     if (tool->strict || st != WEIR_E_ARGUMENT) b->g->status = st;
     return compile(b, st ? NULL : schema,
                    (weir_schema_use){.spelling = b->syntax->arguments,
+                                     .strict = tool->strict,
                                      .objects_only = true,
                                      .is_call = is_demanded(b, tool) && !st,
                                      .types_read = types_read,

@@ -43,6 +43,27 @@ unsigned weir_class_of(int byte)
     }
 }
 
+unsigned weir_repertoires_within(uint32_t first, uint32_t last)
+{
+    enum { LINE = 1, VISIBLE = 2 | LINE, LETTERS = 4 | VISIBLE, ALPHANUMERIC = 8 | VISIBLE };
+    enum { HAN = 16 | LETTERS, ENGLISH = 32 | LETTERS | ALPHANUMERIC, SMALL = 64 | ENGLISH };
+    static const struct {
+        uint32_t first, last, repertoires;
+    } runs[] = {
+        {' ', ' ', LINE},          {'!', '!', VISIBLE},         {'#', ';', VISIBLE},
+        {'0', '9', ALPHANUMERIC},  {'=', '[', VISIBLE},         {'A', 'Z', ENGLISH},
+        {']', '~', VISIBLE},       {'a', 'z', SMALL},           {0xa1, 0x167f, VISIBLE},
+        {0xdf, 0xf6, LETTERS},     {0xf8, 0x2af, LETTERS},      {0x400, 0x481, LETTERS},
+        {0x620, 0x64a, LETTERS},   {0x1681, 0x1fff, VISIBLE},   {0x2010, 0x2027, VISIBLE},
+        {0x2060, 0x2fff, VISIBLE}, {0x3001, 0xd7ff, VISIBLE},   {0x4e00, 0x9fff, HAN},
+        {0xac00, 0xd7a3, LETTERS}, {0xff00, 0x10ffff, VISIBLE},
+    };
+    unsigned found = 0;
+    for (size_t i = 0; i < sizeof runs / sizeof *runs && runs[i].first <= last; i++)
+        if (first <= runs[i].last) found |= runs[i].repertoires;
+    return found;
+}
+
 static int after_first_byte(const weir_alphabet *alphabet, int byte)
 {
     if (byte == '\\' && alphabet->escapes) return ESCAPE;
@@ -67,7 +88,7 @@ static int after_later_byte(int expecting, int byte)
     return rules[expecting].next;
 }
 
-static int hex_value(int byte)
+int weir_hex_value(int byte)
 {
     const int letter = byte | 0x20;
     if (byte >= '0' && byte <= '9') return byte - '0';
@@ -83,7 +104,7 @@ static int after_escaped_byte(const weir_alphabet *alphabet, int expecting, int 
     }
     if (expecting == LOW_BACKSLASH) return byte == '\\' ? LOW_U : NOTHING;
     if (expecting == LOW_U) return byte == 'u' ? LOW_HEX_1 : NOTHING;
-    const int digit = hex_value(byte);
+    const int digit = weir_hex_value(byte);
     if (digit < 0) return NOTHING;
     switch (expecting) {
     case HEX_1: return digit == 0xd ? HEX_2_AFTER_D : HEX_2;

@@ -17,6 +17,14 @@ enum {
 
 unsigned weir_class_of(int byte);
 
+/* -1 unless it is a hexadecimal digit. */
+int weir_hex_value(int byte);
+
+/* Sets of characters that most tokens keep to, and that many patterns take alike. Gives a bit for
+ * each that has a character from `first` to `last`. None has one that could end a string. */
+enum { WEIR_N_REPERTOIRES = 7 };
+unsigned weir_repertoires_within(uint32_t first, uint32_t last);
+
 typedef enum {
     WEIR_ESCAPES_NONE,
     WEIR_ESCAPES_SHORT, /* only \" \\ \b \f \n \r and \t, so that a text has one spelling */

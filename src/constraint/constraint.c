@@ -23,10 +23,11 @@ static weir_status status_of(const weir_constraint *c, weir_error *err)
 {
     if (!c->matcher.status) return WEIR_OK;
     if (c->matcher.status == WEIR_E_BUDGET) return weir_quota_refusal(&c->grammar.quota, err);
-    return weir_fail(err, WEIR_E_LIMIT,
-                     "the reply has too many keys, or fits the schema in too many ways, to follow "
-                     "in %s; give the branches of each anyOf different first keys or values",
-                     weir_size(c->matcher.memory.length).text);
+    return weir_fail(
+        err, WEIR_E_LIMIT,
+        "the reply has too large a map or set, or fits the schema in too many ways, to follow "
+        "in %s; give the branches of each anyOf different first keys or values",
+        weir_size(c->matcher.memory.length).text);
 }
 
 size_t weir_constraint_bytes(const weir_constraint *c) { return c ? c->grammar.quota.held : 0; }
@@ -64,61 +65,6 @@ void weir_constraint_free(weir_constraint *c)
 
 /* ---- Masks ---- */
 
-static void allow_up_to(uint8_t *restrict allowed, const uint16_t *restrict lengths, size_t n,
-                        uint16_t longest)
-{
-    enum { BLOCK = 16 }; /* of a fixed size, which compilers vectorise at -O2 */
-    size_t i = 0;
-    for (; i + BLOCK <= n; i += BLOCK)
-        for (size_t j = 0; j < BLOCK; j++) allowed[i + j] = lengths[i + j] <= longest;
-    for (; i < n; i++) allowed[i] = lengths[i] <= longest;
-}
-
-/* Allows the tokens at and below a node whose bytes, of `n_characters`, led to `match`. Inside a
- * string nearly all tokens are plain text, and whole branches are settled by their lengths. */
-static void allow_below(weir_constraint *c, uint32_t at, weir_match match, uint32_t n_characters)
-{
-    const weir_trie_node *nodes = c->lexicon->nodes;
-    for (uint32_t rank = nodes[at].first_rank; rank < nodes[at + 1].first_rank; rank++)
-        c->allowed[rank] = 1;
-    if (nodes[at].end == at + 1) return;
-    const weir_opening open = weir_matcher_opening(&c->matcher, match, at == 0);
-    const uint64_t longest = (uint64_t)n_characters + open.room;
-    for (uint32_t child = at + 1; child < nodes[at].end; child = nodes[child].end) {
-        const weir_trie_node *node = &nodes[child];
-        const uint32_t first = node->first_rank, n = nodes[node->end].first_rank - first;
-        const bool plain = open.is_open && !(node->classes & open.watched);
-        if (plain && node->longest <= longest) {
-            memset(c->allowed + first, 1, n);
-        } else if (plain && open.watched_by_all != ~0U && !(node->classes & open.watched_by_all)) {
-            allow_up_to(c->allowed + first, c->lexicon->lengths + first, n, (uint16_t)longest);
-        } else {
-            const weir_match next =
-                open.are_alike && !(node->classes & WEIR_CLASS_QUOTE)
-                    ? weir_matcher_step_one(&c->matcher, match, open.roomiest, node->byte)
-                    : weir_matcher_step(&c->matcher, match, node->byte);
-            if (next.count)
-                allow_below(c, child, next, n_characters + ((node->byte & 0xc0) != 0x80));
-        }
-    }
-}
-
-static void allow_symbol(weir_constraint *c, int symbol)
-{
-    c->allowed[c->lexicon->n_texts + (uint32_t)(symbol - WEIR_SYMBOL_MARKER)] =
-        weir_step_symbol(&c->triggers, &c->matcher, c->match, symbol).count > 0;
-}
-
-void weir_constraint_prepare(weir_constraint *c)
-{
-    if (c->knows_allowed || weir_constraint_is_idle(c)) return;
-    memset(c->allowed, 0, c->lexicon->n_ranks);
-    allow_below(c, 0, c->match, 0);
-    for (size_t i = 0; i < c->grammar.n_markers; i++) allow_symbol(c, WEIR_SYMBOL_MARKER + (int)i);
-    allow_symbol(c, WEIR_SYMBOL_END);
-    c->knows_allowed = true;
-}
-
 weir_status weir_constraint_filter(weir_constraint *c, float *logits, size_t n_logits,
                                    weir_error *err)
 {
@@ -140,7 +86,7 @@ weir_status weir_constraint_filter(weir_constraint *c, float *logits, size_t n_l
     if (any) return WEIR_OK;
     return weir_fail(err, WEIR_E_UNSUPPORTED,
                      "no token can come next: the reply has ended, or the schema needs a character "
-                     "that this model cannot write");
+                     "that this model cannot write, or more distinct items or keys than there are");
 }
 
 /* ---- Tokens ---- */

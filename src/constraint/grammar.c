@@ -9,11 +9,13 @@ enum { ENDLESS = WEIR_MAX_NESTING + 1, MAX_PATTERN_PARTS = 16 };
 typedef struct {
     const char *pattern;
     weir_rule_id rule;
+    bool is_tight;
 } known_pattern;
 
 #define BUFFERS_OF(g)                                                                              \
     {                                                                                              \
-        &(g)->rules, &(g)->links, &(g)->symbols, &(g)->words, &(g)->word_bytes, &(g)->patterns     \
+        &(g)->rules, &(g)->links, &(g)->symbols, &(g)->words, &(g)->word_bytes, &(g)->patterns,    \
+            &(g)->automata, &(g)->automaton_hashes                                                 \
     }
 
 void weir_grammar_init(weir_grammar *g, weir_quota quota)
@@ -27,6 +29,7 @@ static void forget_what_is_shared(weir_grammar *g)
 {
     weir_interner_free(&g->known_links);
     weir_interner_free(&g->known_words);
+    weir_interner_free(&g->known_automata);
     weir_interner_free(&g->known_word_bytes);
 }
 
@@ -35,6 +38,23 @@ void weir_grammar_free(weir_grammar *g)
     weir_buffer *const all[] = BUFFERS_OF(g);
     for (size_t i = 0; i < WEIR_COUNT(all); i++) weir_buffer_free(all[i]);
     forget_what_is_shared(g);
+}
+
+weir_grammar_mark weir_grammar_set_mark(const weir_grammar *g)
+{
+    const weir_buffer *const all[] = BUFFERS_OF(g);
+    weir_grammar_mark mark;
+    _Static_assert(WEIR_COUNT(all) == WEIR_COUNT(mark.lengths), "a length for each buffer");
+    for (size_t i = 0; i < WEIR_COUNT(all); i++) mark.lengths[i] = all[i]->length;
+    return mark;
+}
+
+void weir_grammar_roll_back(weir_grammar *g, const weir_grammar_mark *mark)
+{
+    weir_buffer *const all[] = BUFFERS_OF(g);
+    for (size_t i = 0; i < WEIR_COUNT(all); i++) weir_buffer_truncate(all[i], mark->lengths[i]);
+    forget_what_is_shared(g);
+    if (g->status != WEIR_E_MEMORY) g->status = WEIR_OK;
 }
 
 static weir_status check(weir_grammar *g)
@@ -74,6 +94,7 @@ weir_rule_id weir_grammar_add(weir_grammar *g, weir_rule rule)
     };
     if (!g->rules.length) weir_buffer_append(&g->rules, first_rules, sizeof first_rules);
     if (check(g) || rule.least > rule.most) return WEIR_NEVER;
+    g->needs_text |= rule.needs_text;
     rule.height = ENDLESS;
     rule.opener = opener_of(g, &rule);
     weir_buffer_append(&g->rules, &rule, sizeof rule);
@@ -147,20 +168,21 @@ static int16_t take_symbol(const weir_grammar *g, const char **pattern)
     return (int16_t)(byte == *WEIR_END ? WEIR_SYMBOL_END : byte);
 }
 
-static weir_rule_id take_parts(weir_grammar *g, const char **pattern);
+static weir_rule_id take_parts(weir_grammar *g, const char **pattern, bool is_tight);
 
-static weir_rule_id take_part(weir_grammar *g, const char **pattern)
+static weir_rule_id take_part(weir_grammar *g, const char **pattern, bool is_tight)
 {
     static const char signs[] = WEIR_BLANK WEIR_GAP WEIR_NUMBER WEIR_OPTIONAL("");
     const char *sign = strchr(signs, **pattern);
     if (**pattern == *WEIR_OPTIONAL("")) {
         ++*pattern;
-        const weir_rule_id inner = take_parts(g, pattern);
+        const weir_rule_id inner = take_parts(g, pattern, is_tight);
         ++*pattern;
         return weir_grammar_choice(g, WEIR_RULES(WEIR_NOTHING, inner));
     }
     if (sign) {
         ++*pattern;
+        if (is_tight && *sign != *WEIR_NUMBER) return WEIR_NOTHING;
         return weir_grammar_add(g, (weir_rule){.kind = (uint8_t)(WEIR_RULE_BLANK + sign - signs)});
     }
     weir_slice parts = {(uint32_t)(g->symbols.length / sizeof(int16_t)), 0};
@@ -176,24 +198,47 @@ static weir_rule_id take_part(weir_grammar *g, const char **pattern)
 }
 
 /* Up to the end of the pattern, or of its optional part. */
-static weir_rule_id take_parts(weir_grammar *g, const char **pattern)
+static weir_rule_id take_parts(weir_grammar *g, const char **pattern, bool is_tight)
 {
     weir_rule_id parts[MAX_PATTERN_PARTS];
     size_t n = 0;
     while (**pattern && **pattern != WEIR_OPTIONAL("")[1] && n < MAX_PATTERN_PARTS)
-        parts[n++] = take_part(g, pattern);
+        parts[n++] = take_part(g, pattern, is_tight);
     return weir_grammar_sequence(g, parts, n);
 }
 
 weir_rule_id weir_grammar_pattern(weir_grammar *g, const char *pattern)
 {
+    return weir_grammar_spaced(g, pattern, false);
+}
+
+weir_rule_id weir_grammar_spaced(weir_grammar *g, const char *pattern, bool is_tight)
+{
     if (!pattern) return WEIR_NOTHING;
     const known_pattern *known = (const void *)g->patterns.data;
     for (size_t i = 0; i < g->patterns.length / sizeof *known; i++)
-        if (known[i].pattern == pattern) return known[i].rule;
-    const known_pattern made = {pattern, take_parts(g, &(const char *){pattern})};
+        if (known[i].pattern == pattern && known[i].is_tight == is_tight) return known[i].rule;
+    const known_pattern made = {pattern, take_parts(g, &(const char *){pattern}, is_tight),
+                                is_tight};
     weir_buffer_append(&g->patterns, &made, sizeof made);
     return made.rule;
+}
+
+/* ---- Automata ---- */
+
+bool weir_grammar_automaton(weir_grammar *g, weir_nfa *n, weir_node root, uint32_t *offset)
+{
+    const uint64_t hash = weir_nfa_hash(n, root);
+    const size_t length = g->automaton_hashes.length;
+    weir_buffer_append(&g->automaton_hashes, &hash, sizeof hash);
+    weir_interned *known = weir_intern(&g->known_automata, &g->automaton_hashes, length);
+    if (check(g) || !weir_nfa_spend(n, 0)) return false;
+    if (!known->value) { /* 1 + its offset, or WEIR_UNLIMITED for none */
+        const uint32_t next = (uint32_t)g->automata.length;
+        known->value = weir_dfa_build(n, root, &g->automata) ? 1 + next : WEIR_UNLIMITED;
+    }
+    *offset = known->value - 1;
+    return !check(g) && known->value != WEIR_UNLIMITED;
 }
 
 /* ---- Words ---- */
@@ -297,7 +342,10 @@ static unsigned tallest_link(const weir_grammar *g, const weir_rule *rule, uint3
 static unsigned height_of_members(const weir_grammar *g, const weir_rule *rule)
 {
     uint32_t n_optional[ENDLESS + 1] = {0}; /* by height */
-    unsigned required = 0, enough = 0;
+    unsigned required = 0, enough = 0, other = height_of(g, rule->other);
+    for (uint32_t i = 0; i < rule->key_rules.count; i++)
+        other = WEIR_MIN(
+            other, height_of(g, weir_grammar_rule(g, weir_grammar_key_rule(g, rule, i))->other));
     for (uint32_t i = 0; i < rule->parts.count; i++) {
         const weir_literal *word = weir_grammar_word_at(g, rule, i);
         if (weir_grammar_turn(g, rule, i) == WEIR_UNLIMITED)
@@ -305,7 +353,7 @@ static unsigned height_of_members(const weir_grammar *g, const weir_rule *rule)
         else
             required = WEIR_MAX(required, height_of(g, word->then));
     }
-    for (uint32_t n = rule->n_required; enough < height_of(g, rule->other); enough++)
+    for (uint32_t n = rule->n_required; enough < other; enough++)
         if ((n += n_optional[enough]) >= rule->least) break;
     return WEIR_MAX(required, enough);
 }
@@ -332,12 +380,10 @@ static unsigned measure(const weir_grammar *g, const weir_rule *rule)
     }
 }
 
-weir_status weir_grammar_finish(weir_grammar *g)
+weir_status weir_grammar_measure(weir_grammar *g)
 {
     weir_grammar_promise(g); /* so that the first rules exist */
     if (check(g)) return g->status;
-    forget_what_is_shared(g);
-    point_at_texts(g, &g->words);
     weir_rule *rules = rules_of(g);
     for (bool lowered = true; lowered;) {
         lowered = false;
@@ -348,5 +394,13 @@ weir_status weir_grammar_finish(weir_grammar *g)
             lowered = true;
         }
     }
+    return WEIR_OK;
+}
+
+weir_status weir_grammar_finish(weir_grammar *g)
+{
+    if (weir_grammar_measure(g)) return g->status;
+    forget_what_is_shared(g);
+    point_at_texts(g, &g->words);
     return WEIR_OK;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "base/utf8.h"
 #include "constraint/grammar.h"
 
 typedef struct {
@@ -41,21 +42,43 @@ static unsigned measure(const entry *e, uint16_t *n_characters)
     return valid ? 0 : WEIR_CLASS_BROKEN;
 }
 
+enum { ALL_REPERTOIRES = (1 << WEIR_N_REPERTOIRES) - 1 };
+
+/* For each place in a token, those that have all the characters that end after it. One that the
+ * token leaves unfinished needs only some ending. */
+static void find_repertoires(const entry *e, uint8_t *repertoires)
+{
+    repertoires[e->length] = ALL_REPERTOIRES;
+    for (uint32_t i = e->length; i-- > 0;) {
+        char bytes[] = "\xbf\xbf\xbf\xbf";
+        memcpy(bytes, e->bytes + i, WEIR_MIN(4, e->length - i));
+        uint32_t code;
+        const size_t end = i + weir_utf8_decode(bytes, 4, &code);
+        const unsigned later = end < e->length ? repertoires[end] : ALL_REPERTOIRES;
+        memset(repertoires + i, (int)(weir_repertoires_within(code, code) & later),
+               WEIR_MIN(end, e->length + 1) - i);
+    }
+}
+
 static void grow_trie(weir_lexicon *x, const entry *entries)
 {
     uint32_t path[WEIR_MAX_LEXEME_BYTES + 1] = {0}, n_nodes = 1; /* the last token's nodes */
     for (uint32_t rank = 0; rank < x->n_texts; rank++) {
         const entry *e = &entries[rank];
         for (uint32_t i = shared_bytes(entries, rank); i < e->length; i++) {
-            x->nodes[n_nodes] = (weir_trie_node){.first_rank = rank, .byte = (uint8_t)e->bytes[i]};
+            x->nodes[n_nodes] = (weir_trie_node){
+                .first_rank = rank, .repertoires = ALL_REPERTOIRES, .byte = (uint8_t)e->bytes[i]};
             path[i + 1] = n_nodes++;
         }
+        uint8_t repertoires[WEIR_MAX_LEXEME_BYTES + 1];
+        find_repertoires(e, repertoires);
         unsigned classes = measure(e, &x->lengths[rank]);
         for (uint32_t i = e->length; i > 0; i--) {
             weir_trie_node *node = &x->nodes[path[i]];
             classes |= weir_class_of(node->byte);
             node->classes |= classes;
             node->longest = WEIR_MAX(node->longest, x->lengths[rank]);
+            node->repertoires &= repertoires[i];
             node->end = n_nodes;
         }
         x->ranks[e->id] = rank;

@@ -18,9 +18,10 @@ typedef struct {
 typedef struct {
     uint32_t end;
     uint32_t first_rank; /* its own tokens end where the next node's start */
-    uint16_t longest;    /* the most characters in a token here or below */
-    uint8_t byte;
-    uint8_t classes; /* of `byte`, and of all below */
+    uint32_t byte : 8;
+    uint32_t classes : 6;     /* of `byte`, and of all below */
+    uint32_t repertoires : 7; /* those that have all the characters that end below */
+    uint32_t longest : 11;    /* the most characters in a token here or below */
 } weir_trie_node;
 
 typedef struct {

@@ -7,13 +7,19 @@
 
 #include "constraint/grammar.h"
 
-enum { WEIR_MAX_READINGS = 1024 };
+enum { WEIR_MAX_READINGS = 1024, WEIR_MAX_KEPT_TEXT = 128 << 10 };
+
+/* Offered in place of a symbol, to learn which would be taken. */
+enum { WEIR_PEEK = -2 };
+
+/* How a symbol that is no byte stands in the text. UTF-8 has no such byte. */
+#define WEIR_MARKER_BYTE '\xff'
 
 /* All the readings of a text; none if it does not fit. States are kept on a stack: to use one ends
  * all that were made after it. */
 typedef struct {
     uint32_t first, count;
-    uint32_t n_cells;
+    uint32_t n_cells, n_text;
 } weir_match;
 
 typedef struct weir_match_frame weir_match_frame;
@@ -30,7 +36,14 @@ typedef struct {
     weir_cell *cells;       /* the rest of their stacks */
     uint32_t n_tops, n_cells, tops_capacity, cells_capacity;
     uint32_t n_cells_kept; /* by the last compaction */
+    /* If the grammar needs it: the symbols, at least since the first open rule that does. */
+    char *text;
+    uint32_t text_capacity;
+    bool is_searching; /* see repeats.c; it takes no whitespace that it could leave out */
+    uint32_t n_search_steps;
     /* Of the step in progress: */
+    uint32_t n_text; /* before its symbol */
+    bool is_novel;   /* the reading in hand, unless it has come to a new item or key */
     uint64_t stamp;
     uint32_t most_tops;
     int symbol, only_symbol;
@@ -70,5 +83,9 @@ typedef struct {
 } weir_opening;
 
 weir_opening weir_matcher_opening(const weir_matcher *m, weir_match match, bool whole_characters);
+
+/* The rule of a reading that may take whatever its automaton does from `cursor` on; else NULL. */
+const weir_rule *weir_matcher_dfa_rule(const weir_matcher *m, weir_match match, uint32_t reading,
+                                       weir_dfa_cursor *cursor);
 
 #endif

@@ -16,7 +16,7 @@ enum {
 };
 enum { START, SIGNED, WHOLE, FRACTION, POWER_START, POWER };
 
-static uint64_t ten_to(int n)
+uint64_t weir_ten_to(int n)
 {
     uint64_t power = 1;
     while (n-- > 0) power *= 10;
@@ -28,13 +28,13 @@ static uint64_t ten_to(int n)
 static weir_decimal from_whole(uint64_t magnitude, bool negative)
 {
     weir_decimal d = {magnitude, WIDTH - 1, negative && magnitude};
-    for (; d.digits && d.digits < ten_to(WIDTH - 1); d.exponent--) d.digits *= 10;
+    for (; d.digits && d.digits < weir_ten_to(WIDTH - 1); d.exponent--) d.digits *= 10;
     return d;
 }
 
 static weir_decimal tiniest(bool negative)
 {
-    return (weir_decimal){ten_to(WIDTH - 1), -MAX_EXPONENT, negative};
+    return (weir_decimal){weir_ten_to(WIDTH - 1), -MAX_EXPONENT, negative};
 }
 
 static int compare_magnitudes(weir_decimal a, weir_decimal b)
@@ -72,14 +72,14 @@ static weir_decimal nearest(double value)
     const char *at = text;
     for (; *at != 'e'; at++)
         if (*at >= '0' && *at <= '9') d.digits = d.digits * 10 + (uint64_t)(*at - '0');
-    d.digits *= ten_to(WIDTH - PRECISION);
+    d.digits *= weir_ten_to(WIDTH - PRECISION);
     d.exponent = (int16_t)strtol(at + 1, NULL, 10);
     return d;
 }
 
 static weir_decimal next_above(weir_decimal d)
 {
-    const uint64_t unit = ten_to(WIDTH - PRECISION), first = ten_to(WIDTH - 1);
+    const uint64_t unit = weir_ten_to(WIDTH - PRECISION), first = weir_ten_to(WIDTH - 1);
     if (!d.digits) return tiniest(false);
     d.digits = d.negative ? d.digits - unit : d.digits + unit;
     if (d.digits == 10 * first) return (weir_decimal){first, (int16_t)(d.exponent + 1), false};
@@ -140,15 +140,16 @@ bool weir_number_is_whole(const weir_json *number)
 weir_range weir_range_of_all(bool is_whole)
 {
     const weir_decimal most =
-        is_whole ? from_whole(ten_to(WIDTH) - 1, false)
-                 : (weir_decimal){ten_to(WIDTH) - ten_to(WIDTH - PRECISION), MAX_EXPONENT, false};
+        is_whole ? from_whole(weir_ten_to(WIDTH) - 1, false)
+                 : (weir_decimal){weir_ten_to(WIDTH) - weir_ten_to(WIDTH - PRECISION), MAX_EXPONENT,
+                                  false};
     return (weir_range){negated(most), most, is_whole};
 }
 
 /* Lies outside every range. */
 static weir_decimal beyond(bool negative)
 {
-    return (weir_decimal){ten_to(WIDTH - 1), MAX_EXPONENT + 1, negative};
+    return (weir_decimal){weir_ten_to(WIDTH - 1), MAX_EXPONENT + 1, negative};
 }
 
 /* These two give the least number that meets a lower bound, which `flip` negates first. */
@@ -161,7 +162,7 @@ static weir_decimal least_integer(const weir_json *bound, bool flip, bool exclus
     negative = negative != flip && (magnitude || !whole);
     if (negative) return from_whole(magnitude - (whole && exclusive), true);
     magnitude += !whole || exclusive;
-    return magnitude < ten_to(WIDTH) ? from_whole(magnitude, false) : beyond(false);
+    return magnitude < weir_ten_to(WIDTH) ? from_whole(magnitude, false) : beyond(false);
 }
 
 static weir_decimal least_decimal(const weir_json *bound, bool flip, bool exclusive)
@@ -219,8 +220,8 @@ static bool holds(const side *s, weir_decimal d)
 static bool reaches(const weir_numeral *n, const side *s, int exponent)
 {
     const weir_decimal low = value_of(n, exponent);
-    const weir_decimal high = {low.digits + (ten_to(WIDTH - n->n_significant) - 1), low.exponent,
-                               false};
+    const weir_decimal high = {low.digits + (weir_ten_to(WIDTH - n->n_significant) - 1),
+                               low.exponent, false};
     return compare_magnitudes(s->least, high) <= 0 && compare_magnitudes(low, s->most) <= 0;
 }
 
@@ -235,7 +236,7 @@ static bool add_digit(weir_numeral *n, const weir_range *range, int digit)
     n->n_in_part++;
     if (!n->digits && !digit) return true;
     if (++n->n_significant > precision_of(range)) return !digit;
-    n->digits += (uint64_t)digit * ten_to(WIDTH - n->n_significant);
+    n->digits += (uint64_t)digit * weir_ten_to(WIDTH - n->n_significant);
     return true;
 }
 

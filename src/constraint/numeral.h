@@ -7,6 +7,8 @@
 
 #include "base/json.h"
 
+uint64_t weir_ten_to(int n);
+
 typedef struct {
     uint64_t digits;  /* 0, or exactly 19 of them */
     int16_t exponent; /* the power of ten of the first */

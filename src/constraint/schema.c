@@ -1,10 +1,11 @@
+/* Jobs, and the choices that make their cases; see compiler.h. */
 #include "base/numbers.h"
 #include "constraint/compiler.h"
 
 /* A job's key is this and its terms. It has no padding. */
 typedef struct {
     const weir_spelling *spelling;
-    uintptr_t types_read;
+    uint32_t types_read, is_canonical;
 } job;
 
 static bool is_working(weir_compiler *c, uint64_t effort)
@@ -13,12 +14,7 @@ static bool is_working(weir_compiler *c, uint64_t effort)
     return weir_schema_spend(&c->schema, effort);
 }
 
-static void fail_memory(weir_compiler *c)
-{
-    if (!c->schema.status) c->schema.status = weir_fail_memory(c->schema.err);
-}
-
-static void fail_limit(weir_compiler *c, int limit, const char *what)
+void weir_compiler_fail_limit(weir_compiler *c, int limit, const char *what)
 {
     if (c->schema.status) return;
     c->schema.status = weir_fail(c->schema.err, WEIR_E_LIMIT,
@@ -27,18 +23,14 @@ static void fail_limit(weir_compiler *c, int limit, const char *what)
 
 /* ---- Jobs ---- */
 
-void weir_terms_add(weir_terms *terms, const weir_json *json, bool is_value)
+void weir_terms_add(weir_terms *terms, const weir_json *json, weir_sense sense)
 {
-    if (json) terms->items[terms->count++] = (weir_term){json, is_value};
+    if (!json || terms->count > WEIR_MAX_CLAUSES) return;
+    if (terms->count < WEIR_MAX_CLAUSES) terms->items[terms->count] = (weir_term){json, sense};
+    terms->count++;
 }
 
-static bool is_same(weir_term a, weir_term b)
-{
-    return a.json == b.json && a.is_value == b.is_value;
-}
-
-/* Follows bare references, so that all their users share a rule. NULL if anything fits. */
-static const weir_json *essence_of(weir_compiler *c, const weir_json *schema)
+const weir_json *weir_essence_of(weir_compiler *c, const weir_json *schema)
 {
     while (weir_json_is(schema, WEIR_JSON_OBJECT) && is_working(c, 1)) {
         const weir_keywords k = weir_schema_keywords(&c->schema, schema);
@@ -48,19 +40,24 @@ static const weir_json *essence_of(weir_compiler *c, const weir_json *schema)
     return weir_json_is(schema, WEIR_JSON_FALSE) ? schema : NULL;
 }
 
-weir_rule_id weir_compile_inner(weir_compiler *c, const weir_terms *terms, unsigned types_read)
+weir_rule_id weir_compile_inner(weir_compiler *c, const weir_terms *terms, unsigned types_read,
+                                bool is_canonical)
 {
-    job j = {.spelling = c->spelling->containers->inner};
+    job j = {.spelling = c->spelling->containers->inner, .is_canonical = is_canonical};
     if (j.spelling->quoted && types_read != 1U << WEIR_VALUE_STRING) j.types_read = types_read;
     weir_terms plain;
     plain.count = 0;
-    for (uint32_t i = 0; i < terms->count; i++) {
+    if (terms->count > WEIR_MAX_CLAUSES) weir_compiler_fail_limit(c, WEIR_MAX_CLAUSES, "schemas");
+    for (uint32_t i = 0; i < terms->count && !c->schema.status; i++) {
         weir_term term = terms->items[i];
-        if (!term.is_value) term.json = essence_of(c, term.json);
-        if (!term.is_value && weir_json_is(term.json, WEIR_JSON_FALSE)) return WEIR_NEVER;
+        if (term.sense != WEIR_EQUALS) term.json = weir_essence_of(c, term.json);
+        const bool is_false = weir_json_is(term.json, WEIR_JSON_FALSE);
+        if (term.sense == WEIR_FITS ? is_false : !term.json) return WEIR_NEVER;
+        if (term.sense == WEIR_FAILS && is_false) continue;
         for (uint32_t k = 0; k < plain.count; k++)
-            if (is_same(plain.items[k], term)) term.json = NULL;
-        weir_terms_add(&plain, term.json, term.is_value);
+            if (plain.items[k].json == term.json && plain.items[k].sense == term.sense)
+                term.json = NULL;
+        weir_terms_add(&plain, term.json, (weir_sense)term.sense);
     }
     /* The charge also keeps the lists to a few tens of megabytes. */
     if (!is_working(c, 64 * (uint64_t)plain.count + 64)) return WEIR_NEVER;
@@ -72,64 +69,46 @@ weir_rule_id weir_compile_inner(weir_compiler *c, const weir_terms *terms, unsig
         known->value = weir_grammar_promise(c->grammar);
         weir_buffer_append(&c->jobs, known, sizeof *known);
     }
-    if (!known || c->jobs.failed) return fail_memory(c), WEIR_NEVER;
+    if (!known || c->jobs.failed) return weir_schema_fail_memory(&c->schema), WEIR_NEVER;
     return known->value;
 }
 
 /* ---- One case: the clauses in hand, with nothing left to choose ---- */
 
-static uint32_t count_of(const weir_json *number)
+static weir_bound bound_of(const weir_condition *fact)
 {
-    double count;
-    return weir_json_double(number, &count) && count < WEIR_UNLIMITED ? (uint32_t)count
-                                                                      : WEIR_UNLIMITED;
+    const bool is_bound = fact->kind == WEIR_BELOW || fact->kind == WEIR_ABOVE;
+    return (weir_bound){is_bound ? fact->json : NULL, fact->kind == WEIR_BELOW, !fact->or_equal};
 }
 
-void weir_narrow_counts(weir_rule *rule, const weir_json *least, const weir_json *most)
+/* False if nothing is left. */
+static bool narrow(weir_compiler *c, weir_range *range, weir_bound b)
 {
-    if (least) rule->least = WEIR_MAX(rule->least, count_of(least));
-    if (most) rule->most = WEIR_MIN(rule->most, count_of(most));
+    return !weir_json_is(b.number, WEIR_JSON_NUMBER) ||
+           (is_working(c, 128 + (uint64_t)b.number->length) &&
+            weir_range_narrow(range, b.number, b.is_upper, b.exclusive));
 }
 
-typedef struct {
-    const weir_json *number; /* may be NULL or a boolean, and is then no bound */
-    bool is_upper, exclusive;
-} bound;
-
-static bound bound_of(const weir_keywords *k, int which)
+static weir_rule_id compile_number(weir_compiler *c, bool is_whole)
 {
-    const bool is_upper = which & 1;
-    const weir_json *open = is_upper ? k->exclusive_maximum : k->exclusive_minimum;
-    if (which & 2) return (bound){open, is_upper, true};
-    return (bound){is_upper ? k->maximum : k->minimum, is_upper,
-                   weir_json_is(open, WEIR_JSON_TRUE)};
-}
-
-/* Narrows `range`, or else tests `value`. False if the bounds leave nothing. */
-static bool apply_bounds(weir_compiler *c, weir_range *range, const weir_json *value)
-{
-    for (uint32_t i = 0; i < 4 * c->n_clauses; i++) {
-        const bound b = bound_of(&c->clauses[i / 4].keywords, (int)(i % 4));
-        if (!weir_json_is(b.number, WEIR_JSON_NUMBER)) continue;
-        if (!is_working(c, 128 + (uint64_t)b.number->length + (value ? value->length : 0)))
-            return false;
-        if (range && !weir_range_narrow(range, b.number, b.is_upper, b.exclusive)) return false;
-        if (range) continue;
-        const int order = weir_number_compare(value, b.number);
-        if ((b.is_upper ? -order : order) < b.exclusive) return false;
+    weir_range range = weir_range_of_all(is_whole);
+    weir_multiples multiples = {.is_canonical = c->is_canonical};
+    for (uint32_t i = 0; i < c->n_clauses; i++) {
+        const weir_keywords *k = &c->clauses[i].keywords;
+        for (int which = 0; which < 4; which++)
+            if (!narrow(c, &range, weir_bound_of(k, which))) return WEIR_NEVER;
+        if (k->multiple_of && is_working(c, 1024 + (uint64_t)k->multiple_of->length))
+            weir_multiples_narrow(&multiples, k->multiple_of);
     }
-    return true;
-}
-
-static weir_rule string_rule(const weir_compiler *c)
-{
-    weir_rule rule = {.kind = WEIR_RULE_STRING, .most = WEIR_UNLIMITED};
-    rule.alphabet = &c->spelling->string;
-    rule.shunned = (uint8_t)c->shunned;
-    for (uint32_t i = 0; i < c->n_clauses; i++)
-        weir_narrow_counts(&rule, c->clauses[i].keywords.min_length,
-                           c->clauses[i].keywords.max_length);
-    return rule;
+    for (uint32_t i = 0; i < weir_count_conditions(c); i++) {
+        if (!narrow(c, &range, bound_of(weir_condition_at(c, i)))) return WEIR_NEVER;
+        multiples.is_canonical |= weir_condition_at(c, i)->kind == WEIR_NOT_WHOLE;
+    }
+    if (!multiples.step && (is_whole || !multiples.is_canonical))
+        return weir_grammar_add(c->grammar, (weir_rule){.kind = WEIR_RULE_NUMBER, .range = range});
+    if (!weir_multiples_bound(&multiples, &range)) return WEIR_NEVER;
+    return weir_grammar_add(c->grammar,
+                            (weir_rule){.kind = WEIR_RULE_MULTIPLE, .multiples = multiples});
 }
 
 static void add_branch(weir_compiler *c, weir_type type, weir_rule_id body)
@@ -159,23 +138,42 @@ static void add_word(weir_compiler *c, weir_type type, const char *text, size_t 
 
 static void add_listed_string(weir_compiler *c, const weir_json *value)
 {
-    const weir_rule rule = string_rule(c);
-    weir_cursor cursor = {0};
-    uint32_t n_characters = 0;
-    bool is_plain = weir_resemblance(c->shunned, value->text, value->length) != WEIR_ALIKE;
-    for (uint32_t i = 0; i < value->length; i++) {
-        const int byte = (unsigned char)value->text[i];
-        n_characters += (byte & 0xc0) != 0x80;
-        is_plain = is_plain && weir_cursor_take(&cursor, rule.alphabet, byte);
-    }
-    if (n_characters < rule.least || n_characters > rule.most) return;
+    if (!weir_string_meets_clauses(c, value)) return;
     weir_buffer *out = &c->grammar->word_bytes;
     const size_t offset = out->length;
+    weir_cursor cursor = {0};
+    bool is_plain = weir_resemblance(c->shunned, value->text, value->length) != WEIR_ALIKE;
+    for (uint32_t i = 0; i < value->length && is_plain; i++)
+        is_plain = weir_cursor_take(&cursor, &c->spelling->string, (unsigned char)value->text[i]);
+    /* Where tags close strings, a listed "</" is spelled in another way than a free one. */
+    if (c->is_canonical && c->spelling->string.closing_tags[0] && strstr(value->text, "</")) return;
     if (!c->spelling->write_string && is_plain)
         add_word(c, WEIR_VALUE_STRING, value->text, value->length);
     else if (c->spelling->write_string &&
              c->spelling->write_string(out, value->text, value->length))
         end_word(c, WEIR_VALUE_STRING, offset);
+}
+
+static void add_listed_number(weir_compiler *c, const weir_json *value, weir_type type)
+{
+    for (uint32_t i = 0; i < c->n_clauses; i++) {
+        const weir_keywords *k = &c->clauses[i].keywords;
+        uint64_t effort = 0;
+        for (int which = 0; which < 5; which++) {
+            const weir_json *number = which < 4 ? weir_bound_of(k, which).number : k->multiple_of;
+            if (number) effort += 128 + (uint64_t)number->length + value->length;
+        }
+        if (!is_working(c, effort) || !weir_meets_bounds(k, value)) return;
+        if (k->multiple_of && !weir_is_multiple(value, k->multiple_of, false)) return;
+    }
+    const char *text = value->text;
+    size_t length = value->length;
+    if (c->is_canonical) {
+        if (memchr(text, 'e', length) || memchr(text, 'E', length)) return;
+        while (memchr(text, '.', length) && strchr("0.", text[length - 1])) length--;
+        if (length == 2 && !memcmp(text, "-0", 2)) text++, length--;
+    }
+    add_word(c, type, text, length);
 }
 
 static void add_simple_value(weir_compiler *c, const weir_json *value, weir_type type)
@@ -187,38 +185,58 @@ static void add_simple_value(weir_compiler *c, const weir_json *value, weir_type
         add_word(c, type, name, strlen(name));
     else if (type == WEIR_VALUE_STRING)
         add_listed_string(c, value);
-    else if (apply_bounds(c, NULL, value))
-        add_word(c, type, value->text, value->length);
+    else
+        add_listed_number(c, value, type);
 }
 
 static void add_whole_type(weir_compiler *c, weir_type type)
 {
-    weir_grammar *g = c->grammar;
-    weir_rule number = {.kind = WEIR_RULE_NUMBER};
     switch (type) {
     case WEIR_VALUE_NULL: add_word(c, type, "null", 4); break;
     case WEIR_VALUE_BOOLEAN:
         add_word(c, type, "true", 4);
         add_word(c, type, "false", 5);
         break;
-    case WEIR_VALUE_STRING: add_branch(c, type, weir_grammar_add(g, string_rule(c))); break;
+    case WEIR_VALUE_STRING: add_branch(c, type, weir_compile_string(c)); break;
     case WEIR_VALUE_ARRAY: add_branch(c, type, weir_compile_array(c)); break;
     case WEIR_VALUE_OBJECT: add_branch(c, type, weir_compile_object(c)); break;
-    default:
-        number.range = weir_range_of_all(type == WEIR_VALUE_INTEGER);
-        if (apply_bounds(c, &number.range, NULL)) add_branch(c, type, weir_grammar_add(g, number));
+    default: add_branch(c, type, compile_number(c, type == WEIR_VALUE_INTEGER));
     }
 }
 
 /* The types of which the keywords may rule out some values. */
 static unsigned types_narrowed_by(const weir_keywords *k)
 {
-    const bool numbers = k->minimum || k->maximum || k->exclusive_minimum || k->exclusive_maximum;
-    const bool arrays = k->items || k->prefix_items || k->min_items || k->max_items;
+    const bool numbers =
+        k->minimum || k->maximum || k->exclusive_minimum || k->exclusive_maximum || k->multiple_of;
+    const bool strings = k->min_length || k->max_length || k->pattern || k->format;
+    const bool arrays = k->items || k->prefix_items || k->min_items || k->max_items ||
+                        k->unique_items || k->contains;
     const bool objects = k->properties || k->required || k->additional_properties ||
-                         k->min_properties || k->max_properties;
+                         k->min_properties || k->max_properties || k->pattern_properties ||
+                         k->property_names;
     return (numbers ? 1U << WEIR_VALUE_INTEGER | 1U << WEIR_VALUE_DECIMAL : 0) |
-           (unsigned)arrays << WEIR_VALUE_ARRAY | (unsigned)objects << WEIR_VALUE_OBJECT;
+           (unsigned)strings << WEIR_VALUE_STRING | (unsigned)arrays << WEIR_VALUE_ARRAY |
+           (unsigned)objects << WEIR_VALUE_OBJECT;
+}
+
+/* Conditions are settled for one type at a time, and for null and booleans for one value. */
+static void settle_each(weir_compiler *c, unsigned types, const weir_json *value)
+{
+    static const weir_json constants[] = {
+        {.type = WEIR_JSON_NULL}, {.type = WEIR_JSON_FALSE}, {.type = WEIR_JSON_TRUE}};
+    const unsigned all = c->types, n_clauses = c->n_clauses;
+    for (size_t i = 0; !value && i < WEIR_COUNT(constants); i++) {
+        if (types >> weir_type_of(&constants[i]) & 1 &&
+            weir_add_term(c, &constants[i], WEIR_EQUALS))
+            weir_add_cases(c, n_clauses);
+        c->n_clauses = n_clauses;
+    }
+    for (unsigned type = value ? 0 : WEIR_VALUE_INTEGER; type < WEIR_N_TYPES; type++) {
+        c->types = 1U << type;
+        if (types & c->types) weir_settle(c, (weir_type)type, value);
+    }
+    c->types = all;
 }
 
 static void add_case(weir_compiler *c)
@@ -228,87 +246,119 @@ static void add_case(weir_compiler *c)
     bool is_typed = false;
     for (uint32_t i = 0; i < c->n_clauses; i++) {
         const weir_clause *clause = &c->clauses[i];
-        const weir_json *json = clause->term.json;
+        const weir_json *json = clause->value;
         types &= weir_types_named(clause->keywords.type);
         narrowed |= types_narrowed_by(&clause->keywords);
-        is_typed |= clause->keywords.type || clause->term.is_value;
-        if (!clause->term.is_value) continue;
+        is_typed |= clause->keywords.type || json;
+        if (!json) continue;
         if (!is_working(c, json->length) || (value && !weir_may_be_equal(value, json))) return;
         value = json;
         types &= 1U << weir_type_of(value);
     }
     if (c->is_survey) {
-        if (string_rule(c).least || string_rule(c).most != WEIR_UNLIMITED)
-            narrowed |= 1U << WEIR_VALUE_STRING;
-        c->shunned &= ~(types & (value ? 1U << WEIR_VALUE_NULL : ~narrowed));
+        if (!c->conditions.length)
+            c->shunned &= ~(types & (value ? 1U << WEIR_VALUE_NULL : ~narrowed));
         return;
     }
     /* Whoever lists properties and names no type still means an object. */
     if (!is_typed && types & narrowed) types &= narrowed;
     if (!types) return;
-    if (value && weir_type_of(value) < WEIR_VALUE_ARRAY) {
+    if (c->n_settled < weir_count_conditions(c)) {
+        settle_each(c, types, value);
+    } else if (value && weir_type_of(value) < WEIR_VALUE_ARRAY) {
         add_simple_value(c, value, weir_type_of(value));
-        return;
+    } else {
+        if (++c->n_cases > WEIR_MAX_BRANCHES)
+            weir_compiler_fail_limit(c, WEIR_MAX_BRANCHES, "branches");
+        for (unsigned type = 0; type < WEIR_N_TYPES && is_working(c, 16); type++)
+            if (types >> type & 1) add_whole_type(c, (weir_type)type);
     }
-    if (++c->n_cases > WEIR_MAX_BRANCHES) fail_limit(c, WEIR_MAX_BRANCHES, "branches");
-    for (unsigned type = 0; type < WEIR_N_TYPES && is_working(c, 16); type++)
-        if (types >> type & 1) add_whole_type(c, (weir_type)type);
 }
 
 /* ---- Choices ---- */
 
-/* False if no value can meet it. */
-static bool add_clause(weir_compiler *c, const weir_json *json, bool is_value)
+bool weir_add_term(weir_compiler *c, const weir_json *json, weir_sense sense)
 {
-    const weir_term term = {json, is_value};
-    if (!is_value && !weir_json_is(json, WEIR_JSON_OBJECT))
+    if (sense == WEIR_FAILS)
+        return weir_add_condition(c, (weir_condition){.kind = WEIR_MUST_FAIL, .json = json}), true;
+    if (sense == WEIR_FITS && !weir_json_is(json, WEIR_JSON_OBJECT))
         return !weir_json_is(json, WEIR_JSON_FALSE);
+    const weir_json *value = sense == WEIR_EQUALS ? json : NULL, *schema = value ? NULL : json;
     for (uint32_t i = 0; i < c->n_clauses; i++)
-        if (is_same(c->clauses[i].term, term)) return true;
-    if (c->n_clauses == WEIR_MAX_CLAUSES) fail_limit(c, WEIR_MAX_CLAUSES, "schemas");
+        if (c->clauses[i].value == value && c->clauses[i].schema == schema) return true;
+    if (c->n_clauses == WEIR_MAX_CLAUSES) weir_compiler_fail_limit(c, WEIR_MAX_CLAUSES, "schemas");
     if (!is_working(c, 16 + 8 * (uint64_t)c->n_clauses)) return false;
     c->clauses[c->n_clauses++] =
-        (weir_clause){term, weir_schema_keywords(&c->schema, is_value ? NULL : json)};
+        (weir_clause){value, schema, weir_schema_keywords(&c->schema, schema)};
     return true;
 }
 
 static bool add_consequences(weir_compiler *c, const weir_keywords *k)
 {
-    if (k->ref && !add_clause(c, weir_schema_target(&c->schema, k->ref), false)) return false;
+    if (k->ref && !weir_add_term(c, weir_schema_target(&c->schema, k->ref), WEIR_FITS))
+        return false;
     for (uint32_t i = 0; k->all_of && i < k->all_of->length; i++)
-        if (!is_working(c, 4) || !add_clause(c, &k->all_of->items[i], false)) return false;
-    return !k->constant || add_clause(c, k->constant, true);
+        if (!is_working(c, 4) || !weir_add_term(c, &k->all_of->items[i], WEIR_FITS)) return false;
+    if (k->negation) weir_add_term(c, k->negation, WEIR_FAILS);
+    for (size_t i = 0; i < WEIR_COUNT(k->dependencies); i++)
+        for (uint32_t j = 0; k->dependencies[i] && j < k->dependencies[i]->length; j++)
+            weir_add_condition(c, (weir_condition){.kind = WEIR_DEPENDENCY,
+                                                   .json = &k->dependencies[i]->items[j]});
+    return !k->constant || weir_add_term(c, k->constant, WEIR_EQUALS);
 }
 
-enum { CONSEQUENCES, ANY_OF, ONE_OF, ENUM, N_STAGES };
+enum { CONSEQUENCES, ANY_OF, ONE_OF, ENUM, IF, N_STAGES };
 
-/* Goes through each clause's stages from `step` on, and adds a case for every way to choose. */
-static void add_cases(weir_compiler *c, uint32_t step)
+/* False if no value can meet it. */
+static bool add_option(weir_compiler *c, const weir_keywords *k, uint32_t stage,
+                       const weir_json *list, uint32_t option)
+{
+    if (stage == IF && option)
+        return weir_add_term(c, k->condition, WEIR_FAILS) &&
+               weir_add_term(c, k->otherwise, WEIR_FITS);
+    if (stage == IF) /* or else a list of these, one for each tag, would multiply */
+        return !weir_has_other_tag(c, k->condition) && weir_add_term(c, k->condition, WEIR_FITS) &&
+               weir_add_term(c, k->then, WEIR_FITS);
+    const bool is_exclusive = stage == ONE_OF && c->schema.rigor == WEIR_RIGOR_STRICT;
+    for (uint32_t i = 0; is_exclusive && i < list->length; i++)
+        if (i != option) weir_add_term(c, &list->items[i], WEIR_FAILS);
+    return weir_add_term(c, &list->items[option], stage == ENUM ? WEIR_EQUALS : WEIR_FITS);
+}
+
+/* Goes through each clause's stages from `step` on. The caller takes back what that adds. */
+static void choose(weir_compiler *c, uint32_t step)
 {
     for (; step < N_STAGES * c->n_clauses; step++) {
+        const uint32_t stage = step % N_STAGES;
         const weir_keywords *k = &c->clauses[step / N_STAGES].keywords;
-        const weir_json *const lists[] = {NULL, k->any_of, k->one_of, k->choices};
-        const weir_json *list = lists[step % N_STAGES];
-        if (step % N_STAGES == CONSEQUENCES && !add_consequences(c, k)) return;
-        if (!list) continue;
-        const uint32_t n_clauses = c->n_clauses;
-        for (uint32_t i = 0; i < list->length && is_working(c, 8 * (uint64_t)n_clauses); i++) {
-            if (add_clause(c, &list->items[i], step % N_STAGES == ENUM)) add_cases(c, step + 1);
+        const weir_json *const lists[] = {NULL, k->any_of, k->one_of, k->choices,
+                                          k->then || k->otherwise ? k->condition : NULL};
+        if (stage == CONSEQUENCES && !add_consequences(c, k)) return;
+        if (!lists[stage]) continue;
+        const uint32_t n_clauses = c->n_clauses, n_options = stage == IF ? 2 : lists[stage]->length;
+        const size_t length = c->conditions.length;
+        for (uint32_t i = 0; i < n_options && is_working(c, 8 * (uint64_t)n_clauses); i++) {
+            if (add_option(c, k, stage, lists[stage], i)) choose(c, step + 1);
             c->n_clauses = n_clauses;
+            weir_buffer_truncate(&c->conditions, length);
         }
         return;
     }
     add_case(c);
 }
 
+void weir_add_cases(weir_compiler *c, uint32_t first) { choose(c, N_STAGES * first); }
+
 static void add_all_cases(weir_compiler *c, const weir_terms *terms, bool is_survey)
 {
     c->is_survey = is_survey;
     c->n_clauses = c->n_cases = 0;
+    c->n_ways = 1;
     memset(c->n_branches, 0, sizeof c->n_branches);
+    weir_buffer_truncate(&c->conditions, 0);
     for (uint32_t i = 0; i < terms->count; i++)
-        if (!add_clause(c, terms->items[i].json, terms->items[i].is_value)) return;
-    add_cases(c, 0);
+        if (!weir_add_term(c, terms->items[i].json, (weir_sense)terms->items[i].sense)) return;
+    weir_add_cases(c, 0);
 }
 
 static void add_branches(weir_compiler *c, const weir_terms *terms)
@@ -333,7 +383,7 @@ static void fulfil(weir_compiler *c, weir_rule_id promise, const weir_terms *ter
         c->shunned = 0;
         add_branches(c, terms);
     }
-    if (c->branches.failed) fail_memory(c);
+    if (c->branches.failed) weir_schema_fail_memory(&c->schema);
     weir_grammar_fulfil(c->grammar, promise, (const void *)c->branches.data,
                         c->branches.length / sizeof(weir_rule_id));
     weir_buffer_truncate(&c->branches, 0);
@@ -342,7 +392,7 @@ static void fulfil(weir_compiler *c, weir_rule_id promise, const weir_terms *ter
 static void work(weir_compiler *c, weir_rule_id root)
 {
     weir_terms terms = {0};
-    weir_terms_add(&terms, c->schema.root, false);
+    weir_terms_add(&terms, c->schema.root, WEIR_FITS);
     fulfil(c, root, &terms);
     c->is_call = false;
     for (size_t at = 0; at < c->jobs.length && is_working(c, 1); at += sizeof(weir_interned)) {
@@ -354,33 +404,66 @@ static void work(weir_compiler *c, weir_rule_id root)
         memcpy(terms.items, c->job_keys.data + known.offset + sizeof j, known.length - sizeof j);
         c->spelling = j.spelling;
         c->types = WEIR_ALL_TYPES;
-        c->shunned = (unsigned)j.types_read;
+        c->shunned = j.types_read;
+        c->is_canonical = j.is_canonical;
         fulfil(c, known.value, &terms);
     }
 }
 
-weir_rule_id weir_schema_compile(weir_grammar *g, const weir_json *root, weir_schema_use *use)
+/* Takes the effort from `schema`, and gives it back. */
+static weir_rule_id compile(weir_grammar *g, weir_schema *schema, const weir_schema_use *use)
 {
     const weir_rule_id rule = weir_grammar_promise(g);
     if (g->status) return WEIR_NEVER;
     weir_buffer memory = {.quota = &g->quota};
     weir_compiler *c = weir_buffer_zeros(&memory, sizeof *c);
     if (!c) return g->status = weir_fail_memory(g->err), WEIR_NEVER;
-    weir_buffer *const buffers[] = {&c->jobs,     &c->job_keys, &c->branches, &c->words[0],
-                                    &c->words[1], &c->words[2], &c->words[3], &c->words[4]};
+    weir_buffer *const buffers[] = {&c->jobs,       &c->job_keys, &c->branches,
+                                    &c->conditions, &c->words[0], &c->words[1],
+                                    &c->words[2],   &c->words[3], &c->words[4]};
     for (size_t i = 0; i < WEIR_COUNT(buffers); i++) buffers[i]->quota = &g->quota;
     c->grammar = g;
     c->use = use;
-    c->schema =
-        (weir_schema){.root = root, .effort = use->effort, .err = g->err, .quota = &g->quota};
+    c->schema = *schema;
     c->spelling = use->spelling;
     c->types = use->objects_only ? 1U << WEIR_VALUE_OBJECT : WEIR_ALL_TYPES;
     c->is_call = use->is_call;
     work(c, rule);
-    use->effort = c->schema.effort;
+    schema->effort = c->schema.effort;
     if (!g->status) g->status = c->schema.status;
     for (size_t i = 0; i < WEIR_COUNT(buffers); i++) weir_buffer_free(buffers[i]);
     weir_interner_free(&c->known_jobs);
     weir_buffer_free(&memory);
     return g->status ? WEIR_NEVER : rule;
+}
+
+/* Without strict, a schema that gets nowhere at full rigor falls back on the basic one. Half of the
+ * effort is kept for that. WEIR_NEVER if it must. */
+static weir_rule_id compile_if_possible(weir_grammar *g, weir_schema *schema,
+                                        const weir_schema_use *use)
+{
+    const weir_grammar_mark mark = weir_grammar_set_mark(g);
+    weir_schema full = *schema;
+    full.rigor = WEIR_RIGOR_FULL;
+    full.effort += WEIR_MAX_EFFORT / 2;
+    g->status = weir_schema_check_again(&full);
+    weir_rule_id rule = full.is_beyond_basic ? compile(g, &full, use) : WEIR_NEVER;
+    if (!rule || weir_grammar_measure(g) || !weir_grammar_fits(g, rule, use->is_call)) {
+        if (g->status || full.is_beyond_basic) weir_grammar_roll_back(g, &mark);
+        rule = WEIR_NEVER;
+    }
+    schema->effort =
+        WEIR_MAX(schema->effort, WEIR_MIN(full.effort, WEIR_MAX_EFFORT) - WEIR_MAX_EFFORT / 2);
+    return rule;
+}
+
+weir_rule_id weir_schema_compile(weir_grammar *g, const weir_json *root, weir_schema_use *use)
+{
+    weir_schema schema = {.root = root, .effort = use->effort, .err = g->err, .quota = &g->quota};
+    schema.rigor = use->strict ? WEIR_RIGOR_STRICT : WEIR_RIGOR_BASIC;
+    weir_rule_id rule =
+        root && !use->strict && !g->status ? compile_if_possible(g, &schema, use) : WEIR_NEVER;
+    if (!rule) rule = compile(g, &schema, use);
+    use->effort = schema.effort;
+    return rule;
 }

@@ -7,9 +7,12 @@
 
 /* For one value, apart from those that const and enum list. */
 enum { WEIR_MAX_BRANCHES = 256 };
+/* For one branch: the ways in which it differs from those that it must not fit. */
+enum { WEIR_MAX_WAYS = 16 };
 
 typedef struct {
     const weir_spelling *spelling;
+    bool strict; /* as it was checked */
     bool objects_only;
     bool is_call; /* then no schema, or empty properties, means no arguments */
     /* For a spelling of members that has `quoted`: the types that the reader tries for the value of

@@ -12,20 +12,33 @@ bool weir_write_json_text(weir_buffer *out, const char *text, size_t length)
     return true;
 }
 
+enum { NUMBERS = 1 << WEIR_VALUE_INTEGER | 1 << WEIR_VALUE_DECIMAL };
+static const struct {
+    unsigned types;
+    const char *text;
+} first_bytes[] = {{WEIR_ALL_TYPES, " \t\r\n"},
+                   {NUMBERS, "-0123456789"},
+                   {1 << WEIR_VALUE_STRING, "\""},
+                   {1 << WEIR_VALUE_ARRAY, "["},
+                   {1 << WEIR_VALUE_OBJECT, "{"}},
+  words[] = {{1 << WEIR_VALUE_NULL, "null"},     {1 << WEIR_VALUE_NULL, "None"},
+             {1 << WEIR_VALUE_BOOLEAN, "true"},  {1 << WEIR_VALUE_BOOLEAN, "True"},
+             {1 << WEIR_VALUE_BOOLEAN, "false"}, {1 << WEIR_VALUE_BOOLEAN, "False"}};
+
+void weir_write_resemblance(weir_buffer *out, unsigned types)
+{
+    weir_buffer_append_text(out, "^([");
+    for (size_t i = 0; i < WEIR_COUNT(first_bytes); i++)
+        for (const char *at = first_bytes[i].text; types & first_bytes[i].types && *at; at++)
+            weir_buffer_printf(out, "\\x%02x", *at);
+    weir_buffer_append_text(out, "]");
+    for (size_t i = 0; i < WEIR_COUNT(words); i++)
+        if (types & words[i].types) weir_buffer_printf(out, "|%s", words[i].text);
+    weir_buffer_append_text(out, ")");
+}
+
 weir_likeness weir_resemblance(unsigned types, const char *text, size_t length)
 {
-    enum { NUMBERS = 1 << WEIR_VALUE_INTEGER | 1 << WEIR_VALUE_DECIMAL };
-    static const struct {
-        unsigned types;
-        const char *text;
-    } first_bytes[] = {{WEIR_ALL_TYPES, " \t\r\n"},
-                       {NUMBERS, "-0123456789"},
-                       {1 << WEIR_VALUE_STRING, "\""},
-                       {1 << WEIR_VALUE_ARRAY, "["},
-                       {1 << WEIR_VALUE_OBJECT, "{"}},
-      words[] = {{1 << WEIR_VALUE_NULL, "null"},     {1 << WEIR_VALUE_NULL, "None"},
-                 {1 << WEIR_VALUE_BOOLEAN, "true"},  {1 << WEIR_VALUE_BOOLEAN, "True"},
-                 {1 << WEIR_VALUE_BOOLEAN, "false"}, {1 << WEIR_VALUE_BOOLEAN, "False"}};
     for (size_t i = 0; length && *text && i < WEIR_COUNT(first_bytes); i++)
         if (types & first_bytes[i].types && strchr(first_bytes[i].text, *text)) return WEIR_ALIKE;
     for (size_t i = 0; i < WEIR_COUNT(words); i++) {

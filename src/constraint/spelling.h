@@ -47,6 +47,9 @@ typedef enum { WEIR_UNLIKE, WEIR_TOO_SHORT_TO_TELL, WEIR_ALIKE } weir_likeness;
  * Five bytes are enough to tell. */
 weir_likeness weir_resemblance(unsigned types, const char *text, size_t length);
 
+/* Appends a regular expression for the texts that are alike. */
+void weir_write_resemblance(weir_buffer *out, unsigned types);
+
 /* What stands between the quotes of a JSON string. */
 weir_text_writer weir_write_json_text;
 

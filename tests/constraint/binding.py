@@ -28,6 +28,7 @@ def struct(*fields):
 U32, POINTER = c.c_uint32, c.c_void_p
 ModelOptions = struct(("n_threads", U32))
 ConstraintOptions = struct(("strict", U32), ("schema", c.c_char_p))
+TokenizerInfo = struct(("n_tokens", U32))
 Sampling = struct(
     ("top_k", U32), ("temperature", c.c_float), ("unused", U32 * 3), ("seed", c.c_uint64)
 )
@@ -77,21 +78,32 @@ class Library:
         function.restype = c.POINTER(c.c_int32)
         return function(owner, c.byref(count))[: count.value]
 
-    def turn(self, request=None, schema=None):
-        return Turn(self, request, schema)
+    def count_tokens(self):
+        info = TokenizerInfo()
+        self.call("tokenizer_describe", self.tokenizer, c.byref(info))
+        return info.n_tokens
+
+    def text_of(self, token):
+        function, length = self.lib.weir_token_bytes, c.c_size_t()
+        function.restype = POINTER
+        start = function(self.tokenizer, token, c.byref(length))
+        return c.string_at(start, length.value) if start else b""
+
+    def turn(self, request=None, schema=None, strict=True):
+        return Turn(self, request, schema, strict)
 
 
 class Turn:
     """One reply to a chat request, or in raw text to a schema."""
 
-    def __init__(self, library, request, schema):
+    def __init__(self, library, request, schema, strict):
         self.library, self.ids = library, []
         text = json.dumps(request).encode()
         self.prompt = request and library.make(
             "prompt_from_json", library.tokenizer, text, c.c_size_t(len(text)), None
         )
         options = ConstraintOptions(
-            strict=1, schema=None if request else json.dumps(schema).encode()
+            strict=strict, schema=None if request else json.dumps(schema, separators=",:").encode()
         )
         try:
             self.constraint = library.make(
@@ -113,12 +125,15 @@ class Turn:
             self.library.call("constraint_push", self.constraint, token)
             self.ids.append(token)
 
+    def filter(self, logits):
+        row = logits.ctypes.data_as(POINTER)
+        self.library.call("constraint_filter", self.constraint, row, c.c_size_t(len(logits)))
+
     def walk(self, rng, leanings, most):
         """Samples from fixed logits, as a model with no memory would. True if it ended."""
         for _ in range(most):
             logits = leanings + rng.gumbel(size=len(leanings)).astype(np.float32)
-            row = logits.ctypes.data_as(POINTER)
-            self.library.call("constraint_filter", self.constraint, row, c.c_size_t(len(logits)))
+            self.filter(logits)
             token = int(logits.argmax())
             if token in self.library.stop_ids:
                 return True

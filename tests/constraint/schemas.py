@@ -2,7 +2,8 @@
 
 import json
 
-from jsonschema import Draft202012Validator
+from jsonschema import Draft7Validator, Draft202012Validator, validators
+from referencing import Registry
 
 
 def record(optional=None, **required):
@@ -150,7 +151,16 @@ def without_duplicates(pairs):
     return dict(pairs)
 
 
-def assert_valid(source, schema):
+def errors_of(source, schema, draft=Draft7Validator):
+    """By the draft that the schema names, or else `draft`, with every format checked."""
     value = json.loads(source, object_pairs_hook=without_duplicates)
     json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # no lone surrogates
-    assert Draft202012Validator(schema).is_valid(value), f"{source!r} against {json.dumps(schema)}"
+    validator = validators.validator_for(schema, draft)(
+        schema, format_checker=Draft202012Validator.FORMAT_CHECKER, registry=Registry()
+    )
+    return [f"{e.json_path}: {e.validator}: {e.message}" for e in validator.iter_errors(value)]
+
+
+def assert_valid(source, schema):
+    errors = errors_of(source, schema, Draft202012Validator)
+    assert not errors, f"{source!r} against {json.dumps(schema)}"

@@ -219,18 +219,14 @@ static void keywords_that_are_not_enforced_are_refused_only_if_strict(void **sta
     (void)state;
     /* clang-format off */
     static const char *const schemas[][2] = {
-        {J({"items": {"pattern": "^a"}}), "\"pattern\""},
-        {J({"$ref": "#/$defs/a", "$defs": {"a": {"format": "regex"}}}), "\"format\""},
-        {J({"multipleOf": 2}), "\"multipleOf\""},
-        {J({"uniqueItems": true}), "\"uniqueItems\""},
-        {J({"not": {}}), "\"not\""},
-        {J({"maxLenght": 2}), "\"maxLenght\""},
-        {J({"patternProperties": {"a": {}}}), "\"patternProperties\""},
-        {J({"oneOf": [{"type": "integer"}, {"type": "number"}]}), "\"oneOf\""},
+        {J({"items": {"pattern": "(a"}}), "\"pattern\" has a ( that is not closed"},
+        {J({"patternProperties": {"*": {}}}), "\"patternProperties\" repeats nothing"},
+        {J({"$ref": "#/$defs/a", "$defs": {"a": {"$dynamicRef": "#b"}}}), "\"$dynamicRef\""},
         {J({"$ref": "other.json"}), "\"$ref\""},
     };
     weir_constraint_free(constraint_of(J({"title": "t", "description": "d", "default": {"not": 1},
-        "x-mine": 1, "uniqueItems": false, "properties": {"pattern": {}}})));
+        "x-mine": 1, "id": "a", "javaType": 1, "format": "color", "minimum": null,
+        "uniqueItems": false, "properties": {"pattern": {}}})));
     /* clang-format on */
     for (size_t i = 0; i < WEIR_COUNT(schemas); i++) {
         weir_constraint *c;

@@ -133,7 +133,7 @@ def as_parameters(schema):
 
 
 def assert_excusable(error):
-    assert "no value" in str(error) or '"oneOf"' in str(error) or "branches" in str(error)
+    assert "no value" in str(error) or "branches" in str(error)
 
 
 @pytest.mark.parametrize("vocabulary", ["bytes", "k3"])
@@ -285,7 +285,7 @@ def test_granite_may_spell_its_marker_but_not_to_escape_the_schema(toys):
 
 
 def test_a_request_that_demands_nothing_has_no_constraint(toys):
-    with toys["k3"].library.turn(request(tools=[tool("f", {"pattern": "a"})])) as turn:
+    with toys["k3"].library.turn(request()) as turn:
         assert not turn.constraint
 
 
@@ -294,10 +294,10 @@ def test_a_request_that_demands_nothing_has_no_constraint(toys):
     [
         ({"tool_choice": "required"}, "there are no tools"),
         ({"tools": [tool("f")], "tool_choice": {"function": {"name": "g"}}}, "names g"),
-        ({"tools": [tool("f", record(a={"pattern": "a"}), strict=True)]}, 'the tool f: "pattern"'),
+        ({"tools": [tool("f", record(a={"pattern": "("}), strict=True)]}, 'the tool f: "pattern"'),
         ({"tools": [tool("f", STRING)], "tool_choice": "required"}, "the tool f: no value"),
         ({"tools": [tool("a>b", strict=True)]}, "cannot write that name"),
-        ({"response_format": answer_in({"multipleOf": 2})}, 'response_format: "multipleOf"'),
+        ({"response_format": answer_in({"multipleOf": 0})}, 'response_format: "multipleOf"'),
     ],
 )
 def test_demands_that_cannot_be_met_are_refused_by_name(toys, fields, words):

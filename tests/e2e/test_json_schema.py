@@ -49,6 +49,6 @@ def test_json_that_is_cut_short_is_a_failure(weir, workshop, schema_file, flags,
 
 def test_faults_of_the_schema_are_named(weir, workshop, schema_file):
     run = ("run", workshop.container("llama"), "Hi", "-n", 0, "--json-schema")
-    assert '"pattern" is a keyword that is not' in weir(*run, schema_file({"pattern": "a"})).stderr
+    assert '"pattern" has a ( that is not' in weir(*run, schema_file({"pattern": "("})).stderr
     done = weir(*run, schema_file({"type": "text"}), status=2)
     assert 'schema.json: the schema: "type" must be' in done.stderr

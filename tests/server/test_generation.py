@@ -121,10 +121,8 @@ def test_structured_answers(real):
         reply = api.ask("Go", schema=SCHEMA, seed=seed)
         assert reply.ending == "stop"
         jsonschema.validate(json.loads(reply.text), SCHEMA)
-        with pytest.raises(
-            (openai.BadRequestError, anthropic.BadRequestError), match="uniqueItems"
-        ):
-            api.ask("Go", schema={"type": "array", "uniqueItems": True})
+        with pytest.raises((openai.BadRequestError, anthropic.BadRequestError), match="not closed"):
+            api.ask("Go", schema={"type": "string", "pattern": "("})
     raw = Chat(real).fields([], schema=SCHEMA)["response_format"]
     text, _ = complete(real, "Go", response_format=raw, max_tokens=200, logit_bias={})
     jsonschema.validate(json.loads(text), SCHEMA)
