@@ -17,6 +17,7 @@ regex = importlib.import_module("regex")
 VERSION = "16.0.0"
 OUTPUT = Path(__file__).resolve().parent.parent / "src/text/unicode_tables.c"
 CODES = range(0x110000)
+HANGUL = range(0xAC00, 0xD7A4)
 COLUMNS = 100
 
 # The WEIR_UNICODE_ bits of src/text/unicode.h.
@@ -55,6 +56,32 @@ def canonical_decompositions() -> dict[int, tuple[int, int]]:
     return found
 
 
+def fold(code: int) -> list[int]:
+    """Lower case is Python's own, so an old Python misses the newest letters' cases."""
+    kept = (c for c in ucd.normalize("NFKD", chr(code)) if ucd.category(c)[0] != "M")
+    return [ord(lower) for c in kept for lower in c.lower()]
+
+
+def foldings(pairs: dict[int, tuple[int, int]]) -> tuple[list[int], list[int]]:
+    """Runs and their pool, for what neither a mark's class nor a decomposition settles."""
+    found: list[list[int]] = []  # first, count, length, target
+    pool: list[int] = []
+    for code in CODES:
+        folded = fold(code)
+        plain = [] if ucd.category(chr(code))[0] == "M" else [code]
+        if folded == plain or code in pairs or code in HANGUL:
+            continue
+        first, count, length, target = found[-1] if found else (0, 0, 0, 0)
+        if length == 1 and count < 255 and (code, folded) == (first + count, [target + count]):
+            found[-1][1] += 1
+        elif len(folded) == 1:
+            found.append([code, 1, 1, folded[0]])
+        else:
+            found.append([code, 1, len(folded), len(pool)])
+            pool += folded
+    return [first << 40 | n << 32 | length << 24 | to for first, n, length, to in found], pool
+
+
 def array(c_type: str, name: str, items: Iterable[str]) -> str:
     lines = [""]
     for item in items:
@@ -75,6 +102,7 @@ def main() -> None:
     codes = sorted(pairs)
     composing = [i for i, code in enumerate(codes) if ucd.normalize("NFC", chr(code)) == chr(code)]
     composing.sort(key=lambda i: pairs[codes[i]])
+    folding_runs, folding_pool = foldings(pairs)
     tables = [
         array("uint32_t", "class_runs", map(hex, runs(classes))),
         array("uint32_t", "combining_runs", map(hex, runs(lambda c: ucd.combining(chr(c))))),
@@ -84,6 +112,8 @@ def main() -> None:
             (hex(code << 42 | pairs[code][0] << 21 | pairs[code][1]) for code in codes),
         ),
         array("uint16_t", "compositions", map(str, composing)),
+        array("uint64_t", "foldings", map(hex, folding_runs)),
+        array("uint32_t", "folding_pool", map(str, folding_pool)),
     ]
     OUTPUT.write_text(HEADER + "\n".join(tables))
 

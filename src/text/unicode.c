@@ -2,9 +2,14 @@
 
 #include <stdlib.h>
 
+#include "base/utf8.h"
 #include "text/unicode_tables.h"
 
 enum { CODE_BITS = 21, CODE_MASK = (1 << CODE_BITS) - 1 };
+
+/* Hangul */
+enum { LEAD = 0x1100, VOWEL = 0x1161, TAIL = 0x11a7, SYLLABLE = 0xac00 };
+enum { N_LEADS = 19, N_VOWELS = 21, N_TAILS = 28 }; /* tail 0 is none */
 
 static unsigned value_in_runs(const uint32_t *runs, size_t n, uint32_t code)
 {
@@ -51,8 +56,6 @@ bool weir_unicode_decompose(uint32_t code, uint32_t *first, uint32_t *second)
 
 static uint32_t compose_hangul(uint32_t first, uint32_t second)
 {
-    enum { LEAD = 0x1100, VOWEL = 0x1161, TAIL = 0x11a7, SYLLABLE = 0xac00 };
-    enum { N_LEADS = 19, N_VOWELS = 21, N_TAILS = 28 }; /* tail 0 is none */
     if (first - LEAD < N_LEADS && second - VOWEL < N_VOWELS)
         return SYLLABLE + ((first - LEAD) * N_VOWELS + second - VOWEL) * N_TAILS;
     const uint32_t syllable = first - SYLLABLE;
@@ -75,4 +78,38 @@ uint32_t weir_unicode_compose(uint32_t first, uint32_t second)
         bsearch(&pair, weir_compositions, weir_n_compositions, sizeof *index, compare_pair);
     if (!index) return compose_hangul(first, second);
     return (uint32_t)(weir_decompositions[*index] >> 2 * CODE_BITS);
+}
+
+static void append_character(weir_buffer *out, uint32_t code)
+{
+    char bytes[4];
+    weir_buffer_append(out, bytes, weir_utf8_encode(code, bytes));
+}
+
+static int compare_run(const void *key, const void *entry)
+{
+    const uint64_t code = *(const uint32_t *)key, run = *(const uint64_t *)entry, first = run >> 40;
+    return code < first ? -1 : code >= first + (run >> 32 & 0xff);
+}
+
+void weir_unicode_fold(uint32_t code, weir_buffer *out)
+{
+    const uint32_t syllable = code - SYLLABLE;
+    const uint64_t *run = bsearch(&code, weir_foldings, weir_n_foldings, sizeof *run, compare_run);
+    uint32_t first, second;
+    if (run) {
+        const uint32_t length = *run >> 24 & 0xff, target = *run & 0xffffff;
+        for (uint32_t i = 0; i < length; i++)
+            append_character(out, length == 1 ? target + code - (uint32_t)(*run >> 40)
+                                              : weir_folding_pool[target + i]);
+    } else if (syllable < N_LEADS * N_VOWELS * N_TAILS) {
+        append_character(out, LEAD + syllable / N_TAILS / N_VOWELS);
+        append_character(out, VOWEL + syllable / N_TAILS % N_VOWELS);
+        if (syllable % N_TAILS) append_character(out, TAIL + syllable % N_TAILS);
+    } else if (weir_unicode_decompose(code, &first, &second)) {
+        weir_unicode_fold(first, out);
+        if (second) weir_unicode_fold(second, out);
+    } else if (!(weir_unicode_classes(code) & WEIR_UNICODE_MARK)) {
+        append_character(out, code);
+    }
 }

@@ -31,6 +31,9 @@ bool weir_unicode_decompose(uint32_t code, uint32_t *first, uint32_t *second);
 /* The character that NFC makes of the two, or 0. */
 uint32_t weir_unicode_compose(uint32_t first, uint32_t second);
 
+/* Appends a character's form NFKD without its marks, in lower case, as UTF-8. */
+void weir_unicode_fold(uint32_t code, weir_buffer *out);
+
 /* Appends form NFC of `text`, of at most 1 GiB. Bytes that are not UTF-8 pass through. */
 void weir_nfc(weir_span text, weir_buffer *out);
 

@@ -17,4 +17,11 @@ extern const size_t weir_n_decompositions;
 extern const uint16_t weir_compositions[];
 extern const size_t weir_n_compositions;
 
+/* Runs of characters that weir_unicode_fold replaces, ascending: first << 40 | count << 32 |
+ * length << 24 | target. With a length of 1 they become the characters from `target` on. Otherwise
+ * there is one, and it becomes that many from place `target` of the pool. */
+extern const uint64_t weir_foldings[];
+extern const uint32_t weir_folding_pool[];
+extern const size_t weir_n_foldings, weir_n_folding_pool;
+
 #endif
