@@ -24,11 +24,11 @@ static void check_fp8(weir_config scheme)
     weir_config_choice(scheme, "fmt", "e4m3");
     const weir_json *block = weir_json_get(scheme.object, "weight_block_size");
     bool usual = weir_json_is(block, WEIR_JSON_ARRAY) && block->length == 2;
-    for (uint32_t i = 0; usual && i < 2; i++) {
-        uint64_t side;
-        usual = weir_json_uint(&block->items[i], &side) && side == 128;
-    }
-    if (!usual) weir_config_refuse(scheme, "weight_block_size", "weir implements only [128, 128]");
+    uint64_t sides[2] = {0};
+    for (uint32_t i = 0; usual && i < 2; i++) usual = weir_json_uint(&block->items[i], &sides[i]);
+    if (!usual || sides[0] != sides[1] || (sides[0] != 128 && sides[0] != 32))
+        weir_config_refuse(scheme, "weight_block_size",
+                           "weir implements only [128, 128] and [32, 32]");
 }
 
 static void check_int4(weir_config scheme)

@@ -100,8 +100,9 @@ typedef struct {
 
     /* Tiled formats multiply `rounded`, and f32, bf16 and f16 `values`. NULL for the rest. */
     void (*product[WEIR_N_FORMATS])(const weir_product *product);
-    /* For rows that share one row of scales. The two codes for NaN count as 480 and -480. */
-    void (*product_fp8)(const weir_product *product, const uint8_t *scales);
+    /* For rows that share one row of scales, each for `side` columns. The two codes for NaN count
+     * as 480 and -480. */
+    void (*product_fp8)(const weir_product *product, const uint8_t *scales, size_t side);
     /* Grouped formats, whose `scales` must be set: times `blocks`, and (but for VQ) `values`. */
     void (*product_grouped)(const weir_matmul *product);
     void (*product_grouped_floats)(const weir_matmul *product);

@@ -49,7 +49,7 @@ static void float_product(weir_format format, const weir_product *p)
     }
 }
 
-static void product_fp8(const weir_product *p, const uint8_t *scales)
+static void product_fp8(const weir_product *p, const uint8_t *scales, size_t side)
 {
     for (size_t row = 0; row < p->rows; row++) {
         for (size_t i = 0; i < p->n_inputs; i++) {
@@ -58,8 +58,8 @@ static void product_fp8(const weir_product *p, const uint8_t *scales)
                 const uint32_t byte = p->weights[row * p->stride + c];
                 const float value =
                     256 * weir_f16_to_float((uint16_t)((byte & 128) << 8 | (byte & 127) << 7));
-                sum += (double)(value * value_at(WEIR_F32, scales, c / WEIR_SCALE_GROUP)) *
-                       p->inputs[i].values[c];
+                sum +=
+                    (double)(value * value_at(WEIR_F32, scales, c / side)) * p->inputs[i].values[c];
             }
             p->out[i * p->out_stride + row] = (float)sum;
         }

@@ -38,17 +38,22 @@ INLINE void add_columns(const weir_format format, const int n_inputs, const uint
     }
 }
 
-INLINE vfloat fp8_scale(const weir_format format, const uint8_t *scales, size_t col)
+typedef struct {
+    const uint8_t *values;
+    int shift; /* 2^shift columns share one */
+} fp8_scales;
+
+INLINE vfloat fp8_scale(const weir_format format, fp8_scales scales, size_t col)
 {
     float scale = 0;
     if (format == WEIR_FP8)
-        memcpy(&scale, scales + col / WEIR_SCALE_GROUP * sizeof scale, sizeof scale);
+        memcpy(&scale, scales.values + (col >> scales.shift) * sizeof scale, sizeof scale);
     return splat(scale * 256);
 }
 
 /* The end of a row that is no whole vector. It is rare, and one copy saves much compiling. */
 APART void add_last_columns(weir_format format, int n_inputs, const uint8_t *const rows[4],
-                            const float *const *x, size_t cols, const uint8_t *scales,
+                            const float *const *x, size_t cols, fp8_scales scales,
                             vfloat sums[4][4])
 {
     const size_t m = cols % WIDTH, col = cols - m;
@@ -58,7 +63,7 @@ APART void add_last_columns(weir_format format, int n_inputs, const uint8_t *con
 
 /* Up to four rows from `row` on, times n_inputs inputs from `input` on. */
 INLINE void multiply_four_rows(const weir_format format, const int n_inputs, const weir_product *p,
-                               const uint8_t *scales, uint32_t row, uint32_t input)
+                               fp8_scales scales, uint32_t row, uint32_t input)
 {
     const uint32_t n_rows = WEIR_MIN(4, p->rows - row);
     const size_t cols = p->cols, value_bytes = weir_format_bits(format) / 8;
@@ -72,7 +77,8 @@ INLINE void multiply_four_rows(const weir_format format, const int n_inputs, con
         x[n] = p->inputs[input + (uint32_t)n].values;
         UNROLLED for (int r = 0; r < 4; r++) sums[n][r] = (vfloat){0};
     }
-    const size_t whole = cols - cols % WIDTH, run = format == WEIR_FP8 ? WEIR_SCALE_GROUP : whole;
+    const size_t whole = cols - cols % WIDTH,
+                 run = format == WEIR_FP8 ? (size_t)1 << scales.shift : whole;
     /* The first pass over the rows fetches the next four; later ones fetch the next inputs. */
     const uint32_t next_input =
         WEIR_MIN(input + FLOAT_INPUTS + row / 4 % FLOAT_INPUTS, p->n_inputs - 1);
@@ -105,7 +111,7 @@ INLINE void multiply_four_rows(const weir_format format, const int n_inputs, con
     }
 }
 
-INLINE void multiply_floats(const weir_format format, const weir_product *p, const uint8_t *scales)
+INLINE void multiply_floats(const weir_format format, const weir_product *p, fp8_scales scales)
 {
     for (uint32_t input = 0; input < p->n_inputs; input += FLOAT_INPUTS) {
         const uint32_t n = WEIR_MIN(FLOAT_INPUTS, p->n_inputs - input);
@@ -118,12 +124,12 @@ INLINE void multiply_floats(const weir_format format, const weir_product *p, con
     }
 }
 
-static void product_f32(const weir_product *p) { multiply_floats(WEIR_F32, p, NULL); }
-static void product_bf16(const weir_product *p) { multiply_floats(WEIR_BF16, p, NULL); }
-static void product_f16(const weir_product *p) { multiply_floats(WEIR_F16, p, NULL); }
-static void product_fp8(const weir_product *p, const uint8_t *scales)
+static void product_f32(const weir_product *p) { multiply_floats(WEIR_F32, p, (fp8_scales){0}); }
+static void product_bf16(const weir_product *p) { multiply_floats(WEIR_BF16, p, (fp8_scales){0}); }
+static void product_f16(const weir_product *p) { multiply_floats(WEIR_F16, p, (fp8_scales){0}); }
+static void product_fp8(const weir_product *p, const uint8_t *scales, size_t side)
 {
-    multiply_floats(WEIR_FP8, p, scales);
+    multiply_floats(WEIR_FP8, p, (fp8_scales){scales, __builtin_ctzl(side)});
 }
 
 /* Runs the statement on strips of columns: `i` is the first, in `n_vectors` of `m` floats each. */

@@ -50,7 +50,8 @@ static weir_product as_product(const weir_matmul *m, void *scratch)
  * span crosses from one row of fp8's scales to the next. */
 static void multiply_floats(const weir_kernels *k, const weir_matmul *m)
 {
-    uint32_t span_rows = WEIR_SCALE_GROUP;
+    const uint32_t side = weir_fp8_side(m->matrix.format);
+    uint32_t span_rows = side;
     while (span_rows > 16 &&
            weir_value_bytes(m->matrix.format, span_rows, m->matrix.cols) > SPAN_BYTES)
         span_rows /= 2;
@@ -58,8 +59,8 @@ static void multiply_floats(const weir_kernels *k, const weir_matmul *m)
         const weir_matmul span =
             some_rows(m, row, span_rows - (m->matrix.skipped_rows + row) % span_rows);
         const weir_product product = as_product(&span, NULL);
-        if (m->matrix.format == WEIR_FP8)
-            k->product_fp8(&product, span.matrix.scales);
+        if (weir_format_is_fp8(m->matrix.format))
+            k->product_fp8(&product, span.matrix.scales, side);
         else
             k->product[m->matrix.format](&product);
         row += span.matrix.rows;

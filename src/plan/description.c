@@ -15,11 +15,19 @@ static weir_format guess_published(const weir_json *config, const weir_tensor_sp
         scheme = weir_json_get(weir_json_get(config, "text_config"), "quantization_config");
     const weir_json *method = weir_json_get(scheme, "quant_method");
     const bool experts = spec->role == WEIR_ROLE_EXPERTS;
-    if (weir_json_equals(method, "fp8") && (experts || spec->role == WEIR_ROLE_TRUNK))
-        return WEIR_FP8;
+    const bool fp4 = experts && (weir_json_equals(weir_json_get(scheme, "expert_dtype"), "fp4") ||
+                                 weir_json_equals(weir_json_get(config, "expert_dtype"), "fp4"));
+    if (weir_json_equals(method, "fp8") && !fp4 && (experts || spec->role == WEIR_ROLE_TRUNK)) {
+        const weir_json *block = weir_json_get(scheme, "weight_block_size");
+        uint64_t side = 0;
+        if (weir_json_is(block, WEIR_JSON_ARRAY) && block->length)
+            weir_json_uint(block->items, &side);
+        return side == weir_fp8_side(WEIR_FP8_32) ? WEIR_FP8_32 : WEIR_FP8;
+    }
     if (!experts || (spec->rows | spec->cols) % WEIR_BLOCK_COLS) return WEIR_BF16;
     if (weir_json_equals(weir_json_get(scheme, "format"), "pack-quantized")) return WEIR_INT4;
-    return weir_json_equals(method, "compressed-tensors") || weir_json_equals(method, "mxfp4")
+    return fp4 || weir_json_equals(method, "compressed-tensors") ||
+                   weir_json_equals(method, "mxfp4")
                ? WEIR_MXFP4
                : WEIR_BF16;
 }

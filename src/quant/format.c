@@ -32,7 +32,9 @@ uint64_t weir_scale_bytes(weir_format format, uint64_t rows, uint32_t cols)
     const uint64_t n_groups = weir_ceil_div(cols, WEIR_SCALE_GROUP);
     if (format == WEIR_MXFP4) return rows * (cols / WEIR_MXFP4_GROUP);
     if (format == WEIR_INT4) return rows * (cols / WEIR_BLOCK_COLS) * sizeof(uint16_t);
-    if (format == WEIR_FP8) return weir_ceil_div(rows, WEIR_SCALE_GROUP) * n_groups * sizeof(float);
+    if (weir_format_is_fp8(format))
+        return weir_ceil_div(rows, weir_fp8_side(format)) *
+               weir_ceil_div(cols, weir_fp8_side(format)) * sizeof(float);
     if (is_qg(format)) return rows * n_groups * sizeof(uint16_t);
     return weir_format_is_vq(format) ? rows * sizeof(uint16_t) : 0;
 }
@@ -46,7 +48,8 @@ weir_matrix weir_matrix_rows(const weir_matrix *m, uint32_t first, uint32_t n_ro
 {
     weir_matrix part = *m;
     if (!part.scales) part.scales = m->data + weir_value_bytes(m->format, m->rows, m->cols);
-    if (m->format == WEIR_FP8) part.skipped_rows = (m->skipped_rows + first) % WEIR_SCALE_GROUP;
+    if (weir_format_is_fp8(m->format))
+        part.skipped_rows = (m->skipped_rows + first) % weir_fp8_side(m->format);
     part.rows = n_rows;
     part.data += weir_value_bytes(m->format, first, m->cols);
     part.scales +=
@@ -91,6 +94,12 @@ static void tiled_row(const weir_matrix *tile, size_t r, float *values)
                                       r * WEIR_STEP_COLS + c % WEIR_STEP_COLS, c / WEIR_STEP_COLS);
 }
 
+float weir_e8m0_to_float(uint8_t byte)
+{
+    if (byte == 0xff) return weir_float_from_bits(0x7fc00000);
+    return byte ? weir_float_from_bits((uint32_t)byte << 23) : 0x1p-127F;
+}
+
 static void mxfp4_row(const weir_matrix *row, float *values)
 {
     static const float codes[16] = {0,     0.5F,  1,  1.5F,  2,  3,  4,  6,
@@ -117,17 +126,17 @@ static inline float e4m3_to_float(uint32_t byte)
                                 (~is_subnormal & normal) | (is_nan & 0x7fc00000));
 }
 
-static void fp8_row(const uint8_t *restrict bytes, const uint8_t *scales, size_t n,
+static void fp8_row(const uint8_t *restrict bytes, const uint8_t *scales, size_t side, size_t n,
                     float *restrict values)
 {
     size_t done = 0;
-    for (; done + WEIR_SCALE_GROUP <= n; done += WEIR_SCALE_GROUP) {
-        const float scale = float_at(scales, done / WEIR_SCALE_GROUP);
-        for (size_t i = 0; i < WEIR_SCALE_GROUP; i++)
+    for (; done + WEIR_BLOCK_COLS <= n; done += WEIR_BLOCK_COLS) {
+        const float scale = float_at(scales, done / side);
+        for (size_t i = 0; i < WEIR_BLOCK_COLS; i++)
             values[done + i] = e4m3_to_float(bytes[done + i]) * scale;
     }
     for (; done < n; done++)
-        values[done] = e4m3_to_float(bytes[done]) * float_at(scales, done / WEIR_SCALE_GROUP);
+        values[done] = e4m3_to_float(bytes[done]) * float_at(scales, done / side);
 }
 
 static int qg_level(weir_format format, const uint8_t *row, size_t col)
@@ -198,7 +207,7 @@ void weir_matrix_row(const weir_matrix *matrix, uint32_t row, float *values)
     switch (weir_coding_of(m.format)) {
     case WEIR_FLOATS: float_row(&m, values); break;
     case WEIR_MX: mxfp4_row(&m, values); break;
-    case WEIR_E4M3: fp8_row(m.data, m.scales, m.cols, values); break;
+    case WEIR_E4M3: fp8_row(m.data, m.scales, weir_fp8_side(m.format), m.cols, values); break;
     case WEIR_QG: qg_row(&m, values); break;
     case WEIR_Q32: int4_row(&m, values); break;
     case WEIR_VQ: vq_row(&m, r, values); break;

@@ -50,18 +50,19 @@ typedef enum {
     WEIR_IQ3_XXS = 35,
     WEIR_IQ3_S = 36,
     WEIR_INT4 = 37, /* compressed-tensors' pack-quantized */
+    WEIR_FP8_32 = 38,
     WEIR_N_FORMATS,
 } weir_format;
 
 typedef enum {
     WEIR_FLOATS,
     WEIR_MX,   /* an exponent byte for every 32 columns; the width is a multiple of 32 */
-    WEIR_E4M3, /* e4m3, and a float32 scale for every block of 128 by 128 */
+    WEIR_E4M3, /* e4m3, and a float32 scale for every square block: see weir_fp8_side */
     WEIR_QG,   /* WASTE's trunk: integers, and a float16 scale for every 128 padded columns */
     WEIR_VQ,   /* WASTE's experts (quant/codebooks.h), and a float16 scale for every row */
     WEIR_TILES,
     WEIR_GGML, /* GGUF's types (quant/ggml.h): a row is blocks that hold their own scales */
-    WEIR_Q32, /* integers, and a bfloat16 scale for every 32 columns, which divide the width */
+    WEIR_Q32,  /* integers, and a bfloat16 scale for every 32 columns, which divide the width */
 } weir_coding;
 
 /* In the header, so that a kernel compiled for one format sees constants. */
@@ -76,6 +77,7 @@ static const struct {
     [WEIR_F16] = {"f16", WEIR_FLOATS, 16, 0, 0},
     [WEIR_MXFP4] = {"mxfp4", WEIR_MX, 4, 0, 0},
     [WEIR_FP8] = {"fp8", WEIR_E4M3, 8, 0, 0},
+    [WEIR_FP8_32] = {"fp8_32", WEIR_E4M3, 8, 0, 0},
     [WEIR_Q8G] = {"q8g", WEIR_QG, 8, 0, 0},
     [WEIR_Q4G] = {"q4g", WEIR_QG, 4, 0, 0},
     [WEIR_Q3G] = {"q3g", WEIR_QG, 3, 0, 0},
@@ -135,7 +137,7 @@ typedef struct {
     const uint8_t *data;
     const uint8_t *scales;       /* NULL if they follow the values, or the format has none */
     const weir_codebooks *books; /* of a VQ format */
-    uint32_t skipped_rows;       /* fp8: rows before the first that share its scales, below 128 */
+    uint32_t skipped_rows;       /* fp8: rows before the first that share its scales */
 } weir_matrix;
 
 /* A matrix that is weir_matrix_bytes in one piece. */
@@ -152,6 +154,14 @@ static inline bool weir_format_is_float(weir_format f) { return weir_coding_of(f
 static inline bool weir_format_is_tiled(weir_format f) { return weir_coding_of(f) == WEIR_TILES; }
 static inline bool weir_format_is_vq(weir_format f) { return weir_coding_of(f) == WEIR_VQ; }
 static inline bool weir_format_is_ggml(weir_format f) { return weir_coding_of(f) == WEIR_GGML; }
+
+static inline bool weir_format_is_fp8(weir_format f) { return weir_coding_of(f) == WEIR_E4M3; }
+
+/* The rows, and the columns, that share a scale in an fp8 format. */
+static inline uint32_t weir_fp8_side(weir_format f)
+{
+    return f == WEIR_FP8_32 ? WEIR_BLOCK_COLS : WEIR_SCALE_GROUP;
+}
 
 /* Whether every WEIR_BLOCK_COLS columns have a scale of their own, and so must divide the width. */
 static inline bool weir_format_scales_blocks(weir_format f)
@@ -202,6 +212,9 @@ void weir_tile_levels(weir_format format, const uint8_t *tile, uint32_t cols, in
  * This is exact, except in VQ formats: see quant/codebooks.h. */
 float weir_block_levels(const weir_matrix *matrix, uint32_t row, uint32_t block,
                         int8_t levels[WEIR_BLOCK_COLS]);
+
+/* An F8_E8M0 number: a power of two, or NaN. */
+float weir_e8m0_to_float(uint8_t byte);
 
 /* MXFP4's values, doubled. */
 #define WEIR_MXFP4_LEVELS                                                                          \

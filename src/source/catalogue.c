@@ -132,21 +132,36 @@ static void take_pair(weir_format format, const weir_entry *values, const weir_e
     found->scales.offset = scales->offset;
 }
 
+/* DeepSeek's own files have X.scale beside X.weight. */
+static const weir_entry *find_scale_beside(const search *s)
+{
+    search stem = *s;
+    char *dot = strrchr(stem.name, '.');
+    if (!dot) return NULL;
+    *dot = '\0';
+    return find_entry(s->catalogue, stem.name, ".scale");
+}
+
 /* A stack of `n_stacked` matrices has blocks that start anew in each. */
 static weir_status take_fp8(const search *s, const weir_entry *values, uint64_t n_stacked,
                             weir_published *found)
 {
     const weir_origin *o = &s->origin;
     const weir_entry *scales = find_entry(s->catalogue, s->name, "_scale_inv");
-    if (!scales) return refuse_type(s, values);
-    if (scales->type != WEIR_F32 && scales->type != WEIR_BF16) return refuse_type(s, scales);
-    take_pair(WEIR_FP8, values, scales, found);
-    found->short_scales = scales->type == WEIR_BF16;
+    if (!scales && !(scales = find_scale_beside(s))) return refuse_type(s, values);
+    if (scales->type == WEIR_BF16) found->scale_type = WEIR_BF16_SCALES;
+    if (scales->type == WEIR_TYPE_EXPONENTS) found->scale_type = WEIR_E8M0_SCALES;
+    if (scales->type != WEIR_F32 && !found->scale_type) return refuse_type(s, scales);
+    const uint64_t n_rows = o->rows / n_stacked;
+    const bool is_fine = scales->cols == weir_ceil_div(o->cols, WEIR_BLOCK_COLS) &&
+                         scales->rows == n_stacked * weir_ceil_div(n_rows, WEIR_BLOCK_COLS) &&
+                         scales->rows * scales->cols > n_stacked;
+    take_pair(is_fine ? WEIR_FP8_32 : WEIR_FP8, values, scales, found);
+    const uint32_t side = weir_fp8_side(found->format);
     const weir_status st = check_shape(s, values, o->rows, o->cols);
     return st ? st
-              : check_shape(s, scales,
-                            n_stacked * weir_ceil_div(o->rows / n_stacked, WEIR_SCALE_GROUP),
-                            weir_ceil_div(o->cols, WEIR_SCALE_GROUP));
+              : check_shape(s, scales, n_stacked * weir_ceil_div(n_rows, side),
+                            weir_ceil_div(o->cols, side));
 }
 
 /* compressed-tensors packs MXFP4 in bytes, and INT4 in words. */
@@ -163,6 +178,18 @@ static weir_status take_packed(const search *s, weir_published *found)
     take_pair(int4 ? WEIR_INT4 : WEIR_MXFP4, values, scales, found);
     const weir_status st = check_shape(s, values, o->rows, o->cols / (int4 ? 8 : 2));
     return st ? st : check_shape(s, scales, o->rows, o->cols / WEIR_BLOCK_COLS);
+}
+
+/* DeepSeek's MXFP4. Signed bytes with any other scales are integers, which weir does not read. */
+static weir_status take_nibbles(const search *s, const weir_entry *values, weir_published *found)
+{
+    const weir_origin *o = &s->origin;
+    const weir_entry *scales = find_scale_beside(s);
+    if (!scales || o->cols % WEIR_MXFP4_GROUP) return refuse_type(s, values);
+    if (scales->type != WEIR_TYPE_EXPONENTS) return refuse_type(s, scales);
+    take_pair(WEIR_MXFP4, values, scales, found);
+    const weir_status st = check_shape(s, values, o->rows, o->cols / 2);
+    return st ? st : check_shape(s, scales, o->rows, o->cols / WEIR_MXFP4_GROUP);
 }
 
 static const char *blocks_suffix(const char *name)
@@ -190,7 +217,7 @@ static weir_status take_blocks(const search *s, const weir_entry *values, weir_p
 
 static uint64_t scale_bytes(const weir_published *p, uint64_t n_rows)
 {
-    return weir_scale_bytes(p->format, n_rows, p->cols) >> p->short_scales;
+    return weir_scale_bytes(p->format, n_rows, p->cols) >> p->scale_type;
 }
 
 uint64_t weir_published_scale_bytes(const weir_published *p)
@@ -202,8 +229,8 @@ weir_published weir_published_rows(const weir_published *all, uint64_t first, ui
 {
     weir_published part = *all;
     part.rows = n_rows;
-    if (all->format == WEIR_FP8)
-        part.skipped_rows = (uint32_t)((all->skipped_rows + first) % WEIR_SCALE_GROUP);
+    if (weir_format_is_fp8(all->format))
+        part.skipped_rows = (uint32_t)((all->skipped_rows + first) % weir_fp8_side(all->format));
     part.values.offset += weir_value_bytes(all->format, first, all->cols);
     part.scales.offset += scale_bytes(all, all->skipped_rows + first - part.skipped_rows);
     return part;
@@ -224,9 +251,10 @@ weir_status weir_catalogue_find(const weir_catalogue *c, const weir_tensor_spec 
     const bool is_stacked = spec->role == WEIR_ROLE_EXPERTS && o->group_stride;
     const weir_entry *e = find_entry(c, s.name, "");
     weir_published all = {.cols = o->cols};
-    const weir_status st = !e                          ? take_packed(&s, &all)
-                           : blocks_suffix(s.name)     ? take_blocks(&s, e, &all)
-                           : e->type >= WEIR_N_FORMATS ? refuse_type(&s, e)
+    const weir_status st = !e                                  ? take_packed(&s, &all)
+                           : blocks_suffix(s.name)             ? take_blocks(&s, e, &all)
+                           : e->type == WEIR_TYPE_SIGNED_BYTES ? take_nibbles(&s, e, &all)
+                           : e->type >= WEIR_N_FORMATS         ? refuse_type(&s, e)
                            : e->type == WEIR_FP8
                                ? take_fp8(&s, e, is_stacked ? spec->n_groups : 1, &all)
                                : take_whole(&s, e, &all);

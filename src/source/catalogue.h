@@ -7,7 +7,13 @@
 #include "source/tensors.h"
 
 /* The types that are not a weir_format. */
-enum { WEIR_TYPE_BYTES = WEIR_N_FORMATS, WEIR_TYPE_WORDS, WEIR_TYPE_UNKNOWN };
+enum {
+    WEIR_TYPE_BYTES = WEIR_N_FORMATS,
+    WEIR_TYPE_WORDS,
+    WEIR_TYPE_SIGNED_BYTES,
+    WEIR_TYPE_EXPONENTS,
+    WEIR_TYPE_UNKNOWN
+};
 
 /* Its bytes lie inside its shard. Kimi K3 has half a million, so it is kept small. */
 typedef struct {
@@ -54,13 +60,16 @@ bool weir_catalogue_has(const weir_catalogue *catalogue, const char *name);
 /* The memory that it holds. */
 uint64_t weir_catalogue_footprint(const weir_catalogue *catalogue);
 
+/* fp8's scales may be shorter than float32: each of these is half as long as the one before. */
+typedef enum { WEIR_USUAL_SCALES, WEIR_BF16_SCALES, WEIR_E8M0_SCALES } weir_scale_type;
+
 /* Rows of a matrix, in their published format and orientation. */
 typedef struct {
     const char *name;
     weir_format format;
     uint32_t rows, cols;   /* `cols` is not the origin's if the rows are cut differently */
     uint32_t skipped_rows; /* as in a weir_matrix */
-    bool short_scales;     /* fp8 whose scales are bfloat16 */
+    weir_scale_type scale_type;
     struct {
         uint32_t shard;
         uint64_t offset;

@@ -59,7 +59,7 @@ static workspace layout(const weir_encoder *e, const weir_tensor_spec *spec,
         room = WEIR_MAX(room, weir_gather_room(p.format, rows, p.cols));
         if (spec->n_groups > 1)
             room = WEIR_MAX(room, weir_gather_room(WEIR_F32, rows, p.cols) +
-                                      weir_gather_room(WEIR_FP8, 1, p.cols));
+                                      weir_gather_room(WEIR_FP8_32, 1, p.cols));
         widest = WEIR_MAX(widest, WEIR_MAX(p.cols, weir_spec_cols(spec, m)));
         is_rearranged |= is_recut || spec->origins[m].transposed;
     }

@@ -17,9 +17,11 @@ static uint64_t extent_room(uint64_t bytes)
 uint64_t weir_gather_room(weir_format format, uint64_t rows, uint32_t cols)
 {
     const uint64_t for_values = extent_room(weir_value_bytes(format, rows, cols));
-    if (format != WEIR_FP8) return for_values + extent_room(weir_scale_bytes(format, rows, cols));
+    if (!weir_format_is_fp8(format))
+        return for_values + extent_room(weir_scale_bytes(format, rows, cols));
     /* The rows may start inside a block, and short scales are widened into a place of their own. */
-    return for_values + 2 * extent_room(weir_scale_bytes(format, rows + WEIR_SCALE_GROUP, cols));
+    return for_values +
+           2 * extent_room(weir_scale_bytes(format, rows + weir_fp8_side(format), cols));
 }
 
 /* Keeps the list in the order of the files. Returns its new length. */
@@ -74,10 +76,15 @@ weir_status weir_gather(const weir_shard_reader *reader, const weir_published *w
     }
     const weir_status st = read_runs(reader, list, n_extents, &room, err);
     for (size_t i = 0; !st && i < n; i++) {
-        if (!wanted[i].short_scales) continue;
-        const uint32_t count = (uint32_t)(weir_published_scale_bytes(&wanted[i]) / 2);
+        const weir_scale_type type = wanted[i].scale_type;
+        if (type == WEIR_USUAL_SCALES) continue;
+        const uint32_t count =
+            (uint32_t)(weir_published_scale_bytes(&wanted[i]) / (sizeof(float) >> type));
         const weir_matrix halves = weir_matrix_at(WEIR_BF16, 1, count, views[i].scales);
-        weir_matrix_row(&halves, 0, (void *)room);
+        float *widened = (void *)room;
+        if (type == WEIR_BF16_SCALES) weir_matrix_row(&halves, 0, widened);
+        for (uint32_t s = 0; type == WEIR_E8M0_SCALES && s < count; s++)
+            widened[s] = weir_e8m0_to_float(views[i].scales[s]);
         views[i].scales = room;
         room += count * sizeof(float);
     }

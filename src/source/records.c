@@ -44,7 +44,7 @@ static weir_format choose_format(weir_tensor_role role, weir_recipe recipe, weir
 /* A tensor is cut only at multiples of this many rows. */
 static uint32_t cut_unit(weir_format format)
 {
-    return format == WEIR_FP8 ? WEIR_SCALE_GROUP : WEIR_TILE_ROWS;
+    return weir_format_is_fp8(format) ? weir_fp8_side(format) : WEIR_TILE_ROWS;
 }
 
 weir_storage weir_storage_cut(const weir_tensor_spec *spec, weir_format format,

@@ -73,7 +73,7 @@ static weir_status check_fp8(const weir_tensor *t, uint32_t nth, const void *rec
     for (uint32_t i = 0; i < (is_expert ? WEIR_EXPERT_MATRICES : t->spec->n_groups); i++) {
         weir_matrix m = is_expert ? weir_tensor_expert(t, record).matrices[i]
                                   : weir_tensor_rows(t, nth, record);
-        if (!is_expert && i) m = weir_record_group(t->spec, WEIR_FP8, record, i);
+        if (!is_expert && i) m = weir_record_group(t->spec, t->storage.format, record, i);
         const uint64_t bytes = weir_value_bytes(WEIR_FP8, m.rows, m.cols);
         for (uint64_t at = 0; at < bytes; at += PIECE_BYTES) {
             const size_t n = WEIR_MIN(PIECE_BYTES, bytes - at);
@@ -101,7 +101,7 @@ weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir
         store->read_bytes += reads.bytes;
         if (st) return st;
         if (!methods->check || !methods->check(p, t, nth, reads.path, into, &cause))
-            return t->storage.format == WEIR_FP8 ? check_fp8(t, nth, into, err) : WEIR_OK;
+            return weir_format_is_fp8(t->storage.format) ? check_fp8(t, nth, into, err) : WEIR_OK;
         n_mismatches += !weir_copies_drop_mirrors(&reads, &cause);
     }
     return weir_fail(err, cause.status, "%s", cause.message);

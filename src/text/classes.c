@@ -124,7 +124,8 @@ weir_status weir_token_classes(const weir_vocab *vocab, uint32_t n_ids, uint32_t
         weir_buffer_append(&keys, key.text, key.length);
     }
     const bool failed = keys.failed || room.failed;
-    for (size_t i = 0; !failed && i < n; i++) tokens[i].text = weir_span_of_buffer(&keys).text + tokens[i].at;
+    for (size_t i = 0; !failed && i < n; i++)
+        tokens[i].text = weir_span_of_buffer(&keys).text + tokens[i].at;
     if (!failed) *n_classes = number_classes(tokens, n, classes, n_ids);
     weir_buffer_free(&keys);
     weir_buffer_free(&room);

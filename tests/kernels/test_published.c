@@ -43,7 +43,8 @@ static void tame_blocks(weir_format format, uint8_t *blocks, size_t bytes, uint6
 
 static random_matrix make_matrix(weir_format format, uint32_t rows, uint32_t cols, uint64_t *seed)
 {
-    const uint32_t skipped = format == WEIR_FP8 ? weir_random(seed) % WEIR_SCALE_GROUP : 0;
+    const uint32_t skipped =
+        weir_format_is_fp8(format) ? weir_random(seed) % weir_fp8_side(format) : 0;
     const size_t n_values = weir_value_bytes(format, rows, cols),
                  n_scales = weir_scale_bytes(format, skipped + rows, cols);
     random_matrix m = {.values = malloc(1 + n_values), .scales = malloc(1 + n_scales)};
@@ -52,12 +53,12 @@ static random_matrix make_matrix(weir_format format, uint32_t rows, uint32_t col
     for (size_t i = 0; i < n_values; i++) {
         /* The first row has the largest magnitudes throughout. */
         values[i] = i >= cols / 2 ? (uint8_t)weir_random(seed) : format == WEIR_MXFP4 ? 0x77 : 0x80;
-        if (format == WEIR_FP8 && values[i] % 128 == 127) values[i] = 1;
+        if (weir_format_is_fp8(format) && values[i] % 128 == 127) values[i] = 1;
     }
     if (weir_format_is_ggml(format)) tame_blocks(format, values, n_values, seed);
-    const weir_format kind = format == WEIR_FP8    ? WEIR_F32
-                             : format == WEIR_INT4 ? WEIR_BF16
-                                                   : WEIR_F16;
+    const weir_format kind = weir_format_is_fp8(format) ? WEIR_F32
+                             : format == WEIR_INT4      ? WEIR_BF16
+                                                        : WEIR_F16;
     for (size_t i = 0; format != WEIR_MXFP4 && i < n_scales; i += weir_format_bits(kind) / 8) {
         uint32_t word;
         weir_row_store(kind, &(float){gaussian(seed) * (i % 7 == 6 ? 1e-6F : 0.01F)}, 1,

@@ -100,8 +100,14 @@ static uint8_t type_of(const char *dtype)
     static const struct {
         const char *dtype;
         uint8_t type;
-    } types[] = {{"F32", WEIR_F32},     {"BF16", WEIR_BF16},     {"F16", WEIR_F16},
-                 {"F8_E4M3", WEIR_FP8}, {"U8", WEIR_TYPE_BYTES}, {"I32", WEIR_TYPE_WORDS}};
+    } types[] = {{"F32", WEIR_F32},
+                 {"BF16", WEIR_BF16},
+                 {"F16", WEIR_F16},
+                 {"F8_E4M3", WEIR_FP8},
+                 {"U8", WEIR_TYPE_BYTES},
+                 {"I32", WEIR_TYPE_WORDS},
+                 {"I8", WEIR_TYPE_SIGNED_BYTES},
+                 {"F8_E8M0", WEIR_TYPE_EXPONENTS}};
     for (size_t i = 0; i < WEIR_COUNT(types); i++)
         if (strcmp(dtype, types[i].dtype) == 0) return types[i].type;
     return WEIR_TYPE_UNKNOWN;
