@@ -1,6 +1,6 @@
 /* Models of random shapes, down to widths of 1. Whatever config is accepted must run, and give the
- * same logits token by token at the floor, by way of a snapshot, as in one step with everything in
- * RAM. */
+ * same logits token by token at the floor, or by way of a snapshot, as in one step with everything
+ * in RAM. */
 #include <math.h>
 
 #include "convert/convert.h"
@@ -62,7 +62,7 @@ static rig_logits run(rig *r, weir_options options, uint32_t batch)
     weir_model *model = rig_open(r, options);
     weir_context *context = rig_context(model);
     rig_logits logits;
-    if (batch) {
+    if (batch > 1) {
         weir_snapshot *snapshot;
         assert_succeeds(
             rig_feed(context, 0, N_IDS / 2, (weir_feed_options){.batch = batch}, &logits, &err));
@@ -92,7 +92,9 @@ static bool check_shape(const char *config, uint64_t *random)
         weir_options tight = {.n_threads = 1, .exact = random_below(random, 2)}, roomy = tight;
         tight.budget_bytes = rig_plan(r, tight).floor_bytes;
         roomy.n_threads = 3;
-        const rig_logits got = run(r, tight, 1), want = run(r, roomy, 0);
+        const rig_logits got = run(r, tight, 1), want = run(r, roomy, 0),
+                         restored = run(r, roomy, 4);
+        assert_same_logits(restored, want);
         for (size_t i = 0; i < RIG_VOCAB; i++)
             if (!isfinite(want.values[i]) || got.values[i] != want.values[i])
                 fail_msg("%g and %g from %s", got.values[i], want.values[i], config);

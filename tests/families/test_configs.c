@@ -49,7 +49,7 @@ static void what_is_not_implemented_is_refused_by_name(void **state)
         const char *base, *changes, *named;
     } cases[] = {
         {deepseek, "'index_topk': 2048", "index_topk"},
-        {deepseek, "'model_type': 'deepseek_v32'", "deepseek_v32"},
+        {deepseek, "'model_type': 'deepseek_v2'", "deepseek_v2"},
         {deepseek, "'topk_method': 'group_limited_greedy'", "group_limited_greedy"},
         {deepseek, "'scoring_func': 'sqrtsoftplus'", "scoring_func"},
         {deepseek, "'hidden_act': 'gelu'", "hidden_act"},
