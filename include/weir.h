@@ -648,6 +648,7 @@ typedef enum weir_effort {
     WEIR_EFFORT_LOW = 2,
     WEIR_EFFORT_HIGH = 3,
     WEIR_EFFORT_MAX = 4,
+    WEIR_EFFORT_MEDIUM = 5, /* between low and high; a model without it takes high */
 } weir_effort;
 
 /* In pixels, before any scaling. An image takes one placeholder token in a prompt. */

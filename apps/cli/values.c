@@ -190,15 +190,13 @@ const char *parse_trunk(const char *text, void *field)
     return choose(choices, text, field) ? NULL : "expected 4, 8 or exact";
 }
 
-static const choice efforts[] = {{"off", WEIR_EFFORT_OFF},
-                                 {"low", WEIR_EFFORT_LOW},
-                                 {"high", WEIR_EFFORT_HIGH},
-                                 {"max", WEIR_EFFORT_MAX},
-                                 {0}};
+static const choice efforts[] = {{"off", WEIR_EFFORT_OFF},       {"low", WEIR_EFFORT_LOW},
+                                 {"medium", WEIR_EFFORT_MEDIUM}, {"high", WEIR_EFFORT_HIGH},
+                                 {"max", WEIR_EFFORT_MAX},       {0}};
 
 const char *parse_effort(const char *text, void *field)
 {
-    return choose(efforts, text, field) ? NULL : "expected off, low, high or max";
+    return choose(efforts, text, field) ? NULL : "expected off, low, medium, high or max";
 }
 
 const char *effort_name(uint32_t effort)

@@ -15,7 +15,7 @@ static weir_status read_options(weir_request *request, const weir_chat_options *
 {
     const weir_status st = weir_sized_read(&request->options, sizeof request->options, options,
                                            "weir_chat_options", err);
-    if (st || request->options.effort <= WEIR_EFFORT_MAX) return st;
+    if (st || request->options.effort <= WEIR_EFFORT_MEDIUM) return st;
     return weir_fail(err, WEIR_E_ARGUMENT, "%u is not a weir_effort", request->options.effort);
 }
 

@@ -3,9 +3,10 @@
 #include "base/numbers.h"
 
 const weir_chat_format *const weir_chat_formats[WEIR_N_CHAT_FORMATS] = {
-    &weir_chat_k3,           &weir_chat_k2,     &weir_chat_granite, &weir_chat_qwen35,
-    &weir_chat_qwen3,        &weir_chat_chatml, &weir_chat_gemma4,  &weir_chat_deepseek_v3,
-    &weir_chat_deepseek_v31, &weir_chat_llama3,
+    &weir_chat_k3,           &weir_chat_k2,     &weir_chat_granite,      &weir_chat_qwen35,
+    &weir_chat_qwen3,        &weir_chat_chatml, &weir_chat_gemma4,       &weir_chat_deepseek_v3,
+    &weir_chat_deepseek_v31, &weir_chat_llama3, &weir_chat_deepseek_v32, &weir_chat_deepseek_v4,
+    &weir_chat_deepseek_v41, &weir_chat_glm,    &weir_chat_harmony,
 };
 
 static bool find_markers(const weir_chat_format *format, const weir_vocab *vocab, int32_t *ids)
@@ -25,11 +26,15 @@ static bool fits_template(const weir_chat_format *format, weir_span chat_templat
 }
 
 const weir_chat_format *weir_chat_format_for(const weir_vocab *vocab, weir_span chat_template,
+                                             const char *model_type,
                                              int32_t marker_ids[WEIR_MAX_MARKERS])
 {
     for (size_t i = 0; i < WEIR_N_CHAT_FORMATS; i++) {
         const weir_chat_format *format = weir_chat_formats[i];
-        if (fits_template(format, chat_template) && find_markers(format, vocab, marker_ids))
+        const bool is_named =
+            !chat_template.length && format->model_type && !strcmp(format->model_type, model_type);
+        if ((is_named || fits_template(format, chat_template)) &&
+            find_markers(format, vocab, marker_ids))
             return format;
     }
     return NULL;

@@ -39,12 +39,14 @@ typedef struct {
     /* The model's template must hold one of these, since base models and other formats have the
      * markers too. None if the markers are proof enough. */
     const char *signatures[2];
-    unsigned traits; /* of every model */
+    const char *model_type; /* NULL, or that of models which have this format and no template */
+    unsigned traits;        /* of every model */
     weir_clue clues[8];
     /* A reply does not spell the types of its arguments, so they come from the tools' schemas. */
     bool has_untyped_arguments;
     bool declares_tools_later; /* in its own words: a turn's `tools` and `loaded` */
     bool has_one_system_turn;  /* at the start */
+    bool orders_results;       /* as their calls are */
     void (*write)(weir_writer *writer);
     /* Writes what leads from the place WEIR_START_REASONING to the answer. May be NULL. */
     void (*end_thought)(weir_writer *writer);
@@ -59,14 +61,16 @@ typedef struct {
 
 extern const weir_chat_format weir_chat_k3, weir_chat_k2, weir_chat_granite, weir_chat_qwen35,
     weir_chat_qwen3, weir_chat_chatml, weir_chat_gemma4, weir_chat_deepseek_v3,
-    weir_chat_deepseek_v31, weir_chat_llama3;
+    weir_chat_deepseek_v31, weir_chat_llama3, weir_chat_deepseek_v32, weir_chat_deepseek_v4,
+    weir_chat_deepseek_v41, weir_chat_glm, weir_chat_harmony;
 
 /* All of them, in the order in which they are tried. */
-enum { WEIR_N_CHAT_FORMATS = 10 };
+enum { WEIR_N_CHAT_FORMATS = 15 };
 extern const weir_chat_format *const weir_chat_formats[WEIR_N_CHAT_FORMATS];
 
 /* The format that fits, or NULL. Fills `marker_ids`, with WEIR_NO_TOKEN for those missing. */
 const weir_chat_format *weir_chat_format_for(const weir_vocab *vocab, weir_span chat_template,
+                                             const char *model_type,
                                              int32_t marker_ids[WEIR_MAX_MARKERS]);
 
 unsigned weir_chat_traits(const weir_chat_format *format, weir_span chat_template,

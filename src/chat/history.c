@@ -57,6 +57,33 @@ static bool link_results(weir_request *request)
     return true;
 }
 
+typedef struct {
+    weir_turn turn;
+    size_t place;
+} result;
+
+static int by_call(const void *left, const void *right)
+{
+    const result *a = left, *b = right;
+    if (a->turn.call != b->turn.call) return a->turn.call < b->turn.call ? -1 : 1;
+    return (a->place > b->place) - (a->place < b->place);
+}
+
+static bool order_results(weir_request *request)
+{
+    weir_turn *turn = request->turns, *const end = turn + request->n_turns;
+    for (size_t n; turn < end; turn += WEIR_MAX(n, 1)) {
+        for (n = 0; turn + n < end && turn[n].role == WEIR_ROLE_TOOL;) n++;
+        if (n < 2) continue;
+        result *results = weir_request_allocate(request, n, sizeof *results);
+        if (!results) return false;
+        for (size_t i = 0; i < n; i++) results[i] = (result){turn[i], i};
+        qsort(results, n, sizeof *results, by_call);
+        for (size_t i = 0; i < n; i++) turn[i] = results[i].turn;
+    }
+    return true;
+}
+
 /* ---- Turns as text ---- */
 
 /* These are for turns without images. */
@@ -268,5 +295,7 @@ weir_status weir_history_mend(weir_request *request, const weir_tokenizer *token
     for (size_t i = 0; ok && !can_call && i < request->n_turns; i++)
         ok = retell_calls(request, &request->turns[i]);
     if (ok && tokenizer->format->has_one_system_turn) ok = demote_later_system_turns(request);
-    return ok && link_results(request) ? WEIR_OK : weir_fail_memory(err);
+    ok = ok && link_results(request);
+    if (ok && tokenizer->format->orders_results) ok = order_results(request);
+    return ok ? WEIR_OK : weir_fail_memory(err);
 }

@@ -22,6 +22,11 @@ enum { MOST_UNCONFIRMED_BYTES = 256 };
 
 static bool is_blank(char c) { return c && strchr(" \t\r\n", c); }
 
+static bool ends_with(weir_span text, const char *end)
+{
+    return weir_span_is(weir_span_skip(text, weir_saturating_sub(text.length, strlen(end))), end);
+}
+
 /* ---- Passing on ---- */
 
 static void pass_text(weir_reader *r, weir_span text)
@@ -76,12 +81,12 @@ static void release(weir_reader *r, size_t n_skipped, void (*on_text)(weir_reade
 
 static void release_as_text(weir_reader *r) { release(r, 0, pass_text, spell_marker); }
 
-/* The marker that opens a call by the trigger of that number, or -1. */
+/* The marker that ends the trigger of that number, or -1. */
 static int opener(const weir_reader *r, size_t trigger)
 {
-    const char *name = r->format->syntax->triggers[trigger];
-    for (int i = 0; name && i < WEIR_MAX_MARKERS; i++)
-        if (r->format->markers[i] && !strcmp(name, r->format->markers[i])) return i;
+    const weir_span text = weir_span_of(r->format->syntax->triggers[trigger]);
+    for (int i = 0; i < WEIR_MAX_MARKERS && r->format->markers[i]; i++)
+        if (ends_with(text, r->format->markers[i])) return i;
     return -1;
 }
 
@@ -104,9 +109,7 @@ static void settle_bare_call(weir_reader *r)
     static const char *const ends[] = {"}", "]", ")", "</function>", "</tool_call>"};
     const weir_span text = weir_span_trim(weir_span_of_buffer(&r->lookahead.held));
     bool is_whole = false;
-    for (size_t i = 0; i < WEIR_COUNT(ends); i++)
-        is_whole |= weir_span_is(
-            weir_span_skip(text, weir_saturating_sub(text.length, strlen(ends[i]))), ends[i]);
+    for (size_t i = 0; i < WEIR_COUNT(ends); i++) is_whole |= ends_with(text, ends[i]);
     (is_whole && r->lookahead.is_confirmed ? release_as_call : release_as_text)(r);
 }
 
@@ -122,7 +125,7 @@ static match match_start(const weir_reader *r, weir_span text, const char *start
         if (at == text.length) return MAY_MATCH;
         if (text.text[at++] != *start) return DIFFERS;
     }
-    if (!*start || r->lookahead.doubt == IN_THOUGHT) return MATCHES;
+    if (!*start || (at && r->lookahead.doubt == IN_THOUGHT)) return MATCHES;
     const size_t length = strcspn(text.text + at, " \n\">{(:");
     if (at + length == text.length) return MAY_MATCH;
     const bool is_known = weir_reader_knows_tool(r, (weir_span){text.text + at, length});
@@ -152,7 +155,8 @@ static bool may_start_bare_call(const weir_reader *r, char first)
     const weir_reply_syntax *s = r->format->syntax;
     const bool is_for_format = !a->has_begun && s->spelled_marker && first == *s->spelled_marker;
     return r->state.place == WEIR_START_CONTENT && r->has_tools && !r->has_exact_calls &&
-           s->call_starts[0] && !a->is_in_line && !a->is_fenced && !is_for_format && first > ' ';
+           s->call_starts[0] && !s->needs_marker && !a->is_in_line && !a->is_fenced &&
+           !is_for_format && first > ' ';
 }
 
 /* ---- Tokens ---- */

@@ -4,7 +4,7 @@
 #include "base/utf8.h"
 
 typedef struct {
-    weir_buffer *items[17];
+    weir_buffer *items[18];
 } buffer_list;
 
 static buffer_list buffers_of(weir_reader *r)
@@ -13,7 +13,7 @@ static buffer_list buffers_of(weir_reader *r)
                           &r->reasoning, &r->content, &r->calls, &r->arguments, &r->call_id,
                           &r->call_name, &r->parameter_types, &r->quoted, &r->message,
                           &r->tool_names, &r->lookahead.held, &r->state.json.text,
-                          &r->state.json.closers}};
+                          &r->state.json.closers, &r->state.call.value}};
 }
 
 static bool out_of_memory(weir_reader *r)
@@ -89,6 +89,7 @@ weir_status weir_reader_init(weir_reader *r, const weir_tokenizer *tokenizer,
     const weir_reply_start start = prompt ? prompt->start : WEIR_START_RAW;
     r->tokenizer = tokenizer;
     r->has_tools = prompt && prompt->has_tools;
+    r->continues = prompt && prompt->demands.written.length;
     r->has_exact_calls = prompt && (prompt->demands.limits_calls ||
                                     prompt->demands.answer_format != WEIR_ANSWER_TEXT);
     if (r->has_tools) copy_tools(r, prompt);

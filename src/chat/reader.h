@@ -22,6 +22,11 @@ typedef struct {
         weir_buffer closers; /* of the open containers */
         bool is_in_string, is_escaped, has_called;
     } json;
+    struct { /* see formats/arguments.h */
+        weir_buffer value;
+        unsigned types;
+        bool is_open, has_arguments, is_in_value;
+    } call;
 } weir_format_state;
 
 /* See lookahead.c. */
@@ -42,6 +47,7 @@ struct weir_reader {
     weir_format_state state;
     weir_lookahead lookahead;
     bool has_tools;
+    bool continues;       /* the prompt has the start of the answer */
     bool has_exact_calls; /* the request demands that a grammar hold all of the reply */
     weir_buffer tool_names, parameter_types;
 

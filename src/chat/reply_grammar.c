@@ -41,7 +41,8 @@ static weir_rule_id prose(builder *b, bool may_call)
     static const weir_alphabet anything = {.is_bytes = true};
     weir_rule rule = {.kind = WEIR_RULE_STRING, .most = WEIR_UNLIMITED};
     rule.alphabet = &anything;
-    if (may_call && b->syntax->call_is_whole_reply) rule.shunned = 1U << WEIR_VALUE_OBJECT;
+    if (may_call && b->syntax->call_is_whole_reply && !b->syntax->answer_begin)
+        rule.shunned = 1U << WEIR_VALUE_OBJECT;
     if (may_call) rule.shunned_start = b->syntax->spelled_marker;
     return weir_grammar_add(b->g, rule);
 }
@@ -224,7 +225,9 @@ static weir_rule_id lazy_reply(builder *b, weir_triggers *t)
                          .spelled_markers = ~s->structural_markers};
     t->thought_begin = pattern(b, s->thought_begin);
     t->thought_end = pattern(b, s->thought_end);
-    for (size_t i = 0; i < WEIR_COUNT(t->calls); i++) t->calls[i] = pattern(b, s->triggers[i]);
+    for (size_t i = 0; i < WEIR_COUNT(t->calls) && s->triggers[i]; i++)
+        if (*s->triggers[i] != *WEIR_END || !b->prompt->demands.written.length)
+            t->calls[i] = pattern(b, s->triggers[i]);
     weir_rule_id all = WEIR_NEVER;
     for (b->syntax = s->unforced ? s->unforced : s; b->syntax; b->syntax = b->syntax->unforced) {
         const weir_rule_id more = opened_calls(b);
@@ -252,9 +255,11 @@ static weir_rule_id answer_and_calls(builder *b, weir_rule_id json, weir_rule_id
     if (b->prompt->demands.tool_choice == WEIR_TOOLS_REQUIRED)
         return weir_grammar_choice(g, WEIR_RULES(end_and_calls, spelled));
     const bool apart = json != WEIR_NEVER || s->call_is_whole_reply;
-    const weir_rule_id answer = json != WEIR_NEVER ? json : prose(b, call != WEIR_NEVER),
+    const weir_rule_id begin =
+                           pattern(b, b->prompt->demands.written.length ? NULL : s->answer_begin),
+                       answer = json != WEIR_NEVER ? json : prose(b, call != WEIR_NEVER),
                        after = apart ? end : weir_grammar_choice(g, WEIR_RULES(end, end_and_calls)),
-                       answered = weir_grammar_sequence(g, WEIR_RULES(answer, after));
+                       answered = weir_grammar_sequence(g, WEIR_RULES(begin, answer, after));
     return weir_grammar_choice(g,
                                WEIR_RULES(answered, apart ? end_and_calls : WEIR_NEVER, spelled));
 }

@@ -166,8 +166,8 @@ static weir_status parse_effort(const weir_json *name, uint32_t *effort, weir_er
         const char *name;
         weir_effort effort;
     } levels[] = {
-        {"none", WEIR_EFFORT_OFF},    {"minimal", WEIR_EFFORT_LOW}, {"low", WEIR_EFFORT_LOW},
-        {"medium", WEIR_EFFORT_HIGH}, {"high", WEIR_EFFORT_HIGH},   {"xhigh", WEIR_EFFORT_MAX},
+        {"none", WEIR_EFFORT_OFF},      {"minimal", WEIR_EFFORT_LOW}, {"low", WEIR_EFFORT_LOW},
+        {"medium", WEIR_EFFORT_MEDIUM}, {"high", WEIR_EFFORT_HIGH},   {"xhigh", WEIR_EFFORT_MAX},
         {"max", WEIR_EFFORT_MAX},
     };
     for (size_t i = 0; i < WEIR_COUNT(levels); i++)
@@ -175,7 +175,7 @@ static weir_status parse_effort(const weir_json *name, uint32_t *effort, weir_er
             *effort = levels[i].effort;
             return WEIR_OK;
         }
-    return must_be("reasoning_effort or thinking.effort", "none, low, high or max", err);
+    return must_be("reasoning_effort or thinking.effort", "none, low, medium, high or max", err);
 }
 
 static weir_setting read_switch(const weir_json *object, const char *key)

@@ -176,18 +176,19 @@ static weir_status read_eos_ids(loader *l, const weir_json *root)
     return st;
 }
 
-static weir_status read_config(loader *l, const weir_json *root)
+static weir_status read_model_type(loader *l, const weir_json *root)
 {
     snprintf(l->tokenizer->model_type, sizeof l->tokenizer->model_type, "%s",
              weir_span_of_json(weir_json_get(root, "model_type")).text);
-    return read_eos_ids(l, root);
+    return WEIR_OK;
 }
 
 static weir_status choose_format(loader *l)
 {
     weir_tokenizer *t = l->tokenizer;
     const weir_span chat_template = weir_span_of_buffer(&t->chat_template);
-    t->format = weir_chat_format_for(&t->encoding.vocab, chat_template, t->marker_ids);
+    t->format =
+        weir_chat_format_for(&t->encoding.vocab, chat_template, t->model_type, t->marker_ids);
     if (!t->format) return WEIR_OK;
     t->traits = weir_chat_traits(t->format, chat_template, t->marker_ids);
     const weir_status st = add_stop(l, t->marker_ids[WEIR_MARKER_END_OF_TURN]);
@@ -202,10 +203,11 @@ static weir_status load(loader *l, const weir_json *settings)
     if (t->encoding.start_id == WEIR_NO_TOKEN &&
         weir_json_is(weir_json_get(settings, "add_bos_token"), WEIR_JSON_TRUE))
         t->encoding.start_id = named_token(l, settings, "bos_token");
-    st = choose_format(l);
+    st = if_present(read_json(l, "config.json", read_model_type));
+    if (!st) st = choose_format(l);
     if (!st) st = read_eos_token(l, settings);
     if (!st) st = if_present(read_json(l, "special_tokens_map.json", read_eos_token));
-    if (!st) st = if_present(read_json(l, "config.json", read_config));
+    if (!st) st = if_present(read_json(l, "config.json", read_eos_ids));
     if (!st) st = if_present(read_json(l, "generation_config.json", read_eos_ids));
     return st ? st : weir_reserve_markup(t, l->err);
 }

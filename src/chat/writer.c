@@ -22,7 +22,7 @@ static void write_start_of_reply(weir_writer *w, const weir_turn *turn)
 weir_status weir_write_prompt(const weir_tokenizer *tokenizer, weir_request *request,
                               weir_prompt *prompt, weir_error *err)
 {
-    if (!tokenizer->format)
+    if (!tokenizer->format || !tokenizer->format->write)
         return weir_fail(err, WEIR_E_UNSUPPORTED, "%s; use raw mode (--raw) to continue plain text",
                          tokenizer->chat_template.length ? "this model's chat format is not known"
                                                          : "this model has no chat format");

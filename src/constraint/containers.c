@@ -238,7 +238,7 @@ static bool add_key(weir_compiler *c, const mention *mentions, size_t n, weir_bu
     weir_buffer *text = &c->grammar->word_bytes;
     const size_t offset = text->length;
     if (!style->write_key(text, mentions->key, mentions->key_length)) return !required;
-    weir_buffer_append(text, &style->key_end, 1);
+    if (style->key_end) weir_buffer_append(text, &style->key_end, 1);
     weir_literal word = weir_grammar_word(c->grammar, offset, value);
     if (required) word.turn = mentions->order;
     weir_buffer_append(words, &word, sizeof word);

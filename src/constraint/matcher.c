@@ -360,7 +360,7 @@ static void offer_to_words(weir_matcher *m, weir_match_frame f, const weir_rule 
     enter(m, whole->then, members ? add_member(m, &f, whole->hash, required) : f.below, f.depth);
 }
 
-/* A key that has no word has taken its `key_end`. */
+/* A key that has no word has taken its `key_end`, or has none and is offered a marker. */
 static void end_other_key(weir_matcher *m, const weir_match_frame *key, uint64_t hash,
                           weir_rule_id value)
 {
@@ -370,16 +370,24 @@ static void end_other_key(weir_matcher *m, const weir_match_frame *key, uint64_t
         if (weir_grammar_word_at(m->grammar, rule, i)->hash == hash) return;
     if (has_used(m, members, hash)) return;
     const uint32_t below = add_member(m, key, hash, false);
-    keep(m, &(weir_match_frame){
-                .rule = value, .below = below, .role = WEIR_UNBEGUN, .depth = key->depth});
+    const weir_match_frame next = {
+        .rule = value, .below = below, .role = WEIR_UNBEGUN, .depth = key->depth};
+    if (rule->key_end)
+        keep(m, &next);
+    else
+        offer(m, next);
 }
 
 static void offer_to_other_key(weir_matcher *m, weir_match_frame f, const weir_rule *rule)
 {
     wants(m, SEVERAL);
-    if (!is_byte(m->symbol)) return;
+    if (!is_byte(m->symbol)) {
+        if (!rule->key_end && f.text.cursor.n_characters && !f.text.cursor.expecting)
+            end_other_key(m, &f, f.text.hash, rule->other);
+        return;
+    }
     f.text.hash = weir_hash_word(f.text.hash, (uint64_t)m->symbol);
-    if (m->symbol != rule->key_end || f.text.cursor.expecting) {
+    if (!rule->key_end || m->symbol != rule->key_end || f.text.cursor.expecting) {
         if (weir_cursor_take(&f.text.cursor, rule->alphabet, m->symbol)) keep(m, &f);
     } else if (f.text.cursor.n_characters) {
         end_other_key(m, &f, f.text.hash, rule->other);
@@ -389,8 +397,11 @@ static void offer_to_other_key(weir_matcher *m, weir_match_frame f, const weir_r
 static void offer_to_dfa_key(weir_matcher *m, weir_match_frame f, const weir_rule *rule)
 {
     const weir_dfa_view view = weir_grammar_dfa(m->grammar, rule);
+    const bool may_end = weir_dfa_may_end(&f.dfa.cursor, &view);
+    if (may_end && !rule->key_end && !is_byte(m->symbol))
+        end_other_key(m, &f, f.dfa.hash, rule->other);
     f.dfa.hash = weir_hash_word(f.dfa.hash, (uint64_t)m->symbol);
-    if (weir_dfa_may_end(&f.dfa.cursor, &view) && wants(m, rule->key_end))
+    if (may_end && rule->key_end && wants(m, rule->key_end))
         end_other_key(m, &f, f.dfa.hash, rule->other);
     else if (dfa_takes(m, &f, &view))
         keep(m, &f);

@@ -19,7 +19,7 @@ typedef struct {
     weir_brackets array, object;
     weir_alphabet key; /* for keys that the schema does not name; it bans `key_end` */
     weir_text_writer *write_key;
-    char key_end;
+    char key_end; /* 0 if `after_key` starts with a marker that ends it */
     const char *after_key;
     const weir_spelling *inner; /* of the items and members */
 } weir_containers;

@@ -17,7 +17,7 @@
 typedef struct {
     bool is_lazy; /* if not, the rest is zero and all of the reply is in CALL */
     bool starts_thinking;
-    weir_rule_id calls[3], thought_begin, thought_end;
+    weir_rule_id calls[4], thought_begin, thought_end;
     unsigned spelled_markers; /* a bit for each that may stand for its name, as within a string */
 } weir_triggers;
 

@@ -205,31 +205,46 @@ size_t weir_split_kimi_runs(weir_span text)
     return at;
 }
 
-/* [upper]*[lower]+, without Han. Caseless letters and marks are in both sets, so if no lower-case
- * letter follows the first set's run, the match ends at the last of those. */
-static size_t lower_word(weir_span text, size_t at)
+/* [upper]*[lower]+, less `unwanted`. Caseless letters and marks are in both sets, so if no
+ * lower-case letter follows the first set's run, the match ends at the last of those. */
+static size_t lower_word(weir_span text, size_t at, unsigned unwanted)
 {
     size_t fallback = 0;
     for (;;) {
         const character c = character_at(text, at);
-        if (c.classes & LOWER) return run(text, at, LOWER | EITHER_CASE, HAN);
-        if (c.classes & HAN || !(c.classes & (UPPER | EITHER_CASE))) return fallback;
+        if (c.classes & LOWER) return run(text, at, LOWER | EITHER_CASE, unwanted);
+        if (c.classes & unwanted || !(c.classes & (UPPER | EITHER_CASE))) return fallback;
         if (c.classes & EITHER_CASE) fallback = c.end;
         at = c.end;
     }
 }
 
+/* The words of o200k's pattern and Kimi's, which end where a capital starts. */
+static size_t cased_word(weir_span text, unsigned unwanted)
+{
+    const size_t start = word_prefix(text);
+    size_t end = lower_word(text, start, unwanted);
+    if (!end && start) end = lower_word(text, 0, unwanted); /* a mark is a prefix or a word */
+    if (!end) end = run(text, start, UPPER, 0); /* [upper]+[lower]*, which is all that is left */
+    const size_t longer = end ? contraction(text, end, true) : 0;
+    return longer ? longer : end;
+}
+
 size_t weir_split_kimi(weir_span text)
 {
     size_t end = run(text, 0, HAN, 0);
+    if (!end) end = cased_word(text, HAN);
+    return end ? end : other_than_word(text, LETTER, 3);
+}
+
+/* Its symbols take the slashes after a line break too. */
+static size_t split_o200k(weir_span text)
+{
+    size_t end = cased_word(text, 0);
     if (end) return end;
-    const size_t start = word_prefix(text);
-    end = lower_word(text, start);
-    if (!end && start) end = lower_word(text, 0); /* a mark can be the prefix or the word */
-    if (!end) end = run(text, start, UPPER, 0);   /* [upper]+[lower]*, which is all that is left */
-    if (!end) return other_than_word(text, LETTER, 3);
-    const size_t longer = contraction(text, end, true);
-    return longer ? longer : end;
+    end = symbols(text, ANY, SPACE | NUMBER | LETTER);
+    while (end && end < text.length && (text.text[end] == '/' || is_newline(text.text[end]))) end++;
+    return end ? end : other_than_word(text, LETTER, 3);
 }
 
 /* A file may hold a line break itself where `known` has its escape. */
@@ -251,8 +266,10 @@ weir_splitter weir_splitter_for(weir_span pattern, bool *matches_all)
 #define PREFIX "[^\\r\\n\\p{L}\\p{N}]?"
 #define SPACES "\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 #define ENDING "\\p{N}]+[\\r\\n]*|" SPACES
-#define KIMI_UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}&&[^\\p{Han}]]"
-#define KIMI_LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}&&[^\\p{Han}]]"
+#define CASED_WORD(less)                                                                           \
+    PREFIX "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}" less "]*[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}" less        \
+           "]+" SUFFIX "?|" PREFIX "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}" less                      \
+           "]+[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}" less "]*" SUFFIX "?"
     static const struct {
         const char *pattern;
         weir_splitter split;
@@ -263,9 +280,9 @@ weir_splitter weir_splitter_for(weir_span pattern, bool *matches_all)
         {SUFFIX "|" PREFIX "\\p{L}+|\\p{N}{1,3}| ?[^\\s\\p{L}" ENDING, split_llama3, true},
         {SUFFIX "|" PREFIX "\\p{L}+|\\p{N}| ?[^\\s\\p{L}" ENDING, split_qwen2, true},
         {SUFFIX "|" PREFIX "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}" ENDING, split_qwen35, true},
-        {"[\\p{Han}]+|" PREFIX KIMI_UPPER "*" KIMI_LOWER "+" SUFFIX "?|" PREFIX KIMI_UPPER
-         "+" KIMI_LOWER "*" SUFFIX "?|\\p{N}{1,3}| ?[^\\s\\p{L}" ENDING,
+        {"[\\p{Han}]+|" CASED_WORD("&&[^\\p{Han}]") "|\\p{N}{1,3}| ?[^\\s\\p{L}" ENDING,
          weir_split_kimi, true},
+        {CASED_WORD("") "|\\p{N}{1,3}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|" SPACES, split_o200k, true},
         {"\\p{N}{1,3}", split_three_digits, false},
         {"[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+", split_han_and_kana, false},
         {"[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|"

@@ -85,7 +85,7 @@ static inline void assert_constrained(toy_name name, const char *request, const 
     load_named_toy(&t, name);
     weir_prompt *prompt = prompt_of(&t, request);
     weir_buffer text = {0}, ids = {0}, bytes = {0};
-    size_t n_wanted = 0;
+    size_t n_wanted = SIZE_MAX;
     for (weir_span rest = weir_span_of(shown), part; rest.length;) {
         const bool is_barred = weir_span_cut(&rest, "^", &part);
         weir_buffer_truncate(&text, 0);
@@ -93,7 +93,7 @@ static inline void assert_constrained(toy_name name, const char *request, const 
         weir_buffer_append(&text, part.text, part.length);
         encode_shown(&t, weir_span_of_buffer(&text).text, &ids);
         split_into_bytes(&t, &ids, &bytes);
-        if (!n_wanted) n_wanted = bytes.length / sizeof(int32_t) + !is_barred;
+        if (n_wanted == SIZE_MAX) n_wanted = bytes.length / sizeof(int32_t) + !is_barred;
     }
     weir_constraint *c;
     weir_error err;

@@ -1,4 +1,6 @@
 /* Conversations as coding agents hold them, in every format that has tools. */
+#include <stdio.h>
+
 #include "chat/toys.h"
 #include "chat/writer.h"
 
@@ -71,8 +73,8 @@ static void each_turn_reuses_the_last(void **state)
         weir_tokenizer t;
         load_named_toy(&t, name);
         for (size_t s = 0; s < WEIR_COUNT(settings); s++) {
-            const bool drops =
-                s < 2 && (name == QWEN35 || name == QWEN3 || name == GEMMA || name == K2_THINKING);
+            const bool drops = s < 2 && (name == QWEN35 || name == QWEN3 || name == GEMMA ||
+                                         name == K2_THINKING || name == V32);
             weir_prompt *prompts[N_STEPS];
             for (size_t i = 0; i < N_STEPS; i++)
                 prompts[i] = conversation(&t, settings[s], steps[i]);
@@ -221,6 +223,18 @@ static void thinking_follows_the_publisher_unless_asked(void **state)
     assert_ending(DEEPSEEK, HI(""), "«</think>»", WEIR_START_CONTENT);
     assert_ending(DEEPSEEK, HI("'thinking': {'type': 'enabled'}, "), "«<think>»",
                   WEIR_START_REASONING);
+    weir_tokenizer k3;
+    load_named_toy(&k3, K3);
+    for (int is_k31 = 0; is_k31 < 2; is_k31++) {
+        weir_buffer shown = {0};
+        snprintf(k3.model_type, sizeof k3.model_type, "kimi_k3%s", is_k31 ? "1" : "");
+        weir_prompt *prompt = prompt_of(&k3, HI("'reasoning_effort': 'medium', "));
+        show_ids(&k3, (const void *)prompt->ids.data, count_ids(prompt), &shown);
+        assert_non_null(strstr(shown.data, is_k31 ? "effort=medium" : "effort=high"));
+        weir_buffer_free(&shown);
+        weir_prompt_free(prompt);
+    }
+    weir_tokenizer_unload(&k3);
     assert_ending(R1, HI(""), "«<think>»\n", WEIR_START_REASONING);
     assert_ending(R1, HI("'reasoning_effort': 'none', "), "«</think>»\n\n", WEIR_START_CONTENT);
     for (toy_name name = 0; name < N_TOYS; name++) {

@@ -22,14 +22,21 @@ typedef enum {
     R1,
     DEEPSEEK,
     LLAMA,
+    V32,
+    V4,
+    V41,
     N_TOYS_WITH_TOOLS,
     CHATML = N_TOYS_WITH_TOOLS,
     N_TOYS,
+    GLM = N_TOYS, /* these write no prompt */
+    HARMONY,
 } toy_name;
+
+static inline void write_no_prompt(weir_writer *w) { (void)w; }
 
 static inline void load_named_toy(weir_tokenizer *t, toy_name name)
 {
-    static const toy toys[N_TOYS] = {
+    static const toy toys[] = {
         [K3] = {&weir_chat_k3, ""},
         [K2] = {&weir_chat_k2, ""},
         [K2_THINKING] = {&weir_chat_k2, "<think></think>"},
@@ -43,10 +50,20 @@ static inline void load_named_toy(weir_tokenizer *t, toy_name name)
         [DEEPSEEK] = {&weir_chat_deepseek_v31, "<｜tool▁sep｜>"},
         [LLAMA] = {&weir_chat_llama3, "<|start_header_id|> Cutting Knowledge Date "
                                       "Environment: ipython"},
+        [V32] = {&weir_chat_deepseek_v32, ""},
+        [V4] = {&weir_chat_deepseek_v4, ""},
+        [V41] = {&weir_chat_deepseek_v41, ""},
+        [GLM] = {&weir_chat_glm, "<arg_key>"},
+        [HARMONY] = {&weir_chat_harmony, "<|channel|>"},
         [CHATML] = {&weir_chat_chatml, "<|im_start|>assistant\n"},
     };
     load_toy(t, toys[name].format, toys[name].chat_template);
     assert_ptr_equal(t->format, toys[name].format);
+    if (t->format->write) return;
+    static weir_chat_format copy;
+    copy = *t->format;
+    copy.write = write_no_prompt;
+    t->format = &copy;
 }
 
 /* Each @ becomes `text` as a JSON string. */

@@ -14,6 +14,7 @@ from trained_tokenizers import train_like_gemma
 
 SOURCE = Path(__file__).resolve().parents[2] / "include/weir.h"
 TEXTS = [SOURCE.read_text(), random_text(1, 60_000), "a" * 20_000 + " " * 20_000 + "AB" * 9_000]
+TEXTS.append("a;\n//b\r\n/\n/*c */\n/ 水Ab水'S aB" * 50)
 
 SUFFIX = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 PREFIX = r"[^\r\n\p{L}\p{N}]?"
@@ -36,6 +37,8 @@ KIMI = (
     rf"[\p{{Han}}]+|{PREFIX}{UPPER}*{LOWER}+{SUFFIX}?|{PREFIX}{UPPER}+{LOWER}*{SUFFIX}?"
     rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{SPACES}"
 )
+O200K = KIMI.removeprefix(r"[\p{Han}]+|").replace(r"&&[^\p{Han}]", "")
+O200K = O200K.replace(r"]+[\r\n]*", r"]+[\r\n/]*")
 DEEPSEEK = (
     r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+"""
     rf"| ?[\p{{P}}\p{{S}}]+[\r\n]*|{SPACES}"
@@ -50,6 +53,7 @@ PIPELINES = {
     "qwen2": split_by(pattern(r"\p{L}", "")),
     "qwen3.5": split_by(pattern(r"\p{L}\p{M}", "")),
     "kimi": split_by(KIMI),
+    "o200k": split_by(O200K),
     "deepseek": [
         pre.Split(Regex(r"\p{N}{1,3}"), "isolated"),
         pre.Split(Regex("[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+"), "isolated"),

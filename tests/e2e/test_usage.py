@@ -73,7 +73,7 @@ def test_help_has_a_valid_example_and_the_manual_has_every_flag(weir, command):
         ("run m p --temp 0,7", "such as 0.7"),
         ("run m p --top-p 1.1", "from 0 to 1"),
         ("run m p --seed 18446744073709551616", "--seed"),
-        ("run m p --think hard", "off, low, high or max"),
+        ("run m p --think hard", "off, low, medium, high or max"),
         ("run m p --stop ''", "empty"),
         ("run m p --raw --image a.png", "--image"),
         ("chat m --session ''", "empty"),

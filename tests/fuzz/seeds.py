@@ -265,6 +265,13 @@ def chat_seeds():
         't\x11c\6\x08function\x0ef\n```json\n{"k": 1}\n```\x0f\7\1',
         't\x11c\6\x08f\x0e{"k": 1}\x0f\7\1',
         '{"name": "f", "parameters": {}}\5{"name": "g"}\1',
+        *(
+            f't\6c\n\n<\7{calls}>\n<\7{gap}invoke name="f">\n<\7{gap}parameter name="s" '
+            f'string="true">x</\7{gap}parameter>\n</\7{gap}invoke>\n</\7{calls}>\1'
+            for calls, gap in [("function_calls", ""), ("tool_calls", ""), (" calls", " ")]
+        ),
+        "t\5c\6f\x08k\x0e\x0f[1]\x10\x08s\x0e\x0fx\x10\7\3",
+        '\5analysis\6t\4\3assistant\5commentary to=functions.f \7json\6{"k": 1}\2',
     ]
     for chat_format, reply in enumerate(replies):
         for mode, request in enumerate(requests):

@@ -60,8 +60,13 @@ void load_toy(weir_tokenizer *t, const weir_chat_format *format, const char *cha
     weir_buffer_append_text(&settings, "}, \"chat_template\": ");
     weir_json_quote(&settings, chat_template, strlen(chat_template));
     weir_buffer_append_text(&settings, "}");
-    const memory_file files[] = {
-        {"tiktoken.model", ranks.data}, {"tokenizer_config.json", settings.data}, {0}};
+    char config[64];
+    snprintf(config, sizeof config, "{\"model_type\": \"%s\"}",
+             weir_span_of(format->model_type).text);
+    const memory_file files[] = {{"tiktoken.model", ranks.data},
+                                 {"tokenizer_config.json", settings.data},
+                                 {"config.json", config},
+                                 {0}};
     weir_error err;
     if (load_memory_files(t, files, &err)) fail_msg("%s", err.message);
     weir_buffer_free(&ranks);

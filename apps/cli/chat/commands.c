@@ -106,8 +106,9 @@ static weir_status set_thinking(chat *c, const char *text, weir_error *err)
     if (!strcmp(text, "unlimited") || !parse_optional_count(text, &budget))
         c->think_budget = budget;
     else if (*text && parse_effort(text, &effort))
-        return fail_usage(err, "/think takes off, low, high or max, or a budget: a number of "
-                               "tokens, or unlimited");
+        return fail_usage(err,
+                          "/think takes off, low, medium, high or max, or a budget: a number of "
+                          "tokens, or unlimited");
     chat_coverage before;
     const weir_status status = chat_measure(c, &before, err);
     if (status) return status;
@@ -265,7 +266,8 @@ static const slash_command commands[] = {
     {"/retry", "", retry, "answer the last message again"},
     {"/undo", "", undo, "take back attachments, the last message, /clear or /load"},
     {"/system", "[TEXT|default]", set_system, "show or set the system prompt"},
-    {"/think", "[off|low|high|max|N]", set_thinking, "set the effort, or a budget of N tokens"},
+    {"/think", "[off|low|medium|high|max|N]", set_thinking,
+     "set the effort, or a budget of N tokens"},
     {"/save", PATH, save, "save the conversation and its snapshots"},
     {"/load", PATH, load, "open a saved conversation"},
     {"/clear", "", clear, "start a new conversation"},

@@ -124,7 +124,7 @@ static weir_status read_settings(json_t *root, conversation *talk, weir_error *e
     if (!status) status = read_number(root, "image_positions", &image_positions, err);
     if (!status) status = read_number(root, "prefill_tok_s", &talk->prefill_rate, err);
     if (!status && parse_effort(effort.data ? effort.data : "low", &talk->effort))
-        status = malformed("\"think\" is not off, low, high or max", err);
+        status = malformed("\"think\" is not off, low, medium, high or max", err);
     if (!status && (image_positions < 0 || image_positions > UINT32_MAX))
         status = malformed("\"image_positions\" is out of range", err);
     if (!status) talk->image_positions = (uint32_t)image_positions;

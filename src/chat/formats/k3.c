@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "chat/image_size.h"
 
@@ -93,13 +94,16 @@ static void write_note(weir_writer *w, const char *type, const char *text, const
 static void write_effort_note(weir_writer *w, uint32_t effort)
 {
     char text[320];
+    if (effort == WEIR_EFFORT_MEDIUM && strcmp(w->tokenizer->model_type, "kimi_k31") != 0)
+        effort = WEIR_EFFORT_HIGH;
     snprintf(text, sizeof text,
              "`thinking_effort` guides on how much to think in your thinking channel (not "
              "including the response channel), supported values include `low`, `medium`, `high`, "
              "and `max`.\nNow the system is invoked with `thinking_effort=%s`.",
-             effort == WEIR_EFFORT_LOW    ? "low"
-             : effort == WEIR_EFFORT_HIGH ? "high"
-                                          : "max");
+             effort == WEIR_EFFORT_LOW      ? "low"
+             : effort == WEIR_EFFORT_MEDIUM ? "medium"
+             : effort == WEIR_EFFORT_HIGH   ? "high"
+                                            : "max");
     write_note(w, "thinking-effort", text, NULL);
 }
 

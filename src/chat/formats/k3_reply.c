@@ -4,6 +4,7 @@
 #include "chat/formats/k3.h"
 
 #include "base/numbers.h"
+#include "chat/formats/arguments.h"
 
 enum {
     IN_RESPONSE = WEIR_START_CONTENT,
@@ -21,8 +22,8 @@ static void emit_text(weir_reader *r, weir_span text)
     switch (r->state.place) {
     case IN_RESPONSE: weir_emit_content(r, text); break;
     case IN_THINK: weir_emit_reasoning(r, text); break;
-    case IN_STRING: weir_emit_escaped_arguments(r, text); break;
-    case IN_VALUE: weir_buffer_append(&r->state.held, text.text, text.length); break;
+    case IN_STRING:
+    case IN_VALUE: weir_argument_add(r, text); break;
     case IN_RAW: weir_emit_arguments(r, text); break;
     default: break;
     }
@@ -88,29 +89,16 @@ static weir_span unescape(weir_reader *r, weir_span value)
     return weir_span_of_buffer(out);
 }
 
-static void emit_value(weir_reader *r, weir_span text)
-{
-    weir_json_document *valid = weir_reader_parse(r, text);
-    (valid ? weir_emit_arguments : weir_emit_quoted_argument)(r, text);
-    weir_json_free(valid);
-}
-
 static void close_argument(weir_reader *r)
 {
-    if (r->state.place == IN_STRING)
-        weir_emit_syntax(r, "\"");
-    else if (r->state.place == IN_VALUE)
-        emit_value(r, weir_span_of_buffer(&r->state.held));
-    else
-        return;
-    r->state.place = IN_CALL;
+    weir_argument_close(r);
+    if (r->state.place == IN_STRING || r->state.place == IN_VALUE) r->state.place = IN_CALL;
 }
 
-/* Leaves whatever element is open for `place`. */
+/* Leaves whatever element is open for `place`. Raw arguments need no closing. */
 static void move_to(weir_reader *r, int place)
 {
-    close_argument(r);
-    if (r->state.place == IN_CALL) weir_emit_syntax(r, r->state.has_arguments ? "}" : "{}");
+    weir_call_end(r, r->state.place < IN_RAW);
     r->state.place = place;
 }
 
@@ -119,9 +107,8 @@ static void open_call(weir_reader *r, weir_span pairs)
     move_to(r, BETWEEN);
     const weir_span name = unescape(r, attribute(pairs, "tool"));
     if (!name.length) return;
-    weir_emit_call(r, name);
+    weir_call_open(r, name);
     r->state.place = IN_CALL;
-    r->state.has_arguments = false;
 }
 
 static void open_argument(weir_reader *r, weir_span pairs)
@@ -129,12 +116,9 @@ static void open_argument(weir_reader *r, weir_span pairs)
     close_argument(r);
     if (r->state.place != IN_CALL) return;
     const bool string = weir_span_is(attribute(pairs, "type"), "string");
-    weir_emit_syntax(r, r->state.has_arguments ? ", \"" : "{\"");
-    weir_emit_escaped_arguments(r, unescape(r, attribute(pairs, "key")));
-    weir_emit_syntax(r, string ? "\": \"" : "\": ");
-    weir_buffer_truncate(&r->state.held, 0);
+    weir_argument_open(r, unescape(r, attribute(pairs, "key")),
+                       string ? WEIR_TYPE_STRING : WEIR_TYPE_ANY);
     r->state.place = string ? IN_STRING : IN_VALUE;
-    r->state.has_arguments = true;
 }
 
 static void open_element(weir_reader *r, weir_span tag, weir_span pairs)
@@ -144,7 +128,7 @@ static void open_element(weir_reader *r, weir_span tag, weir_span pairs)
     if (weir_span_is(tag, "tools")) move_to(r, BETWEEN);
     if (weir_span_is(tag, "call")) open_call(r, pairs);
     if (weir_span_is(tag, "argument")) open_argument(r, pairs);
-    if (weir_span_is(tag, "json") && r->state.place == IN_CALL && !r->state.has_arguments)
+    if (weir_span_is(tag, "json") && r->state.place == IN_CALL && !r->state.call.has_arguments)
         r->state.place = IN_RAW;
 }
 
@@ -178,13 +162,9 @@ void weir_k3_read_marker(weir_reader *r, int marker)
     r->state.header = 0;
 }
 
-/* A call that was cut short keeps its JSON unfinished, so that nobody takes it for whole. */
 void weir_k3_read_end(weir_reader *r, bool complete)
 {
-    if (complete)
-        move_to(r, BETWEEN);
-    else if (r->state.place == IN_VALUE)
-        weir_emit_arguments(r, weir_span_of_buffer(&r->state.held));
+    weir_call_end(r, complete && r->state.place < IN_RAW);
 }
 
 /* ---- Syntax ---- */

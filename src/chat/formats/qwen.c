@@ -55,7 +55,8 @@ static size_t write_qwen3_system(weir_writer *w, const weir_json *tools)
 static const char *effort_note(const weir_writer *w)
 {
     const uint32_t effort = w->request->options.effort;
-    if (!weir_writer_has(w, TELLS_EFFORT) || !weir_writer_thinks(w) || effort == WEIR_EFFORT_HIGH)
+    if (!weir_writer_has(w, TELLS_EFFORT) || !weir_writer_thinks(w) ||
+        effort == WEIR_EFFORT_MEDIUM || effort == WEIR_EFFORT_HIGH)
         return "";
     if (effort == WEIR_EFFORT_LOW)
         return "Reasoning effort is set to low. Keep your thinking brief and focused, moving "

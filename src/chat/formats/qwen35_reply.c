@@ -5,8 +5,8 @@
  * as text, with nothing escaped. So a closing tag ends a value only if what follows it fits too. */
 #include <string.h>
 
+#include "chat/formats/arguments.h"
 #include "chat/formats/chatml.h"
-#include "chat/parameter_types.h"
 
 enum {
     IN_CONTENT = WEIR_START_CONTENT,
@@ -14,8 +14,7 @@ enum {
     BEFORE_FUNCTION, /* `header_text` has all of the call so far */
     IN_JSON,         /* a call as Qwen3 writes it */
     IN_FUNCTION,
-    IN_STRING, /* a value that streams */
-    IN_VALUE,  /* one that `header_text` holds until its type is known */
+    IN_VALUE,
 };
 
 /* Between and of the tags that end a value. Bounds keep the text that is held back, and read again,
@@ -82,7 +81,7 @@ static match match_value_end(weir_span text, int *n_tags)
 /* A closing tag in the middle of a line, and alone, is more likely the value's own. */
 bool weir_qwen35_is_in_string(const weir_reader *r)
 {
-    if (r->state.place < IN_STRING) return weir_json_is_in_string(r);
+    if (r->state.place < IN_VALUE) return weir_json_is_in_string(r);
     const weir_span held = weir_span_of_buffer(&r->state.held);
     int n_tags;
     match_value_end(held, &n_tags);
@@ -94,29 +93,12 @@ bool weir_qwen35_is_in_string(const weir_reader *r)
 static void add_to_value(weir_reader *r, weir_span text)
 {
     r->state.is_empty &= !text.length;
-    if (r->state.place == IN_STRING)
-        weir_emit_escaped_arguments(r, text);
-    else
-        weir_buffer_append(&r->state.header_text, text.text, text.length);
-}
-
-static void emit_typed_value(weir_reader *r, weir_span text)
-{
-    const weir_span json = weir_json_spelling(weir_span_trim(text));
-    weir_json_document *document = weir_reader_parse(r, json);
-    if (document && weir_types_allow(r->state.types, weir_json_root(document)))
-        weir_emit_arguments(r, json);
-    else
-        weir_emit_quoted_argument(r, text);
-    weir_json_free(document);
+    weir_argument_add(r, text);
 }
 
 static void close_value(weir_reader *r)
 {
-    if (r->state.place == IN_STRING)
-        weir_emit_syntax(r, "\"");
-    else
-        emit_typed_value(r, weir_span_of_buffer(&r->state.header_text));
+    weir_argument_close(r);
     r->state.place = IN_FUNCTION;
 }
 
@@ -139,30 +121,17 @@ static bool read_value(weir_reader *r, weir_span *text)
 
 /* ---- Tags ---- */
 
-static void close_function(weir_reader *r)
-{
-    if (r->state.place == IN_FUNCTION) weir_emit_syntax(r, r->state.has_arguments ? "}" : "{}");
-}
-
 static void open_function(weir_reader *r, weir_span name)
 {
-    close_function(r);
-    weir_emit_call(r, name);
+    weir_call_open(r, name);
     r->state.place = IN_FUNCTION;
-    r->state.has_arguments = false;
 }
 
 static void open_value(weir_reader *r, weir_span key)
 {
-    r->state.types = weir_parameter_types_find(weir_span_of_buffer(&r->parameter_types),
-                                               weir_span_of_buffer(&r->call_name), key);
-    const bool string = r->state.types == WEIR_TYPE_STRING;
-    weir_emit_syntax(r, r->state.has_arguments ? ", " : "{");
-    weir_emit_quoted_argument(r, key);
-    weir_emit_syntax(r, string ? ": \"" : ": ");
-    weir_buffer_truncate(&r->state.header_text, 0);
-    r->state.place = string ? IN_STRING : IN_VALUE;
-    r->state.has_arguments = r->state.at_edge = r->state.is_empty = true;
+    weir_argument_open(r, key, weir_call_types(r, key));
+    r->state.place = IN_VALUE;
+    r->state.at_edge = r->state.is_empty = true;
 }
 
 /* Takes the text up to the next '>'. False if there is none yet. */
@@ -201,13 +170,12 @@ void weir_qwen35_read_text(weir_reader *r, weir_span text)
     if (r->state.place == IN_JSON) weir_json_calls_read(r, text, false);
     if (r->state.place <= IN_JSON) return;
     weir_buffer_append(held, text.text, text.length);
-    if (r->state.place < IN_STRING && !memchr(text.text, '>', text.length)) return;
+    if (r->state.place < IN_VALUE && !memchr(text.text, '>', text.length)) return;
     weir_span rest = weir_span_of_buffer(held);
-    while (r->state.place >= IN_STRING ? read_value(r, &rest) : read_tag(r, &rest)) continue;
+    while (r->state.place == IN_VALUE ? read_value(r, &rest) : read_tag(r, &rest)) continue;
     weir_span_keep(held, rest);
 }
 
-/* A call that was cut short keeps its JSON unfinished, so that nobody takes it for whole. */
 void weir_qwen35_read_end(weir_reader *r, bool complete)
 {
     weir_buffer *all = &r->state.header_text;
@@ -216,17 +184,14 @@ void weir_qwen35_read_end(weir_reader *r, bool complete)
     if (r->state.place == BEFORE_FUNCTION && complete && !weir_span_contains(held, "<function") &&
         weir_span_trim(weir_span_of_buffer(all)).length)
         weir_emit_content(r, weir_span_of_buffer(all));
-    if (r->state.place >= IN_STRING) {
+    if (r->state.place == IN_VALUE) {
         int n_tags;
         match_value_end(held, &n_tags);
         const bool is_closed = n_tags;
         if (complete && !is_closed && !weir_span_is(held, "\n")) add_to_value(r, held);
-        if (complete || is_closed)
-            close_value(r);
-        else if (r->state.place == IN_VALUE)
-            weir_emit_arguments(r, weir_span_of_buffer(all));
+        if (complete || is_closed) close_value(r);
     }
-    if (complete) close_function(r);
+    weir_call_end(r, complete);
     weir_buffer_truncate(&r->state.held, 0);
     weir_buffer_truncate(all, 0);
 }
@@ -239,7 +204,7 @@ void weir_qwen35_read_marker(weir_reader *r, int marker)
         weir_reader_move(r, marker == CHATML_CALL_BEGIN ? BEFORE_FUNCTION : IN_CONTENT);
     } else if (place < BEFORE_FUNCTION) {
         weir_chatml_read_marker(r, marker);
-    } else if (place >= IN_STRING && marker != CHATML_START) { /* a file may mention <think> */
+    } else if (place == IN_VALUE && marker != CHATML_START) { /* a file may mention <think> */
         weir_qwen35_read_text(r, weir_span_of(r->format->markers[marker]));
     }
 }
