@@ -1,5 +1,7 @@
 """The engine in exact mode, against the NumPy reference and the publishers' own outputs."""
 
+import json
+
 import numpy as np
 import pytest
 import reference
@@ -18,11 +20,13 @@ WITH_REFERENCE = [
     "qwen3_5_moe-tiny",
     "gemma4-moe-tiny",
 ]
+SPARSE = ["kimi-k3.1-tiny", "deepseek-v3.2-tiny", "glm-5.3-tiny"]
 CONFORMANCE = [
     *WITH_REFERENCE,
     "qwen3-tiny",
     "qwen3_moe-tiny",
     "gpt_oss-tiny",
+    *SPARSE,
 ]
 
 
@@ -93,6 +97,21 @@ def test_conformance_logits_do_not_depend_on_the_split(workshop, conformance, na
     want = workshop.logits(folder, ids).tobytes()
     for flags in ("--batch", 1, "--cache", 0), ("--batch", 7, "--threads", 3):
         assert workshop.logits(folder, ids, *flags).tobytes() == want, flags
+
+
+@pytest.mark.parametrize("name", SPARSE)
+def test_indexers_choose_what_the_reference_chose(workshop, conformance, name, tmp_path):
+    folder, out = conformance(name), tmp_path / "chosen"
+    expected = read_file(folder / "expected.safetensors")
+    want = {
+        (layer, position): [entry for entry in row if entry >= 0]
+        for layer, rows in zip(expected["index_layers"], expected["selected"], strict=True)
+        for position, row in enumerate(rows)
+    }
+    for form, model in both_forms(workshop, folder):
+        workshop.logits(model, expected["input_ids"].astype(int), "--exact", "--chosen", out)
+        rows = map(json.loads, out.read_text().splitlines())
+        assert {(row["layer"], row["position"]): row["chosen"] for row in rows} == want, form
 
 
 @pytest.mark.parametrize("name", WITH_REFERENCE)

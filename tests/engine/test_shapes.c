@@ -34,6 +34,10 @@ static void fill_in(const char *pattern, uint64_t *random, weir_buffer *out)
 #define GQA COMMON "'num_attention_heads': %, 'num_key_value_heads': %, 'head_dim': %%, "
 
 static const char *const patterns[] = {
+    COMMON
+    "'model_type': 'glm_moe_dsa', 'num_attention_heads': %, 'kv_lora_rank': #, 'q_lora_rank': #, "
+    "'qk_nope_head_dim': #, 'qk_rope_head_dim': %, 'v_head_dim': #, 'first_k_dense_replace': 4, "
+    "'index_n_heads': %, 'index_head_dim': #, 'index_topk': %, 'index_topk_freq': %}",
     KIMI "}",
     KIMI ", 'q_lora_rank': #, 'qk_rope_head_dim': #, 'num_shared_experts': %, "
          "'routed_expert_hidden_size': #, 'latent_moe_use_norm': ?, 'attn_res_block_size': %, "

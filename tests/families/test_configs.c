@@ -13,6 +13,18 @@
     "{'weights': "                                                                                 \
     "{'num_bits': 4, 'group_size': 32, " changes "}}}}"
 
+#define LATENT "'kv_lora_rank': 8, 'qk_nope_head_dim': 4, 'qk_rope_head_dim': 4, 'v_head_dim': 4, "
+#define INDEX "'index_head_dim': 4, 'index_topk': 4, "
+#define K31(changes)                                                                               \
+    "'text_config': {" SIZES LATENT                                                                \
+    "'mla_use_nope': true, 'linear_attn_config': {'kda_layers': [1], "                             \
+    "'num_heads': 1, 'head_dim': 4, 'short_conv_kernel_size': 2}, 'dsa_config': {" INDEX           \
+    "'index_num_heads': 2, 'dsa_layers': [2], " changes "}}"
+
+static const char glm[] =
+    SIZES LATENT INDEX "'model_type': 'glm_moe_dsa', 'n_routed_experts': 8, 'index_n_heads': 2",
+                  k31[] = "'model_type': 'kimi_k31', " K31("'index_rope_dim': 0");
+
 static const char deepseek[] = SIZES "'model_type': 'deepseek_v3', 'kv_lora_rank': 8, "
                                      "'qk_nope_head_dim': 4, 'qk_rope_head_dim': 4, "
                                      "'v_head_dim': 4, 'n_routed_experts': 8",
@@ -50,6 +62,19 @@ static void what_is_not_implemented_is_refused_by_name(void **state)
     } cases[] = {
         {deepseek, "'index_topk': 2048", "index_topk"},
         {deepseek, "'model_type': 'deepseek_v2'", "deepseek_v2"},
+        {glm, "'index_topk': 0", "index_topk"},
+        {glm, "'index_head_dim': 2", "index_head_dim"},
+        {glm, "'rope_interleave': false", "rope_interleave"},
+        {glm, "'index_topk_pattern': 'FS'", "index_topk_pattern"},
+        {glm, "'indexer_types': ['shared', 'full']", "indexer_types"},
+        {glm, "'indexer_types': ['full']", "indexer_types"},
+        {glm, "'mlp_layer_types': ['dense', 'hash']", "mlp_layer_types"},
+        {k31, K31("'dsa_layers': [1, 2]"), "dsa_layers"},
+        {k31, K31("'index_rope_dim': 2"), "index_rope_dim"},
+        {k31, K31("'index_k_norm_type': 'rmsnorm'"), "index_k_norm_type"},
+        {k31, K31("'index_topk_freq': 2"), "index_topk_freq"},
+        {k31, K31("'indexer_use_fp8': true"), "indexer_use_fp8"},
+        {k31, "'model_type': 'kimi_k3'", "dsa_config"},
         {deepseek, "'topk_method': 'group_limited_greedy'", "group_limited_greedy"},
         {deepseek, "'scoring_func': 'sqrtsoftplus'", "scoring_func"},
         {deepseek, "'hidden_act': 'gelu'", "hidden_act"},
