@@ -35,7 +35,8 @@ PYTEST_WORKERS = -n $(shell n=$(N_CPUS); echo $$((n < 8 ? n + 1 : 8))) --dist lo
 # $(call in_build,FOLDER) is a make with a build folder of its own.
 in_build = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1)
 
-.PHONY: check check-plain check-sanitized check-model check-agents coverage examples unit e2e abi
+.PHONY: check check-plain check-sanitized check-model check-agents check-schemas
+.PHONY: coverage examples unit e2e abi
 check:
 	@$(INSTALL_DEPS) check
 	@$(MAKE) $(SUBMAKE_FLAGS) check-plain
@@ -75,6 +76,11 @@ check-model:
 check-agents: $(BUILD)/weir $(SCRIPTED) $(VENV)/installed $(AGENTS_VENV)/installed
 	WEIR=$(BUILD)/weir AGENTS_VENV=$(AGENTS_VENV) $(VENV)/bin/pytest -s \
 		tests/server/real_agents.py $(PYTEST_FLAGS)
+
+# Slow: fails unless 90% of the schemas in a folder compile under strict, and every reply is valid.
+check-schemas: $(BUILD)/$(SHARED_LINK) $(VENV)/installed
+	@test -d "$(SCHEMAS)" || { echo "give SCHEMAS=FOLDER, a folder of JSON Schemas" >&2; exit 1; }
+	PYTHONPATH=tests/e2e $(VENV)/bin/python tests/constraint/corpus.py $< "$(SCHEMAS)" $(SCHEMAS_FLAGS)
 
 examples: $(EXAMPLES)
 

@@ -284,10 +284,11 @@ static weir_rule_id whole_reply(builder *b, weir_rule_id json)
 
 static weir_status refuse_unsatisfiable(weir_error *err)
 {
-    return weir_fail(err, WEIR_E_ARGUMENT,
-                     "no value that can be written fits the schema: its keywords contradict each "
-                     "other, or it needs more than %d levels of nesting",
-                     WEIR_MAX_NESTING);
+    return weir_fail(
+        err, WEIR_E_ARGUMENT,
+        "no value that can be written fits the schema: its keywords contradict each "
+        "other, or it needs more than %d levels of nesting, or %d states for a pattern",
+        WEIR_MAX_NESTING, WEIR_MAX_DFA_STATES);
 }
 
 static weir_status check_satisfiable(builder *b, const weir_answer *answer, weir_rule_id json,

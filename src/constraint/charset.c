@@ -94,6 +94,14 @@ void weir_charset_add_shorthand(weir_buffer *set, char letter, bool is_unicode)
                    "\uff3f\uff3f\U0001f130\U0001f189");
 }
 
+/* `names` has spaces between them. */
+static bool is_among(const char *names, const char *name, size_t length)
+{
+    for (size_t n; (n = strcspn(names, " ")); names += n + (names[n] == ' '))
+        if (n == length && !memcmp(names, name, n)) return true;
+    return false;
+}
+
 void weir_charset_add_property(weir_buffer *set, const char *name, size_t length, bool is_wide)
 {
     enum { LETTER = WEIR_UNICODE_LETTER, IN_WORDS = LETTER | WEIR_UNICODE_MARK };
@@ -112,6 +120,8 @@ void weir_charset_add_property(weir_buffer *set, const char *name, size_t length
         {"Nd Decimal_Number", 0, WEIR_UNICODE_NUMBER, "09"},
         {"P Punctuation", 0, WEIR_UNICODE_SIGN, "!#%*,/:;?@[]__{{}}‐‧、〃〈】"},
         {"S Symbol", 0, WEIR_UNICODE_SIGN, "$$++<>^^``||~~¢¦€€"},
+        {"Sc Currency_Symbol", 0, WEIR_UNICODE_SIGN, "$$¢¥₠₿"},
+        {"Pd Dash_Punctuation", 0, WEIR_UNICODE_SIGN, "--‐―"},
         {"Z Zs Separator Space_Separator", 0, WEIR_UNICODE_SPACE, "  \u00a0\u00a0\u3000\u3000"},
         {"White_Space", WEIR_UNICODE_SPACE, WEIR_UNICODE_SPACE, ""},
         {"Han", WEIR_UNICODE_HAN, WEIR_UNICODE_HAN, ""},
@@ -119,6 +129,9 @@ void weir_charset_add_property(weir_buffer *set, const char *name, size_t length
         {"Greek", 0, IN_SCRIPTS, "ΆΆΈΊΌΌΎΡΣώ"},
         {"Cyrillic", 0, IN_SCRIPTS, "Ѐҁ"},
         {"Arabic", 0, IN_SCRIPTS, "\u0620\u063f\u0641\u064a"},
+        {"Hebrew", 0, IN_SCRIPTS, "\u05d0\u05ea"},
+        {"Devanagari", 0, IN_SCRIPTS, "\u0900\u0950"},
+        {"Thai", 0, IN_SCRIPTS, "\u0e01\u0e3a\u0e40\u0e5b"},
         {"Hiragana", 0, IN_SCRIPTS, "ぁゖ"},
         {"Katakana", 0, IN_SCRIPTS, "ァヺ"},
         {"Hangul", 0, IN_SCRIPTS, "가힣"},
@@ -127,17 +140,22 @@ void weir_charset_add_property(weir_buffer *set, const char *name, size_t length
     };
     for (size_t i = length; i-- > 0;)
         if (name[i] == '=') name += i + 1, length -= i + 1, i = 0; /* as in Script=Han */
-    for (size_t i = 0; i < WEIR_COUNT(known); i++)
-        for (const char *at = known[i].names; *at; at += strspn(at, " ")) {
-            const size_t n = strcspn(at, " ");
-            const bool is_named = n == length && !memcmp(at, name, n);
-            at += n;
-            if (!is_named || (is_wide && !known[i].superset)) continue;
-            add_classes(set, is_wide ? known[i].superset : known[i].subset);
-            add_pairs(set, known[i].pairs);
-            return;
-        }
-    if (is_wide) weir_charset_add(set, 0, WEIR_LAST_CODE);
+    for (size_t i = 0; i < WEIR_COUNT(known); i++) {
+        if (!is_among(known[i].names, name, length) || (is_wide && !known[i].superset)) continue;
+        add_classes(set, is_wide ? known[i].superset : known[i].subset);
+        add_pairs(set, known[i].pairs);
+        return;
+    }
+    const bool has_controls = is_among("C Other Cc Control", name, length);
+    if (is_wide && (has_controls || is_among("Cf Format Co Cs Cn", name, length))) {
+        add_classes(set, IN_SCRIPTS);
+        add_pairs(set, "  ");
+        weir_charset_invert(set);
+    } else if (is_wide) {
+        weir_charset_add(set, 0, WEIR_LAST_CODE);
+    } else if (has_controls) {
+        weir_charset_add(set, 0, ' ' - 1);
+    }
 }
 
 void weir_charset_fold_case(weir_buffer *set, bool is_wide)

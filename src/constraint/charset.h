@@ -19,7 +19,8 @@ void weir_charset_invert(weir_buffer *set);
 
 /* \d, \s or \w: as ECMA-262 has them, or else as Python and Rust do. */
 void weir_charset_add_shorthand(weir_buffer *set, char letter, bool is_unicode);
-/* \p{name}. Where the tables cannot tell it exactly: a superset if `is_wide`, else a subset. */
+/* \p{name}, into an empty set. Where the tables cannot tell it exactly: a superset if `is_wide`,
+ * else a subset. */
 void weir_charset_add_property(weir_buffer *set, const char *name, size_t length, bool is_wide);
 /* Adds the other case of each ASCII letter, and if `is_wide` whatever may be one of the rest. */
 void weir_charset_fold_case(weir_buffer *set, bool is_wide);

@@ -13,6 +13,8 @@
 
 #include "constraint/schema.h"
 
+_Static_assert(WEIR_MAX_CLAUSES <= 64, "a set of clauses is one word");
+
 /* What a term says of the value and its `json`. */
 typedef enum { WEIR_FITS, WEIR_EQUALS, WEIR_FAILS } weir_sense;
 

@@ -41,6 +41,43 @@ static weir_rule_id enclose(weir_compiler *c, weir_rule rule, const weir_bracket
     return weir_grammar_sequence(c->grammar, WEIR_RULES(open, inside, close));
 }
 
+static const weir_clause *clause_of(const weir_compiler *c, const weir_json *schema)
+{
+    for (uint32_t i = 0; schema && i < c->n_clauses; i++)
+        if (c->clauses[i].schema == schema) return &c->clauses[i];
+    return NULL;
+}
+
+/* A bit for a clause, and for each within it. Their keywords are what it counts as evaluating. */
+static uint64_t clauses_within(weir_compiler *c, const weir_json *schema, uint64_t found)
+{
+    const weir_clause *clause = clause_of(c, schema);
+    if (!weir_schema_spend(&c->schema, 16) || !clause || found >> (clause - c->clauses) & 1)
+        return found;
+    found |= UINT64_C(1) << (clause - c->clauses);
+    const weir_keywords *k = &clause->keywords;
+    const weir_json *const lists[] = {k->all_of, k->any_of, k->one_of};
+    for (size_t i = 0; i < WEIR_COUNT(lists); i++)
+        for (uint32_t j = 0; lists[i] && j < lists[i]->length; j++)
+            found = clauses_within(c, &lists[i]->items[j], found);
+    if (k->ref) found = clauses_within(c, weir_schema_target(&c->schema, k->ref), found);
+    if (!weir_json_is(k->condition, WEIR_JSON_OBJECT)) return found;
+    found = clauses_within(c, k->condition, found);
+    return clauses_within(c, clause_of(c, k->condition) ? k->then : k->otherwise, found);
+}
+
+/* Adds each clause's unevaluatedItems or unevaluatedProperties, unless it has one of `evaluating`
+ * within it. */
+static void add_unevaluated(weir_compiler *c, bool is_item, uint64_t evaluating, weir_terms *terms)
+{
+    for (uint32_t i = 0; i < c->n_clauses; i++) {
+        const weir_keywords *k = &c->clauses[i].keywords;
+        const weir_json *rest = is_item ? k->unevaluated_items : k->unevaluated_properties;
+        if (rest && !(clauses_within(c, c->clauses[i].schema, 0) & evaluating))
+            weir_terms_add(terms, rest, WEIR_FITS);
+    }
+}
+
 /* ---- Arrays ---- */
 
 /* The list that gives a clause's first items one by one, or NULL. */
@@ -61,21 +98,25 @@ static uint32_t count_contained(const weir_keywords *k)
 static weir_rule_id item_at(weir_compiler *c, uint32_t index, bool must_differ)
 {
     weir_terms terms = {0};
+    uint64_t evaluating = 0;
     for (uint32_t i = 0; i < c->n_clauses; i++) {
         const weir_clause *clause = &c->clauses[i];
         const weir_keywords *k = &clause->keywords;
         const weir_json *first = first_items(clause);
+        const uint32_t n_before = terms.count;
         if (first && index < first->length)
             weir_terms_add(&terms, &first->items[index], clause->value ? WEIR_EQUALS : WEIR_FITS);
         else
             weir_terms_add(&terms,
                            weir_json_is(k->items, WEIR_JSON_ARRAY) ? k->additional_items : k->items,
                            WEIR_FITS);
+        evaluating |= (uint64_t)(terms.count > n_before) << i;
         if (index < count_contained(k))
             weir_terms_add(&terms, k->contains, WEIR_FITS);
         else if (k->max_contains)
             weir_terms_add(&terms, k->contains, WEIR_FAILS);
     }
+    add_unevaluated(c, true, evaluating, &terms);
     for (uint32_t i = 0; !index && i < weir_count_conditions(c); i++)
         if (weir_condition_at(c, i)->kind == WEIR_FIRST_ITEM_FAILS)
             weir_terms_add(&terms, weir_condition_at(c, i)->json, WEIR_FAILS);
@@ -183,7 +224,7 @@ static bool matches(weir_compiler *c, const key *k, const weir_json *member, boo
 /* Adds what a clause says of a key's value. `member` is its own of that name, or NULL. False if it
  * rules the key out. */
 static bool add_terms(weir_compiler *c, const weir_clause *clause, const key *k,
-                      const weir_json *member, weir_terms *terms)
+                      const weir_json *member, weir_terms *terms, uint64_t *evaluating)
 {
     const weir_json *patterns = clause->keywords.pattern_properties,
                     *names = clause->keywords.property_names;
@@ -198,6 +239,8 @@ static bool add_terms(weir_compiler *c, const weir_clause *clause, const key *k,
         is_covered = is_covered || matches(c, k, &patterns->items[i], false);
     }
     if (!is_covered) weir_terms_add(terms, clause->keywords.additional_properties, WEIR_FITS);
+    if (is_covered || clause->keywords.additional_properties)
+        *evaluating |= UINT64_C(1) << (clause - c->clauses);
     return !names || !k->text || weir_text_fits(c, k->text, k->length, names, false);
 }
 
@@ -213,8 +256,10 @@ static weir_rule_id value_of(weir_compiler *c, const key *k, const mention *ment
         if (fact) weir_terms_add(&terms, fact->json, WEIR_FAILS);
         if (mentions[i].member) members[mentions[i].clause] = mentions[i].member;
     }
+    uint64_t evaluating = 0;
     for (uint32_t i = 0; i < c->n_clauses; i++)
-        if (!add_terms(c, &c->clauses[i], k, members[i], &terms)) return WEIR_NEVER;
+        if (!add_terms(c, &c->clauses[i], k, members[i], &terms, &evaluating)) return WEIR_NEVER;
+    add_unevaluated(c, false, evaluating, &terms);
     const weir_rule_id value = weir_compile_inner(c, &terms, types_read, c->is_canonical),
                        lead = pattern(c, c->spelling->containers->after_key);
     return weir_grammar_sequence(c->grammar, WEIR_RULES(lead, value));
@@ -284,7 +329,7 @@ static bool invites_other_keys(const weir_compiler *c, const weir_rule *rule)
     bool lists = c->is_call && !c->n_clauses, has_patterns = false;
     for (uint32_t i = 0; i < c->n_clauses; i++) {
         const weir_keywords *k = &c->clauses[i].keywords;
-        if (k->additional_properties ||
+        if (k->additional_properties || k->unevaluated_properties ||
             (k->pattern_properties && c->schema.rigor == WEIR_RIGOR_BASIC))
             return true;
         lists |= k->properties && (k->properties->length || c->is_call);

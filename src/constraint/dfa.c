@@ -4,8 +4,13 @@
 
 #include "base/numbers.h"
 
-/* Of the effort that an automaton may take, this much goes on finding states. */
-enum { MOST_EFFORT_ON_STATES = 10000000 };
+/* The search for states: how many it keeps at each depth, and the automaton's effort at which it
+ * stops. The narrow one is for when the first is cut off before it has found any end. */
+typedef struct {
+    uint32_t width;
+    uint64_t most_effort;
+} search;
+static const search searches[] = {{WEIR_MAX_DFA_STATES, 10000000}, {16, 17000000}};
 
 typedef struct {
     uint32_t first, column;
@@ -38,8 +43,9 @@ typedef struct {
     weir_nfa *nfa;
     weir_dfa head;
     weir_buffer runs, columns, states, edges;
-    weir_buffer formulas; /* uint32_t: of each state */
-    weir_interner known_formulas;
+    weir_buffer formulas, seen;   /* uint32_t: of each state, and of those and the ones left out */
+    weir_interner known_formulas; /* in `seen`; the value is 1 + the state */
+    uint32_t n_found, most_found;
 } builder;
 
 static int by_first(const void *left, const void *right)
@@ -104,25 +110,38 @@ static bool make_columns(builder *b)
     return true;
 }
 
-/* Finding a state past the limits only lengthens the list, which is cut later. */
 static uint32_t state_for(builder *b, uint32_t formula)
 {
-    const size_t offset = b->formulas.length;
+    const size_t offset = b->seen.length;
     if (!formula) return WEIR_DFA_DEAD;
-    weir_buffer_append(&b->formulas, &formula, sizeof formula);
-    const weir_interned *known = weir_intern(&b->known_formulas, &b->formulas, offset);
-    return known ? WEIR_MIN(known->offset / sizeof formula, WEIR_DFA_DEAD) : WEIR_DFA_DEAD;
+    weir_buffer_append(&b->seen, &formula, sizeof formula);
+    weir_interned *known = weir_intern(&b->known_formulas, &b->seen, offset);
+    if (known && !known->value && b->n_found < b->most_found) {
+        weir_buffer_append(&b->formulas, &formula, sizeof formula);
+        known->value = ++b->n_found;
+    }
+    return known && known->value ? known->value - 1 : WEIR_DFA_DEAD;
 }
 
-static bool make_states(builder *b, weir_node root)
+static bool make_states(builder *b, weir_node root, search limits)
 {
     const column *columns = (const void *)b->columns.data;
     const uint32_t n_columns = b->head.n_columns;
-    const size_t most = WEIR_MIN(WEIR_MAX_DFA_STATES, WEIR_MAX_DFA_EDGES / n_columns);
+    const uint32_t most = WEIR_MIN(WEIR_MAX_DFA_STATES, WEIR_MAX_DFA_EDGES / n_columns);
+    weir_buffer *const lists[] = {&b->states, &b->edges, &b->formulas, &b->seen};
+    for (size_t i = 0; i < WEIR_COUNT(lists); i++) weir_buffer_truncate(lists[i], 0);
+    weir_interner_free(&b->known_formulas);
+    b->head.n_states = b->n_found = 0;
+    b->most_found = 1;
     state_for(b, weir_nfa_start(b->nfa, root));
-    for (size_t i = 0; i < WEIR_MIN(b->formulas.length / sizeof(uint32_t), most) &&
-                       b->nfa->effort < MOST_EFFORT_ON_STATES && weir_nfa_spend(b->nfa, n_columns);
+    for (uint32_t i = 0, end_of_depth = 0;
+         i < b->n_found && !b->formulas.failed && b->nfa->effort < limits.most_effort &&
+         weir_nfa_spend(b->nfa, n_columns);
          i++) {
+        if (i == end_of_depth) {
+            end_of_depth = b->n_found;
+            b->most_found = WEIR_MIN(b->n_found + limits.width, most);
+        }
         const uint32_t formula = ((const uint32_t *)(const void *)b->formulas.data)[i];
         weir_dfa_state *state = weir_buffer_zeros(&b->states, sizeof *state);
         uint16_t *edges = weir_buffer_extend(&b->edges, n_columns * sizeof *edges);
@@ -134,7 +153,7 @@ static bool make_states(builder *b, weir_node root)
             edges[k] = (uint16_t)state_for(b, weir_nfa_step(b->nfa, formula, columns[k].sample));
         b->head.n_states++;
     }
-    return b->head.n_states && !b->formulas.failed;
+    return b->head.n_states && !b->formulas.failed && !b->seen.failed;
 }
 
 /* These two go backwards, as most edges go forwards, and say whether anything changed. */
@@ -181,16 +200,23 @@ static bool narrow_rooms(builder *b)
     return changed;
 }
 
+/* Whether the states that it finds lead to an end. */
+static bool reaches_end(builder *b, weir_node root, search limits)
+{
+    if (!make_states(b, root, limits)) return false;
+    while (shorten_distances(b) && weir_nfa_spend(b->nfa, b->edges.length / 16)) continue;
+    return ((weir_dfa_state *)(void *)b->states.data)->distance != WEIR_DFA_DEAD;
+}
+
 bool weir_dfa_build(weir_nfa *n, weir_node root, weir_buffer *out)
 {
     builder b = {.nfa = n};
-    weir_buffer *const all[] = {&b.runs, &b.states, &b.edges, &b.columns, &b.formulas};
+    weir_buffer *const all[] = {&b.runs, &b.states, &b.edges, &b.columns, &b.formulas, &b.seen};
     for (size_t i = 0; i < WEIR_COUNT(all); i++) all[i]->quota = out->quota;
-    bool is_live = make_runs(&b) && make_columns(&b) && make_states(&b, root);
-    const uint64_t effort_of_a_pass = b.edges.length / 16;
-    while (is_live && shorten_distances(&b) && weir_nfa_spend(n, effort_of_a_pass)) continue;
-    is_live = is_live && ((weir_dfa_state *)(void *)b.states.data)->distance != WEIR_DFA_DEAD;
-    while (is_live && narrow_rooms(&b) && weir_nfa_spend(n, effort_of_a_pass)) continue;
+    bool is_live = make_runs(&b) && make_columns(&b) && reaches_end(&b, root, searches[0]);
+    if (!is_live && b.head.n_states < b.seen.length / sizeof(uint32_t))
+        is_live = reaches_end(&b, root, searches[1]);
+    while (is_live && narrow_rooms(&b) && weir_nfa_spend(n, b.edges.length / 16)) continue;
     if (is_live) {
         weir_buffer_append(out, &b.head, sizeof b.head);
         for (size_t i = 0; i < 3; i++) weir_buffer_append(out, all[i]->data, all[i]->length);
@@ -202,6 +228,48 @@ bool weir_dfa_build(weir_nfa *n, weir_node root, weir_buffer *out)
     }
     weir_interner_free(&b.known_formulas);
     return is_live && weir_nfa_spend(n, 0);
+}
+
+/* ---- Listing ---- */
+
+typedef struct {
+    weir_nfa *nfa;
+    weir_dfa_view view;
+    weir_buffer *out;
+    uint32_t n_wanted;
+    char text[256];
+} lister;
+
+/* Those of `view.most` characters that start with the `length` so far, small letters first. */
+static void list_from(lister *l, uint32_t state, uint32_t length)
+{
+    enum { N_PRINTABLE = '~' - ' ' + 1 };
+    if (state == WEIR_DFA_DEAD || l->view.states[state].distance > l->view.most - length) return;
+    if (length == l->view.most) {
+        l->text[length] = 0;
+        weir_buffer_append(l->out, l->text, length + 1);
+        l->n_wanted--;
+        return;
+    }
+    const uint16_t *edges = l->view.edges + (size_t)state * l->view.dfa->n_columns;
+    for (int i = 0; i < N_PRINTABLE && l->n_wanted && weir_nfa_spend(l->nfa, 1); i++) {
+        const int code = ' ' + ('a' - ' ' + i) % N_PRINTABLE;
+        l->text[length] = (char)code;
+        list_from(l, edges[l->view.dfa->ascii_columns[code]], length + 1);
+    }
+}
+
+void weir_list_shortest_texts(weir_nfa *n, weir_node root, uint32_t most, weir_buffer *out)
+{
+    weir_buffer table = {.quota = out->quota};
+    const weir_node printable = weir_nfa_star(n, weir_nfa_interval(n, ' ', '~'), WEIR_EMPTY_TEXT);
+    if (weir_dfa_build(n, weir_nfa_and(n, root, printable), &table)) {
+        lister l = {n, weir_dfa_view_of((const void *)table.data, 0, WEIR_ESCAPES_NONE), out, most,
+                    ""};
+        for (; l.view.most < sizeof l.text && l.n_wanted; l.view.most++) list_from(&l, 0, 0);
+    }
+    n->nodes.failed |= out->failed;
+    weir_buffer_free(&table);
 }
 
 /* ---- Following ---- */

@@ -31,6 +31,9 @@ typedef struct {
  * `n` it must not be used. */
 bool weir_dfa_build(weir_nfa *n, weir_node root, weir_buffer *out);
 
+/* Appends up to `most` of the shortest texts that are printable ASCII, each with a NUL. */
+void weir_list_shortest_texts(weir_nfa *n, weir_node root, uint32_t most, weir_buffer *out);
+
 /* An automaton, and how its texts are written. */
 typedef struct {
     const weir_dfa *dfa;

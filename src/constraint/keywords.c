@@ -78,8 +78,8 @@ static const keyword keywords[] = {
     {"dependencies", FIELD(dependencies[0]), DEPENDENCIES},
     {"dependentRequired", FIELD(dependencies[1]), DEPENDENCIES},
     {"dependentSchemas", FIELD(dependencies[2]), DEPENDENCIES},
-    {"unevaluatedProperties", 0, UNENFORCED},
-    {"unevaluatedItems", 0, UNENFORCED},
+    {"unevaluatedProperties", FIELD(unevaluated_properties), INNER_SCHEMA},
+    {"unevaluatedItems", FIELD(unevaluated_items), INNER_SCHEMA},
     {"$dynamicRef", 0, UNENFORCED},
     {"$recursiveRef", 0, UNENFORCED},
 };
@@ -96,7 +96,6 @@ static bool asserts_nothing(const keyword *k, const weir_json *v)
 {
     if (k->shape == FORMAT) return !weir_string_format_of(v, 0);
     if (k->shape == FLAG) return v->type == WEIR_JSON_FALSE;
-    if (k->shape == UNENFORCED && v->type == WEIR_JSON_TRUE) return true;
     if (k->field == FIELD(property_names) && v->length == 1 &&
         weir_json_equals(weir_json_get(v, "type"), "string"))
         return true;

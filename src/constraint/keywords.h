@@ -30,6 +30,7 @@ typedef struct {
     const weir_json *properties, *required, *additional_properties, *pattern_properties;
     const weir_json *min_properties, *max_properties, *property_names;
     const weir_json *dependencies[3]; /* under its old name, and its two new ones */
+    const weir_json *unevaluated_items, *unevaluated_properties;
     const weir_json *constant;
     unsigned n_present;
 } weir_keywords;

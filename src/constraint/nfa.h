@@ -29,6 +29,7 @@ typedef struct {
     uint32_t stamp, depth, n_cycles;
     uint64_t effort;   /* as in weir_schema; the caller takes it from here */
     bool is_too_large; /* a failure */
+    bool is_inexact;   /* see regex.h */
 } weir_nfa;
 
 void weir_nfa_init(weir_nfa *n, weir_quota *quota);

@@ -1,8 +1,9 @@
 /* Reads the regular part of ECMA-262's patterns, by code points, with lookarounds. It also takes
- * what Python's and Rust's users add: (?i), (?s), (?P<name>), \A, \z and \x{...}.
+ * what Python's and Rust's users add: (?i), (?m), (?s), (?x), (?P<name>), \A, \z and \x{...}.
  *
  * Validators disagree on \d, \s, \w, \b, "." and "$" outside plain ASCII text. So a pattern has a
- * narrow language, which they all match, and a wide one, outside of which none does. */
+ * narrow language, which they all match, and a wide one, outside of which none does. The same
+ * two bound a pattern with backreferences, though far less closely: it sets `is_inexact`. */
 #ifndef WEIR_CONSTRAINT_REGEX_H
 #define WEIR_CONSTRAINT_REGEX_H
 

@@ -21,12 +21,15 @@ static bool end(languages *l) { return weir_schema_take_nfa(&l->c->schema, &l->n
 
 /* ---- Languages ---- */
 
-/* One that cannot be read was let through as not strict, and rules nothing out. */
+/* Without strict, one that cannot be read rules nothing out, nor does one that would rule out far
+ * too much. */
 static weir_node of_pattern(languages *l, const char *pattern, size_t length, bool is_wide)
 {
     const char *fault;
+    l->nfa.is_inexact = false;
     const weir_node node = weir_regex(&l->nfa, pattern, length, is_wide, &fault);
-    if (fault) return is_wide ? WEIR_NO_TEXT : WEIR_ANY_TEXT;
+    if (fault || (l->nfa.is_inexact && l->c->schema.rigor != WEIR_RIGOR_STRICT))
+        return is_wide ? WEIR_NO_TEXT : WEIR_ANY_TEXT;
     return node;
 }
 

@@ -36,6 +36,7 @@ NULL, BOOLEAN, INTEGER, NUMBER, STRING = (
 )
 AWKWARD = ["", "a b", 'q"&', "a:b", "水", "a", "ab", "\\", "x=", "1", "null", "😀"]
 TEXTS = [*AWKWARD, "None", "</parameter>", "a\n</function>\n", "\n", '"hi"', " 2", "[1]", "{", "\0"]
+PATTERNS = ["a", "^a", "b$", "^.?$", r"^\w+$", r"\s", "^[^a]{2,3}$", r"^(a|b)\1", "^(?!a)"]
 
 WRITTEN = [
     {},
@@ -98,6 +99,10 @@ WRITTEN = [
     ref("a") | {"$defs": {"a": record({"b": ref("b")}), "b": array(ref("a"), 1, 2)}},
     closed(p=ref("point"), q=ref("point") | {"description": "d"})
     | {"$defs": {"point": array(NUMBER | {"minimum": -1, "maximum": 1}, 2, 2)}},
+    *(STRING | {"format": name} for name in ("date", "time", "date-time", "uuid", "ipv4", "ipv6")),
+    closed(sku=STRING | {"pattern": r"^[A-Z]{3}-\d{2,4}$"}, n=INTEGER | {"multipleOf": 7}),
+    array({"enum": ["x", "xy", 1]}, 3, 3) | {"uniqueItems": True},
+    closed() | {"patternProperties": {"^[ab]{1,2}$": BOOLEAN}, "minProperties": 2},
     ref("word") | {"maxLength": 2, "$defs": {"word": text(2, 9)}},
 ]
 
@@ -110,14 +115,20 @@ def random_value(rng, depth=1):
     return rng.choice(kinds)()
 
 
-def random_schema(rng, depth, nested=False):
-    """Any mixture of keywords, which may clash. Only a nested schema refers to the root."""
+def random_schema(rng, depth, nested=False, further=False):
+    """Any mixture of keywords, which may clash. Only a nested schema refers to the root.
+
+    `further` adds those of which the library finds only some of the valid values.
+    """
 
     def inner():
-        return random_schema(rng, depth - 1, True)
+        return random_schema(rng, depth - 1, True, further)
+
+    def same():
+        return random_schema(rng, depth - 1, nested, further)
 
     def branches():
-        return [random_schema(rng, depth - 1, nested) for _ in range(rng.randint(1, 3))]
+        return [same() for _ in range(rng.randint(1, 3))]
 
     def count():
         return rng.randrange(4)
@@ -135,6 +146,17 @@ def random_schema(rng, depth, nested=False):
         makers |= dict.fromkeys(["items", "additionalProperties"], inner)
         makers |= dict.fromkeys(["anyOf", "allOf", "oneOf"], branches)
         makers["prefixItems"] = lambda: [inner(), inner()]
+    if further:
+        makers["pattern"] = lambda: rng.choice(PATTERNS)
+        makers["format"] = lambda: rng.choice(["date", "ipv4", "email"])
+        makers["multipleOf"] = lambda: rng.choice([2, 3, 0.5, 0.1])
+        makers["uniqueItems"] = lambda: True
+        makers["dependentRequired"] = lambda: {rng.choice(AWKWARD[:6]): makers["required"]()}
+    if further and depth > 0:
+        makers |= dict.fromkeys(["contains", "propertyNames"], inner)
+        makers |= dict.fromkeys(["unevaluatedItems", "unevaluatedProperties"], inner)
+        makers["not"] = same
+        makers["patternProperties"] = lambda: {key: inner() for key in rng.sample(PATTERNS, 2)}
     if rng.random() < 0.15:
         rare = [True, False, {"const": random_value(rng)}, *([{"$ref": "#"}] * 2 * nested)]
         return rng.choice(rare)
@@ -143,6 +165,8 @@ def random_schema(rng, depth, nested=False):
         schema["type"] = rng.sample(types, rng.randint(1, 3))
     if depth > 0 and rng.random() < 0.4:
         schema["properties"] = {key: inner() for key in rng.sample(AWKWARD[:6], 3)}
+    if further and depth > 0 and rng.random() < 0.15:
+        schema |= {"if": same(), "then": same(), "else": same()}
     return schema
 
 

@@ -80,6 +80,25 @@ static const struct {
     {J({"oneOf": [{"type": "object", "properties": {"k": {"const": 1}}, "required": ["k"]},
         {"type": "object", "properties": {"k": {"enum": [2, 3]}}}, {"type": "null"}]}),
      "{\"k\":1}~{}~null~", "{\"k\":4}~"},
+    {J({"pattern": "^[a-eé水\"\n]{2,6}$", "maxLength": 3}), "\"ab\"~\"é水\\n\"~\"\\u00e9\\\"\"~",
+     "\"a\"~\"abcd\"~\"ax\"~\"a\n\"~"},
+    {J({"pattern": "^(a|b-)(?!b).{0,8}\\1$"}), "\"ahelloa\"~\"b-ab-\"~", "\"ab-\"~"},
+    {J({"type": "integer", "multipleOf": 12, "minimum": -24, "exclusiveMaximum": 120}),
+     "-24~0~108~", "-36~1~10~120~-0~"},
+    {J({"multipleOf": 0.25, "maximum": 1, "minimum": 0}), "0~0.5~0.75~1.0~", "0.3~0.125~1.25~"},
+    {J({"uniqueItems": true, "items": {"enum": ["a", "ab", 1, {"a": 1, "b": 2}]}}),
+     "[]~[\"ab\", \"a\", 1]~", "[\"a\",\"a\"]~[1,1]~[{\"a\":1,\"b\":2},{\"b\":2,\"a\":1}]~"},
+    {J({"uniqueItems": true, "maxItems": 2}), "[1,1.5]~[\"a\",\"ab\"]~[[],{}]~",
+     "[1,1.0]~[\"a\",\"\\u0061\"]~[{\"a\":1,\"b\":2},{\"b\":2,\"a\":1}]~[[1],[ 1]]~"},
+    {J({"properties": {"a": {"maximum": 1}}, "additionalProperties": false,
+        "patternProperties": {"^ab?$": {"type": "integer"}, "^x$": {"const": null}}}),
+     "{\"x\":null,\"ab\":2,\"a\":1}~", "{\"a\":2}~{\"a\":0.5}~{\"b\":1}~{\"x\":null,\"x\":null}~"},
+    {J({"id": "urn:top", "items": {"$ref": "#n"}, "definitions": {"n": {"id": "#n", "enum": [1]}}}),
+     "[1]~", "[2]~"},
+    {J({"type": "object", "allOf": [{"properties": {"a": {"type": "boolean"}}}],
+        "if": {"required": ["a"]}, "then": {"properties": {"b": {"const": 1}}, "required": ["b"]},
+        "unevaluatedProperties": false}),
+     "{}~{\"a\":true,\"b\":1}~", "{\"a\":true}~{\"b\":1}~{\"c\":1}~"},
 };
 /* clang-format on */
 
@@ -278,6 +297,7 @@ static void limits_are_named(void **state)
     (void)state;
     assert_too_much("{\"enum\":[", "%d,", 200000, "0]}", "1 MiB");
     assert_too_much("{\"anyOf\":[", "{\"minLength\":%d},", 300, "{}]}", "256 branches");
+    assert_too_much("{\"pattern\":\"", "(a{999}){99%d}", 1, "\"}", "too large to follow");
     assert_too_much("{\"allOf\":[", "{\"minLength\":%d},", 70, "{}]}", "64 schemas");
     assert_too_much("{\"type\":\"null\",\"allOf\":[", "{\"anyOf\":[{},{\"const\":%d},{}]},", 18,
                     "{\"const\":\"\"}]}", "too many ways");
@@ -355,6 +375,23 @@ static void memory_follows_the_schema_and_keeps_to_the_quota(void **state)
     assert_true(takes_start(c, "{\"0\": 0, \"3\": 1"));
     weir_constraint_free(c);
     weir_buffer_free(&schema);
+}
+
+static void automata_keep_to_the_quota(void **state)
+{
+    (void)state;
+    const char *schema = "{\"pattern\": \"^(a|b)*a(a|b){9}$\"}";
+    int n_refused = 0;
+    for (uint64_t max_bytes = 16 * WEIR_KIB; max_bytes <= WEIR_MIB; max_bytes *= 2) {
+        weir_constraint *c;
+        const weir_status st = make_within(schema, max_bytes, &c);
+        assert_int_equal(st, c ? WEIR_OK : WEIR_E_BUDGET);
+        assert_in_range(weir_constraint_bytes(c), 0, max_bytes);
+        if (c) assert_false(takes_start(c, "\"abbbbbbbbbb\"")); /* no less is enforced */
+        n_refused += !c;
+        weir_constraint_free(c);
+    }
+    assert_in_range(n_refused, 3, 5);
 }
 
 static void matching_stays_within_the_bytes_stated(void **state)
@@ -480,6 +517,7 @@ int main(void)
             cmocka_unit_test(an_ambiguous_schema_still_has_exact_masks),
             cmocka_unit_test(a_long_reply_takes_no_more_memory),
             cmocka_unit_test(memory_follows_the_schema_and_keeps_to_the_quota),
+            cmocka_unit_test(automata_keep_to_the_quota),
             cmocka_unit_test(matching_stays_within_the_bytes_stated),
             cmocka_unit_test(a_token_is_forced_only_where_no_other_could_matter),
             cmocka_unit_test(a_call_is_forced_in_the_publishers_own_tokens),

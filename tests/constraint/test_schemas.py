@@ -162,17 +162,18 @@ def test_a_random_model_writes_only_valid_replies(weir, open_library, shared, tm
     assert n_ended > 0.7 * len(schemas)
 
 
-def test_random_schemas_get_valid_replies_or_a_refusal(toys):
+@pytest.mark.parametrize("further", [False, True])
+def test_random_schemas_get_valid_replies_or_a_refusal(toys, further):
     n_ended = 0
-    for seed in range(500 * REPLIES):
-        schema = random_schema(random.Random(seed), 3)
+    for seed in range(400 * REPLIES):
+        schema = random_schema(random.Random(seed), 3, further=further)
         try:
             if message := toys["k3"].walk(seed, schema=schema):
                 assert_valid(message["content"], schema)
                 n_ended += 1
         except RefusedError as error:
             assert_excusable(error)
-    assert n_ended > 300 * REPLIES
+    assert n_ended > 240 * REPLIES
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -183,7 +184,7 @@ def test_forced_calls_are_read_back_as_valid_arguments(toys, name):
     n_written, n_ended = len(schemas), 0
     for _ in range(30 * REPLIES):
         schemas.append(record({"b": random_schema(rng, 0, True)}, a=random_schema(rng, 2, True)))
-        schemas.append({"allOf": [random_schema(rng, 2)], "type": "object"})
+        schemas.append({"allOf": [random_schema(rng, 2, further=True)], "type": "object"})
     for seed, schema in enumerate(schemas):
         fields = request(tools=[tool("f", schema, strict=True)], tool_choice="required")
         fields |= {

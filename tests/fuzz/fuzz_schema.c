@@ -1,4 +1,4 @@
-/* A schema, and a walk through the tokens that it allows: masks must be exact and never empty, and
+/* A schema, and a walk through the tokens that it allows: masks must be exact and not empty, and
  * a reply that ends must be read as JSON. Parts: the chat format, how the schema is used, the
  * schema, and the choices of tokens. */
 #include "constraint/walks.h"
@@ -42,6 +42,8 @@ static bool walk(weir_constraint *c, weir_span choices, weir_reply *reply)
         if (id == WEIR_FREE_CHOICE) {
             weir_constraint_prepare(c);
             if (c->matcher.status == WEIR_E_LIMIT) return false;
+            /* A set may need more distinct items than there are. */
+            if (c->grammar.needs_text && !memchr(c->allowed, 1, c->lexicon->n_ranks)) return false;
             const size_t n = allowed_tokens(c, ids);
             id = ids[n - 1 - (uint8_t)choices.text[at++] * n / 256];
         }

@@ -131,6 +131,13 @@ def config_seeds():
         yield joined(mode, recipe.config, generation)
 
 
+def pattern_seeds():
+    yield joined(r"^[A-Z]{2,3}-\d+(?:\.[^\s\W]*?)?$", "AB-1.x")
+    yield joined(r"(?i)\b(?=.*é)(?<!x)[\p{L}\x41-\u0043]{1,}\B|\P{Lu}\cA\0\z", "a Éé")
+    yield joined(r"""^(?<q>['"])(a|b)?\2\k<q>(?!.*([ab])\3)""", "'aa'ab")
+    yield joined("(?xms) ^ . (?#c) \\u{1F600} $ # d", "\n\n😀")
+
+
 def schema_seeds():
     members = {
         "s": {"type": ["string", "null"], "minLength": 1, "maxLength": 3},
@@ -145,9 +152,13 @@ def schema_seeds():
         {"type": "object", "properties": members, "required": ["s", "e"]},
         {"additionalProperties": {"anyOf": [members["s"], members["n"]]}, "minProperties": 2},
         {"allOf": [{"$ref": "#/$defs/t"}, {"maxProperties": 1}], "$defs": {"t": {"oneOf": tagged}}},
+        {"patternProperties": {"^a.?$": {"format": "date"}, "b": {"multipleOf": 0.5}}},
+        {"properties": {"u": {"uniqueItems": True, "items": {"not": {"pattern": "^a"}}}}},
+        {"if": tagged[0], "then": {"required": ["x"]}, "unevaluatedProperties": members["n"]},
+        {"dependencies": {"a": ["b"]}, "propertyNames": {"pattern": "^[ab]+$"}},
     ]
     for number in range(30):
-        yield joined(number % 10, number % 4, schemas[number % 3], bytes(range(number, 256, 7)))
+        yield joined(number % 10, number % 4, schemas[number % 7], bytes(range(number, 256, 7)))
 
 
 def tokenizer_seeds():
@@ -333,6 +344,7 @@ TARGETS = {
     "checkpoint": (checkpoint_seeds, "source/**/*.c"),
     "container": (container_seeds, "source/**/*.c"),
     "waste": (waste_seeds, "source/**/waste*.c"),
+    "pattern": (pattern_seeds, "constraint/charset.c"),
     "schema": (schema_seeds, "constraint/keywords.c"),
     "config": (config_seeds, "families/*.c"),
     "tokenizer": (tokenizer_seeds, "text/*.c"),
