@@ -8,6 +8,7 @@
  *
  * - `slot_of[record]` points to a slot exactly if that slot holds the record and is not EMPTY.
  * - `queue` holds exactly the QUEUED slots. A pinned or READING slot is never emptied.
+ * - `keys` has each slot's eviction_key, so every change to a slot ends with `rank`.
  * - A slot is never both pinned and guessed, and those from `stats.n_slots` on are EMPTY. */
 #include "stream/cache.h"
 
@@ -45,7 +46,10 @@ struct weir_cache {
     weir_slot *slots;
     weir_slot **slot_of; /* [record] */
     weir_slot **guesses; /* [n_guesses] */
-    weir_slot *queue;    /* QUEUED slots, in no order */
+    /* A tournament tree: node i is the least of 2i and 2i + 1, and slot s is node n_leaves + s. */
+    uint64_t *keys;
+    size_t n_leaves;
+    weir_slot *queue; /* QUEUED slots, in no order */
     weir_lfru lfru;
     weir_cache_stats stats;
     uint32_t n_guesses, n_reading;
@@ -58,6 +62,8 @@ static void layout_tables(weir_cache *cache, weir_arena *arena, uint32_t n_recor
 {
     cache->slots = weir_arena_take(arena, cache->shape.n_slots, sizeof(weir_slot));
     cache->guesses = weir_arena_take(arena, cache->shape.n_slots, sizeof(weir_slot *));
+    for (cache->n_leaves = 1; cache->n_leaves < cache->shape.n_slots;) cache->n_leaves *= 2;
+    cache->keys = weir_arena_take(arena, 2 * cache->n_leaves, sizeof *cache->keys);
     cache->slot_of = weir_arena_take(arena, n_records, sizeof(weir_slot *));
     cache->lfru.counts = weir_arena_take(arena, n_records, sizeof(uint32_t));
 }
@@ -68,6 +74,38 @@ uint64_t weir_cache_footprint(const weir_cache_shape *shape, uint32_t n_records)
     layout_tables(&cache, &cache.tables, n_records);
     return cache.tables.used + shape->n_slots * shape->slot_bytes +
            (uint64_t)shape->n_readers * WEIR_THREAD_BYTES;
+}
+
+#define IN_USE UINT64_MAX
+#define LEAST_GUESS_KEY (UINT64_C(1) << 63)
+
+/* The slot with the least key is reused next. Of the guesses, that is the least likely. */
+static uint64_t eviction_key(const weir_cache *cache, size_t index)
+{
+    if (index >= cache->stats.n_slots) return IN_USE;
+    const weir_slot *slot = &cache->slots[index];
+    if (slot->state == EMPTY) return 0;
+    if (slot->n_pins || slot->state == READING) return IN_USE;
+    if (slot->guessed) return IN_USE - 1 - slot->tick;
+    return 1 + weir_lfru_worth(&cache->lfru, slot->record, slot->tick);
+}
+
+static void rank(weir_cache *cache, const weir_slot *slot)
+{
+    const size_t index = (size_t)(slot - cache->slots);
+    uint64_t key = eviction_key(cache, index);
+    for (size_t node = cache->n_leaves + index; node && cache->keys[node] != key; node /= 2) {
+        cache->keys[node] = key;
+        key = WEIR_MIN(key, cache->keys[node ^ 1]);
+    }
+}
+
+static void rank_all(weir_cache *cache)
+{
+    uint64_t *keys = cache->keys;
+    for (size_t i = 0; i < cache->n_leaves; i++) keys[cache->n_leaves + i] = eviction_key(cache, i);
+    for (size_t node = cache->n_leaves; --node;)
+        keys[node] = WEIR_MIN(keys[2 * node], keys[2 * node + 1]);
 }
 
 /* Forgets a slot's record. The slot is neither pinned nor being read. */
@@ -89,6 +127,7 @@ static void tidy_slot(weir_cache *cache, weir_slot *slot)
 {
     if (!slot->n_pins && (slot->state == FAILED || (slot->state == QUEUED && !slot->guessed)))
         empty_slot(cache, slot);
+    rank(cache, slot);
 }
 
 /* A pin holds up a step and a guess does not. Among equals, the first to be asked for goes first.
@@ -126,6 +165,7 @@ static void *read_records(void *argument)
         }
         cache->n_reading++;
         slot->state = READING;
+        rank(cache, slot);
         pthread_mutex_unlock(&cache->lock);
         weir_error err;
         const weir_status st = weir_store_read(cache->store, slot->record, slot->data, &err);
@@ -154,6 +194,7 @@ static weir_status start_cache(weir_cache *cache, weir_error *err)
     cache->lfru.n_records = n_records;
     cache->lfru.half_life = WEIR_MAX(cache->shape.half_life, 1);
     cache->stats.n_slots = cache->shape.n_slots;
+    rank_all(cache);
     for (; cache->n_readers < cache->shape.n_readers; cache->n_readers++)
         if ((st = weir_thread_start(&cache->readers[cache->n_readers], read_records, cache, err)))
             break;
@@ -205,20 +246,10 @@ void weir_cache_commit(weir_cache *cache, uint32_t slot)
 /* The slot to reuse. A guess gives way only to a pin, and only when nothing else can. */
 static weir_slot *choose_victim(weir_cache *cache, bool for_pin)
 {
-    weir_slot *victim = NULL;
-    uint64_t least = UINT64_MAX;
-    for (weir_slot *slot = cache->slots; slot < cache->slots + cache->stats.n_slots; slot++) {
-        if (slot->state == EMPTY) return slot;
-        if (slot->n_pins || slot->state == READING || (slot->guessed && !for_pin)) continue;
-        const uint64_t worth = slot->guessed
-                                   ? UINT64_MAX - slot->tick /* the least likely first */
-                                   : weir_lfru_worth(&cache->lfru, slot->record, slot->tick);
-        if (worth < least) {
-            least = worth;
-            victim = slot;
-        }
-    }
-    return victim;
+    if (cache->keys[1] >= (for_pin ? IN_USE : LEAST_GUESS_KEY)) return NULL;
+    size_t node = 1;
+    while (node < cache->n_leaves) node = 2 * node + (cache->keys[2 * node] != cache->keys[node]);
+    return &cache->slots[node - cache->n_leaves];
 }
 
 static void enqueue(weir_cache *cache, weir_slot *slot, uint32_t record)
@@ -254,11 +285,12 @@ weir_slot *weir_cache_pin(weir_cache *cache, uint32_t record, uint32_t n_uses)
         if (slot) enqueue(cache, slot, record);
     }
     if (slot) {
-        weir_lfru_count(&cache->lfru, record, n_uses);
+        if (weir_lfru_count(&cache->lfru, record, n_uses)) rank_all(cache);
         if (n_uses) *(slot->never_used ? &cache->stats.misses : &cache->stats.hits) += 1;
         slot->never_used = slot->guessed = false;
         slot->n_pins++;
         slot->tick = ++cache->clock;
+        rank(cache, slot);
         if (slot->state == QUEUED) pthread_cond_signal(&cache->work_ready);
     }
     pthread_mutex_unlock(&cache->lock);
@@ -310,6 +342,7 @@ static void add_guess(weir_cache *cache, weir_slot *slot)
     if (slot->guessed || slot->n_pins) return;
     slot->guessed = true;
     cache->guesses[cache->n_guesses++] = slot;
+    rank(cache, slot);
 }
 
 void weir_cache_guess(weir_cache *cache, const uint32_t *records, size_t n_records)
@@ -333,6 +366,7 @@ void weir_cache_guess(weir_cache *cache, const uint32_t *records, size_t n_recor
                 pthread_cond_signal(&cache->work_ready);
         }
         if (slot->guessed) slot->tick = ++cache->clock;
+        rank(cache, slot);
     }
     pthread_mutex_unlock(&cache->lock);
 }
@@ -351,7 +385,10 @@ void weir_cache_resize(weir_cache *cache, uint32_t n_slots)
     if (n_slots < cache->stats.n_slots)
         weir_pages_release(cache->slots[n_slots].data,
                            cache->data.capacity - n_slots * cache->shape.slot_bytes);
+    const uint32_t n_before = cache->stats.n_slots;
     cache->stats.n_slots = n_slots;
+    for (uint32_t i = WEIR_MIN(n_before, n_slots); i < WEIR_MAX(n_before, n_slots); i++)
+        rank(cache, &cache->slots[i]);
     pthread_mutex_unlock(&cache->lock);
 }
 

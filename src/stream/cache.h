@@ -61,7 +61,7 @@ typedef struct {
 
 weir_cache_stats weir_cache_get_stats(weir_cache *cache);
 
-/* The policy's counts, to save or to restore while nothing is pinned. */
+/* The policy's counts, to save, or to restore while the cache is empty. */
 weir_lfru *weir_cache_policy(weir_cache *cache);
 
 #endif
