@@ -227,7 +227,7 @@ typedef struct weir_plan {
     uint64_t token_trunk_bytes;    /* trunk weights that one token uses */
     uint64_t token_expert_bytes;   /* expert weights that one token uses */
     uint32_t context_size;         /* positions that the figures allow for */
-    uint32_t max_batch;            /* rows in one step */
+    uint32_t max_batch;            /* the most rows in one step of a prompt */
     uint32_t n_threads;
     uint32_t reserved;
     const char *kernels; /* a static string */

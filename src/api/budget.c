@@ -70,7 +70,7 @@ void weir_reservation_free(weir_reservation *reservation)
 uint64_t weir_context_bytes(const weir_model *model, uint32_t n_positions)
 {
     return weir_context_footprint(&model->description.blueprint, model->ops.exact, n_positions,
-                                  model->layout.figures.max_batch);
+                                  model->layout.held_rows);
 }
 
 /* With the model's lock. */

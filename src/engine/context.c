@@ -2,6 +2,9 @@
 
 #include <assert.h>
 
+#include "base/numbers.h"
+#include "pass/forward.h"
+
 weir_status weir_context_init(weir_context *c, weir_model *m, weir_error *err)
 {
     const weir_blueprint *bp = &m->description.blueprint;
@@ -52,7 +55,7 @@ weir_status weir_context_check(const weir_context *c, size_t n_before, const int
 weir_status weir_context_reserve(weir_context *c, size_t n_ids, weir_error *err)
 {
     assert(weir_holds_lock(&c->model->scheduler));
-    const uint32_t n_rows = c->model->layout.figures.max_batch;
+    const uint32_t n_rows = WEIR_MAX(c->model->layout.held_rows, c->scratch_rows);
     weir_status st = weir_state_reserve(&c->state, n_ids, n_rows, err);
     if (st == WEIR_E_BUDGET && c->trace.base) { /* drafts must not cost the reply its room */
         weir_ledger_unmap(&c->model->ledger, &c->trace);
@@ -63,4 +66,44 @@ weir_status weir_context_reserve(weir_context *c, size_t n_ids, weir_error *err)
                      "the context is full: the budget has no room for %zu positions; raise it or "
                      "shorten the text",
                      c->state.length + n_ids);
+}
+
+uint32_t weir_context_borrow(weir_context *c, size_t n_ids, uint32_t most_rows,
+                             uint32_t wished_rows)
+{
+    weir_model *m = c->model;
+    const weir_blueprint *bp = &m->description.blueprint;
+    const uint32_t held = m->layout.held_rows;
+    most_rows = (uint32_t)WEIR_MIN(WEIR_MIN(most_rows, m->layout.figures.max_batch), n_ids);
+    if (most_rows <= held) return most_rows;
+    weir_lock(&m->scheduler);
+    /* Equal steps, and as few as leave half of the room to others. */
+    const uint64_t room = weir_ledger_room(&m->ledger);
+    uint32_t n_rows;
+    for (size_t n_steps = weir_ceil_div(n_ids, most_rows);; n_steps++) {
+        n_rows = (uint32_t)weir_ceil_div(n_ids, n_steps);
+        if (n_rows <= held || weir_forward_scratch_bytes(bp, &m->ops, n_rows) <=
+                                  WEIR_MIN(room / 2, m->layout.lendable_bytes))
+            break;
+    }
+    n_rows = WEIR_MAX(n_rows, wished_rows);
+    c->scratch_rows = n_rows > held ? n_rows : 0;
+    /* A window needs more pages for a larger step, and the next steps must find them too. */
+    const uint64_t bytes = weir_forward_scratch_bytes(bp, &m->ops, n_rows),
+                   for_window = weir_context_footprint(bp, m->ops.exact, n_rows, n_rows) -
+                                weir_context_footprint(bp, m->ops.exact, n_rows, held);
+    if (c->scratch_rows &&
+        (bytes + for_window > room || weir_ledger_map(&m->ledger, bytes, &c->scratch, NULL)))
+        c->scratch_rows = 0;
+    weir_unlock(&m->scheduler);
+    return WEIR_MAX(c->scratch_rows, held);
+}
+
+void weir_context_repay(weir_context *c)
+{
+    if (!c->scratch_rows) return;
+    weir_lock(&c->model->scheduler);
+    weir_ledger_unmap(&c->model->ledger, &c->scratch);
+    c->scratch_rows = 0;
+    weir_unlock(&c->model->scheduler);
 }

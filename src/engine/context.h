@@ -17,6 +17,8 @@ struct weir_context {
     weir_state state;
     weir_arena next_recurrent; /* what a step writes; swapped in when it commits */
     weir_arena trace;          /* for rewinding a trial; mapped at the first one */
+    weir_arena scratch;        /* borrowed, for steps of up to `scratch_rows` */
+    uint32_t scratch_rows;
     weir_open_reply open_reply;
     bool is_replying; /* a generation is running on it */
 };
@@ -39,5 +41,12 @@ weir_status weir_context_check(const weir_context *context, size_t n_before, con
 
 /* With the model's lock: takes the memory for that many more positions. */
 weir_status weir_context_reserve(weir_context *context, size_t n_ids, weir_error *err);
+
+/* For a prompt of `n_ids` more positions, which have their pages. Borrows memory for steps of up to
+ * `most_rows`, if the plan's own is for fewer and there is room. Returns the rows that a step may
+ * have; that is no less than `wished_rows`, if it can be helped. */
+uint32_t weir_context_borrow(weir_context *context, size_t n_ids, uint32_t most_rows,
+                             uint32_t wished_rows);
+void weir_context_repay(weir_context *context);
 
 #endif

@@ -115,7 +115,7 @@ static int report_to_both(void *user, uint64_t done, uint64_t total)
 static void give_way(void *user)
 {
     weir_model *m = ((const progress_pair *)user)->image->model;
-    weir_scheduler_give_way(&m->scheduler, m->layout.figures.max_batch);
+    weir_scheduler_give_way(&m->scheduler, m->layout.held_rows);
 }
 
 static weir_status run_tower(weir_image *image, weir_tower *tower, weir_error *err)

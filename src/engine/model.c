@@ -118,11 +118,11 @@ static weir_status allocate(weir_model *m, const weir_options *o, weir_error *er
     const weir_cpu_set *cpus = layout->confined ? &layout->cpus : NULL;
     weir_status st;
     m->ops = layout->ops;
-    m->scheduler.max_rows = layout->figures.max_batch;
+    m->scheduler.max_rows = layout->held_rows;
     layout_fixed(m);
     if ((st = weir_arena_map(&m->fixed, err))) return st;
     layout_fixed(m);
-    m->scratch.used = weir_forward_scratch_bytes(&d->blueprint, &m->ops, layout->figures.max_batch);
+    m->scratch.used = weir_forward_scratch_bytes(&d->blueprint, &m->ops, layout->held_rows);
     if ((st = weir_arena_map(&m->scratch, err))) return st;
     if ((st = weir_pool_new(m->ops.n_threads, cpus, &m->ops.pool, err))) return st;
     if (layout->cache.n_slots &&

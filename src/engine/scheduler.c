@@ -105,7 +105,7 @@ static bool is_quick(const weir_scheduler *s, const weir_job *job)
     const bool is_small =
         job->n_rows <= QUICK_ROWS ||
         (s->has_paused && job->n_rows <= WEIR_MIN(s->long_rows / 4, QUICK_STEP_ROWS));
-    return job->n_rows && is_small && ends_its_call;
+    return job->n_rows && !job->has_scratch && is_small && ends_its_call;
 }
 
 static uint32_t room_for(const weir_scheduler *s, bool quick)
@@ -117,7 +117,9 @@ static uint32_t room_for(const weir_scheduler *s, bool quick)
 static weir_job *first_of(const weir_scheduler *s, bool quick)
 {
     weir_job *job = s->queue;
-    while (job && (is_quick(s, job) != quick || job->n_rows > room_for(s, quick))) job = job->next;
+    while (job &&
+           (is_quick(s, job) != quick || (job->n_rows > room_for(s, quick) && !job->has_scratch)))
+        job = job->next;
     return job;
 }
 
@@ -221,7 +223,7 @@ static bool still_wanted(weir_scheduler *s, weir_job *job)
 weir_wait_outcome weir_scheduler_wait(weir_scheduler *s, weir_job *job)
 {
     pthread_mutex_lock(&s->mutex);
-    job->alone |= !job->n_rows;
+    job->alone |= !job->n_rows || job->has_scratch;
     job->state = WEIR_JOB_QUEUED;
     job->next = NULL;
     *link_to(s, NULL) = job;

@@ -27,7 +27,8 @@ struct weir_job {
      * jobs that start at the same block share a step. */
     uint32_t first_block, n_rows_done;
     bool alone;
-    bool again; /* set by whoever ran it: it is to be queued once more */
+    bool has_scratch; /* of its own, so it is alone, and may have any number of rows */
+    bool again;       /* set by whoever ran it: it is to be queued once more */
 
     /* The scheduler's: */
     weir_job_state state;

@@ -170,6 +170,10 @@ static void between_blocks(void *user)
     weir_model *m = s->model;
     weir_ledger_watch(&m->ledger);
     if (!s->gives_way) return;
+    if (s->requests->job.has_scratch) {
+        weir_scheduler_give_way(&m->scheduler, m->layout.held_rows);
+        return;
+    }
     const weir_arena whole = m->scratch;
     const uint64_t held = WEIR_MIN(weir_round_up(s->step.scratch.used, 4096), whole.capacity);
     m->scratch = (weir_arena){.base = whole.base + held, .capacity = whole.capacity - held};
@@ -220,6 +224,7 @@ static void run_step(weir_model *m, request *requests)
                      .gives_way = weir_scheduler_runs_long(&m->scheduler),
                      .gap_rows = UINT32_MAX};
     s.step = step_of(m, s.segments, 0);
+    if (requests->job.has_scratch) s.step.scratch = requests->chunks->context->scratch;
     s.pass = (weir_pass){.before_block = between_blocks, .user = &s, .n_blocks = s.first_block};
     for (request *r = requests; r; r = next_request(r)) admit(&s, r);
     if (!s.step.n_rows) return;
@@ -242,6 +247,7 @@ weir_status weir_run_chunks(const weir_chunk *chunks, uint32_t n_chunks, weir_jo
         /* A second try would be seen. */
         own.job.alone |= chunks[i].observers.observer.routed || chunks[i].observers.on_chosen;
     }
+    own.job.has_scratch = own.job.n_rows > m->layout.held_rows;
     note_start(&own);
     do {
         own.job.again = false;

@@ -21,9 +21,10 @@ typedef struct {
     weir_suspension *suspension;
 } weir_chunk;
 
-/* Runs chunks of different contexts of one model, of at most the plan's batch in all, in one step.
- * All of them commit, or none does. Other callers' chunks may share the step, so the callbacks may
- * run on one of their threads; neither their failures nor their cancels are this caller's. */
+/* Runs chunks of different contexts of one model, in one step: at most the plan's held rows in
+ * all, or one chunk whose context has borrowed scratch. All of them commit, or none does. Other
+ * callers' chunks may share the step, so the callbacks may run on one of their threads; neither
+ * their failures nor their cancels are this caller's. */
 weir_status weir_run_chunks(const weir_chunk *chunks, uint32_t n_chunks, weir_job_progress progress,
                             weir_error *err);
 

@@ -31,13 +31,12 @@ static void pass_hidden(void *user, size_t position, const float *state)
     o->on_hidden(o->user, position, state);
 }
 
-static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done,
+static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done, uint32_t batch,
                              const weir_feed_options *o, weir_snapshotter *snapshotter,
                              weir_error *err)
 {
     const weir_model *m = c->model;
     const size_t total = rows->n_rows;
-    const uint32_t batch = WEIR_MIN(o->batch ? o->batch : UINT32_MAX, m->layout.figures.max_batch);
     feed_sink sink = {o, snapshotter, c->state.length + total - done - 1,
                       m->description.blueprint.vocab_size};
     weir_status st = WEIR_OK;
@@ -72,11 +71,20 @@ weir_status weir_context_prefill(weir_context *c, const int32_t *ids, size_t n_i
     /* A prompt can take hours, so learn first whether all of it fits. */
     weir_status st = weir_rows_expand(&rows, m, ids, n_ids, n_replied, o->images, o->n_images, err);
     if (!st) st = weir_context_check(c, o->reuse ? 0 : c->state.length, rows.ids, rows.n_rows, err);
-    if (!st) st = weir_snapshotter_start(snapshotter, c, &rows, o, &first, err);
+    /* The tower may need the memory that a larger step would borrow. */
+    uint32_t batch = WEIR_MIN(o->batch ? o->batch : UINT32_MAX,
+                              rows.n_images ? m->layout.held_rows : m->layout.figures.max_batch);
+    if (!st) st = weir_snapshotter_start(snapshotter, c, &rows, o, batch, &first, err);
+    if (!st) {
+        batch = weir_context_borrow(c, rows.n_rows - first, batch,
+                                    snapshotter->suspension.shape.n_rows);
+        weir_snapshotter_limit(snapshotter, batch);
+    }
     /* A resumed step has had its rows' images already. */
     const weir_job_progress so_far = {o->progress, first + snapshotter->n_resumed, rows.n_rows};
     if (!st) st = weir_rows_embed(&rows, first + snapshotter->suspension.shape.n_rows, so_far, err);
-    if (!st) st = feed_rows(c, &rows, first, o, snapshotter, err);
+    if (!st) st = feed_rows(c, &rows, first, batch, o, snapshotter, err);
+    weir_context_repay(c);
     weir_snapshotter_end_prompt(snapshotter, st, o->last_logits);
     if (!st) weir_report(&o->progress, rows.n_rows, rows.n_rows, NULL); /* too late to cancel */
     if (st) weir_context_rest(c);
@@ -110,7 +118,7 @@ static uint32_t next_chunks(const weir_batch_entry *entries, const size_t *ends,
                             weir_chunk *chunks, batch_sink *sinks)
 {
     const weir_model *m = entries[0].context->model;
-    uint32_t n_chunks = 0, room = m->layout.figures.max_batch;
+    uint32_t n_chunks = 0, room = m->layout.held_rows;
     for (size_t i = 0; i < n_entries && room; i++) {
         const weir_batch_entry *entry = &entries[i];
         const size_t n_left = ends[i] - entry->context->state.length;

@@ -83,7 +83,7 @@ static void settle(weir_generation *g)
 
 static uint32_t longest_run(const weir_generation *g)
 {
-    return WEIR_MIN(g->model->layout.figures.max_batch, MAX_RUN);
+    return WEIR_MIN(g->model->layout.held_rows, MAX_RUN);
 }
 
 /* Feeds all but the last `n_left` ids. */

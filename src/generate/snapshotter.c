@@ -51,13 +51,11 @@ static void announce(weir_snapshotter *s, size_t settled)
 }
 
 static weir_status resume(weir_snapshotter *s, const weir_rows *rows, const weir_feed_options *o,
-                          weir_error *err)
+                          uint32_t batch, weir_error *err)
 {
     weir_model *m = s->context->model;
     weir_state *state = &s->context->state;
     const weir_suspension_shape *step = &s->suspension.shape;
-    const uint32_t max_batch = m->layout.figures.max_batch,
-                   batch = WEIR_MIN(o->batch ? o->batch : UINT32_MAX, max_batch);
     /* An observer would miss the layers that are done. */
     const weir_status st =
         weir_prefixes_resume(s->prefixes, state, s->prompt.history, o->last_logits,
@@ -71,7 +69,8 @@ static weir_status resume(weir_snapshotter *s, const weir_rows *rows, const weir
 
     if (step->n_rows) s->most_rows = step->n_rows;
     /* The work gives way to the prompt's pages. A failed reservation also drops the step's own. */
-    if (!step->n_blocks || weir_state_reserve(state, rows->n_rows - state->length, max_batch, NULL))
+    const uint32_t n_rows = WEIR_MAX(step->n_rows, m->layout.held_rows);
+    if (!step->n_blocks || weir_state_reserve(state, rows->n_rows - state->length, n_rows, NULL))
         weir_suspension_free(&s->suspension, &m->ledger);
     s->n_resumed = weir_rows_done(&m->description.blueprint, step->n_rows, step->n_blocks);
     s->prompt.n_done = state->length + s->n_resumed;
@@ -97,7 +96,8 @@ static weir_status wait_for_shared_start(weir_snapshotter *s, const weir_progres
 }
 
 weir_status weir_snapshotter_start(weir_snapshotter *s, weir_context *c, const weir_rows *rows,
-                                   const weir_feed_options *o, size_t *first_row, weir_error *err)
+                                   const weir_feed_options *o, uint32_t most_rows,
+                                   size_t *first_row, weir_error *err)
 {
     weir_history history;
     weir_status st = weir_rows_history(rows, &s->tags, &history, err);
@@ -111,13 +111,31 @@ weir_status weir_snapshotter_start(weir_snapshotter *s, weir_context *c, const w
     }
     weir_lock(&c->model->scheduler);
     if (st && s->prefixes) weir_state_reset(&c->state); /* it holds no start of this prompt */
-    if (!st && o->reuse) st = resume(s, rows, o, err);
+    if (!st && o->reuse) st = resume(s, rows, o, most_rows, err);
     *first_row = o->reuse ? c->state.length : 0;
     if (!st) st = weir_state_tag_images(&c->state, history, *first_row, err);
     if (!st && *first_row < rows->n_rows)
         st = weir_context_reserve(c, rows->n_rows - *first_row, err);
     weir_unlock(&c->model->scheduler);
     return st;
+}
+
+void weir_snapshotter_limit(weir_snapshotter *s, uint32_t most_rows)
+{
+    const weir_suspension_shape *step = &s->suspension.shape;
+    if (step->n_rows <= most_rows) return;
+    weir_model *m = s->context->model;
+    const weir_blueprint *bp = &m->description.blueprint;
+    s->most_rows = weir_suspension_cut(step, bp, most_rows);
+    weir_lock(&m->scheduler);
+    if (s->most_rows) {
+        weir_suspension_narrow(&s->suspension, bp, s->most_rows);
+    } else {
+        weir_suspension_free(&s->suspension, &m->ledger);
+        s->most_rows = most_rows;
+    }
+    weir_unlock(&m->scheduler);
+    s->n_resumed = weir_rows_done(bp, step->n_rows, step->n_blocks);
 }
 
 /* A file holds all the positions before it, so the default interval grows with the position: the

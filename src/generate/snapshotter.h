@@ -40,7 +40,9 @@ struct weir_snapshotter {
 /* Resumes as far as it can, and takes the memory for the rest. Sets the first row to compute. */
 weir_status weir_snapshotter_start(weir_snapshotter *snapshotter, weir_context *context,
                                    const weir_rows *rows, const weir_feed_options *options,
-                                   size_t *first_row, weir_error *err);
+                                   uint32_t most_rows, size_t *first_row, weir_error *err);
+/* If a step may have fewer rows after all, keeps what it can of a resumed one. */
+void weir_snapshotter_limit(weir_snapshotter *snapshotter, uint32_t most_rows);
 
 /* Gives the chunk its marks and any work to go on from. It may shorten the chunk. */
 void weir_snapshotter_before_step(weir_snapshotter *snapshotter, weir_chunk *chunk);

@@ -15,7 +15,8 @@ enum {
     REPLY_POSITIONS = 1024,
     MIN_ROWS = 16,
     USEFUL_ROWS = 256,
-    MAX_ROWS = 4096, /* by then an expert's read is shared by enough rows to be hidden */
+    MAX_HELD_ROWS = 4096, /* memory for more is worth having only while a long prompt needs it */
+    MAX_ROWS = 1 << 16,
     MIN_SLOTS = 2,
     MIN_RING_SLOTS = 4,
     MAX_RING_SLOTS = 64,
@@ -173,8 +174,8 @@ static uint64_t batch_cost(const planner *p, uint32_t n_rows)
 
 static void grow_batch(planner *p, uint32_t most, uint64_t allowance)
 {
-    uint32_t *n_rows = &p->layout->figures.max_batch;
-    for (uint32_t step = MAX_ROWS; step >= MIN_ROWS; step /= 2)
+    uint32_t *n_rows = &p->layout->held_rows;
+    for (uint32_t step = MAX_HELD_ROWS; step >= MIN_ROWS; step /= 2)
         if (*n_rows + step <= most && batch_cost(p, *n_rows + step) <= allowance) *n_rows += step;
     p->spare -= batch_cost(p, *n_rows);
 }
@@ -236,7 +237,7 @@ static void share_out(planner *p, const weir_options *o)
     weir_layout *layout = p->layout;
     weir_cache_shape *cache = &layout->cache;
     const uint32_t most_rows =
-        (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS), MAX_ROWS);
+        (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS), MAX_HELD_ROWS);
     const uint32_t most_slots = o->cache_bytes ? cache->n_slots : p->n_experts;
     const uint32_t useful_slots =
         WEIR_MIN(most_slots, WEIR_MAX(p->d->blueprint.n_active, cache->n_slots));
@@ -271,6 +272,27 @@ static void lend_pages(planner *p)
     cache->n_slots = (uint32_t)WEIR_MIN(cache->n_slots + n_slots, p->n_experts);
 }
 
+/* A step reads most of what is not in RAM, so a long prompt borrows memory for fewer steps: up to
+ * half of the cache's, and at most a quarter of what each step reads anyway. What the cache cannot
+ * use costs nothing. */
+static void plan_borrowing(const planner *p, bool is_cache_fixed)
+{
+    weir_layout *layout = p->layout;
+    const weir_cache_shape *cache = &layout->cache;
+    const uint64_t cached = cache->n_slots * cache->slot_bytes,
+                   read = p->n_experts * cache->slot_bytes - cached +
+                          layout->figures.streamed_trunk_bytes,
+                   room = cached - layout->min_slots * cache->slot_bytes +
+                          (is_cache_fixed ? p->spare : 0);
+    layout->lendable_bytes = read ? WEIR_MIN(room / 2, p->spare + read / 4) : 0;
+    const uint32_t most =
+        (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS), MAX_ROWS);
+    uint32_t n_rows = layout->held_rows;
+    for (uint32_t step = MAX_ROWS; step >= MIN_ROWS; step /= 2)
+        if (n_rows + step <= most && scratch_bytes(p, n_rows + step) <= room / 2) n_rows += step;
+    layout->figures.max_batch = n_rows;
+}
+
 static weir_status plan_for(weir_layout *layout, const weir_description *d, const weir_options *o,
                             uint64_t n_positions, weir_error *err)
 {
@@ -290,7 +312,7 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
     layout->max_positions =
         WEIR_MIN(o->context_size ? o->context_size : UINT32_MAX, bp->max_positions);
     figures->context_size = (uint32_t)WEIR_MIN(n_positions, layout->max_positions);
-    figures->max_batch = MIN_ROWS;
+    layout->held_rows = MIN_ROWS;
     const uint64_t context = context_bytes(&p, MIN_ROWS);
     figures->floor_bytes =
         weir_saturating_add(context, fixed_bytes(&p) + scratch_bytes(&p, MIN_ROWS) +
@@ -307,8 +329,9 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
     figures->fits = figures->budget_bytes >= figures->floor_bytes;
     p.spare = figures->fits ? figures->budget_bytes - figures->floor_bytes : 0;
     share_out(&p, o);
+    plan_borrowing(&p, o->cache_bytes);
     layout->flexible_bytes =
-        p.spare + context_bytes(&p, figures->max_batch) + cache->n_slots * cache->slot_bytes;
+        p.spare + context_bytes(&p, layout->held_rows) + cache->n_slots * cache->slot_bytes;
     if (p.n_experts && !o->cache_bytes && figures->fits) lend_pages(&p);
 
     figures->cache_bytes = cache->n_slots * cache->slot_bytes;

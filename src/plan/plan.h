@@ -15,7 +15,9 @@ enum { WEIR_PROGRAM_SHARE_BYTES = 2 << 20 };
 
 typedef struct {
     weir_plan figures;
-    weir_ops ops; /* yet to be laid out, and without a pool */
+    uint32_t held_rows; /* that the model's own scratch is for; a larger step borrows its scratch */
+    uint64_t lendable_bytes; /* the most that is worth borrowing for that */
+    weir_ops ops;            /* yet to be laid out, and without a pool */
     bool confined;
     weir_cpu_set cpus;
     uint32_t max_positions; /* of a context */

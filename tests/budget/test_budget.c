@@ -119,6 +119,34 @@ static void a_larger_budget_never_gives_less(void **state)
     check_rising_budgets(rig_new(rig_k3));
 }
 
+static void a_long_prompt_borrows_memory_for_fewer_steps(void **state)
+{
+    (void)state;
+    rig *r = rig_new(large);
+    assert_true(plan_within(r, 8 * WEIR_GIB).max_batch > 4096);
+    rig_free(r);
+
+    const char *const configs[] = {rig_k3, rig_gemma};
+    for (size_t i = 0; i < WEIR_COUNT(configs); i++) {
+        r = rig_with_model(configs[i]);
+        const rig_logits want = rig_reference(r, 0, 300);
+        weir_model *model = rig_open(r, (weir_options){.n_threads = 1, .cache_bytes = 1});
+        model->layout.held_rows = model->scheduler.max_rows = 16;
+        const weir_cache_stats before = weir_cache_get_stats(model->experts);
+        weir_context *context = rig_context(model);
+        rig_logits got;
+        assert_succeeds(rig_feed(context, 0, 300, (weir_feed_options){0}, &got, &err));
+        assert_same_logits(got, want);
+        const weir_cache_stats after = weir_cache_get_stats(model->experts);
+        assert_true(after.misses - before.misses <= weir_store_count(model->description.store));
+        assert_null(context->scratch.base);
+        weir_context_free(context);
+        assert_int_equal(model->ledger.taken_bytes, 0);
+        weir_model_close(model);
+        rig_free(r);
+    }
+}
+
 static void a_long_prompt_gets_its_positions_and_a_larger_batch(void **state)
 {
     (void)state;
@@ -372,6 +400,7 @@ int main(void)
         cmocka_unit_test(the_default_leaves_the_system_room),
         cmocka_unit_test(every_cgroup_above_counts),
         cmocka_unit_test(a_larger_budget_never_gives_less),
+        cmocka_unit_test(a_long_prompt_borrows_memory_for_fewer_steps),
         cmocka_unit_test(a_long_prompt_gets_its_positions_and_a_larger_batch),
         cmocka_unit_test(promised_pages_hold_experts_until_the_context_needs_them),
         cmocka_unit_test(opening_warns_of_paging_and_of_streaming),
