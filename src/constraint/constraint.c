@@ -65,10 +65,32 @@ void weir_constraint_free(weir_constraint *c)
 
 /* ---- Masks ---- */
 
+static weir_lexeme lexeme_of(const weir_constraint *c, int32_t id)
+{
+    return c->lexicon->describe(c->lexicon->user, id);
+}
+
+/* Outside a call, only a token that completes a trigger and goes on can be wrong. */
+static void filter_near_triggers(weir_constraint *c, float *logits, size_t n_logits)
+{
+    for (size_t i = 0; i < WEIR_COUNT(c->triggers.calls); i++) {
+        char rest[WEIR_MOST_RECENT];
+        const size_t n = weir_watch_rest(&c->watch, &c->grammar, c->triggers.calls[i], rest);
+        for (size_t id = 0; n && id < WEIR_MIN(n_logits, c->lexicon->n_tokens); id++) {
+            const weir_lexeme token = lexeme_of(c, (int32_t)id);
+            if (!token.bytes || token.length <= n || memcmp(token.bytes, rest, n) != 0) continue;
+            weir_watch watch = c->watch;
+            if (!weir_watch_step(&watch, &c->triggers, &c->matcher, c->match, token).count)
+                logits[id] = -INFINITY;
+        }
+    }
+}
+
 weir_status weir_constraint_filter(weir_constraint *c, float *logits, size_t n_logits,
                                    weir_error *err)
 {
     weir_constraint_prepare(c);
+    filter_near_triggers(c, logits, n_logits);
     if (c->matcher.status || weir_constraint_is_idle(c)) return status_of(c, err);
     const size_t n_known = WEIR_MIN(n_logits, c->lexicon->n_tokens);
     const uint32_t *ranks = c->lexicon->ranks;
@@ -90,11 +112,6 @@ weir_status weir_constraint_filter(weir_constraint *c, float *logits, size_t n_l
 }
 
 /* ---- Tokens ---- */
-
-static weir_lexeme lexeme_of(const weir_constraint *c, int32_t id)
-{
-    return c->lexicon->describe(c->lexicon->user, id);
-}
 
 bool weir_constraint_is_end(const weir_constraint *c, int32_t id)
 {

@@ -41,7 +41,7 @@ void weir_constraint_prepare(weir_constraint *c);
 weir_status weir_constraint_try(weir_constraint *c, int32_t id, weir_error *err);
 void weir_constraint_rewind(weir_constraint *c);
 
-/* Whether anything at all may come next, since no call is open. */
+/* Whether the reply is free, since no call is open. */
 static inline bool weir_constraint_is_idle(const weir_constraint *c)
 {
     return c->watch.phase != WEIR_PHASE_CALL;

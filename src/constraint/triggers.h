@@ -1,7 +1,7 @@
 /* For a reply that is free until the model opens a call. It is in one of three phases:
  *
- *   TEXT     Anything may come. A trigger leads to CALL, and `thought_begin` to THOUGHT, unless a
- *            backtick has just opened a quotation.
+ *   TEXT     A trigger leads to CALL, and `thought_begin` to THOUGHT, unless a backtick has just
+ *            opened a quotation. Anything may come but a token that runs on into a wrong call.
  *   THOUGHT  Anything may come. `thought_end` leads to TEXT.
  *   CALL     The grammar holds, from the trigger's first symbol on, until the calls are over.
  *
@@ -23,9 +23,11 @@ typedef struct {
 
 typedef enum { WEIR_PHASE_CALL, WEIR_PHASE_TEXT, WEIR_PHASE_THOUGHT } weir_reply_phase;
 
+enum { WEIR_MOST_RECENT = 32 };
+
 typedef struct {
     weir_reply_phase phase;
-    int16_t recent[32]; /* symbols, the newest first */
+    int16_t recent[WEIR_MOST_RECENT]; /* symbols, the newest first */
 } weir_watch;
 
 weir_watch weir_watch_start(const weir_triggers *triggers);
@@ -36,5 +38,9 @@ weir_match weir_watch_step(weir_watch *watch, const weir_triggers *triggers, wei
 /* The same for a marker or the end, in CALL. */
 weir_match weir_step_symbol(const weir_triggers *triggers, weir_matcher *m, weir_match from,
                             int symbol);
+
+/* In TEXT: the bytes that would complete a trigger that has begun. Gives their count, or 0. */
+size_t weir_watch_rest(const weir_watch *watch, const weir_grammar *g, weir_rule_id trigger,
+                       char rest[WEIR_MOST_RECENT]);
 
 #endif

@@ -160,6 +160,31 @@ static void random_calls_are_valid(void **state)
     }
 }
 
+static void a_token_cannot_run_past_a_trigger_into_a_wrong_call(void **state)
+{
+    (void)state;
+    enum { RIGHT = 300, WRONG };
+    weir_tokenizer t;
+    load_named_toy(&t, GRANITE);
+    weir_vocab_define(&t.encoding.vocab, RIGHT, weir_span_of("l>[{"), WEIR_TOKEN_ADDED, NULL);
+    weir_vocab_define(&t.encoding.vocab, WRONG, weir_span_of("l>[]"), WEIR_TOKEN_ADDED, NULL);
+    weir_prompt *prompt = prompt_of(&t, DIRECT);
+    weir_constraint *c;
+    assert_succeeds(weir_constraint_new(&t, prompt, NULL, &c, &err));
+    int32_t allowed[TOY_VOCAB];
+    for (const char *text = "<tool_cal"; *text; text++) {
+        assert_int_equal(allowed_tokens(c, allowed), TOY_VOCAB);
+        assert_succeeds(weir_constraint_push(c, *text, &err));
+    }
+    assert_int_equal(allowed_tokens(c, allowed), TOY_VOCAB - 1);
+    assert_int_equal(weir_constraint_push(c, WRONG, NULL), WEIR_E_ARGUMENT);
+    assert_succeeds(weir_constraint_push(c, RIGHT, &err));
+    assert_false(weir_constraint_is_idle(c));
+    weir_constraint_free(c);
+    weir_prompt_free(prompt);
+    weir_tokenizer_unload(&t);
+}
+
 static void any_allocation_may_fail(void **state)
 {
     (void)state;
@@ -197,6 +222,7 @@ int main(void)
         cmocka_unit_test(a_thought_may_speak_of_calls),
         cmocka_unit_test(a_tool_that_cannot_be_enforced_refuses_nothing),
         cmocka_unit_test(random_calls_are_valid),
+        cmocka_unit_test(a_token_cannot_run_past_a_trigger_into_a_wrong_call),
         cmocka_unit_test(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
