@@ -286,7 +286,7 @@ static uint32_t take_group(parser *p, uint32_t *number)
 {
     const mode outer = p->mode;
     const uint32_t n_assertions = p->n_assertions;
-    tree look = {EMPTY};
+    tree look = {.kind = EMPTY};
     capture group = {0};
     if (take(p, "?=") || take(p, "?!"))
         look.kind = AHEAD;
@@ -545,7 +545,7 @@ weir_node weir_regex(weir_nfa *n, const char *pattern, size_t length, bool is_wi
 {
     parser p = {n, pattern, pattern + length, .trees.quota = n->nodes.quota,
                 .mode.is_wide = is_wide};
-    add(&p, (tree){EMPTY});
+    add(&p, (tree){.kind = EMPTY});
     const uint32_t root = take_choice(&p);
     if (p.at < p.end) refuse(&p, "has a ) that was not opened");
     const bool is_read = !p.fault && weir_nfa_spend(n, 0);
