@@ -597,6 +597,16 @@ typedef struct weir_tokenizer weir_tokenizer; /* shared between threads */
  * Returns WEIR_E_NOT_FOUND if the model has no tokenizer files. */
 WEIR_API weir_status weir_tokenizer_open(const char *path, weir_tokenizer **tokenizer,
                                          weir_error *err);
+
+typedef struct weir_tokenizer_options {
+    uint32_t size;
+    uint32_t chat_template_length; /* 0: up to its NUL */
+    const char *chat_template;     /* the text of a Jinja file; NULL: the model's own */
+} weir_tokenizer_options;
+
+WEIR_API weir_status weir_tokenizer_open_with(const char *path,
+                                              const weir_tokenizer_options *options,
+                                              weir_tokenizer **tokenizer, weir_error *err);
 WEIR_API void weir_tokenizer_close(weir_tokenizer *tokenizer);
 
 typedef struct weir_tokenizer_info {
@@ -669,8 +679,9 @@ typedef struct weir_message {
 
 typedef struct weir_chat_options {
     uint32_t size;
-    uint32_t effort;  /* a weir_effort; a request's own setting comes first */
-    const char *date; /* "2025-01-31", for formats that tell the model the date; NULL: today */
+    uint32_t effort; /* a weir_effort; a request's own setting comes first */
+    /* "2025-01-31" or "2025-01-31T09:05:00", for formats that tell the model; NULL: today */
+    const char *date;
     /* Sizes each image of a JSON request, in the prompt's order. NULL: the size is read from the
      * header of a base64 data URL that holds a PNG, JPEG or WebP file, without EXIF rotation. */
     weir_status (*measure_image)(void *user, const char *url, size_t url_length,
@@ -724,6 +735,14 @@ WEIR_API weir_status weir_prompt_follow(weir_prompt *prompt, const weir_tokenize
  * date, so that it outlives midnight. Call it before weir_prompt_follow. `prefixes` may be NULL. */
 WEIR_API weir_status weir_prompt_keep_date(weir_prompt *prompt, const weir_tokenizer *tokenizer,
                                            weir_prefixes *prefixes, weir_error *err);
+
+/* What a Jinja chat template makes of a JSON object of variables, as plain text. Of the options,
+ * `date` and `max_bytes` count; 0 bytes stand for 64 MiB and 256 times the variables' length.
+ * Free `*text` with weir_free. */
+WEIR_API weir_status weir_render_template(const char *source, size_t source_length,
+                                          const char *variables, size_t variables_length,
+                                          const weir_chat_options *options, char **text,
+                                          size_t *length, weir_error *err);
 
 typedef enum weir_event_type {
     WEIR_EVENT_REASONING = 0,

@@ -28,7 +28,7 @@ LAYERS = [
     ["families"],
     ["blocks", "vision", "budget"],
     ["ops", "stream", "chat"],
-    ["source", "constraint"],
+    ["source", "constraint", "jinja"],
     ["kernels", "text"],
     ["os", "quant"],
     ["base"],

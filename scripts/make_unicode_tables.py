@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes src/text/unicode_tables.c from Unicode 16.0 data.
+"""Writes src/text/unicode_tables.c from Unicode 16.0 data, and the mappings of case from Python's.
 
 pip install unicodedata2==16.0.0 regex==2024.11.6
 python3 scripts/make_unicode_tables.py
@@ -82,6 +82,31 @@ def foldings(pairs: dict[int, tuple[int, int]]) -> tuple[list[int], list[int]]:
     return [first << 40 | n << 32 | length << 24 | to for first, n, length, to in found], pool
 
 
+def case_runs(recase: Callable[[str], str]) -> list[int]:
+    """Characters that lie 1 or 2 apart, and move by the same distance."""
+    found: list[list[int]] = []  # first, count, stride, the first's other case
+    for code in CODES:
+        other = recase(chr(code))
+        if len(other) > 1 or other == chr(code):
+            continue
+        first, count, stride, target = found[-1] if found else (0, 0, 0, 0)
+        stride = code - first if count == 1 else stride
+        if stride <= 2 and code == first + count * stride and ord(other) - code == target - first:
+            found[-1] = [first, count + 1, stride, target]
+        else:
+            found.append([code, 1, 1, ord(other)])
+    return [a << 42 | (n * 2 + stride - 1) << 21 | b for a, n, stride, b in found]
+
+
+def longer_cases() -> list[int]:
+    others = {code: max(chr(code).upper(), chr(code).lower(), key=len) for code in CODES}
+    return [
+        code << 48 | sum(ord(c) << 16 * i for i, c in enumerate(other))
+        for code, other in others.items()
+        if len(other) > 1
+    ]
+
+
 def array(c_type: str, name: str, items: Iterable[str]) -> str:
     lines = [""]
     for item in items:
@@ -114,6 +139,9 @@ def main() -> None:
         array("uint16_t", "compositions", map(str, composing)),
         array("uint64_t", "foldings", map(hex, folding_runs)),
         array("uint32_t", "folding_pool", map(str, folding_pool)),
+        array("uint64_t", "upper_runs", map(hex, case_runs(str.upper))),
+        array("uint64_t", "lower_runs", map(hex, case_runs(str.lower))),
+        array("uint64_t", "longer_cases", map(hex, longer_cases())),
     ]
     OUTPUT.write_text(HEADER + "\n".join(tables))
 

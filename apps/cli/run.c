@@ -11,6 +11,7 @@
 #include "input.h"
 #include "pictures.h"
 #include "piped.h"
+#include "template.h"
 #include "values.h"
 
 static const cli_flag run_flags[] = {
@@ -173,7 +174,7 @@ static weir_status answer_text(const cli_args *args, picture_list *pictures, wei
     weir_status status = gather_text(args, &text, &question.attached_length, &piped, err);
     question.content = text.data;
     question.content_length = text.length;
-    if (!status) status = weir_tokenizer_open(args_operand(args, 0), &tokenizer, err);
+    if (!status) status = tokenizer_open(args, &tokenizer, err);
     if (!status) status = make_prompt(args, tokenizer, &question, &prompt, err);
     free(text.data);
     /* Bad stop strings and schemas show before the model is loaded. */
@@ -218,6 +219,6 @@ const cli_command run_command = {
     .model = MODEL_FETCHED,
     .summary = "Answer a prompt",
     .example = "weir run granite.weir --file report.txt \"Summarise this in three lines.\"",
-    .flags = {run_flags, image_flags, generate_flags, model_flags},
+    .flags = {run_flags, template_flags, image_flags, generate_flags, model_flags},
     .run = run,
 };

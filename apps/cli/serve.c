@@ -8,6 +8,7 @@
 #include "common/output.h"
 #include "load.h"
 #include "server/server.h"
+#include "template.h"
 #include "values.h"
 
 enum { MOST_PARALLEL = 256, MOST_QUEUED = 4096, MOST_BODY_BYTES = 256 << 20 };
@@ -143,7 +144,7 @@ static weir_status serve(const cli_args *args, weir_error *err)
     char *id = name_model(args);
     options.model_id = id;
     if (!status && !id) status = fail_memory(err);
-    if (!status) status = weir_tokenizer_open(args_operand(args, 0), &tokenizer, err);
+    if (!status) status = tokenizer_open(args, &tokenizer, err);
     if (status == WEIR_E_NOT_FOUND) status = WEIR_OK; /* token ids need none */
     if (!status) status = server_open(&options, &s, err);
     if (!status) status = serve_model(args, s, tokenizer, err);
@@ -174,6 +175,6 @@ const cli_command serve_command = {
     .model = MODEL_FETCHED,
     .summary = "Serve OpenAI's and Anthropic's APIs, and a chat page",
     .example = "weir serve granite.weir --port 8000 --prefix-dir snapshots",
-    .flags = {serve_flags, model_flags},
+    .flags = {serve_flags, template_flags, model_flags},
     .run = serve,
 };

@@ -9,6 +9,7 @@
 #include "common/terminal.h"
 #include "input.h"
 #include "results.h"
+#include "template.h"
 #include "values.h"
 
 static const cli_flag tokenize_flags[] = {
@@ -68,7 +69,7 @@ static weir_status tokenize(const cli_args *args, weir_error *err)
         status = text_append(&input, operand, strlen(operand), err);
     else
         status = (args->request ? read_text : read_bytes)(path, &input, err);
-    if (!status) status = weir_tokenizer_open(args_operand(args, 0), &tokenizer, err);
+    if (!status) status = tokenizer_open(args, &tokenizer, err);
     if (!status) status = print_ids(args, tokenizer, &input, err);
     weir_tokenizer_close(tokenizer);
     free(input.data);
@@ -111,7 +112,7 @@ static weir_status detokenize(const cli_args *args, weir_error *err)
     id_list ids = {0};
     weir_tokenizer *tokenizer = NULL;
     weir_status status = gather_ids(args, &ids, err);
-    if (!status) status = weir_tokenizer_open(args_operand(args, 0), &tokenizer, err);
+    if (!status) status = tokenizer_open(args, &tokenizer, err);
     if (!status) status = print_ids_text(tokenizer, &ids, args->json, err);
     weir_tokenizer_close(tokenizer);
     free(ids.items);
@@ -126,7 +127,7 @@ const cli_command tokenize_command = {
     .model = MODEL_LOCAL,
     .summary = "Print the token ids of a text, or of a chat request",
     .example = "weir tokenize granite.weir \"Hello, world\" --json",
-    .flags = {tokenize_flags, result_flags},
+    .flags = {tokenize_flags, template_flags, result_flags},
     .run = tokenize,
 };
 

@@ -1,5 +1,6 @@
 #include "common/clock.h"
 
+#include <stdlib.h>
 #include <time.h>
 
 double seconds_now(void)
@@ -11,11 +12,17 @@ double seconds_now(void)
 
 date_text local_date(void)
 {
-    const time_t now = time(NULL);
+    const char *fixed = getenv("SOURCE_DATE_EPOCH");
+    char *end = NULL;
+    const time_t then = fixed ? (time_t)strtoll(fixed, &end, 10) : 0, now = time(NULL);
     struct tm parts = {.tm_mday = 1};
+    date_text date;
+    if (fixed && *fixed && !*end && gmtime_r(&then, &parts)) {
+        strftime(date.text, sizeof date.text, "%Y-%m-%dT%H:%M:%S", &parts);
+        return date;
+    }
     tzset();
     localtime_r(&now, &parts);
-    date_text date;
     strftime(date.text, sizeof date.text, "%Y-%m-%d", &parts);
     return date;
 }

@@ -14,12 +14,23 @@ static weir_status read_from_folder(const void *folder, const char *name, weir_b
 
 weir_status weir_tokenizer_open(const char *path, weir_tokenizer **tokenizer, weir_error *err)
 {
+    return weir_tokenizer_open_with(path, NULL, tokenizer, err);
+}
+
+weir_status weir_tokenizer_open_with(const char *path, const weir_tokenizer_options *options,
+                                     weir_tokenizer **tokenizer, weir_error *err)
+{
     *tokenizer = NULL;
+    weir_tokenizer_options o;
+    weir_status st = weir_sized_read(&o, sizeof o, options, "weir_tokenizer_options", err);
+    if (st) return st;
     if (!path) return weir_fail(err, WEIR_E_ARGUMENT, "the tokenizer's path is NULL");
     weir_folder *folder;
-    weir_status st = weir_folder_open(&weir_io_system, path, &folder, err);
-    if (st) return st;
-    const weir_text_files files = {read_from_folder, folder, path};
+    if ((st = weir_folder_open(&weir_io_system, path, &folder, err))) return st;
+    weir_text_files files = {
+        read_from_folder, folder, path, {o.chat_template, o.chat_template_length}};
+    if (o.chat_template && !o.chat_template_length)
+        files.chat_template = weir_span_of(o.chat_template);
     weir_tokenizer *t = calloc(1, sizeof *t);
     st = t ? weir_tokenizer_load(t, &files, err) : weir_fail_memory(err);
     if (st) weir_folder_reword(folder, err);

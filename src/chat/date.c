@@ -17,7 +17,9 @@ static bool parse_date(const char *text, weir_date *date)
         else
             fields[n] = fields[n] * 10 + *text - '0';
     }
-    if (*text || fields[1] < 1 || fields[1] > 12 || fields[2] < 1 || fields[2] > 31) return false;
+    if ((*text && *text != 'T') || fields[1] < 1 || fields[1] > 12 || fields[2] < 1 ||
+        fields[2] > 31)
+        return false;
     *date = (weir_date){fields[0], fields[1], fields[2]};
     return true;
 }

@@ -109,9 +109,11 @@ static weir_span template_in(const weir_json *setting)
 static weir_status read_template(loader *l, const weir_json *settings)
 {
     weir_buffer file = {0}, recoded = {0}, *kept = &l->tokenizer->chat_template;
-    weir_status st = read_file(l, "chat_template.jinja", &file);
-    weir_span text =
-        st ? template_in(weir_json_get(settings, "chat_template")) : weir_span_of_buffer(&file);
+    weir_span text = l->files->chat_template;
+    weir_status st = text.text ? WEIR_OK : read_file(l, "chat_template.jinja", &file);
+    if (!text.text)
+        text =
+            st ? template_in(weir_json_get(settings, "chat_template")) : weir_span_of_buffer(&file);
     weir_utf8_from_file(&text.text, &text.length, &recoded);
     while (text.length) {
         weir_span line;

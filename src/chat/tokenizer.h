@@ -24,7 +24,8 @@ typedef struct {
     /* Fills an empty buffer; WEIR_E_NOT_FOUND if there is no such file. */
     weir_status (*read)(const void *user, const char *name, weir_buffer *contents, weir_error *err);
     const void *user;
-    const char *location; /* for messages */
+    const char *location;    /* for messages */
+    weir_span chat_template; /* replaces theirs, unless its text is NULL */
 } weir_text_files;
 
 /* Fills a zeroed tokenizer, which the caller unloads in any case. */

@@ -17,7 +17,7 @@ struct weir_conversation {
     bool owns_context;
 
     uint32_t effort;
-    char date[16]; /* some formats put it at the start of the prompt, so it must not move on */
+    char date[24]; /* some formats put it at the start of the prompt, so it must not move on */
     weir_buffer request; /* the JSON before the first message */
     weir_buffer history; /* the messages, each after a comma */
     /* Lengths of the history: as far as it is known to make a prompt, and before the last send. */

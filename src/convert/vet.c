@@ -16,7 +16,7 @@ static weir_status read_text_file(const void *folder, const char *name, weir_buf
 
 static weir_status vet_tokenizer(const weir_folder *folder, const weir_log *log, weir_error *cause)
 {
-    const weir_text_files files = {read_text_file, folder, folder->path};
+    const weir_text_files files = {read_text_file, folder, .location = folder->path};
     weir_tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
     if (!tokenizer) return weir_fail_memory(cause);
     const weir_status st = weir_tokenizer_load(tokenizer, &files, cause);

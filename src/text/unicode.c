@@ -33,6 +33,33 @@ bool weir_unicode_is_blank(uint32_t code)
     return (code >= 0x1c && code <= 0x1f) || weir_unicode_classes(code) & WEIR_UNICODE_SPACE;
 }
 
+/* The last entry whose bits from `shift` up are at most `code`, or else the first. */
+static uint64_t entry_up_to(const uint64_t *entries, size_t n, int shift, uint32_t code)
+{
+    while (n > 1) {
+        const size_t half = n / 2;
+        entries += entries[half] >> shift <= code ? half : 0;
+        n -= half;
+    }
+    return *entries;
+}
+
+size_t weir_unicode_recase(uint32_t code, bool to_upper, uint32_t out[WEIR_UNICODE_MAX_CASED])
+{
+    enum { DOTTED_CAPITAL_I = 0x130 }; /* the only one that is longer in lower case */
+    const uint64_t longer = entry_up_to(weir_longer_cases, weir_n_longer_cases, 48, code);
+    size_t n = 0;
+    if (longer >> 48 == code && to_upper != (code == DOTTED_CAPITAL_I)) {
+        while (n < WEIR_UNICODE_MAX_CASED && (out[n] = longer >> 16 * n & 0xffff)) n++;
+        return n;
+    }
+    const uint64_t run = to_upper ? entry_up_to(weir_upper_runs, weir_n_upper_runs, 42, code)
+                                  : entry_up_to(weir_lower_runs, weir_n_lower_runs, 42, code);
+    const uint32_t offset = code - (uint32_t)(run >> 42), stride = 1 + (run >> CODE_BITS & 1);
+    *out = (run & CODE_MASK) + offset;
+    return offset % stride == 0 && offset / stride < (run >> 22 & 0xfffff);
+}
+
 unsigned weir_unicode_combining_class(uint32_t code)
 {
     return value_in_runs(weir_combining_runs, weir_n_combining_runs, code);

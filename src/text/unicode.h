@@ -22,6 +22,10 @@ unsigned weir_unicode_classes(uint32_t code);
 /* What publishers' Python code takes for a space: White_Space and U+001C to U+001F. */
 bool weir_unicode_is_blank(uint32_t code);
 
+/* Writes the character in upper or lower case, and returns how many that takes; 0 if it stays. */
+enum { WEIR_UNICODE_MAX_CASED = 3 };
+size_t weir_unicode_recase(uint32_t code, bool to_upper, uint32_t out[WEIR_UNICODE_MAX_CASED]);
+
 unsigned weir_unicode_combining_class(uint32_t code);
 
 /* One step of canonical decomposition; `*second` may become 0. False if there is none. Hangul

@@ -24,4 +24,13 @@ extern const uint64_t weir_foldings[];
 extern const uint32_t weir_folding_pool[];
 extern const size_t weir_n_foldings, weir_n_folding_pool;
 
+/* Changes of case, ascending: first character << 42 | count << 22 | whether they lie two apart
+ * << 21 | the first's other case. */
+extern const uint64_t weir_upper_runs[], weir_lower_runs[];
+extern const size_t weir_n_upper_runs, weir_n_lower_runs;
+
+/* Characters whose other case is longer: character << 48 | third << 32 | second << 16 | first. */
+extern const uint64_t weir_longer_cases[];
+extern const size_t weir_n_longer_cases;
+
 #endif

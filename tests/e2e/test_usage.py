@@ -22,6 +22,7 @@ COMMANDS = [
     "bench",
     "tokenize",
     "detokenize",
+    "render",
     "info",
     "verify",
     "version",

@@ -47,7 +47,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const weir_span text = next_part(&input);
     weir_tokenizer t = {0};
     weir_error err;
-    if (accepted(weir_tokenizer_load(&t, &(weir_text_files){read_part, &input, "fuzz"}, &err),
+    if (accepted(weir_tokenizer_load(&t, &(weir_text_files){read_part, &input, .location = "fuzz"},
+                                     &err),
                  &err))
         check_text(&t, text);
     weir_tokenizer_unload(&t);

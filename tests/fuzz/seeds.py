@@ -336,7 +336,16 @@ def hub_seeds():
     yield b"https://huggingface.co/a/b/tree/main"
 
 
+def template_seeds():
+    variables = {"s": TEXT, "w": "a,b", "n": None, "i": 7, "f": 0.5, "l": [3, 1], "words": ["b"]}
+    variables |= {"d": {"b": 1}, "ms": [{"role": "user", "n": 1}], "big": 10**30, "many": {}}
+    for line in (ROOT / "tests/jinja/examples.txt").read_text("utf-8").splitlines():
+        yield joined(line if line.startswith(("{%", "{{")) else "{{ " + line + " }}", variables)
+    yield joined(" {#- c +#}\r\n {%- raw -%} {{ {%+ endraw %}\n", "")
+
+
 TARGETS = {
+    "template": (template_seeds, "jinja/*.c"),
     "hub": (hub_seeds, "../apps/hub/*.c"),
     "stored": (stored_seeds, "prefix/snapshot_file.c"),
     "files": (files_seeds, "../apps/cli/chat/session.c"),

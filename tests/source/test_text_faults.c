@@ -33,7 +33,9 @@ static weir_status load(bench *b, weir_tokenizer *t, weir_error *err)
     weir_folder *folder;
     *t = (weir_tokenizer){0};
     weir_status st = weir_folder_open(&b->faults.io, "toy", &folder, err);
-    if (!st) st = weir_tokenizer_load(t, &(weir_text_files){read_small_file, folder, "toy"}, err);
+    if (!st)
+        st = weir_tokenizer_load(t, &(weir_text_files){read_small_file, folder, .location = "toy"},
+                                 err);
     weir_folder_close(folder);
     return st;
 }

@@ -19,7 +19,8 @@ static weir_status read_memory_file(const void *files, const char *name, weir_bu
 weir_status load_memory_files(weir_tokenizer *t, const memory_file *files, weir_error *err)
 {
     *t = (weir_tokenizer){0};
-    return weir_tokenizer_load(t, &(weir_text_files){read_memory_file, files, "toy"}, err);
+    return weir_tokenizer_load(t, &(weir_text_files){read_memory_file, files, .location = "toy"},
+                               err);
 }
 
 static void write_rank(weir_buffer *file, weir_span token, size_t rank)

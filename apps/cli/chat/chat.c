@@ -14,6 +14,7 @@
 #include "common/messages.h"
 #include "common/output.h"
 #include "common/terminal.h"
+#include "template.h"
 #include "values.h"
 
 #define FENCE "\"\"\""
@@ -234,7 +235,7 @@ static weir_status start(chat *c, weir_error *err)
     const cli_args *args = c->args;
     byte_buffer *texts = calloc((size_t)args->files.count + 1, sizeof *texts);
     if (!texts) return fail_memory(err);
-    weir_status status = weir_tokenizer_open(args_operand(args, 0), &c->tokenizer, err);
+    weir_status status = tokenizer_open(args, &c->tokenizer, err);
     if (!status) status = find_efforts(c, err);
     if (!status) status = open_conversation(c, err);
     if (!status) status = apply_flags(c, err);
@@ -277,6 +278,6 @@ const cli_command chat_command = {
     .model = MODEL_FETCHED,
     .summary = "Talk with a model",
     .example = "weir chat granite.weir --file report.txt --session report.json",
-    .flags = {chat_flags, image_flags, generate_flags, model_flags},
+    .flags = {chat_flags, template_flags, image_flags, generate_flags, model_flags},
     .run = run_chat,
 };
