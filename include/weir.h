@@ -209,9 +209,10 @@ typedef struct weir_info {
     uint64_t n_active_weights; /* multiplied for each token */
     uint64_t n_expert_weights;
     uint64_t expert_bytes; /* all routed experts, as stored */
-    uint64_t trunk_bytes;  /* everything else, as stored */
+    uint64_t trunk_bytes;  /* everything else but tables, as stored */
     uint32_t kind;         /* a weir_kind */
     uint32_t reserved;
+    uint64_t table_bytes; /* n-gram tables, as stored; they stay on disk */
 } weir_info;
 
 typedef struct weir_plan {

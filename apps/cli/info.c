@@ -30,6 +30,7 @@ static weir_status show_info(const cli_args *args, weir_error *err)
     result_bytes(&out, "expert_bytes", "Size of experts", info.expert_bytes);
     result_text(&out, "trunk_format", "Format of the trunk", info.trunk_format);
     result_bytes(&out, "trunk_bytes", "Size of the trunk", info.trunk_bytes);
+    if (info.table_bytes) result_bytes(&out, "table_bytes", "Size of tables", info.table_bytes);
     results_end(&out);
     return WEIR_OK;
 }

@@ -10,9 +10,10 @@
 
 #include "ops/attention.h"
 #include "ops/matmul.h"
+#include "stream/rows.h"
 #include "stream/trunk.h"
 
-enum { WEIR_MAX_TRACED_ROWS = 12, WEIR_MAX_CACHES = 8 };
+enum { WEIR_MAX_TRACED_ROWS = 12, WEIR_MAX_CACHES = 8, WEIR_MAX_TABLE_ROWS = 64 };
 
 /* What a cache holds, which decides its number format. */
 typedef enum {
@@ -78,6 +79,7 @@ typedef struct {
     const weir_ops *ops;
     const weir_tensor *tensors; /* [weir_tensor_id] */
     weir_trunk *trunk;
+    weir_row_reader *rows;
     weir_cache *experts;
     weir_lookahead *lookahead; /* NULL if it is off */
     weir_progress progress;    /* asked whether to go on, and told `done` of `total` */
@@ -95,6 +97,7 @@ typedef struct {
     const float *unnormed;    /* [row][width] */
     const weir_input *inputs; /* [row] those rows after the block's norm */
     float *out;               /* [row][width] */
+    const float *table_rows;  /* [row][n_chosen][cols], if it has a table */
     weir_arena scratch;
 } weir_step;
 
@@ -107,7 +110,19 @@ typedef struct {
     /* After a traced run, writes the next state again for segments that now have fewer rows. NULL
      * in a block without recurrent state. */
     void (*rewind)(const weir_block *block, const weir_step *step);
+    /* In a block with a table: names the table's rows that a row needs, from token ids alone. They
+     * are taken modulo the table's length. */
+    void (*choose_rows)(const weir_block *block, const weir_step *step, uint32_t row,
+                        uint64_t *chosen);
 } weir_block_ops;
+
+/* A matrix that stays on disk. Its parts are consecutive tensors. */
+typedef struct {
+    weir_tensor_id first_part;
+    uint32_t part_rows, cols;
+    uint32_t n_chosen; /* rows for each token, up to WEIR_MAX_TABLE_ROWS; 0: there is no table */
+    uint64_t n_rows;
+} weir_table;
 
 /* An RMS norm; see blocks/norm.h. */
 typedef struct {
@@ -132,11 +147,17 @@ struct weir_block {
     uint32_t width;
     float epsilon;
     weir_reading reading;
+    weir_table table;
 };
 
 static inline const float *weir_step_vector(const weir_step *step, weir_tensor_id id)
 {
     return (const void *)step->tensors[id].resident;
+}
+
+static inline uint64_t weir_step_integer(const weir_step *step, weir_tensor_id id, size_t nth)
+{
+    return ((const uint64_t *)(const void *)step->tensors[id].resident)[nth];
 }
 
 static inline size_t weir_step_position(const weir_step *step, uint32_t row)

@@ -81,6 +81,44 @@ weir_tensor_id weir_add_vector(weir_blueprint *bp, const char *name, uint64_t le
     return weir_blueprint_add(bp, &spec);
 }
 
+weir_tensor_id weir_add_integers(weir_blueprint *bp, const char *name, uint64_t rows, uint64_t cols)
+{
+    weir_tensor_spec spec = weir_blueprint_spec(bp, WEIR_ROLE_VECTOR, name, rows, 2 * cols);
+    spec.origins[0].is_integer = true;
+    return weir_blueprint_add(bp, &spec);
+}
+
+/* Several files make a conversion easy to resume, and each is open while the model is. */
+weir_table weir_add_table(weir_blueprint *bp, const char *name, weir_table table, bool is_unscaled)
+{
+    enum { MAX_PARTS = 1024, MAX_FILES = 64, OWN_PART_ROWS = 1 << 21 };
+    const char *mark = strchr(name, '#');
+    if (!mark) table.part_rows = OWN_PART_ROWS;
+    const uint64_t n_parts = weir_ceil_div(table.n_rows, table.part_rows),
+                   parts_each = weir_ceil_div(n_parts, MAX_FILES);
+    if (!bp->status && n_parts > MAX_PARTS)
+        bp->status = weir_fail(bp->err, WEIR_E_LIMIT, "%s%s would have %llu parts; the limit is %d",
+                               bp->scope, name, (unsigned long long)n_parts, MAX_PARTS);
+    table.first_part = (weir_tensor_id)weir_blueprint_count(bp);
+    for (uint32_t part = 0; !bp->status && part < n_parts; part++) {
+        const uint64_t first = (uint64_t)part * table.part_rows;
+        char own[WEIR_NAME_BYTES];
+        if (mark) snprintf(own, sizeof own, "%.*s%u%s", (int)(mark - name), name, part, mark + 1);
+        weir_tensor_spec spec =
+            weir_blueprint_spec(bp, WEIR_ROLE_TABLE, mark ? own : name,
+                                WEIR_MIN(table.part_rows, table.n_rows - first), table.cols);
+        snprintf(spec.name, sizeof spec.name, "part.%u", (unsigned)(part % parts_each));
+        spec.file = (uint32_t)(part / parts_each);
+        spec.origins[0].is_unscaled = is_unscaled;
+        if (!mark) {
+            spec.origins[0].rows = table.n_rows;
+            spec.origins[0].first_row = (uint32_t)first;
+        }
+        weir_blueprint_add(bp, &spec);
+    }
+    return table;
+}
+
 void *weir_blueprint_keep(weir_blueprint *bp, const void *data, size_t bytes)
 {
     if (bp->status) return NULL;
@@ -101,7 +139,7 @@ void *weir_add_block(weir_blueprint *bp, const weir_block_ops *ops, size_t bytes
         bp->status = weir_fail_memory(bp->err);
         return NULL;
     }
-    *block = (weir_block){ops, NULL, bp->layer, bp->width, bp->epsilon, reading};
+    *block = (weir_block){ops, NULL, bp->layer, bp->width, bp->epsilon, .reading = reading};
     *(bp->last_block ? &bp->last_block->next : &bp->blocks) = block;
     bp->last_block = block;
     weir_blueprint_scope(bp, scope);

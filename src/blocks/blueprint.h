@@ -83,6 +83,15 @@ weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_tensor_role role, const 
 weir_tensor_id weir_add_vector(weir_blueprint *bp, const char *name, uint64_t length,
                                float typical);
 
+/* Published as I64; see weir_step_integer. Random weights give them any bits. */
+weir_tensor_id weir_add_integers(weir_blueprint *bp, const char *name, uint64_t rows,
+                                 uint64_t cols);
+
+/* Takes a table's sizes, and returns it whole. A layer has at most one. A '#' in the name, which
+ * ends in ".weight", stands for the number of a part of `part_rows`; without one, `part_rows` is
+ * not used. For `is_unscaled`, see weir_origin. */
+weir_table weir_add_table(weir_blueprint *bp, const char *name, weir_table table, bool is_unscaled);
+
 /* A copy that lasts as long as the blueprint. NULL after any failure. */
 void *weir_blueprint_keep(weir_blueprint *bp, const void *data, size_t bytes);
 

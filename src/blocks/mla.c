@@ -179,8 +179,8 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     if (!st)
         st = weir_index(&b->indexer, step, arena, step->inputs,
                         b->config.query_rank ? job.low_inputs.rows : step->inputs, err);
-    if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->keys], 0, true, &job.keys, err);
-    if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->values], 0, true, &job.values, err);
+    if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->keys], 0, &job.keys, err);
+    if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->values], 0, &job.values, err);
     if (!st) {
         weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
         weir_for_queries(step, b->config.n_heads, b->config.n_heads, b->choice.capacity, attend,

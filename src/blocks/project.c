@@ -5,7 +5,7 @@ static weir_status project_streamed(const weir_step *step, const weir_tensor *te
 {
     for (uint32_t r = 0; r < tensor->storage.n_records; r++) {
         weir_pinned pinned;
-        const weir_status st = weir_trunk_pin(step->trunk, tensor, r, true, &pinned, err);
+        const weir_status st = weir_trunk_pin(step->trunk, tensor, r, &pinned, err);
         if (st) return st;
         product.matrix = pinned.matrix;
         weir_matmul_all(step->ops, &product, 1);

@@ -28,7 +28,7 @@ static weir_status add_carried_tensors(weir_blueprint *bp, const weir_catalogue 
     return bp->status;
 }
 
-/* Lists the shards that hold experts. */
+/* Lists the shards that hold experts or tables. */
 static weir_status list_linked(conversion *c, const weir_folder *folder, weir_error *err)
 {
     const weir_catalogue *catalogue = &folder->catalogue;
@@ -36,7 +36,7 @@ static weir_status list_linked(conversion *c, const weir_folder *folder, weir_er
     weir_inspection unused;
     weir_status st = WEIR_OK;
     for (size_t t = 0; !st && t < c->order.n_specs; t++)
-        if (c->order.specs[t].role == WEIR_ROLE_EXPERTS)
+        if (weir_spec_is_linkable(&c->order.specs[t]))
             st = weir_catalogue_inspect(catalogue, &c->order.specs[t], &unused, used, err);
     for (size_t i = 0; !st && i < weir_shard_count(&catalogue->shards); i++) {
         weir_shard shard = *weir_shard_at(&catalogue->shards, i);

@@ -70,9 +70,10 @@ weir_status weir_identify_file(weir_workers *workers, weir_planned_file *file, w
 
 static uint64_t record_work(const weir_placed *placed, uint32_t record)
 {
-    return placed->storage.kind == WEIR_RECORD_STORED
-               ? weir_record_bytes(&placed->storage, record)
-               : weir_record_payload(placed->spec, &placed->storage, record);
+    if (placed->storage.kind == WEIR_RECORD_STORED)
+        return weir_record_bytes(&placed->storage, record);
+    const bool is_read = placed->spec->role == WEIR_ROLE_EXPERTS; /* a linked table is not */
+    return is_read ? weir_record_payload(placed->spec, &placed->storage, record) : 0;
 }
 
 uint64_t weir_file_work(const weir_planned_file *file)

@@ -22,7 +22,7 @@ static weir_status inspect(void *user, const weir_tensor_spec *spec, weir_format
     weir_inspection found;
     const weir_status st = weir_catalogue_inspect(w->encoder.catalogue, spec, &found, NULL, err);
     if (st) return st;
-    const bool linked = w->links && spec->role == WEIR_ROLE_EXPERTS;
+    const bool linked = w->links && weir_spec_is_linkable(spec);
     if (linked && !found.usable_in_place)
         return weir_fail(err, WEIR_E_UNSUPPORTED,
                          "%s: the experts of layer %u are not all of one type, so they cannot be "
@@ -37,7 +37,7 @@ static void plan(void *user, const weir_placed *placed, weir_arena *scratch)
     const weir_published_weights *w = user;
     if (placed->storage.kind == WEIR_RECORD_STORED)
         weir_encoder_plan(&w->encoder, placed->spec, &placed->storage, scratch);
-    else
+    else if (placed->spec->role == WEIR_ROLE_EXPERTS)
         weir_arena_take(scratch, 1, weir_gather_expert_room(placed->spec, placed->storage.format));
 }
 
@@ -55,6 +55,8 @@ static weir_status check_linked(void *user, const weir_placed *placed, uint32_t 
 {
     const weir_published_weights *w = user;
     const weir_shard_reader reader = {user, 1, read_shard};
+    /* A row is read alone, so only a checksum for each would vouch for a table. */
+    if (placed->spec->role == WEIR_ROLE_TABLE) return WEIR_OK;
     weir_expert expert;
     const weir_status st = weir_gather_expert(&reader, w->encoder.catalogue, placed->spec, record,
                                               scratch.base + scratch.used, &expert, err);

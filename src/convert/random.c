@@ -8,6 +8,7 @@
 #include "convert/writer.h"
 #include "families/family.h"
 #include "quant/trellis.h"
+#include "source/table.h"
 
 static float level_rms(weir_format format)
 {
@@ -48,9 +49,26 @@ static void fill_matrix(const weir_matrix *m, float mean, float rms, float *row,
     }
 }
 
+typedef struct {
+    float *values;
+    uint32_t cols;
+    uint64_t seed;
+} table_rows;
+
+static const float *make_table_row(void *user)
+{
+    table_rows *rows = user;
+    for (uint32_t c = 0; c < rows->cols; c++)
+        rows->values[c] = (float)weir_random_unit(&rows->seed) - 0.5F;
+    return rows->values;
+}
+
 static float *layout(const weir_placed *placed, weir_arena *arena)
 {
-    return weir_arena_f32(arena, 1, WEIR_MAX(placed->spec->rows, placed->spec->cols));
+    return weir_arena_f32(arena, 1,
+                          placed->spec->role == WEIR_ROLE_TABLE
+                              ? placed->spec->cols
+                              : WEIR_MAX(placed->spec->rows, placed->spec->cols));
 }
 
 static void plan(void *user, const weir_placed *placed, weir_arena *scratch)
@@ -90,6 +108,12 @@ static weir_status fill(void *user, const weir_placed *placed, uint32_t record, 
     const weir_tensor_spec *spec = placed->spec;
     uint64_t seed = seed_of(user, spec, record);
     float *row = layout(placed, &scratch);
+    if (spec->role == WEIR_ROLE_TABLE) {
+        const weir_storage *s = &placed->storage;
+        weir_table_make(spec, s->format, record * s->record_rows, weir_record_rows(spec, s, record),
+                        make_table_row, &(table_rows){row, spec->cols, seed}, into);
+        return WEIR_OK;
+    }
     if (spec->role == WEIR_ROLE_EXPERTS) {
         const weir_expert expert = weir_record_expert(spec, placed->storage.format, into);
         for (const weir_matrix *m = expert.matrices; m < expert.matrices + WEIR_EXPERT_MATRICES;

@@ -39,7 +39,7 @@ static weir_status verify_linked_experts(weir_verifier *v, const weir_descriptio
     bool told[WEIR_MAX_SHARDS] = {false};
     weir_status st = WEIR_OK;
     for (const weir_tensor *t = d->tensors; !st && t < d->tensors + d->n_tensors; t++) {
-        if (t->storage.kind != WEIR_RECORD_IN_PLACE) continue;
+        if (t->storage.kind != WEIR_RECORD_IN_PLACE || t->spec->role == WEIR_ROLE_TABLE) continue;
         st = weir_verifier_make_room(v, t->storage.stride, err);
         for (uint32_t e = 0; !st && e < t->storage.n_records; e++)
             st = verify_expert(v, d, t, e, told, err);

@@ -25,7 +25,7 @@ typedef struct {
 
 static uint32_t file_rank(const weir_tensor_spec *spec)
 {
-    return 2 * spec->layer + (spec->role == WEIR_ROLE_EXPERTS);
+    return 3 * spec->layer + weir_spec_is_linkable(spec) + (spec->role == WEIR_ROLE_TABLE);
 }
 
 /* Orders the files, and keeps the table's order within each. */
@@ -47,7 +47,7 @@ static weir_status place_tensors(writer *w, weir_error *err)
 {
     const weir_order *order = w->order;
     w->tensors = calloc(order->n_specs, sizeof *w->tensors);
-    w->files = calloc(2 * (size_t)(WEIR_LAYER_VISION + 1), sizeof *w->files);
+    w->files = calloc(order->n_specs, sizeof *w->files);
     if (!w->tensors || !w->files) return weir_fail_memory(err);
     for (size_t t = 0; t < order->n_specs; t++) {
         weir_format lossless;

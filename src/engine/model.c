@@ -128,6 +128,9 @@ static weir_status allocate(weir_model *m, const weir_options *o, weir_error *er
     if (layout->cache.n_slots &&
         (st = weir_cache_new(d->store, &layout->cache, cpus, &m->experts, err)))
         return st;
+    if ((st = weir_row_reader_new(d->store, d->tensors, d->n_tensors, m->ops.kernels, m->ops.signs,
+                                  cpus, &m->rows, err)))
+        return st;
     m->ledger = weir_layout_ledger(layout, m->experts, d->folder->io, o->log);
     return load_trunk(m, cpus, &o->progress, err);
 }
@@ -191,6 +194,7 @@ void weir_model_unload(weir_model *m)
     if (!m) return;
     weir_idle_watch_free(m->idle_watch);
     save_usage(m);
+    weir_row_reader_free(m->rows);
     weir_trunk_close(m->trunk);
     weir_cache_free(m->experts);
     weir_pool_free(m->ops.pool);

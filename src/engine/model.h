@@ -28,6 +28,7 @@ struct weir_model {
     weir_ops ops;
     weir_arena fixed, scratch;
     weir_trunk *trunk;
+    weir_row_reader *rows;
     weir_cache *experts; /* NULL for a dense model */
     weir_ledger ledger;
     bool looks_ahead;

@@ -81,6 +81,7 @@ static weir_step step_of(weir_model *m, const weir_segment *segments, uint32_t n
     return (weir_step){.ops = &m->ops,
                        .tensors = m->description.tensors,
                        .trunk = m->trunk,
+                       .rows = m->rows,
                        .experts = m->experts,
                        .lookahead = m->looks_ahead ? &m->lookahead : NULL,
                        .n_segments = n_segments,

@@ -2,6 +2,7 @@
 #include "kernels/kernels.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/buffer.h"
 #include "base/numbers.h"
@@ -68,4 +69,13 @@ void weir_unrotate(const weir_kernels *k, const float *signs, float *row, uint32
     const uint32_t span = weir_rotation_span(padded_cols);
     if (span < padded_cols) undo_pass(k, row + padded_cols - span, signs + span, span);
     undo_pass(k, row, signs, span);
+}
+
+void weir_plain_row(const weir_kernels *kernels, const float *signs, const weir_matrix *matrix,
+                    uint32_t row, float *scratch, float *values)
+{
+    weir_matrix_row(matrix, row, scratch);
+    if (weir_format_is_tiled(matrix->format))
+        weir_unrotate(kernels, signs, scratch, weir_padded_cols(matrix->cols));
+    memcpy(values, scratch, matrix->cols * sizeof(float));
 }

@@ -159,4 +159,8 @@ void weir_rotate(const weir_kernels *kernels, const float *signs, float *row, ui
 void weir_unrotate(const weir_kernels *kernels, const float *signs, float *row,
                    uint32_t padded_cols);
 
+/* One row of a matrix, as it was before any rotation. `scratch` holds a padded row. */
+void weir_plain_row(const weir_kernels *kernels, const float *signs, const weir_matrix *matrix,
+                    uint32_t row, float *scratch, float *values);
+
 #endif

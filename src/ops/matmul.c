@@ -149,13 +149,3 @@ void weir_matmul_all(const weir_ops *ops, const weir_matmul *products, size_t n_
     job.task_starts[n_tasks] = n_panels;
     weir_pool_run(ops->pool, matmul_task, &job, n_tasks);
 }
-
-void weir_matrix_plain_row(const weir_ops *ops, uint32_t thread, const weir_matrix *matrix,
-                           uint32_t row, float *values)
-{
-    float *stored = weir_ops_scratch(ops, thread);
-    weir_matrix_row(matrix, row, stored);
-    if (weir_format_is_tiled(matrix->format))
-        weir_unrotate(ops->kernels, ops->signs, stored, weir_padded_cols(matrix->cols));
-    memcpy(values, stored, matrix->cols * sizeof(float));
-}

@@ -12,8 +12,4 @@ void weir_matmul_all(const weir_ops *ops, const weir_matmul *products, size_t n_
 /* One product on the calling thread. */
 void weir_matmul_here(const weir_ops *ops, uint32_t thread, const weir_matmul *product);
 
-/* One row of a matrix, as it was before any rotation. */
-void weir_matrix_plain_row(const weir_ops *ops, uint32_t thread, const weir_matrix *matrix,
-                           uint32_t row, float *values);
-
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "blocks/project.h"
+#include "pass/lookups.h"
 
 enum { HEAD_ROWS = 16 }; /* a vocabulary is wide, so logits are made a few rows at a time */
 
@@ -11,6 +12,7 @@ typedef struct {
     const weir_segment **segment_of;
     uint32_t *chosen;
     weir_residual residual;
+    weir_lookups lookups;
 } step_rows;
 
 static step_rows layout_rows(weir_arena *arena, const weir_blueprint *bp, const weir_ops *ops,
@@ -20,6 +22,7 @@ static step_rows layout_rows(weir_arena *arena, const weir_blueprint *bp, const 
     rows.segment_of = weir_arena_take(arena, n_rows, sizeof(weir_segment *));
     rows.chosen = weir_arena_take(arena, n_rows, bp->chosen_width * sizeof *rows.chosen);
     rows.residual = weir_residual_layout(arena, bp, ops, n_rows);
+    rows.lookups = weir_lookups_layout(arena, bp, n_rows);
     return rows;
 }
 
@@ -118,72 +121,64 @@ static void load_row(const weir_blueprint *bp, weir_pass *pass, uint32_t row, co
     memcpy(pass->chosen + row * n, from + weir_residual_floats(bp), n * sizeof *from);
 }
 
-static weir_status embed(const weir_residual *r, const weir_step *step, uint32_t row, uint32_t id,
-                         const float *embedding, weir_error *err)
-{
-    const weir_tensor *table = &step->tensors[WEIR_EMBEDDING];
-    const uint32_t width = r->blueprint->width, record_rows = table->storage.record_rows;
-    float *x = weir_residual_row(r, row);
-    if (embedding) {
-        memcpy(x, embedding, width * sizeof *x);
-    } else {
-        weir_pinned pinned;
-        const weir_status st =
-            weir_trunk_pin(step->trunk, table, id / record_rows, false, &pinned, err);
-        if (st) return st;
-        weir_matrix_plain_row(step->ops, 0, &pinned.matrix, id % record_rows, x);
-        weir_trunk_unpin(step->trunk, &pinned);
-        step->ops->kernels->scale(x, x, r->blueprint->embedding_scale, width);
-    }
-    weir_residual_start(r, row);
-    return WEIR_OK;
-}
-
-static weir_status start_rows(const weir_blueprint *bp, weir_step *step,
-                              const weir_feeding *feedings, weir_pass *pass, weir_error *err)
+static weir_lookups start_rows(const weir_blueprint *bp, weir_step *step,
+                               const weir_feeding *feedings, weir_pass *pass)
 {
     const step_rows rows = layout_rows(&step->scratch, bp, step->ops, step->n_rows);
     pass->residual = rows.residual;
     step->segment_of = rows.segment_of;
     step->chosen = pass->chosen = rows.chosen;
     step->chosen_width = bp->chosen_width;
-    weir_status st = WEIR_OK;
     for (uint32_t s = 0, row = 0; s < step->n_segments; s++) {
         const weir_feeding *feeding = &feedings[s];
-        for (uint32_t i = 0; !st && i < step->segments[s].n_rows; i++, row++) {
+        for (uint32_t i = 0; i < step->segments[s].n_rows; i++, row++) {
             rows.segment_of[row] = &step->segments[s];
-            if (pass->n_blocks)
+            if (pass->n_blocks) {
                 load_row(bp, pass, row, feeding->stream + i * weir_carried_floats(bp));
-            else
-                st = embed(&pass->residual, step, row, (uint32_t)feeding->ids[i],
-                           feeding->embeddings ? feeding->embeddings[i] : NULL, err);
+            } else if (feeding->embeddings && feeding->embeddings[i]) {
+                memcpy(weir_residual_row(&rows.residual, row), feeding->embeddings[i],
+                       bp->width * sizeof(float));
+                weir_residual_start(&rows.residual, row);
+            } else {
+                weir_lookups_embed(&rows.lookups, &rows.residual, row, (uint32_t)feeding->ids[i]);
+            }
         }
     }
-    return st;
+    return rows.lookups;
 }
 
-weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
-                         weir_pass *pass, weir_error *err)
+static weir_status run_blocks(const weir_blueprint *bp, weir_step *step,
+                              const weir_lookups *lookups, weir_pass *pass, weir_error *err)
 {
-    weir_status st = start_rows(bp, step, feedings, pass, err);
-    if (st) return st;
     const uint32_t n_blocks = weir_count_blocks(bp);
     const weir_block *block = bp->blocks, *last = NULL;
     bool is_finite;
     for (uint32_t i = 0; block && i < pass->n_blocks; i++) block = block->next;
+    weir_status st = weir_lookups_start(lookups, step, &pass->residual, block, err);
+    if (st) return st;
     for (; block; last = block, block = block->next, pass->n_blocks++) {
         pass->before_block(pass->user);
         if ((st = weir_residual_read(&pass->residual, step, &block->reading, &is_finite, err)))
             return st;
         if (!is_finite) return refuse_numbers(last, "the embedding", err);
         step->done = (uint64_t)step->n_rows * pass->n_blocks / n_blocks;
-        if ((st = weir_step_check(step, err)) || (st = block->ops->run(block, step, err)))
+        if ((st = weir_step_check(step, err)) ||
+            (st = weir_lookups_wait(lookups, step, block, err)) ||
+            (st = block->ops->run(block, step, err)))
             return st;
     }
     if ((st = weir_residual_read(&pass->residual, step, &bp->final_reading, &is_finite, err)))
         return st;
-    if (!is_finite) return refuse_numbers(last, "the last norm", err);
-    return run_head(bp, step, feedings, err);
+    return is_finite ? WEIR_OK : refuse_numbers(last, "the last norm", err);
+}
+
+weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
+                         weir_pass *pass, weir_error *err)
+{
+    const weir_lookups lookups = start_rows(bp, step, feedings, pass);
+    const weir_status st = run_blocks(bp, step, &lookups, pass, err);
+    weir_lookups_end(&lookups, step);
+    return st ? st : run_head(bp, step, feedings, err);
 }
 
 void weir_rewind(const weir_blueprint *bp, const weir_step *step)

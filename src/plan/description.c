@@ -15,6 +15,7 @@ static weir_format guess_published(const weir_json *config, const weir_tensor_sp
         scheme = weir_json_get(weir_json_get(config, "text_config"), "quantization_config");
     const weir_json *method = weir_json_get(scheme, "quant_method");
     const bool experts = spec->role == WEIR_ROLE_EXPERTS;
+    if (weir_json_equals(method, "fp8") && spec->role == WEIR_ROLE_TABLE) return WEIR_FP8;
     const bool fp4 = experts && (weir_json_equals(weir_json_get(scheme, "expert_dtype"), "fp4") ||
                                  weir_json_equals(weir_json_get(config, "expert_dtype"), "fp4"));
     if (weir_json_equals(method, "fp8") && !fp4 && (experts || spec->role == WEIR_ROLE_TRUNK)) {
@@ -42,7 +43,7 @@ static weir_status assume_tensor(weir_description *d, weir_tensor *t, weir_recip
             : weir_catalogue_inspect(&d->folder->catalogue, t->spec, &found, NULL, err);
     if (st) return st;
     /* Linked experts are read as exact ones are, and take no room of their own. */
-    const bool linked = recipe.experts == WEIR_PRECISION_LINK && t->spec->role == WEIR_ROLE_EXPERTS;
+    const bool linked = recipe.experts == WEIR_PRECISION_LINK && weir_spec_is_linkable(t->spec);
     if (linked) recipe.experts = WEIR_PRECISION_EXACT;
     t->storage = weir_storage_choose(t->spec, recipe, found.lossless);
     if (!t->storage.n_records || t->storage.n_records > WEIR_MAX_RECORDS - d->n_records)
@@ -193,6 +194,10 @@ weir_info weir_description_info(const weir_description *d)
         const uint64_t n = weir_spec_weights(t->spec);
         const char *format = weir_format_name(t->storage.format);
         info.n_weights += n;
+        if (t->spec->role == WEIR_ROLE_TABLE) {
+            info.table_bytes += t->storage.bytes;
+            continue;
+        }
         if (t->spec->role == WEIR_ROLE_EXPERTS) {
             snprintf(info.expert_format, sizeof info.expert_format, "%s", format);
             info.n_expert_weights += n;

@@ -89,7 +89,7 @@ static step_cost cost_step(forecaster *f, double n_rows)
     for (size_t id = 0; id < f->d->n_tensors; id++) {
         const weir_tensor *t = &f->d->tensors[id];
         const weir_tensor_spec *spec = t->spec;
-        if (spec->role == WEIR_ROLE_VECTOR || spec->role == WEIR_ROLE_EMBEDDING) continue;
+        if (spec->role == WEIR_ROLE_VECTOR || weir_spec_is_looked_up(spec)) continue;
         const bool experts = spec->role == WEIR_ROLE_EXPERTS, head = id == bp->head;
         const double n_uses = experts ? n_rows * bp->n_active : head ? 1 : n_rows * spec->n_groups;
         const double share = experts ? share_used : 1;

@@ -46,7 +46,8 @@ static uint64_t held_bytes(const weir_tensor *t)
 static bool is_streamable(const weir_tensor *t)
 {
     const weir_tensor_role role = t->spec->role;
-    return role != WEIR_ROLE_VECTOR && role != WEIR_ROLE_EMBEDDING && role != WEIR_ROLE_EXPERTS;
+    return role != WEIR_ROLE_VECTOR && role != WEIR_ROLE_EXPERTS &&
+           !weir_spec_is_looked_up(t->spec);
 }
 
 static weir_status choose_threads(weir_layout *layout, const weir_io *io, const weir_options *o,
@@ -86,6 +87,7 @@ static void survey_tensors(planner *p, uint64_t n_drives)
 {
     weir_layout *layout = p->layout;
     for (const weir_tensor *t = p->d->tensors; t < p->d->tensors + p->d->n_tensors; t++) {
+        if (t->spec->role == WEIR_ROLE_TABLE) continue;
         weir_cache_shape *shape =
             t->spec->role == WEIR_ROLE_EXPERTS ? &layout->cache : &layout->ring;
         shape->slot_bytes = WEIR_MAX(shape->slot_bytes, t->storage.stride);
@@ -137,6 +139,7 @@ static uint64_t fixed_bytes(const planner *p)
     books.n_slots = p->n_experts;
     books.n_readers = layout->cache.n_readers;
     if (p->n_experts) bytes += weir_cache_footprint(&books, d->n_records);
+    bytes += weir_row_reader_footprint(d->tensors, d->n_tensors);
     bytes += PROGRAM_BYTES + (uint64_t)TOKEN_BYTES * d->blueprint.vocab_size;
     return bytes + d->blueprint.tensors.capacity + weir_store_footprint(d->n_records) +
            d->held_bytes + (uint64_t)ops.n_threads * WEIR_THREAD_BYTES;

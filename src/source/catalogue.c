@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "source/records.h"
+#include "source/table.h"
 
 void weir_catalogue_add(weir_catalogue *c, const char *name, const char *type_name,
                         weir_entry entry)
@@ -215,6 +215,41 @@ static weir_status take_blocks(const search *s, const weir_entry *values, weir_p
     return st ? st : check_shape(s, scales, o->rows, n_blocks);
 }
 
+static weir_status take_integers(const search *s, const weir_entry *e, weir_published *found)
+{
+    const weir_origin *o = &s->origin;
+    if (e->type != WEIR_TYPE_INTEGERS)
+        return weir_fail(s->err, WEIR_E_UNSUPPORTED, "%s: %s: %s has the type %s and must have I64",
+                         s->catalogue->location, file_of(s->catalogue, e), e->name,
+                         e->name + strlen(e->name) + 1);
+    take_pair(WEIR_F32, e, e, found);
+    return check_shape(s, e, o->rows, o->cols / 2);
+}
+
+/* X.weight, and for fp8 X.scale. Its rows must need nothing but their own bytes and those. */
+static weir_status take_table(const search *s, const weir_entry *e, weir_published *found)
+{
+    const weir_origin *o = &s->origin;
+    const uint64_t n_groups = weir_ceil_div(o->cols, WEIR_TABLE_GROUP);
+    if (e->type >= WEIR_N_FORMATS ||
+        (e->type != WEIR_FP8 && !weir_format_is_float(e->type) && !weir_format_is_ggml(e->type)))
+        return refuse_type(s, e);
+    const weir_entry *scales = e;
+    weir_status st = check_shape(s, e, o->rows, o->cols);
+    if (!st && e->type == WEIR_FP8 && !o->is_unscaled) {
+        search stem = *s;
+        *strrchr(stem.name, '.') = '\0';
+        if (!(scales = find_entry(s->catalogue, stem.name, ".scale")))
+            return refuse_absence(&stem, ".scale");
+        st = scales->type == WEIR_TYPE_EXPONENTS ? check_shape(s, scales, o->rows, n_groups)
+                                                 : refuse_type(s, scales);
+    }
+    take_pair(e->type, e, scales, found);
+    found->values.offset += weir_value_bytes(e->type, o->first_row, o->cols);
+    found->scales.offset += o->first_row * n_groups;
+    return st;
+}
+
 static uint64_t scale_bytes(const weir_published *p, uint64_t n_rows)
 {
     return weir_scale_bytes(p->format, n_rows, p->cols) >> p->scale_type;
@@ -250,6 +285,11 @@ weir_status weir_catalogue_find(const weir_catalogue *c, const weir_tensor_spec 
         snprintf(s.name, sizeof s.name, "%s", o->name);
     const bool is_stacked = spec->role == WEIR_ROLE_EXPERTS && o->group_stride;
     const weir_entry *e = find_entry(c, s.name, "");
+    if (spec->role == WEIR_ROLE_TABLE || o->is_integer) {
+        if (!e) return refuse_absence(&s, "");
+        *found = (weir_published){.name = e->name, .rows = spec->rows, .cols = o->cols};
+        return o->is_integer ? take_integers(&s, e, found) : take_table(&s, e, found);
+    }
     weir_published all = {.cols = o->cols};
     const weir_status st = !e                                  ? take_packed(&s, &all)
                            : blocks_suffix(s.name)             ? take_blocks(&s, e, &all)

@@ -12,6 +12,7 @@ enum {
     WEIR_TYPE_WORDS,
     WEIR_TYPE_SIGNED_BYTES,
     WEIR_TYPE_EXPONENTS,
+    WEIR_TYPE_INTEGERS,
     WEIR_TYPE_UNKNOWN
 };
 
@@ -76,7 +77,8 @@ typedef struct {
     } values, scales;
 } weir_published;
 
-/* Finds all the rows of one matrix of a group. */
+/* Finds all the rows of one matrix of a group. The `scales` of a table in fp8 are an exponent byte
+ * for every 32 values of each row, which only source/table.h reads. */
 weir_status weir_catalogue_find(const weir_catalogue *catalogue, const weir_tensor_spec *spec,
                                 uint32_t matrix, uint32_t group, weir_published *found,
                                 weir_error *err);

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "quant/rotation.h"
+#include "source/table.h"
 
 weir_status weir_encoder_init(weir_encoder *e, const weir_catalogue *catalogue, uint32_t max_cols,
                               weir_error *err)
@@ -75,10 +76,20 @@ static workspace layout(const weir_encoder *e, const weir_tensor_spec *spec,
     return w;
 }
 
+static uint8_t *layout_table(const weir_tensor_spec *spec, const weir_storage *storage,
+                             weir_arena *arena)
+{
+    weir_arena_align(arena, WEIR_IO_ALIGNMENT);
+    return weir_arena_take(arena, 1, weir_table_room(storage->record_rows, spec->cols));
+}
+
 void weir_encoder_plan(const weir_encoder *e, const weir_tensor_spec *spec,
                        const weir_storage *storage, weir_arena *scratch)
 {
-    layout(e, spec, storage, scratch);
+    if (spec->role == WEIR_ROLE_TABLE)
+        layout_table(spec, storage, scratch);
+    else
+        layout(e, spec, storage, scratch);
 }
 
 /* Columns of what was read, from `first_row` on, become the rows of `shape`. */
@@ -221,6 +232,11 @@ weir_status weir_encoder_fill(const weir_encoder *e, const weir_shard_reader *re
                               const weir_tensor_spec *spec, const weir_storage *storage,
                               uint32_t record, uint8_t *into, weir_arena scratch, weir_error *err)
 {
+    if (spec->role == WEIR_ROLE_TABLE)
+        return weir_table_convert(reader, e->catalogue, spec, storage->format,
+                                  record * storage->record_rows,
+                                  weir_record_rows(spec, storage, record),
+                                  layout_table(spec, storage, &scratch), into, err);
     const record_job job = {e, reader, spec, storage, record, layout(e, spec, storage, &scratch)};
     weir_status st = WEIR_OK;
     if (spec->role == WEIR_ROLE_EXPERTS) {

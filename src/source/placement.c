@@ -80,6 +80,12 @@ weir_status weir_place_published(weir_placement *p, weir_tensor *t, weir_error *
     const weir_status st =
         weir_catalogue_inspect(&p->folder->catalogue, spec, &found, p->used, err);
     if (st) return st;
+    if (spec->role == WEIR_ROLE_TABLE) { /* its one record is never read whole */
+        t->storage =
+            (weir_storage){found.published, WEIR_RECORD_IN_PLACE, spec->rows, 1,
+                           .bytes = weir_value_bytes(found.published, spec->rows, spec->cols)};
+        return WEIR_OK;
+    }
     weir_recipe recipe = {WEIR_PRECISION_EXACT, p->trunk};
     if (p->folder->methods->is_quantised && p->trunk != WEIR_PRECISION_EXACT)
         recipe.trunk = found.usable_in_place ? WEIR_PRECISION_EXACT : WEIR_PRECISION_8;

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "os/io.h"
+#include "source/table.h"
 
 enum { CACHE_LINE = 64 };
 
@@ -32,6 +33,11 @@ const char *weir_precision_name(weir_precision precision)
 static weir_format choose_format(weir_tensor_role role, weir_recipe recipe, weir_format lossless)
 {
     if (role == WEIR_ROLE_VECTOR) return WEIR_F32;
+    if (role == WEIR_ROLE_TABLE) {
+        if (recipe.experts == WEIR_PRECISION_LINK || lossless == WEIR_FP8) return lossless;
+        if (recipe.experts != WEIR_PRECISION_EXACT) return WEIR_INT8;
+        return weir_table_takes(lossless) ? lossless : WEIR_F32;
+    }
     if (role == WEIR_ROLE_EXPERTS)
         return recipe.experts == WEIR_PRECISION_2   ? WEIR_TRELLIS2
                : recipe.experts == WEIR_PRECISION_3 ? WEIR_TRELLIS3
@@ -42,19 +48,26 @@ static weir_format choose_format(weir_tensor_role role, weir_recipe recipe, weir
 }
 
 /* A tensor is cut only at multiples of this many rows. */
-static uint32_t cut_unit(weir_format format)
+static uint32_t cut_unit(const weir_tensor_spec *spec, weir_format format)
 {
+    if (spec->role == WEIR_ROLE_TABLE) return weir_table_page_rows(format, spec->cols);
     return weir_format_is_fp8(format) ? weir_fp8_side(format) : WEIR_TILE_ROWS;
+}
+
+static uint64_t rows_bytes(const weir_tensor_spec *spec, weir_format format, uint32_t n_rows)
+{
+    return (spec->role == WEIR_ROLE_TABLE ? weir_table_bytes : weir_matrix_bytes)(format, n_rows,
+                                                                                  spec->cols);
 }
 
 weir_storage weir_storage_cut(const weir_tensor_spec *spec, weir_format format,
                               uint64_t record_bytes)
 {
-    uint64_t n_units = record_bytes / weir_matrix_bytes(format, cut_unit(format), spec->cols);
+    uint64_t n_units = record_bytes / rows_bytes(spec, format, cut_unit(spec, format));
     n_units = n_units > 1 ? n_units / 2 * 2 : 1; /* kernels take tiles in pairs */
     weir_storage storage = {.format = format, .record_rows = spec->rows};
     if (!weir_spec_is_grouped(spec))
-        storage.record_rows = (uint32_t)WEIR_MIN(n_units * cut_unit(format), spec->rows);
+        storage.record_rows = (uint32_t)WEIR_MIN(n_units * cut_unit(spec, format), spec->rows);
     const uint64_t payload = weir_record_payload(spec, &storage, 0);
     const bool large = spec->role == WEIR_ROLE_EXPERTS && payload >= 8 * WEIR_MIB;
     storage.stride = weir_round_up(payload, large ? 64 * WEIR_KIB : WEIR_IO_ALIGNMENT);
@@ -70,6 +83,8 @@ weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recip
     const uint64_t record_bytes = spec->role == WEIR_ROLE_EMBEDDING ? 64 * WEIR_KIB
                                   : spec->role == WEIR_ROLE_TIED    ? WEIR_MIB
                                                                     : 4 * WEIR_MIB;
+    if (role == WEIR_ROLE_TABLE && recipe.experts == WEIR_PRECISION_LINK)
+        return (weir_storage){lossless, WEIR_RECORD_IN_PLACE, spec->rows, .n_records = 1};
     weir_storage storage =
         weir_storage_cut(spec, choose_format(role, recipe, lossless), record_bytes);
     if (role == WEIR_ROLE_EXPERTS && recipe.experts == WEIR_PRECISION_LINK) {
@@ -84,7 +99,12 @@ bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec)
     const bool experts = spec->role == WEIR_ROLE_EXPERTS,
                whole = storage->record_rows == spec->rows;
     if (!storage->record_rows || storage->record_rows > spec->rows) return false;
-    if (!whole && (weir_spec_is_grouped(spec) || storage->record_rows % cut_unit(storage->format)))
+    if (spec->role == WEIR_ROLE_TABLE &&
+        (spec->n_groups > 1 ||
+         (storage->kind == WEIR_RECORD_STORED ? !weir_table_takes(storage->format) : !whole)))
+        return false;
+    if (!whole &&
+        (weir_spec_is_grouped(spec) || storage->record_rows % cut_unit(spec, storage->format)))
         return false;
     if (spec->role == WEIR_ROLE_VECTOR && storage->format != WEIR_F32) return false;
     if (weir_format_is_vq(storage->format)) return false; /* a record has no codebooks */
@@ -94,7 +114,7 @@ bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec)
     if (storage->kind == WEIR_RECORD_IN_PLACE) {
         storage->n_records = spec->n_groups;
         storage->bytes = 0;
-        return experts && !storage->stride;
+        return weir_spec_is_linkable(spec) && !storage->stride;
     }
     const uint64_t payload = weir_record_payload(spec, storage, 0);
     if (storage->stride < payload || storage->stride - payload >= 64 * WEIR_KIB ||
@@ -134,7 +154,7 @@ uint64_t weir_record_payload(const weir_tensor_spec *spec, const weir_storage *s
         return 2 * spaced_bytes(spec, format, WEIR_GATE) + spaced_bytes(spec, format, WEIR_DOWN) +
                (weir_format_is_tiled(format) ? spec->rows * sizeof(float) : 0);
     if (spec->n_groups > 1) return spec->n_groups * spaced_bytes(spec, format, 0);
-    return weir_matrix_bytes(format, weir_record_rows(spec, storage, record), spec->cols);
+    return rows_bytes(spec, format, weir_record_rows(spec, storage, record));
 }
 
 uint64_t weir_record_bytes(const weir_storage *storage, uint32_t record)

@@ -7,6 +7,8 @@
 
 enum { WEIR_MAX_RECORD_BYTES = 1 << 30, WEIR_MAX_RECORDS = 1 << 24 };
 
+#define WEIR_DAMAGE_REMEDY "replace the file, or delete it and convert or pull again"
+
 /* Ends a message about numbers that are not finite. */
 #define WEIR_DAMAGED_WEIGHTS                                                                       \
     ", so the model's weights are damaged; download it again, or use another checkpoint"

@@ -17,6 +17,7 @@ typedef enum {
     WEIR_ROLE_EMBEDDING, /* fine, and read a few rows at a time */
     WEIR_ROLE_TIED,      /* both the embedding and the head */
     WEIR_ROLE_EXPERTS,   /* `n_groups` routed experts; `rows` is their hidden width */
+    WEIR_ROLE_TABLE,     /* part of one that stays on disk; see source/table.h */
 } weir_tensor_role;
 
 /* A tensor's file is its layer's, or one of these. */
@@ -31,6 +32,8 @@ typedef struct {
     uint32_t group_stride; /* rows */
     bool transposed;
     bool may_be_padded; /* a vector with unused values at its end */
+    bool is_integer;    /* 64-bit integers, each of which passes for two columns of float32 */
+    bool is_unscaled;   /* a table that, in fp8, has no scales of its own */
 } weir_origin;
 
 enum { WEIR_GATE, WEIR_UP, WEIR_DOWN, WEIR_EXPERT_MATRICES };
@@ -39,6 +42,7 @@ typedef struct {
     char name[WEIR_NAME_BYTES]; /* within its file */
     weir_tensor_role role;
     uint32_t layer;
+    uint32_t file;     /* of a table: which of its layer's */
     uint32_t n_groups; /* matrices of the same shape, such as one for each head */
     uint32_t rows, cols;
     weir_origin origins[WEIR_EXPERT_MATRICES]; /* only experts have more than one */
@@ -64,6 +68,18 @@ static inline uint32_t weir_spec_cols(const weir_tensor_spec *spec, uint32_t mat
 static inline uint64_t weir_spec_weights(const weir_tensor_spec *spec)
 {
     return (uint64_t)spec->n_groups * spec->rows * spec->cols * weir_spec_matrices(spec);
+}
+
+/* Whether a token takes a few of its rows, rather than multiply by it. */
+static inline bool weir_spec_is_looked_up(const weir_tensor_spec *spec)
+{
+    return spec->role == WEIR_ROLE_EMBEDDING || spec->role == WEIR_ROLE_TABLE;
+}
+
+/* Whether it is too large to copy lightly, and so stays behind in a linked checkpoint. */
+static inline bool weir_spec_is_linkable(const weir_tensor_spec *spec)
+{
+    return spec->role == WEIR_ROLE_EXPERTS || spec->role == WEIR_ROLE_TABLE;
 }
 
 /* An index into a model's table. The first entry is the embedding, which no block uses, so blocks

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "source/table.h"
 #include "stream/copies.h"
 
 struct weir_store {
@@ -102,6 +103,30 @@ weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir
         if (st) return st;
         if (!methods->check || !methods->check(p, t, nth, reads.path, into, &cause))
             return weir_format_is_fp8(t->storage.format) ? check_fp8(t, nth, into, err) : WEIR_OK;
+        n_mismatches += !weir_copies_drop_mirrors(&reads, &cause);
+    }
+    return weir_fail(err, cause.status, "%s", cause.message);
+}
+
+weir_status weir_store_read_row(weir_store *store, const weir_tensor *t, uint32_t row, void *room,
+                                float *values, weir_error *err)
+{
+    const weir_placement *p = &store->placement;
+    weir_error cause;
+    for (int n_mismatches = 0; n_mismatches < 2;) {
+        weir_record_reads reads = {.copies = store->copies};
+        const weir_shard_reader reader = weir_copies_reader(&reads);
+        bool is_intact = true;
+        const weir_status st =
+            t->storage.kind == WEIR_RECORD_STORED
+                ? weir_table_read_stored(&reader, t, weir_record_at(p, t->first_record)->offset,
+                                         row, room, values, &is_intact, err)
+                : weir_table_read_published(&reader, &p->folder->catalogue, t->spec, row, room,
+                                            values, err);
+        store->read_bytes += reads.bytes;
+        if (st || is_intact) return st;
+        weir_error_set(&cause, WEIR_E_CORRUPT, "%s: %s, row %u: bad checksum; " WEIR_DAMAGE_REMEDY,
+                       reads.path, t->spec->name, row);
         n_mismatches += !weir_copies_drop_mirrors(&reads, &cause);
     }
     return weir_fail(err, cause.status, "%s", cause.message);

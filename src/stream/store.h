@@ -27,6 +27,10 @@ uint64_t weir_store_footprint(uint64_t n_records);
  * pointers into itself, so it must not be moved. */
 weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir_error *err);
 
+/* One row of a table, as floats. `room` is weir_table_room's for one row. */
+weir_status weir_store_read_row(weir_store *store, const weir_tensor *table, uint32_t row,
+                                void *room, float *values, weir_error *err);
+
 /* For timing the drive: the reading alone, unchecked and uncounted. Returns its bytes, or 0. */
 uint64_t weir_store_time_read(weir_store *store, uint32_t number, void *into);
 

@@ -42,10 +42,10 @@ static void read_ahead(weir_trunk *trunk, const weir_tensor *tensor, uint32_t re
 }
 
 static weir_status borrow(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record,
-                          bool in_turn, weir_pinned *pinned, weir_error *err)
+                          weir_pinned *pinned, weir_error *err)
 {
     pinned->slot = weir_cache_pin(trunk->ring, tensor->first_record + record, 0);
-    if (in_turn) read_ahead(trunk, tensor, record);
+    read_ahead(trunk, tensor, record);
     while (!weir_cache_landed(trunk->ring, pinned->slot))
         weir_cache_wait(trunk->ring, &pinned->slot, 1);
     const weir_status st = weir_cache_data(trunk->ring, pinned->slot, &pinned->data, err);
@@ -78,7 +78,7 @@ static weir_status load_kept(weir_trunk *trunk, size_t n_tensors, const weir_pro
             const weir_matrix place = resident_rows(t, r);
             const size_t bytes = weir_record_payload(t->spec, &t->storage, r);
             weir_pinned pinned;
-            if ((st = borrow(trunk, t, r, true, &pinned, err))) break;
+            if ((st = borrow(trunk, t, r, &pinned, err))) break;
             if (t->spec->n_groups > 1)
                 memcpy((uint8_t *)t->resident, pinned.data, bytes);
             else
@@ -97,8 +97,7 @@ static weir_status order_streamed(weir_trunk *trunk, size_t n_tensors, weir_erro
     trunk->n_in_order = 0;
     for (size_t i = 1; i <= n_tensors; i++) { /* a tied embedding comes first and is used last */
         const weir_tensor *t = &trunk->tensors[i % n_tensors];
-        if (!t->resident && t->spec->role != WEIR_ROLE_EXPERTS &&
-            t->spec->role != WEIR_ROLE_EMBEDDING)
+        if (!t->resident && t->spec->role != WEIR_ROLE_EXPERTS && !weir_spec_is_looked_up(t->spec))
             add_to_order(trunk, i % n_tensors);
     }
     const size_t repeated = WEIR_MIN(trunk->window, trunk->n_in_order) * sizeof(uint32_t);
@@ -142,9 +141,9 @@ void weir_trunk_close(weir_trunk *trunk)
 }
 
 weir_status weir_trunk_pin(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record,
-                           bool in_turn, weir_pinned *pinned, weir_error *err)
+                           weir_pinned *pinned, weir_error *err)
 {
-    if (!tensor->resident) return borrow(trunk, tensor, record, in_turn, pinned, err);
+    if (!tensor->resident) return borrow(trunk, tensor, record, pinned, err);
     *pinned = (weir_pinned){.matrix = resident_rows(tensor, record)};
     pinned->data = pinned->matrix.data;
     return WEIR_OK;

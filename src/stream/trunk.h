@@ -25,10 +25,9 @@ typedef struct {
     weir_slot *slot;     /* NULL if the tensor is resident */
 } weir_pinned;
 
-/* Lends a record, at most two at a time. If the step has come to it `in_turn`, which is not so for
- * an embedding's row, it also reads ahead. */
+/* Lends a record, at most two at a time. It also reads ahead from there. */
 weir_status weir_trunk_pin(weir_trunk *trunk, const weir_tensor *tensor, uint32_t record,
-                           bool in_turn, weir_pinned *pinned, weir_error *err);
+                           weir_pinned *pinned, weir_error *err);
 void weir_trunk_unpin(weir_trunk *trunk, weir_pinned *pinned); /* accepts a zeroed pinned */
 
 #endif

@@ -104,6 +104,7 @@ static uint8_t type_of(const char *dtype)
                  {"BF16", WEIR_BF16},
                  {"F16", WEIR_F16},
                  {"F8_E4M3", WEIR_FP8},
+                 {"I64", WEIR_TYPE_INTEGERS},
                  {"U8", WEIR_TYPE_BYTES},
                  {"I32", WEIR_TYPE_WORDS},
                  {"I8", WEIR_TYPE_SIGNED_BYTES},

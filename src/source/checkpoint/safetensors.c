@@ -27,8 +27,8 @@ static uint64_t dtype_bytes(const char *dtype)
     static const struct {
         const char *name;
         uint64_t bytes;
-    } types[] = {{"F32", 4}, {"BF16", 2},    {"F16", 2}, {"U8", 1},     {"U32", 4},
-                 {"I32", 4}, {"F8_E4M3", 1}, {"I8", 1},  {"F8_E8M0", 1}};
+    } types[] = {{"F32", 4}, {"BF16", 2}, {"F16", 2},     {"U8", 1}, {"U32", 4},
+                 {"I32", 4}, {"I64", 8},  {"F8_E4M3", 1}, {"I8", 1}, {"F8_E8M0", 1}};
     for (size_t i = 0; i < WEIR_COUNT(types); i++)
         if (strcmp(dtype, types[i].name) == 0) return types[i].bytes;
     return 0;

@@ -148,8 +148,9 @@ weir_status weir_link_place(weir_placement *p, weir_tensor *t, weir_error *err)
     weir_status st = weir_place_published(p, t, err);
     if (!st && (t->storage.kind != WEIR_RECORD_IN_PLACE || t->storage.format != linked))
         st = weir_fail(err, WEIR_E_CORRUPT,
-                       "the linked source has changed: %s has layer %u's experts in another format",
-                       p->folder->source->name, t->spec->layer);
+                       "the linked source has changed: %s has layer %u's %s in another format",
+                       p->folder->source->name, t->spec->layer,
+                       t->spec->role == WEIR_ROLE_TABLE ? "table" : "experts");
     if (st) add_remedy(p->folder, err);
     return st;
 }

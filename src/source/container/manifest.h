@@ -10,7 +10,6 @@
 
 /* Written first and removed last by the converter, to tell its folders from anybody else's. */
 #define WEIR_UNFINISHED_NAME "unfinished"
-#define WEIR_DAMAGE_REMEDY "replace the file, or delete it and convert or pull again"
 
 enum { WEIR_CONTAINER_VERSION = 1 };
 enum { WEIR_MAX_FILES = 4096, WEIR_FILE_NAME_BYTES = 64 };

@@ -19,7 +19,9 @@ enum {
 weir_file_name weir_weight_file_name(const weir_tensor_spec *spec)
 {
     weir_file_name name;
-    if (spec->layer >= WEIR_LAYER_OUTER)
+    if (spec->role == WEIR_ROLE_TABLE)
+        snprintf(name.text, sizeof name.text, "table-%03u-%02u" SUFFIX, spec->layer, spec->file);
+    else if (spec->layer >= WEIR_LAYER_OUTER)
         snprintf(name.text, sizeof name.text, "%s" SUFFIX,
                  spec->layer == WEIR_LAYER_OUTER ? "embeddings" : "vision");
     else
@@ -44,6 +46,25 @@ static void print_entry(weir_buffer *out, const char *name, const char *dtype, u
                        (unsigned long long)end);
 }
 
+static const struct {
+    const char *name;
+    weir_tensor_role role; /* the trunk's stands for all that are not listed */
+    bool is_linked;
+} kinds[] = {{"matrix", WEIR_ROLE_TRUNK, false},
+             {"experts", WEIR_ROLE_EXPERTS, false},
+             {"linked", WEIR_ROLE_EXPERTS, true},
+             {"table", WEIR_ROLE_TABLE, false},
+             {"linked-table", WEIR_ROLE_TABLE, true}};
+
+static const char *kind_of(const weir_placed *t)
+{
+    size_t i = WEIR_COUNT(kinds) - 1;
+    while (i && (kinds[i].role != t->spec->role ||
+                 kinds[i].is_linked != (t->storage.kind == WEIR_RECORD_IN_PLACE)))
+        i--;
+    return kinds[i].name;
+}
+
 static void print_header(weir_buffer *out, const weir_placed *tensors, size_t n_tensors,
                          uint32_t recipe_id, uint64_t table_bytes)
 {
@@ -51,10 +72,7 @@ static void print_header(weir_buffer *out, const weir_placed *tensors, size_t n_
     for (const weir_placed *t = tensors; t < tensors + n_tensors; t++) {
         weir_buffer_append_text(out, ",");
         weir_json_quote(out, t->spec->name, strlen(t->spec->name));
-        weir_buffer_printf(out, ":\"%s %s %u %u %u %u %llu %u\"",
-                           t->storage.kind == WEIR_RECORD_IN_PLACE ? "linked"
-                           : t->spec->role == WEIR_ROLE_EXPERTS    ? "experts"
-                                                                   : "matrix",
+        weir_buffer_printf(out, ":\"%s %s %u %u %u %u %llu %u\"", kind_of(t),
                            weir_format_name(t->storage.format), t->spec->n_groups, t->spec->rows,
                            t->spec->cols, t->storage.record_rows,
                            (unsigned long long)t->storage.stride, t->first_checksum);
@@ -203,17 +221,15 @@ static weir_status parse_entry(const weir_index *index, const char *name, weir_t
         const unsigned long long number = strtoull(rest, &rest, 10);
         numbers[i] = (uint32_t)WEIR_MIN(number, UINT32_MAX);
     }
-    const bool linked = named && strcmp(kind, "linked") == 0,
-               experts = linked || (named && strcmp(kind, "experts") == 0);
-    if (linked) placed->storage.kind = WEIR_RECORD_IN_PLACE;
-    if (!named || *rest || (!experts && strcmp(kind, "matrix") != 0) ||
+    size_t k = 0;
+    while (named && k < WEIR_COUNT(kinds) && strcmp(kind, kinds[k].name) != 0) k++;
+    if (!named || *rest || k == WEIR_COUNT(kinds) ||
         !weir_format_from_name(format, &placed->storage.format))
         return weir_fail(err, WEIR_E_UNSUPPORTED, "%s has an unknown format; update weir", name);
-    *spec = (weir_tensor_spec){.role = experts ? WEIR_ROLE_EXPERTS : WEIR_ROLE_TRUNK,
-                               .n_groups = numbers[0],
-                               .rows = numbers[1],
-                               .cols = numbers[2]};
+    *spec = (weir_tensor_spec){
+        .role = kinds[k].role, .n_groups = numbers[0], .rows = numbers[1], .cols = numbers[2]};
     snprintf(spec->name, sizeof spec->name, "%s", name);
+    if (kinds[k].is_linked) placed->storage.kind = WEIR_RECORD_IN_PLACE;
     placed->storage.record_rows = numbers[3];
     placed->storage.stride = numbers[4];
     placed->first_checksum = numbers[5];
@@ -234,7 +250,8 @@ weir_status weir_index_find(const weir_index *index, weir_placed *placed, weir_e
     placed->spec = wanted;
     if (st) return st;
     if (stored.n_groups != wanted->n_groups || stored.rows != wanted->rows ||
-        stored.cols != wanted->cols || weir_spec_matrices(&stored) != weir_spec_matrices(wanted) ||
+        stored.cols != wanted->cols ||
+        stored.role != (weir_spec_is_linkable(wanted) ? wanted->role : WEIR_ROLE_TRUNK) ||
         !weir_storage_complete(&placed->storage, wanted))
         return weir_fail(err, WEIR_E_CORRUPT,
                          "%s does not have the shape that config.json gives it", wanted->name);
