@@ -72,7 +72,7 @@ weir_status weir_delta_finish(weir_delta_job *job, weir_error *err);
 /* For the block's table of operations. */
 void weir_delta_rewind(const weir_block *block, const weir_step *step);
 
-/* Takes the sizes from `config`; the kinds of decay and gate are its own. */
+/* Takes the sizes and the kind of gate from `config`; the kind of decay is its own. */
 void weir_add_gdn(weir_blueprint *bp, weir_reading reading, const char *scope,
                   weir_delta_config config);
 

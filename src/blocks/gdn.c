@@ -37,7 +37,7 @@ void weir_add_gdn(weir_blueprint *bp, weir_reading reading, const char *scope,
     gdn_block *b = weir_add_block(bp, &ops, sizeof *b, reading, scope);
     if (!b) return;
     weir_delta_block *delta = &b->delta;
-    config.head_decay = config.silu_gate = true;
+    config.head_decay = true;
     weir_delta_init(delta, bp, &config);
     const uint64_t n_convolved = delta->starts[WEIR_DECAY],
                    n_values = weir_delta_width(delta, WEIR_VALUE);

@@ -1,4 +1,4 @@
-/* The config keys of grouped-query and latent attention, and of the sparse indexer. */
+/* The config keys of attention in its several kinds, and of the sparse indexer. */
 #include <math.h>
 
 #include "families/parts.h"
@@ -71,4 +71,28 @@ weir_indexer_config weir_family_indexer(weir_config config, const char *heads_ke
         weir_config_count(config, "index_head_dim", WEIR_REQUIRED, WEIR_MAX_HEAD_WIDTH);
     indexer.n_chosen = weir_config_count(config, "index_topk", WEIR_REQUIRED, WEIR_MAX_CHOSEN);
     return indexer;
+}
+
+void weir_family_pool_indexer(weir_config config, const char *stride_key, const char *total_key,
+                              weir_indexer_config *indexer)
+{
+    const uint32_t stride = weir_config_count(config, stride_key, WEIR_REQUIRED, WEIR_MAX_STRIDE),
+                   total = weir_config_count(config, total_key, WEIR_REQUIRED, WEIR_MAX_CHOSEN);
+    if (total % stride) weir_config_refuse(config, total_key, "it must be a whole number of pools");
+    indexer->stride = indexer->keys.stride = stride;
+    indexer->n_chosen = total / stride;
+}
+
+weir_kda_config weir_family_kda(weir_config config)
+{
+    const weir_config linear = weir_config_child(config, "linear_attn_config");
+    if (!linear.object) weir_config_refuse(config, "linear_attn_config", "it is required");
+    weir_kda_config kda = {.full_rank_gate = weir_config_flag(linear, "use_full_rank_gate", false)};
+    kda.n_heads = weir_config_count(linear, "num_heads", WEIR_REQUIRED, WEIR_MAX_HEADS);
+    kda.head_width = weir_config_count(linear, "head_dim", WEIR_REQUIRED, WEIR_MAX_HEAD_WIDTH);
+    kda.n_taps = weir_config_count(linear, "short_conv_kernel_size", WEIR_REQUIRED, WEIR_MAX_TAPS);
+    kda.decay_bound = weir_config_real(linear, "gate_lower_bound", 0);
+    if (weir_config_has(linear, "gate_lower_bound") && kda.decay_bound >= 0)
+        weir_config_refuse(linear, "gate_lower_bound", "it must be below 0");
+    return kda;
 }

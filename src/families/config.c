@@ -103,6 +103,26 @@ uint32_t weir_config_layer_choice(weir_config c, const char *key, uint32_t layer
     return 0;
 }
 
+uint32_t weir_config_layers(weir_config c, const char *key, bool *is_listed)
+{
+    const weir_json *layers = weir_json_get(c.object, key);
+    bool valid = weir_json_is(layers, WEIR_JSON_ARRAY);
+    for (uint32_t i = 0; valid && i < layers->length; i++) {
+        uint64_t number;
+        valid =
+            weir_json_uint(&layers->items[i], &number) && number >= 1 && number <= WEIR_MAX_LAYERS;
+        if (valid) is_listed[number - 1] = true;
+    }
+    if (!valid) weir_config_refuse(c, key, "it must list layers, counting from 1");
+    return valid ? layers->length : 0;
+}
+
+void weir_config_require(weir_config c, const char *key)
+{
+    if (!weir_config_flag(c, key, true))
+        weir_config_refuse(c, key, "weir implements only true for this architecture");
+}
+
 void weir_config_forbid(weir_config c, const char *key)
 {
     const weir_json *value = weir_json_get(c.object, key);

@@ -30,6 +30,12 @@ uint32_t weir_config_choice(weir_config config, const char *key, const char *cho
 uint32_t weir_config_layer_choice(weir_config config, const char *key, uint32_t layer,
                                   const char *choices);
 
+/* Marks, in [WEIR_MAX_LAYERS], the layers of a list that counts them from 1. Returns its length. */
+uint32_t weir_config_layers(weir_config config, const char *key, bool *is_listed);
+
+/* Refuses a flag that is false. */
+void weir_config_require(weir_config config, const char *key);
+
 /* Refuses a setting that changes the maths and is not implemented, unless it is false, 0 or empty.
  */
 void weir_config_forbid(weir_config config, const char *key);

@@ -1,8 +1,6 @@
 /* DeepSeek-V3, and Moonshot's Kimi K2, which has its design: latent attention with rotary positions
  * and YaRN, and experts chosen from the best groups. DeepSeek-V3.2 and Z.ai's GLM-5 add a sparse
  * indexer, whose choice several of GLM's layers share. */
-#include <string.h>
-
 #include "base/numbers.h"
 #include "blocks/mlp.h"
 #include "blocks/residual.h"
@@ -27,16 +25,6 @@ static weir_mla_config read_mla(weir_config config)
     if (!weir_config_has(settings, "attention_factor")) mla.rope.magnitude = own / all;
     mla.scale *= all * all;
     return mla;
-}
-
-static weir_moe_config read_moe(weir_config config)
-{
-    static const char *const experts[] = WEIR_SEPARATE_EXPERTS;
-    weir_moe_config moe = weir_family_grouped_moe(
-        config, (weir_grouped_keys){"n_routed_experts", "num_experts_per_tok", "n_group",
-                                    "n_shared_experts", "scoring_func", "norm_topk_prob"});
-    memcpy(moe.names.experts, experts, sizeof experts);
-    return moe;
 }
 
 static weir_indexer_config read_indexer(weir_config config, const weir_mla_config *mla,
@@ -99,7 +87,7 @@ static void build(weir_config whole, variant v)
         weir_add_mla(bp, weir_add_reading(bp, "input_layernorm.weight"), "self_attn.", &mla);
         const weir_reading reading = weir_add_reading(bp, "post_attention_layernorm.weight");
         if (is_moe_layer(config, layer)) {
-            const weir_moe_config moe = read_moe(config);
+            const weir_moe_config moe = weir_family_deepseek_moe(config);
             weir_add_moe(bp, reading, "mlp.", &moe);
         } else {
             weir_add_mlp(bp, reading, "mlp.", weir_family_dense_hidden(config),

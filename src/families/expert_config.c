@@ -43,6 +43,16 @@ weir_moe_config weir_family_grouped_moe(weir_config config, weir_grouped_keys ke
     return moe;
 }
 
+weir_moe_config weir_family_deepseek_moe(weir_config config)
+{
+    static const char *const experts[] = WEIR_SEPARATE_EXPERTS;
+    weir_moe_config moe = weir_family_grouped_moe(
+        config, (weir_grouped_keys){"n_routed_experts", "num_experts_per_tok", "n_group",
+                                    "n_shared_experts", "scoring_func", "norm_topk_prob"});
+    memcpy(moe.names.experts, experts, sizeof experts);
+    return moe;
+}
+
 bool weir_family_is_moe_layer(weir_config config, uint32_t layer)
 {
     const uint32_t first = weir_config_count(config, "first_k_dense_replace", 0, WEIR_MAX_LAYERS),

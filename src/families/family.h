@@ -15,6 +15,7 @@ void weir_family_deepseek_v3(weir_config config);
 void weir_family_deepseek_v32(weir_config config);
 void weir_family_gemma4(weir_config whole);
 void weir_family_gemma4_unified(weir_config whole);
+void weir_family_glm5_next(weir_config whole);
 void weir_family_glm_moe_dsa(weir_config config);
 void weir_family_gpt_oss(weir_config config);
 void weir_family_granitemoe(weir_config config);
@@ -28,5 +29,6 @@ void weir_family_qwen3(weir_config config);
 void weir_family_qwen3_moe(weir_config config);
 void weir_family_qwen3_5(weir_config config);
 void weir_family_qwen3_5_moe(weir_config config);
+void weir_family_qwen4_exp(weir_config whole);
 
 #endif

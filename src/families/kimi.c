@@ -2,7 +2,6 @@
  * K3.1 adds a sparse indexer to each layer of latent attention. */
 #include <string.h>
 
-#include "blocks/delta.h"
 #include "blocks/mlp.h"
 #include "blocks/residual.h"
 #include "families/family.h"
@@ -24,38 +23,12 @@ static weir_mla_config read_mla(weir_config config)
     return weir_family_mla(config);
 }
 
-static weir_kda_config read_kda(weir_config linear)
-{
-    weir_kda_config kda = {.full_rank_gate = weir_config_flag(linear, "use_full_rank_gate", false)};
-    kda.n_heads = weir_config_count(linear, "num_heads", WEIR_REQUIRED, WEIR_MAX_HEADS);
-    kda.head_width = weir_config_count(linear, "head_dim", WEIR_REQUIRED, WEIR_MAX_HEAD_WIDTH);
-    kda.n_taps = weir_config_count(linear, "short_conv_kernel_size", WEIR_REQUIRED, WEIR_MAX_TAPS);
-    kda.decay_bound = weir_config_real(linear, "gate_lower_bound", 0);
-    if (weir_config_has(linear, "gate_lower_bound") && kda.decay_bound >= 0)
-        weir_config_refuse(linear, "gate_lower_bound", "it must be below 0");
-    return kda;
-}
-
-/* The list counts layers from 1. */
-static void read_layers(weir_config linear, const char *key, bool *is_listed)
-{
-    const weir_json *layers = weir_json_get(linear.object, key);
-    bool valid = weir_json_is(layers, WEIR_JSON_ARRAY);
-    for (uint32_t i = 0; valid && i < layers->length; i++) {
-        uint64_t number;
-        valid =
-            weir_json_uint(&layers->items[i], &number) && number >= 1 && number <= WEIR_MAX_LAYERS;
-        if (valid) is_listed[number - 1] = true;
-    }
-    if (!valid) weir_config_refuse(linear, key, "it must list layers, counting from 1");
-}
-
 static weir_indexer_config read_indexer(weir_config config, const bool *is_kda, uint32_t query_rank)
 {
     const weir_config dsa = weir_config_child(config, "dsa_config");
     if (!dsa.object) weir_config_refuse(config, "dsa_config", "it is required");
     bool is_indexed[WEIR_MAX_LAYERS] = {false};
-    read_layers(dsa, "dsa_layers", is_indexed);
+    weir_config_layers(dsa, "dsa_layers", is_indexed);
     for (uint32_t layer = 0; layer < config.blueprint->n_layers; layer++)
         if (is_indexed[layer] == is_kda[layer])
             weir_config_refuse(dsa, "dsa_layers", "it must list just the layers of full attention");
@@ -94,11 +67,9 @@ static void build(weir_config config, weir_naming naming, bool tied, bool is_spa
     const weir_frame frame = {.naming = naming,
                               .tied = weir_config_flag(config, "tie_word_embeddings", tied)};
     weir_family_begin(config, frame);
-    const weir_config linear = weir_config_child(config, "linear_attn_config");
-    if (!linear.object) weir_config_refuse(config, "linear_attn_config", "it is required");
+    const weir_kda_config kda = weir_family_kda(config);
     bool is_kda[WEIR_MAX_LAYERS] = {false};
-    read_layers(linear, "kda_layers", is_kda);
-    const weir_kda_config kda = read_kda(linear);
+    weir_config_layers(weir_config_child(config, "linear_attn_config"), "kda_layers", is_kda);
     weir_mla_config mla = read_mla(config);
     if (is_sparse)
         mla.indexer = read_indexer(config, is_kda, mla.query_rank);

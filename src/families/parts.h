@@ -3,6 +3,7 @@
 #ifndef WEIR_FAMILIES_PARTS_H
 #define WEIR_FAMILIES_PARTS_H
 
+#include "blocks/delta.h"
 #include "blocks/gqa.h"
 #include "blocks/mla.h"
 #include "blocks/moe.h"
@@ -69,6 +70,12 @@ weir_mla_config weir_family_mla(weir_config config);
 /* DeepSeek-V3.2's indexer, without rotary positions. */
 weir_indexer_config weir_family_indexer(weir_config config, const char *heads_key,
                                         uint32_t query_rank);
+/* Makes an indexer choose pools of positions. The keys give a pool's positions, and all that are
+ * chosen. */
+void weir_family_pool_indexer(weir_config config, const char *stride_key, const char *total_key,
+                              weir_indexer_config *indexer);
+/* From linear_attn_config. */
+weir_kda_config weir_family_kda(weir_config config);
 
 /* ---- Experts ---- */
 
@@ -82,6 +89,8 @@ typedef struct {
 
 /* DeepSeek's design: biased scores, groups and shared experts. The caller names the experts. */
 weir_moe_config weir_family_grouped_moe(weir_config config, weir_grouped_keys keys);
+/* The same under DeepSeek-V3's keys and names. */
+weir_moe_config weir_family_deepseek_moe(weir_config config);
 /* By first_k_dense_replace and moe_layer_freq. */
 bool weir_family_is_moe_layer(weir_config config, uint32_t layer);
 

@@ -1,21 +1,14 @@
 /* Alibaba's Qwen3.5 and Qwen3.6, text only: Gated DeltaNet and gated attention, with experts and a
  * gated shared one, or with a dense network. */
-#include "blocks/delta.h"
+#include "families/qwen3_5.h"
+
 #include "blocks/mlp.h"
 #include "blocks/residual.h"
 #include "families/family.h"
-#include "families/parts.h"
 
-static void require_flag(weir_config config, const char *key)
+weir_delta_config weir_qwen_delta(weir_config config)
 {
-    if (!weir_config_flag(config, key, true))
-        weir_config_refuse(config, key, "weir implements only true for this architecture");
-}
-
-static weir_delta_config read_delta(weir_config config)
-{
-    weir_delta_config delta = {0};
-    weir_config_choice(config, "output_gate_type", "swish silu");
+    weir_delta_config delta = {.silu_gate = true};
     delta.n_heads = weir_config_count(config, "linear_num_value_heads", 32, WEIR_MAX_HEADS);
     delta.n_key_heads = weir_config_count(config, "linear_num_key_heads", 16, WEIR_MAX_HEADS);
     if (delta.n_heads % delta.n_key_heads)
@@ -29,9 +22,9 @@ static weir_delta_config read_delta(weir_config config)
 
 /* Text has the same position on all three axes of the rotation, so the mrope keys change nothing.
  */
-static weir_gqa_config read_attention(weir_config config)
+weir_gqa_config weir_qwen_attention(weir_config config)
 {
-    require_flag(config, "attn_output_gate");
+    weir_config_require(config, "attn_output_gate");
     weir_gqa_config gqa = weir_family_heads(config, 256);
     gqa.norms_keys = gqa.gated = true;
     gqa.rope =
@@ -40,9 +33,9 @@ static weir_gqa_config read_attention(weir_config config)
     return gqa;
 }
 
-static weir_moe_config read_moe(weir_config config)
+weir_moe_config weir_qwen_moe(weir_config config)
 {
-    require_flag(config, "norm_topk_prob");
+    weir_config_require(config, "norm_topk_prob");
     weir_config_forbid(config, "mlp_only_layers");
     weir_config_count(config, "decoder_sparse_step", 1, 1);
     weir_moe_config moe = {
@@ -66,9 +59,10 @@ static void build(weir_config whole, bool has_experts)
     bp->gains_add_one = true;
     weir_family_begin(config, frame);
     weir_config_choice(config, "hidden_act", "silu");
-    const weir_delta_config delta = read_delta(config);
-    const weir_gqa_config gqa = read_attention(config);
-    const weir_moe_config moe = has_experts ? read_moe(config) : (weir_moe_config){0};
+    weir_config_choice(config, "output_gate_type", "swish silu");
+    const weir_delta_config delta = weir_qwen_delta(config);
+    const weir_gqa_config gqa = weir_qwen_attention(config);
+    const weir_moe_config moe = has_experts ? weir_qwen_moe(config) : (weir_moe_config){0};
     const uint32_t period = weir_config_count(config, "full_attention_interval", 4, INT32_MAX);
 
     for (uint32_t layer = 0; layer < bp->n_layers; layer++) {
