@@ -34,6 +34,7 @@ static const state states[] = {
     {"pattern: any line", J({"pattern": "^.+$"}), "\"The", NULL, NULL, 0},
     {"pattern: any line, 8 left", J({"pattern": "^.{1,11}$"}), "\"The", NULL, NULL, 0},
     {"pattern: no spaces", J({"pattern": "^\\S+$"}), "\"The", NULL, NULL, 0},
+    {"pattern: no capitals", J({"pattern": "^[^A-Z]*$"}), "\"the", NULL, NULL, 0},
     {"pattern: a word anywhere", J({"pattern": "needle"}), "\"The", NULL, NULL, 0},
     {"pattern: letters of any script", J({"pattern": "^[\\p{L} ]+$"}), "\"The", NULL, NULL, 0},
     {"date-time", J({"format": "date-time"}), "\"2024-", NULL, NULL, 0},

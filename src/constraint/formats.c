@@ -56,10 +56,10 @@
 #define PORT "(:([1-9]\\d{0,3}|[1-5]\\d{4}|6[0-4]\\d{3}|65[0-4]\\d\\d|655[0-2]\\d|6553[0-5]))?"
 #define SERVER "://(" OF(":") "+@)?((" LABEL "\\.)*" LAST_LABEL "|" IPV4 ")" PORT PATH TAIL
 #define WEB_SERVER "://((" LABEL "\\.)*" LAST_LABEL "|" IPV4 ")" PORT PATH TAIL
+#define FILE_URI "file://(" LAST_LABEL ")?/" OF(":@/") "*"
+#define NAME_URI "(mailto|urn|tel|data):" OF(":@") OF(":@/") "*" TAIL
 #define URI                                                                                        \
-    "https?" WEB_SERVER "|(?!(https?|file):)[a-z][a-z0-9+]{1,19}" SERVER                           \
-    "|file:///" OF(":@/") "*"                                                                      \
-                          "|(mailto|urn|tel|data):" OF(":@") OF(":@/") "*" TAIL
+    "https?" WEB_SERVER "|(?!(https?|file):)[a-z][a-z0-9+]{1,19}" SERVER "|" FILE_URI "|" NAME_URI
 #define AUTHORITY "//(" OF(":") "*@)?(" OF("") "*|\\[::1\\])(:\\d*)?" PATH
 #define ANY_URI "[a-zA-Z][a-zA-Z0-9+.-]*:(" AUTHORITY "|(?!//)" OF(":@/") "*)" TAIL
 #define REFERENCE WHOLE(ANY_URI "|(" AUTHORITY "|(?!//)" OF("@") "*" PATH ")" TAIL)

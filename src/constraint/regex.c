@@ -1,56 +1,25 @@
-/* A pattern becomes a tree, since a repeat needs its body many times, and the tree becomes nodes,
- * from the end backwards.
- *
- * A backreference is not regular, but it is once its group has a fixed text. So a group that is
- * referred to becomes a choice among its shortest texts, each with its own copy of what follows. */
 #include "constraint/regex.h"
 
 #include "base/numbers.h"
 #include "base/utf8.h"
-#include "constraint/dfa.h"
+#include "constraint/regex_tree.h"
 
-#define UNBOUNDED UINT32_MAX
 #define NOT_A_CHARACTER UINT32_MAX
-
-enum { EMPTY, SET, SEQUENCE, CHOICE, REPEAT, START, END, AHEAD, BEHIND, CAPTURE, REFERENCE };
-enum { MOST_CAPTURES = 16 };
-
-/* Sequences and choices lean left: `a` has all but the last part, which is `b`. A CAPTURE has
- * its group in `a`, and the rest of the sequence in `b`. */
-typedef struct {
-    uint8_t kind;
-    bool is_negated, is_wide;
-    bool is_anchored; /* it matches only at the start */
-    uint32_t a, b;    /* trees; a SET's number; what a BEHIND has become */
-    uint32_t least, most;
-    uint32_t group; /* its number; in a REFERENCE, 0 if its text cannot be known */
-} tree;
 
 typedef struct {
     bool is_wide, ignores_case, dot_takes_all, is_multiline, is_verbose, looks_behind;
 } mode;
 
 typedef struct {
-    const char *name;
-    size_t name_length;
-    uint32_t body;
-    bool is_in_reach; /* it has surely matched, whenever the part being read does */
-    bool is_referred_to, is_listed;
-    weir_buffer texts; /* each ends in a NUL */
-    const char *text;  /* the one being emitted, if any */
-} capture;
-
-typedef struct {
     weir_nfa *nfa;
     const char *at, *end;
     const char *fault;
-    weir_buffer trees; /* tree 0 is EMPTY */
+    weir_buffer trees; /* the first is the empty one */
     mode mode;
     int depth;
     uint32_t boundaries[2][2];       /* the trees of \b and \B, by is_wide, once they are made */
     uint32_t n_groups, n_assertions; /* so far; a reference counts as an assertion */
-    uint32_t n_referred_to, n_fixed; /* captures */
-    capture captures[1 + MOST_CAPTURES];
+    weir_capture captures[1 + WEIR_MAX_CAPTURES];
 } parser;
 
 static uint32_t refuse(parser *p, const char *fault)
@@ -60,9 +29,12 @@ static uint32_t refuse(parser *p, const char *fault)
     return 0;
 }
 
-static tree *tree_at(const parser *p, uint32_t id) { return (tree *)(void *)p->trees.data + id; }
+static weir_re_tree *tree_at(const parser *p, uint32_t id)
+{
+    return (weir_re_tree *)(void *)p->trees.data + id;
+}
 
-static uint32_t add(parser *p, tree t)
+static uint32_t add(parser *p, weir_re_tree t)
 {
     const uint32_t id = (uint32_t)(p->trees.length / sizeof t);
     p->nfa->is_too_large |= id >= WEIR_MAX_NFA_NODES;
@@ -216,7 +188,7 @@ static uint32_t take_set(parser *p)
         weir_charset_absorb(&ecma.members, &unicode.members);
         if (!p->mode.is_wide) weir_charset_invert(&ecma.members);
     }
-    return add(p, (tree){.kind = SET, .a = weir_nfa_set(p->nfa, &ecma.members)});
+    return add(p, (weir_re_tree){.kind = WEIR_RE_SET, .a = weir_nfa_set(p->nfa, &ecma.members)});
 }
 
 /* ---- Trees ---- */
@@ -259,7 +231,7 @@ static bool take_flags(parser *p)
 /* What no automaton can tell: no text if the language is narrow, else any. */
 static uint32_t add_unknown(parser *p)
 {
-    return add(p, (tree){.kind = REFERENCE, .is_wide = p->mode.is_wide});
+    return add(p, (weir_re_tree){.kind = WEIR_RE_REFERENCE, .is_wide = p->mode.is_wide});
 }
 
 /* By number, or else by a name up to `closer`. */
@@ -269,16 +241,16 @@ static uint32_t take_reference(parser *p, char closer)
     const size_t length = closer ? take_name(p, closer) : 0;
     uint32_t number = 0;
     if (!closer) take_number(p, 10, 1, INT32_MAX, &number);
-    for (uint32_t i = 1; length && i <= MOST_CAPTURES; i++)
+    for (uint32_t i = 1; length && i <= WEIR_MAX_CAPTURES; i++)
         if (p->captures[i].name_length == length && !memcmp(p->captures[i].name, name, length))
             number = i;
     p->n_assertions++;
-    if (number > MOST_CAPTURES || !p->captures[number].is_in_reach || p->mode.looks_behind ||
+    if (number > WEIR_MAX_CAPTURES || !p->captures[number].is_in_reach || p->mode.looks_behind ||
         (p->mode.is_wide && p->mode.ignores_case))
         return add_unknown(p);
-    p->n_referred_to += !p->captures[number].is_referred_to;
     p->captures[number].is_referred_to = true;
-    return add(p, (tree){.kind = REFERENCE, .is_wide = p->mode.is_wide, .group = number});
+    return add(
+        p, (weir_re_tree){.kind = WEIR_RE_REFERENCE, .is_wide = p->mode.is_wide, .group = number});
 }
 
 /* Sets `*number` if the group captures, and its texts do not depend on where it stands. */
@@ -286,35 +258,35 @@ static uint32_t take_group(parser *p, uint32_t *number)
 {
     const mode outer = p->mode;
     const uint32_t n_assertions = p->n_assertions;
-    tree look = {.kind = EMPTY};
-    capture group = {0};
+    weir_re_tree look = {.kind = WEIR_RE_EMPTY};
+    weir_capture group = {0};
     if (take(p, "?=") || take(p, "?!"))
-        look.kind = AHEAD;
+        look.kind = WEIR_RE_AHEAD;
     else if (take(p, "?<=") || take(p, "?<!"))
-        look.kind = BEHIND;
+        look.kind = WEIR_RE_BEHIND;
     else if (take(p, "?<") || take(p, "?P<"))
         group.name = p->at, group.name_length = take_name(p, '>');
     else if (!take(p, "?"))
         group.name = "";
     else if (take_flags(p))
         return 0;
-    look.is_negated = look.kind != EMPTY && p->at[-1] == '!';
+    look.is_negated = look.kind != WEIR_RE_EMPTY && p->at[-1] == '!';
     const uint32_t own = group.name ? ++p->n_groups : 0;
     if (p->depth == WEIR_MAX_REGEX_DEPTH) return refuse(p, "nests more than 64 groups");
     p->mode.is_wide ^= look.is_negated;
-    p->mode.looks_behind |= look.kind == BEHIND;
+    p->mode.looks_behind |= look.kind == WEIR_RE_BEHIND;
     p->depth++;
     look.a = take_choice(p);
     p->depth--;
     p->mode = outer;
     if (!take(p, ")")) return refuse(p, "has a ( that is not closed");
-    p->n_assertions += look.kind != EMPTY;
-    if (own && own <= MOST_CAPTURES && n_assertions == p->n_assertions && !outer.looks_behind) {
+    p->n_assertions += look.kind != WEIR_RE_EMPTY;
+    if (own && own <= WEIR_MAX_CAPTURES && n_assertions == p->n_assertions && !outer.looks_behind) {
         group.body = look.a;
         p->captures[ *number = own] = group;
     }
-    if (look.kind == AHEAD && outer.looks_behind) return add_unknown(p);
-    return look.kind == EMPTY ? look.a : add(p, look);
+    if (look.kind == WEIR_RE_AHEAD && outer.looks_behind) return add_unknown(p);
+    return look.kind == WEIR_RE_EMPTY ? look.a : add(p, look);
 }
 
 /* `number`: as for take_group. */
@@ -335,11 +307,12 @@ static uint32_t take_atom(parser *p, uint32_t *number)
         return read_instead(p, m.is_wide ? "(?<![^\\n\\r\\u2028\\u2029])" : "(?<![^\\n])");
     if (m.is_multiline && take(p, "$"))
         return read_instead(p, m.is_wide ? "(?![^\\n\\r\\u2028\\u2029])" : "(?![^\\n])");
-    if (take(p, "^") || take(p, "\\A")) return add(p, (tree){.kind = START, .is_anchored = true});
+    if (take(p, "^") || take(p, "\\A"))
+        return add(p, (weir_re_tree){.kind = WEIR_RE_START, .is_anchored = true});
     if (take(p, "$") || take(p, "\\z") || take(p, "\\Z")) {
         if (m.looks_behind) return add_unknown(p);
         if (m.is_wide && p->at[-1] == '$') return read_instead(p, "(?=\\n?\\z)");
-        return add(p, (tree){.kind = END});
+        return add(p, (weir_re_tree){.kind = WEIR_RE_END});
     }
     if (take(p, "\\b") || take(p, "\\B")) {
         const bool is_negated = p->at[-1] == 'B';
@@ -358,17 +331,17 @@ static uint32_t take_atom(parser *p, uint32_t *number)
 }
 
 /* A brace that opens no count is a character. */
-static bool take_counts(parser *p, tree *t)
+static bool take_counts(parser *p, weir_re_tree *t)
 {
     if (is_next(p, "*+?")) {
         t->least = *p->at == '+';
-        t->most = *p->at++ == '?' ? 1 : UNBOUNDED;
+        t->most = *p->at++ == '?' ? 1 : WEIR_RE_UNBOUNDED;
         return true;
     }
     const char *start = p->at;
     if (!take(p, "{")) return false;
     const bool has_least = take_number(p, 10, 1, INT32_MAX, &t->least), has_comma = take(p, ",");
-    t->most = has_comma ? UNBOUNDED : t->least;
+    t->most = has_comma ? WEIR_RE_UNBOUNDED : t->least;
     const bool has_most = has_comma && take_number(p, 10, 1, INT32_MAX, &t->most);
     if ((has_least || has_most) && take(p, "}")) return true;
     p->at = start;
@@ -393,8 +366,8 @@ static uint32_t take_rest_after(parser *p, uint32_t number, uint32_t part)
     p->captures[number].is_in_reach = true;
     const uint32_t rest = take_sequence(p);
     p->captures[number].is_in_reach = false;
-    return add(p, (tree){CAPTURE, .is_wide = p->mode.is_wide, .a = part, .b = rest, .group = number,
-                         .is_anchored = tree_at(p, part)->is_anchored});
+    return add(p, (weir_re_tree){WEIR_RE_CAPTURE, .is_wide = p->mode.is_wide, .a = part, .b = rest,
+                                 .group = number, .is_anchored = tree_at(p, part)->is_anchored});
 }
 
 static uint32_t take_sequence(parser *p)
@@ -402,7 +375,7 @@ static uint32_t take_sequence(parser *p)
     uint32_t all = 0;
     while (has_more(p) && !is_next(p, "|)") && weir_nfa_spend(p->nfa, 8)) {
         uint32_t number = 0, part = take_atom(p, &number);
-        tree repeat = {.kind = REPEAT, .a = part, .is_wide = p->mode.is_wide};
+        weir_re_tree repeat = {.kind = WEIR_RE_REPEAT, .a = part, .is_wide = p->mode.is_wide};
         if (has_more(p) && take_counts(p, &repeat)) {
             take(p, "?"); /* a lazy repeat matches the same texts */
             if (repeat.least > repeat.most) return refuse(p, "has counts that are out of order");
@@ -411,8 +384,9 @@ static uint32_t take_sequence(parser *p)
         }
         if (number && !p->fault) part = take_rest_after(p, number, part);
         const bool is_anchored = tree_at(p, all)->is_anchored;
-        all =
-            all ? add(p, (tree){SEQUENCE, .is_anchored = is_anchored, .a = all, .b = part}) : part;
+        all = all ? add(p, (weir_re_tree){WEIR_RE_SEQUENCE, .is_anchored = is_anchored, .a = all,
+                                          .b = part})
+                  : part;
     }
     return all;
 }
@@ -423,121 +397,11 @@ static uint32_t take_choice(parser *p)
     while (take(p, "|")) {
         const uint32_t option = take_sequence(p);
         const bool is_anchored = tree_at(p, all)->is_anchored && tree_at(p, option)->is_anchored;
-        all = add(p, (tree){.kind = CHOICE, .is_anchored = is_anchored, .a = all, .b = option});
+        all =
+            add(p, (weir_re_tree){
+                       .kind = WEIR_RE_CHOICE, .is_anchored = is_anchored, .a = all, .b = option});
     }
     return all;
-}
-
-/* ---- Nodes ---- */
-
-static weir_node emit(parser *p, uint32_t id, weir_node next);
-
-/* Counts that no automaton here could follow are rounded, outwards if the language is wide. */
-static weir_node emit_repeat(parser *p, tree t, weir_node next)
-{
-    weir_nfa *n = p->nfa;
-    if (t.most != UNBOUNDED && t.most > WEIR_MAX_DFA_STATES)
-        t.most = t.is_wide ? UNBOUNDED : WEIR_MAX_DFA_STATES;
-    if (t.least > WEIR_MAX_DFA_STATES && !t.is_wide) return WEIR_NO_TEXT;
-    t.least = WEIR_MIN(t.least, WEIR_MAX_DFA_STATES);
-    weir_node rest = next;
-    if (t.most == UNBOUNDED) {
-        const weir_node loop = weir_nfa_loop(n, next), body = emit(p, t.a, loop);
-        weir_nfa_close_loop(n, loop, body);
-        rest = t.least ? body : loop;
-        t.most = t.least -= t.least > 0;
-    }
-    for (uint32_t i = t.most; i > 0 && weir_nfa_spend(n, 1); i--) {
-        rest = emit(p, t.a, rest);
-        if (i > t.least) rest = weir_nfa_or(n, rest, next);
-    }
-    return rest;
-}
-
-/* The tree, after any text. */
-static weir_node emit_search(parser *p, uint32_t id, weir_node next)
-{
-    const weir_node match = emit(p, id, next);
-    if (tree_at(p, id)->is_anchored) return match;
-    return weir_nfa_star(p->nfa, weir_nfa_interval(p->nfa, 0, WEIR_LAST_CODE), match);
-}
-
-static weir_node emit_once(parser *p, tree *look)
-{
-    if (!look->b && look->kind == AHEAD) look->b = emit(p, look->a, WEIR_ANY_TEXT);
-    if (!look->b && look->kind == BEHIND)
-        look->b = weir_nfa_after(p->nfa, emit_search(p, look->a, WEIR_EMPTY_TEXT));
-    return look->b;
-}
-
-/* A wide language must also have the group's other texts, with references that are unknown. They
- * can be told from the listed ones only if each is one character. */
-static weir_node emit_capture(parser *p, tree t, weir_node next)
-{
-    weir_nfa *n = p->nfa;
-    capture *group = &p->captures[t.group];
-    if (!group->is_referred_to || (t.is_wide && tree_at(p, t.a)->kind != SET))
-        return emit(p, t.a, emit(p, t.b, next));
-    n->is_inexact = true;
-    if (!group->is_listed) {
-        const uint32_t most = p->n_referred_to > 2 ? 2 : p->n_referred_to > 1 ? 16 : 128;
-        group->is_listed = true;
-        group->texts.quota = n->nodes.quota;
-        weir_list_shortest_texts(n, emit(p, group->body, WEIR_EMPTY_TEXT), most, &group->texts);
-    }
-    weir_node all = WEIR_NO_TEXT, listed = WEIR_NO_TEXT;
-    p->n_fixed++;
-    for (size_t at = 0, length; at < group->texts.length && weir_nfa_spend(n, 1);
-         at += length + 1) {
-        const char *text = group->text = group->texts.data + at;
-        length = strlen(text);
-        all = weir_nfa_or(n, all, weir_nfa_literal(n, text, length, emit(p, t.b, next)));
-        listed = weir_nfa_or(n, listed, weir_nfa_literal(n, text, length, WEIR_ANY_TEXT));
-    }
-    p->n_fixed--;
-    group->text = NULL;
-    if (!t.is_wide) return all;
-    const weir_node any = emit(p, t.a, emit(p, t.b, next));
-    return weir_nfa_or(n, all, weir_nfa_and(n, any, weir_nfa_not(n, listed)));
-}
-
-static weir_node emit_reference(parser *p, tree t, weir_node next)
-{
-    weir_nfa *n = p->nfa;
-    const char *text = p->captures[t.group].text;
-    n->is_inexact = true;
-    if (text) return weir_nfa_literal(n, text, strlen(text), next);
-    return t.is_wide ? weir_nfa_star(n, weir_nfa_interval(n, 0, WEIR_LAST_CODE), next)
-                     : WEIR_NO_TEXT;
-}
-
-static weir_node emit(parser *p, uint32_t id, weir_node next)
-{
-    weir_nfa *n = p->nfa;
-    if (!weir_nfa_spend(n, 1)) return WEIR_NO_TEXT;
-    tree *t = tree_at(p, id);
-    weir_node node = WEIR_NO_TEXT;
-    switch (t->kind) {
-    case EMPTY: return next;
-    case SET: return weir_nfa_character(n, t->a, next);
-    case REPEAT: return emit_repeat(p, *t, next);
-    case CAPTURE: return emit_capture(p, *t, next);
-    case REFERENCE: return emit_reference(p, *t, next);
-    case SEQUENCE:
-        for (; tree_at(p, id)->kind == SEQUENCE; id = tree_at(p, id)->a)
-            next = emit(p, tree_at(p, id)->b, next);
-        return emit(p, id, next);
-    case CHOICE:
-        for (; tree_at(p, id)->kind == CHOICE; id = tree_at(p, id)->a)
-            node = weir_nfa_or(n, node, emit(p, tree_at(p, id)->b, next));
-        return weir_nfa_or(n, node, emit(p, id, next));
-    case START: node = weir_nfa_after(n, WEIR_EMPTY_TEXT); break;
-    case END: node = WEIR_EMPTY_TEXT; break;
-    default: /* a lookaround does not depend on what follows, so it is made once */
-        node = t->kind == AHEAD && p->n_fixed ? emit(p, t->a, WEIR_ANY_TEXT) : emit_once(p, t);
-        if (t->is_negated) node = weir_nfa_not(n, node);
-    }
-    return weir_nfa_and(n, node, next);
 }
 
 weir_node weir_regex(weir_nfa *n, const char *pattern, size_t length, bool is_wide,
@@ -545,13 +409,13 @@ weir_node weir_regex(weir_nfa *n, const char *pattern, size_t length, bool is_wi
 {
     parser p = {n, pattern, pattern + length, .trees.quota = n->nodes.quota,
                 .mode.is_wide = is_wide};
-    add(&p, (tree){.kind = EMPTY});
+    add(&p, (weir_re_tree){.kind = WEIR_RE_EMPTY});
     const uint32_t root = take_choice(&p);
     if (p.at < p.end) refuse(&p, "has a ) that was not opened");
     const bool is_read = !p.fault && weir_nfa_spend(n, 0);
-    const weir_node node = is_read ? emit_search(&p, root, WEIR_ANY_TEXT) : WEIR_NO_TEXT;
+    const weir_node node =
+        is_read ? weir_regex_emit(n, tree_at(&p, 0), p.captures, root) : WEIR_NO_TEXT;
     weir_buffer_free(&p.trees);
-    for (size_t i = 1; i <= MOST_CAPTURES; i++) weir_buffer_free(&p.captures[i].texts);
     *fault = weir_nfa_spend(n, 0) ? p.fault : NULL;
     return node;
 }

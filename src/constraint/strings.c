@@ -162,7 +162,9 @@ static weir_node of_alphabet(languages *l, const weir_alphabet *alphabet, weir_e
     weir_charset_add(&set, 0xe000, WEIR_LAST_CODE);
     weir_node all = weir_nfa_star(n, weir_nfa_set(n, &set), WEIR_EMPTY_TEXT);
     for (size_t i = 0; i < 2 && alphabet->closing_tags[i]; i++) {
-        const weir_node tag = weir_nfa_literal(n, alphabet->closing_tags[i], 4, WEIR_ANY_TEXT);
+        size_t length = 4;
+        while ((alphabet->closing_tags[i][length] & 0xc0) == 0x80) length++;
+        const weir_node tag = weir_nfa_literal(n, alphabet->closing_tags[i], length, WEIR_ANY_TEXT);
         all = weir_nfa_and(
             n, all,
             weir_nfa_not(n, weir_nfa_star(n, weir_nfa_interval(n, 0, WEIR_LAST_CODE), tag)));

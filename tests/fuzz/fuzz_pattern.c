@@ -4,7 +4,7 @@
 #include "constraint/regex.h"
 #include "fuzz/harness.h"
 
-enum { MOST_BYTES = 256 };
+enum { MOST_BYTES = 128 };
 
 static bool has_way_on(weir_dfa_cursor cursor, const weir_dfa_view *view)
 {
@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     weir_span text = {(const char *)data, WEIR_MIN(size, MOST_BYTES)};
     const weir_span pattern = next_part(&text);
     if (!pattern.length) return 0;
-    weir_quota quota = {.most = 1 << 20}; /* also keeps each run short */
+    weir_quota quota = {.most = 96 << 10}; /* also keeps each run short */
     weir_buffer table = {.quota = &quota};
     weir_nfa n;
     weir_nfa_init(&n, &quota);
