@@ -12,7 +12,7 @@ static buffer_list buffers_of(weir_reader *r)
     return (buffer_list){{&r->state.header_text, &r->state.held, &r->stops, &r->undecoded,
                           &r->reasoning, &r->content, &r->calls, &r->arguments, &r->call_id,
                           &r->call_name, &r->parameter_types, &r->quoted, &r->message,
-                          &r->tool_names, &r->lookahead.held, &r->state.json.text,
+                          &r->tool_names, &r->doubts.held, &r->state.json.text,
                           &r->state.json.closers, &r->state.call.value}};
 }
 
@@ -289,7 +289,7 @@ static void read_text(weir_reader *r, weir_span text)
 {
     if (!text.length || r->stop) return;
     if (r->format && r->format->read_text)
-        weir_lookahead_text(r, text);
+        weir_doubts_text(r, text);
     else
         weir_emit_content(r, text);
 }
@@ -331,7 +331,7 @@ weir_status weir_reader_push(weir_reader *r, int32_t id, weir_error *err)
     }
     if (marker >= 0) {
         decode(r, false);
-        if (!r->stop) weir_lookahead_marker(r, marker);
+        if (!r->stop) weir_doubts_marker(r, marker);
     } else if (weir_vocab_kind(vocab, id) != WEIR_TOKEN_CONTROL) {
         /* Models pad their vocabularies, so an id may have no token, and then no bytes. */
         const weir_span bytes = weir_vocab_bytes(vocab, id);
@@ -362,7 +362,7 @@ static void finish(weir_reader *r, bool complete)
     decode(r, false);
     complete |= r->ended;
     r->ended = true;
-    if (!r->stop) weir_lookahead_end(r, complete);
+    if (!r->stop) weir_doubts_end(r, complete);
     release_line_feeds(r);
     if (!r->stop && r->format && r->format->read_end) r->format->read_end(r, complete);
     complete |= r->stop != NULL;

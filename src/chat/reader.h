@@ -29,7 +29,7 @@ typedef struct {
     } call;
 } weir_format_state;
 
-/* See lookahead.c. */
+/* See doubts.c. */
 typedef struct {
     int doubt;
     bool is_confirmed;
@@ -39,13 +39,13 @@ typedef struct {
     bool has_begun, is_in_line, is_fenced;
     unsigned n_ticks; /* that the line starts with; over 3 once anything else has come */
     char last[2];
-} weir_lookahead;
+} weir_doubts;
 
 struct weir_reader {
     const weir_tokenizer *tokenizer;
     const weir_chat_format *format; /* NULL: raw */
     weir_format_state state;
-    weir_lookahead lookahead;
+    weir_doubts doubts;
     bool has_tools;
     bool continues;       /* the prompt has the start of the answer */
     bool has_exact_calls; /* the request demands that a grammar hold all of the reply */
@@ -81,9 +81,9 @@ weir_status weir_reader_finish(weir_reader *r, bool complete, weir_reply_result 
                                weir_error *err);
 
 /* Text and markers reach a format through these. */
-void weir_lookahead_text(weir_reader *r, weir_span text);
-void weir_lookahead_marker(weir_reader *r, int marker);
-void weir_lookahead_end(weir_reader *r, bool complete);
+void weir_doubts_text(weir_reader *r, weir_span text);
+void weir_doubts_marker(weir_reader *r, int marker);
+void weir_doubts_end(weir_reader *r, bool complete);
 
 bool weir_reader_knows_tool(const weir_reader *r, weir_span name);
 

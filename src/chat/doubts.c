@@ -31,7 +31,7 @@ static bool ends_with(weir_span text, const char *end)
 
 static void pass_text(weir_reader *r, weir_span text)
 {
-    weir_lookahead *a = &r->lookahead;
+    weir_doubts *a = &r->doubts;
     if (!text.length || r->stop) return;
     for (size_t i = 0; r->state.place == WEIR_START_CONTENT && i < text.length; i++) {
         const char c = text.text[i];
@@ -47,7 +47,7 @@ static void pass_text(weir_reader *r, weir_span text)
 
 static void pass_marker(weir_reader *r, int marker)
 {
-    weir_lookahead *a = &r->lookahead;
+    weir_doubts *a = &r->doubts;
     a->is_in_line = a->is_fenced = false;
     a->n_ticks = 0;
     a->last[0] = a->last[1] = '\0';
@@ -63,10 +63,10 @@ static void spell_marker(weir_reader *r, int marker)
 static void release(weir_reader *r, size_t n_skipped, void (*on_text)(weir_reader *, weir_span),
                     void (*on_marker)(weir_reader *, int))
 {
-    weir_buffer held = r->lookahead.held;
-    r->lookahead.held = (weir_buffer){0};
-    r->lookahead.doubt = NO_DOUBT;
-    r->lookahead.is_confirmed = false;
+    weir_buffer held = r->doubts.held;
+    r->doubts.held = (weir_buffer){0};
+    r->doubts.doubt = NO_DOUBT;
+    r->doubts.is_confirmed = false;
     r->failed |= held.failed;
     weir_span rest = weir_span_of_buffer(&held), text;
     for (rest = weir_span_skip(rest, WEIR_MIN(n_skipped, rest.length)); rest.length;) {
@@ -97,20 +97,20 @@ static bool is_opener(const weir_reader *r, int marker)
 
 static void release_as_call(weir_reader *r)
 {
-    const weir_lookahead *a = &r->lookahead;
+    const weir_doubts *a = &r->doubts;
     const bool is_marked = a->doubt == IN_THOUGHT && !a->held.failed;
     if (is_marked) r->n_reasoning_tokens = a->n_reasoning_tokens;
     pass_marker(r, is_marked ? a->held.data[1] : opener(r, 0));
-    release(r, is_marked ? 2 : 0, weir_lookahead_text, weir_lookahead_marker);
+    release(r, is_marked ? 2 : 0, weir_doubts_text, weir_doubts_marker);
 }
 
 static void settle_bare_call(weir_reader *r)
 {
     static const char *const ends[] = {"}", "]", ")", "</function>", "</tool_call>"};
-    const weir_span text = weir_span_trim(weir_span_of_buffer(&r->lookahead.held));
+    const weir_span text = weir_span_trim(weir_span_of_buffer(&r->doubts.held));
     bool is_whole = false;
     for (size_t i = 0; i < WEIR_COUNT(ends); i++) is_whole |= ends_with(text, ends[i]);
-    (is_whole && r->lookahead.is_confirmed ? release_as_call : release_as_text)(r);
+    (is_whole && r->doubts.is_confirmed ? release_as_call : release_as_text)(r);
 }
 
 /* ---- The start of a call ---- */
@@ -125,7 +125,7 @@ static match match_start(const weir_reader *r, weir_span text, const char *start
         if (at == text.length) return MAY_MATCH;
         if (text.text[at++] != *start) return DIFFERS;
     }
-    if (!*start || (at && r->lookahead.doubt == IN_THOUGHT)) return MATCHES;
+    if (!*start || (at && r->doubts.doubt == IN_THOUGHT)) return MATCHES;
     const size_t length = strcspn(text.text + at, " \n\">{(:");
     if (at + length == text.length) return MAY_MATCH;
     const bool is_known = weir_reader_knows_tool(r, (weir_span){text.text + at, length});
@@ -134,7 +134,7 @@ static match match_start(const weir_reader *r, weir_span text, const char *start
 
 static void weigh_start(weir_reader *r)
 {
-    weir_lookahead *a = &r->lookahead;
+    weir_doubts *a = &r->doubts;
     const weir_reply_syntax *s = r->format->syntax;
     match best = DIFFERS;
     for (size_t i = 0; i < WEIR_COUNT(s->call_starts) && !a->held.failed; i++) {
@@ -151,7 +151,7 @@ static void weigh_start(weir_reader *r)
 
 static bool may_start_bare_call(const weir_reader *r, char first)
 {
-    const weir_lookahead *a = &r->lookahead;
+    const weir_doubts *a = &r->doubts;
     const weir_reply_syntax *s = r->format->syntax;
     const bool is_for_format = !a->has_begun && s->spelled_marker && first == *s->spelled_marker;
     return r->state.place == WEIR_START_CONTENT && r->has_tools && !r->has_exact_calls &&
@@ -161,9 +161,9 @@ static bool may_start_bare_call(const weir_reader *r, char first)
 
 /* ---- Tokens ---- */
 
-void weir_lookahead_text(weir_reader *r, weir_span text)
+void weir_doubts_text(weir_reader *r, weir_span text)
 {
-    weir_lookahead *a = &r->lookahead;
+    weir_doubts *a = &r->doubts;
     while (text.length) {
         if (a->doubt == IN_STRING && !is_blank(*text.text)) release_as_text(r);
         if (!a->doubt && may_start_bare_call(r, *text.text)) a->doubt = BARE;
@@ -182,14 +182,14 @@ void weir_lookahead_text(weir_reader *r, weir_span text)
 
 static void hold_marker(weir_reader *r, int doubt, int marker)
 {
-    if (!r->lookahead.doubt) r->lookahead.n_reasoning_tokens = r->n_reasoning_tokens;
-    r->lookahead.doubt = doubt;
-    weir_buffer_append(&r->lookahead.held, (char[]){*MARKER, (char)marker}, 2);
+    if (!r->doubts.doubt) r->doubts.n_reasoning_tokens = r->n_reasoning_tokens;
+    r->doubts.doubt = doubt;
+    weir_buffer_append(&r->doubts.held, (char[]){*MARKER, (char)marker}, 2);
 }
 
 static void take_marker_in_thought(weir_reader *r, int marker)
 {
-    weir_lookahead *a = &r->lookahead;
+    weir_doubts *a = &r->doubts;
     const weir_reply_syntax *s = r->format->syntax;
     const weir_span name = weir_span_of(r->format->markers[marker]);
     const bool ends = s->thought_end && weir_span_starts(name, s->thought_end);
@@ -203,9 +203,9 @@ static void take_marker_in_thought(weir_reader *r, int marker)
         (ends || begins ? pass_marker : spell_marker)(r, marker);
 }
 
-void weir_lookahead_marker(weir_reader *r, int marker)
+void weir_doubts_marker(weir_reader *r, int marker)
 {
-    weir_lookahead *a = &r->lookahead;
+    weir_doubts *a = &r->doubts;
     if (a->doubt == BARE)
         (a->is_confirmed && !is_opener(r, marker) ? release_as_call : settle_bare_call)(r);
     if (a->doubt == BARE) release_as_text(r); /* a line after the call */
@@ -224,9 +224,9 @@ void weir_lookahead_marker(weir_reader *r, int marker)
 }
 
 /* A call that is released may end in a new doubt. */
-void weir_lookahead_end(weir_reader *r, bool complete)
+void weir_doubts_end(weir_reader *r, bool complete)
 {
-    const weir_lookahead *a = &r->lookahead;
+    const weir_doubts *a = &r->doubts;
     for (int n_calls = 0; a->doubt; n_calls++)
         if (complete && a->doubt == IN_STRING)
             release(r, 0, pass_text, pass_marker);
