@@ -1,13 +1,14 @@
 # The benchmarks; bench/README.md explains them. Rivals are named by path and never built here.
 #   make bench [WASTE=dir] [LLAMA_BIN=dir] [BENCH_FLAGS='--cases decode-cached']
 #   make quality CHECKPOINT=dir [LLAMA_BIN=dir LLAMA_SOURCE=dir] [BENCH_FLAGS='--formats 3/4']
+#   make quality-kv MODEL=container [BENCH_FLAGS='--positions 4096']
 BENCH_PYTHON ?= $(VENV)/bin/python
 
 bench_option = $(if $(2),$(1) "$(2)")
 BENCH_NEEDS := $(BUILD)/weir $(if $(filter $(VENV)/%,$(BENCH_PYTHON)),$(VENV)/installed)
 BENCH_ENGINES = --weir $(BUILD)/weir $(call bench_option,--llama-bin,$(LLAMA_BIN))
 
-.PHONY: bench quality
+.PHONY: bench quality quality-kv
 bench: $(BENCH_NEEDS)
 	@$(BENCH_PYTHON) bench/speed.py $(BENCH_ENGINES) $(call bench_option,--waste,$(WASTE)) \
 		$(BENCH_FLAGS)
@@ -16,6 +17,10 @@ quality: $(BENCH_NEEDS)
 	$(if $(CHECKPOINT),,$(error name a published model's folder: make quality CHECKPOINT=dir))
 	@$(BENCH_PYTHON) bench/quality.py "$(CHECKPOINT)" $(BENCH_ENGINES) \
 		$(call bench_option,--llama-source,$(LLAMA_SOURCE)) $(BENCH_FLAGS)
+
+quality-kv: $(BENCH_NEEDS)
+	$(if $(MODEL),,$(error name a trained container: make quality-kv MODEL=granite.weir))
+	@$(BENCH_PYTHON) bench/kv_cache.py "$(MODEL)" --weir $(BUILD)/weir $(BENCH_FLAGS)
 
 # Each bench/NAME.c times one part of the engine; `make bench-parts` builds them.
 BENCH_PARTS := $(patsubst bench/%.c,$(BUILD)/parts/%,$(wildcard bench/*.c))

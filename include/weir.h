@@ -180,6 +180,7 @@ typedef struct weir_options {
     uint32_t trunk;
     uint32_t experts;
     uint32_t reserved;
+    uint64_t kv_bits; /* of a cached key or value: 8, 16 or 32; 0: 8, or 32 with `exact` */
 } weir_options;
 
 /* What a model's path holds. */
@@ -253,6 +254,8 @@ typedef struct weir_stats {
     uint64_t cache_hits;   /* experts that needed no read */
     uint64_t cache_misses; /* experts that were read, ahead of need or not */
     uint64_t cache_bytes;  /* the cache's capacity now */
+    uint64_t kv_bytes;     /* that attention read, counting a position once in each step */
+    uint64_t attention_multiply_adds;
 } weir_stats;
 
 /* What this machine can do, per second. */

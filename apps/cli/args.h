@@ -50,7 +50,7 @@ typedef struct {
     cpu_list cpus;
     const char *kernels;
     text_list mirrors;
-    uint32_t active_experts;
+    uint32_t active_experts, kv_bits;
     bool no_lookahead, exact;
 
     /* plan */

@@ -109,7 +109,8 @@ static void print_prefill(const benchmark *b, results *out)
     /* Only the last position goes through the head. */
     const uint64_t head = (uint64_t)info->vocab_size * info->width;
     const uint64_t each_token = info->n_active_weights - head;
-    const double multiply_adds = (double)each_token * (double)p->n_tokens + (double)head;
+    const double multiply_adds = (double)each_token * (double)p->n_tokens + (double)head +
+                                 (double)p->stats.attention_multiply_adds;
     const double compute = multiply_adds / b->rates.int8_multiply_adds, disk = disk_seconds(b, p);
     result_count(out, "prefill_tokens", "Prefill, tokens", p->n_tokens);
     result_real(out, "prefill_tok_s", "  tok/s", tokens_per_second(p, p->seconds));
@@ -118,6 +119,7 @@ static void print_prefill(const benchmark *b, results *out)
     result_text(out, "prefill_limit", "  nearest limit", disk > compute ? "disk" : "compute");
     result_bytes(out, "prefill_read_bytes", "  read", p->stats.read_bytes);
     result_count(out, "multiply_adds_per_token", NULL, each_token);
+    result_count(out, "attention_multiply_adds", NULL, p->stats.attention_multiply_adds);
 }
 
 static void print_decode(const benchmark *b, const weir_plan *plan, results *out)
@@ -125,12 +127,14 @@ static void print_decode(const benchmark *b, const weir_plan *plan, results *out
     const phase *p = &b->decode;
     const double n = fmax(1, (double)p->n_tokens), disk = disk_seconds(b, p) / n;
     const uint64_t token_bytes = plan->token_trunk_bytes + plan->token_expert_bytes;
-    const double memory = (double)token_bytes / b->rates.ram_bytes;
+    const uint64_t kv_bytes = (uint64_t)((double)p->stats.kv_bytes / n);
+    const double memory = (double)(token_bytes + kv_bytes) / b->rates.ram_bytes;
     result_count(out, "decode_tokens", "Decode, tokens", p->n_tokens);
     result_real(out, "decode_tok_s", "  tok/s", tokens_per_second(p, p->seconds));
     result_real(out, "limit_tok_s", "  limit, tok/s", 1 / fmax(disk, memory));
     result_text(out, "limit", "  nearest limit", disk > memory ? "disk" : "memory");
     result_bytes(out, "bytes_per_token", "  weights of each token", token_bytes);
+    result_bytes(out, "kv_bytes_per_token", "  KV cache of each token", kv_bytes);
     result_bytes(out, "read_bytes_per_token", "  read for each token",
                  (uint64_t)((double)p->stats.read_bytes / n));
     result_real(out, "cache_hit_rate", "  cache hit rate", hit_rate(&p->stats));

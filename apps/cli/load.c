@@ -18,6 +18,7 @@ const cli_flag model_flags[] = {
     {"--mirror", "DIR", parse_paths, ARG(mirrors), "a copy on another drive; repeatable"},
     {"--active-experts", "N", parse_count, ARG(active_experts), "lossy: fewer experts a token"},
     {"--trunk", "4|8|exact", parse_trunk, ARG(trunk), "bits of an unconverted model's trunk (4)"},
+    {"--kv-cache", "8|16|32", parse_kv_bits, ARG(kv_bits), "bits of the KV cache (default 8)"},
     {"--no-lookahead", NULL, parse_switch, ARG(no_lookahead), "read experts only when chosen"},
     {"--exact", NULL, parse_switch, ARG(exact), "float32 activations, to compare with a reference"},
     /* Accepted so that WASTE's command lines carry over. Checksums are always verified. */
@@ -64,6 +65,7 @@ weir_options model_options(const cli_args *args)
         .n_mirrors = args->mirrors.count,
         .active_experts = args->active_experts,
         .trunk = args->trunk,
+        .kv_bits = args->kv_bits,
     };
 }
 
@@ -135,6 +137,8 @@ weir_stats model_stats(const loaded_model *loaded, const weir_stats *since)
     if (!since) return stats;
     stats.n_rows -= since->n_rows;
     stats.read_bytes -= since->read_bytes;
+    stats.kv_bytes -= since->kv_bytes;
+    stats.attention_multiply_adds -= since->attention_multiply_adds;
     stats.cache_hits -= since->cache_hits;
     stats.cache_misses -= since->cache_misses;
     return stats;

@@ -190,6 +190,12 @@ const char *parse_trunk(const char *text, void *field)
     return choose(choices, text, field) ? NULL : "expected 4, 8 or exact";
 }
 
+const char *parse_kv_bits(const char *text, void *field)
+{
+    static const choice choices[] = {{"8", 8}, {"16", 16}, {"32", 32}, {0}};
+    return choose(choices, text, field) ? NULL : "expected 8, 16 or 32";
+}
+
 static const choice efforts[] = {{"off", WEIR_EFFORT_OFF},       {"low", WEIR_EFFORT_LOW},
                                  {"medium", WEIR_EFFORT_MEDIUM}, {"high", WEIR_EFFORT_HIGH},
                                  {"max", WEIR_EFFORT_MAX},       {0}};

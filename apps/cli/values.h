@@ -23,6 +23,7 @@ value_parser parse_size;           /* uint64_t; never 0, which would mean "autom
 value_parser parse_cpus;           /* cpu_list */
 value_parser parse_experts;        /* uint32_t, a weir_precision */
 value_parser parse_trunk;          /* uint32_t, a weir_precision */
+value_parser parse_kv_bits;        /* uint32_t */
 value_parser parse_effort;         /* uint32_t, a weir_effort */
 
 /* What parse_effort takes for it. */

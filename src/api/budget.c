@@ -69,7 +69,7 @@ void weir_reservation_free(weir_reservation *reservation)
 
 uint64_t weir_context_bytes(const weir_model *model, uint32_t n_positions)
 {
-    return weir_context_footprint(&model->description.blueprint, model->ops.exact, n_positions,
+    return weir_context_footprint(&model->description.blueprint, &model->ops, n_positions,
                                   model->layout.held_rows);
 }
 

@@ -102,7 +102,7 @@ weir_status weir_snapshot_new(const weir_context *context, weir_snapshot **out, 
     snapshot->model = m;
     weir_lock(&m->scheduler);
     weir_status st =
-        weir_state_init(&snapshot->state, &m->ledger, &m->description.blueprint, m->ops.exact, err);
+        weir_state_init(&snapshot->state, &m->ledger, &m->description.blueprint, &m->ops, err);
     if (!st) st = weir_state_copy(&snapshot->state, &context->state, err);
     weir_unlock(&m->scheduler);
     if (st) {

@@ -33,7 +33,7 @@ typedef struct {
 /* Where a block's values start, among those of each entry. */
 typedef struct {
     uint32_t cache; /* in the blueprint's list */
-    uint64_t first;
+    uint64_t first, first_rounded_byte;
 } weir_columns;
 
 /* Where each row has room for a list of a cache's entries, which lasts for the step. */
@@ -71,6 +71,11 @@ typedef struct {
     float *trace;
 } weir_segment;
 
+/* Attention's work since the model was opened. */
+typedef struct {
+    _Atomic uint64_t cache_bytes, multiply_adds;
+} weir_tally;
+
 typedef struct weir_lookahead weir_lookahead;
 typedef struct weir_residual weir_residual;
 typedef struct weir_residual_ops weir_residual_ops;
@@ -84,6 +89,7 @@ typedef struct {
     weir_lookahead *lookahead; /* NULL if it is off */
     weir_progress progress;    /* asked whether to go on, and told `done` of `total` */
     uint64_t done, total;
+    weir_tally *tally;
 
     uint32_t n_rows, n_segments;
     const weir_segment *segments;
@@ -176,8 +182,11 @@ static inline int32_t weir_step_token(const weir_step *step, uint32_t row, size_
 static inline weir_strip weir_step_strip(const weir_step *step, uint32_t row, weir_columns columns,
                                          size_t nth, uint32_t width)
 {
-    return (weir_strip){step->segment_of[row]->pages[columns.cache],
-                        step->ops->exact ? WEIR_F32 : WEIR_F16, columns.first + nth * width, width};
+    const weir_format format = step->ops->kv_format;
+    const size_t first = format == WEIR_INT8 ? columns.first_rounded_byte
+                                             : columns.first * weir_strip_bytes(format, 1);
+    return (weir_strip){step->segment_of[row]->pages[columns.cache], format,
+                        first + nth * weir_strip_bytes(format, width), width};
 }
 
 /* For writing: a count, and then that many entries. */

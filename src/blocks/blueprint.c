@@ -155,6 +155,9 @@ uint64_t weir_add_state(weir_blueprint *bp, uint64_t n_floats)
 
 weir_columns weir_add_entries(weir_blueprint *bp, weir_cache_spec spec)
 {
+    const bool is_strip = spec.type == WEIR_KEYS_AND_VALUES;
+    const uint32_t width = (uint32_t)spec.width;
+    if (is_strip) bp->max_cols = WEIR_MAX(bp->max_cols, width);
     bp->window = WEIR_MAX(bp->window, spec.window);
     for (uint32_t i = 0; i < WEIR_MAX_CACHES; i++) {
         weir_cache_spec *cache = &bp->caches[i];
@@ -164,7 +167,9 @@ weir_columns weir_add_entries(weir_blueprint *bp, weir_cache_spec spec)
         if (first && !is_alike) continue;
         *cache = (weir_cache_spec){spec.stride, WEIR_MAX(cache->window, spec.window), spec.type,
                                    first + spec.width};
-        return (weir_columns){i, first};
+        const weir_columns columns = {i, first, bp->rounded_bytes[i]};
+        bp->rounded_bytes[i] += is_strip ? weir_strip_bytes(WEIR_INT8, width) : spec.width;
+        return columns;
     }
     if (!bp->status)
         bp->status = weir_fail(bp->err, WEIR_E_LIMIT,
@@ -173,9 +178,12 @@ weir_columns weir_add_entries(weir_blueprint *bp, weir_cache_spec spec)
     return (weir_columns){0};
 }
 
-weir_columns weir_add_cache(weir_blueprint *bp, uint64_t width, uint32_t window)
+weir_columns weir_add_strips(weir_blueprint *bp, uint32_t n_strips, uint32_t width, uint32_t window)
 {
-    return weir_add_entries(bp, (weir_cache_spec){1, window, WEIR_KEYS_AND_VALUES, width});
+    const weir_cache_spec spec = {1, window, WEIR_KEYS_AND_VALUES, width};
+    const weir_columns first = weir_add_entries(bp, spec);
+    for (uint32_t i = 1; i < n_strips; i++) weir_add_entries(bp, spec);
+    return first;
 }
 
 weir_list weir_add_list(weir_blueprint *bp, uint32_t capacity)

@@ -40,6 +40,7 @@ typedef struct {
     uint32_t max_cols;                       /* of any matrix */
     uint64_t state_bytes;                    /* recurrent, for one sequence */
     weir_cache_spec caches[WEIR_MAX_CACHES]; /* the unused ones have no width */
+    uint64_t rounded_bytes[WEIR_MAX_CACHES]; /* of each one's entries in 8 bits */
     uint32_t window;                         /* the largest of the caches' */
     uint32_t chosen_width;                   /* words that a row has for lists of chosen entries */
     uint64_t trace_width;                    /* floats that a row leaves for rewinding */
@@ -101,10 +102,12 @@ void *weir_add_block(weir_blueprint *bp, const weir_block_ops *ops, size_t bytes
 
 /* These reserve state, and return where it starts. */
 uint64_t weir_add_state(weir_blueprint *bp, uint64_t n_floats);
-/* Specs that differ only in their widths and the size of their windows share one cache. */
+/* Specs that differ only in their widths and the size of their windows share one cache. Keys
+ * and values are added a strip at a time. */
 weir_columns weir_add_entries(weir_blueprint *bp, weir_cache_spec spec);
-/* The same for keys and values of every position. */
-weir_columns weir_add_cache(weir_blueprint *bp, uint64_t width, uint32_t window);
+/* The same for several strips of every position; see weir_step_strip. */
+weir_columns weir_add_strips(weir_blueprint *bp, uint32_t n_strips, uint32_t width,
+                             uint32_t window);
 uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width); /* in floats */
 weir_list weir_add_list(weir_blueprint *bp, uint32_t capacity);
 

@@ -21,27 +21,12 @@ typedef struct {
     const weir_step *step;
     float *queries;       /* [row][head][query_width] */
     float *keys, *values; /* [row][KV head][head_width] */
-    float *attended;      /* [thread][WEIR_MAX_QUERIES][head_width] */
     float *result;        /* [row][head][head_width]; without gates, in the queries' place */
     weir_inputs out_inputs;
+    weir_attender attender;
 } gqa_job;
 
 static size_t query_width(const weir_gqa_config *c) { return (size_t)c->head_width << c->gated; }
-
-static gqa_job layout(const gqa_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
-{
-    const weir_gqa_config *c = &b->config;
-    const uint64_t n_queries = (uint64_t)n_rows * c->n_heads;
-    gqa_job job = {.block = b};
-    job.queries = weir_arena_f32(arena, n_queries, query_width(c));
-    job.keys = weir_arena_f32(arena, (uint64_t)n_rows * c->n_kv_heads, c->head_width);
-    job.values = weir_arena_f32(arena, (uint64_t)n_rows * c->n_kv_heads, c->head_width);
-    job.attended =
-        weir_arena_f32(arena, (uint64_t)ops->n_threads * WEIR_MAX_QUERIES, c->head_width);
-    job.result = c->gated ? weir_arena_f32(arena, n_queries, c->head_width) : job.queries;
-    job.out_inputs = weir_inputs_layout(arena, ops, n_rows, c->n_heads * c->head_width);
-    return job;
-}
 
 static weir_strip strip_of(const gqa_job *job, uint32_t row, uint32_t kv_head, bool values)
 {
@@ -60,7 +45,6 @@ static void add_bias(const gqa_job *job, weir_tensor_id bias, float *rows, uint3
 /* Readies a row's queries, and caches its keys and values. */
 static void prepare_row(void *argument, uint32_t row, uint32_t thread)
 {
-    (void)thread;
     const gqa_job *job = argument;
     const gqa_block *b = job->block;
     const weir_gqa_config *c = &b->config;
@@ -83,53 +67,75 @@ static void prepare_row(void *argument, uint32_t row, uint32_t thread)
         if (c->norms_keys) weir_normalise(job->step, &b->key_norm, key, key);
         weir_angles_turn(&angles, key);
         const weir_strip keys = strip_of(job, row, h, false), values = strip_of(job, row, h, true);
-        weir_strip_write(&keys, position, key);
-        weir_strip_write(&values, position, value);
+        weir_strip_write(job->step->ops, thread, &keys, position, key);
+        weir_strip_write(job->step->ops, thread, &values, position, value);
     }
 }
 
-static void attend(void *argument, const weir_queries *q, uint32_t thread)
+static uint32_t describe(void *argument, const weir_queries *q, weir_view *view)
 {
     const gqa_job *job = argument;
     const weir_gqa_config *c = &job->block->config;
+    const uint32_t kv_head = q->first_head / (c->n_heads / c->n_kv_heads);
+    view->keys = strip_of(job, q->first_row, kv_head, false);
+    view->values = strip_of(job, q->first_row, kv_head, true);
+    view->window = c->window;
+    weir_view_causally(job->step, q, job->block->choice, view);
+    return 1;
+}
+
+static void copy_queries(void *argument, const weir_queries *q, float *queries, size_t stride,
+                         uint32_t thread)
+{
+    (void)thread;
+    const gqa_job *job = argument;
+    const weir_gqa_config *c = &job->block->config;
+    for (size_t r = 0; r < q->n_rows; r++) {
+        const size_t place = (q->first_row + r) * c->n_heads + q->first_head;
+        memcpy(queries + r * stride, job->queries + place * query_width(c),
+               c->head_width * sizeof *queries);
+    }
+}
+
+static void take_results(void *argument, const weir_queries *q, const float *results, size_t stride,
+                         uint32_t thread)
+{
+    (void)thread;
+    const gqa_job *job = argument;
+    const weir_gqa_config *c = &job->block->config;
     const weir_kernels *k = job->step->ops->kernels;
-    const uint32_t kv_head = q->first_head / (c->n_heads / c->n_kv_heads),
-                   n_queries = q->n_heads * q->n_rows;
     const size_t d = c->head_width;
-    const float *head_sinks = c->has_sinks ? weir_step_vector(job->step, job->block->sinks) : NULL;
-    float sinks[WEIR_MAX_QUERIES];
-    weir_attention a = {.keys = strip_of(job, q->first_row, kv_head, false),
-                        .values = strip_of(job, q->first_row, kv_head, true),
-                        .value_cols = c->head_width,
-                        .scale = c->scale,
-                        .window = c->window,
-                        .n_queries = n_queries,
-                        .sinks = head_sinks ? sinks : NULL,
-                        .out = job->attended + thread * d * WEIR_MAX_QUERIES};
-    size_t places[WEIR_MAX_QUERIES]; /* among the step's heads */
-    for (uint32_t i = 0; i < n_queries; i++) {
-        const uint32_t row = q->first_row + i % q->n_rows;
-        places[i] = (size_t)row * c->n_heads + q->first_head + i / q->n_rows;
-        a.queries[i].values = job->queries + places[i] * query_width(c);
-        a.lengths[i] = weir_step_position(job->step, row) + 1;
-        if (head_sinks) sinks[i] = head_sinks[places[i] % c->n_heads];
-    }
-    if (job->block->choice.capacity) {
-        const weir_chosen chosen =
-            weir_step_chosen(job->step, q->first_row, job->block->choice, a.lengths[0]);
-        a.chosen = chosen.entries;
-        for (uint32_t i = 0; i < a.n_queries; i++) a.lengths[i] = chosen.count;
-    }
-    weir_attend(k, &a);
-    for (uint32_t i = 0; i < n_queries; i++) {
-        float *result = job->result + places[i] * d;
+    for (size_t r = 0; r < q->n_rows; r++) {
+        const size_t place = (q->first_row + r) * c->n_heads + q->first_head;
+        float *result = job->result + place * d;
         if (c->gated) {
-            k->sigmoid(result, a.queries[i].values + d, d);
-            k->multiply(result, result, a.out + i * d, 1, d);
+            k->sigmoid(result, job->queries + place * query_width(c) + d, d);
+            k->multiply(result, result, results + r * stride, 1, d);
         } else {
-            memcpy(result, a.out + i * d, d * sizeof *result);
+            memcpy(result, results + r * stride, d * sizeof *result);
         }
     }
+}
+
+static gqa_job layout(const gqa_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
+{
+    const weir_gqa_config *c = &b->config;
+    const uint64_t n_queries = (uint64_t)n_rows * c->n_heads;
+    gqa_job job = {.block = b};
+    job.queries = weir_arena_f32(arena, n_queries, query_width(c));
+    job.keys = weir_arena_f32(arena, (uint64_t)n_rows * c->n_kv_heads, c->head_width);
+    job.values = weir_arena_f32(arena, (uint64_t)n_rows * c->n_kv_heads, c->head_width);
+    job.result = c->gated ? weir_arena_f32(arena, n_queries, c->head_width) : job.queries;
+    job.out_inputs = weir_inputs_layout(arena, ops, n_rows, c->n_heads * c->head_width);
+    const weir_attending attending = {
+        .shape = {c->head_width, 0, c->head_width, c->scale, .has_choices = b->choice.capacity},
+        .n_heads = c->n_heads,
+        .group_heads = c->n_heads / c->n_kv_heads,
+        .describe = describe,
+        .prepare = copy_queries,
+        .finish = take_results};
+    job.attender = weir_attender_layout(arena, ops, n_rows, &attending);
+    return job;
 }
 
 static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)
@@ -148,8 +154,8 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     if (!st) st = weir_index(&b->indexer, step, arena, step->inputs, step->inputs, err);
     if (st) return st;
     weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
-    weir_for_queries(step, c->n_heads, c->n_heads / c->n_kv_heads, b->choice.capacity, attend,
-                     &job);
+    if (c->has_sinks) job.attender.sinks = weir_step_vector(step, b->sinks);
+    weir_attend_all(step, &job.attender, &job);
     if ((st = weir_project_out(step, b->out, &job.out_inputs, job.result, err))) return st;
     for (uint32_t row = 0; row < step->n_rows; row++) add_bias(&job, b->out_bias, step->out, row);
     return WEIR_OK;
@@ -198,5 +204,5 @@ void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,
         b->out_bias = weir_add_vector(bp, "o_proj.bias", bp->width, 0);
     }
     if (c->has_sinks) b->sinks = weir_add_vector(bp, "sinks", c->n_heads, 0);
-    b->columns = weir_add_cache(bp, 2 * kv_width, c->window);
+    b->columns = weir_add_strips(bp, 2 * c->n_kv_heads, c->head_width, c->window);
 }

@@ -8,7 +8,7 @@ typedef struct {
     weir_block base;
     weir_mla_config config;
     weir_tensor_id query_down, query_norm, query, latent, latent_norm, gate, keys, values, out;
-    weir_columns columns; /* [latent | shared key] */
+    weir_columns latent_columns, shared_columns;
     weir_indexer indexer;
     weir_list choice; /* that it attends to, if any */
 } mla_block;
@@ -21,14 +21,102 @@ typedef struct {
     float *latents;       /* [row][cached width] */
     float *gate, *result; /* [row][head][value_width] */
     weir_inputs low_inputs, out_inputs;
-    /* [thread][WEIR_MAX_QUERIES] rows: */
-    float *absorbed, *attended;
-    weir_inputs key_inputs, value_inputs;
+    weir_inputs key_inputs, value_inputs; /* [thread][WEIR_MAX_QUERIES] rows */
+    weir_attender attender;
     weir_pinned keys, values;
 } mla_job;
 
 static uint32_t cached_width(const weir_mla_config *c) { return c->latent_width + c->shared_width; }
 static size_t query_width(const weir_mla_config *c) { return c->key_width + c->shared_width; }
+
+/* The latents are both keys and values. */
+static void set_strips(const mla_job *job, uint32_t row, weir_view *view)
+{
+    const mla_block *b = job->block;
+    view->keys = view->values =
+        weir_step_strip(job->step, row, b->latent_columns, 0, b->config.latent_width);
+    view->more_keys = weir_step_strip(job->step, row, b->shared_columns, 0, b->config.shared_width);
+}
+
+/* Turns a row's queries and its shared key, and caches that with its latent. */
+static void prepare_row(void *argument, uint32_t row, uint32_t thread)
+{
+    const mla_job *job = argument;
+    const weir_step *step = job->step;
+    const weir_mla_config *c = &job->block->config;
+    float *latent = job->latents + (size_t)row * cached_width(c);
+    weir_rms_norm(step->ops->kernels, latent, latent,
+                  weir_step_vector(step, job->block->latent_norm), c->latent_width,
+                  c->latent_epsilon);
+    weir_angles angles;
+    weir_angles_init(&angles, &c->rope, weir_step_position(step, row));
+    weir_angles_turn(&angles, latent + c->latent_width);
+    float *queries = job->queries + (size_t)row * c->n_heads * query_width(c);
+    for (size_t h = 0; c->rope.n_pairs && h < c->n_heads; h++)
+        weir_angles_turn(&angles, queries + h * query_width(c) + c->key_width);
+    const size_t position = weir_step_position(step, row);
+    weir_view view;
+    set_strips(job, row, &view);
+    weir_strip_write(step->ops, thread, &view.keys, position, latent);
+    if (c->shared_width)
+        weir_strip_write(step->ops, thread, &view.more_keys, position, latent + c->latent_width);
+}
+
+static weir_matrix head_matrix(const mla_job *job, weir_tensor_id id, const weir_pinned *pinned,
+                               uint32_t head)
+{
+    const weir_tensor *tensor = &job->step->tensors[id];
+    return weir_record_group(tensor->spec, tensor->storage.format, pinned->data, head);
+}
+
+/* Moves one head's queries into the latent's space. */
+static void absorb(void *argument, const weir_queries *q, float *absorbed, size_t stride,
+                   uint32_t thread)
+{
+    const mla_job *job = argument;
+    const weir_mla_config *c = &job->block->config;
+    const uint32_t head = q->first_head, held = thread * WEIR_MAX_QUERIES;
+    for (uint32_t r = 0; r < q->n_rows; r++) {
+        const float *query =
+            job->queries + ((size_t)(q->first_row + r) * c->n_heads + head) * query_width(c);
+        weir_inputs_set(job->step->ops, thread, &job->key_inputs, held + r, query);
+        memcpy(absorbed + r * stride + c->latent_width, query + c->key_width,
+               c->shared_width * sizeof *query);
+    }
+    weir_matmul_here(job->step->ops, thread,
+                     &(weir_matmul){head_matrix(job, job->block->keys, &job->keys, head),
+                                    job->key_inputs.rows + held, q->n_rows, absorbed, stride});
+}
+
+/* Turns one head's attended latents into its values, and gates them. */
+static void expand(void *argument, const weir_queries *q, const float *latents,
+                   size_t latent_stride, uint32_t thread)
+{
+    const mla_job *job = argument;
+    const weir_mla_config *c = &job->block->config;
+    const weir_ops *ops = job->step->ops;
+    const uint32_t head = q->first_head, held = thread * WEIR_MAX_QUERIES;
+    const size_t n = c->value_width, stride = c->n_heads * n,
+                 first = q->first_row * stride + head * n;
+    for (uint32_t r = 0; r < q->n_rows; r++)
+        weir_inputs_set(ops, thread, &job->value_inputs, held + r, latents + r * latent_stride);
+    weir_matmul_here(ops, thread,
+                     &(weir_matmul){head_matrix(job, job->block->values, &job->values, head),
+                                    job->value_inputs.rows + held, q->n_rows, job->result + first,
+                                    stride});
+    for (size_t at = first; c->gated && at < first + q->n_rows * stride; at += stride) {
+        ops->kernels->sigmoid(job->gate + at, job->gate + at, n);
+        ops->kernels->multiply(job->result + at, job->result + at, job->gate + at, 1, n);
+    }
+}
+
+static uint32_t describe(void *argument, const weir_queries *q, weir_view *view)
+{
+    const mla_job *job = argument;
+    set_strips(job, q->first_row, view);
+    weir_view_causally(job->step, q, job->block->choice, view);
+    return 1;
+}
 
 static mla_job layout(const mla_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
@@ -43,109 +131,17 @@ static mla_job layout(const mla_block *b, const weir_ops *ops, uint32_t n_rows, 
     job.result = weir_arena_f32(arena, n_rows, out_width);
     job.low_inputs = weir_inputs_layout(arena, ops, n_rows, c->query_rank);
     job.out_inputs = weir_inputs_layout(arena, ops, n_rows, out_width);
-    job.absorbed = weir_arena_f32(arena, n_held, cached_width(c));
-    job.attended = weir_arena_f32(arena, n_held, c->latent_width);
     job.key_inputs = weir_inputs_layout(arena, ops, n_held, c->key_width);
     job.value_inputs = weir_inputs_layout(arena, ops, n_held, c->latent_width);
+    const weir_attending attending = {.shape = {c->latent_width, c->shared_width, c->latent_width,
+                                                c->scale, .has_choices = b->choice.capacity},
+                                      .n_heads = c->n_heads,
+                                      .group_heads = c->n_heads,
+                                      .describe = describe,
+                                      .prepare = absorb,
+                                      .finish = expand};
+    job.attender = weir_attender_layout(arena, ops, n_rows, &attending);
     return job;
-}
-
-/* Turns a row's queries and its shared key, and caches that with its latent. */
-static void prepare_row(void *argument, uint32_t row, uint32_t thread)
-{
-    (void)thread;
-    const mla_job *job = argument;
-    const weir_step *step = job->step;
-    const weir_mla_config *c = &job->block->config;
-    float *latent = job->latents + (size_t)row * cached_width(c);
-    weir_rms_norm(step->ops->kernels, latent, latent,
-                  weir_step_vector(step, job->block->latent_norm), c->latent_width,
-                  c->latent_epsilon);
-    weir_angles angles;
-    weir_angles_init(&angles, &c->rope, weir_step_position(step, row));
-    weir_angles_turn(&angles, latent + c->latent_width);
-    float *queries = job->queries + (size_t)row * c->n_heads * query_width(c);
-    for (size_t h = 0; c->rope.n_pairs && h < c->n_heads; h++)
-        weir_angles_turn(&angles, queries + h * query_width(c) + c->key_width);
-    const weir_strip strip = weir_step_strip(step, row, job->block->columns, 0, cached_width(c));
-    weir_strip_write(&strip, weir_step_position(step, row), latent);
-}
-
-static weir_matrix head_matrix(const mla_job *job, weir_tensor_id id, const weir_pinned *pinned,
-                               uint32_t head)
-{
-    const weir_tensor *tensor = &job->step->tensors[id];
-    return weir_record_group(tensor->spec, tensor->storage.format, pinned->data, head);
-}
-
-/* Moves one head's queries into the latent's space, as the held rows from `held` on. */
-static void absorb(const mla_job *job, const weir_queries *q, uint32_t head, uint32_t held,
-                   uint32_t thread)
-{
-    const weir_mla_config *c = &job->block->config;
-    const size_t width = cached_width(c);
-    float *absorbed = job->absorbed + held * width;
-    for (uint32_t r = 0; r < q->n_rows; r++) {
-        const float *query =
-            job->queries + ((size_t)(q->first_row + r) * c->n_heads + head) * query_width(c);
-        weir_inputs_set(job->step->ops, thread, &job->key_inputs, held + r, query);
-        memcpy(absorbed + r * width + c->latent_width, query + c->key_width,
-               c->shared_width * sizeof *query);
-    }
-    weir_matmul_here(job->step->ops, thread,
-                     &(weir_matmul){head_matrix(job, job->block->keys, &job->keys, head),
-                                    job->key_inputs.rows + held, q->n_rows, absorbed, width});
-}
-
-/* Turns one head's attended latents into its values, and gates them. */
-static void expand(const mla_job *job, const weir_queries *q, uint32_t head, uint32_t held,
-                   uint32_t thread)
-{
-    const weir_mla_config *c = &job->block->config;
-    const weir_ops *ops = job->step->ops;
-    const size_t n = c->value_width, stride = c->n_heads * n,
-                 first = q->first_row * stride + head * n;
-    for (uint32_t r = held; r < held + q->n_rows; r++)
-        weir_inputs_set(ops, thread, &job->value_inputs, r,
-                        job->attended + (size_t)r * c->latent_width);
-    weir_matmul_here(ops, thread,
-                     &(weir_matmul){head_matrix(job, job->block->values, &job->values, head),
-                                    job->value_inputs.rows + held, q->n_rows, job->result + first,
-                                    stride});
-    for (size_t at = first; c->gated && at < first + q->n_rows * stride; at += stride) {
-        ops->kernels->sigmoid(job->gate + at, job->gate + at, n);
-        ops->kernels->multiply(job->result + at, job->result + at, job->gate + at, 1, n);
-    }
-}
-
-static void attend(void *argument, const weir_queries *q, uint32_t thread)
-{
-    const mla_job *job = argument;
-    const weir_mla_config *c = &job->block->config;
-    const uint32_t held = thread * WEIR_MAX_QUERIES;
-    const weir_strip strip =
-        weir_step_strip(job->step, q->first_row, job->block->columns, 0, cached_width(c));
-    weir_attention a = {.keys = strip,
-                        .values = strip,
-                        .value_cols = c->latent_width,
-                        .scale = c->scale,
-                        .n_queries = q->n_heads * q->n_rows,
-                        .out = job->attended + (size_t)held * c->latent_width};
-    for (uint32_t i = 0; i < a.n_queries; i++) {
-        a.queries[i].values = job->absorbed + (size_t)(held + i) * cached_width(c);
-        a.lengths[i] = weir_step_position(job->step, q->first_row + i % q->n_rows) + 1;
-    }
-    if (job->block->choice.capacity) {
-        const weir_chosen chosen =
-            weir_step_chosen(job->step, q->first_row, job->block->choice, a.lengths[0]);
-        a.chosen = chosen.entries;
-        for (uint32_t i = 0; i < a.n_queries; i++) a.lengths[i] = chosen.count;
-    }
-    for (uint32_t h = 0; h < q->n_heads; h++)
-        absorb(job, q, q->first_head + h, held + h * q->n_rows, thread);
-    weir_attend(job->step->ops->kernels, &a);
-    for (uint32_t h = 0; h < q->n_heads; h++)
-        expand(job, q, q->first_head + h, held + h * q->n_rows, thread);
 }
 
 static weir_status project_inputs(const mla_job *job, weir_error *err)
@@ -183,8 +179,7 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->values], 0, &job.values, err);
     if (!st) {
         weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
-        weir_for_queries(step, b->config.n_heads, b->config.n_heads, b->choice.capacity, attend,
-                         &job);
+        weir_attend_all(step, &job.attender, &job);
     }
     weir_trunk_unpin(step->trunk, &job.keys);
     weir_trunk_unpin(step->trunk, &job.values);
@@ -249,5 +244,7 @@ void weir_add_mla(weir_blueprint *bp, weir_reading reading, const char *scope,
     b->keys = add_head_matrices(bp, c, true);
     b->values = add_head_matrices(bp, c, false);
     b->out = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "o_proj.weight", bp->width, out_width);
-    b->columns = weir_add_cache(bp, cached_width(c), 0);
+    /* A shared key is not normalised, and can be far larger than its latent. */
+    b->latent_columns = weir_add_strips(bp, 1, c->latent_width, 0);
+    if (c->shared_width) b->shared_columns = weir_add_strips(bp, 1, c->shared_width, 0);
 }

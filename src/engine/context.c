@@ -10,7 +10,7 @@ weir_status weir_context_init(weir_context *c, weir_model *m, weir_error *err)
     const weir_blueprint *bp = &m->description.blueprint;
     *c = (weir_context){.model = m};
     weir_lock(&m->scheduler);
-    weir_status st = weir_state_init(&c->state, &m->ledger, bp, m->ops.exact, err);
+    weir_status st = weir_state_init(&c->state, &m->ledger, bp, &m->ops, err);
     if (!st) st = weir_ledger_map(&m->ledger, bp->state_bytes, &c->next_recurrent, err);
     weir_unlock(&m->scheduler);
     return st;
@@ -90,8 +90,8 @@ uint32_t weir_context_borrow(weir_context *c, size_t n_ids, uint32_t most_rows,
     c->scratch_rows = n_rows > held ? n_rows : 0;
     /* A window needs more pages for a larger step, and the next steps must find them too. */
     const uint64_t bytes = weir_forward_scratch_bytes(bp, &m->ops, n_rows),
-                   for_window = weir_context_footprint(bp, m->ops.exact, n_rows, n_rows) -
-                                weir_context_footprint(bp, m->ops.exact, n_rows, held);
+                   for_window = weir_context_footprint(bp, &m->ops, n_rows, n_rows) -
+                                weir_context_footprint(bp, &m->ops, n_rows, held);
     if (c->scratch_rows &&
         (bytes + for_window > room || weir_ledger_map(&m->ledger, bytes, &c->scratch, NULL)))
         c->scratch_rows = 0;

@@ -224,6 +224,8 @@ weir_stats weir_model_counters(weir_model *m)
     const weir_cache_stats cache =
         m->experts ? weir_cache_get_stats(m->experts) : (weir_cache_stats){0};
     return (weir_stats){.n_rows = m->n_rows,
+                        .kv_bytes = m->tally.cache_bytes,
+                        .attention_multiply_adds = m->tally.multiply_adds,
                         .read_bytes = weir_store_read_bytes(m->description.store) - m->loaded_bytes,
                         .cache_hits = cache.hits,
                         .cache_misses = cache.misses,

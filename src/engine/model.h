@@ -18,6 +18,7 @@ struct weir_model {
     char *usage_folder;    /* NULL unless the cache's counts are to be saved */
     uint64_t loaded_bytes; /* read while opening */
     atomic_uint_fast64_t n_rows;
+    weir_tally tally;
     atomic_bool has_reply;         /* one is using the memory that the plan allows for sampling */
     const weir_tensor *not_finite; /* a vector that fails every step; NULL if there is none */
     weir_idle_watch *idle_watch;   /* may be NULL */

@@ -84,6 +84,7 @@ static weir_step step_of(weir_model *m, const weir_segment *segments, uint32_t n
                        .rows = m->rows,
                        .experts = m->experts,
                        .lookahead = m->looks_ahead ? &m->lookahead : NULL,
+                       .tally = &m->tally,
                        .n_segments = n_segments,
                        .segments = segments,
                        .scratch = m->scratch};

@@ -7,7 +7,8 @@
 #define VECTOR_REGISTER "+w"
 #include "kernels/portable_128.h"
 
-/* The instruction takes signed bytes on both sides, so nothing is offset. */
+/* The instructions take bytes of one kind on both sides, so only what meets attention's unsigned
+ * weights is offset. */
 enum {
     FLOAT_INPUTS = 4,
     DECODE_INPUTS = 3,
@@ -19,6 +20,10 @@ enum {
     INT8_OFFSET = 0,
     SMALL_OFFSET = 0,
     HELD_VECTORS = 2,
+    PAGE_VECTORS = 4,
+    PAGE_INPUTS = 4,
+    KEY_OFFSET = 0,
+    VALUE_OFFSET = 128,
 };
 
 #define FLOATS(v) ((float32x4_t)(v))
@@ -70,6 +75,21 @@ INLINE vbyte shuffle_bytes(vbyte v, const void *order)
     return (vbyte)vqtbl1q_u8(BYTES(v), vld1q_u8(order));
 }
 
+INLINE void interleave_rows(const uint8_t *from, size_t stride, vbyte columns[8])
+{
+    UNROLLED for (size_t i = 0; i < 2; i++, from += 16)
+    {
+        const uint8x16x2_t a = vzipq_u8(vld1q_u8(from), vld1q_u8(from + stride)),
+                           b = vzipq_u8(vld1q_u8(from + 2 * stride), vld1q_u8(from + 3 * stride));
+        UNROLLED for (size_t half = 0; half < 2; half++)
+        {
+            const uint16x8x2_t fours = vzipq_u16((uint16x8_t)a.val[half], (uint16x8_t)b.val[half]);
+            columns[4 * i + 2 * half] = (vbyte)fours.val[0];
+            columns[4 * i + 2 * half + 1] = (vbyte)fours.val[1];
+        }
+    }
+}
+
 INLINE void sum_four(const vfloat v[4], float totals[4])
 {
     vst1q_f32(totals, vpaddq_f32(vpaddq_f32(FLOATS(v[0]), FLOATS(v[1])),
@@ -115,6 +135,20 @@ INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
 INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)
 {
     return dot_levels(sums, weights, quad, step);
+}
+
+INLINE vint dot_keys(vint sums, const vbyte steps[2], const int8_t *query)
+{
+    const int8x8_t eight = vld1_s8(query);
+    return (vint)vdotq_lane_s32(vdotq_lane_s32((int32x4_t)sums, (int8x16_t)steps[0], eight, 0),
+                                (int8x16_t)steps[1], eight, 1);
+}
+
+INLINE vint dot_values(vint sums, const vbyte steps[2], const int8_t *weights)
+{
+    const uint8x8_t eight = vld1_u8((const uint8_t *)weights);
+    return (vint)vdotq_lane_u32(vdotq_lane_u32((uint32x4_t)sums, BYTES(steps[0]), eight, 0),
+                                BYTES(steps[1]), eight, 1);
 }
 
 #endif

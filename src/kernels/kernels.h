@@ -8,6 +8,7 @@
 #define WEIR_KERNELS_KERNELS_H
 
 #include "base/status.h"
+#include "kernels/attention.h"
 #include "quant/format.h"
 
 /* 32 activations, unrotated. Outliers are common there, so each block has its own scale. */
@@ -67,6 +68,7 @@ typedef struct {
     size_t weight_stride; /* floats */
     float *out;           /* [n_outs][cols] */
     uint32_t n_outs;
+    size_t out_stride; /* floats */
 } weir_blend;
 
 /* act(g, p) = b1 tanh(g / b1) sig(g) * b2 tanh(p / b2). A bound of 0 is none: both give SwiGLU. */
@@ -108,6 +110,12 @@ typedef struct {
     void (*product_grouped_floats)(const weir_matmul *product);
     void (*blend_f32)(const weir_blend *blend);
     void (*blend_f16)(const weir_blend *blend);
+
+    /* Attention over the 8-bit cache. n is a multiple of 32. */
+    void (*round_query)(const float *x, size_t n, int8_t *levels, weir_int8_query *query);
+    void (*score_int8)(const weir_scoring *scoring);
+    void (*weigh_int8)(const weir_weighing *weighing);
+    void (*blend_int8)(const weir_int8_blend *blend);
 
     /* x = Walsh-Hadamard(x * signs * scale), for n a power of two from 32 up. */
     void (*hadamard)(float *x, const float *signs, float scale, size_t n);

@@ -5,6 +5,7 @@ enum {
     DECODE_INPUTS = 2,
     PANEL_INPUTS = 4,
     MIN_PANEL_INPUTS = 3,
+    PAGE_INPUTS = 3,
     MAX_SPLIT_SUMS = 0,
     INT8_OFFSET = 0,
     SMALL_OFFSET = 16,
@@ -42,6 +43,26 @@ INLINE vint dot_small(vint sums, const vbyte steps[4], vquad quad)
     const __m256i all = _mm256_add_epi16(_mm256_add_epi16(pairs[0], pairs[1]),
                                          _mm256_add_epi16(pairs[2], pairs[3]));
     return (vint)_mm256_add_epi32((__m256i)sums, _mm256_madd_epi16(all, _mm256_set1_epi16(1)));
+}
+
+/* kernels/attention.h sees to it that two pairs of products fit 16 bits. */
+INLINE vint add_two_pairs(vint sums, __m256i first, __m256i second)
+{
+    sums += (vint)_mm256_madd_epi16(_mm256_add_epi16(first, second), _mm256_set1_epi16(1));
+    __asm__("" : "+x"(sums));
+    return sums;
+}
+
+INLINE vint dot_keys(vint sums, const vbyte steps[2], const int8_t *query)
+{
+    return add_two_pairs(sums, _mm256_maddubs_epi16((__m256i)steps[0], broadcast_step(query, 0)),
+                         _mm256_maddubs_epi16((__m256i)steps[1], broadcast_step(query, 1)));
+}
+
+INLINE vint dot_values(vint sums, const vbyte steps[2], const int8_t *weights)
+{
+    return add_two_pairs(sums, _mm256_maddubs_epi16(broadcast_step(weights, 0), (__m256i)steps[0]),
+                         _mm256_maddubs_epi16(broadcast_step(weights, 1), (__m256i)steps[1]));
 }
 
 #define TABLE weir_kernels_avx2

@@ -16,6 +16,10 @@ enum {
     INT8_OFFSET = 128,
     SMALL_OFFSET = INT8_OFFSET,
     HELD_VECTORS = 2,
+    PAGE_VECTORS = 2,
+    PAGE_INPUTS = 8,
+    KEY_OFFSET = 128,
+    VALUE_OFFSET = 0,
 };
 
 INLINE vfloat fuse(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
@@ -90,6 +94,17 @@ INLINE vbyte shuffle_bytes(vbyte v, const void *order)
     return (vbyte)_mm512_shuffle_epi8((__m512i)v, _mm512_broadcast_i32x4(_mm_loadu_si128(order)));
 }
 
+INLINE void interleave_rows(const uint8_t *from, size_t stride, vbyte columns[2])
+{
+    __m512i pairs[2]; /* of rows, end to end */
+    UNROLLED for (size_t i = 0; i < 2; i++) pairs[i] = _mm512_inserti64x4(
+        _mm512_castsi256_si512(_mm256_loadu_si256((const void *)(from + 2 * i * stride))),
+        _mm256_loadu_si256((const void *)(from + (2 * i + 1) * stride)), 1);
+    const vword order = (vword){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x01010101;
+    UNROLLED for (uint32_t i = 0; i < 2; i++) columns[i] = (vbyte)_mm512_permutex2var_epi8(
+        pairs[0], (__m512i)(order + 0x60402000 + i * 0x10101010), pairs[1]);
+}
+
 INLINE void sum_four(const vfloat v[4], float totals[4])
 {
     const __m512 ab = _mm512_unpacklo_ps(v[0], v[1]) + _mm512_unpackhi_ps(v[0], v[1]);
@@ -149,6 +164,22 @@ INLINE vint dot_levels_once(vint sums, vbyte levels, vquad quad, const int step)
 INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)
 {
     return dot_levels(sums, weights ^ INT8_OFFSET, quad, step);
+}
+
+INLINE vint dot_keys(vint sums, const vbyte steps[2], const int8_t *query)
+{
+    return dot_levels(dot_levels(sums, steps[0], query, 0), steps[1], query, 1);
+}
+
+INLINE vint dot_values(vint sums, const vbyte steps[2], const int8_t *weights)
+{
+    UNROLLED for (size_t s = 0; s < 2; s++)
+    {
+        int32_t four;
+        memcpy(&four, weights + 4 * s, sizeof four);
+        __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(_mm512_set1_epi32(four)), "v"(steps[s]));
+    }
+    return sums;
 }
 
 #include "kernels/codes_vbmi.h"

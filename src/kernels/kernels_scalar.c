@@ -114,12 +114,83 @@ static void blend(weir_format format, const weir_blend *b)
     for (size_t o = 0; o < b->n_outs; o++)
         for (size_t t = 0; t < b->n_rows; t++)
             for (size_t c = 0; c < b->cols; c++)
-                b->out[o * b->cols + c] += b->weights[o * b->weight_stride + t] *
-                                           value_at(format, b->rows + t * b->stride, c);
+                b->out[o * b->out_stride + c] += b->weights[o * b->weight_stride + t] *
+                                                 value_at(format, b->rows + t * b->stride, c);
 }
 
 static void blend_f32(const weir_blend *b) { blend(WEIR_F32, b); }
 static void blend_f16(const weir_blend *b) { blend(WEIR_F16, b); }
+
+static void round_query(const float *x, size_t n, int8_t *levels, weir_int8_query *query)
+{
+    const float top = weir_largest_group_sum(x, n),
+                gain = top > 1e-30F ? WEIR_QUERY_GROUP_SUM / top : 0;
+    *query = (weir_int8_query){levels, top / WEIR_QUERY_GROUP_SUM, 0};
+    for (size_t i = 0; i < n; i++) {
+        levels[i] = (int8_t)(isfinite(top) ? lrintf(x[i] * gain) : 0);
+        query->sum += levels[i];
+    }
+}
+
+static void score_int8(const weir_scoring *s)
+{
+    for (size_t q = 0; q < s->n_queries; q++) {
+        for (size_t t = 0; t < s->n_keys; t++) {
+            int32_t sum = 0;
+            for (size_t c = 0; c < s->keys.cols; c++)
+                sum += s->queries[q].levels[c] * s->keys.levels[t * s->keys.cols + c];
+            s->scores[q][t] = (float)sum * s->keys.scales[t] * s->queries[q].scale;
+        }
+    }
+}
+
+static float power_of_two(float x) { return weir_expf(x * (float)WEIR_LN2); }
+
+static void weigh_query(const float *scores, const float *value_scales, weir_seen seen,
+                        weir_running_softmax *softmax, weir_page_weights *out)
+{
+    float top = -INFINITY, sum = 0, weights[WEIR_PAGE_POSITIONS] = {0};
+    for (size_t t = seen.first; t < seen.end; t++) top = fmaxf(top, scores[t]);
+    for (size_t t = seen.first; t < seen.end; t++) {
+        sum += power_of_two(scores[t] - top);
+        weights[weir_weight_place(t)] = power_of_two(scores[t] - top) * value_scales[t];
+    }
+    const float peak = weir_largest_group_sum(weights, WEIR_PAGE_POSITIONS),
+                gain = peak > 1e-30F ? WEIR_WEIGHT_GROUP_SUM / peak : 0;
+    for (size_t i = 0; isfinite(peak) && i < WEIR_PAGE_POSITIONS; i++)
+        out->levels[i] = (uint8_t)lrintf(weights[i] * gain);
+    const float after = fmaxf(softmax->top, top), factor = power_of_two(top - after);
+    out->shrink = power_of_two(softmax->top - after);
+    out->step = factor * peak / WEIR_WEIGHT_GROUP_SUM;
+    *softmax = (weir_running_softmax){after, softmax->sum * out->shrink + sum * factor};
+}
+
+static void weigh_int8(const weir_weighing *w)
+{
+    for (size_t q = 0; q < w->n_queries; q++) {
+        w->weights[q] = (weir_page_weights){.shrink = 1};
+        if (w->seen[q].first < w->seen[q].end)
+            weigh_query(w->scores + q * WEIR_PAGE_POSITIONS, w->value_scales, w->seen[q],
+                        &w->softmaxes[q], &w->weights[q]);
+    }
+}
+
+static void blend_int8(const weir_int8_blend *b)
+{
+    for (size_t q = 0; q < b->n_queries; q++) {
+        const weir_page_weights *weights = &b->weights[q];
+        float *out = b->sums + q * b->stride;
+        for (size_t first = 0; first < b->values.cols; first += 32) {
+            int32_t sums[32] = {0};
+            for (size_t t = 0; t < WEIR_PAGE_POSITIONS; t++)
+                for (size_t c = 0; c < 32; c++)
+                    sums[c] += weights->levels[weir_weight_place(t)] *
+                               b->values.levels[t * b->values.cols + first + c];
+            for (size_t c = 0; c < 32; c++)
+                out[first + c] = out[first + c] * weights->shrink + (float)sums[c] * weights->step;
+        }
+    }
+}
 
 static void hadamard(float *x, const float *signs, float scale, size_t n)
 {

@@ -150,10 +150,10 @@ INLINE void blend_strip(const weir_format format, const size_t n_outs, const wei
                         size_t first_out, size_t first, const size_t n_vectors, size_t m)
 {
     vfloat sums[4][4];
-    float *out = b->out + first_out * b->cols + first;
+    float *out = b->out + first_out * b->out_stride + first;
     const float *weights = b->weights + first_out * b->weight_stride;
     UNROLLED for (size_t o = 0; o < n_outs; o++) UNROLLED for (size_t v = 0; v < n_vectors; v++)
-        sums[o][v] = load_floats(out + o * b->cols + v * WIDTH, m);
+        sums[o][v] = load_floats(out + o * b->out_stride + v * WIDTH, m);
     for (size_t t = 0; t < b->n_rows; t++) {
         UNROLLED for (size_t v = 0; v < n_vectors; v++)
         {
@@ -163,7 +163,7 @@ INLINE void blend_strip(const weir_format format, const size_t n_outs, const wei
         }
     }
     UNROLLED for (size_t o = 0; o < n_outs; o++) UNROLLED for (size_t v = 0; v < n_vectors; v++)
-        store_floats(out + o * b->cols + v * WIDTH, sums[o][v], m);
+        store_floats(out + o * b->out_stride + v * WIDTH, sums[o][v], m);
 }
 
 INLINE void blend(const weir_format format, const weir_blend *b)

@@ -145,22 +145,28 @@ static float dot(const float *x, const float *y, size_t n)
     return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-static void round_input(const float *x, size_t n, int8_t *rounded, weir_input *input)
+/* Returns the sum of the levels. */
+INLINE int32_t round_levels(const float *x, size_t n, float gain, int8_t *levels)
 {
-    uint32_t bits = 0; /* as integers, magnitudes keep their order and a NaN wins */
-    for (size_t i = 0; i < n; i++) bits = WEIR_MAX(bits, weir_float_bits(x[i]) & 0x7fffffff);
-    const float top = weir_float_from_bits(bits), gain = top > 1e-30F ? 127 / top : 0;
     vword sums = {0};
     for (size_t i = 0; i < n; i += WIDTH) {
         const vword whole = (vword)(load_floats(x + i, WIDTH) * gain + ROUND_TO_LOW_BITS);
-        store_low_bytes((uint8_t *)rounded + i, (vint)whole);
+        store_low_bytes((uint8_t *)levels + i, (vint)whole);
         sums += whole - weir_float_bits(ROUND_TO_LOW_BITS);
     }
     uint32_t sum = 0;
     UNROLLED for (size_t i = 0; i < WIDTH; i++) sum += sums[i];
+    return (int32_t)sum;
+}
+
+static void round_input(const float *x, size_t n, int8_t *rounded, weir_input *input)
+{
+    uint32_t bits = 0; /* as integers, magnitudes keep their order and a NaN wins */
+    for (size_t i = 0; i < n; i++) bits = WEIR_MAX(bits, weir_float_bits(x[i]) & 0x7fffffff);
+    const float top = weir_float_from_bits(bits);
     input->rounded = rounded;
     input->scale = top / 127;
-    input->sum = (int32_t)sum;
+    input->sum = round_levels(x, n, top > 1e-30F ? 127 / top : 0, rounded);
 }
 
 /* The butterflies whose two ends lie in one vector. Multiplying by +-1 is exact. */

@@ -5,4 +5,6 @@
 #include "kernels/matrix_simd.h"
 #include "kernels/rowwise_simd.h"
 
+#include "kernels/attention_simd.h"
+
 #include "kernels/table.h"

@@ -9,6 +9,7 @@
 #include "kernels/vector.h"
 
 enum { FLOAT_INPUTS = 3, PANEL_TILES = 1, LEVEL_OFFSET = 64, HELD_VECTORS = 1 };
+enum { PAGE_VECTORS = 2, KEY_OFFSET = 128, VALUE_OFFSET = 0 };
 
 INLINE vfloat fuse(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vfloat larger(vfloat a, vfloat b) { return _mm256_max_ps(a, b); }
@@ -80,6 +81,22 @@ INLINE vbyte shuffle_bytes(vbyte v, const void *order)
 {
     return (vbyte)_mm256_shuffle_epi8((__m256i)v,
                                       _mm256_broadcastsi128_si256(_mm_loadu_si128(order)));
+}
+
+INLINE void interleave_rows(const uint8_t *from, size_t stride, vbyte columns[4])
+{
+    __m256i rows[4];
+    UNROLLED for (size_t r = 0; r < 4; r++) rows[r] = (__m256i)load_bytes(from + r * stride);
+    UNROLLED for (size_t half = 0; half < 2; half++)
+    {
+        const __m256i a = half ? _mm256_unpackhi_epi8(rows[0], rows[1])
+                               : _mm256_unpacklo_epi8(rows[0], rows[1]),
+                      b = half ? _mm256_unpackhi_epi8(rows[2], rows[3])
+                               : _mm256_unpacklo_epi8(rows[2], rows[3]);
+        const __m256i low = _mm256_unpacklo_epi16(a, b), high = _mm256_unpackhi_epi16(a, b);
+        columns[half] = (vbyte)_mm256_inserti128_si256(low, _mm256_castsi256_si128(high), 1);
+        columns[2 + half] = (vbyte)_mm256_permute2x128_si256(low, high, 0x31);
+    }
 }
 
 INLINE void sum_four(const vfloat v[4], float totals[4])

@@ -12,8 +12,17 @@ void weir_ops_layout(weir_ops *ops, weir_arena *arena)
     ops->signs = weir_arena_f32(arena, 1, n_signs);
     if (ops->signs) weir_rotation_signs(ops->signs, n_signs);
     /* A kernel's panel; that also holds the eight rows of floats that other uses need at most. */
-    ops->scratch_stride = weir_product_scratch_bytes(ops->max_cols);
+    ops->scratch_stride =
+        WEIR_MAX(weir_product_scratch_bytes(ops->max_cols), weir_page_scratch_bytes(ops->max_cols));
     ops->scratch = weir_arena_take(arena, ops->n_threads, ops->scratch_stride);
+}
+
+void weir_rotate_into(const weir_ops *ops, float *rotated, const float *values, uint32_t cols)
+{
+    const uint32_t padded = weir_padded_cols(cols);
+    memcpy(rotated, values, cols * sizeof(float));
+    memset(rotated + cols, 0, (padded - cols) * sizeof(float));
+    weir_rotate(ops->kernels, ops->signs, rotated, padded);
 }
 
 weir_inputs weir_inputs_layout(weir_arena *arena, const weir_ops *ops, uint64_t n_rows,
@@ -38,9 +47,7 @@ void weir_inputs_set(const weir_ops *ops, uint32_t thread, const weir_inputs *in
     const uint32_t cols = inputs->cols, padded = weir_padded_cols(cols);
     void *place = inputs->rotated + row * inputs->row_bytes;
     float *rotated = ops->exact ? place : weir_ops_scratch(ops, thread);
-    memcpy(rotated, values, cols * sizeof(float));
-    memset(rotated + cols, 0, (padded - cols) * sizeof(float));
-    weir_rotate(ops->kernels, ops->signs, rotated, padded);
+    weir_rotate_into(ops, rotated, values, cols);
     inputs->rows[row] = (weir_input){.values = values, .rotated = rotated};
     if (!ops->exact) ops->kernels->round_input(rotated, padded, place, &inputs->rows[row]);
     if (!inputs->blocks) return;

@@ -10,11 +10,12 @@ typedef struct {
     const weir_kernels *kernels;
     weir_pool *pool;
     uint32_t n_threads;
-    bool exact;        /* float32 activations */
-    bool grouped;      /* some matrix has a grouped format, so inputs are also rounded in blocks */
-    uint32_t max_cols; /* of any matrix */
-    float *signs;      /* of the rotation */
-    uint8_t *scratch;  /* [n_threads][scratch_stride] */
+    bool exact;   /* float32 activations */
+    bool grouped; /* some matrix has a grouped format, so inputs are also rounded in blocks */
+    weir_format kv_format; /* of keys and values: WEIR_INT8, WEIR_F16 or WEIR_F32 */
+    uint32_t max_cols;     /* of any matrix or strip */
+    float *signs;          /* of the rotation */
+    uint8_t *scratch;      /* [n_threads][scratch_stride] */
     size_t scratch_stride;
 } weir_ops;
 
@@ -25,6 +26,9 @@ static inline void *weir_ops_scratch(const weir_ops *ops, uint32_t thread)
 {
     return ops->scratch + thread * ops->scratch_stride;
 }
+
+/* Pads `values` with zeros and rotates them. */
+void weir_rotate_into(const weir_ops *ops, float *rotated, const float *values, uint32_t cols);
 
 /* Rows of activations and room for their other forms. */
 typedef struct {

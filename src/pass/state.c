@@ -11,13 +11,15 @@ typedef struct {
     size_t n_owners, n_spare_owners;
 } page_header;
 
-weir_paging weir_paging_of(const weir_blueprint *blueprint, uint32_t cache, bool exact)
+weir_paging weir_paging_of(const weir_blueprint *blueprint, uint32_t cache, const weir_ops *ops)
 {
     const weir_cache_spec *spec = &blueprint->caches[cache];
-    const size_t rounded_bytes = spec->type == WEIR_INDEX_KEYS ? sizeof(int8_t) : sizeof(uint16_t);
-    return (weir_paging){spec->width * WEIR_PAGE_POSITIONS *
-                             (exact ? sizeof(float) : rounded_bytes),
-                         spec->window, WEIR_MAX(spec->stride, 1)};
+    const weir_format index_format = ops->exact ? WEIR_F32 : WEIR_INT8,
+                      format = spec->type == WEIR_INDEX_KEYS ? index_format : ops->kv_format;
+    const uint64_t entry_bytes = format == WEIR_INT8 ? blueprint->rounded_bytes[cache]
+                                                     : spec->width * weir_strip_bytes(format, 1);
+    return (weir_paging){entry_bytes * WEIR_PAGE_POSITIONS, spec->window,
+                         WEIR_MAX(spec->stride, 1)};
 }
 
 weir_page_range weir_pages_for(weir_paging paging, size_t length)
@@ -54,12 +56,12 @@ static size_t page_count(const weir_page_list *list)
 }
 static page_header *header_of(uint8_t *page) { return (page_header *)(void *)page - 1; }
 
-uint64_t weir_context_footprint(const weir_blueprint *blueprint, bool exact, uint32_t n_positions,
-                                uint32_t n_rows)
+uint64_t weir_context_footprint(const weir_blueprint *blueprint, const weir_ops *ops,
+                                uint32_t n_positions, uint32_t n_rows)
 {
     uint64_t bytes = 2 * weir_ledger_cost(blueprint->state_bytes);
     for (uint32_t c = 0; c < WEIR_MAX_CACHES; c++) {
-        const weir_paging paging = weir_paging_of(blueprint, c, exact);
+        const weir_paging paging = weir_paging_of(blueprint, c, ops);
         bytes = weir_saturating_add(bytes,
                                     pages_cost(paging, most_pages(paging, 0, n_positions, n_rows)));
     }
@@ -67,11 +69,11 @@ uint64_t weir_context_footprint(const weir_blueprint *blueprint, bool exact, uin
 }
 
 weir_status weir_state_init(weir_state *state, weir_ledger *ledger, const weir_blueprint *blueprint,
-                            bool exact, weir_error *err)
+                            const weir_ops *ops, weir_error *err)
 {
     *state = (weir_state){.ledger = ledger};
     for (uint32_t c = 0; c < WEIR_MAX_CACHES; c++)
-        state->caches[c].paging = weir_paging_of(blueprint, c, exact);
+        state->caches[c].paging = weir_paging_of(blueprint, c, ops);
     return weir_ledger_map(ledger, blueprint->state_bytes, &state->recurrent, err);
 }
 

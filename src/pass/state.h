@@ -15,7 +15,7 @@ typedef struct {
     uint32_t stride;     /* positions an entry */
 } weir_paging;
 
-weir_paging weir_paging_of(const weir_blueprint *blueprint, uint32_t cache, bool exact);
+weir_paging weir_paging_of(const weir_blueprint *blueprint, uint32_t cache, const weir_ops *ops);
 
 typedef struct {
     size_t first, end;
@@ -44,12 +44,12 @@ typedef struct {
 
 /* The most that one context of this many positions holds, if it is fed in steps of up to `n_rows`.
  * It has two recurrent states, since a step commits only on success. */
-uint64_t weir_context_footprint(const weir_blueprint *blueprint, bool exact, uint32_t n_positions,
-                                uint32_t n_rows);
+uint64_t weir_context_footprint(const weir_blueprint *blueprint, const weir_ops *ops,
+                                uint32_t n_positions, uint32_t n_rows);
 
 /* Free it in any case. */
 weir_status weir_state_init(weir_state *state, weir_ledger *ledger, const weir_blueprint *blueprint,
-                            bool exact, weir_error *err);
+                            const weir_ops *ops, weir_error *err);
 void weir_state_free(weir_state *state);
 void weir_state_reset(weir_state *state);
 

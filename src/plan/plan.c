@@ -69,6 +69,18 @@ static weir_status choose_threads(weir_layout *layout, const weir_io *io, const 
     return weir_kernels_find(o->kernels, &layout->ops.kernels, err);
 }
 
+static weir_status choose_kv_format(weir_ops *ops, const weir_options *o, weir_error *err)
+{
+    switch (o->kv_bits) {
+    case 0: ops->kv_format = o->exact ? WEIR_F32 : WEIR_INT8; break;
+    case 8: ops->kv_format = WEIR_INT8; break;
+    case 16: ops->kv_format = WEIR_F16; break;
+    case 32: ops->kv_format = WEIR_F32; break;
+    default: return weir_fail(err, WEIR_E_ARGUMENT, "the KV cache can have 8, 16 or 32 bits");
+    }
+    return WEIR_OK;
+}
+
 /* Three quarters of the RAM, since one page-out costs more than any cache gains. Of what is
  * available, it leaves enough that a full cache does not count as pressure. */
 static uint64_t usable_bytes(weir_memory memory)
@@ -161,7 +173,7 @@ static uint64_t scratch_bytes(const planner *p, uint32_t n_rows)
 
 static uint64_t context_bytes(const planner *p, uint32_t n_rows)
 {
-    return weir_context_footprint(&p->d->blueprint, p->layout->ops.exact,
+    return weir_context_footprint(&p->d->blueprint, &p->layout->ops,
                                   p->layout->figures.context_size, n_rows);
 }
 
@@ -269,8 +281,7 @@ static void share_out(planner *p, const weir_options *o)
 static void lend_pages(planner *p)
 {
     weir_cache_shape *cache = &p->layout->cache;
-    const uint64_t empty =
-                       weir_context_footprint(&p->d->blueprint, p->layout->ops.exact, 0, MIN_ROWS),
+    const uint64_t empty = weir_context_footprint(&p->d->blueprint, &p->layout->ops, 0, MIN_ROWS),
                    n_slots = (context_bytes(p, MIN_ROWS) - empty) / cache->slot_bytes;
     cache->n_slots = (uint32_t)WEIR_MIN(cache->n_slots + n_slots, p->n_experts);
 }
@@ -301,8 +312,8 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
 {
     const weir_blueprint *bp = &d->blueprint;
     *layout = (weir_layout){.ops = {.exact = o->exact, .max_cols = bp->max_cols}};
-    const weir_status st = choose_threads(layout, d->folder->io, o, err);
-    if (st) return st;
+    weir_status st = choose_threads(layout, d->folder->io, o, err);
+    if (st || (st = choose_kv_format(&layout->ops, o, err))) return st;
     if (!(layout->keep = calloc(d->n_tensors, sizeof *layout->keep))) return weir_fail_memory(err);
     planner p = {.d = d, .layout = layout};
     survey_tensors(&p, 1ULL + o->n_mirrors);
@@ -367,7 +378,7 @@ uint64_t weir_layout_cache_bytes(const weir_layout *layout, const weir_descripti
                                  uint32_t n_positions)
 {
     const uint64_t context =
-        weir_context_footprint(&d->blueprint, layout->ops.exact, n_positions, MIN_ROWS);
+        weir_context_footprint(&d->blueprint, &layout->ops, n_positions, MIN_ROWS);
     return WEIR_MIN(layout->figures.cache_bytes,
                     weir_saturating_sub(layout->flexible_bytes, context));
 }

@@ -42,7 +42,7 @@ weir_prefix_entry *weir_prefix_entry_new(weir_prefixes *p, uint32_t n_others)
     if ((n_others + 1) * snapshot_cost(p) > p->memory_bytes) return NULL;
     weir_prefix_entry *entry = calloc(1, sizeof *entry);
     if (!entry) return NULL;
-    if (weir_state_init(&entry->state, &m->ledger, &m->description.blueprint, m->ops.exact, NULL)) {
+    if (weir_state_init(&entry->state, &m->ledger, &m->description.blueprint, &m->ops, NULL)) {
         weir_prefix_entry_free(p, entry);
         return NULL;
     }

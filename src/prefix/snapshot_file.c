@@ -24,10 +24,10 @@ weir_snapshot_kind weir_snapshot_kind_of(const weir_model *m)
                                .recurrent_bytes = bp->state_bytes,
                                .logit_bytes = bp->vocab_size * sizeof(float),
                                .serves_prefixes = !bp->state_bytes && !bp->window};
-    for (uint32_t c = 0; c < WEIR_MAX_CACHES; c++)
-        kind.pagings[c] = weir_paging_of(bp, c, m->ops.exact);
-    const uint64_t settings[] = {VERSION,      WEIR_NUMERICS_VERSION, m->ops.exact,
-                                 bp->n_active, kind.recurrent_bytes,  kind.logit_bytes};
+    for (uint32_t c = 0; c < WEIR_MAX_CACHES; c++) kind.pagings[c] = weir_paging_of(bp, c, &m->ops);
+    const uint64_t settings[] = {VERSION,          WEIR_NUMERICS_VERSION, m->ops.exact,
+                                 m->ops.kv_format, bp->n_active,          kind.recurrent_bytes,
+                                 kind.logit_bytes};
     weir_hasher hasher = weir_hash_start();
     weir_hash_add(&hasher, settings, sizeof settings);
     weir_hash_add(&hasher, kind.pagings, sizeof kind.pagings);

@@ -10,7 +10,7 @@
 #include "pass/suspension.h"
 
 /* Raise it with any change to what a forward pass computes, or to the layout of its state. */
-enum { WEIR_NUMERICS_VERSION = 3 };
+enum { WEIR_NUMERICS_VERSION = 4 };
 
 /* What all of a model's snapshots have in common. */
 typedef struct {

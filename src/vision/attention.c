@@ -72,7 +72,8 @@ void weir_patch_attend(const weir_kernels *k, const weir_patch_cache *cache, uin
         const uint32_t n_keys = WEIR_MIN(WEIR_SPAN, cache->n_patches - first);
         const span from = span_of(cache, head, first);
         memset(scores, 0, (size_t)n * n_keys * sizeof *scores);
-        blend(&(weir_blend){from.keys, cache->key_stride, width, n_keys, scaled, width, scores, n});
+        blend(&(weir_blend){from.keys, cache->key_stride, width, n_keys, scaled, width, scores, n,
+                            n_keys});
         for (size_t q = 0; q < n; q++) {
             const float top = k->max(scores + q * n_keys, n_keys);
             if (top <= tops[q]) continue;
@@ -84,7 +85,7 @@ void weir_patch_attend(const weir_kernels *k, const weir_patch_cache *cache, uin
         for (size_t q = 0; q < n; q++)
             totals[q] += k->exp(scores + q * n_keys, scores + q * n_keys, tops[q], 1, n_keys);
         blend(&(weir_blend){from.values, cache->value_stride, n_keys, width, scores, n_keys, sums,
-                            n});
+                            n, width});
     }
     for (size_t q = 0; q < n; q++)
         k->scale(queries + q * stride, sums + q * width, 1 / totals[q], width);

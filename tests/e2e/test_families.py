@@ -31,7 +31,7 @@ def test_gemmas_trunk_is_resident_in_2_gib(weir):
 
 def test_only_gemmas_full_layers_grow_with_the_context(weir):
     short, long = (weir.plan(GEMMA, "--ctx", n)["floor_bytes"] for n in (4096, 104096))
-    keys_and_values = 5 * 2 * 2 * 512 * 2  # layers, both, heads, width, bytes
+    keys_and_values = 5 * 2 * 2 * (512 + 4)  # layers, both, heads, bytes with the scale
     assert (long - short) / 100000 == pytest.approx(keys_and_values, rel=0.06)
 
 

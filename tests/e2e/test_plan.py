@@ -108,7 +108,8 @@ def test_bench_counts_the_timed_decode(weir, workshop):
     warm = weir.json("bench", model, "--prefill", 2, "--decode", 20, "--warm")
     assert (warm["read_bytes_per_token"], warm["cache_hit_rate"]) == (0, 1)
     assert warm["limit"] == "memory"
-    assert warm["limit_tok_s"] == pytest.approx(warm["ram_bytes_per_s"] / warm["bytes_per_token"])
+    moved = warm["bytes_per_token"] + warm["kv_bytes_per_token"]
+    assert warm["limit_tok_s"] == pytest.approx(warm["ram_bytes_per_s"] / moved)
     assert warm["kernels"] == weir.json("version")["kernels"]
 
     cold = weir.json("bench", model, "--decode", 20, "--cache", 0, "--no-lookahead")

@@ -25,7 +25,7 @@ static void the_planned_memory_serves_any_length_and_batch(void **state)
         const uint32_t batch = rig_plan(r, options).max_batch;
         weir_model *model = rig_open(r, options);
         const uint64_t planned =
-            weir_context_footprint(&model->description.blueprint, false, LONG, batch);
+            weir_context_footprint(&model->description.blueprint, &model->ops, LONG, batch);
         assert_true(weir_ledger_room(&model->ledger) >= planned);
         model->ledger.total_bytes -= weir_ledger_room(&model->ledger) - planned;
         weir_context *context = rig_context(model);

@@ -1,8 +1,6 @@
 /* The floating-point kernels at every level, against the scalar ones. */
 #include "kernels/cases.h"
 
-#include "ops/attention.h"
-
 static const weir_kernels *const reference = &weir_kernels_scalar;
 
 typedef enum {
@@ -135,80 +133,12 @@ static void delta_steps_match_in_place_or_not(void **state)
     }
 }
 
-/* Softmax attention as it is defined, in double precision. */
-static void attend_plainly(const weir_attention *a, const float *rows, uint32_t q, float *out)
-{
-    const size_t width = a->keys.width;
-    double sums[200] = {0}, total = 0;
-    const size_t first = a->window ? weir_saturating_sub(a->lengths[q], a->window) : 0;
-    for (size_t t = first; t < a->lengths[q]; t++) {
-        const double weight =
-            exp((double)a->scale * reference->dot(a->queries[q].values, rows + t * width, width));
-        for (size_t c = 0; c < a->value_cols; c++) sums[c] += weight * rows[t * width + c];
-        total += weight;
-    }
-    for (size_t c = 0; c < a->value_cols; c++) out[c] = (float)(sums[c] / total);
-}
-
-static void check_attention(weir_format format, uint32_t width, uint32_t n_queries, uint64_t *seed)
-{
-    enum { N_PAGES = 3, N_POSITIONS = N_PAGES * WEIR_PAGE_POSITIONS };
-    uint8_t *pages[N_PAGES];
-    for (size_t i = 0; i < N_PAGES; i++)
-        pages[i] = aligned(weir_matrix_bytes(format, WEIR_PAGE_POSITIONS, width));
-    const weir_strip strip = {pages, format, 0, width};
-    float *rows = gaussians((size_t)N_POSITIONS * width, 1, seed),
-          *queries = gaussians((size_t)n_queries * width, 1, seed);
-    for (size_t i = 0; i < (size_t)N_POSITIONS * width; i++)
-        rows[i] = weir_f16_to_float(weir_float_to_f16(rows[i]));
-    for (size_t t = 0; t < N_POSITIONS; t++) weir_strip_write(&strip, t, rows + t * width);
-    const uint32_t cols = width - width / 9;
-    weir_attention a = {strip,
-                        strip,
-                        cols,
-                        2 / sqrtf((float)width),
-                        .window = n_queries % 3 ? 0 : 5 * n_queries,
-                        .n_queries = n_queries,
-                        .out = aligned(sizeof(float) * n_queries * cols)};
-    for (size_t q = 0; q < n_queries; q++) {
-        a.queries[q].values = queries + q * width;
-        a.lengths[q] = 1 + weir_random(seed) % N_POSITIONS;
-    }
-    EACH_LEVEL(k)
-    {
-        weir_attend(k, &a);
-        for (uint32_t q = 0; q < n_queries; q++) {
-            float want[200];
-            attend_plainly(&a, rows, q, want);
-            check_near(k, "attention", a.out + (size_t)q * cols, want, cols, 1e-5F, 0);
-            weir_attention alone = a;
-            alone.n_queries = 1;
-            alone.queries[0] = a.queries[q];
-            alone.lengths[0] = a.lengths[q];
-            alone.out = want;
-            weir_attend(k, &alone);
-            check_near(k, "attention alone", want, a.out + (size_t)q * cols, cols, 0, 0);
-        }
-    }
-    FREE(pages[0], pages[1], pages[2], rows, queries, a.out);
-}
-
-static void attention_matches_its_definition_in_any_company(void **state)
-{
-    (void)state;
-    uint64_t seed = 6;
-    for (uint32_t n = 1; n <= WEIR_MAX_QUERIES; n += 1 + n / 8)
-        check_attention(n % 2 ? WEIR_F16 : WEIR_F32, 2 + (uint32_t)(weir_random(&seed) % 190), n,
-                        &seed);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(row_kernels_match_for_every_tail),
         cmocka_unit_test(products_match_and_do_not_depend_on_their_company),
         cmocka_unit_test(delta_steps_match_in_place_or_not),
-        cmocka_unit_test(attention_matches_its_definition_in_any_company),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

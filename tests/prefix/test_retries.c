@@ -127,7 +127,7 @@ static void without_room_for_the_work_steps_get_smaller(void **state)
     weir_ledger *ledger = &b.model->ledger;
     const weir_blueprint *bp = &b.model->description.blueprint;
     const uint64_t pages =
-        weir_context_footprint(bp, false, whole.length, whole.length) - ledger->taken_bytes;
+        weir_context_footprint(bp, &b.model->ops, whole.length, whole.length) - ledger->taken_bytes;
     ledger->total_bytes -= weir_ledger_room(ledger) - pages;
     const attempt each = {.n_rows = whole.length / 3};
     assert_int_equal(try(&b, whole, each).status, WEIR_E_CANCELLED);
