@@ -82,7 +82,8 @@ typedef struct weir_residual_ops weir_residual_ops;
 
 typedef struct {
     const weir_ops *ops;
-    const weir_tensor *tensors; /* [weir_tensor_id] */
+    const weir_tensor *tensors;    /* [weir_tensor_id] */
+    const uint32_t *token_classes; /* [vocab], if the blueprint asks for them */
     weir_trunk *trunk;
     weir_row_reader *rows;
     weir_cache *experts;

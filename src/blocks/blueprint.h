@@ -19,6 +19,7 @@ typedef struct {
     char family[32];
     uint32_t n_layers, width, vocab_size, max_positions;
     uint32_t n_experts, n_active;
+    uint32_t n_token_classes; /* that its tokenizer must have (text/classes.h); 0: none are used */
     float epsilon;
     float embedding_scale, residual_scale, logit_scale;
     float logit_cap; /* logits become cap * tanh(logit / cap); 0: they do not */

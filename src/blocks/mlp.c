@@ -3,12 +3,15 @@
 #include "base/numbers.h"
 #include "blocks/project.h"
 
-weir_mlp weir_mlp_declare(weir_blueprint *bp, uint64_t hidden, weir_activation activation)
+weir_mlp weir_mlp_declare(weir_blueprint *bp, const char *const *names, uint64_t hidden,
+                          weir_activation activation)
 {
+    static const char *const usual[] = {"gate_proj.weight", "up_proj.weight", "down_proj.weight"};
+    if (!names) names = usual;
     weir_mlp mlp = {.hidden = (uint32_t)hidden, .activation = activation};
-    mlp.gate = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "gate_proj.weight", hidden, bp->width);
-    mlp.up = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "up_proj.weight", hidden, bp->width);
-    mlp.down = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "down_proj.weight", bp->width, hidden);
+    mlp.gate = weir_add_matrix(bp, WEIR_ROLE_TRUNK, names[WEIR_GATE], hidden, bp->width);
+    mlp.up = weir_add_matrix(bp, WEIR_ROLE_TRUNK, names[WEIR_UP], hidden, bp->width);
+    mlp.down = weir_add_matrix(bp, WEIR_ROLE_TRUNK, names[WEIR_DOWN], bp->width, hidden);
     return mlp;
 }
 
@@ -91,5 +94,5 @@ void weir_add_mlp(weir_blueprint *bp, weir_reading reading, const char *scope, u
 {
     static const weir_block_ops ops = {.plan = plan, .run = run};
     mlp_block *block = weir_add_block(bp, &ops, sizeof *block, reading, scope);
-    if (block) block->mlp = weir_mlp_declare(bp, hidden, activation);
+    if (block) block->mlp = weir_mlp_declare(bp, NULL, hidden, activation);
 }

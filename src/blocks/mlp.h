@@ -10,8 +10,10 @@ typedef struct {
     weir_tensor_id gate, up, down;
 } weir_mlp;
 
-/* Adds the tensors, in the blueprint's current scope. */
-weir_mlp weir_mlp_declare(weir_blueprint *bp, uint64_t hidden, weir_activation activation);
+/* Adds the tensors, in the blueprint's current scope. `names` is gate, up and down, or NULL for
+ * transformers' names. */
+weir_mlp weir_mlp_declare(weir_blueprint *bp, const char *const *names, uint64_t hidden,
+                          weir_activation activation);
 
 /* Rows of [gate | up] values on their way to a down projection. */
 typedef struct {

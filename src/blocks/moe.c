@@ -212,6 +212,11 @@ static void add_router(weir_blueprint *bp, moe_block *b, const weir_moe_config *
         router->bias = weir_add_vector(bp, names->router_bias, bp->n_experts, 0);
     if (names->logit_bias)
         router->logit_bias = weir_add_vector(bp, names->logit_bias, bp->n_experts, 0);
+    if (names->router_table) {
+        router->table_width = router->n_active;
+        router->table =
+            weir_add_integers(bp, names->router_table, bp->vocab_size, router->n_active);
+    }
     if (names->expert_scales)
         router->expert_scales = weir_add_vector(bp, names->expert_scales, bp->n_experts, 1);
 }
@@ -222,7 +227,8 @@ static void add_shared(weir_blueprint *bp, moe_block *b, const char *scope,
     char shared_scope[sizeof bp->scope];
     snprintf(shared_scope, sizeof shared_scope, "%s%s", scope, c->names.shared_scope);
     weir_blueprint_scope(bp, shared_scope);
-    b->shared = weir_mlp_declare(bp, c->shared_hidden, c->activation);
+    b->shared = weir_mlp_declare(bp, c->names.shared[0] ? c->names.shared : NULL, c->shared_hidden,
+                                 c->activation);
     weir_blueprint_scope(bp, scope);
     b->shared_norm = weir_add_norm(bp, c->names.shared_norm, bp->width);
     if (c->names.shared_gate)

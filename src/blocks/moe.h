@@ -8,6 +8,7 @@
 /* Published names, within the block's scope. NULL does without that tensor. */
 typedef struct {
     const char *router, *router_bias, *logit_bias, *router_norm, *expert_scales;
+    const char *router_table; /* of each token's experts */
     /* A '#' stands for an expert's number; without one, a tensor holds all experts in turn, and if
      * gate and up have the same name, each expert's gate rows and then its up rows. */
     const char *experts[WEIR_EXPERT_MATRICES];
@@ -16,6 +17,7 @@ typedef struct {
     const char *sum_norm;                    /* of the routed experts' weighted sum */
     const char *paired_biases, *down_biases; /* as in a weir_experts */
     const char *shared_scope;
+    const char *shared[WEIR_EXPERT_MATRICES]; /* if they are not transformers' */
     const char *shared_norm, *shared_gate; /* of the shared experts' result; a sigmoid's weights */
 } weir_moe_names;
 

@@ -19,7 +19,7 @@ typedef struct {
     uint32_t n_streams;
     hash_constants hash;
     weir_tensor_id factors, sizes, offsets; /* if the constants are tensors instead */
-    weir_tensor_id classes, scale;
+    weir_tensor_id scale;
     weir_tensor_id keys, value; /* without `value`, it follows the keys in their matrix */
     weir_norm key_norm, query_norm;
 
@@ -75,7 +75,7 @@ static void choose_engram_rows(const weir_block *block, const weir_step *step, u
     for (size_t back = 0; back < b->config.length; back++) {
         const int32_t token = weir_step_token(step, row, back);
         const size_t id = (size_t)(token < 0 ? b->config.padding : token);
-        tokens[back] = b->classes ? weir_step_integer(step, b->classes, id) : id;
+        tokens[back] = step->token_classes[id];
     }
     hash_tokens(&b->config, &b->hash, tokens, chosen);
 }
@@ -289,7 +289,7 @@ void weir_add_ple(weir_blueprint *bp, const char *scope, weir_ngram_config *c,
 }
 
 void weir_add_engram(weir_blueprint *bp, const char *scope, weir_ngram_config *c,
-                     const uint64_t *factors, weir_tensor_id classes)
+                     const uint64_t *factors)
 {
     static const weir_block_ops ops = {.plan = plan, .run = run, .choose_rows = choose_engram_rows};
     ngram_block *b = begin(bp, &ops, scope, c);
@@ -297,7 +297,6 @@ void weir_add_engram(weir_blueprint *bp, const char *scope, weir_ngram_config *c
     const weir_table table = b->base.table =
         weir_add_table(bp, "embed.weight", b->base.table, false);
     memcpy(b->hash.factors, factors, c->length * sizeof *factors);
-    b->classes = classes;
     b->keys = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "wkv.weight", projected_width(b),
                               (uint64_t)table.n_chosen * table.cols);
     b->key_norm = weir_add_norms(bp, "k_weight", b->n_streams, bp->width);

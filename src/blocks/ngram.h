@@ -27,9 +27,9 @@ typedef struct {
 void weir_add_ple(weir_blueprint *bp, const char *scope, weir_ngram_config *config,
                   const weir_ple_config *ple);
 
-/* DeepSeek's Engram. `factors` is [length]. Tokens are hashed as their `classes`, a tensor of
- * integers, or if that is 0 as their ids. */
+/* DeepSeek's Engram. `factors` is [length]. Tokens are hashed as their classes, so set the
+ * blueprint's `n_token_classes`. */
 void weir_add_engram(weir_blueprint *bp, const char *scope, weir_ngram_config *config,
-                     const uint64_t *factors, weir_tensor_id classes);
+                     const uint64_t *factors);
 
 #endif

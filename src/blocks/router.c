@@ -48,6 +48,29 @@ typedef struct {
     const weir_routes *routes;
 } route_job;
 
+static void score(const weir_kernels *k, weir_expert_scoring scoring, float *logits, size_t n)
+{
+    switch (scoring) {
+    case WEIR_SIGMOID: k->sigmoid(logits, logits, n); break;
+    case WEIR_SOFTMAX: weir_softmax(k, logits, n); break;
+    case WEIR_ROOT_SOFTPLUS:
+        k->softplus(logits, logits, n);
+        for (size_t i = 0; i < n; i++) logits[i] = sqrtf(logits[i]);
+        break;
+    }
+}
+
+/* An expert's score counts once for each time that the token's row of the table names it. */
+static void keep_listed(const route_job *job, uint32_t row, float *scores, float *counts)
+{
+    const weir_router *router = job->router;
+    const size_t first = (size_t)weir_step_token(job->step, row, 0) * router->table_width;
+    memset(counts, 0, router->n_experts * sizeof *counts);
+    for (size_t i = first; i < first + router->table_width; i++)
+        counts[weir_step_integer(job->step, router->table, i) % router->n_experts]++;
+    job->step->ops->kernels->multiply(scores, scores, counts, 1, router->n_experts);
+}
+
 static void route_row(void *argument, uint32_t row, uint32_t thread)
 {
     (void)thread;
@@ -62,10 +85,8 @@ static void route_row(void *argument, uint32_t row, uint32_t thread)
     if (router->logit_bias)
         k->add_scaled(scores, weir_step_vector(job->step, router->logit_bias), 1, n);
     if (router->logit_scale) k->scale(scores, scores, router->logit_scale, n);
-    if (router->softmax)
-        weir_softmax(k, scores, n);
-    else
-        k->sigmoid(scores, scores, n);
+    score(k, router->scoring, scores, n);
+    if (router->table) keep_listed(job, row, scores, merits);
     memcpy(merits, scores, n * sizeof *merits);
     if (router->bias) k->add_scaled(merits, weir_step_vector(job->step, router->bias), 1, n);
     if (router->n_groups > router->n_kept_groups) rule_out_groups(router, merits);

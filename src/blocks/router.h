@@ -5,18 +5,22 @@
 
 #include "blocks/norm.h"
 
+typedef enum { WEIR_SIGMOID, WEIR_SOFTMAX, WEIR_ROOT_SOFTPLUS } weir_expert_scoring;
+
 typedef struct {
     uint32_t n_experts, n_active;
     uint32_t n_groups, n_kept_groups; /* experts come only from the groups that score best */
-    bool softmax;                     /* scores; otherwise sigmoid */
-    bool renormalise;                 /* the chosen weights sum to 1 before scaling */
-    float logit_scale;                /* 0: none */
-    float scale;                      /* of the chosen weights */
-    weir_norm norm;                   /* of its input */
+    weir_expert_scoring scoring;
+    bool renormalise;  /* the chosen weights sum to 1 before scaling */
+    float logit_scale; /* 0: none */
+    float scale;       /* of the chosen weights */
+    weir_norm norm;    /* of its input */
     weir_tensor_id weights;
     weir_tensor_id logit_bias;
     weir_tensor_id bias;          /* added to scores for choosing, but not for weighing */
     weir_tensor_id expert_scales; /* of each one's weight */
+    weir_tensor_id table;         /* if set, [vocab][table_width]: the experts of each token */
+    uint32_t table_width;
 } weir_router;
 
 typedef struct {

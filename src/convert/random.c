@@ -149,7 +149,7 @@ weir_status weir_convert_random(const weir_io *io, const char *config_path, cons
         const weir_order order = {
             .io = io,
             .folder = out,
-            .source = "random weights",
+            .source = WEIR_RANDOM_ORIGIN,
             .specs = weir_blueprint_tensor(&bp, 0),
             .n_specs = weir_blueprint_count(&bp),
             .small_files = &config,

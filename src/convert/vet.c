@@ -6,6 +6,7 @@
 
 #include "chat/tokenizer.h"
 #include "plan/image_config.h"
+#include "plan/token_classes.h"
 #include "vision/weights.h"
 
 static weir_status read_text_file(const void *folder, const char *name, weir_buffer *contents,
@@ -44,6 +45,9 @@ weir_status weir_vet(const weir_description *d, const weir_log *log, weir_error 
     if (d->folder->no_weights.status) return weir_folder_require_weights(d->folder, err);
     weir_error cause;
     weir_status st = vet_tokenizer(d->folder, log, &cause);
+    uint32_t *classes = NULL;
+    if (!st) st = weir_description_classes(d, &classes, &cause);
+    free(classes);
     if (!st && d->blueprint.carried_prefixes) st = vet_tower(d, log, &cause);
     if (!st) return WEIR_OK;
     weir_folder_reword(d->folder, &cause);

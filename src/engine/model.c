@@ -8,6 +8,7 @@
 #include "os/thread.h"
 #include "pass/forward.h"
 #include "plan/probe.h"
+#include "plan/token_classes.h"
 #include "stream/usage.h"
 
 static weir_status check_plan(const weir_model *m, const weir_options *o, weir_error *err)
@@ -179,6 +180,7 @@ weir_status weir_model_load(const weir_io *io, const char *path, const weir_opti
     if ((st = weir_description_adjust(&m->description, o, err))) goto fail;
     if ((st = weir_layout_plan(&m->layout, &m->description, o, err))) goto fail;
     if ((st = check_plan(m, o, err))) goto fail;
+    if ((st = weir_description_classes(&m->description, &m->token_classes, err))) goto fail;
     if ((st = allocate(m, o, err))) goto fail;
     m->not_finite = find_not_finite(&m->description);
     if ((st = load_usage(m, o, err))) goto fail;
@@ -200,6 +202,7 @@ void weir_model_unload(weir_model *m)
     weir_pool_free(m->ops.pool);
     weir_arena_unmap(&m->scratch);
     weir_arena_unmap(&m->fixed);
+    free(m->token_classes);
     weir_layout_free(&m->layout);
     weir_description_close(&m->description);
     weir_scheduler_destroy(&m->scheduler);

@@ -13,6 +13,7 @@ typedef struct weir_idle_watch weir_idle_watch;
 
 struct weir_model {
     weir_description description;
+    uint32_t *token_classes; /* NULL, or [vocab] */
     weir_layout layout;
     weir_log log;
     char *usage_folder;    /* NULL unless the cache's counts are to be saved */

@@ -80,6 +80,7 @@ static weir_step step_of(weir_model *m, const weir_segment *segments, uint32_t n
     assert(weir_holds_lock(&m->scheduler));
     return (weir_step){.ops = &m->ops,
                        .tensors = m->description.tensors,
+                       .token_classes = m->token_classes,
                        .trunk = m->trunk,
                        .rows = m->rows,
                        .experts = m->experts,

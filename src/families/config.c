@@ -117,6 +117,33 @@ uint32_t weir_config_layers(weir_config c, const char *key, bool *is_listed)
     return valid ? layers->length : 0;
 }
 
+bool weir_config_lists(weir_config c, const char *key, uint32_t layer)
+{
+    const weir_json *list = weir_json_get(c.object, key);
+    if (!list) return false;
+    bool valid = list->type == WEIR_JSON_ARRAY && list->length <= WEIR_MAX_LAYERS, found = false;
+    for (uint32_t i = 0; valid && i < list->length; i++) {
+        uint64_t number;
+        valid = weir_json_uint(&list->items[i], &number);
+        found |= valid && number == layer;
+    }
+    if (!valid) weir_config_refuse(c, key, "it must list layers, counting from 0");
+    return found;
+}
+
+uint32_t weir_config_layer_count(weir_config c, const char *key, uint32_t layer, uint32_t max)
+{
+    const weir_json *list = weir_json_get(c.object, key);
+    uint64_t number;
+    if (weir_json_is(list, WEIR_JSON_ARRAY) && layer < list->length &&
+        weir_json_uint(&list->items[layer], &number) && number <= max)
+        return (uint32_t)number;
+    char reason[80];
+    snprintf(reason, sizeof reason, "it must have a whole number up to %u for every layer", max);
+    weir_config_refuse(c, key, reason);
+    return 0;
+}
+
 void weir_config_require(weir_config c, const char *key)
 {
     if (!weir_config_flag(c, key, true))

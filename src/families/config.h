@@ -33,6 +33,12 @@ uint32_t weir_config_layer_choice(weir_config config, const char *key, uint32_t 
 /* Marks, in [WEIR_MAX_LAYERS], the layers of a list that counts them from 1. Returns its length. */
 uint32_t weir_config_layers(weir_config config, const char *key, bool *is_listed);
 
+/* Whether a list of layers that counts them from 0, and may be absent, has that one. */
+bool weir_config_lists(weir_config config, const char *key, uint32_t layer);
+
+/* A layer's whole number, up to `max`, in a list that must have one for every layer. */
+uint32_t weir_config_layer_count(weir_config config, const char *key, uint32_t layer, uint32_t max);
+
 /* Refuses a flag that is false. */
 void weir_config_require(weir_config config, const char *key);
 

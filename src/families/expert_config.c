@@ -5,7 +5,7 @@
 weir_router weir_family_softmax_router(weir_config config, const char *all_key,
                                        const char *active_key)
 {
-    weir_router router = {.softmax = true, .renormalise = true, .scale = 1};
+    weir_router router = {.scoring = WEIR_SOFTMAX, .renormalise = true, .scale = 1};
     router.n_experts = weir_config_count(config, all_key, WEIR_REQUIRED, WEIR_MAX_EXPERTS);
     router.n_active = weir_config_count(config, active_key, WEIR_REQUIRED,
                                         WEIR_MIN(router.n_experts, WEIR_MAX_ACTIVE));
@@ -16,7 +16,8 @@ static weir_router read_grouped_router(weir_config config, weir_grouped_keys key
 {
     weir_router router = weir_family_softmax_router(config, keys.n_experts, keys.n_active);
     router.scale = weir_config_real(config, "routed_scaling_factor", 1);
-    router.softmax = weir_config_choice(config, keys.scoring, "sigmoid softmax");
+    router.scoring =
+        weir_config_choice(config, keys.scoring, "sigmoid softmax") ? WEIR_SOFTMAX : WEIR_SIGMOID;
     router.renormalise = weir_config_flag(config, keys.renormalise, true) && router.n_active > 1;
     weir_config_choice(config, "topk_method", "noaux_tc");
     router.n_groups = weir_config_count(config, keys.n_groups, 1, WEIR_MAX_ACTIVE);

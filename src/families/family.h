@@ -13,6 +13,8 @@ weir_status weir_blueprint_build(weir_blueprint *bp, const weir_buffer *config,
 /* The families; each takes the whole config. */
 void weir_family_deepseek_v3(weir_config config);
 void weir_family_deepseek_v32(weir_config config);
+void weir_family_deepseek_v4(weir_config config);
+void weir_family_deepseek_v41(weir_config config);
 void weir_family_gemma4(weir_config whole);
 void weir_family_gemma4_unified(weir_config whole);
 void weir_family_glm5_next(weir_config whole);

@@ -17,6 +17,7 @@ static const struct {
     [WEIR_PLAIN] = {"", "model.", ""},
     [WEIR_WRAPPED] = {"language_model.", "model.", "language_model."},
     [WEIR_NESTED] = {"model.language_model.", "", ""},
+    [WEIR_BARE] = {"", "", ""},
 };
 
 static void check_fp8(weir_config scheme)
@@ -123,7 +124,8 @@ void weir_family_begin(weir_config config, weir_frame frame)
 
     bp->body_length = strlen(namings[frame.naming].prefix) + strlen(namings[frame.naming].body);
     weir_blueprint_enter(bp, WEIR_LAYER_OUTER, "%s", namings[frame.naming].prefix);
-    const outer_name name = in_body(frame, "embed_tokens.weight");
+    const outer_name name =
+        in_body(frame, frame.naming == WEIR_BARE ? "embed.weight" : "embed_tokens.weight");
     weir_tensor_spec table =
         weir_blueprint_spec(bp, frame.tied ? WEIR_ROLE_TIED : WEIR_ROLE_EMBEDDING, name.text,
                             bp->vocab_size, bp->width);
@@ -146,8 +148,9 @@ void weir_family_add_head(weir_blueprint *bp, weir_frame frame, weir_reading rea
 {
     bp->final_reading = reading;
     weir_blueprint_enter(bp, WEIR_LAYER_OUTER, "%s", namings[frame.naming].head_prefix);
+    const char *name = frame.naming == WEIR_BARE ? "head.weight" : "lm_head.weight";
     const weir_tensor_spec head =
-        weir_blueprint_spec(bp, WEIR_ROLE_FINE, "lm_head.weight", bp->vocab_size, bp->width);
+        weir_blueprint_spec(bp, WEIR_ROLE_FINE, name, bp->vocab_size, bp->width);
     if (frame.tied)
         bp->own_head = head;
     else
@@ -161,6 +164,13 @@ void weir_family_end(weir_blueprint *bp, weir_frame frame, const char *mix)
     weir_family_add_head(bp, frame,
                          mix ? weir_add_mixed_reading(bp, norm.text, blend.text, false)
                              : weir_add_reading(bp, norm.text));
+}
+
+weir_hyper_config weir_family_hyper(weir_config config)
+{
+    config.blueprint->n_streams = weir_config_count(config, "hc_mult", 4, WEIR_MAX_STREAMS);
+    return (weir_hyper_config){.n_rounds = weir_config_count(config, "hc_sinkhorn_iters", 20, 1000),
+                               .epsilon = weir_config_positive(config, "hc_eps", 1e-6F)};
 }
 
 bool weir_family_is_full_layer(weir_config config, uint32_t layer, const char *other,

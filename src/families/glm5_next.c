@@ -34,14 +34,6 @@ static weir_mla_config read_mla(weir_config config)
     return mla;
 }
 
-static weir_hyper_config read_streams(weir_config config)
-{
-    weir_config_require(config, "mhc");
-    config.blueprint->n_streams = weir_config_count(config, "hc_mult", 4, WEIR_MAX_STREAMS);
-    return (weir_hyper_config){.n_rounds = weir_config_count(config, "hc_sinkhorn_iters", 20, 1000),
-                               .epsilon = weir_config_positive(config, "hc_eps", 1e-6F)};
-}
-
 void weir_family_glm5_next(weir_config whole)
 {
     weir_blueprint *bp = whole.blueprint;
@@ -49,7 +41,8 @@ void weir_family_glm5_next(weir_config whole)
     const weir_config config = weir_family_text(whole, "glm5_next_text", &frame.tied);
     weir_family_begin(config, frame);
     weir_config_choice(config, "hidden_act", "silu");
-    const weir_hyper_config streams = read_streams(config);
+    weir_config_require(config, "mhc");
+    const weir_hyper_config streams = weir_family_hyper(config);
     const weir_kda_config kda = read_kda(config);
     const weir_mla_config mla = read_mla(config);
     weir_moe_config moe = weir_family_deepseek_moe(config);

@@ -5,6 +5,7 @@
 
 #include "blocks/delta.h"
 #include "blocks/gqa.h"
+#include "blocks/hyper.h"
 #include "blocks/mla.h"
 #include "blocks/moe.h"
 #include "families/config.h"
@@ -16,6 +17,7 @@ typedef enum {
     WEIR_PLAIN,   /* model.layers, lm_head */
     WEIR_WRAPPED, /* language_model.model.layers, language_model.lm_head */
     WEIR_NESTED,  /* model.language_model.layers, lm_head */
+    WEIR_BARE,    /* layers, head: DeepSeek's own code */
 } weir_naming;
 
 typedef struct {
@@ -42,6 +44,9 @@ void weir_family_add_head(weir_blueprint *bp, weir_frame frame, weir_reading rea
  * last of every `period` layers is one. */
 bool weir_family_is_full_layer(weir_config config, uint32_t layer, const char *other,
                                uint32_t period);
+
+/* Also sets the blueprint's count of streams. */
+weir_hyper_config weir_family_hyper(weir_config config);
 
 /* ---- Attention ---- */
 

@@ -153,17 +153,19 @@ static uint64_t fixed_bytes(const planner *p)
     if (p->n_experts) bytes += weir_cache_footprint(&books, d->n_records);
     bytes += weir_row_reader_footprint(d->tensors, d->n_tensors);
     bytes += PROGRAM_BYTES + (uint64_t)TOKEN_BYTES * d->blueprint.vocab_size;
+    if (d->blueprint.n_token_classes) bytes += d->blueprint.vocab_size * sizeof(uint32_t);
     return bytes + d->blueprint.tensors.capacity + weir_store_footprint(d->n_records) +
            d->held_bytes + (uint64_t)ops.n_threads * WEIR_THREAD_BYTES;
 }
 
 /* The peak while a tokenizer.json is parsed, which a program does before it opens the model, and
- * then while a checkpoint's headers are. */
+ * then while a checkpoint's headers are. For classes of tokens, the model parses it once more. */
 static uint64_t parsing_bytes(const weir_description *d)
 {
+    const uint64_t tokenizer = 6 * weir_folder_file_bytes(d->folder, "tokenizer.json"),
+                   rest = (uint64_t)TOKEN_BYTES * d->blueprint.vocab_size + d->parsing_bytes;
     return PROGRAM_BYTES +
-           WEIR_MAX(6 * weir_folder_file_bytes(d->folder, "tokenizer.json"),
-                    (uint64_t)TOKEN_BYTES * d->blueprint.vocab_size + d->parsing_bytes);
+           (d->blueprint.n_token_classes ? tokenizer + rest : WEIR_MAX(tokenizer, rest));
 }
 
 static uint64_t scratch_bytes(const planner *p, uint32_t n_rows)

@@ -8,6 +8,7 @@
 #include "source/methods.h"
 
 #define WEIR_MANIFEST_NAME "manifest.json"
+#define WEIR_RANDOM_ORIGIN "random weights" /* of a container that `synth` wrote */
 
 enum { WEIR_MAX_SMALL_FILE_BYTES = WEIR_JSON_MAX_BYTES, WEIR_MAX_MANIFEST_BYTES = 16 << 20 };
 
