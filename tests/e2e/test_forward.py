@@ -21,12 +21,14 @@ WITH_REFERENCE = [
     "gemma4-moe-tiny",
 ]
 SPARSE = ["kimi-k3.1-tiny", "deepseek-v3.2-tiny", "glm-5.3-tiny"]
+POOLED = {"glm-5.3-flash-tiny": 4, "qwen4_exp-tiny": 4, "qwen4_exp-fp8-tiny": 3}  # positions a pool
 CONFORMANCE = [
     *WITH_REFERENCE,
     "qwen3-tiny",
     "qwen3_moe-tiny",
     "gpt_oss-tiny",
     *SPARSE,
+    *POOLED,
 ]
 
 
@@ -112,6 +114,23 @@ def test_indexers_choose_what_the_reference_chose(workshop, conformance, name, t
         workshop.logits(model, expected["input_ids"].astype(int), "--exact", "--chosen", out)
         rows = map(json.loads, out.read_text().splitlines())
         assert {(row["layer"], row["position"]): row["chosen"] for row in rows} == want, form
+
+
+@pytest.mark.parametrize(("name", "size"), POOLED.items())
+def test_indexers_choose_the_reference_pools(workshop, conformance, name, size, tmp_path):
+    folder, out = conformance(name), tmp_path / "chosen"
+    expected = read_file(folder / "expected.safetensors")
+    want = [
+        [int(pool) * size + i for pool in pools if pool >= 0 for i in range(size)]
+        + list(range((position + 1) // size * size, position + 1))
+        for layer in expected.get("selected", expected.get("index_blocks"))
+        for position, pools in enumerate(layer)
+    ]
+    for form, model in both_forms(workshop, folder):
+        workshop.logits(model, expected["input_ids"].astype(int), "--exact", "--chosen", out)
+        rows = map(json.loads, out.read_text().splitlines())
+        rows = sorted(rows, key=lambda row: (row["layer"], row["position"]))
+        assert [row["chosen"] for row in rows] == want, form
 
 
 @pytest.mark.parametrize("name", WITH_REFERENCE)

@@ -127,6 +127,7 @@ static void every_read_may_fail(void **state)
 {
     (void)state;
     sweep_io(rig_k3, FAULT_READ, EIO, WEIR_E_IO);
+    sweep_io(rig_flash_next, FAULT_READ, EIO, WEIR_E_IO);
 }
 
 static void every_read_may_bring_wrong_bytes(void **state)

@@ -38,6 +38,23 @@ static const char *const patterns[] = {
     "'model_type': 'glm_moe_dsa', 'num_attention_heads': %, 'kv_lora_rank': #, 'q_lora_rank': #, "
     "'qk_nope_head_dim': #, 'qk_rope_head_dim': %, 'v_head_dim': #, 'first_k_dense_replace': 4, "
     "'index_n_heads': %, 'index_head_dim': #, 'index_topk': %, 'index_topk_freq': %}",
+    COMMON
+    "'model_type': 'glm5_next', 'hc_mult': %, 'hc_sinkhorn_iters': %, 'layer_types': "
+    "['linear_attention', 'full_attention', 'full_attention', 'linear_attention'], "
+    "'mlp_layer_types': ['sparse', 'dense', 'sparse', 'sparse'], 'linear_attn_config': "
+    "{'num_heads': %, 'head_dim': #, 'short_conv_kernel_size': %}, 'num_attention_heads': %, "
+    "'q_lora_rank': #, 'kv_lora_rank': #, 'qk_nope_head_dim': #, 'v_head_dim': #, "
+    "'index_n_heads': %, 'index_head_dim': #, 'index_kpool': %, 'index_topk': 12, "
+    "'n_routed_experts': #, 'num_experts_per_tok': 1, 'moe_intermediate_size': #}",
+    COMMON
+    "'model_type': 'qwen4_exp', 'hc_count': %, 'hc_lowrank': #, 'num_attention_heads': %, "
+    "'head_dim': 8, 'full_attention_interval': %, 'indexer_n_heads': %, 'indexer_head_dim': %%, "
+    "'indexer_compress_ratio': %, 'indexer_budget': 12, 'linear_num_key_heads': 1, "
+    "'linear_num_value_heads': %, 'linear_key_head_dim': #, 'linear_value_head_dim': #, "
+    "'num_experts': #, 'num_experts_per_tok': 1, 'moe_intermediate_size': #, "
+    "'shared_expert_intermediate_size': #, 'ple_layer_ids': [1, %], 'ple_embed_dim': #, "
+    "'ple_conv_kernel_size': %, 'ngram_size': %, 'heads_per_ngram': 1, 'eos_token_id': %, "
+    "'ngram_vocab_size_base': #, 'split_ngram_parts': %}",
     KIMI "}",
     KIMI ", 'q_lora_rank': #, 'qk_rope_head_dim': #, 'num_shared_experts': %, "
          "'routed_expert_hidden_size': #, 'latent_moe_use_norm': ?, 'attn_res_block_size': %, "

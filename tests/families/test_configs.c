@@ -34,6 +34,17 @@ static const char deepseek[] = SIZES "'model_type': 'deepseek_v3', 'kv_lora_rank
                   qwen3[] = SIZES "'model_type': 'qwen3_moe', 'num_experts': 8",
                   llama[] = SIZES "'model_type': 'llama'";
 
+static const char
+    glm_flash[] = SIZES LATENT INDEX
+    "'model_type': 'glm5_next_text', 'qk_rope_head_dim': 0, 'q_lora_rank': 4, "
+    "'index_n_heads': 2, 'index_kpool': 2, 'n_routed_experts': 8, 'layer_types': "
+    "['linear_attention', 'deepseek_sparse_attention'], 'mlp_layer_types': ['dense', 'sparse'], "
+    "'linear_attn_config': {'num_heads': 1, 'head_dim': 4, 'short_conv_kernel_size': 2}",
+    flash_next[] = SIZES
+    "'model_type': 'qwen4_exp_text', 'num_experts': 8, "
+    "'shared_expert_intermediate_size': 8, 'indexer_n_heads': 2, 'indexer_head_dim': 64, "
+    "'indexer_budget': 8, 'indexer_compress_ratio': 4, 'ple_layer_ids': [1], 'eos_token_id': 3";
+
 static weir_buffer json(const char *members, const char *more)
 {
     weir_buffer text = {0};
@@ -75,6 +86,24 @@ static void what_is_not_implemented_is_refused_by_name(void **state)
         {k31, K31("'index_topk_freq': 2"), "index_topk_freq"},
         {k31, K31("'indexer_use_fp8': true"), "indexer_use_fp8"},
         {k31, "'model_type': 'kimi_k3'", "dsa_config"},
+        {glm_flash, "'mhc': false", "mhc"},
+        {glm_flash, "'hc_mult': 9", "hc_mult"},
+        {glm_flash, "'qk_rope_head_dim': 4", "qk_rope_head_dim"},
+        {glm_flash, "'q_lora_rank': null", "q_lora_rank"},
+        {glm_flash, "'index_kpool': 3", "index_topk"},
+        {glm_flash, "'index_kpool_compress': false", "index_kpool_compress"},
+        {glm_flash, "'index_kpool_always_select_tail': false", "always_select_tail"},
+        {glm_flash, "'indexer_types': ['full', 'shared']", "indexer_types"},
+        {glm_flash, "'index_topk_freq': 2", "index_topk_freq"},
+        {flash_next, "'output_gate_type': 'tanh'", "output_gate_type"},
+        {flash_next, "'indexer_kv_heads': 2", "indexer_kv_heads"},
+        {flash_next, "'indexer_head_dim': 32", "indexer_head_dim"},
+        {flash_next, "'indexer_budget': 6", "indexer_budget"},
+        {flash_next, "'ple_layer_ids': [0]", "ple_layer_ids"},
+        {flash_next, "'ple_embed_dim': 20", "ple_embed_dim"},
+        {flash_next, "'ngram_size': 1", "ngram_size"},
+        {flash_next, "'heads_per_ngram': 33", "heads_per_ngram"},
+        {flash_next, "'eos_token_id': 50", "eos_token_id"},
         {deepseek, "'topk_method': 'group_limited_greedy'", "group_limited_greedy"},
         {deepseek, "'scoring_func': 'sqrtsoftplus'", "scoring_func"},
         {deepseek, "'hidden_act': 'gelu'", "hidden_act"},

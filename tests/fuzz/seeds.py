@@ -70,6 +70,8 @@ def container_seeds():
     yield joined(0, b"," + joined(manifest | {"link": link})[1:])
     for description, size in [
         ("linked mxfp4 2 32 64 32 0 0", 0),
+        ("table int8 1 200 40 93 4096 0", 3 * 4096),
+        ("linked-table fp8 1 200 40 200 0 0", 0),
         ("matrix f32 1 1 100 1 4096 0", 4096),
         ("matrix trellis4 1 40 64 16 4096 1", 3 * 4096),
         ("matrix int8 2 16 32 16 4096 0", 4096),
@@ -129,6 +131,9 @@ def config_seeds():
     generation = {"do_sample": True, "temperature": 0.7, "top_k": 5, "eos_token_id": [1, 2]}
     for mode, recipe in enumerate(RECIPES.values()):
         yield joined(mode, recipe.config, generation)
+    for name in ("glm-5.3-flash", "flash-next"):
+        config = json.loads((ROOT / f"bench/shapes/{name}-slice.json").read_text())
+        yield joined(0, config, generation)
 
 
 def pattern_seeds():

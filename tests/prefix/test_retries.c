@@ -103,7 +103,7 @@ static void a_first_attempt_stops_at_once_wherever_it_is_cancelled(void **state)
 
 static void a_changed_prompt_or_a_smaller_batch_resumes_what_it_can(void **state)
 {
-    const bool is_recurrent = *state == rig_k3 || *state == rig_qwen;
+    const bool is_recurrent = *state != rig_granite && *state != rig_gemma;
     for (int changes = 0; changes < 2; changes++) {
         bench b = bench_open(*state, false, 0);
         b.resumes = true;

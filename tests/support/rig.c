@@ -36,6 +36,25 @@ const char rig_gemma[] = TEXT_OF({"model_type": "gemma4_text", "vocab_size": 50,
     "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 8, "global_head_dim": 16,
     "attention_k_eq_v": true, "enable_moe_block": true, "num_experts": 5, "top_k_experts": 2,
     "moe_intermediate_size": 24, "final_logit_softcapping": 30});
+
+const char rig_glm_flash[] = TEXT_OF({"model_type": "glm5_next_text", "vocab_size": 50,
+    "max_position_embeddings": 4096, "hidden_size": 40, "num_hidden_layers": 2, "hc_mult": 3,
+    "layer_types": ["linear_attention", "deepseek_sparse_attention"],
+    "mlp_layer_types": ["sparse", "sparse"], "linear_attn_config": {"num_heads": 2, "head_dim": 8,
+        "short_conv_kernel_size": 4},
+    "num_attention_heads": 2, "q_lora_rank": 16, "kv_lora_rank": 24, "qk_nope_head_dim": 8,
+    "v_head_dim": 8, "index_n_heads": 2, "index_head_dim": 8, "index_kpool": 4, "index_topk": 12,
+    "n_routed_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 24});
+
+const char rig_flash_next[] = TEXT_OF({"model_type": "qwen4_exp_text", "vocab_size": 50,
+    "max_position_embeddings": 4096, "hidden_size": 40, "num_hidden_layers": 2, "hc_count": 2,
+    "hc_lowrank": 8, "full_attention_interval": 2, "linear_num_key_heads": 1,
+    "linear_num_value_heads": 2, "linear_key_head_dim": 8, "linear_value_head_dim": 8,
+    "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 16, "indexer_n_heads": 2,
+    "indexer_head_dim": 8, "indexer_compress_ratio": 3, "indexer_budget": 12, "num_experts": 5,
+    "num_experts_per_tok": 2, "moe_intermediate_size": 24, "shared_expert_intermediate_size": 24,
+    "ple_layer_ids": [2], "ple_embed_dim": 80, "heads_per_ngram": 1, "ngram_vocab_size_base": 300,
+    "split_ngram_parts": 3, "eos_token_id": 49});
 /* clang-format on */
 
 rig *rig_new(const char *config)
@@ -102,8 +121,9 @@ static void publish_tensor(const weir_origin *origin, uint32_t group, weir_buffe
         for (uint32_t column = 0; column < origin->cols; column++)
             weir_buffer_append(data, &(float){rig_published_weight(name, row, column)}, 4);
     weir_buffer_printf(header,
-                       ",\"%s\":{\"dtype\":\"F32\",\"shape\":[%u,%u],\"data_offsets\":[%zu,%zu]}",
-                       name, (unsigned)origin->rows, origin->cols, begin, data->length);
+                       ",\"%s\":{\"dtype\":\"%s\",\"shape\":[%u,%u],\"data_offsets\":[%zu,%zu]}",
+                       name, origin->is_integer ? "I64" : "F32", (unsigned)origin->rows,
+                       origin->cols >> origin->is_integer, begin, data->length);
 }
 
 void rig_publish(rig *r)

@@ -7,8 +7,10 @@
 #include "support/memory_io.h"
 #include "support/unit.h"
 
-/* Between them they have every block. All have this vocabulary, and no stop token. */
-extern const char rig_k3[], rig_granite[], rig_qwen[], rig_gemma[];
+/* Between them they have every block. All have this vocabulary, and only the last
+ * has a stop token. */
+extern const char rig_k3[], rig_granite[], rig_qwen[], rig_gemma[], rig_glm_flash[],
+    rig_flash_next[];
 enum { RIG_VOCAB = 50 };
 
 #define RIG_SOURCE "source"
