@@ -81,7 +81,7 @@ static void emit_calls(weir_reader *r, bool needs_arguments)
     const weir_span text = weir_span_of_buffer(&r->state.json.text);
     weir_json_document *document = weir_reader_parse(r, text);
     const weir_json *root = document ? weir_json_root(document) : NULL;
-    const bool list = weir_json_is(root, WEIR_JSON_ARRAY);
+    const bool list = root && root->type == WEIR_JSON_ARRAY;
     const weir_json *calls = list ? root->items : root;
     const size_t n = list ? root->length : 1;
     bool valid = root != NULL;
