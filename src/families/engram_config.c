@@ -83,4 +83,14 @@ void weir_family_add_engram(weir_config config, weir_ngram_config *ngram, uint32
     uint64_t factors[WEIR_MAX_NGRAM];
     weir_engram_factors(layer, bp->n_token_classes, factors, ngram->length);
     weir_add_engram(bp, "engram.", ngram, factors);
+    const weir_json *sizes = weir_json_get(config.object, "engram_num_embeddings");
+    bool is_stated = !sizes || bp->status;
+    for (uint32_t i = 0; !is_stated && sizes->type == WEIR_JSON_ARRAY && i < sizes->length; i++) {
+        uint64_t n_rows;
+        is_stated =
+            weir_json_uint(&sizes->items[i], &n_rows) && n_rows == bp->last_block->table.n_rows;
+    }
+    if (!is_stated)
+        weir_config_refuse(config, "engram_num_embeddings",
+                           "a table's rows must be the sum of its heads' primes");
 }

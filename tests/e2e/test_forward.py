@@ -1,6 +1,7 @@
 """The engine in exact mode, against the NumPy reference and the publishers' own outputs."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -20,8 +21,14 @@ WITH_REFERENCE = [
     "qwen3_5_moe-tiny",
     "gemma4-moe-tiny",
 ]
-SPARSE = ["kimi-k3.1-tiny", "deepseek-v3.2-tiny", "glm-5.3-tiny"]
 POOLED = {"glm-5.3-flash-tiny": 4, "qwen4_exp-tiny": 4, "qwen4_exp-fp8-tiny": 3}  # positions a pool
+SPARSE = [
+    "kimi-k3.1-tiny",
+    "deepseek-v3.2-tiny",
+    "glm-5.3-tiny",
+    "deepseek-v4-tiny",
+    "deepseek-v4.1-tiny",
+]
 CONFORMANCE = [
     *WITH_REFERENCE,
     "qwen3-tiny",
@@ -139,3 +146,16 @@ def test_the_reference_itself_conforms(conformance, name, capsys):
     ids, want, _ = published_results(folder)
     logits, model = reference.forward(folder, ids)
     check(f"{name}, NumPy", (logits, model.routes), want, capsys)
+
+
+def test_engram_needs_the_published_tokenizer(weir, conformance, tmp_path):
+    folder = shutil.copytree(conformance("deepseek-v4.1-tiny"), tmp_path / "model")
+    config, ids = folder / "config.json", tmp_path / "ids"
+    ids.write_text("1 2")
+    commands = ("eval", folder, "--ids", ids), ("verify", folder)
+    config.write_text(config.read_text().replace(": 387", ": 388"))
+    for command in commands:
+        assert "387 classes" in weir.error(*command)
+    (folder / "tokenizer.json").unlink()
+    for command in commands:
+        assert "no tokenizer.json" in weir.error(*command)

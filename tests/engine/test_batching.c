@@ -100,8 +100,8 @@ static void check_outcome(weir_model *model, const caller *c, weir_status expect
 
 static void with_each_model(void (*check)(weir_model *))
 {
-    const char *const configs[] = {rig_k3,        rig_granite,    rig_qwen, rig_gemma,
-                                   rig_glm_flash, rig_flash_next, NULL};
+    const char *const configs[] = {rig_k3,  rig_granite,   rig_qwen,       rig_gemma, rig_v4,
+                                   rig_v41, rig_glm_flash, rig_flash_next, NULL};
     for (const char *const *config = configs; *config; config++) {
         rig *r = rig_with_model(*config);
         weir_model *model = rig_open(r, roomy);

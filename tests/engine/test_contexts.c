@@ -3,8 +3,8 @@
 
 enum { PAGE = WEIR_PAGE_POSITIONS };
 
-static const char *const configs[] = {rig_k3,    rig_granite,   rig_qwen,
-                                      rig_gemma, rig_glm_flash, rig_flash_next};
+static const char *const configs[] = {rig_k3, rig_granite, rig_qwen,      rig_gemma,
+                                      rig_v4, rig_v41,     rig_glm_flash, rig_flash_next};
 static const weir_options roomy = {.n_threads = 2, .budget_bytes = 64 << 20, .cache_bytes = 40000};
 
 static rig_logits feed_to(weir_context *context, uint32_t text, size_t end)

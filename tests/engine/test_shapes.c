@@ -33,7 +33,20 @@ static void fill_in(const char *pattern, uint64_t *random, weir_buffer *out)
            "'num_experts_per_token': %, 'moe_intermediate_size': #"
 #define GQA COMMON "'num_attention_heads': %, 'num_key_value_heads': %, 'head_dim': %%, "
 
+#define V4                                                                                         \
+    COMMON "'hc_mult': %, 'num_attention_heads': %, 'head_dim': #, 'qk_rope_head_dim': %, "        \
+           "'q_lora_rank': #, "                                                                    \
+           "'o_groups': %, 'o_lora_rank': #, 'sliding_window': #, 'index_n_heads': %, "            \
+           "'index_head_dim': #, "                                                                 \
+           "'index_topk': %, 'n_routed_experts': #, 'num_experts_per_tok': %, "                    \
+           "'moe_intermediate_size': #, "
+
 static const char *const patterns[] = {
+    V4 "'model_type': 'deepseek_v4', 'num_hash_layers': %, 'compress_ratios': [4, %, 0, #]}",
+    V4
+    "'model_type': 'deepseek_v41', 'compress_ratios': [%, 1, 1, 1], 'kv_source_layer_ids': [0, 1], "
+    "'index_source_layer_ids': [0, 1, 3], 'candidate_source_layer_id': 1, 'candidate_block_size': "
+    "%, 'candidate_topk_blocks': %}",
     COMMON
     "'model_type': 'glm_moe_dsa', 'num_attention_heads': %, 'kv_lora_rank': #, 'q_lora_rank': #, "
     "'qk_nope_head_dim': #, 'qk_rope_head_dim': %, 'v_head_dim': #, 'first_k_dense_replace': 4, "

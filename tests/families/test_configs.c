@@ -25,6 +25,15 @@ static const char glm[] =
     SIZES LATENT INDEX "'model_type': 'glm_moe_dsa', 'n_routed_experts': 8, 'index_n_heads': 2",
                   k31[] = "'model_type': 'kimi_k31', " K31("'index_rope_dim': 0");
 
+static const char v41[] = SIZES INDEX
+    "'model_type': 'deepseek_v41', 'head_dim': 4, 'qk_rope_head_dim': 2, "
+    "'q_lora_rank': 4, 'o_groups': 2, 'o_lora_rank': 4, 'sliding_window': 4, 'index_n_heads': 2, "
+    "'n_routed_experts': 8, 'compress_ratios': [2, 2], 'kv_source_layer_ids': [0], "
+    "'index_source_layer_ids': [0], "
+    "'candidate_topk_blocks': 2, 'candidate_block_size': 2, 'engram_layer_ids': [1], "
+    "'engram_max_ngram_size': 2, 'engram_n_heads': 1, "
+    "'engram_head_dim': 8, 'engram_vocab_size': 20, 'engram_compressed_vocab_size': 30";
+
 static const char deepseek[] = SIZES "'model_type': 'deepseek_v3', 'kv_lora_rank': 8, "
                                      "'qk_nope_head_dim': 4, 'qk_rope_head_dim': 4, "
                                      "'v_head_dim': 4, 'n_routed_experts': 8",
@@ -73,6 +82,19 @@ static void what_is_not_implemented_is_refused_by_name(void **state)
     } cases[] = {
         {deepseek, "'index_topk': 2048", "index_topk"},
         {deepseek, "'model_type': 'deepseek_v2'", "deepseek_v2"},
+        {v41, "'compress_ratios': [2]", "compress_ratios"},
+        {v41, "'compress_ratios': [2, 1]", "compress_ratios"},
+        {v41, "'compress_ratios': [0, 0]", "compress_ratios"},
+        {v41, "'kv_source_layer_ids': []", "compress_ratios"},
+        {v41, "'kv_source_layer_ids': [0, 1]", "kv_source_layer_ids"},
+        {v41, "'index_source_layer_ids': 0", "index_source_layer_ids"},
+        {v41, "'candidate_source_layer_id': 1", "candidate_source_layer_id"},
+        {v41, "'scoring_func': 'sigmoid'", "scoring_func"},
+        {v41, "'num_key_value_heads': 2", "num_key_value_heads"},
+        {v41, "'engram_num_embeddings': [20]", "engram_num_embeddings"},
+        {v41, "'o_groups': 3", "o_groups"},
+        {v41, "'qk_rope_head_dim': 6", "qk_rope_head_dim"},
+        {v41, "'engram_max_ngram_size': 1", "engram_max_ngram_size"},
         {glm, "'index_topk': 0", "index_topk"},
         {glm, "'index_head_dim': 2", "index_head_dim"},
         {glm, "'rope_interleave': false", "rope_interleave"},

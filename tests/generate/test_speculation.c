@@ -28,8 +28,8 @@ static void try_rows(weir_context *context, uint32_t n_kept, uint32_t n_tried)
 static void rewound_trials_leave_no_trace(void **state)
 {
     (void)state;
-    const char *const configs[] = {rig_k3,    rig_granite,   rig_qwen,
-                                   rig_gemma, rig_glm_flash, rig_flash_next};
+    const char *const configs[] = {rig_k3, rig_granite, rig_qwen,      rig_gemma,
+                                   rig_v4, rig_v41,     rig_glm_flash, rig_flash_next};
     uint64_t random = 1;
     for (size_t i = 0; i < WEIR_COUNT(configs); i++) {
         rig *r = rig_with_model(configs[i]);

@@ -119,6 +119,7 @@ static inline size_t count_files(bench *b, const char *part)
 #define WITH_ALL(test)                                                                             \
     WITH_BOTH(test), cmocka_unit_test_prestate(test, (void *)rig_qwen),                            \
         cmocka_unit_test_prestate(test, (void *)rig_gemma),                                        \
+        cmocka_unit_test_prestate(test, (void *)rig_v41),                                          \
         cmocka_unit_test_prestate(test, (void *)rig_glm_flash),                                    \
         cmocka_unit_test_prestate(test, (void *)rig_flash_next)
 #endif

@@ -131,6 +131,7 @@ int main(void)
                                   (void *)rig_flash_next),
         cmocka_unit_test_prestate(each_prompt_resumes_from_the_deepest_snapshot, (void *)rig_gemma),
         cmocka_unit_test_prestate(random_prompts_equal_cold_runs_in_any_memory, (void *)rig_gemma),
+        cmocka_unit_test_prestate(random_prompts_equal_cold_runs_in_any_memory, (void *)rig_v4),
         WITH_BOTH(a_refused_prompt_keeps_no_pages),
         cmocka_unit_test_prestate(a_model_has_one_cache, (void *)rig_k3),
     };

@@ -55,6 +55,21 @@ const char rig_flash_next[] = TEXT_OF({"model_type": "qwen4_exp_text", "vocab_si
     "num_experts_per_tok": 2, "moe_intermediate_size": 24, "shared_expert_intermediate_size": 24,
     "ple_layer_ids": [2], "ple_embed_dim": 80, "heads_per_ngram": 1, "ngram_vocab_size_base": 300,
     "split_ngram_parts": 3, "eos_token_id": 49});
+
+#define DEEPSEEK_V4(...) TEXT_OF({"vocab_size": 50, "max_position_embeddings": 4096, \
+    "hidden_size": 24, "hc_mult": 2, "hc_sinkhorn_iters": 2, "num_attention_heads": 2, \
+    "head_dim": 16, "qk_rope_head_dim": 4, "q_lora_rank": 8, "o_groups": 2, "o_lora_rank": 8, \
+    "sliding_window": 5, "index_n_heads": 3, "index_head_dim": 8, "index_topk": 3, \
+    "n_routed_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 8, __VA_ARGS__})
+
+const char rig_v4[] = DEEPSEEK_V4("model_type": "deepseek_v4", "num_hidden_layers": 2,
+    "num_hash_layers": 1, "compress_ratios": [4, 7]);
+
+const char rig_v41[] = DEEPSEEK_V4("model_type": "deepseek_v41", "num_hidden_layers": 3,
+    "compress_ratios": [2, 2, 2], "kv_source_layer_ids": [0], "index_source_layer_ids": [0, 2],
+    "candidate_source_layer_id": 0, "candidate_block_size": 3, "candidate_topk_blocks": 4,
+    "engram_layer_ids": [0, 2], "engram_max_ngram_size": 3, "engram_n_heads": 1,
+    "engram_head_dim": 8, "engram_vocab_size": 20, "engram_compressed_vocab_size": 30);
 /* clang-format on */
 
 rig *rig_new(const char *config)

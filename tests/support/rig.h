@@ -9,8 +9,8 @@
 
 /* Between them they have every block. All have this vocabulary, and only the last
  * has a stop token. */
-extern const char rig_k3[], rig_granite[], rig_qwen[], rig_gemma[], rig_glm_flash[],
-    rig_flash_next[];
+extern const char rig_k3[], rig_granite[], rig_qwen[], rig_gemma[], rig_v4[], rig_v41[],
+    rig_glm_flash[], rig_flash_next[];
 enum { RIG_VOCAB = 50 };
 
 #define RIG_SOURCE "source"
