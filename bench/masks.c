@@ -1,5 +1,7 @@
 /* Times a constraint's work for one token, in each kind of state, with a model's tokenizer.
  *   masks FOLDER */
+#include <time.h>
+
 #include "constraint/constraint.h"
 #include "parts.h"
 
@@ -82,16 +84,23 @@ static weir_constraint *constraint_in(const weir_tokenizer *tokenizer, const sta
     return c;
 }
 
+static double cpu_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2) die("usage: masks FOLDER");
     weir_tokenizer *tokenizer;
     MUST(weir_tokenizer_open(argv[1], &tokenizer, &err));
-    const double start = weir_seconds();
+    const double start = cpu_seconds();
     weir_constraint *c = constraint_in(tokenizer, &states[0]);
     const weir_lexicon *lexicon = c->lexicon;
     printf("%u tokens. The first constraint takes %.0f ms, for a trie of %.1f MiB.\n\n",
-           lexicon->n_tokens, 1e3 * (weir_seconds() - start),
+           lexicon->n_tokens, 1e3 * (cpu_seconds() - start),
            (double)(lexicon->nodes[0].end * sizeof *lexicon->nodes + 6ULL * lexicon->n_tokens) /
                WEIR_MIB);
     weir_constraint_free(c);
@@ -104,10 +113,10 @@ int main(int argc, char **argv)
             int32_t forced;
             memset(logits, 0, lexicon->n_tokens * sizeof *logits);
             c->knows_allowed = false; /* as if no mask were ever the same as the last */
-            const double before = weir_seconds();
+            const double before = cpu_seconds();
             MUST(weir_constraint_forced(c, &forced, &err));
             MUST(weir_constraint_filter(c, logits, lexicon->n_tokens, &err));
-            ms[round] = 1e3 * (weir_seconds() - before);
+            ms[round] = 1e3 * (cpu_seconds() - before);
         }
         printf("| %s |", states[i].name);
         print_spread(ms, ROUNDS);

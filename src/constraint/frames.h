@@ -68,6 +68,6 @@ weir_match weir_matcher_advance(weir_matcher *m, weir_match from, uint32_t start
 /* Drops the readings that can only end in repeating an item or a key. */
 weir_match weir_drop_repeats(weir_matcher *m, weir_match match);
 /* The same for the texts of equal values, if they are canonical. */
-uint64_t weir_hash_value(const char *text, size_t length);
+uint64_t weir_hash_value(const char *start, size_t length);
 
 #endif

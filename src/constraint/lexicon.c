@@ -63,6 +63,7 @@ static void find_repertoires(const entry *e, uint8_t *repertoires)
 static void grow_trie(weir_lexicon *x, const entry *entries)
 {
     uint32_t path[WEIR_MAX_LEXEME_BYTES + 1] = {0}, n_nodes = 1; /* the last token's nodes */
+    uint8_t repertoires[WEIR_MAX_LEXEME_BYTES + 1] = {0};
     for (uint32_t rank = 0; rank < x->n_texts; rank++) {
         const entry *e = &entries[rank];
         for (uint32_t i = shared_bytes(entries, rank); i < e->length; i++) {
@@ -70,7 +71,6 @@ static void grow_trie(weir_lexicon *x, const entry *entries)
                 .first_rank = rank, .repertoires = ALL_REPERTOIRES, .byte = (uint8_t)e->bytes[i]};
             path[i + 1] = n_nodes++;
         }
-        uint8_t repertoires[WEIR_MAX_LEXEME_BYTES + 1];
         find_repertoires(e, repertoires);
         unsigned classes = measure(e, &x->lengths[rank]);
         for (uint32_t i = e->length; i > 0; i--) {

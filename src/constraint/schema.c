@@ -84,7 +84,7 @@ static weir_bound bound_of(const weir_condition *fact)
 /* False if nothing is left. */
 static bool narrow(weir_compiler *c, weir_range *range, weir_bound b)
 {
-    return !weir_json_is(b.number, WEIR_JSON_NUMBER) ||
+    return !b.number || b.number->type != WEIR_JSON_NUMBER ||
            (is_working(c, 128 + (uint64_t)b.number->length) &&
             weir_range_narrow(range, b.number, b.is_upper, b.exclusive));
 }

@@ -30,7 +30,8 @@ def takes(library, schema, text):
         with library.turn(schema=schema) as turn:
             turn.push([*json.dumps(text, ensure_ascii=False).encode(), library.stop_ids[0]])
     except RefusedError as error:
-        assert "does not allow" in str(error) or "no value" in str(error)
+        if not re.search("does not allow|no value", str(error)):
+            raise
         return False
     return True
 
@@ -111,7 +112,8 @@ def test_written_texts(library, keywords, good, bad):
 
 def test_sampled_formats_pass_their_validators(library):
     walker = Walker(library)
-    for name in "date time date-time duration email uuid uri hostname ipv4 ipv6".split():
+    times = "date", "time", "date-time", "duration"
+    for name in (*times, "email", "uuid", "uri", "hostname", "ipv4", "ipv6"):
         schema = STRING | {"format": name}
         with pytest.raises(AssertionError):  # else its validator is not installed
             assert_valid('"?"', schema)
