@@ -190,6 +190,7 @@ typedef enum weir_kind {
     WEIR_KIND_LINKED = 2,     /* a container whose experts are in a checkpoint's folder */
     WEIR_KIND_CHECKPOINT = 3, /* as published */
     WEIR_KIND_WASTE = 4,      /* a .waste container */
+    WEIR_KIND_GGUF = 5,
 } weir_kind;
 
 typedef struct weir_info {

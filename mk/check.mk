@@ -35,7 +35,7 @@ PYTEST_WORKERS = -n $(shell n=$(N_CPUS); echo $$((n < 8 ? n + 1 : 8))) --dist lo
 # $(call in_build,FOLDER) is a make with a build folder of its own.
 in_build = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1)
 
-.PHONY: check check-plain check-sanitized check-model check-agents check-schemas
+.PHONY: check check-plain check-sanitized check-model check-gguf check-agents check-schemas
 .PHONY: coverage examples unit e2e abi
 check:
 	@$(INSTALL_DEPS) check
@@ -71,6 +71,12 @@ check-model:
 	@$(INSTALL_DEPS) check
 	@$(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/weir $(MODEL_VENV)/installed
 	WEIR=$(BUILD)/weir $(MODEL_VENV)/bin/pytest -s tests/model $(PYTEST_FLAGS)
+
+# Slow: converts each family with llama.cpp's converter. LLAMA_CPP is a copy of its source.
+check-gguf: $(BUILD)/weir $(MODEL_VENV)/installed
+	@test -n "$(LLAMA_CPP)" || { echo "give LLAMA_CPP=FOLDER, llama.cpp's source" >&2; exit 1; }
+	WEIR=$(BUILD)/weir LLAMA_CPP=$(LLAMA_CPP) $(MODEL_VENV)/bin/pytest -s \
+		tests/model/against_llama_cpp.py $(PYTEST_FLAGS)
 
 # Slow: installs Codex and Claude Code, about 800 MB, and has each finish a session on loopback.
 check-agents: $(BUILD)/weir $(SCRIPTED) $(VENV)/installed $(AGENTS_VENV)/installed

@@ -10,7 +10,8 @@ static weir_status show_info(const cli_args *args, weir_error *err)
     const weir_status status = weir_describe(args_operand(args, 0), &info, err);
     if (status) return status;
     results out = {.json = args->json};
-    static const char *const kinds[] = {"config", "container", "linked", "checkpoint", "waste"};
+    static const char *const kinds[] = {"config",     "container", "linked",
+                                        "checkpoint", "waste",     "gguf"};
     result_text(&out, "kind", "Kind",
                 info.kind < sizeof kinds / sizeof *kinds ? kinds[info.kind] : "");
     result_text(&out, "family", "Family", info.family);

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 static void mask_control_characters(char *text)
 {
@@ -32,6 +33,17 @@ void weir_error_prefix(weir_error *err, const char *format, ...)
     vsnprintf(prefix, sizeof prefix, format, args);
     va_end(args);
     weir_error_set(err, cause.status, "%s: %s", prefix, cause.message);
+}
+
+void weir_error_reword(weir_error *err, const char *const pairs[][2], size_t n_pairs)
+{
+    for (size_t i = 0; i < n_pairs; i++) {
+        const weir_error old = *err;
+        const char *at = strstr(old.message, pairs[i][0]);
+        if (at)
+            weir_error_set(err, old.status, "%.*s%s%s", (int)(at - old.message), old.message,
+                           pairs[i][1], at + strlen(pairs[i][0]));
+    }
 }
 
 void weir_notice(const weir_log *log, const char *format, ...)

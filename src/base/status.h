@@ -16,6 +16,9 @@ void weir_error_set(weir_error *err, weir_status status, const char *format, ...
 /* Puts "<text>: " before the message already in `err`. */
 void weir_error_prefix(weir_error *err, const char *format, ...) WEIR_PRINTF(2);
 
+/* Replaces the first `pairs[i][0]` in the message with `pairs[i][1]`, for each i in turn. */
+void weir_error_reword(weir_error *err, const char *const pairs[][2], size_t n_pairs);
+
 void weir_notice(const weir_log *log, const char *format, ...) WEIR_PRINTF(2);
 
 /* Reports progress; WEIR_E_CANCELLED if the callback says stop. */

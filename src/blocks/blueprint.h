@@ -52,6 +52,9 @@ typedef struct {
     char scope[64];     /* that both have */
     bool gains_add_one; /* norms store each gain less 1 */
     weir_list choice;   /* the latest indexer's */
+    /* The weights come from a GGUF file. Its converter pairs Llama's rotary channels side by side,
+     * adds the 1 to gains, tiles delta heads over their keys, and parts alternating rows. */
+    bool gguf_layout;
     weir_block *last_block;
     weir_status status;
     weir_error *err;

@@ -40,7 +40,8 @@ static channels channels_of(const weir_delta_config *c, size_t part, size_t head
 {
     if (part == WEIR_VALUE) return (channels){head * c->value_width, c->value_width};
     if (part == WEIR_BETA || (part == WEIR_DECAY && c->head_decay)) return (channels){head, 1};
-    if (part != WEIR_DECAY) head /= c->n_heads / c->n_key_heads;
+    if (part != WEIR_DECAY)
+        head = c->tiles_keys ? head % c->n_key_heads : head / (c->n_heads / c->n_key_heads);
     return (channels){head * c->key_width, c->key_width};
 }
 
@@ -120,7 +121,8 @@ static void save_state(const weir_delta_job *job, const weir_segment *segment, w
         memcpy(mark.state + matrix, segment->next_state + matrix,
                matrix_at(b, head + 1, 0) - matrix);
     /* Of the heads that share queries and keys, the first saves them. */
-    const bool is_first = head % (c->n_heads / c->n_key_heads) == 0;
+    const bool is_first =
+        c->tiles_keys ? head < c->n_key_heads : head % (c->n_heads / c->n_key_heads) == 0;
     for (size_t part = is_first ? WEIR_QUERY : WEIR_VALUE; part < N_CONVOLVED; part++) {
         const channels own = channels_of(c, part, head);
         float *to = (float *)(void *)(mark.state + b->history) + b->starts[part] * n_past;

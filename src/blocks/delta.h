@@ -16,6 +16,7 @@ enum { WEIR_QUERY, WEIR_KEY, WEIR_VALUE, WEIR_DECAY, WEIR_BETA, WEIR_DRIVE_PARTS
 typedef struct {
     uint32_t n_heads;
     uint32_t n_key_heads; /* consecutive heads share queries and keys */
+    bool tiles_keys;      /* instead, head h has those of key head h % n_key_heads */
     uint32_t key_width, value_width;
     uint32_t n_taps;   /* of the convolutions */
     bool head_decay;   /* one decay for a head; otherwise one for each key channel */

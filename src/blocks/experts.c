@@ -21,6 +21,8 @@ weir_dispatch weir_dispatch_layout(weir_arena *arena, const weir_experts *expert
     d.hidden = weir_hidden_layout(arena, ops, d.max_wave_rows, experts->hidden);
     if (experts->paired_biases)
         d.hidden.paired_biases = weir_arena_take(arena, d.max_wave_rows, sizeof(float *));
+    if (experts->apart_biases[WEIR_GATE])
+        d.hidden.apart_biases = weir_arena_take(arena, d.max_wave_rows, 2 * sizeof(float *));
     return d;
 }
 
@@ -106,6 +108,9 @@ static void join_wave(const weir_dispatch *d, wave *w, uint32_t member, const ui
     for (uint32_t i = 0; d->experts->paired_biases && i < demand->n_pairs; i++)
         d->hidden.paired_biases[w->n_rows + i] =
             weir_step_vector(d->step, d->experts->paired_biases) + 2 * hidden * demand->expert;
+    for (size_t i = 0; d->hidden.apart_biases && i < 2 * (size_t)demand->n_pairs; i++)
+        d->hidden.apart_biases[2 * (size_t)w->n_rows + i] =
+            weir_step_vector(d->step, d->experts->apart_biases[i % 2]) + hidden * demand->expert;
     for (uint32_t i = 0; i < demand->n_pairs; i++) d->hidden.gains[w->n_rows++] = expert.gains;
     w->members[w->n_experts++] = member;
 }

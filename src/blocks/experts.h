@@ -13,6 +13,7 @@ typedef struct {
     /* [expert][2 * hidden] and [expert][width], or neither. With them, the gate and up matrices
      * are the two halves of one in which their rows alternate. */
     weir_tensor_id paired_biases, down_biases;
+    weir_tensor_id apart_biases[2]; /* instead of the first: [expert][hidden] for gate and for up */
 } weir_experts;
 
 typedef struct {

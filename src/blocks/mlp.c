@@ -45,6 +45,8 @@ static void activate_row(void *argument, uint32_t row, uint32_t thread)
             gate[i] = gate[2 * i] + biases[2 * i];
         }
     }
+    for (size_t m = 0; h->apart_biases && m < 2; m++)
+        job->ops->kernels->add_scaled(gate + m * n, h->apart_biases[2 * (size_t)row + m], 1, n);
     job->ops->kernels->activate(gate, gate, up, job->activation, n);
     if (h->gains[row]) job->ops->kernels->multiply(gate, gate, h->gains[row], 1, n);
     weir_inputs_set(job->ops, thread, &h->inputs, row, gate);

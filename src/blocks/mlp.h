@@ -21,6 +21,7 @@ typedef struct {
     const float **gains; /* [row] to apply after the activation, or NULL */
     /* NULL, or [row] its biases. Then gate and up values alternate, here and in `values`. */
     const float **paired_biases;
+    const float **apart_biases; /* [row][2], or NULL: for the gate and up values as they lie */
     weir_inputs inputs;
 } weir_hidden;
 

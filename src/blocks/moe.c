@@ -255,12 +255,15 @@ void weir_add_moe(weir_blueprint *bp, weir_reading reading, const char *scope,
                                 .width = width,
                                 .hidden = c->hidden,
                                 .activation = c->activation};
-    if (c->names.paired_biases) {
+    if (c->names.paired_biases)
         b->experts.paired_biases = weir_add_matrix(bp, WEIR_ROLE_VECTOR, c->names.paired_biases,
                                                    bp->n_experts, 2ULL * c->hidden);
+    for (int m = WEIR_GATE; m <= WEIR_UP && c->names.apart_biases[m]; m++)
+        b->experts.apart_biases[m] = weir_add_matrix(bp, WEIR_ROLE_VECTOR, c->names.apart_biases[m],
+                                                     bp->n_experts, c->hidden);
+    if (c->names.down_biases)
         b->experts.down_biases =
             weir_add_matrix(bp, WEIR_ROLE_VECTOR, c->names.down_biases, bp->n_experts, width);
-    }
     if (c->latent_width)
         b->latent_down = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "routed_expert_down_proj.weight",
                                          width, bp->width);

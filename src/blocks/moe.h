@@ -14,8 +14,8 @@ typedef struct {
     const char *experts[WEIR_EXPERT_MATRICES];
     const char
         *input_norm; /* the routed experts', in place of the block's; not with a latent space */
-    const char *sum_norm;                    /* of the routed experts' weighted sum */
-    const char *paired_biases, *down_biases; /* as in a weir_experts */
+    const char *sum_norm; /* of the routed experts' weighted sum */
+    const char *paired_biases, *apart_biases[2], *down_biases; /* as in a weir_experts */
     const char *shared_scope;
     const char *shared[WEIR_EXPERT_MATRICES]; /* if they are not transformers' */
     const char *shared_norm, *shared_gate; /* of the shared experts' result; a sigmoid's weights */

@@ -1,6 +1,7 @@
 #include "chat/tokenizer.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/utf8.h"
 #include "chat/markup.h"
@@ -23,7 +24,9 @@ static weir_status if_present(weir_status st) { return st == WEIR_E_NOT_FOUND ? 
 
 static weir_status read_file(const loader *l, const char *name, weir_buffer *contents)
 {
-    const weir_status st = l->files->read(l->files->user, name, contents, l->err);
+    weir_status st = l->files->read(l->files->user, name, contents, l->err);
+    /* A GGUF file of another architecture gives no config, and its tokenizer needs none. */
+    if (st == WEIR_E_UNSUPPORTED && strcmp(name, "config.json") == 0) st = WEIR_E_NOT_FOUND;
     weir_span start = weir_span_of_buffer(contents);
     if (st || !weir_span_take(&start, "version https://git-lfs")) return st;
     return blame(l, name,

@@ -94,6 +94,18 @@ static void end(conversion *c)
     weir_blueprint_free(&c->blueprint);
 }
 
+static void warn_of_second_rounding(const weir_folder *folder, const weir_log *log)
+{
+    bool is_rounded = false;
+    for (size_t i = 0; i < weir_catalogue_count(&folder->catalogue); i++)
+        is_rounded |= weir_format_is_ggml(weir_catalogue_at(&folder->catalogue, i)->type);
+    if (is_rounded)
+        weir_notice(log,
+                    "warning: %s is quantised already, so this quantises twice and the errors add "
+                    "up. It runs as it is, and the published checkpoint makes a better container",
+                    folder->path);
+}
+
 weir_status weir_convert_checkpoint(weir_folder *checkpoint, const char *out,
                                     const weir_convert_options *options, weir_error *err)
 {
@@ -102,8 +114,15 @@ weir_status weir_convert_checkpoint(weir_folder *checkpoint, const char *out,
                          "only a folder on this machine can be linked; download %s as it is "
                          "published, and convert that folder",
                          checkpoint->path);
+    const bool is_quantised = checkpoint->methods->is_quantised;
+    if (is_quantised && options->experts >= WEIR_PRECISION_EXACT)
+        return weir_fail(err, WEIR_E_ARGUMENT,
+                         "%s runs in place, with its experts as they are; convert it only to give "
+                         "them 2, 3 or 4 bits",
+                         checkpoint->path);
     conversion c;
     weir_status st = begin(&c, checkpoint, options, false, err);
+    if (!st && is_quantised) warn_of_second_rounding(checkpoint, &options->log);
     c.order.folder = out;
     if (!st && c.weights.links) st = list_linked(&c, checkpoint, err);
     if (!st) st = weir_write_container(&c.order, options, err);
@@ -129,6 +148,7 @@ weir_status weir_convert_folder(const weir_io *io, const char *path, const char 
     if (!st) st = weir_convert_checkpoint(folder, out, options, err);
     if (st == WEIR_E_NOT_FOUND && folder && folder->no_weights.status && weir_can_mend(io, out))
         st = weir_mend(folder, out, &options->log, err);
+    if (st) weir_folder_reword(folder, err);
     weir_folder_close(folder);
     return st;
 }

@@ -36,6 +36,7 @@ weir_gqa_config weir_family_gqa(weir_config config)
     gqa.rope =
         weir_family_rope(config, weir_family_rope_settings(config),
                          (weir_rope_rules){"default linear llama3", 10000, 0}, gqa.head_width);
+    if (config.blueprint->gguf_layout) gqa.rope.span = 0;
     return gqa;
 }
 

@@ -93,6 +93,7 @@ static void read_generation(weir_config config)
 
 static void read_config(weir_config config)
 {
+    config.blueprint->gguf_layout = weir_config_flag(config, "gguf_layout", false);
     build_family(config);
     add_stop_ids(config);
     add_stop_ids(weir_config_child(config, "text_config"));

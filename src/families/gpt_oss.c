@@ -18,6 +18,11 @@ static weir_moe_config read_moe(weir_config config)
                               "experts.down_proj_blocks"},
                   .paired_biases = "experts.gate_up_proj_bias",
                   .down_biases = "experts.down_proj_bias"}};
+    if (config.blueprint->gguf_layout) {
+        moe.names.paired_biases = NULL;
+        moe.names.apart_biases[WEIR_GATE] = "experts.gate_proj_bias";
+        moe.names.apart_biases[WEIR_UP] = "experts.up_proj_bias";
+    }
     moe.hidden = weir_family_dense_hidden(config);
     return moe;
 }

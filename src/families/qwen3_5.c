@@ -8,7 +8,7 @@
 
 weir_delta_config weir_qwen_delta(weir_config config)
 {
-    weir_delta_config delta = {.silu_gate = true};
+    weir_delta_config delta = {.silu_gate = true, .tiles_keys = config.blueprint->gguf_layout};
     delta.n_heads = weir_config_count(config, "linear_num_value_heads", 32, WEIR_MAX_HEADS);
     delta.n_key_heads = weir_config_count(config, "linear_num_key_heads", 16, WEIR_MAX_HEADS);
     if (delta.n_heads % delta.n_key_heads)
@@ -56,7 +56,7 @@ static void build(weir_config whole, bool has_experts)
     weir_frame frame = {.naming = WEIR_NESTED};
     const weir_config config =
         weir_family_text(whole, has_experts ? "qwen3_5_moe_text" : "qwen3_5_text", &frame.tied);
-    bp->gains_add_one = true;
+    bp->gains_add_one = !bp->gguf_layout;
     weir_family_begin(config, frame);
     weir_config_choice(config, "hidden_act", "silu");
     weir_config_choice(config, "output_gate_type", "swish silu");

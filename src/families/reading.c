@@ -24,6 +24,9 @@ weir_status weir_blueprint_open(weir_blueprint *bp, weir_folder *folder, bool *h
     *has_own_head = false;
     weir_status st = weir_blueprint_read(bp, folder, err);
     if (st || (st = weir_folder_open_weights(folder, err))) return st;
+    if (folder->methods->respell)
+        return folder->methods->respell(&folder->catalogue, weir_blueprint_tensor(bp, 0),
+                                        weir_blueprint_count(bp), err);
     weir_blueprint_respell(bp, &folder->catalogue);
     return bp->own_head.rows ? weir_folder_has(folder, &bp->own_head, has_own_head, err) : WEIR_OK;
 }

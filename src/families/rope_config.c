@@ -1,4 +1,5 @@
 /* The config keys of rotary positions, as transformers spells them. */
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -91,6 +92,20 @@ static float read_magnitude(weir_config config, weir_config settings)
                                            : weir_family_yarn_gain(config, settings, 1));
 }
 
+/* A GGUF file has Llama 3's scaling worked out, as a number for each pair. */
+static void divide_frequencies(weir_config settings, weir_rope *rope)
+{
+    static const char key[] = "frequency_divisors";
+    const weir_json *list = weir_json_get(settings.object, key);
+    bool valid = weir_json_is(list, WEIR_JSON_ARRAY) && list->length == rope->n_pairs;
+    for (uint32_t i = 0; valid && i < rope->n_pairs; i++) {
+        double divisor;
+        valid = weir_json_double(&list->items[i], &divisor) && fabs(divisor) <= FLT_MAX;
+        if (valid) rope->frequencies[i] /= (float)divisor;
+    }
+    if (list && !valid) weir_config_refuse(settings, key, "it must have a number for each pair");
+}
+
 weir_rope weir_family_rope(weir_config config, weir_config settings, weir_rope_rules rules,
                            uint32_t head_width)
 {
@@ -120,5 +135,6 @@ weir_rope weir_family_rope(weir_config config, weir_config settings, weir_rope_r
                                                        : 0;
         rope.frequencies[i] = 1 / (factor * period) * (1 - kept) + 1 / period * kept;
     }
+    divide_frequencies(settings, &rope);
     return rope;
 }

@@ -65,6 +65,11 @@ static const weir_entry *find_entry(const weir_catalogue *c, const char *name, c
     return n ? bsearch(&key, c->entries.data, n, sizeof key, compare_entries) : NULL;
 }
 
+const weir_entry *weir_catalogue_entry(const weir_catalogue *c, const char *name)
+{
+    return find_entry(c, name, "");
+}
+
 bool weir_catalogue_has(const weir_catalogue *c, const char *name)
 {
     return find_entry(c, name, "") || find_entry(c, name, "_packed");

@@ -55,6 +55,9 @@ static inline const weir_entry *weir_catalogue_at(const weir_catalogue *catalogu
     return (const weir_entry *)(const void *)catalogue->entries.data + nth;
 }
 
+/* NULL if it has none of that name. */
+const weir_entry *weir_catalogue_entry(const weir_catalogue *catalogue, const char *name);
+
 /* Whether it has a tensor of that name, in any format. */
 bool weir_catalogue_has(const weir_catalogue *catalogue, const char *name);
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/elementary.h"
 #include "base/numbers.h"
 #include "quant/rotation.h"
 #include "source/table.h"
@@ -181,6 +182,12 @@ static bool encode_tiles(const weir_encoder *e, const weir_matrix *rows, const w
     return true;
 }
 
+static void unfold(weir_folding folding, float *values, size_t n)
+{
+    for (size_t i = 0; folding != WEIR_UNFOLDED && i < n; i++)
+        values[i] = folding == WEIR_NEGATED_EXP ? (float)weir_ln(-(double)values[i]) : 1;
+}
+
 typedef struct {
     const weir_encoder *encoder;
     const weir_shard_reader *reader;
@@ -216,12 +223,13 @@ static weir_status fill_matrix(const record_job *job, uint32_t matrix, uint32_t 
             err, WEIR_E_CORRUPT, "%s: %s has weights that are not finite; download it again",
             weir_shard_at(&e->catalogue->shards, published.values.shard)->name, published.name);
     }
-    if (rows.format == target->format) {
+    if (rows.format == target->format && origin->folding == WEIR_UNFOLDED) {
         weir_matrix_copy(target, &rows);
         return WEIR_OK;
     }
     for (uint32_t r = 0; r < rows.rows; r++) {
         weir_matrix_row(&rows, r, w->tile);
+        unfold(origin->folding, w->tile, rows.cols);
         weir_row_store(target->format, w->tile, rows.cols,
                        into + weir_matrix_bytes(target->format, r, rows.cols));
     }

@@ -7,7 +7,7 @@
 #include "os/file.h"
 
 static const weir_source_methods *const sources[] = {&weir_source_waste, &weir_source_container,
-                                                     &weir_source_checkpoint};
+                                                     &weir_source_gguf, &weir_source_checkpoint};
 
 /* The first source to claim the folder has it. A manifest that one refuses may be somebody else's
  * file, so its error stands only if no later source makes a claim. */
@@ -91,7 +91,10 @@ static weir_status load_small_files(weir_folder *folder, weir_error *err)
     for (size_t i = 0; i < WEIR_COUNT(names); i++) {
         weir_small_file *file = &folder->small_files[i];
         file->name = names[i];
-        const weir_status st = weir_source_load(folder->source, names[i], &file->contents, err);
+        const weir_status st =
+            folder->methods->is_quantised
+                ? folder->methods->read(folder, names[i], &file->contents, err)
+                : weir_source_load(folder->source, names[i], &file->contents, err);
         if (st == WEIR_E_NOT_FOUND && i == 0) {
             const weir_status refusal = weir_refuse_adapter(folder->source, err);
             return refusal ? refusal
@@ -175,7 +178,9 @@ uint64_t weir_folder_file_bytes(const weir_folder *folder, const char *name)
     for (size_t i = 0; i < weir_shard_count(&folder->own_files); i++)
         if (strcmp(weir_shard_at(&folder->own_files, i)->name, name) == 0)
             return weir_shard_at(&folder->own_files, i)->bytes;
-    if (folder->methods->not_convertible || folder->no_weights.status) return 0;
+    if (folder->methods->not_convertible || folder->methods->is_quantised ||
+        folder->no_weights.status)
+        return 0;
     uint64_t bytes;
     weir_error unused;
     return folder->source->file_size(folder->source->user, name, &bytes, &unused) ? 0 : bytes;
@@ -196,8 +201,9 @@ weir_status weir_folder_sample(weir_folder *folder, const weir_buffer *text, wei
         weir_shard *shard = weir_shard_at(&folder->catalogue.shards, i);
         const weir_status st = weir_shard_measure(folder->source, shard, err);
         if (st) return st;
-        const uint64_t facts[] = {shard->bytes, shard->fingerprint,
-                                  weir_path_info(folder->io, folder->path, shard->name).modified};
+        const uint64_t facts[] = {
+            shard->bytes, shard->fingerprint,
+            weir_path_info(folder->io, folder->source->name, shard->name).modified};
         weir_hash_add(hasher, facts, sizeof facts);
     }
     return WEIR_OK;

@@ -5,6 +5,7 @@
 
 #include "base/blake2b.h"
 #include "base/buffer.h"
+#include "source/catalogue.h"
 #include "source/records.h"
 
 typedef struct weir_folder weir_folder;
@@ -46,10 +47,14 @@ typedef struct {
                               weir_error *err);
     weir_status (*check_copy)(const weir_folder *folder, const char *mirror, size_t nth,
                               weir_error *err);
+    /* For a source whose tensors do not have their published names: points the origins at them. */
+    weir_status (*respell)(const weir_catalogue *catalogue, weir_tensor_spec *specs, size_t n_specs,
+                           weir_error *err);
     /* Where it has other files in place of the published ones, makes `err` name those. */
     void (*reword)(weir_error *err);
 } weir_source_methods;
 
-extern const weir_source_methods weir_source_waste, weir_source_container, weir_source_checkpoint;
+extern const weir_source_methods weir_source_waste, weir_source_container, weir_source_gguf,
+    weir_source_checkpoint;
 
 #endif

@@ -87,8 +87,9 @@ weir_status weir_place_published(weir_placement *p, weir_tensor *t, weir_error *
         return WEIR_OK;
     }
     weir_recipe recipe = {WEIR_PRECISION_EXACT, p->trunk};
+    const bool stays = found.usable_in_place || weir_format_is_ggml(found.lossless);
     if (p->folder->methods->is_quantised && p->trunk != WEIR_PRECISION_EXACT)
-        recipe.trunk = found.usable_in_place ? WEIR_PRECISION_EXACT : WEIR_PRECISION_8;
+        recipe.trunk = stays ? WEIR_PRECISION_EXACT : WEIR_PRECISION_8;
     weir_storage *s = &t->storage;
     *s =
         weir_storage_choose(spec, recipe, found.usable_in_place ? found.published : found.lossless);

@@ -111,6 +111,9 @@ bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec)
     if (weir_format_scales_blocks(storage->format) &&
         (spec->cols % WEIR_BLOCK_COLS || (experts && spec->rows % WEIR_BLOCK_COLS)))
         return false;
+    if (weir_format_is_ggml(storage->format) &&
+        (spec->cols | (experts ? spec->rows : 0)) % weir_formats[storage->format].block_cols)
+        return false;
     if (storage->kind == WEIR_RECORD_IN_PLACE) {
         storage->n_records = spec->n_groups;
         storage->bytes = 0;

@@ -23,6 +23,13 @@ typedef enum {
 /* A tensor's file is its layer's, or one of these. */
 enum { WEIR_MAX_LAYERS = 999, WEIR_LAYER_OUTER, WEIR_LAYER_VISION };
 
+/* What a file holds in place of a vector's values. */
+typedef enum {
+    WEIR_UNFOLDED,
+    WEIR_NEGATED_EXP, /* -exp(value) */
+    WEIR_ABSORBED,    /* nothing: they are gains that another vector has taken in, and so now 1 */
+} weir_folding;
+
 /* Where a matrix's groups lie in a published tensor, seen as [rows][cols]. */
 typedef struct {
     char name[WEIR_NAME_BYTES]; /* a '#' stands for the group's number */
@@ -34,6 +41,7 @@ typedef struct {
     bool may_be_padded; /* a vector with unused values at its end */
     bool is_integer;    /* 64-bit integers, each of which passes for two columns of float32 */
     bool is_unscaled;   /* a table that, in fp8, has no scales of its own */
+    weir_folding folding;
 } weir_origin;
 
 enum { WEIR_GATE, WEIR_UP, WEIR_DOWN, WEIR_EXPERT_MATRICES };

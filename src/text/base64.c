@@ -35,3 +35,16 @@ bool weir_base64_append(weir_span text, weir_buffer *out)
     weir_buffer_truncate(out, start + n_bytes);
     return valid;
 }
+
+void weir_base64_encode(weir_span bytes, weir_buffer *out)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (size_t at = 0; at < bytes.length; at += 3) {
+        const size_t n = bytes.length - at < 3 ? bytes.length - at : 3;
+        uint32_t bits = 0;
+        for (size_t i = 0; i < n; i++)
+            bits |= (uint32_t)(uint8_t)bytes.text[at + i] << (16 - 8 * i);
+        for (size_t i = 0; i < 4; i++)
+            weir_buffer_append(out, i <= n ? &digits[bits >> (18 - 6 * i) & 63] : "=", 1);
+    }
+}

@@ -8,5 +8,6 @@
 bool weir_base64_decode(weir_span text, unsigned char *bytes, size_t *n_bytes);
 /* The same onto a buffer, which reports a lack of memory itself. */
 bool weir_base64_append(weir_span text, weir_buffer *out);
+void weir_base64_encode(weir_span bytes, weir_buffer *out);
 
 #endif

@@ -51,6 +51,9 @@ weir_status weir_encoding_settle_words(weir_encoding *encoding, weir_error *err)
 weir_span weir_normalize(const weir_encoding *encoding, weir_span text, weir_text_place place,
                          weir_buffer *out);
 
+/* Appends the bytes of a byte-level token as tokenizer.json spells it; false if it is no such. */
+bool weir_unspell_bytes(weir_span spelling, weir_buffer *bytes);
+
 /* Appends text with each WEIR_SPACE_MARK as a space. */
 void weir_unmark_spaces(weir_span text, weir_buffer *out);
 

@@ -260,8 +260,6 @@ static bool is_pattern(weir_span pattern, const char *known)
     return false;
 }
 
-weir_splitter weir_splitter_for(weir_span pattern, bool *matches_all)
-{
 #define SUFFIX "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 #define PREFIX "[^\\r\\n\\p{L}\\p{N}]?"
 #define SPACES "\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
@@ -270,29 +268,42 @@ weir_splitter weir_splitter_for(weir_span pattern, bool *matches_all)
     PREFIX "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}" less "]*[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}" less        \
            "]+" SUFFIX "?|" PREFIX "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}" less                      \
            "]+[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}" less "]*" SUFFIX "?"
-    static const struct {
-        const char *pattern;
-        weir_splitter split;
-        bool matches_all;
-    } known[] = {
-        {"'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+",
-         weir_split_gpt2, true},
-        {SUFFIX "|" PREFIX "\\p{L}+|\\p{N}{1,3}| ?[^\\s\\p{L}" ENDING, split_llama3, true},
-        {SUFFIX "|" PREFIX "\\p{L}+|\\p{N}| ?[^\\s\\p{L}" ENDING, split_qwen2, true},
-        {SUFFIX "|" PREFIX "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}" ENDING, split_qwen35, true},
-        {"[\\p{Han}]+|" CASED_WORD("&&[^\\p{Han}]") "|\\p{N}{1,3}| ?[^\\s\\p{L}" ENDING,
-         weir_split_kimi, true},
-        {CASED_WORD("") "|\\p{N}{1,3}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|" SPACES, split_o200k, true},
-        {"\\p{N}{1,3}", split_three_digits, false},
-        {"[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+", split_han_and_kana, false},
-        {"[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|"
-         "[^\\r\\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\\r\\n]*|" SPACES,
-         split_deepseek, false},
-    };
+static const struct {
+    const char *pattern;
+    weir_splitter split;
+    bool matches_all;
+    const char *name;
+} known[] = {
+    {"'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+",
+     weir_split_gpt2, true, "gpt2"},
+    {SUFFIX "|" PREFIX "\\p{L}+|\\p{N}{1,3}| ?[^\\s\\p{L}" ENDING, split_llama3, true, "llama3"},
+    {SUFFIX "|" PREFIX "\\p{L}+|\\p{N}| ?[^\\s\\p{L}" ENDING, split_qwen2, true, "qwen2"},
+    {SUFFIX "|" PREFIX "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}" ENDING, split_qwen35, true,
+     "qwen35"},
+    {"[\\p{Han}]+|" CASED_WORD("&&[^\\p{Han}]") "|\\p{N}{1,3}| ?[^\\s\\p{L}" ENDING,
+     weir_split_kimi, true, "kimi"},
+    {CASED_WORD("") "|\\p{N}{1,3}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|" SPACES, split_o200k, true,
+     "o200k"},
+    {"\\p{N}{1,3}", split_three_digits, false, "three digits"},
+    {"[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+", split_han_and_kana, false, "han and kana"},
+    {"[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|"
+     "[^\\r\\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\\r\\n]*|" SPACES,
+     split_deepseek, false, "deepseek"},
+};
+
+weir_splitter weir_splitter_for(weir_span pattern, bool *matches_all)
+{
     for (size_t i = 0; i < WEIR_COUNT(known); i++)
         if (is_pattern(pattern, known[i].pattern)) {
             *matches_all = known[i].matches_all;
             return known[i].split;
         }
+    return NULL;
+}
+
+const char *weir_split_pattern(const char *name)
+{
+    for (size_t i = 0; i < WEIR_COUNT(known); i++)
+        if (strcmp(known[i].name, name) == 0) return known[i].pattern;
     return NULL;
 }

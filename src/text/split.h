@@ -11,6 +11,8 @@ typedef size_t (*weir_splitter)(weir_span text);
 /* The scanner for a regular expression in a tokenizer.json, or NULL if there is none. Unless the
  * pattern `*matches_all` of any text, what lies between its matches makes pieces too. */
 weir_splitter weir_splitter_for(weir_span pattern, bool *matches_all);
+/* One of those expressions, such as "llama3"; NULL if none has that name. */
+const char *weir_split_pattern(const char *name);
 
 size_t weir_split_gpt2(weir_span text);
 size_t weir_split_each_digit(weir_span text);

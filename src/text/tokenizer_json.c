@@ -32,14 +32,8 @@ static int byte_written_as(uint32_t code)
     return code <= 0x120 ? (int)code - 0x100 : code < 0x143 ? (int)code - 0x121 + 0x7f : 0xad;
 }
 
-/* Appends the bytes that a token's spelling stands for; false if it is not such a spelling. */
-static bool append_spelled(loader *l, weir_span spelling)
+bool weir_unspell_bytes(weir_span spelling, weir_buffer *bytes)
 {
-    weir_buffer *bytes = &l->bytes;
-    if (l->encoding->marks_spaces) {
-        weir_unmark_spaces(spelling, bytes);
-        return !weir_span_contains(spelling, " ");
-    }
     while (spelling.length) {
         uint32_t code;
         const size_t used = weir_utf8_decode(spelling.text, spelling.length, &code);
@@ -50,6 +44,14 @@ static bool append_spelled(loader *l, weir_span spelling)
         spelling = weir_span_skip(spelling, used);
     }
     return true;
+}
+
+/* Appends the bytes that a token's spelling stands for; false if it is not such a spelling. */
+static bool append_spelled(loader *l, weir_span spelling)
+{
+    if (!l->encoding->marks_spaces) return weir_unspell_bytes(spelling, &l->bytes);
+    weir_unmark_spaces(spelling, &l->bytes);
+    return !weir_span_contains(spelling, " ");
 }
 
 static int digit_value(char c)

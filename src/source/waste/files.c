@@ -166,11 +166,5 @@ void weir_waste_reword(weir_error *err)
         {"preprocessor_config.json", VISION_NAME},
         {"config.json", "manifest.json"},
     };
-    for (size_t i = 0; i < WEIR_COUNT(names); i++) {
-        const weir_error old = *err;
-        const char *at = strstr(old.message, names[i][0]);
-        if (at)
-            weir_error_set(err, old.status, "%.*s%s%s", (int)(at - old.message), old.message,
-                           names[i][1], at + strlen(names[i][0]));
-    }
+    weir_error_reword(err, names, WEIR_COUNT(names));
 }
