@@ -26,6 +26,6 @@ quality-kv: $(BENCH_NEEDS)
 BENCH_PARTS := $(patsubst bench/%.c,$(BUILD)/parts/%,$(wildcard bench/*.c))
 .PHONY: bench-parts
 bench-parts: $(BENCH_PARTS)
-$(BENCH_PARTS): $(BUILD)/parts/%: bench/%.c bench/parts.h $(BUILD)/libweir.a
+$(BENCH_PARTS): $(BUILD)/parts/%: bench/%.c $(wildcard bench/*.h) $(BUILD)/libweir.a
 	@mkdir -p $(@D)
 	$(CC) $(BASE_CFLAGS) -Isrc $(CFLAGS) $(LDFLAGS) $< $(BUILD)/libweir.a $(LIBS) -o $@

@@ -22,7 +22,7 @@ static const struct {
      "    lines.append((\"TAX\", \"Sales tax\", round(total * tax_rate, 2)))\n"
      "    return lines, round(total * (1 + tax_rate), 2)\n```"},
     {"Explain", "Explain in detail why the sky is blue and sunsets are red."},
-    {"Story", "Write a long story about a lighthouse snapshotter who finds a map."},
+    {"Story", "Write a long story about a lighthouse keeper who finds a map."},
 };
 
 typedef struct {

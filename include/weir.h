@@ -181,6 +181,11 @@ typedef struct weir_options {
     uint32_t experts;
     uint32_t reserved;
     uint64_t kv_bits; /* of a cached key or value: 8, 16 or 32; 0: 8, or 32 with `exact` */
+    /* A smaller model that drafts tokens for this one, within the same budget; NULL: none. Its
+     * tokenizer may differ. It drafts for one reply at a time, and never changes a reply. */
+    const char *draft;
+    uint32_t no_speculation; /* load neither that nor the model's own draft head */
+    uint32_t reserved_2;
 } weir_options;
 
 /* What a model's path holds. */
@@ -233,7 +238,10 @@ typedef struct weir_plan {
     uint32_t max_batch;            /* the most rows in one step of a prompt */
     uint32_t n_threads;
     uint32_t reserved;
-    const char *kernels; /* a static string */
+    const char *kernels;     /* a static string */
+    uint64_t drafting_bytes; /* of the budget, for the draft model and the draft head */
+    uint32_t has_draft_head; /* the weights have one, and the budget has room for it */
+    uint32_t reserved_2;
 } weir_plan;
 
 /* What an open model can do. weir_tokenizer_info tells what its chat format can express. */
@@ -257,6 +265,8 @@ typedef struct weir_stats {
     uint64_t cache_bytes;  /* the cache's capacity now */
     uint64_t kv_bytes;     /* that attention read, counting a position once in each step */
     uint64_t attention_multiply_adds;
+    uint64_t n_drafted;  /* tokens that were checked as drafts */
+    uint64_t n_accepted; /* those that were right */
 } weir_stats;
 
 /* What this machine can do, per second. */
@@ -433,6 +443,10 @@ typedef struct weir_feed_options {
      * or in DeepSeek V4 the numbers of compressed entries. It runs where `observer` does. */
     void (*on_chosen)(void *user, uint32_t layer, size_t position, const uint32_t *entries,
                       uint32_t n);
+    /* If set, receives the draft head's logits for every position, [vocab], in order. A position
+     * takes the token after it, and guesses the one after that; the last takes the model's
+     * likeliest. WEIR_E_UNSUPPORTED if the plan has no draft head. */
+    void (*on_draft_logits)(void *user, size_t position, const float *logits);
 } weir_feed_options;
 
 /* Appends tokens to a context. A step commits only on success, so after an error or a cancel the
@@ -565,8 +579,8 @@ typedef struct weir_generate_options {
     int (*on_token)(void *user, int32_t id);
     void *user;
     weir_progress progress; /* as weir_feed's, for the prompt; done == total while replying */
-    /* Speculation checks text that seems to repeat several tokens at a time, while that is faster.
-     * It never changes the reply. */
+    /* Speculation checks several tokens at a time, while that is faster. They come from text that
+     * seems to repeat, the model's draft head or a draft model. It never changes the reply. */
     uint32_t no_speculation;
     uint32_t reserved;
     weir_image *const *images; /* of the prompt, as in weir_feed_options */

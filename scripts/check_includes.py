@@ -21,7 +21,7 @@ LAYERS = [
     ["conversation"],
     ["api"],
     ["generate"],
-    ["prefix"],
+    ["prefix", "draft"],
     ["engine", "convert"],
     ["plan"],
     ["pass"],

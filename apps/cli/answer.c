@@ -25,6 +25,7 @@ const cli_flag generate_flags[] = {
      "end a thought after N tokens"},
     {"--prefix-dir", "DIR", parse_path, ARG(prefix_dir), "keep snapshots of prompts in DIR"},
     {"--prefix-dir-size", "SIZE", parse_size, ARG(prefix_dir_size), "the most to keep there (16G)"},
+    {"--draft", "MODEL", parse_text, ARG(draft), "a smaller model that drafts tokens"},
     {"--no-speculation", NULL, parse_switch, ARG(no_speculation), "write one token at a time"},
     {"--no-learn", NULL, parse_switch, ARG(no_learn), "keep no counts of the experts used"},
     {0},
@@ -145,6 +146,11 @@ weir_status answer_report(const answer *a, const weir_stats *before, const char 
         if (loaded->prefixes) fprintf(stderr, "reused %zu tokens | ", r->n_reused);
         print_speed("prefill", r->n_prefilled, r->prefill_seconds);
         print_speed("decode", r->n_decoded, r->decode_seconds);
+        weir_plan plan = {.size = sizeof plan};
+        weir_model_plan(loaded->model, &plan);
+        if (plan.drafting_bytes)
+            fprintf(stderr, "drafts %" PRIu64 "/%" PRIu64 " right | ", stats.n_accepted,
+                    stats.n_drafted);
         fprintf(stderr, "read %s | ", format_size((double)stats.read_bytes).text);
         if (loaded->info.n_experts) fprintf(stderr, "hit rate %.1f%% | ", 100 * hit_rate(&stats));
         fprintf(stderr, "seed %" PRIu64 "%s\n", a->seed, more);

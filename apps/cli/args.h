@@ -66,7 +66,7 @@ typedef struct {
     optional_count think_budget;
     text_list files, images;
     uint32_t image_positions;
-    const char *session, *prefix_dir, *json_schema;
+    const char *session, *prefix_dir, *draft, *json_schema;
     uint64_t prefix_dir_size;
     bool raw, no_speculation, no_learn;
 
@@ -82,7 +82,7 @@ typedef struct {
     } serve;
 
     /* eval, tokenize and bench */
-    const char *logits, *routes, *chosen, *text, *against;
+    const char *logits, *draft_logits, *routes, *chosen, *text, *against;
     uint32_t batch;
     bool request, warm;
     optional_count prefill, decode, depth;

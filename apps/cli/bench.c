@@ -168,10 +168,9 @@ static weir_status bench(const cli_args *args, weir_error *err)
     };
     if (!b.prefill.n_tokens && !b.decode.n_tokens)
         return fail_usage(err, "--prefill and --decode are both 0, which leaves nothing to time");
-    weir_status status =
-        model_load(args_operand(args, 0),
-                   prompt_options(args, b.depth + b.prefill.n_tokens + b.decode.n_tokens), args,
-                   &b.loaded, err);
+    weir_options options = prompt_options(args, b.depth + b.prefill.n_tokens + b.decode.n_tokens);
+    options.no_speculation = 1;
+    weir_status status = model_load(args_operand(args, 0), options, args, &b.loaded, err);
     if (!status) status = draw_ids(&b, args->seed.value, err);
     if (!status) status = time_passes(&b, args, err);
     weir_context_free(b.loaded.context); /* the probe needs its room */

@@ -19,6 +19,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "logits are written as
 static const cli_flag eval_flags[] = {
     {"--ids", "FILE", parse_text, ARG(ids), "feed these token ids; print the likeliest next one"},
     {"--logits", "OUT", parse_text, ARG(logits), "write float32 [positions][vocab] instead"},
+    {"--draft-logits", "OUT", parse_text, ARG(draft_logits), "write the draft head's, likewise"},
     {"--routes", "OUT", parse_text, ARG(routes), "write the chosen experts as JSON lines"},
     {"--chosen", "OUT", parse_text, ARG(chosen), "write what sparse attention reads, likewise"},
     {"--batch", "N", parse_count, ARG(batch), "tokens in one step (default: as many as fit)"},
@@ -28,7 +29,7 @@ static const cli_flag eval_flags[] = {
 };
 
 typedef struct {
-    output logits, routes, chosen; /* each one's file may be NULL */
+    output logits, draft_logits, routes, chosen; /* each one's file may be NULL */
     uint32_t vocab_size;
     weir_progress progress;
 } eval_outputs;
@@ -39,6 +40,14 @@ static void write_logits(void *user, size_t position, const float *logits)
     eval_outputs *outputs = user;
     fwrite(logits, sizeof *logits, outputs->vocab_size, outputs->logits.file);
     output_check(&outputs->logits);
+}
+
+static void write_draft_logits(void *user, size_t position, const float *logits)
+{
+    (void)position;
+    eval_outputs *outputs = user;
+    fwrite(logits, sizeof *logits, outputs->vocab_size, outputs->draft_logits.file);
+    output_check(&outputs->draft_logits);
 }
 
 static void write_route(void *user, uint32_t layer, size_t position, const uint32_t *experts,
@@ -68,8 +77,8 @@ static void write_choice(void *user, uint32_t layer, size_t position, const uint
 static int report_unless_failed(void *user, uint64_t done, uint64_t total)
 {
     const eval_outputs *outputs = user;
-    return outputs->logits.cause || outputs->routes.cause || outputs->chosen.cause ||
-           outputs->progress.report(outputs->progress.user, done, total);
+    return outputs->logits.cause || outputs->draft_logits.cause || outputs->routes.cause ||
+           outputs->chosen.cause || outputs->progress.report(outputs->progress.user, done, total);
 }
 
 static weir_status open_output(const char *path, output *out, weir_error *err)
@@ -94,6 +103,7 @@ static weir_status feed(const cli_args *args, const loaded_model *loaded, const 
     eval_outputs outputs = {.vocab_size = loaded->info.vocab_size,
                             .progress = progress_start(&bar, "feeding", PROGRESS_TOKENS, args)};
     weir_status status = open_output(args->logits, &outputs.logits, err);
+    if (!status) status = open_output(args->draft_logits, &outputs.draft_logits, err);
     if (!status) status = open_output(args->routes, &outputs.routes, err);
     if (!status) status = open_output(args->chosen, &outputs.chosen, err);
     const weir_feed_options options = {
@@ -107,10 +117,12 @@ static weir_status feed(const cli_args *args, const loaded_model *loaded, const 
         .images = pictures_images(pictures),
         .n_images = pictures->count,
         .on_chosen = args->chosen ? write_choice : NULL,
+        .on_draft_logits = args->draft_logits ? write_draft_logits : NULL,
     };
     if (!status) status = weir_feed(loaded->context, ids->items, ids->count, &options, err);
     progress_end(&bar);
     status = close_output(&outputs.logits, status, err);
+    status = close_output(&outputs.draft_logits, status, err);
     status = close_output(&outputs.chosen, status, err);
     return close_output(&outputs.routes, status, err);
 }
@@ -122,7 +134,7 @@ static void print_next_id(const cli_args *args, size_t n_positions, uint32_t nex
         result_count(&out, "positions", NULL, n_positions);
         result_count(&out, "next_id", NULL, next_id);
         results_end(&out);
-    } else if (!args->logits) {
+    } else if (!args->logits && !args->draft_logits) {
         printf("%u\n", next_id);
     }
 }
@@ -137,9 +149,9 @@ static weir_status eval_ids(const cli_args *args, weir_error *err)
     if (!status) status = pictures_open_all(&pictures, &args->images, err);
     const size_t n_positions =
         ids.count + pictures_guess_positions(&pictures, args->image_positions);
-    if (!status)
-        status = model_load(args_operand(args, 0), prompt_options(args, n_positions), args, &loaded,
-                            err);
+    weir_options options = prompt_options(args, n_positions);
+    options.no_speculation = !args->draft_logits;
+    if (!status) status = model_load(args_operand(args, 0), options, args, &loaded, err);
     const uint32_t vocab_size = loaded.info.vocab_size;
     if (!status) status = check_ids(&ids, args->ids, vocab_size, err);
     if (!status && !(logits = calloc(vocab_size, sizeof *logits))) status = fail_memory(err);
@@ -163,6 +175,7 @@ static weir_status eval(const cli_args *args, weir_error *err)
     if (args->text && (args->logits || args->routes || args->images.count))
         return fail_usage(err, "--logits, --routes and --image go with --ids");
     if (args->text && args->chosen) return fail_usage(err, "--chosen goes with --ids");
+    if (args->text && args->draft_logits) return fail_usage(err, "--draft-logits goes with --ids");
     return args->ids ? eval_ids(args, err) : score_text(args, err);
 }
 

@@ -66,6 +66,8 @@ weir_options model_options(const cli_args *args)
         .active_experts = args->active_experts,
         .trunk = args->trunk,
         .kv_bits = args->kv_bits,
+        .draft = args->draft,
+        .no_speculation = args->no_speculation,
     };
 }
 
@@ -139,6 +141,8 @@ weir_stats model_stats(const loaded_model *loaded, const weir_stats *since)
     stats.read_bytes -= since->read_bytes;
     stats.kv_bytes -= since->kv_bytes;
     stats.attention_multiply_adds -= since->attention_multiply_adds;
+    stats.n_drafted -= since->n_drafted;
+    stats.n_accepted -= since->n_accepted;
     stats.cache_hits -= since->cache_hits;
     stats.cache_misses -= since->cache_misses;
     return stats;

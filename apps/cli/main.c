@@ -73,14 +73,20 @@ static weir_status find_command(const char *name, const cli_command **command, w
 static weir_status run_command_line(const cli_command *command, cli_args *args, weir_error *err)
 {
     if (command->model == MODEL_NONE) return command->run(args, err);
-    char *path, *against = NULL;
+    char *path, *against = NULL, *draft = NULL;
     args->model_name = args_operand(args, 0);
     weir_status status = model_resolve(args, args->model_name, command->model, &path, err);
     args->operands.items[0] = path;
     if (!status && args->against)
         status = model_resolve(args, args->against, MODEL_LOCAL, &against, err);
     args->against = against;
+    if (!status && args->draft && !args->no_speculation)
+        status = model_resolve(args, args->draft,
+                               command->model == MODEL_FETCHED ? MODEL_FETCHED : MODEL_LOCAL,
+                               &draft, err);
+    args->draft = draft;
     if (!status) status = command->run(args, err);
+    free(draft);
     free(against);
     free(path);
     return status;

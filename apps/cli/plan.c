@@ -14,6 +14,8 @@
 static const cli_flag plan_flags[] = {
     {"--prefill", "N", parse_optional_count, ARG(prefill), "predict a prompt of N tokens (512)"},
     {"--experts", "2|3|4|exact", parse_experts, ARG(experts), "plan for a conversion to this"},
+    {"--draft", "MODEL", parse_text, ARG(draft), "plan with this draft model"},
+    {"--no-speculation", NULL, parse_switch, ARG(no_speculation), "plan without any draft head"},
     {"--yes", NULL, parse_ignored, 0, NULL},
     {"-y", NULL, parse_ignored, 0, NULL},
     {"--drive", "DIR", parse_text, ARG(drive), "where a config's model would be downloaded"},
@@ -115,6 +117,8 @@ static weir_status show_plan(const cli_args *args, const char *path, const model
     result_truth(&out, "fits", "Fits the budget", plan.fits);
     show_machine(&out, args, &plan, &info);
     result_bytes(&out, "cache_bytes", "Expert cache", plan.cache_bytes);
+    result_bytes(&out, "drafting_bytes", "Drafting models", plan.drafting_bytes);
+    result_truth(&out, "has_draft_head", "Draft head in use", plan.has_draft_head);
     result_bytes(&out, "streamed_trunk_bytes", "Trunk left on disk", plan.streamed_trunk_bytes);
     result_count(&out, "max_batch", "Tokens in one step", plan.max_batch);
     result_count(&out, "threads", "Threads", plan.n_threads);

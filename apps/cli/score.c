@@ -200,6 +200,7 @@ static weir_status load_models(scorer *s, weir_error *err)
     const cli_args *args = s->args;
     weir_options options[2] = {model_options(args), model_options(args)};
     options[0].context_size = options[1].context_size = s->window;
+    options[0].no_speculation = options[1].no_speculation = 1;
     options[1].active_experts = options[1].n_mirrors = 0; /* those are for the model under test */
     s->turn_rows = s->window;
     if (args->against) {

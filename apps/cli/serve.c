@@ -51,6 +51,7 @@ static const cli_flag serve_flags[] = {
     {"--prefix-dir-size", "SIZE", parse_size, ARG(prefix_dir_size), "the most to keep there (16G)"},
     {"--parse-special", NULL, parse_switch, ARG(serve.parse_special),
      "let raw prompts spell control tokens"},
+    {"--draft", "MODEL", parse_text, ARG(draft), "a smaller model that drafts tokens"},
     {"--no-speculation", NULL, parse_switch, ARG(no_speculation), "write one token at a time"},
     {"--no-learn", NULL, parse_switch, ARG(no_learn), "keep no counts of the experts used"},
     {0},

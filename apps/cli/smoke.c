@@ -105,7 +105,7 @@ static weir_options modest_options(const cli_args *args, const char *path)
     weir_info info = {.size = sizeof info};
     weir_plan plan = {.size = sizeof plan};
     options.log = (weir_log){0}; /* its advice would be about speed */
-    options.cache_bytes = 1;
+    options.cache_bytes = options.no_speculation = 1;
     if (!weir_describe(path, &info, NULL) && info.max_positions > POSITIONS)
         options.context_size = POSITIONS;
     if (!args->budget && !weir_make_plan(path, &options, &plan, NULL)) {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/sized.h"
+#include "generate/draft_logits.h"
 #include "generate/feed.h"
 #include "generate/generate.h"
 #include "prefix/cache.h"
@@ -70,7 +71,8 @@ weir_status weir_feed(weir_context *context, const int32_t *ids, size_t n_ids,
     weir_status st = weir_sized_read(&o, sizeof o, options, "weir_feed_options", err);
     if (st || (st = read_reuse(&o.reuse, &reuse, context, err))) return st;
     weir_scheduler_join(&context->model->scheduler);
-    st = weir_context_feed(context, ids, n_ids, &o, err);
+    st = (o.on_draft_logits ? weir_feed_with_draft_logits : weir_context_feed)(context, ids, n_ids,
+                                                                               &o, err);
     weir_scheduler_leave(&context->model->scheduler);
     if (o.reuse) weir_sized_write(options->reuse, &reuse, sizeof reuse);
     return st;

@@ -1,6 +1,7 @@
 /* The public functions that plan, open and ask about models. */
 #include "engine/model.h"
 #include "api/sized.h"
+#include "draft/drafters.h"
 #include "plan/image_config.h"
 #include "plan/probe.h"
 
@@ -21,6 +22,7 @@ typedef struct {
     weir_options options;
     weir_description description;
     weir_layout layout;
+    weir_guest_plan guests[WEIR_N_GUESTS];
 } unloaded_model;
 
 /* Close it in any case. */
@@ -32,11 +34,14 @@ static weir_status open_unloaded(unloaded_model *m, const char *path, const weir
     if (!st)
         st = weir_description_open_for(&m->description, &weir_io_system, path, &m->options, err);
     if (!st) st = weir_description_adjust(&m->description, &m->options, err);
-    return st ? st : weir_layout_plan(&m->layout, &m->description, &m->options, err);
+    return st ? st
+              : weir_layout_plan_with_guests(&m->layout, m->guests, &m->description, &m->options,
+                                             err);
 }
 
 static void close_unloaded(unloaded_model *m)
 {
+    weir_guests_free(m->guests);
     weir_layout_free(&m->layout);
     weir_description_close(&m->description);
 }
@@ -75,14 +80,20 @@ weir_status weir_model_open(const char *path, const weir_options *options, weir_
     *model = NULL;
     weir_status st = weir_sized_read(&o, sizeof o, options, "weir_options", err);
     if (st || (st = weir_model_load(&weir_io_system, path, &o, model, err))) return st;
-    if ((*model)->experts && (st = weir_idle_watch_new(*model, 1, &(*model)->idle_watch, err))) {
-        weir_model_unload(*model);
+    st = weir_drafters_open(*model, err);
+    if (!st && (*model)->experts) st = weir_idle_watch_new(*model, 1, &(*model)->idle_watch, err);
+    if (st) {
+        weir_model_close(*model);
         *model = NULL;
     }
     return st;
 }
 
-void weir_model_close(weir_model *model) { weir_model_unload(model); }
+void weir_model_close(weir_model *model)
+{
+    if (model) weir_drafters_close(model);
+    weir_model_unload(model);
+}
 
 void weir_model_info(const weir_model *model, weir_info *info)
 {

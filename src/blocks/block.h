@@ -64,6 +64,7 @@ typedef struct {
     const uint8_t *state;
     uint8_t *next_state;
     uint8_t *const *pages[WEIR_MAX_CACHES]; /* enough for the last row */
+    const float *states; /* for a draft head: [row][n_streams][width], from the model */
     weir_observers observers;
     const weir_mark *marks; /* [n_marks], rising */
     uint32_t n_marks;
@@ -100,6 +101,7 @@ typedef struct {
     uint32_t chosen_width;
 
     /* For the block that is running: */
+    bool only_caches; /* nothing will read its output */
     const weir_residual *residual;
     const float *unnormed;    /* [row][width] */
     const weir_input *inputs; /* [row] those rows after the block's norm */

@@ -62,6 +62,11 @@ weir_tensor_id weir_blueprint_add(weir_blueprint *bp, const weir_tensor_spec *sp
     if (bp->status) return 0;
     weir_buffer_append(&bp->tensors, spec, sizeof *spec);
     if ((bp->status = weir_buffer_status(&bp->tensors, bp->err))) return 0;
+    weir_tensor_spec *added = weir_blueprint_tensor(bp, weir_blueprint_count(bp) - 1);
+    if (bp->is_draft_head) { /* with fewer than 8 bits, its drafts are seldom right */
+        added->role = spec->role == WEIR_ROLE_TRUNK ? WEIR_ROLE_FINE : spec->role;
+        added->is_fine = spec->role == WEIR_ROLE_EXPERTS;
+    }
     for (uint32_t m = 0; m < weir_spec_matrices(spec); m++)
         bp->max_cols = WEIR_MAX(bp->max_cols, weir_spec_cols(spec, m));
     return (weir_tensor_id)weir_blueprint_count(bp) - 1;

@@ -26,6 +26,10 @@ typedef struct {
     int32_t stop_ids[WEIR_MAX_EOS_IDS];
     uint32_t n_stop_ids;
     weir_sampling sampling;
+    /* A draft head has a blueprint of its own: one layer, numbered `n_layers`, between the model's
+     * embedding and output matrix. */
+    bool has_draft_head; /* by the config; the weights may lack it */
+    bool is_draft_head;
     /* Published tensors whose names start so are stored as they are; the list ends with NULL. */
     const char *const *carried_prefixes;
 
@@ -70,6 +74,12 @@ static inline size_t weir_blueprint_count(const weir_blueprint *bp)
 static inline weir_tensor_spec *weir_blueprint_tensor(const weir_blueprint *bp, size_t id)
 {
     return (weir_tensor_spec *)(void *)bp->tensors.data + id;
+}
+
+/* Whether a tensor of a draft head is the model's own. */
+static inline bool weir_is_borrowed(const weir_blueprint *bp, const weir_tensor_spec *spec)
+{
+    return bp->is_draft_head && spec->layer == WEIR_LAYER_OUTER;
 }
 
 /* Tensors added next belong to `layer`, and their published names start with the format's text. */

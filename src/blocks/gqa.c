@@ -154,6 +154,7 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     if (!st) st = weir_index(&b->indexer, step, arena, step->inputs, step->inputs, err);
     if (st) return st;
     weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
+    if (step->only_caches) return WEIR_OK;
     if (c->has_sinks) job.attender.sinks = weir_step_vector(step, b->sinks);
     weir_attend_all(step, &job.attender, &job);
     if ((st = weir_project_out(step, b->out, &job.out_inputs, job.result, err))) return st;

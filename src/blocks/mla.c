@@ -179,11 +179,13 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->values], 0, &job.values, err);
     if (!st) {
         weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
-        weir_attend_all(step, &job.attender, &job);
+        if (!step->only_caches) weir_attend_all(step, &job.attender, &job);
     }
     weir_trunk_unpin(step->trunk, &job.keys);
     weir_trunk_unpin(step->trunk, &job.values);
-    return st ? st : weir_project_out(step, b->out, &job.out_inputs, job.result, err);
+    return st || step->only_caches
+               ? st
+               : weir_project_out(step, b->out, &job.out_inputs, job.result, err);
 }
 
 static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)

@@ -28,6 +28,18 @@ static weir_status add_carried_tensors(weir_blueprint *bp, const weir_catalogue 
     return bp->status;
 }
 
+/* Its files are those of one more layer, so an older container gains them by converting again. */
+static weir_status add_draft_head(weir_blueprint *bp, const weir_folder *folder, weir_error *err)
+{
+    weir_blueprint head;
+    const weir_status st = weir_blueprint_open_draft_head(&head, bp, folder, err);
+    for (size_t t = 0; !st && t < weir_blueprint_count(&head); t++)
+        if (!weir_is_borrowed(&head, weir_blueprint_tensor(&head, t)))
+            weir_blueprint_add(bp, weir_blueprint_tensor(&head, t));
+    weir_blueprint_free(&head);
+    return st ? st : bp->status;
+}
+
 /* Lists the shards that hold experts or tables. */
 static weir_status list_linked(conversion *c, const weir_folder *folder, weir_error *err)
 {
@@ -73,6 +85,7 @@ static weir_status begin(conversion *c, weir_folder *folder, const weir_convert_
         st = weir_published_equal(folder, weir_blueprint_tensor(bp, WEIR_EMBEDDING), &bp->own_head,
                                   &is_copy, err);
     if (!st && has_own_head && !is_copy) st = weir_blueprint_untie(bp);
+    if (!st) st = add_draft_head(bp, folder, err);
     if (!st) st = add_carried_tensors(bp, &folder->catalogue);
     if (!st) st = weir_encoder_init(&c->weights.encoder, &folder->catalogue, bp->max_cols, err);
     if (st) return st;

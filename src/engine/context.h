@@ -3,6 +3,7 @@
 #define WEIR_ENGINE_CONTEXT_H
 
 #include "engine/model.h"
+#include "pass/forward.h"
 #include "pass/state.h"
 
 /* A reply that weir_generate left unfinished, so that the next call's penalties can go on with it.
@@ -19,6 +20,7 @@ struct weir_context {
     weir_arena trace;          /* for rewinding a trial; mapped at the first one */
     weir_arena scratch;        /* borrowed, for steps of up to `scratch_rows` */
     uint32_t scratch_rows;
+    weir_tap tap; /* of all its steps */
     weir_open_reply open_reply;
     bool is_replying; /* a generation is running on it */
 };

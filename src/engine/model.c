@@ -118,6 +118,7 @@ static weir_status allocate(weir_model *m, const weir_options *o, weir_error *er
     const weir_layout *layout = &m->layout;
     const weir_cpu_set *cpus = layout->confined ? &layout->cpus : NULL;
     weir_status st;
+    if ((st = weir_description_classes(d, &m->token_classes, err))) return st;
     m->ops = layout->ops;
     m->scheduler.max_rows = layout->held_rows;
     layout_fixed(m);
@@ -164,28 +165,69 @@ static void save_usage(weir_model *m)
     free(m->usage_folder);
 }
 
-weir_status weir_model_load(const weir_io *io, const char *path, const weir_options *o,
-                            weir_model **out, weir_error *err)
+static weir_model *new_model(const weir_options *o)
 {
     weir_model *m = calloc(1, sizeof *m);
-    if (!(*out = m)) return weir_fail_memory(err);
+    if (!m) return NULL;
     weir_scheduler_init(&m->scheduler);
     m->log = o->log;
     m->looks_ahead = !o->no_lookahead;
+    return m;
+}
+
+/* A draft head takes the embedding and the output matrix from its host's memory, if they are there.
+ */
+static void borrow_tensors(weir_description *guest, const weir_description *host)
+{
+    guest->tensors[WEIR_EMBEDDING].resident = host->tensors[WEIR_EMBEDDING].resident;
+    guest->tensors[guest->blueprint.head].resident = host->tensors[host->blueprint.head].resident;
+}
+
+/* Takes over the plan. */
+static weir_status load_guest(weir_model *host, weir_guest_plan *plan, const weir_options *o,
+                              weir_model **out, weir_error *err)
+{
+    if (!plan->description.tensors) return WEIR_OK;
+    weir_model *m = *out = new_model(o);
+    if (!m) return weir_fail_memory(err);
+    m->description = plan->description;
+    m->layout = plan->layout;
+    *plan = (weir_guest_plan){0};
+    const weir_status st = allocate(m, o, err);
+    if (st) return st;
+    if (m->description.blueprint.is_draft_head) {
+        borrow_tensors(&m->description, &host->description);
+        return WEIR_OK;
+    }
+    /* A draft model is judged by its first steps, so those must not wait for its experts. */
+    for (uint32_t r = 0; m->experts && r < m->description.n_records; r++)
+        weir_cache_policy(m->experts)->counts[r] = 1;
+    return m->experts ? weir_warm_cache(m, &o->progress, err) : WEIR_OK;
+}
+
+weir_status weir_model_load(const weir_io *io, const char *path, const weir_options *o,
+                            weir_model **out, weir_error *err)
+{
+    weir_model *m = new_model(o);
+    if (!(*out = m)) return weir_fail_memory(err);
+    weir_guest_plan guests[WEIR_N_GUESTS] = {0};
     weir_status st;
     weir_options as_it_is = *o; /* and not as a conversion would make it */
     as_it_is.experts = WEIR_PRECISION_DEFAULT;
     if ((st = weir_description_open_for(&m->description, io, path, &as_it_is, err))) goto fail;
     if ((st = weir_folder_require_weights(m->description.folder, err))) goto fail;
     if ((st = weir_description_adjust(&m->description, o, err))) goto fail;
-    if ((st = weir_layout_plan(&m->layout, &m->description, o, err))) goto fail;
+    if ((st = weir_layout_plan_with_guests(&m->layout, guests, &m->description, &as_it_is, err)))
+        goto fail;
     if ((st = check_plan(m, o, err))) goto fail;
-    if ((st = weir_description_classes(&m->description, &m->token_classes, err))) goto fail;
     if ((st = allocate(m, o, err))) goto fail;
     m->not_finite = find_not_finite(&m->description);
+    for (size_t i = 0; i < WEIR_N_GUESTS; i++)
+        if ((st = load_guest(m, &guests[i], o, &m->guests[i], err))) goto fail;
     if ((st = load_usage(m, o, err))) goto fail;
     return WEIR_OK;
 fail:
+    weir_guests_free(guests);
     weir_model_unload(m);
     *out = NULL;
     return st;
@@ -195,6 +237,7 @@ void weir_model_unload(weir_model *m)
 {
     if (!m) return;
     weir_idle_watch_free(m->idle_watch);
+    for (size_t i = 0; i < WEIR_N_GUESTS; i++) weir_model_unload(m->guests[i]);
     save_usage(m);
     weir_row_reader_free(m->rows);
     weir_trunk_close(m->trunk);
@@ -229,6 +272,8 @@ weir_stats weir_model_counters(weir_model *m)
     return (weir_stats){.n_rows = m->n_rows,
                         .kv_bytes = m->tally.cache_bytes,
                         .attention_multiply_adds = m->tally.multiply_adds,
+                        .n_drafted = m->n_drafted,
+                        .n_accepted = m->n_accepted,
                         .read_bytes = weir_store_read_bytes(m->description.store) - m->loaded_bytes,
                         .cache_hits = cache.hits,
                         .cache_misses = cache.misses,

@@ -7,9 +7,10 @@
 #include "blocks/lookahead.h"
 #include "budget/ledger.h"
 #include "engine/scheduler.h"
-#include "plan/plan.h"
+#include "plan/guests.h"
 
 typedef struct weir_idle_watch weir_idle_watch;
+typedef struct weir_drafters weir_drafters;
 
 struct weir_model {
     weir_description description;
@@ -20,6 +21,9 @@ struct weir_model {
     uint64_t loaded_bytes; /* read while opening */
     atomic_uint_fast64_t n_rows;
     weir_tally tally;
+    atomic_uint_fast64_t n_drafted, n_accepted;
+    weir_model *guests[WEIR_N_GUESTS]; /* each may be NULL */
+    weir_drafters *drafters;       /* their contexts; NULL without guests. See draft/drafters.h */
     atomic_bool has_reply;         /* one is using the memory that the plan allows for sampling */
     const weir_tensor *not_finite; /* a vector that fails every step; NULL if there is none */
     weir_idle_watch *idle_watch;   /* may be NULL */

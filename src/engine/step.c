@@ -67,6 +67,7 @@ static weir_segment segment_of(const weir_chunk *chunk, uint32_t first_row)
                             .state = c->state.recurrent.base,
                             .next_state = c->next_recurrent.base,
                             .observers = chunk->observers,
+                            .states = chunk->feeding.states,
                             .marks = chunk->marks,
                             .n_marks = chunk->n_marks,
                             .trace = chunk->is_trial ? (void *)c->trace.base : NULL};
@@ -128,6 +129,7 @@ static void admit(shared_step *s, request *r)
         s->admitted[i] = (admitted_chunk){r, chunk};
         s->segments[i] = segment_of(chunk, s->step.n_rows);
         s->feedings[i] = chunk->feeding;
+        s->feedings[i].tap = chunk->context->tap;
         s->feedings[i].on_logits = pass_logits;
         if (chunk->feeding.on_hidden) s->feedings[i].on_hidden = pass_hidden;
         s->feedings[i].user = &s->admitted[i];

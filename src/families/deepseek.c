@@ -2,6 +2,7 @@
  * and YaRN, and experts chosen from the best groups. DeepSeek-V3.2 and Z.ai's GLM-5 add a sparse
  * indexer, whose choice several of GLM's layers share. */
 #include "base/numbers.h"
+#include "blocks/join.h"
 #include "blocks/mlp.h"
 #include "blocks/residual.h"
 #include "families/family.h"
@@ -61,6 +62,29 @@ static bool is_moe_layer(weir_config config, uint32_t layer)
                : weir_family_is_moe_layer(config, layer);
 }
 
+static void add_layer(weir_config config, const weir_mla_config *mla, bool has_experts)
+{
+    weir_blueprint *bp = config.blueprint;
+    weir_add_mla(bp, weir_add_reading(bp, "input_layernorm.weight"), "self_attn.", mla);
+    const weir_reading reading = weir_add_reading(bp, "post_attention_layernorm.weight");
+    if (has_experts) {
+        const weir_moe_config moe = weir_family_deepseek_moe(config);
+        weir_add_moe(bp, reading, "mlp.", &moe);
+    } else {
+        weir_add_mlp(bp, reading, "mlp.", weir_family_dense_hidden(config), (weir_activation){0});
+    }
+}
+
+/* Its own copies of the embedding and the output matrix are left unread, as in transformers. */
+static void add_draft_head(weir_config config, weir_frame frame, const weir_mla_config *mla)
+{
+    weir_blueprint *bp = config.blueprint;
+    weir_family_enter_layer(bp, frame, bp->n_layers);
+    weir_add_join(bp, &(weir_join_names){"enorm.weight", "hnorm.weight", "eh_proj.weight", NULL});
+    add_layer(config, mla, true);
+    weir_family_add_head(bp, frame, weir_add_reading(bp, "shared_head.norm.weight"));
+}
+
 typedef struct {
     weir_naming naming;
     float temperature, top_p;
@@ -79,20 +103,17 @@ static void build(weir_config whole, variant v)
     const weir_indexer_config none = {0}, indexer = v.is_sparse ? read_indexer(config, &mla,
                                                                                v.interleaves_index)
                                                                 : none;
+    if (weir_family_builds_draft_head(config, "num_nextn_predict_layers")) {
+        mla.indexer = indexer;
+        add_draft_head(config, frame, &mla);
+        return;
+    }
 
     for (uint32_t layer = 0; layer < bp->n_layers; layer++) {
         weir_family_enter_layer(bp, frame, layer);
         mla.reuses_choice = v.is_sparse && reuses_choice(config, layer);
         mla.indexer = mla.reuses_choice ? none : indexer;
-        weir_add_mla(bp, weir_add_reading(bp, "input_layernorm.weight"), "self_attn.", &mla);
-        const weir_reading reading = weir_add_reading(bp, "post_attention_layernorm.weight");
-        if (is_moe_layer(config, layer)) {
-            const weir_moe_config moe = weir_family_deepseek_moe(config);
-            weir_add_moe(bp, reading, "mlp.", &moe);
-        } else {
-            weir_add_mlp(bp, reading, "mlp.", weir_family_dense_hidden(config),
-                         (weir_activation){0});
-        }
+        add_layer(config, &mla, is_moe_layer(config, layer));
     }
     weir_family_end(bp, frame, NULL);
     bp->sampling.temperature = v.temperature;

@@ -112,15 +112,29 @@ static void read_file(weir_blueprint *bp, const weir_buffer *text, void (*read)(
     weir_error_prefix(bp->err, "%s%s%s", where, is_file ? "" : "/", is_file ? "" : name);
 }
 
+static weir_blueprint empty_blueprint(weir_error *err)
+{
+    return (weir_blueprint){.n_streams = 1,
+                            .embedding_scale = 1,
+                            .residual_scale = 1,
+                            .logit_scale = 1,
+                            .sampling.size = sizeof(weir_sampling),
+                            .err = err};
+}
+
+weir_status weir_blueprint_build_draft_head(weir_blueprint *bp, const weir_buffer *config,
+                                            const char *where, weir_error *err)
+{
+    *bp = empty_blueprint(err);
+    bp->is_draft_head = true;
+    read_file(bp, config, read_config, where, "config.json");
+    return bp->status;
+}
+
 weir_status weir_blueprint_build(weir_blueprint *bp, const weir_buffer *config,
                                  const weir_buffer *generation, const char *where, weir_error *err)
 {
-    *bp = (weir_blueprint){.n_streams = 1,
-                           .embedding_scale = 1,
-                           .residual_scale = 1,
-                           .logit_scale = 1,
-                           .sampling.size = sizeof bp->sampling,
-                           .err = err};
+    *bp = empty_blueprint(err);
     read_file(bp, config, read_config, where, "config.json");
     if (!bp->status && generation)
         read_file(bp, generation, read_generation, where, "generation_config.json");

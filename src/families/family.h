@@ -9,6 +9,9 @@
  * names the model in errors. Free the blueprint in any case. */
 weir_status weir_blueprint_build(weir_blueprint *bp, const weir_buffer *config,
                                  const weir_buffer *generation, const char *where, weir_error *err);
+/* The same for the draft head, of a config whose own blueprint has one. */
+weir_status weir_blueprint_build_draft_head(weir_blueprint *bp, const weir_buffer *config,
+                                            const char *where, weir_error *err);
 
 /* The families; each takes the whole config. */
 void weir_family_deepseek_v3(weir_config config);

@@ -173,6 +173,15 @@ weir_hyper_config weir_family_hyper(weir_config config)
                                .epsilon = weir_config_positive(config, "hc_eps", 1e-6F)};
 }
 
+bool weir_family_builds_draft_head(weir_config config, const char *key)
+{
+    uint64_t count;
+    const weir_json *dedicated = weir_json_get(config.object, "mtp_use_dedicated_embeddings");
+    config.blueprint->has_draft_head = weir_json_uint(weir_json_get(config.object, key), &count) &&
+                                       count && !weir_json_is(dedicated, WEIR_JSON_TRUE);
+    return config.blueprint->is_draft_head;
+}
+
 bool weir_family_is_full_layer(weir_config config, uint32_t layer, const char *other,
                                uint32_t period)
 {

@@ -40,6 +40,10 @@ void weir_family_end(weir_blueprint *bp, weir_frame frame, const char *mix);
 void weir_family_leave_layers(weir_blueprint *bp, weir_frame frame);
 void weir_family_add_head(weir_blueprint *bp, weir_frame frame, weir_reading reading);
 
+/* Notes whether the count under `key` promises a draft head. True if that is what is being built:
+ * then add a join, one layer and weir_family_add_head, in place of the model's layers. */
+bool weir_family_builds_draft_head(weir_config config, const char *key);
+
 /* Whether layer_types calls a layer "full_attention" rather than `other`. Without that list, the
  * last of every `period` layers is one. */
 bool weir_family_is_full_layer(weir_config config, uint32_t layer, const char *other,

@@ -2,6 +2,7 @@
  * gated shared one, or with a dense network. */
 #include "families/qwen3_5.h"
 
+#include "blocks/join.h"
 #include "blocks/mlp.h"
 #include "blocks/residual.h"
 #include "families/family.h"
@@ -50,6 +51,31 @@ weir_moe_config weir_qwen_moe(weir_config config)
     return moe;
 }
 
+/* `moe` is NULL in a dense model. */
+static void add_feed_forward(weir_config config, const weir_moe_config *moe)
+{
+    weir_blueprint *bp = config.blueprint;
+    const weir_reading reading = weir_add_reading(bp, "post_attention_layernorm.weight");
+    if (moe)
+        weir_add_moe(bp, reading, "mlp.", moe);
+    else
+        weir_add_mlp(bp, reading, "mlp.", weir_family_dense_hidden(config), (weir_activation){0});
+}
+
+static void add_draft_head(weir_config config, weir_frame frame, const weir_gqa_config *gqa,
+                           const weir_moe_config *moe)
+{
+    weir_blueprint *bp = config.blueprint;
+    weir_blueprint_enter(bp, bp->n_layers, "mtp.");
+    weir_add_join(bp, &(weir_join_names){"pre_fc_norm_embedding.weight",
+                                         "pre_fc_norm_hidden.weight", "fc.weight", NULL});
+    weir_blueprint_enter(bp, bp->n_layers, "mtp.layers.0.");
+    weir_add_gqa(bp, weir_add_reading(bp, "input_layernorm.weight"), "self_attn.", gqa);
+    add_feed_forward(config, moe);
+    weir_blueprint_enter(bp, bp->n_layers, "mtp.");
+    weir_family_add_head(bp, frame, weir_add_reading(bp, "norm.weight"));
+}
+
 static void build(weir_config whole, bool has_experts)
 {
     weir_blueprint *bp = whole.blueprint;
@@ -64,20 +90,19 @@ static void build(weir_config whole, bool has_experts)
     const weir_gqa_config gqa = weir_qwen_attention(config);
     const weir_moe_config moe = has_experts ? weir_qwen_moe(config) : (weir_moe_config){0};
     const uint32_t period = weir_config_count(config, "full_attention_interval", 4, INT32_MAX);
+    if (weir_family_builds_draft_head(config, "mtp_num_hidden_layers")) {
+        add_draft_head(config, frame, &gqa, has_experts ? &moe : NULL);
+        return;
+    }
 
     for (uint32_t layer = 0; layer < bp->n_layers; layer++) {
         weir_family_enter_layer(bp, frame, layer);
-        weir_reading reading = weir_add_reading(bp, "input_layernorm.weight");
+        const weir_reading reading = weir_add_reading(bp, "input_layernorm.weight");
         if (weir_family_is_full_layer(config, layer, "linear_attention", period))
             weir_add_gqa(bp, reading, "self_attn.", &gqa);
         else
             weir_add_gdn(bp, reading, "linear_attn.", delta);
-        reading = weir_add_reading(bp, "post_attention_layernorm.weight");
-        if (has_experts)
-            weir_add_moe(bp, reading, "mlp.", &moe);
-        else
-            weir_add_mlp(bp, reading, "mlp.", weir_family_dense_hidden(config),
-                         (weir_activation){0});
+        add_feed_forward(config, has_experts ? &moe : NULL);
     }
     weir_family_end(bp, frame, NULL);
     bp->sampling.temperature = 1;

@@ -1,6 +1,7 @@
 /* Alibaba's Qwen3.8-Flash-Next, text only: Qwen3.5's blocks on gated residual streams, with an
  * indexer before attention and a table of n-grams. */
 #include "blocks/hyper.h"
+#include "blocks/join.h"
 #include "blocks/ngram.h"
 #include "families/family.h"
 #include "families/qwen3_5.h"
@@ -54,6 +55,21 @@ static void add_layer(weir_blueprint *bp, const layer_config *c, bool has_attent
         weir_add_gdn(bp, reading, "linear_attn.", c->delta);
     weir_add_moe(bp, weir_add_gated_reading(bp, "mlp_hyper_connection.", c->rank, true), "mlp.",
                  &c->moe);
+}
+
+/* Each stream of the model's state is normalised on its own, as in transformers. SGLang and vLLM
+ * take one mean over them all. */
+static void add_draft_head(weir_blueprint *bp, weir_frame frame, const layer_config *c)
+{
+    weir_blueprint_enter(bp, bp->n_layers, "mtp.");
+    weir_add_join(bp,
+                  &(weir_join_names){"pre_fc_norm_embedding.weight", "pre_fc_norm_hidden.weight",
+                                     "fc_embedding.weight", "fc_hidden.weight"});
+    weir_blueprint_enter(bp, bp->n_layers, "mtp.layers.0.");
+    add_layer(bp, c, true);
+    weir_blueprint_enter(bp, bp->n_layers, "mtp.");
+    weir_family_add_head(bp, frame,
+                         weir_add_gated_reading(bp, "hyper_connection_mixer.", c->rank, false));
 }
 
 /* The first of the tokens that end a text. */
@@ -122,6 +138,10 @@ void weir_family_qwen4_exp(weir_config whole)
     layers.delta.silu_gate = !weir_config_choice(config, "output_gate_type", "silu sigmoid");
     layers.gqa = read_attention(config);
     layers.moe = weir_qwen_moe(config);
+    if (weir_family_builds_draft_head(config, "mtp_num_hidden_layers")) {
+        add_draft_head(bp, frame, &layers);
+        return;
+    }
 
     bool has_table[WEIR_MAX_LAYERS] = {false};
     const uint32_t n_tables = weir_config_has(config, "ple_layer_ids")

@@ -39,3 +39,22 @@ weir_status weir_blueprint_untie(weir_blueprint *bp)
     bp->head = weir_blueprint_add(bp, &bp->own_head);
     return bp->status;
 }
+
+weir_status weir_blueprint_open_draft_head(weir_blueprint *head, const weir_blueprint *model,
+                                           const weir_folder *folder, weir_error *err)
+{
+    *head = (weir_blueprint){0};
+    if (!model->has_draft_head || folder->no_weights.status) return WEIR_OK;
+    weir_buffer config = {0};
+    weir_status st = weir_folder_read(folder, "config.json", &config, err);
+    if (!st) st = weir_blueprint_build_draft_head(head, &config, folder->path, err);
+    weir_buffer_free(&config);
+    if (st) return st;
+    weir_blueprint_respell(head, &folder->catalogue);
+    bool is_there; /* by the last of its own tensors */
+    const size_t last = head->head ? head->head - 1 : weir_blueprint_count(head) - 1;
+    st = weir_folder_has(folder, weir_blueprint_tensor(head, last), &is_there, err);
+    if (!st && is_there && model->head && !head->head) st = weir_blueprint_untie(head);
+    if (!st && !is_there) weir_blueprint_free(head);
+    return st;
+}

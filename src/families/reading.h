@@ -15,4 +15,10 @@ weir_status weir_blueprint_open(weir_blueprint *bp, weir_folder *folder, bool *h
 /* Makes the blueprint use that head, as transformers does. */
 weir_status weir_blueprint_untie(weir_blueprint *bp);
 
+/* The draft head of an open blueprint, once that has been untied if it is to be. Copies often keep
+ * the config's keys and leave out the tensors, and so do older containers: then `head` is left
+ * without blocks. Free it in any case. */
+weir_status weir_blueprint_open_draft_head(weir_blueprint *head, const weir_blueprint *model,
+                                           const weir_folder *folder, weir_error *err);
+
 #endif

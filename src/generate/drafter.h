@@ -1,33 +1,39 @@
-/* Drafts the next tokens from repeats in the context, and decides how many are worth checking.
- *
- * Checking is not free: each extra row wants experts of its own. So the drafter learns, as a reply
- * goes on, how often a repeat of each length continues and what a row costs, and drafts only as far
- * as the expected tokens a second rise. It learns from plain steps too, at no cost. */
+/* Drafts for one reply: from repeats, and from the model's guests while it has them. */
 #ifndef WEIR_GENERATE_DRAFTER_H
 #define WEIR_GENERATE_DRAFTER_H
 
-#include <stddef.h>
-#include <stdint.h>
-
-enum { WEIR_MAX_MATCH = 16, WEIR_MAX_DRAFT = 16 };
+#include "draft/drafters.h"
+#include "draft/repeats.h"
+#include "generate/sampler.h"
 
 typedef struct {
-    float continues[WEIR_MAX_MATCH + 1]; /* [length of a repeat] the chance of one more token */
-    float row_cost;                      /* of each drafted row, as a share of a plain step */
-    double step_seconds;                 /* of a plain step; 0 until there has been one */
-    /* The last repeat found, to be scored: */
-    uint32_t match_length, n_expected;
-    int32_t expected[WEIR_MAX_DRAFT];
+    weir_repeats repeats;
+    weir_gate own_gate;
+    /* While it is attached: */
+    weir_context *context;
+    weir_drafters *guests; /* NULL unless it has claimed them */
+    double attached_at;    /* 0 once it has drafted */
+    /* Of the draft in hand: */
+    weir_sampler *sampler;
+    uint32_t most;
+    weir_draft guest_draft;
+    weir_outcome outcome;
 } weir_drafter;
 
-weir_drafter weir_drafter_start(void);
+void weir_drafter_init(weir_drafter *drafter, const weir_model *model);
 
-/* Writes up to `most` tokens likely to follow `history` and then `last`. Returns how many. */
-uint32_t weir_drafter_draft(weir_drafter *drafter, const int32_t *history, size_t n_history,
-                            int32_t last, int32_t *draft, uint32_t most);
+/* Attach it before the prompt is fed, so that a draft head hears that. Detaching twice is harmless.
+ */
+void weir_drafter_attach(weir_drafter *drafter, weir_context *context);
+void weir_drafter_detach(weir_drafter *drafter);
 
-/* Tells it the tokens that really came, from a step of `n_rows` that took `seconds`. */
+/* `tried` starts with the token that follows the context. Puts up to `most` more after it, and
+ * returns how many. `sampler` is the reply's, or NULL if that takes the likeliest tokens. */
+uint32_t weir_drafter_draft(weir_drafter *drafter, int32_t *tried, uint32_t most,
+                            weir_sampler *sampler, weir_progress progress);
+
+/* Tells it the tokens that really came, from a step that took `seconds`. */
 void weir_drafter_learn(weir_drafter *drafter, const int32_t *tokens, uint32_t n_tokens,
-                        uint32_t n_rows, double seconds);
+                        double seconds);
 
 #endif

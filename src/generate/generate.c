@@ -100,24 +100,26 @@ static weir_status feed_run(weir_generation *g, size_t n_left, bool wants_logits
 /* Feeds the one token that is left, and any draft that seems worth it. */
 static weir_status feed_with_draft(weir_generation *g, weir_error *err)
 {
-    const weir_state *state = &g->context->state;
     const uint64_t n_wanted =
         g->options->max_tokens ? g->options->max_tokens - g->n_sampled : UINT32_MAX;
     uint32_t n_rows = 1;
     g->tried[0] = *unfed_ids(g);
     if (g->speculates)
-        n_rows += weir_drafter_draft(&g->drafter, weir_state_ids(state), state->length, g->tried[0],
-                                     g->tried + 1,
-                                     (uint32_t)WEIR_MIN(n_wanted, WEIR_MAX_TRACED_ROWS) - 1);
+        n_rows += weir_drafter_draft(
+            &g->drafter, g->tried, (uint32_t)WEIR_MIN(n_wanted, WEIR_MAX_TRACED_ROWS) - 1,
+            g->options->sampling->temperature > 0 ? g->picker.sampler : NULL,
+            (weir_progress){ask_while_replying, g});
     const double start = weir_seconds();
     weir_status st = step(g, g->tried, n_rows, n_rows, err);
     if (n_rows > 1 && (st == WEIR_E_CONTEXT_FULL || st == WEIR_E_BUDGET)) {
         g->speculates = false; /* there is no room for drafts, but there may be for the reply */
+        weir_drafter_detach(&g->drafter);
         return step(g, g->tried, 1, 1, err);
     }
     int32_t ids[WEIR_MAX_TRACED_ROWS];
     for (uint32_t i = 0; i < g->n_picked; i++) ids[i] = g->picked[i].token.id;
-    if (!st) weir_drafter_learn(&g->drafter, ids, g->n_picked, n_rows, weir_seconds() - start);
+    if (!st && g->speculates)
+        weir_drafter_learn(&g->drafter, ids, g->n_picked, weir_seconds() - start);
     return st;
 }
 
@@ -219,11 +221,9 @@ weir_status weir_generation_init(weir_generation *g, weir_model *model, const in
                                  size_t n_prompt, const weir_generate_options *o, weir_error *err)
 {
     const uint32_t vocab_size = model->description.blueprint.vocab_size;
-    *g = (weir_generation){.model = model,
-                           .options = o,
-                           .n_prompt = n_prompt,
-                           .drafter = weir_drafter_start(),
-                           .speculates = !o->no_speculation};
+    *g = (weir_generation){
+        .model = model, .options = o, .n_prompt = n_prompt, .speculates = !o->no_speculation};
+    weir_drafter_init(&g->drafter, model);
     if (!n_prompt)
         return weir_fail(err, WEIR_E_ARGUMENT, "the prompt is empty; give at least one token");
     weir_buffer_append(&g->ids, prompt, n_prompt * sizeof *prompt);
@@ -282,6 +282,7 @@ weir_status weir_generation_start(weir_generation *g, weir_context *context, wei
     g->context = context;
     context->is_replying = true;
     g->snapshotter = (weir_snapshotter){0};
+    if (g->speculates) weir_drafter_attach(&g->drafter, context);
     weir_scheduler_join(&g->model->scheduler);
     weir_status st = take_memory(g, err);
     const weir_feed_options feed = {.last_logits = g->logits,
@@ -308,6 +309,7 @@ void weir_generation_suspend(weir_generation *g)
 {
     if (!g->context) return;
     settle(g);
+    weir_drafter_detach(&g->drafter);
     weir_context_rest(g->context);
     weir_snapshotter_finish(&g->snapshotter);
     weir_scheduler_leave(&g->model->scheduler);

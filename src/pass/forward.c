@@ -100,6 +100,28 @@ static weir_status run_head(const weir_blueprint *bp, const weir_step *step,
     return n ? send_logits(bp, step, feedings, rows, n, err) : WEIR_OK;
 }
 
+static void tap_rows(const weir_blueprint *bp, const weir_step *step, const weir_feeding *feedings)
+{
+    for (uint32_t row = 0; row < step->n_rows; row++) {
+        const weir_segment *segment = step->segment_of[row];
+        const weir_tap *tap = &feedings[segment - step->segments].tap;
+        if (tap->take)
+            tap->take(tap->user, segment->ids, weir_step_position(step, row),
+                      bp->n_streams > 1 ? weir_residual_row(step->residual, row)
+                                        : step->inputs[row].values);
+    }
+}
+
+/* The block at which the pass stops early, or NULL. A draft head's cache depends only on each row's
+ * own input, so rows whose logits are not wanted stop at its attention, which follows the join. */
+static const weir_block *last_needed(const weir_blueprint *bp, const weir_step *step,
+                                     const weir_feeding *feedings)
+{
+    for (uint32_t s = 0; s < step->n_segments; s++)
+        if (feedings[s].n_logit_rows) return NULL;
+    return bp->is_draft_head ? bp->blocks->next : NULL;
+}
+
 uint32_t weir_count_blocks(const weir_blueprint *bp)
 {
     uint32_t n = 0;
@@ -148,7 +170,8 @@ static weir_lookups start_rows(const weir_blueprint *bp, weir_step *step,
 }
 
 static weir_status run_blocks(const weir_blueprint *bp, weir_step *step,
-                              const weir_lookups *lookups, weir_pass *pass, weir_error *err)
+                              const weir_lookups *lookups, const weir_block *stop, weir_pass *pass,
+                              weir_error *err)
 {
     const uint32_t n_blocks = weir_count_blocks(bp);
     const weir_block *block = bp->blocks, *last = NULL;
@@ -162,9 +185,10 @@ static weir_status run_blocks(const weir_blueprint *bp, weir_step *step,
             return st;
         if (!is_finite) return refuse_numbers(last, "the embedding", err);
         step->done = (uint64_t)step->n_rows * pass->n_blocks / n_blocks;
+        step->only_caches = block == stop;
         if ((st = weir_step_check(step, err)) ||
             (st = weir_lookups_wait(lookups, step, block, err)) ||
-            (st = block->ops->run(block, step, err)))
+            (st = block->ops->run(block, step, err)) || block == stop)
             return st;
     }
     if ((st = weir_residual_read(&pass->residual, step, &bp->final_reading, &is_finite, err)))
@@ -176,9 +200,12 @@ weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_f
                          weir_pass *pass, weir_error *err)
 {
     const weir_lookups lookups = start_rows(bp, step, feedings, pass);
-    const weir_status st = run_blocks(bp, step, &lookups, pass, err);
+    const weir_block *stop = last_needed(bp, step, feedings);
+    const weir_status st = run_blocks(bp, step, &lookups, stop, pass, err);
     weir_lookups_end(&lookups, step);
-    return st ? st : run_head(bp, step, feedings, err);
+    if (st || stop) return st;
+    tap_rows(bp, step, feedings);
+    return run_head(bp, step, feedings, err);
 }
 
 void weir_rewind(const weir_blueprint *bp, const weir_step *step)

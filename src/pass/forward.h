@@ -5,6 +5,13 @@
 
 #include "blocks/residual.h"
 
+/* Takes what a draft head needs of each row: all the residual streams, or if there is only one,
+ * that after the final norm. `ids` are the sequence's, up to that position. */
+typedef struct {
+    void (*take)(void *user, const int32_t *ids, size_t position, const float *state);
+    void *user;
+} weir_tap;
+
 /* What one segment brings to a step and wants from it. */
 typedef struct {
     const int32_t *ids;
@@ -17,6 +24,8 @@ typedef struct {
     void (*on_hidden)(void *user, size_t position, const float *state);
     /* If the pass starts at a later block: its rows, as weir_pass_save_row left them. */
     const float *stream;
+    weir_tap tap;        /* may be zero */
+    const float *states; /* as a weir_segment's */
 } weir_feeding;
 
 /* The scratch memory of a step of up to `n_rows`, measured by laying it out. */

@@ -51,7 +51,7 @@ static weir_status assume_tensor(weir_description *d, weir_tensor *t, weir_recip
                          "%s: %s is past the limits of 1 GiB a record and 2^24 records",
                          d->folder->path, t->spec->name);
     d->n_records += t->storage.n_records;
-    d->disk_bytes += linked ? 0 : t->storage.bytes;
+    d->disk_bytes += linked || weir_is_borrowed(&d->blueprint, t->spec) ? 0 : t->storage.bytes;
     return WEIR_OK;
 }
 
@@ -96,20 +96,19 @@ static weir_status open_store(weir_description *d, weir_precision trunk, weir_lo
     for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++)
         d->quantises |= t->spec->role == WEIR_ROLE_TRUNK && t->storage.kind == WEIR_RECORD_MADE &&
                         weir_format_is_tiled(t->storage.format);
+    if (d->blueprint.is_draft_head) return WEIR_OK; /* the rest is the folder's */
     count_bytes(d);
     return identify(d, config, err);
 }
 
+/* Completes a description that has its folder and its blueprint. */
 static weir_status describe(weir_description *d, const weir_options *o, weir_buffer *config,
                             weir_error *err)
 {
     weir_folder *folder = d->folder;
     weir_recipe recipe;
-    bool has_own_head;
     weir_status st;
     if ((st = weir_recipe_init(&recipe, o->experts, o->trunk, err)) ||
-        (st = weir_blueprint_open(&d->blueprint, folder, &has_own_head, err)) ||
-        (has_own_head && (st = weir_blueprint_untie(&d->blueprint))) ||
         (st = weir_folder_read(folder, "config.json", config, err)))
         return st;
     d->n_tensors = weir_blueprint_count(&d->blueprint);
@@ -128,9 +127,26 @@ weir_status weir_description_adopt(weir_description *d, weir_folder *folder,
 {
     *d = (weir_description){.folder = folder};
     weir_buffer config = {0};
-    const weir_status st = describe(d, options, &config, err);
+    bool has_own_head;
+    weir_status st = weir_blueprint_open(&d->blueprint, folder, &has_own_head, err);
+    if (!st && has_own_head) st = weir_blueprint_untie(&d->blueprint);
+    if (!st) st = describe(d, options, &config, err);
     weir_buffer_free(&config);
     if (st) weir_folder_reword(folder, err);
+    return st;
+}
+
+weir_status weir_description_open_head(weir_description *head, const weir_description *model,
+                                       const weir_options *options, weir_error *err)
+{
+    *head = (weir_description){.is_guest = true};
+    weir_buffer config = {0};
+    weir_status st =
+        weir_blueprint_open_draft_head(&head->blueprint, &model->blueprint, model->folder, err);
+    if (st || !head->blueprint.blocks) return st;
+    head->folder = model->folder;
+    st = describe(head, options, &config, err);
+    weir_buffer_free(&config);
     return st;
 }
 
@@ -167,8 +183,8 @@ void weir_description_close(weir_description *d)
 {
     weir_store_close(d->store);
     free(d->tensors);
+    if (!d->blueprint.is_draft_head) weir_folder_close(d->folder);
     weir_blueprint_free(&d->blueprint);
-    weir_folder_close(d->folder);
     *d = (weir_description){0};
 }
 

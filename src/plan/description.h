@@ -16,6 +16,7 @@ typedef struct {
     uint64_t held_bytes;    /* memory for the lists of files that weir did not write */
     uint64_t parsing_bytes; /* the most memory that making those lists took */
     bool quantises;         /* the trunk, as it is read */
+    bool is_guest;          /* it drafts for another model, whose plan allows for the program */
     weir_digest identity;   /* of the weights and config, as they will be used */
 } weir_description;
 
@@ -29,6 +30,9 @@ weir_status weir_description_open_for(weir_description *description, const weir_
 /* The same for an open folder, which it takes over. */
 weir_status weir_description_adopt(weir_description *description, weir_folder *folder,
                                    const weir_options *options, weir_error *err);
+/* A model's draft head, which borrows its folder. Without one, `head` is left without tensors. */
+weir_status weir_description_open_head(weir_description *head, const weir_description *model,
+                                       const weir_options *options, weir_error *err);
 /* Takes in the options that change what is read: mirrors, and fewer active experts. */
 weir_status weir_description_adjust(weir_description *description, const weir_options *options,
                                     weir_error *err);

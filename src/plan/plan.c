@@ -10,13 +10,13 @@
 
 enum {
     PROGRAM_BYTES = 20 << 20, /* with its libraries */
-    TOKEN_BYTES = 144,        /* of a tokenizer, a constraint's trie, a sampler and the logits */
     DEFAULT_POSITIONS = 4096,
     REPLY_POSITIONS = 1024,
     MIN_ROWS = 16,
     USEFUL_ROWS = 256,
     MAX_HELD_ROWS = 4096, /* memory for more is worth having only while a long prompt needs it */
     MAX_ROWS = 1 << 16,
+    GUEST_ROWS = 64,
     MIN_SLOTS = 2,
     MIN_RING_SLOTS = 4,
     MAX_RING_SLOTS = 64,
@@ -43,8 +43,9 @@ static uint64_t held_bytes(const weir_tensor *t)
     return arena.used;
 }
 
-static bool is_streamable(const weir_tensor *t)
+static bool is_streamable(const weir_description *d, const weir_tensor *t)
 {
+    if (weir_is_borrowed(&d->blueprint, t->spec)) return false;
     const weir_tensor_role role = t->spec->role;
     return role != WEIR_ROLE_VECTOR && role != WEIR_ROLE_EXPERTS &&
            !weir_spec_is_looked_up(t->spec);
@@ -104,7 +105,7 @@ static void survey_tensors(planner *p, uint64_t n_drives)
             t->spec->role == WEIR_ROLE_EXPERTS ? &layout->cache : &layout->ring;
         shape->slot_bytes = WEIR_MAX(shape->slot_bytes, t->storage.stride);
         layout->ops.grouped |= weir_format_is_grouped(t->storage.format);
-        if (is_streamable(t)) p->trunk_bytes += held_bytes(t);
+        if (is_streamable(p->d, t)) p->trunk_bytes += held_bytes(t);
         if (t->spec->role == WEIR_ROLE_EXPERTS) {
             p->n_experts += t->storage.n_records;
             layout->figures.token_expert_bytes += p->d->blueprint.n_active * t->storage.stride;
@@ -152,7 +153,7 @@ static uint64_t fixed_bytes(const planner *p)
     books.n_readers = layout->cache.n_readers;
     if (p->n_experts) bytes += weir_cache_footprint(&books, d->n_records);
     bytes += weir_row_reader_footprint(d->tensors, d->n_tensors);
-    bytes += PROGRAM_BYTES + (uint64_t)TOKEN_BYTES * d->blueprint.vocab_size;
+    if (!d->is_guest) bytes += PROGRAM_BYTES + (uint64_t)WEIR_TOKEN_BYTES * d->blueprint.vocab_size;
     if (d->blueprint.n_token_classes) bytes += d->blueprint.vocab_size * sizeof(uint32_t);
     return bytes + d->blueprint.tensors.capacity + weir_store_footprint(d->n_records) +
            d->held_bytes + (uint64_t)ops.n_threads * WEIR_THREAD_BYTES;
@@ -163,7 +164,7 @@ static uint64_t fixed_bytes(const planner *p)
 static uint64_t parsing_bytes(const weir_description *d)
 {
     const uint64_t tokenizer = 6 * weir_folder_file_bytes(d->folder, "tokenizer.json"),
-                   rest = (uint64_t)TOKEN_BYTES * d->blueprint.vocab_size + d->parsing_bytes;
+                   rest = (uint64_t)WEIR_TOKEN_BYTES * d->blueprint.vocab_size + d->parsing_bytes;
     return PROGRAM_BYTES +
            (d->blueprint.n_token_classes ? tokenizer + rest : WEIR_MAX(tokenizer, rest));
 }
@@ -213,7 +214,7 @@ static void keep_trunk(planner *p, uint64_t allowance)
     uint64_t kept = 0;
     for (uint32_t i = 0; i < 3 * d->n_tensors; i++) {
         const size_t t = (uint64_t)(i * UINT32_C(0x9e3779b9)) * d->n_tensors >> 32;
-        if (p->layout->keep[t] || !is_streamable(&d->tensors[t])) continue;
+        if (p->layout->keep[t] || !is_streamable(d, &d->tensors[t])) continue;
         const uint64_t bytes = held_bytes(&d->tensors[t]);
         p->layout->keep[t] = bytes <= allowance - kept;
         kept += p->layout->keep[t] ? bytes : 0;
@@ -235,6 +236,7 @@ static void share_trunk(planner *p, uint64_t allowance)
 /* With everything else in RAM, even one small read a token shows. */
 static void keep_embedding(planner *p)
 {
+    if (p->d->blueprint.is_draft_head) return;
     const uint64_t bytes = held_bytes(&p->d->tensors[WEIR_EMBEDDING]);
     if (p->d->tensors[WEIR_EMBEDDING].spec->role != WEIR_ROLE_EMBEDDING || bytes > p->spare / 8)
         return;
@@ -301,8 +303,8 @@ static void plan_borrowing(const planner *p, bool is_cache_fixed)
                    room = cached - layout->min_slots * cache->slot_bytes +
                           (is_cache_fixed ? p->spare : 0);
     layout->lendable_bytes = read ? WEIR_MIN(room / 2, p->spare + read / 4) : 0;
-    const uint32_t most =
-        (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS), MAX_ROWS);
+    const uint32_t most = (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS),
+                                             p->d->is_guest ? GUEST_ROWS : MAX_ROWS);
     uint32_t n_rows = layout->held_rows;
     for (uint32_t step = MAX_ROWS; step >= MIN_ROWS; step /= 2)
         if (n_rows + step <= most && scratch_bytes(p, n_rows + step) <= room / 2) n_rows += step;
@@ -334,7 +336,7 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
         weir_saturating_add(context, fixed_bytes(&p) + scratch_bytes(&p, MIN_ROWS) +
                                          layout->ring.n_slots * layout->ring.slot_bytes +
                                          cache->n_slots * cache->slot_bytes);
-    figures->floor_bytes = WEIR_MAX(figures->floor_bytes, parsing_bytes(d));
+    if (!d->is_guest) figures->floor_bytes = WEIR_MAX(figures->floor_bytes, parsing_bytes(d));
     const weir_memory memory = weir_memory_probe(d->folder->io);
     figures->usable_bytes = usable_bytes(memory);
     /* Rather than refuse, use the margin that is normally left to the system. */

@@ -10,6 +10,9 @@
 #include "budget/ledger.h"
 #include "plan/description.h"
 
+/* For each id: of a tokenizer, a constraint's trie, a sampler and the logits. */
+enum { WEIR_TOKEN_BYTES = 144 };
+
 /* Of what the plan allows for the program itself, this much is free for it to spend. */
 enum { WEIR_PROGRAM_SHARE_BYTES = 2 << 20 };
 

@@ -85,8 +85,9 @@ weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recip
                                                                     : 4 * WEIR_MIB;
     if (role == WEIR_ROLE_TABLE && recipe.experts == WEIR_PRECISION_LINK)
         return (weir_storage){lossless, WEIR_RECORD_IN_PLACE, spec->rows, .n_records = 1};
-    weir_storage storage =
-        weir_storage_cut(spec, choose_format(role, recipe, lossless), record_bytes);
+    const weir_format format = choose_format(role, recipe, lossless);
+    weir_storage storage = weir_storage_cut(
+        spec, spec->is_fine && weir_format_is_tiled(format) ? WEIR_INT8 : format, record_bytes);
     if (role == WEIR_ROLE_EXPERTS && recipe.experts == WEIR_PRECISION_LINK) {
         storage.kind = WEIR_RECORD_IN_PLACE;
         storage.stride = storage.bytes = 0;

@@ -55,6 +55,7 @@ typedef struct {
     uint32_t rows, cols;
     weir_origin origins[WEIR_EXPERT_MATRICES]; /* only experts have more than one */
     float typical;                             /* of a vector: the mean of random values for it */
+    bool is_fine;                              /* experts that need 8 bits, as a draft head's do */
     bool follows_trunk; /* a head too large for 8 bits: it is stored as the trunk is */
 } weir_tensor_spec;
 

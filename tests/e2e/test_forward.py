@@ -34,6 +34,9 @@ CONFORMANCE = [
     "qwen3-tiny",
     "qwen3_moe-tiny",
     "gpt_oss-tiny",
+    "qwen3_5_moe-mtp-tiny",
+    "qwen3_5-mtp-tiny",
+    "deepseek-v3-mtp-tiny",
     *SPARSE,
     *POOLED,
 ]

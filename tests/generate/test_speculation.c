@@ -1,5 +1,4 @@
 /* Drafts, trial steps and their rewinding: none of it may change a result. */
-#include "generate/drafter.h"
 #include "generate/generate.h"
 #include "support/rig.h"
 
@@ -108,47 +107,11 @@ static void replies_are_the_same_with_and_without_drafts(void **state)
     assert_true(n_rejected > 0);
 }
 
-/* Runs the drafter over a text, where a drafted row costs `row_cost`. Returns the speed-up. */
-static double simulate(const int32_t *text, size_t start, size_t length, double row_cost)
-{
-    weir_drafter drafter = weir_drafter_start();
-    double seconds = 0;
-    size_t at = start;
-    while (at + WEIR_MAX_DRAFT < length) {
-        int32_t draft[WEIR_MAX_DRAFT];
-        const uint32_t n_drafted = weir_drafter_draft(&drafter, text, at, text[at], draft, 11);
-        uint32_t n_right = 0;
-        while (n_right < n_drafted && draft[n_right] == text[at + 1 + n_right]) n_right++;
-        const double cost = 1 + row_cost * n_drafted;
-        weir_drafter_learn(&drafter, text + at + 1, n_right + 1, n_drafted + 1, cost);
-        seconds += cost;
-        at += n_right + 1;
-    }
-    return (double)(at - start) / seconds;
-}
-
-static void drafts_are_made_only_while_they_pay(void **state)
-{
-    (void)state;
-    enum { HALF = 1500 };
-    int32_t text[2 * HALF];
-    uint64_t random = 2;
-    for (size_t i = 0; i < WEIR_COUNT(text); i++) text[i] = (int32_t)random_below(&random, 3);
-    assert_true(simulate(text, HALF, WEIR_COUNT(text), 0.3) >
-                0.97); /* long repeats, all by chance */
-
-    for (size_t i = 0; i < WEIR_COUNT(text); i++)
-        text[i] = i < HALF || i % 40 == 0 ? (int32_t)random_below(&random, 1000) : text[i - HALF];
-    assert_true(simulate(text, HALF, WEIR_COUNT(text), 0.3) > 1.8);
-    assert_true(simulate(text, HALF, WEIR_COUNT(text), 1.0) > 0.97); /* right, but no cheaper */
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rewound_trials_leave_no_trace),
         cmocka_unit_test(replies_are_the_same_with_and_without_drafts),
-        cmocka_unit_test(drafts_are_made_only_while_they_pay),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

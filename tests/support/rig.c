@@ -5,6 +5,7 @@
 
 #include "base/crc32c.h"
 #include "convert/convert.h"
+#include "families/family.h"
 
 #define TEXT_OF(...) #__VA_ARGS__
 
@@ -141,16 +142,31 @@ static void publish_tensor(const weir_origin *origin, uint32_t group, weir_buffe
                        origin->cols >> origin->is_integer, begin, data->length);
 }
 
+static void publish_tensors(const weir_blueprint *bp, weir_buffer *header, weir_buffer *data)
+{
+    for (size_t t = 0; t < weir_blueprint_count(bp); t++) {
+        const weir_tensor_spec *spec = weir_blueprint_tensor(bp, t);
+        for (uint32_t i = 0; i < spec->n_groups * weir_spec_matrices(spec); i++)
+            publish_tensor(&spec->origins[i / spec->n_groups], i % spec->n_groups, header, data);
+    }
+}
+
 void rig_publish(rig *r)
 {
     weir_description d;
     weir_buffer header = {0}, data = {0}, file = {0};
     assert_succeeds(weir_description_open(&d, &r->disk.io, RIG_SOURCE, (weir_log){0}, &err));
     weir_buffer_append_text(&header, "{\"__metadata__\":{}");
-    for (const weir_tensor *t = d.tensors; t < d.tensors + d.n_tensors; t++)
-        for (uint32_t i = 0; i < t->spec->n_groups * weir_spec_matrices(t->spec); i++)
-            publish_tensor(&t->spec->origins[i / t->spec->n_groups], i % t->spec->n_groups, &header,
-                           &data);
+    publish_tensors(&d.blueprint, &header, &data);
+    if (d.blueprint.has_draft_head) {
+        weir_blueprint head;
+        weir_buffer config = {0};
+        assert_succeeds(weir_folder_read(d.folder, "config.json", &config, &err));
+        assert_succeeds(weir_blueprint_build_draft_head(&head, &config, RIG_SOURCE, &err));
+        publish_tensors(&head, &header, &data);
+        weir_blueprint_free(&head);
+        weir_buffer_free(&config);
+    }
     weir_buffer_append_text(&header, "}");
     weir_buffer_append(&file, &(uint64_t){header.length}, sizeof(uint64_t));
     weir_buffer_append(&file, header.data, header.length);
