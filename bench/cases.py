@@ -54,6 +54,7 @@ FLASH_CASES = (*SLICE_CASES[:2], SLICE_CASES[3])  # no rival runs these
 FLASH_SLICES = (
     Shape("glm-5.3-flash-slice", 300, 3600, FLASH_CASES),
     Shape("flash-next-slice", 128, 3800, FLASH_CASES),
+    Shape("v4.1-flash-slice", 300, 5000, FLASH_CASES),
 )
 SHAPES = {shape.name: shape for shape in (*SLICES, *FLASH_SLICES, MOE)}
 CASE_NAMES = list(dict.fromkeys(case.name for shape in SHAPES.values() for case in shape.cases))

@@ -25,7 +25,7 @@ Results go to standard output; progress and notices go to standard error.
 A SIZE is like 800M, 8G or 1.5g, in powers of 1024.
 Put \-\- before text that starts with a dash.
 .PP
-$(printf '%s\n' "$overview" | grep '^Models with short names' | escape)
+$(printf '%s\n' "$overview" | sed -n '/^Models with short names/,/^$/{s/^ *//;/./p;}' | escape)
 .SH COMMANDS
 END
 

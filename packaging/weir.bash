@@ -10,7 +10,7 @@ _weir_words() {
 # Short names, and beside them the files that the shell would have offered.
 _weir_models() {
     local file
-    _weir_words "$("$program" --help | sed -n 's/^Models with short names://p')" "$word"
+    _weir_words "$("$program" --help | sed -n '/^Models with short names:/,/^$/s/^ //p')" "$word"
     ((${#COMPREPLY[@]})) || return
     while IFS= read -r file; do COMPREPLY+=("$file"); done < <(compgen -f -- "$word")
     compopt -o filenames 2>/dev/null

@@ -14,7 +14,7 @@ fi
 
 page=$($program help $words[2] 2>/dev/null)
 if [[ $page == *'[FLAGS] '(MODEL|REPO)* ]]; then
-  line=$($program --help | sed -n 's/^Models with short names://p')
+  line=$($program --help | sed -n '/^Models with short names:/,/^$/s/^ //p' | tr -d '\n')
   specs+=( "1:model:{_alternative 'names:short name:($line)' files:file:_files}" )
 fi
 for line in ${(M)${(f)page}:#  -*}; do

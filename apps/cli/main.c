@@ -13,6 +13,7 @@
 #include "synonyms.h"
 
 enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2, EXIT_INTERRUPTED = 130 };
+enum { HELP_WIDTH = 80 };
 
 static const cli_command *const commands[] = {
     &pull_command,       &list_command,    &rm_command,
@@ -33,8 +34,12 @@ static void help_overview(FILE *stream)
     for (const cli_command *const *each = commands; *each; each++)
         fprintf(stream, "  %-10s  %s\n", (*each)->name, (*each)->summary);
     fputs("\nModels with short names:", stream);
-    for (const short_name *each = short_names; each->name; each++)
+    size_t column = HELP_WIDTH;
+    for (const short_name *each = short_names; each->name; each++) {
+        if (column + 1 + strlen(each->name) > HELP_WIDTH) fputs("\n ", stream), column = 1;
         fprintf(stream, " %s", each->name);
+        column += 1 + strlen(each->name);
+    }
     fputs("\n\n'weir COMMAND --help' lists a command's flags, with an example.\n", stream);
 }
 

@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-ITEM_BYTES = {"F32": 4, "BF16": 2, "U8": 1}  # in the order in which safetensors stores them
+# In the order in which safetensors stores them.
+ITEM_BYTES = {"I64": 8, "F32": 4, "BF16": 2, "F8_E8M0": 1, "F8_E4M3": 1, "I8": 1, "U8": 1}
 PERIOD = 4 * 1_000_003
 
 
@@ -180,9 +181,16 @@ def k3_tower(vision):
     return tensors | weights("vision_tower.encoder.", final_layernorm=(width,))
 
 
+def k3_projector(config):
+    width = config["text_config"]["hidden_size"]
+    merged = 4 * config["vision_config"]["vt_hidden_size"]
+    shapes = {"proj.0": (merged, merged), "proj.2": (width, merged), "post_norm": (width,)}
+    return weights("mm_projector.", **shapes)
+
+
 def k3_groups(config):
     """As K3 is published: a shard for each layer, then embeddings and head, projector, tower."""
-    text, merged = config["text_config"], 4 * config["vision_config"]["vt_hidden_size"]
+    text = config["text_config"]
     width, table = text["hidden_size"], (text["vocab_size"], text["hidden_size"])
     ends = weights("language_model.", lm_head=table) | weights(
         "language_model.model.",
@@ -191,9 +199,8 @@ def k3_groups(config):
         output_attn_res_norm=(width,),
         output_attn_res_proj=(1, width),
     )
-    shapes = {"proj.0": (merged, merged), "proj.2": (width, merged), "post_norm": (width,)}
     layers = [k3_layer(text, layer) for layer in range(text["num_hidden_layers"])]
-    return [*layers, ends, weights("mm_projector.", **shapes), k3_tower(config["vision_config"])]
+    return [*layers, ends, k3_projector(config), k3_tower(config["vision_config"])]
 
 
 def k3_small_files(published):
