@@ -725,7 +725,7 @@ WEIR_API weir_status weir_image_measure(const weir_model *model, weir_image_size
                                         weir_error *err);
 
 /* These two write a conversation in the model's chat format, up to the start of the next reply.
- * They return WEIR_E_UNSUPPORTED if the format is not known, or cannot express the request.
+ * They return WEIR_E_UNSUPPORTED if it has none, or its template cannot express the request.
  * `json` is the body of an OpenAI chat-completions request; fields that do not shape the prompt are
  * ignored. */
 WEIR_API weir_status weir_prompt_from_messages(const weir_tokenizer *tokenizer,

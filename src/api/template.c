@@ -5,7 +5,7 @@
 
 static jinja_value read_variables(jinja *j, const void *object)
 {
-    return weir_jinja_from_json(j, object, 1);
+    return weir_jinja_from_json(j, object, JINJA_ORIGIN_CLOCK + 1);
 }
 
 static weir_status render(const weir_jinja_template *parsed, const weir_json *variables,

@@ -3,18 +3,14 @@
 #ifndef WEIR_CHAT_DATE_H
 #define WEIR_CHAT_DATE_H
 
+#include <time.h>
+
 #include "chat/format.h"
-
-typedef struct {
-    int year, month, day; /* the last two from 1 */
-} weir_date;
-
-typedef enum { WEIR_DATE_MONTH_FIRST, WEIR_DATE_DAY_FIRST } weir_date_style;
 
 /* How a prompt can be given another date. Zero if it holds none. */
 typedef struct {
-    weir_date date;
-    weir_date_style style;
+    time_t date;
+    char format[48];        /* strftime's */
     weir_buffer text;       /* the segment that holds it, */
     size_t offset, length;  /* in these bytes, */
     size_t first_id, n_ids; /* and became these ids */
@@ -23,8 +19,9 @@ typedef struct {
     size_t most_preamble, first_answer, last_answer;
 } weir_dating;
 
-/* Writes the caller's date, or today's in UTC. */
-void weir_write_date(weir_writer *w, weir_date_style style);
+/* Call before writing `text`, which a template made of the clock. Only the first counts, and only
+ * if it is the date in that format. */
+void weir_note_date(weir_writer *w, const char *format, time_t date, weir_span text);
 
 /* How many of the ids need not be computed. */
 typedef weir_status weir_reuse_finder(void *user, const weir_buffer *ids, size_t *n_found,

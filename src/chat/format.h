@@ -1,7 +1,9 @@
-/* Chat formats. Each writes prompts and reads replies, and has a row in format.c. */
+/* Chat formats. Each is one syntax of replies, and has a row in format.c. The model's template
+ * writes the prompt (template.h), unless its publisher has none. */
 #ifndef WEIR_CHAT_FORMAT_H
 #define WEIR_CHAT_FORMAT_H
 
+#include "chat/request.h"
 #include "text/vocab.h"
 
 typedef struct weir_writer weir_writer;
@@ -20,34 +22,55 @@ enum {
     WEIR_CAN_SEE = 2,
     WEIR_CAN_THINK = 4,
     WEIR_THINKS_IF_ASKED = 8, /* and not by default */
-    WEIR_OWN_TRAIT = 16,      /* this bit and those above mean what a format likes */
+    WEIR_ALWAYS_THINKS = 16,  /* its template has no switch */
+    WEIR_OWN_TRAIT = 32,      /* this bit and those above mean what a format likes */
 };
 
-/* A model has the traits if its template holds the text. */
+/* How a model writes calls, for a template that leaves earlier ones out. All is markup, or NULL. */
 typedef struct {
-    const char *text;
-    unsigned traits;
-} weir_clue;
+    const char *begin, *before_name, *before_arguments, *after_arguments, *between, *end;
+    bool by_id; /* and not by its name as a JSON string */
+} weir_call_spelling;
+
+/* The start of a stand-in, whose turns are BEFORE role AFTER content END. */
+#define WEIR_PLAIN_TURNS(before, after, end)                                                       \
+    "{% for m in ([{'role': 'system', 'content': tools | tojson}] if tools else []) + messages "   \
+    "%}" before "{{ m.role }}" after "{{ m.content }}" end "{% endfor %}" before "assistant" after \
+    "{# keeps a last line feed #}"
 
 typedef struct {
     const char *name;
     const char *markers[WEIR_MAX_MARKERS];
     int n_required; /* a tokenizer must have the first this many markers */
     /* If not 0: a marker without which a model cannot call, one without which it cannot think, one
-     * without which it cannot see, and one more that ends a turn. */
-    int call_marker, thought_marker, image_marker, stop_marker;
-    /* The model's template must hold one of these, since base models and other formats have the
-     * markers too. None if the markers are proof enough. */
+     * without which it cannot see, one more that ends a turn, and one that starts a text. */
+    int call_marker, thought_marker, image_marker, stop_marker, start_marker;
+    /* How a template of this format writes the call Qz2(Qz3="Qz4"), or a part of that. Blanks do
+     * not count. */
+    const char *sample_call;
+    /* If it writes none, or in another way, it must write one of these, since base models and other
+     * formats have the markers too. None if the markers are proof enough. */
     const char *signatures[2];
     const char *model_type; /* NULL, or that of models which have this format and no template */
     unsigned traits;        /* of every model */
-    weir_clue clues[8];
     /* A reply does not spell the types of its arguments, so they come from the tools' schemas. */
     bool has_untyped_arguments;
     bool declares_tools_later; /* in its own words: a turn's `tools` and `loaded` */
     bool has_one_system_turn;  /* at the start */
     bool orders_results;       /* as their calls are */
+
+    /* One of these two serves a model whose template is missing, or has no tags and so is only a
+     * hint: a signature. The variable `weir_hint` has that, or else the model's type. */
     void (*write)(weir_writer *writer);
+    const char *stand_in; /* a template */
+
+    /* What its templates need, or leave out; each may be NULL. False if memory runs out. */
+    bool (*prepare)(weir_request *request, const weir_tokenizer *tokenizer);
+    bool (*declare_tools)(weir_request *request, weir_turn *system);
+    const weir_call_spelling *calls;
+
+    const char *thought_opening; /* leads to the place WEIR_START_REASONING; may be NULL */
+    const char *answer_opening;  /* stands before an answer that is continued; may be NULL */
     /* Writes what leads from the place WEIR_START_REASONING to the answer. May be NULL. */
     void (*end_thought)(weir_writer *writer);
 
@@ -62,22 +85,24 @@ typedef struct {
 extern const weir_chat_format weir_chat_k3, weir_chat_k2, weir_chat_granite, weir_chat_qwen35,
     weir_chat_qwen3, weir_chat_chatml, weir_chat_gemma4, weir_chat_deepseek_v3,
     weir_chat_deepseek_v31, weir_chat_llama3, weir_chat_deepseek_v32, weir_chat_deepseek_v4,
-    weir_chat_deepseek_v41, weir_chat_glm, weir_chat_harmony;
+    weir_chat_deepseek_v41, weir_chat_glm, weir_chat_harmony,
+    weir_chat_custom; /* for a template that fits no other: thoughts, and no calls */
 
 /* All of them, in the order in which they are tried. */
 enum { WEIR_N_CHAT_FORMATS = 15 };
 extern const weir_chat_format *const weir_chat_formats[WEIR_N_CHAT_FORMATS];
 
-/* The format that fits, or NULL. Fills `marker_ids`, with WEIR_NO_TOKEN for those missing. */
-const weir_chat_format *weir_chat_format_for(const weir_vocab *vocab, weir_span chat_template,
-                                             const char *model_type,
-                                             int32_t marker_ids[WEIR_MAX_MARKERS]);
+/* Fills `ids`, with WEIR_NO_TOKEN for those missing. False if one of those is required. */
+bool weir_format_find_markers(const weir_chat_format *format, const weir_vocab *vocab,
+                              int32_t ids[WEIR_MAX_MARKERS]);
+/* Its own, less those that need a missing marker. */
+unsigned weir_format_traits(const weir_chat_format *format, const int32_t ids[WEIR_MAX_MARKERS]);
 
-unsigned weir_chat_traits(const weir_chat_format *format, weir_span chat_template,
-                          const int32_t marker_ids[WEIR_MAX_MARKERS]);
-
-/* The first fixed text that a template writes between `before` and `after`, such as its default
- * system prompt; empty if there is none. */
-weir_span weir_template_literal(weir_span chat_template, const char *before, const char *after);
+/* These give the format that fits a text, with its markers in `ids`; or NULL. */
+const weir_chat_format *weir_format_by_call(const weir_vocab *vocab, weir_span sample,
+                                            int32_t ids[WEIR_MAX_MARKERS]);
+const weir_chat_format *weir_format_by_signature(const weir_vocab *vocab, weir_span text,
+                                                 const char *model_type,
+                                                 int32_t ids[WEIR_MAX_MARKERS]);
 
 #endif

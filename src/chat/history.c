@@ -69,7 +69,7 @@ static int by_call(const void *left, const void *right)
     return (a->place > b->place) - (a->place < b->place);
 }
 
-static bool order_results(weir_request *request)
+bool weir_order_results(weir_request *request)
 {
     weir_turn *turn = request->turns, *const end = turn + request->n_turns;
     for (size_t n; turn < end; turn += WEIR_MAX(n, 1)) {
@@ -86,8 +86,7 @@ static bool order_results(weir_request *request)
 
 /* ---- Turns as text ---- */
 
-/* These are for turns without images. */
-static void append_content(weir_buffer *text, const weir_turn *turn)
+void weir_turn_append_content(const weir_turn *turn, weir_buffer *text)
 {
     for (size_t i = 0; i < turn->n_parts; i++)
         weir_buffer_append(text, turn->parts[i].text.text, turn->parts[i].text.length);
@@ -95,18 +94,12 @@ static void append_content(weir_buffer *text, const weir_turn *turn)
 
 static bool set_content(weir_request *request, weir_turn *turn, weir_buffer *text)
 {
-    weir_span kept;
-    if (!weir_request_keep_text(request, text, &kept) ||
-        !(turn->parts = weir_request_allocate(request, 1, sizeof *turn->parts)))
-        return false;
-    turn->parts->text = kept;
-    turn->n_parts = 1;
+    turn->n_parts = turn->n_spare_parts = 0;
     turn->attachment_end = NULL;
-    return true;
+    return weir_turn_add_buffer(request, turn, text);
 }
 
-/* For a model that has no tools, and inherits a conversation from one that had. */
-static bool retell_calls(weir_request *request, weir_turn *turn)
+bool weir_turn_retell(weir_request *request, weir_turn *turn)
 {
     if (!turn->n_calls && turn->role != WEIR_ROLE_TOOL) return true;
     weir_buffer text = {.quota = &request->quota};
@@ -114,7 +107,7 @@ static bool retell_calls(weir_request *request, weir_turn *turn)
         turn->role = WEIR_ROLE_USER;
         weir_buffer_append_text(&text, "[A tool's result:]\n");
     }
-    append_content(&text, turn);
+    weir_turn_append_content(turn, &text);
     for (const weir_call *call = turn->calls; turn->n_calls; call++, turn->n_calls--) {
         const weir_span arguments = weir_span_of_json(call->arguments);
         weir_buffer_append_text(&text, text.length ? "\n[Called " : "[Called ");
@@ -140,10 +133,10 @@ static bool demote_later_system_turns(weir_request *request)
         if (kept->role == WEIR_ROLE_SYSTEM) kept->role = WEIR_ROLE_USER;
         if (kept->role != WEIR_ROLE_USER || turn == end || turn->role != WEIR_ROLE_SYSTEM) continue;
         weir_buffer text = {.quota = &request->quota};
-        append_content(&text, kept);
+        weir_turn_append_content(kept, &text);
         for (; turn < end && turn->role == WEIR_ROLE_SYSTEM; turn++) {
             weir_buffer_append_text(&text, "\n\n");
-            append_content(&text, turn);
+            weir_turn_append_content(turn, &text);
         }
         if (!set_content(request, kept, &text)) return false;
     }
@@ -237,16 +230,19 @@ static bool add_tools_of_turn(tool_list *t, weir_turn *turn)
         if (!add_callable(t, &turn->tools->items[i])) return false;
     if (!turn->tools || t->declares_later) return true;
     weir_buffer text = {.quota = &t->request->quota};
-    append_content(&text, turn);
+    weir_turn_append_content(turn, &text);
     if (text.length) weir_buffer_append_text(&text, "\n");
     for (uint32_t i = 0; i < turn->tools->length; i++) declare(&text, &turn->tools->items[i]);
     return set_content(t->request, turn, &text);
 }
 
-static bool list_tools(weir_request *request, const weir_chat_format *format)
+static bool list_tools(weir_request *request, const weir_tokenizer *tokenizer)
 {
-    tool_list t = {request, format->declares_tools_later, .given = request->tools};
-    const uint32_t n_given = t.given ? t.given->length : 0;
+    const bool declares_later =
+        tokenizer->format->declares_tools_later && !tokenizer->chat_template.parsed;
+    static const weir_json none = {.type = WEIR_JSON_ARRAY};
+    tool_list t = {request, declares_later, .given = request->tools ? request->tools : &none};
+    const uint32_t n_given = t.given->length;
     size_t n = n_given;
     for (size_t i = 0; i < request->n_turns; i++)
         if (request->turns[i].tools) n += request->turns[i].tools->length;
@@ -282,20 +278,24 @@ weir_status weir_history_mend(weir_request *request, const weir_tokenizer *token
                               weir_error *err)
 {
     const bool can_call = tokenizer->traits & WEIR_CAN_CALL;
-    if (!can_call && request->tools && request->tool_choice != WEIR_TOOLS_NONE)
-        return refuse(tokenizer, "tools", err);
+    if (!can_call && weir_request_usable_tools(request) &&
+        tokenizer->chat_template.habits & WEIR_WRITES_CALLS)
+        return weir_fail(err, WEIR_E_UNSUPPORTED,
+                         "tools are not supported: weir cannot read the syntax of calls that this "
+                         "model's chat template uses; leave them out");
+    if (!can_call && weir_request_usable_tools(request)) return refuse(tokenizer, "tools", err);
     for (weir_turn *turn = request->turns; turn < request->turns + request->n_turns; turn++)
         for (size_t i = 0; !(tokenizer->traits & WEIR_CAN_SEE) && i < turn->n_parts; i++) {
             if (!turn->parts[i].is_image) continue;
             if (turn->is_new) return refuse(tokenizer, "images", err);
             turn->parts[i] = (weir_part){.text = weir_span_of(WEIR_NOTE_IMAGE)};
         }
-    bool ok = list_tools(request, tokenizer->format);
+    bool ok = list_tools(request, tokenizer);
     if (!can_call) request->callable.length = 0;
     for (size_t i = 0; ok && !can_call && i < request->n_turns; i++)
-        ok = retell_calls(request, &request->turns[i]);
+        ok = weir_turn_retell(request, &request->turns[i]);
     if (ok && tokenizer->format->has_one_system_turn) ok = demote_later_system_turns(request);
     ok = ok && link_results(request);
-    if (ok && tokenizer->format->orders_results) ok = order_results(request);
+    if (ok && tokenizer->format->orders_results) ok = weir_order_results(request);
     return ok ? WEIR_OK : weir_fail_memory(err);
 }

@@ -12,4 +12,10 @@
 weir_status weir_history_mend(weir_request *request, const weir_tokenizer *tokenizer,
                               weir_error *err);
 
+/* Steps of that, for mended turns. False if memory runs out. */
+bool weir_order_results(weir_request *request);
+/* Makes plain text of a turn's calls, or of a result, for a model that has no tools. */
+bool weir_turn_retell(weir_request *request, weir_turn *turn);
+void weir_turn_append_content(const weir_turn *turn, weir_buffer *text);
+
 #endif

@@ -58,15 +58,7 @@ weir_member *weir_json_members(const weir_json *object, bool sorted, size_t *n)
     return members;
 }
 
-static void write_value(weir_buffer *out, const weir_json *value, weir_json_style style, int depth);
-
-static void new_line(weir_buffer *out, weir_json_style style, int depth)
-{
-    if (style == WEIR_STYLE_INDENTED) weir_buffer_printf(out, "\n%*s", 4 * depth, "");
-}
-
-static void write_container(weir_buffer *out, const weir_json *container, weir_json_style style,
-                            int depth)
+static void write_container(weir_buffer *out, const weir_json *container, weir_json_style style)
 {
     const bool object = container->type == WEIR_JSON_OBJECT;
     const bool is_sorted = style == WEIR_STYLE_CANONICAL || style == WEIR_STYLE_SORTED;
@@ -78,19 +70,17 @@ static void write_container(weir_buffer *out, const weir_json *container, weir_j
     for (size_t i = 0; i < n && !out->failed; i++) {
         const weir_json *item = members ? members[i].value : &container->items[i];
         if (i) weir_buffer_append_text(out, is_spaced ? ", " : ",");
-        new_line(out, style, depth + 1);
         if (object) {
             weir_json_quote(out, item->key, item->key_length);
             weir_buffer_append_text(out, style == WEIR_STYLE_CANONICAL ? ":" : ": ");
         }
-        write_value(out, item, style, depth + 1);
+        weir_json_write(out, item, style);
     }
-    if (n) new_line(out, style, depth);
     weir_buffer_append_text(out, object ? "}" : "]");
     free(members);
 }
 
-static void write_value(weir_buffer *out, const weir_json *value, weir_json_style style, int depth)
+void weir_json_write(weir_buffer *out, const weir_json *value, weir_json_style style)
 {
     switch ((weir_json_type)value->type) {
     case WEIR_JSON_NULL: weir_buffer_append_text(out, "null"); break;
@@ -99,7 +89,7 @@ static void write_value(weir_buffer *out, const weir_json *value, weir_json_styl
     case WEIR_JSON_NUMBER: write_number(out, value); break;
     case WEIR_JSON_STRING: weir_json_quote(out, value->text, value->length); break;
     case WEIR_JSON_ARRAY:
-    case WEIR_JSON_OBJECT: write_container(out, value, style, depth); break;
+    case WEIR_JSON_OBJECT: write_container(out, value, style); break;
     }
 }
 
@@ -112,10 +102,5 @@ void weir_python_write(weir_buffer *out, const weir_json *value)
     else if (value->type <= WEIR_JSON_TRUE)
         weir_buffer_append_text(out, words[value->type]);
     else
-        write_value(out, value, WEIR_STYLE_SPACED, 0);
-}
-
-void weir_json_write(weir_buffer *out, const weir_json *value, weir_json_style style)
-{
-    write_value(out, value, style, 0);
+        weir_json_write(out, value, WEIR_STYLE_SPACED);
 }

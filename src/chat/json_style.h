@@ -8,7 +8,6 @@ typedef enum {
     WEIR_STYLE_CANONICAL, /* sorted keys and no spaces */
     WEIR_STYLE_SPACED,    /* a space after each comma and colon */
     WEIR_STYLE_SORTED,    /* the same, with sorted keys */
-    WEIR_STYLE_INDENTED,  /* an item a line, four spaces a level */
 } weir_json_style;
 
 void weir_json_write(weir_buffer *out, const weir_json *value, weir_json_style style);

@@ -5,7 +5,7 @@
 /* These keep the search of a template linear. A tag may have several ends, as <<SYS>> has. */
 enum { MAX_TAG_BYTES = 255, MAX_TAG_ENDS = 4 };
 
-static void reserve_tags_in(weir_vocab *vocab, weir_span text)
+void weir_reserve_tags(weir_vocab *vocab, weir_span text)
 {
     for (; text.length; text = weir_span_skip(text, 1)) {
         if (*text.text != '<' && *text.text != '[') continue;
@@ -34,13 +34,14 @@ weir_status weir_reserve_markup(weir_tokenizer *t, weir_error *err)
     weir_vocab *vocab = &t->encoding.vocab;
     for (int i = 0; t->format && i < WEIR_MAX_MARKERS; i++)
         weir_vocab_reserve(vocab, t->marker_ids[i]);
-    reserve_tags_in(vocab, weir_span_of_buffer(&t->chat_template));
     for (int32_t id = 0; (uint32_t)id < vocab->n_tokens; id++) {
         if (weir_vocab_kind(vocab, id) != WEIR_TOKEN_ADDED) continue;
         const weir_span text = weir_vocab_bytes(vocab, id);
-        const bool starts_or_stops = id == t->encoding.start_id || weir_tokenizer_stops_at(t, id);
+        const bool starts_or_stops = id == t->encoding.start_id || weir_tokenizer_stops_at(t, id) ||
+                                     weir_span_is(text, t->chat_template.tokens[WEIR_BOS_TOKEN]);
         if (weir_span_is_tag(text) && (starts_or_stops || is_published_markup(text)))
             weir_vocab_reserve(vocab, id);
     }
+    weir_encoding_list_controls(&t->encoding);
     return weir_encoding_settle_words(&t->encoding, err);
 }

@@ -8,7 +8,10 @@
 
 #include "chat/tokenizer.h"
 
-/* The last step of loading: it needs the format, the template and the stop tokens. */
+/* Those that stand in a template, or in what it writes. */
+void weir_reserve_tags(weir_vocab *vocab, weir_span text);
+
+/* The last step of loading: it needs the format and the stop tokens. */
 weir_status weir_reserve_markup(weir_tokenizer *tokenizer, weir_error *err);
 
 #endif

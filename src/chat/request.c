@@ -45,7 +45,7 @@ void weir_request_limit(weir_request *request, uint64_t n_bytes)
     request->n_bytes = n_bytes;
     request->quota.most =
         is_held_by_caller(request) ? request->options.max_bytes : most_memory(request);
-    request->blocks.quota = &request->quota;
+    request->blocks.quota = request->parsed.quota = &request->quota;
 }
 
 weir_status weir_request_fail_memory(const weir_request *request, weir_error *err)
@@ -87,8 +87,22 @@ void *weir_request_allocate(weir_request *request, size_t n, size_t item_bytes)
     return weir_request_keep(request, &buffer);
 }
 
+bool weir_request_parse(weir_request *request, weir_span text, const weir_json **value)
+{
+    weir_json_document **document = weir_buffer_zeros(&request->parsed, sizeof(void *));
+    if (!document ||
+        !weir_quota_take(&request->quota, weir_json_peak_bytes(text.text, text.length)))
+        return false;
+    const weir_status st = weir_json_parse(text.text, text.length, document, NULL);
+    *value = st ? NULL : weir_json_root(*document);
+    return st != WEIR_E_MEMORY;
+}
+
 void weir_request_free(weir_request *request)
 {
+    weir_json_document **parsed = (void *)request->parsed.data;
+    for (size_t i = 0; i < request->parsed.length / sizeof(void *); i++) weir_json_free(parsed[i]);
+    weir_buffer_free(&request->parsed);
     void **blocks = (void **)(void *)request->blocks.data;
     for (size_t i = 0; i < request->blocks.length / sizeof *blocks; i++) free(blocks[i]);
     weir_buffer_free(&request->blocks);
@@ -136,6 +150,33 @@ weir_status weir_turn_from_message(weir_request *request, weir_turn *turn,
     return WEIR_OK;
 }
 
+bool weir_turn_add(weir_request *request, weir_turn *turn, weir_part part)
+{
+    if (!turn->n_spare_parts) {
+        weir_part *parts = weir_request_allocate(request, 2 * turn->n_parts + 2, sizeof *parts);
+        if (!parts) return false;
+        for (size_t i = 0; i < turn->n_parts; i++) parts[i] = turn->parts[i];
+        turn->parts = parts;
+        turn->n_spare_parts = turn->n_parts + 2;
+    }
+    turn->n_spare_parts--;
+    turn->parts[turn->n_parts++] = part;
+    turn->has_part_list = false;
+    return true;
+}
+
+bool weir_turn_add_markup(weir_request *request, weir_turn *turn, const char *markup)
+{
+    return !markup ||
+           weir_turn_add(request, turn, (weir_part){weir_span_of(markup), .is_markup = true});
+}
+
+bool weir_turn_add_buffer(weir_request *request, weir_turn *turn, weir_buffer *text)
+{
+    weir_part part = {0};
+    return weir_request_keep_text(request, text, &part.text) && weir_turn_add(request, turn, part);
+}
+
 bool weir_turn_is_blank(const weir_turn *turn)
 {
     for (size_t i = 0; i < turn->n_parts; i++)
@@ -148,7 +189,7 @@ static bool is_one_text(const weir_turn *turn)
     return turn->n_parts == 1 && !turn->parts->is_image && !turn->attachment_end;
 }
 
-weir_turn weir_turn_without_first_line_feeds(const weir_turn *turn, weir_part *content)
+static weir_turn without_first_line_feeds(const weir_turn *turn, weir_part *content)
 {
     weir_turn changed = *turn;
     if (!is_one_text(turn)) return changed;
@@ -168,7 +209,7 @@ weir_turn weir_turn_lift_thought(const weir_turn *turn, weir_part *content)
     *content = (weir_part){.text = text};
     lifted.parts = content;
     lifted.reasoning = weir_span_trim_line_feeds(thought);
-    return weir_turn_without_first_line_feeds(&lifted, content);
+    return without_first_line_feeds(&lifted, content);
 }
 
 size_t weir_request_first_answer(const weir_request *request)

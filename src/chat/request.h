@@ -9,6 +9,7 @@ typedef enum { WEIR_ROLE_SYSTEM, WEIR_ROLE_USER, WEIR_ROLE_ASSISTANT, WEIR_ROLE_
 typedef struct {
     weir_span text; /* an image's URL; a reference's tool */
     bool is_image, is_reference;
+    bool is_markup;       /* a format's own text, which may spell control tokens */
     weir_image_size size; /* zero until measured */
 } weir_part;
 
@@ -28,6 +29,8 @@ typedef struct {
     bool is_new;                /* not history yet: its sender can still correct it */
     weir_part *parts;
     size_t n_parts;
+    size_t n_spare_parts;
+    bool is_withheld;   /* from a template that refuses it */
     bool has_part_list; /* the content was given as one, and not as a string */
     weir_call *calls;
     size_t n_calls;
@@ -57,10 +60,13 @@ typedef struct {
     weir_span chosen_tool; /* empty unless it names one */
     weir_answer_format answer_format;
     const weir_json *schema;
-    bool asks_to_think;          /* at whatever effort */
-    weir_setting keeps_thoughts; /* in the rounds before the latest question */
-    bool continues;              /* the last turn is the start of the reply */
+    bool asks_to_think;                     /* at whatever effort */
+    weir_setting keeps_thoughts;            /* in the rounds before the latest question */
+    bool continues;                         /* the last turn is the start of the reply */
+    const weir_json *variables, *documents; /* for a template; may be NULL */
+    weir_span typescript;                   /* the tools, for Kimi K2.5's */
     weir_json_document *document;
+    weir_buffer parsed; /* weir_json_document *: others that it owns */
 } weir_request;
 
 /* Sets the quota, before anything is read. */
@@ -77,6 +83,16 @@ char *weir_request_keep(weir_request *request, weir_buffer *buffer);
 /* The same for text. False if memory has run out. */
 bool weir_request_keep_text(weir_request *request, weir_buffer *buffer, weir_span *text);
 
+/* Any other value becomes a string that spells it. NULL if memory runs out. */
+const weir_json *weir_request_as_string(weir_request *request, const weir_json *value);
+/* `*value` is NULL if the text is not JSON. False if memory runs out, as in the three below. */
+bool weir_request_parse(weir_request *request, weir_span text, const weir_json **value);
+
+/* These add to a turn's content, which then is no list. `markup` may be NULL. */
+bool weir_turn_add(weir_request *request, weir_turn *turn, weir_part part);
+bool weir_turn_add_markup(weir_request *request, weir_turn *turn, const char *markup);
+bool weir_turn_add_buffer(weir_request *request, weir_turn *turn, weir_buffer *text);
+
 /* Reads a chat-completions body, whose own effort replaces that in `options`. */
 weir_status weir_request_read_json(weir_request *request, weir_span json, weir_error *err);
 
@@ -92,15 +108,18 @@ weir_status weir_role_parse(weir_span name, weir_role *role, weir_error *err);
 /* Whether its content has nothing but blanks. */
 bool weir_turn_is_blank(const weir_turn *turn);
 
-/* This and the next change only content of one part, and keep the new part in `content`. */
-weir_turn weir_turn_without_first_line_feeds(const weir_turn *turn, weir_part *content);
-
 /* Some clients send a thought back as the start of the content, between <think> and </think>. This
- * gives the turn with that as its reasoning. */
+ * gives the turn with that as its reasoning, and keeps the new part in `content`. */
 weir_turn weir_turn_lift_thought(const weir_turn *turn, weir_part *content);
 
 /* The index of the first assistant's turn after the user's last, or `n_turns`. */
 size_t weir_request_first_answer(const weir_request *request);
+
+/* For formats that declare tools once and cannot forbid their use: those to declare, or NULL. */
+static inline const weir_json *weir_request_usable_tools(const weir_request *request)
+{
+    return request->tool_choice == WEIR_TOOLS_NONE ? NULL : request->tools;
+}
 
 /* An item of `tools` holds its function, or is one. */
 const weir_json *weir_tool_function(const weir_json *tool);

@@ -76,8 +76,7 @@ static weir_part part_of(const weir_json *json)
                                                       : weir_span_of(WEIR_NOTE_UNREADABLE)};
 }
 
-/* Any other value becomes a string that spells it. NULL if memory runs out, as in those below. */
-static const weir_json *as_string(weir_request *request, const weir_json *value)
+const weir_json *weir_request_as_string(weir_request *request, const weir_json *value)
 {
     if (value->type == WEIR_JSON_STRING) return value;
     weir_buffer json = {.quota = &request->quota};
@@ -90,10 +89,11 @@ static const weir_json *as_string(weir_request *request, const weir_json *value)
     return string;
 }
 
+/* False if memory runs out, as in those below. */
 static bool read_content(weir_request *request, const weir_json *content, weir_turn *turn)
 {
     const bool is_list = weir_json_is(content, WEIR_JSON_ARRAY);
-    if (content && !is_list && !(content = as_string(request, content))) return false;
+    if (content && !is_list && !(content = weir_request_as_string(request, content))) return false;
     if (!content || !content->length) return true;
     const size_t n = is_list ? content->length : 1;
     if (!(turn->parts = weir_request_allocate(request, n, sizeof *turn->parts))) return false;
@@ -113,7 +113,7 @@ static bool read_calls(weir_request *request, const weir_json *calls, weir_turn 
         const weir_json *json = &calls->items[i];
         const weir_json *arguments = weir_json_get(weir_tool_function(json), "arguments");
         if (arguments && arguments->type != WEIR_JSON_OBJECT &&
-            !(arguments = as_string(request, arguments)))
+            !(arguments = weir_request_as_string(request, arguments)))
             return false;
         const weir_span name = weir_tool_name(json);
         turn->calls[i] = (weir_call){
@@ -287,6 +287,9 @@ weir_status weir_request_read_json(weir_request *request, weir_span json, weir_e
     if (!st) st = read_list(body, "tools", &request->tools, err);
     if (!st) st = read_effort(body, request, err);
     if (!st) st = read_continuation(body, request, err);
+    if (!st) st = read_list(body, "documents", &request->documents, err);
+    request->variables = weir_json_get(body, "chat_template_kwargs");
+    if (!weir_json_is(request->variables, WEIR_JSON_OBJECT)) request->variables = NULL;
     request->keeps_thoughts = read_template_switch(body, "preserve_thinking");
     if (!st) st = read_tool_choice(weir_json_get(body, "tool_choice"), request, err);
     if (!st) st = read_answer_format(weir_json_get(body, "response_format"), request, err);

@@ -17,8 +17,7 @@ enum { END = -1, FIRST_CONTROL = 256 };
 static bool is_control(const cursor *c, size_t at)
 {
     const weir_token_kind kind = weir_vocab_kind(&c->tokenizer->encoding.vocab, c->ids[at]);
-    return kind == WEIR_TOKEN_CONTROL ||
-           (kind == WEIR_TOKEN_MARKUP && weir_tokenizer_marker(c->tokenizer, c->ids[at]) >= 0);
+    return kind == WEIR_TOKEN_CONTROL || kind == WEIR_TOKEN_MARKUP;
 }
 
 static int64_t next_symbol(cursor *c)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/numbers.h"
 #include "base/utf8.h"
 #include "chat/markup.h"
 
@@ -99,32 +100,44 @@ static weir_status read_encoding(loader *l, const weir_json *settings)
                      l->files->location);
 }
 
-/* The setting is one template, or a list of named ones. */
-static weir_span template_in(const weir_json *setting)
+static weir_span template_named(const weir_json *list, const char *name)
 {
-    for (uint32_t i = 0; weir_json_is(setting, WEIR_JSON_ARRAY) && i < setting->length; i++)
-        if (weir_json_equals(weir_json_get(&setting->items[i], "name"), "default"))
-            return weir_span_of_json(weir_json_get(&setting->items[i], "template"));
-    return weir_span_of_json(setting);
+    for (uint32_t i = 0; weir_json_is(list, WEIR_JSON_ARRAY) && i < list->length; i++)
+        if (weir_json_equals(weir_json_get(&list->items[i], "name"), name))
+            return weir_span_of_json(weir_json_get(&list->items[i], "template"));
+    return weir_span_of(NULL);
 }
 
-/* Keeps the template with bare line feeds, as Jinja reads it. */
+/* The setting is one template, or a list of named ones, which become the branches of one. */
+static void append_template(weir_buffer *source, const weir_json *setting)
+{
+    const weir_span branches[] = {template_named(setting, "tool_use"),
+                                  template_named(setting, "default")};
+    const weir_span only = branches[1].length ? branches[1] : weir_span_of_json(setting);
+    if (!branches[0].length) {
+        weir_buffer_append(source, only.text, only.length);
+        return;
+    }
+    for (size_t i = 0; i < WEIR_COUNT(branches); i++) {
+        const weir_span text = branches[i].length ? branches[i] : branches[0];
+        weir_buffer_append_text(source, i ? "{%+ else +%}" : "{% if tools +%}");
+        weir_buffer_append(source, text.text, text.length - (text.text[text.length - 1] == '\n'));
+    }
+    weir_buffer_append_text(source, "{%+ endif %}");
+}
+
 static weir_status read_template(loader *l, const weir_json *settings)
 {
-    weir_buffer file = {0}, recoded = {0}, *kept = &l->tokenizer->chat_template;
+    weir_buffer file = {0}, recoded = {0}, *source = &l->tokenizer->chat_template.source;
     weir_span text = l->files->chat_template;
     weir_status st = text.text ? WEIR_OK : read_file(l, "chat_template.jinja", &file);
-    if (!text.text)
-        text =
-            st ? template_in(weir_json_get(settings, "chat_template")) : weir_span_of_buffer(&file);
+    if (!text.text) text = weir_span_of_buffer(&file);
     weir_utf8_from_file(&text.text, &text.length, &recoded);
-    while (text.length) {
-        weir_span line;
-        const bool ended = weir_span_cut(&text, "\r\n", &line);
-        weir_buffer_append(kept, line.text, line.length);
-        if (ended) weir_buffer_append_text(kept, "\n");
-    }
-    st = kept->failed || recoded.failed ? weir_fail_memory(l->err) : if_present(st);
+    if (st)
+        append_template(source, weir_json_get(settings, "chat_template"));
+    else
+        weir_buffer_append(source, text.text, text.length);
+    st = source->failed || recoded.failed ? weir_fail_memory(l->err) : if_present(st);
     weir_buffer_free(&file);
     weir_buffer_free(&recoded);
     return st;
@@ -155,11 +168,30 @@ static weir_status add_stop(loader *l, int32_t id)
 }
 
 /* A token's name is written as a string, or as an object with its `content`. */
-static int32_t named_token(const loader *l, const weir_json *settings, const char *key)
+static weir_span token_name(const weir_json *settings, const char *key)
 {
     const weir_json *value = weir_json_get(settings, key);
-    if (!weir_json_string(value)) value = weir_json_get(value, "content");
-    return weir_vocab_find_marker(&l->tokenizer->encoding.vocab, weir_span_of_json(value));
+    return weir_span_of_json(weir_json_string(value) ? value : weir_json_get(value, "content"));
+}
+
+static int32_t named_token(const loader *l, const weir_json *settings, const char *key)
+{
+    return weir_vocab_find_marker(&l->tokenizer->encoding.vocab, token_name(settings, key));
+}
+
+/* The first name counts. After the files come the format and the stop tokens. */
+static void name_token(weir_tokenizer *t, size_t which, weir_span text)
+{
+    char *name = t->chat_template.tokens[which];
+    if (!*name && text.length < sizeof *t->chat_template.tokens)
+        memcpy(name, text.text, text.length);
+}
+
+static weir_status read_token_names(loader *l, const weir_json *root)
+{
+    for (size_t i = 0; i < WEIR_N_NAMED_TOKENS; i++)
+        name_token(l->tokenizer, i, token_name(root, weir_token_names[i]));
+    return WEIR_OK;
 }
 
 static weir_status read_eos_token(loader *l, const weir_json *root)
@@ -191,12 +223,15 @@ static weir_status read_model_type(loader *l, const weir_json *root)
 static weir_status choose_format(loader *l)
 {
     weir_tokenizer *t = l->tokenizer;
-    const weir_span chat_template = weir_span_of_buffer(&t->chat_template);
-    t->format =
-        weir_chat_format_for(&t->encoding.vocab, chat_template, t->model_type, t->marker_ids);
-    if (!t->format) return WEIR_OK;
-    t->traits = weir_chat_traits(t->format, chat_template, t->marker_ids);
-    const weir_status st = add_stop(l, t->marker_ids[WEIR_MARKER_END_OF_TURN]);
+    weir_vocab *vocab = &t->encoding.vocab;
+    int32_t end_id;
+    weir_reserve_tags(vocab, weir_span_of_buffer(&t->chat_template.source));
+    weir_status st = weir_template_probe(t, l->files->chat_template.text != NULL, &end_id, l->err);
+    if (st || !t->format) return st;
+    const int start = t->format->start_marker;
+    name_token(t, WEIR_BOS_TOKEN,
+               weir_vocab_bytes(vocab, start ? t->marker_ids[start] : t->encoding.start_id));
+    if (!(st = add_stop(l, t->marker_ids[WEIR_MARKER_END_OF_TURN]))) st = add_stop(l, end_id);
     return st ? st : add_stop(l, t->marker_ids[t->format->stop_marker]);
 }
 
@@ -209,11 +244,15 @@ static weir_status load(loader *l, const weir_json *settings)
         weir_json_is(weir_json_get(settings, "add_bos_token"), WEIR_JSON_TRUE))
         t->encoding.start_id = named_token(l, settings, "bos_token");
     st = if_present(read_json(l, "config.json", read_model_type));
+    if (!st) st = read_token_names(l, settings);
+    if (!st) st = if_present(read_json(l, "special_tokens_map.json", read_token_names));
     if (!st) st = choose_format(l);
     if (!st) st = read_eos_token(l, settings);
     if (!st) st = if_present(read_json(l, "special_tokens_map.json", read_eos_token));
     if (!st) st = if_present(read_json(l, "config.json", read_eos_ids));
     if (!st) st = if_present(read_json(l, "generation_config.json", read_eos_ids));
+    if (t->n_stop_ids)
+        name_token(t, WEIR_EOS_TOKEN, weir_vocab_bytes(&t->encoding.vocab, t->stop_ids[0]));
     return st ? st : weir_reserve_markup(t, l->err);
 }
 
@@ -234,5 +273,6 @@ void weir_tokenizer_unload(weir_tokenizer *tokenizer)
 {
     weir_lexicon_free(tokenizer->lexicon);
     weir_encoding_free(&tokenizer->encoding);
-    weir_buffer_free(&tokenizer->chat_template);
+    weir_buffer_free(&tokenizer->chat_template.source);
+    weir_jinja_free(tokenizer->chat_template.parsed);
 }

@@ -2,7 +2,7 @@
 #ifndef WEIR_CHAT_TOKENIZER_H
 #define WEIR_CHAT_TOKENIZER_H
 
-#include "chat/format.h"
+#include "chat/template.h"
 #include "constraint/lexicon.h"
 #include "text/encoding.h"
 
@@ -12,8 +12,8 @@ struct weir_tokenizer {
     weir_encoding encoding;
     const weir_chat_format *format; /* NULL: unknown */
     int32_t marker_ids[WEIR_MAX_MARKERS];
-    unsigned traits;           /* see format.h */
-    weir_buffer chat_template; /* never run, only searched; empty if there is none */
+    unsigned traits; /* see format.h */
+    weir_chat_template chat_template;
     char model_type[32];
     int32_t stop_ids[WEIR_MAX_STOP_IDS];
     size_t n_stop_ids;

@@ -5,7 +5,7 @@
 #include "chat/parameter_types.h"
 
 /* A few tokens are computed again for less than a snapshot costs. */
-enum { LEAST_MARKED_IDS = 16 };
+enum { LEAST_MARKED_IDS = 16, LONGEST_HEADER = 32 /* bytes, such as "user\n" */ };
 
 /* A turn that has reasoning and no content leaves the thought open. */
 static void write_start_of_reply(weir_writer *w, const weir_turn *turn)
@@ -16,16 +16,24 @@ static void write_start_of_reply(weir_writer *w, const weir_turn *turn)
         w->tokenizer->format->end_thought(w);
         w->prompt->start = WEIR_START_CONTENT;
     }
+    if (!weir_turn_is_blank(turn)) weir_write_markup(w, w->tokenizer->format->answer_opening);
     weir_write_content(w, turn);
 }
 
 weir_status weir_write_prompt(const weir_tokenizer *tokenizer, weir_request *request,
                               weir_prompt *prompt, weir_error *err)
 {
-    if (!tokenizer->format || !tokenizer->format->write)
-        return weir_fail(err, WEIR_E_UNSUPPORTED, "%s; use raw mode (--raw) to continue plain text",
-                         tokenizer->chat_template.length ? "this model's chat format is not known"
-                                                         : "this model has no chat format");
+    const weir_chat_template *template = &tokenizer->chat_template;
+    if (template->fault.status)
+        return weir_fail(
+            err, WEIR_E_UNSUPPORTED,
+            "this model's chat template is damaged: %s; give another (--chat-template) "
+            "or use raw mode (--raw)",
+            template->fault.message);
+    if (!tokenizer->format)
+        return weir_fail(err, WEIR_E_UNSUPPORTED,
+                         "this model has no chat format; give a template (--chat-template), or use "
+                         "raw mode (--raw) to continue plain text");
     const weir_status st = weir_history_mend(request, tokenizer, err);
     if (st) return st;
     weir_request history = *request;
@@ -35,9 +43,12 @@ weir_status weir_write_prompt(const weir_tokenizer *tokenizer, weir_request *req
     weir_buffer *const kept[] = {
         &prompt->ids,           &prompt->marks,           &prompt->parameter_types,
         &prompt->demands.tools, &prompt->demands.written, &prompt->dating.text};
-    w.segment.quota = &request->quota;
+    w.segment.quota = w.marks.quota = &request->quota;
     for (size_t i = 0; i < WEIR_COUNT(kept); i++) kept[i]->quota = &request->quota;
-    tokenizer->format->write(&w);
+    if (template->parsed)
+        weir_template_write(&w, request);
+    else
+        tokenizer->format->write(&w);
     if (request->continues) write_start_of_reply(&w, &request->turns[history.n_turns]);
     prompt->has_tools = request->callable.length && request->tool_choice != WEIR_TOOLS_NONE;
     if (tokenizer->format->has_untyped_arguments)
@@ -45,6 +56,7 @@ weir_status weir_write_prompt(const weir_tokenizer *tokenizer, weir_request *req
     w.segment.failed |= prompt->parameter_types.failed;
     weir_write_break(&w);
     weir_buffer_free(&w.segment);
+    weir_buffer_free(&w.marks);
     if (!w.status) w.status = weir_demands_take(&prompt->demands, tokenizer, request, err);
     for (size_t i = 0; i < WEIR_COUNT(kept); i++) kept[i]->quota = NULL;
     return w.status;
@@ -78,16 +90,26 @@ static void add_mark(weir_writer *w, size_t n_ids)
     if (!w->status) w->status = weir_buffer_status(&w->prompt->marks, w->err);
 }
 
-/* Marks the last of the ids from `first` on that ends within the marked part of the segment. */
-static void place_mark(weir_writer *w, size_t first)
+/* For each offset, marks the last of the segment's ids, from `first` on, that ends within it. */
+static void place_marks(weir_writer *w, size_t first)
 {
     const int32_t *ids = (const void *)w->prompt->ids.data;
-    for (size_t bytes = 0; first < count_ids(w); first++) {
-        bytes += weir_vocab_bytes(&w->tokenizer->encoding.vocab, ids[first]).length;
-        if (bytes > w->mark_offset) break;
+    const size_t *offsets = (const void *)w->marks.data;
+    for (size_t i = 0, bytes = 0; i < w->marks.length / sizeof *offsets; i++) {
+        for (; first < count_ids(w); first++) {
+            const size_t more = weir_vocab_bytes(&w->tokenizer->encoding.vocab, ids[first]).length;
+            if (bytes + more > offsets[i]) break;
+            bytes += more;
+        }
+        add_mark(w, first);
     }
-    add_mark(w, first);
-    w->has_mark = false;
+    weir_buffer_truncate(&w->marks, 0);
+}
+
+static void mark_offset(weir_writer *w, size_t offset)
+{
+    weir_buffer_append(&w->marks, &offset, sizeof offset);
+    w->segment.failed |= w->marks.failed;
 }
 
 void weir_write_content_start(weir_writer *w, const weir_turn *turn)
@@ -98,22 +120,16 @@ void weir_write_content_start(weir_writer *w, const weir_turn *turn)
     if (w->is_past_preamble || turn->role == WEIR_ROLE_SYSTEM) return;
     dating->most_preamble = count_ids(w) + w->segment.length;
     w->is_past_preamble = true;
-    add_mark(w, count_ids(w));
+    mark_offset(w, w->segment.length > LONGEST_HEADER ? w->segment.length : 0);
 }
 
-void weir_write_mark(weir_writer *w)
-{
-    w->has_mark = true;
-    w->mark_offset = w->segment.length;
-}
+void weir_write_mark(weir_writer *w) { mark_offset(w, w->segment.length); }
 
 void weir_write_part(weir_writer *w, const weir_turn *turn, size_t part)
 {
     const weir_span text = turn->parts[part].text;
-    if (turn->attachment_end && part + 1 == turn->n_parts) {
-        w->has_mark = true;
-        w->mark_offset = w->segment.length + (size_t)(turn->attachment_end - text.text);
-    }
+    if (turn->attachment_end && part + 1 == turn->n_parts)
+        mark_offset(w, w->segment.length + (size_t)(turn->attachment_end - text.text));
     weir_write(w, text);
 }
 
@@ -137,23 +153,6 @@ void weir_write_content(weir_writer *w, const weir_turn *turn)
             weir_write_text(w, WEIR_NOTE_IMAGE);
         else
             weir_write_part(w, turn, i);
-}
-
-void weir_write_trimmed_content(weir_writer *w, const weir_turn *turn)
-{
-    const size_t start = w->segment.length;
-    weir_write_content(w, turn);
-    const weir_span kept = weir_span_trim(weir_span_skip(weir_span_of_buffer(&w->segment), start));
-    const size_t n_cut = kept.length ? (size_t)(kept.text - w->segment.data) - start : 0;
-    if (w->has_mark && w->mark_offset > start)
-        w->mark_offset -= WEIR_MIN(n_cut, w->mark_offset - start);
-    if (kept.length) memmove(w->segment.data + start, kept.text, kept.length);
-    weir_buffer_truncate(&w->segment, start + kept.length);
-}
-
-void weir_write_spaced_json(weir_writer *w, const weir_json *value)
-{
-    weir_write_json(w, value, WEIR_STYLE_SPACED);
 }
 
 bool weir_write_parsed(weir_writer *w, weir_span text,
@@ -197,8 +196,9 @@ static weir_text_place segment_place(const weir_writer *w)
 {
     const int32_t *ids = (const void *)w->prompt->ids.data;
     if (!count_ids(w)) return w->request ? WEIR_TEXT_FIRST : WEIR_TEXT_CONTINUED;
-    return weir_tokenizer_marker(w->tokenizer, ids[count_ids(w) - 1]) < 0 ? WEIR_TEXT_CONTINUED
-                                                                          : WEIR_TEXT_AFTER_MARKER;
+    const weir_token_kind last =
+        weir_vocab_kind(&w->tokenizer->encoding.vocab, ids[count_ids(w) - 1]);
+    return last >= WEIR_TOKEN_MARKUP ? WEIR_TEXT_AFTER_MARKER : WEIR_TEXT_CONTINUED;
 }
 
 /* If the segment, which became the ids from `first` on, is the one with the date. */
@@ -227,19 +227,24 @@ void weir_write_break(weir_writer *w)
         w->status = weir_encode_at(&w->tokenizer->encoding, weir_span_of_buffer(&w->segment),
                                    segment_place(w), &w->prompt->ids, w->err);
     if (!w->status) keep_dated_segment(w, first);
-    if (!w->status && w->has_mark) place_mark(w, first);
+    if (!w->status) place_marks(w, first);
     weir_buffer_truncate(&w->segment, 0);
+}
+
+void weir_write_control(weir_writer *w, int32_t id)
+{
+    weir_write_break(w);
+    weir_buffer_append(&w->prompt->ids, &id, sizeof id);
 }
 
 void weir_write_marker(weir_writer *w, int marker)
 {
     const int32_t id = w->tokenizer->marker_ids[marker];
-    weir_write_break(w);
     if (!w->status && id == WEIR_NO_TOKEN)
         w->status = weir_fail(w->err, WEIR_E_UNSUPPORTED,
                               "the request needs the token %s, which this model does not have",
                               w->tokenizer->format->markers[marker]);
-    weir_buffer_append(&w->prompt->ids, &id, sizeof id);
+    weir_write_control(w, id);
 }
 
 /* If `*markup` starts with a marker that the model has, moves past it. Otherwise gives -1. */
@@ -263,11 +268,6 @@ void weir_write_markup(weir_writer *w, const char *markup)
         weir_write(w, (weir_span){rest.text, plain});
         rest = weir_span_skip(rest, plain);
     }
-}
-
-const weir_json *weir_writer_usable_tools(const weir_writer *w)
-{
-    return w->request->tool_choice == WEIR_TOOLS_NONE ? NULL : w->request->tools;
 }
 
 bool weir_writer_thinks(const weir_writer *w)

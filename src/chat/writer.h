@@ -27,8 +27,7 @@ struct weir_writer {
     uint64_t text_left;  /* bytes that may yet be encoded */
     const char *parsed;  /* the text that weir_write_parsed has in hand, or NULL */
     bool is_past_preamble;
-    bool has_mark;      /* in the segment, */
-    size_t mark_offset; /* after this many bytes */
+    weir_buffer marks; /* size_t: offsets in the segment, ascending */
     weir_status status;
     weir_error *err;
 };
@@ -55,8 +54,6 @@ void weir_write_text(weir_writer *w, const char *text);
 void weir_write_json(weir_writer *w, const weir_json *value, weir_json_style style);
 /* A turn's parts, joined. An image becomes a note. */
 void weir_write_content(weir_writer *w, const weir_turn *turn);
-void weir_write_trimmed_content(weir_writer *w, const weir_turn *turn);
-void weir_write_spaced_json(weir_writer *w, const weir_json *value);
 /* Hands `write` the object that `text` holds; false if it holds none. */
 bool weir_write_parsed(weir_writer *w, weir_span text,
                        void (*write)(weir_writer *w, const weir_json *object));
@@ -69,6 +66,7 @@ void weir_write_arguments(weir_writer *w, const weir_call *call);
 
 /* These end the segment and encode it. */
 void weir_write_break(weir_writer *w);
+void weir_write_control(weir_writer *w, int32_t id);
 void weir_write_marker(weir_writer *w, int marker);
 /* For a format's own fixed text, never a request's. Each marker that it spells becomes that token,
  * if the model has it. */
@@ -81,9 +79,6 @@ static inline bool weir_writer_has(const weir_writer *w, unsigned trait)
 
 /* Whether the reply is to start with a thought. */
 bool weir_writer_thinks(const weir_writer *w);
-
-/* For formats that declare tools once and cannot forbid their use: those to declare, or NULL. */
-const weir_json *weir_writer_usable_tools(const weir_writer *w);
 
 /* weir_prompt_follow. */
 weir_status weir_respell(weir_prompt *prompt, const weir_tokenizer *tokenizer,

@@ -33,7 +33,7 @@ jinja_value weir_jinja_keyword(jinja *j, const jinja_call *call, const char *nam
 /* The method of that name, bound to `self`, or absent. */
 jinja_value weir_jinja_method(jinja *j, jinja_value self, weir_span name);
 jinja_value weir_jinja_bind(jinja *j, const jinja_builtin *method, jinja_value self);
-jinja_value weir_jinja_loop_attribute(jinja *j, jinja_value loop, weir_span name);
+jinja_value weir_jinja_loop_attribute(jinja *j, jinja_value self, weir_span name);
 
 /* What filters and methods share. */
 jinja_value weir_jinja_join(jinja *j, jinja_value items, jinja_value separator);

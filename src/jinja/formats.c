@@ -263,12 +263,30 @@ static void put_now(jinja *j, jinja_value format)
 
 jinja_value weir_jinja_format_now(jinja *j, const jinja_call *call)
 {
+    const jinja_value format = weir_jinja_text(j, call->args[0]);
     const size_t start = j->text.length;
-    put_now(j, weir_jinja_text(j, call->args[0]));
+    if (!*j->date_format && format.length < sizeof j->date_format)
+        memcpy(j->date_format, format.text, format.length);
+    put_now(j, format);
+    for (size_t i = start; i < j->origins.length; i++)
+        if (!j->origins.data[i]) j->origins.data[i] = JINJA_ORIGIN_CLOCK;
     return weir_jinja_take(j, start);
 }
 
-/* From 1 March of the year -400, a Wednesday. */
+static void put_date(jinja *j, void *format) { put_now(j, *(jinja_value *)format); }
+
+void weir_jinja_write_date(weir_buffer *out, const char *format, time_t date)
+{
+    jinja j = {.most_steps = UINT64_MAX, .most_text = UINT64_MAX};
+    jinja_value string = jinja_word(format);
+    gmtime_r(&date, &j.now);
+    out->failed |= weir_jinja_try(&j, put_date, &string) != WEIR_OK;
+    weir_buffer_append(out, j.text.data, j.text.length);
+    weir_buffer_free(&j.text);
+    weir_buffer_free(&j.origins);
+}
+
+/* From 1 March of the year -400. */
 static int count_days(int year, int month, int day)
 {
     year += 400 - (month < 3);
@@ -276,11 +294,11 @@ static int count_days(int year, int month, int day)
            day - 1;
 }
 
-weir_status weir_jinja_read_date(const char *text, struct tm *date, weir_error *err)
+weir_status weir_jinja_read_date(const char *text, time_t *date, weir_error *err)
 {
+    enum { DAY = 24 * 60 * 60 };
     if (!text) {
-        const time_t now = time(NULL), midnight = now - now % (24 * 60 * 60);
-        gmtime_r(&midnight, date);
+        *date = time(NULL) / DAY * DAY;
         return WEIR_OK;
     }
     int f[6] = {0}, n = 0;
@@ -294,14 +312,7 @@ weir_status weir_jinja_read_date(const char *text, struct tm *date, weir_error *
         return weir_fail(err, WEIR_E_ARGUMENT,
                          "the date \"%.40s\" is not of the form 2025-01-31 or 2025-01-31T09:05:00",
                          text);
-    const int days = count_days(f[0], f[1], f[2]);
-    *date = (struct tm){.tm_year = f[0] - 1900,
-                        .tm_mon = f[1] - 1,
-                        .tm_mday = f[2],
-                        .tm_hour = f[3],
-                        .tm_min = f[4],
-                        .tm_sec = f[5],
-                        .tm_wday = (days + 3) % 7,
-                        .tm_yday = days - count_days(f[0], 1, 1)};
+    const time_t days = count_days(f[0], f[1], f[2]) - count_days(1970, 1, 1);
+    *date = days * DAY + (f[3] * 60 + f[4]) * 60 + f[5];
     return WEIR_OK;
 }

@@ -2,7 +2,8 @@
  * loop controls, no escaping and no other files. Values behave and print as Python's do.
  *
  * Each byte of a string has an origin, which follows it through every operation into the output.
- * The template's own text has origin 0; the caller gives the others their meaning. */
+ * The template's own text has origin 0, and the clock's JINJA_ORIGIN_CLOCK; the caller gives the
+ * others their meaning. */
 #ifndef WEIR_JINJA_JINJA_H
 #define WEIR_JINJA_JINJA_H
 
@@ -24,7 +25,7 @@ typedef struct {
      * no memory meanwhile. Strings are borrowed until the rendering ends. */
     jinja_value (*variables)(jinja *j, const void *user);
     const void *user;
-    struct tm now;
+    time_t now;
     uint64_t most_steps; /* a step is one node of the template, or about as much work on data */
     uint64_t most_text;  /* bytes of output, with the strings that are being built */
     weir_quota *quota;   /* for all the memory, the output's too; past it, WEIR_E_MEMORY */
@@ -32,6 +33,8 @@ typedef struct {
 
 typedef struct {
     weir_buffer text, origins; /* of the same length */
+    char date_format[48];      /* of the first strftime_now, if it fits */
+    uint64_t n_steps;          /* even after a failure */
 } weir_jinja_output;
 
 /* Sets `out`, which is empty after a failure. A call of raise_exception is WEIR_E_UNSUPPORTED, any
@@ -47,6 +50,8 @@ static inline uint64_t weir_jinja_steps_for(uint64_t n_input_bytes)
 }
 
 /* Reads "2025-01-31" or "2025-01-31T09:05:00". NULL stands for the start of today, in UTC. */
-weir_status weir_jinja_read_date(const char *text, struct tm *date, weir_error *err);
+weir_status weir_jinja_read_date(const char *text, time_t *date, weir_error *err);
+/* Appends what strftime_now would make of that moment. */
+void weir_jinja_write_date(weir_buffer *out, const char *format, time_t date);
 
 #endif

@@ -34,6 +34,7 @@ typedef struct {
     uint64_t most_text;
     weir_buffer scratch; /* for one function at a time */
     struct tm now;
+    char date_format[48]; /* the first */
 } jinja;
 
 weir_status weir_jinja_try(jinja *j, void (*body)(jinja *j, void *user), void *user);

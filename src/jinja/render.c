@@ -167,9 +167,9 @@ static NOT_INLINED jinja_loop *new_loop(jinja *j, jinja_scope *scope, const jinj
 {
     const uint64_t position = j->top;
     jinja_loop *loop = weir_jinja_allocate(j, 1, sizeof *loop);
-    *loop = (jinja_loop){n, scope, weir_jinja_iterate(j, over), .last_change.position = position};
-    loop->kept = n->c ? weir_jinja_list(j, loop->all.length) : loop->all;
-    loop->n_tested = loop->kept.length;
+    const jinja_value all = weir_jinja_iterate(j, over);
+    const jinja_value kept = n->c ? weir_jinja_list(j, all.length) : all;
+    *loop = (jinja_loop){n, scope, all, kept, kept.length, .last_change.position = position};
     return loop;
 }
 
@@ -181,11 +181,29 @@ static NOT_INLINED jinja_scope *start_pass(jinja *j, jinja_loop *loop)
     return scope;
 }
 
+/* Whether the passes that remain would do nothing. In place of `break`, some templates put a loop's
+ * whole body under `if not ns.found`, which would make a long conversation cost its square. */
+static NOT_INLINED bool is_spent(jinja *j, const jinja_loop *loop)
+{
+    const jinja_node *target = loop->node->a, *guard = loop->node->body;
+    if (loop->node->c || target->kind != JINJA_NODE_NAME || !guard || guard->next ||
+        guard->kind != JINJA_NODE_IF)
+        return false;
+    const jinja_node *flag = guard->a->kind == JINJA_NODE_NOT ? guard->a->a : guard->a;
+    if (flag->kind != JINJA_NODE_ATTRIBUTE || flag->a->kind != JINJA_NODE_NAME) return false;
+    const weir_span owner = jinja_span(flag->a->value);
+    if (weir_span_is(owner, "loop") || weir_span_equal(owner, jinja_span(target->value)) ||
+        look_up(j, loop->scope, flag->a->value).type != JINJA_NAMESPACE)
+        return false;
+    return weir_jinja_is_true(evaluate(j, loop->scope, guard->a)) ? !guard->body : !guard->b;
+}
+
 static flow run_loop(jinja *j, jinja_loop *loop)
 {
     bool has_finished_a_pass = false;
     flow how = GO_ON;
     for (uint32_t i = 0; how != BREAK && reaches(j, loop, i); i++) {
+        if (has_finished_a_pass && is_spent(j, loop)) break;
         const uint64_t top = j->top, oldest_written = j->oldest_written;
         j->oldest_written = UINT64_MAX;
         loop->index = i;
@@ -448,11 +466,13 @@ static void render(jinja *j, void *user)
 weir_status weir_jinja_render(const weir_jinja_template *parsed, const weir_jinja_job *job,
                               weir_jinja_output *out, weir_error *err)
 {
-    jinja j = {.err = err, .most_steps = job->most_steps, .quota = job->quota, .now = job->now};
+    jinja j = {.err = err, .most_steps = job->most_steps, .quota = job->quota};
+    gmtime_r(&job->now, &j.now);
     j.most_text = WEIR_MIN(job->most_text, INT32_MAX);
     const weir_status st = weir_jinja_try(&j, render, &(rendering){parsed, job});
     weir_jinja_release(&j, 0);
-    *out = (weir_jinja_output){j.text, j.origins};
+    *out = (weir_jinja_output){j.text, j.origins, .n_steps = j.steps};
+    memcpy(out->date_format, j.date_format, sizeof out->date_format);
     if (st) weir_jinja_output_free(out);
     return st;
 }

@@ -28,9 +28,9 @@ typedef enum {
     JINJA_FUNCTION,
 } jinja_type;
 
-/* A caller's origins are below JINJA_ORIGIN_END. The two others follow an array of origins, as
+/* A caller's origins lie between the first two. The last two follow an array of origins, as
  * JINJA_ABSENT and JINJA_SPARE follow one of items. */
-enum { JINJA_ORIGIN_END = 0xfe, JINJA_ORIGIN_SPARE = 0xff };
+enum { JINJA_ORIGIN_CLOCK = 1, JINJA_ORIGIN_END = 0xfe, JINJA_ORIGIN_SPARE = 0xff };
 
 typedef struct jinja_value jinja_value;
 typedef struct jinja_namespace jinja_namespace;

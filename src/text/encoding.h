@@ -6,7 +6,7 @@
 #include "text/split.h"
 #include "text/words.h"
 
-enum { WEIR_MAX_SPLITTERS = 8 };
+enum { WEIR_MAX_SPLITTERS = 8, WEIR_MAX_CONTROL_BYTES = 255 }; /* a longer one is never found */
 
 /* How SentencePiece writes a space: U+2581. */
 #define WEIR_SPACE_MARK "\xe2\x96\x81"
@@ -33,6 +33,8 @@ typedef struct {
     /* weir_word, in the order of their bytes: those sought before normalising, and after. */
     weir_buffer raw_words, normal_words, spellings;
     int32_t start_id; /* what the tokenizer itself puts before a text, or WEIR_NO_TOKEN */
+    /* Which look-ups of a control token are worth making. */
+    bool starts_control[256], is_control_length[WEIR_MAX_CONTROL_BYTES + 1];
 } weir_encoding;
 
 /* The loaders leave a failed encoding for the caller to free. Errors do not name the file. */
@@ -46,6 +48,11 @@ void weir_encoding_free(weir_encoding *encoding);
 
 /* Call once, when every tag that is structure has been reserved: text then stops yielding those. */
 weir_status weir_encoding_settle_words(weir_encoding *encoding, weir_error *err);
+
+/* Call after reserving tags, before weir_control_at or weir_encode_special. */
+void weir_encoding_list_controls(weir_encoding *encoding);
+/* The longest control token or markup that starts the text, or WEIR_NO_TOKEN. */
+int32_t weir_control_at(const weir_encoding *encoding, weir_span text);
 
 /* The text after the normaliser: itself, or the contents of `out`, which shows any failure. */
 weir_span weir_normalize(const weir_encoding *encoding, weir_span text, weir_text_place place,

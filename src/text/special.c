@@ -3,28 +3,31 @@
 
 #include "base/numbers.h"
 
-enum { MAX_SPELLING_BYTES = 255 }; /* a longer control token is never found */
-
-/* Which look-ups are worth making. */
-typedef struct {
-    bool first_bytes[256], lengths[MAX_SPELLING_BYTES + 1];
-} spelling_filter;
-
 /* Publishers' code finds markup too, such as Qwen's <|fim_prefix|>. */
 static bool is_control(const weir_vocab *vocab, int32_t id)
 {
-    const weir_token_kind kind = weir_vocab_kind(vocab, id);
-    return kind == WEIR_TOKEN_CONTROL || kind == WEIR_TOKEN_MARKUP;
+    return weir_vocab_kind(vocab, id) >= WEIR_TOKEN_MARKUP;
 }
 
-/* The longest control token that starts the text, or WEIR_NO_TOKEN. */
-static int32_t control_at(const weir_vocab *vocab, const spelling_filter *filter, weir_span text)
+void weir_encoding_list_controls(weir_encoding *encoding)
 {
-    if (!filter->first_bytes[(unsigned char)*text.text]) return WEIR_NO_TOKEN;
-    for (size_t length = WEIR_MIN(text.length, MAX_SPELLING_BYTES); length; length--) {
-        if (!filter->lengths[length]) continue;
-        const int32_t id = weir_vocab_find_marker(vocab, (weir_span){text.text, length});
-        if (is_control(vocab, id)) return id;
+    const weir_vocab *vocab = &encoding->vocab;
+    for (int32_t id = 0; (uint32_t)id < vocab->n_tokens; id++) {
+        const weir_span bytes = weir_vocab_bytes(vocab, id);
+        if (!is_control(vocab, id) || !bytes.length || bytes.length > WEIR_MAX_CONTROL_BYTES)
+            continue;
+        encoding->starts_control[(unsigned char)*bytes.text] = true;
+        encoding->is_control_length[bytes.length] = true;
+    }
+}
+
+int32_t weir_control_at(const weir_encoding *encoding, weir_span text)
+{
+    if (!text.length || !encoding->starts_control[(unsigned char)*text.text]) return WEIR_NO_TOKEN;
+    for (size_t length = WEIR_MIN(text.length, WEIR_MAX_CONTROL_BYTES); length; length--) {
+        if (!encoding->is_control_length[length]) continue;
+        const int32_t id = weir_vocab_find_marker(&encoding->vocab, (weir_span){text.text, length});
+        if (is_control(&encoding->vocab, id)) return id;
     }
     return WEIR_NO_TOKEN;
 }
@@ -33,15 +36,9 @@ weir_status weir_encode_special(const weir_encoding *encoding, weir_span text, w
                                 weir_error *err)
 {
     const weir_vocab *vocab = &encoding->vocab;
-    spelling_filter filter = {0};
-    for (int32_t id = 0; (uint32_t)id < vocab->n_tokens; id++) {
-        const weir_span bytes = weir_vocab_bytes(vocab, id);
-        if (is_control(vocab, id) && bytes.length && bytes.length <= MAX_SPELLING_BYTES)
-            filter.first_bytes[(unsigned char)*bytes.text] = filter.lengths[bytes.length] = true;
-    }
     weir_text_place place = WEIR_TEXT_FIRST;
     for (size_t at = 0; at < text.length;) {
-        const int32_t id = control_at(vocab, &filter, weir_span_skip(text, at));
+        const int32_t id = weir_control_at(encoding, weir_span_skip(text, at));
         if (id == WEIR_NO_TOKEN) {
             at++;
             continue;

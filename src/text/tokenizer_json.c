@@ -196,8 +196,15 @@ static weir_status read_added_tokens(loader *l, const weir_json *tokens)
 {
     weir_buffer words = {0};
     weir_status st = WEIR_OK;
-    for (uint32_t i = 0; !st && weir_json_is(tokens, WEIR_JSON_ARRAY) && i < tokens->length; i++)
-        st = read_added_token(l, &tokens->items[i], &words);
+    for (uint32_t i = 0; !st && weir_json_is(tokens, WEIR_JSON_ARRAY) && i < tokens->length; i++) {
+        const weir_json *token = &tokens->items[i];
+        uint64_t id;
+        st = read_added_token(l, token, &words);
+        if (!st && weir_json_uint(weir_json_get(token, "id"), &id))
+            weir_vocab_set_strips(&l->encoding->vocab, id,
+                                  (is_set(token, "lstrip") ? WEIR_STRIPS_LEFT : 0) |
+                                      (is_set(token, "rstrip") ? WEIR_STRIPS_RIGHT : 0));
+    }
     if (!st) st = weir_buffer_status(&words, l->err);
     if (!st) st = list_words(l, (void *)words.data, words.length / sizeof(added_word));
     weir_buffer_free(&words);

@@ -7,7 +7,7 @@
 typedef struct {
     uint32_t offset; /* in `bytes` */
     uint16_t length;
-    uint16_t kind;
+    uint8_t kind, strips;
 } entry;
 
 static entry entry_of(const weir_vocab *vocab, int32_t id)
@@ -19,6 +19,16 @@ static entry entry_of(const weir_vocab *vocab, int32_t id)
 weir_token_kind weir_vocab_kind(const weir_vocab *vocab, int32_t id)
 {
     return (weir_token_kind)entry_of(vocab, id).kind;
+}
+
+unsigned weir_vocab_strips(const weir_vocab *vocab, int32_t id)
+{
+    return entry_of(vocab, id).strips;
+}
+
+void weir_vocab_set_strips(weir_vocab *vocab, uint64_t id, unsigned sides)
+{
+    if (id < vocab->n_tokens) ((entry *)(void *)vocab->entries.data)[id].strips = (uint8_t)sides;
 }
 
 weir_span weir_vocab_bytes(const weir_vocab *vocab, int32_t id)
@@ -43,7 +53,7 @@ weir_status weir_vocab_define(weir_vocab *vocab, uint64_t id, weir_span bytes, w
         memset(added, 0, more);
         vocab->n_tokens = (uint32_t)id + 1;
     }
-    const entry e = {(uint32_t)vocab->bytes.length, (uint16_t)bytes.length, (uint16_t)kind};
+    const entry e = {(uint32_t)vocab->bytes.length, (uint16_t)bytes.length, .kind = (uint8_t)kind};
     memcpy(vocab->entries.data + id * sizeof e, &e, sizeof e);
     weir_buffer_append(&vocab->bytes, bytes.text, bytes.length);
     return weir_buffer_status(&vocab->bytes, err);

@@ -35,6 +35,11 @@ void weir_vocab_free(weir_vocab *vocab);
 weir_token_kind weir_vocab_kind(const weir_vocab *vocab, int32_t id);
 weir_span weir_vocab_bytes(const weir_vocab *vocab, int32_t id);
 
+/* The sides on which a control token's spelling takes white space with it, as Phi-3's do. */
+enum { WEIR_STRIPS_LEFT = 1, WEIR_STRIPS_RIGHT = 2 };
+unsigned weir_vocab_strips(const weir_vocab *vocab, int32_t id);
+void weir_vocab_set_strips(weir_vocab *vocab, uint64_t id, unsigned sides);
+
 /* The ordinary token with these bytes, or WEIR_NO_TOKEN. */
 int32_t weir_vocab_find(const weir_vocab *vocab, weir_span bytes);
 /* The same among all the others. */

@@ -60,7 +60,7 @@ static weir_prompt *conversation(const weir_tokenizer *t, const char *settings,
 static void each_turn_reuses_the_last(void **state)
 {
     (void)state;
-    enum { OPENING_IDS = 12, N_STEPS = 6, NEW_QUESTION = 4 };
+    enum { OPENING_IDS = 12, EMPTY_THOUGHT_IDS = 21, N_STEPS = 6, NEW_QUESTION = 4 };
     static const char *const settings[] = {"'enable_thinking': true", "'enable_thinking': false",
                                            "'enable_thinking': true, 'preserve_thinking': true"};
     static const char *const steps[N_STEPS] = {"",
@@ -71,16 +71,20 @@ static void each_turn_reuses_the_last(void **state)
                                                ROUND SPOKEN_ROUND ROUND QUESTION QUESTION};
     for (toy_name name = 0; name < N_TOYS_WITH_TOOLS; name++) {
         weir_tokenizer t;
-        load_named_toy(&t, name);
+        load_published_toy(&t, name);
         for (size_t s = 0; s < WEIR_COUNT(settings); s++) {
-            const bool drops = s < 2 && (name == QWEN35 || name == QWEN3 || name == GEMMA ||
-                                         name == K2_THINKING || name == V32);
+            const bool has_switch = name == QWEN35 || name == GEMMA || name == V32;
+            const bool drops =
+                has_switch ? s < 2 : name == QWEN3 || name == K2_THINKING || name == HARMONY;
             weir_prompt *prompts[N_STEPS];
             for (size_t i = 0; i < N_STEPS; i++)
                 prompts[i] = conversation(&t, settings[s], steps[i]);
             for (size_t i = 1; i < N_STEPS; i++) {
                 const size_t least = count_ids(prompts[drops && i == NEW_QUESTION ? 0 : i - 1]);
-                const size_t slack = name == K3 ? 0 : name == QWEN35 && s != 1 ? 2 : OPENING_IDS;
+                const size_t slack = name == K3                  ? 0
+                                     : name == QWEN35 && s != 1  ? 2
+                                     : name == HARMONY && s == 1 ? EMPTY_THOUGHT_IDS
+                                                                 : OPENING_IDS;
                 const size_t got = reusable(prompts[i - 1], prompts[i]);
                 if (got + slack < least)
                     fail_msg("toy %d, %s, step %zu: %zu of %zu", name, settings[s], i, got, least);
@@ -95,7 +99,7 @@ static void k3_reuses_all_before_its_closing_notes(void **state)
 {
     (void)state;
     weir_tokenizer t;
-    load_named_toy(&t, K3);
+    load_published_toy(&t, K3);
     weir_prompt *forced = conversation(&t, "'tool_choice': 'required'", ROUND);
     weir_prompt *next = conversation(&t, "'tool_choice': 'auto'", ROUND ROUND);
     weir_buffer rest = {0};
@@ -113,7 +117,7 @@ static void assert_ending(toy_name name, const char *request, const char *want,
                           weir_reply_start start)
 {
     weir_tokenizer t;
-    load_named_toy(&t, name);
+    load_published_toy(&t, name);
     weir_prompt *prompt = prompt_of(&t, request);
     weir_buffer shown = {0};
     show_ids(&t, (const void *)prompt->ids.data, count_ids(prompt), &shown);
@@ -144,8 +148,8 @@ static void each_format_writes_an_exchange(void **state)
         "«</tool_response>»«<|im_end|>»\n«<|im_start|>»assistant\n«<think>»\n",
         WEIR_START_REASONING);
     assert_ending(QWEN3, EXCHANGE,
-                  "«</think>»\n\n«<tool_call>»\n{\"name\": \"f\", \"arguments\": {\"k\": \"v\", "
-                  "\"b\": [true]}}\n«</tool_call>»«<|im_end|>»\n«<|im_start|>»user\n"
+                  "«</think>»\n\n«<tool_call>»\n{\"name\": \"f\", \"arguments\": {\"k\":\"v\","
+                  "\"b\":[true]}}\n«</tool_call>»«<|im_end|>»\n«<|im_start|>»user\n"
                   "«<tool_response>»\nR\n«</tool_response>»«<|im_end|>»\n«<|im_start|>»assistant\n",
                   WEIR_START_CONTENT);
 #define Q "«<|\"|>»"
@@ -166,8 +170,7 @@ static void each_format_writes_an_exchange(void **state)
     assert_ending(R1, EXCHANGE,
                   "function«<｜tool▁sep｜>»f\n```json\n{\"k\":\"v\",\"b\":[true]}\n```"
                   "«<｜tool▁call▁end｜>»«<｜tool▁calls▁end｜>»«<｜end▁of▁sentence｜>»"
-                  "«<｜tool▁outputs▁begin｜>»«<｜tool▁output▁begin｜>»R«<｜tool▁output▁end｜>»"
-                  "«<｜tool▁outputs▁end｜>»",
+                  "«<｜tool▁output▁begin｜>»R«<｜tool▁output▁end｜>»",
                   WEIR_START_CONTENT);
     assert_ending(LLAMA, EXCHANGE,
                   "{\"name\": \"f\", \"parameters\": {\"k\": \"v\", \"b\": [true]}}«<|eot_id|>»"
@@ -179,14 +182,15 @@ static void each_format_writes_an_exchange(void **state)
 static void qwen35_takes_what_its_template_refuses(void **state)
 {
     (void)state;
-    assert_ending(QWEN35,
-                  "{'thinking': false, 'messages': [{'role': 'system', 'content': 'A'}, {'role': "
-                  "'developer', 'content': 'B'}, {'role': 'tool', 'content': 'R'}, {'role': "
-                  "'system', 'content': 'C'}]}",
-                  "«<|im_start|>»system\nA\n\nB«<|im_end|>»\n«<|im_start|>»user\n«<tool_response>»"
-                  "\nR\n«</tool_response>»«<|im_end|>»\n«<|im_start|>»system\nC«<|im_end|>»\n"
-                  "«<|im_start|>»assistant\n«<think>»\n\n«</think>»\n\n",
-                  WEIR_START_CONTENT);
+    assert_ending(
+        QWEN35,
+        "{'thinking': false, 'messages': [{'role': 'system', 'content': 'A'}, {'role': "
+        "'developer', 'content': 'B'}, {'role': 'tool', 'content': 'R'}, {'role': "
+        "'system', 'content': 'C'}]}",
+        "«<|im_start|>»system\nA\n\nB«<|im_end|>»\n«<|im_start|>»user\n[Go on.]«<|im_end|>»\n"
+        "«<|im_start|>»user\n«<tool_response>»\nR\n\nC\n«</tool_response>»«<|im_end|>»\n"
+        "«<|im_start|>»assistant\n«<think>»\n\n«</think>»\n\n",
+        WEIR_START_CONTENT);
 }
 
 static void a_thought_sent_back_as_content_is_a_thought(void **state)
@@ -194,8 +198,8 @@ static void a_thought_sent_back_as_content_is_a_thought(void **state)
     (void)state;
     assert_ending(QWEN35,
                   "{'messages': [{'role': 'user'}, {'role': 'assistant', 'content': "
-                  "'<think>\\nT\\n</think>\\n\\nC </think>'}]}",
-                  "«<think>»\nT\n«</think>»\n\nC </think>«<|im_end|>»\n«<|im_start|>»assistant\n"
+                  "'<think>\\nT\\n</think>\\n\\nC'}]}",
+                  "«<think>»\nT\n«</think>»\n\nC«<|im_end|>»\n«<|im_start|>»assistant\n"
                   "«<think>»\n",
                   WEIR_START_REASONING);
 }
@@ -224,7 +228,7 @@ static void thinking_follows_the_publisher_unless_asked(void **state)
     assert_ending(DEEPSEEK, HI("'thinking': {'type': 'enabled'}, "), "«<think>»",
                   WEIR_START_REASONING);
     weir_tokenizer k3;
-    load_named_toy(&k3, K3);
+    load_published_toy(&k3, K3);
     for (int is_k31 = 0; is_k31 < 2; is_k31++) {
         weir_buffer shown = {0};
         snprintf(k3.model_type, sizeof k3.model_type, "kimi_k3%s", is_k31 ? "1" : "");
@@ -240,7 +244,7 @@ static void thinking_follows_the_publisher_unless_asked(void **state)
     for (toy_name name = 0; name < N_TOYS; name++) {
         weir_tokenizer t;
         weir_tokenizer_info info = {.size = sizeof info};
-        load_named_toy(&t, name);
+        load_published_toy(&t, name);
         assert_int_equal(weir_tokenizer_describe(&t, &info, NULL), WEIR_OK);
         assert_string_equal(info.chat_format, t.format->name);
         assert_int_equal(info.has_tools, name < N_TOYS_WITH_TOOLS);

@@ -152,7 +152,7 @@ static void calls_read_back_from_their_rendering(void **state)
     "'string'}}}}}], 'enable_thinking': false, 'messages': [{'role': 'user'}"
     for (toy_name name = 0; name < N_TOYS_WITH_TOOLS; name++) {
         weir_tokenizer t;
-        load_named_toy(&t, name);
+        load_published_toy(&t, name);
         weir_prompt *asking = prompt_of(&t, ASKING "]}");
         const int32_t *before = (const void *)asking->ids.data;
         for (uint64_t seed = 0; seed < 100; seed++) {

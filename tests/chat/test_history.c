@@ -33,7 +33,7 @@ static const struct {
     const char *messages, *shows;
 } oddities[] = {
     {CALL("{'arguments': '{}'}") ", " RESULT("'Kept'"), "unknown"},
-    {CALL("{'name': 'f', 'arguments': '[\\'Kept\\']'}"), "[\"Kept\"]"},
+    {CALL("{'name': 'f', 'arguments': '[\\'Kept\\']'}"), "Kept"},
     {CALL("{'name': 'f', 'arguments': [71, null]}"), "[71, null]"},
     {CALL("{'name': 'f', 'arguments': '{Kept'}"), "{Kept"},
     {"{'role': 'assistant', 'tool_calls': [7, null], 'reasoning': {}}", "unknown"},
@@ -60,7 +60,7 @@ static void no_history_is_refused(void **state)
     static const char *const around[][2] = {{"", ""}, {ASK ", ", ""}, {ASK ", ", ", " ASK}};
     for (toy_name name = 0; name < N_TOYS; name++) {
         weir_tokenizer t;
-        load_named_toy(&t, name);
+        load_published_toy(&t, name);
         for (size_t i = 0; i < WEIR_COUNT(oddities) * WEIR_COUNT(around); i++) {
             const char *const *ends = around[i % WEIR_COUNT(around)];
             const size_t which = i / WEIR_COUNT(around);
@@ -96,7 +96,7 @@ static void a_deferred_tool_is_declared_where_it_is_found(void **state)
         TOOLS(DEFERRED("tide", "Tells the tide") DEFERRED("wind", "Unseen"));
     for (toy_name name = 0; name < N_TOYS_WITH_TOOLS; name++) {
         weir_tokenizer t;
-        load_named_toy(&t, name);
+        load_published_toy(&t, name);
         weir_buffer first = shown_for(&t, TOOLS(""), ASK), next = shown_for(&t, tools, FOUND);
         assert_only_added(&first, &next, "Ask", "Tells the tide");
         assert_null(strstr(next.data, "Unseen"));
@@ -130,7 +130,7 @@ static void a_later_system_message_stays_in_place(void **state)
         START ", " SEARCH ", " RESULT("'So'") ", " LATER};
     for (toy_name name = 0; name < N_TOYS; name++) {
         weir_tokenizer t;
-        load_named_toy(&t, name);
+        load_published_toy(&t, name);
         weir_buffer first = shown_for(&t, "", START);
         for (size_t i = 0; i < WEIR_COUNT(histories); i++) {
             weir_buffer next = shown_for(&t, "", histories[i]);
@@ -178,8 +178,9 @@ static void a_request_that_multiplies_is_stopped_early(void **state)
     repeat(&nested, "}", 1);
     for (toy_name name = 0; name < N_TOYS_WITH_TOOLS; name++) {
         weir_tokenizer t;
-        load_named_toy(&t, name);
-        const bool repeats = name == K3 || name == K2 || name == K2_THINKING || name == GEMMA;
+        load_published_toy(&t, name);
+        const bool repeats =
+            name == K3 || name == K2 || name == K2_THINKING || name == GEMMA || name == HARMONY;
         const size_t before = fault_alloc_asked();
         assert_int_equal(try_within(&t, &names, UINT64_MAX), repeats ? WEIR_E_LIMIT : WEIR_OK);
         assert_in_range(fault_alloc_asked() - before, 0, 16 * WEIR_MIB);
@@ -197,7 +198,7 @@ static void what_does_not_fit_is_not_built(void **state)
     (void)state;
     static const char *const shapes[][3] = {
         {"{'messages': [" ASK "], 'other': [", "0,", "0]}"},
-        {"{'messages': [", "{},", ASK "]}"},
+        {"{'messages': [", "{'role': 'user'},", ASK "]}"},
         {"{'messages': [{'role': 'assistant', 'tool_calls': [{'arguments': '{\\'k\\':[", "0,",
          "0]}'}]}]}"},
         {"{'messages': [{'role': 'user', 'content': '", "ab", "'}]}"},
@@ -206,10 +207,10 @@ static void what_does_not_fit_is_not_built(void **state)
     enum { TIGHT = 96 << 10 };
     for (size_t i = 0; i < WEIR_COUNT(shapes) * N_TOYS; i++) {
         weir_tokenizer t;
-        load_named_toy(&t, i % N_TOYS);
+        load_published_toy(&t, i % N_TOYS);
         weir_buffer json = {0};
         for (int part = 0; part < 3; part++)
-            repeat(&json, shapes[i / N_TOYS][part], part == 1 ? 12000 : 1);
+            repeat(&json, shapes[i / N_TOYS][part], part != 1 ? 1 : i / N_TOYS == 1 ? 3000 : 12000);
         const size_t before = fault_alloc_asked();
         assert_int_equal(try_within(&t, &json, TIGHT), WEIR_E_BUDGET);
         assert_in_range(fault_alloc_asked() - before, 0, 2 * TIGHT); /* freed or not */
@@ -231,7 +232,7 @@ static void any_allocation_may_fail(void **state)
            1);
     for (toy_name name = 0; name < N_TOYS; name++) {
         weir_tokenizer t;
-        load_named_toy(&t, name);
+        load_published_toy(&t, name);
         for (fault_sweep sweep = {0}; fault_sweep_next(&sweep, trigger);) {
             const weir_status st = try_within(&t, &json, 0);
             assert_int_equal(st, trigger->fired ? WEIR_E_MEMORY : WEIR_OK);

@@ -1,20 +1,9 @@
 /* For prefix reuse, in every format: a prompt's marks, and following a sampled reply. */
 #include "base/numbers.h"
-#include "support/texts.h"
+#include "chat/toys.h"
 
 #define SYSTEM "Answer from the document alone, in few words."
 #define DOCUMENT "  the report says that the thing is in the other place"
-
-static const struct {
-    const weir_chat_format *format;
-    const char *chat_template;
-} formats[] = {
-    {&weir_chat_k3, ""},
-    {&weir_chat_k2, ""},
-    {&weir_chat_granite, "<|start_of_role|>tools<|end_of_role|>"},
-    {&weir_chat_chatml, "<|im_start|>assistant\n"},
-    {&weir_chat_llama3, "<|start_header_id|>"},
-};
 
 /* `reply` may be NULL. */
 static weir_prompt *render(const weir_tokenizer *t, const char *reply)
@@ -95,9 +84,10 @@ static void follow(const weir_tokenizer *t, weir_prompt *prompt, const weir_buff
 static void a_prompt_follows_only_the_reply_that_it_holds(void **state)
 {
     (void)state;
+    static const toy_name formats[] = {K3, K2, GRANITE, CHATML, LLAMA};
     for (size_t i = 0; i < WEIR_COUNT(formats); i++) {
         weir_tokenizer t;
-        load_toy(&t, formats[i].format, formats[i].chat_template);
+        load_published_toy(&t, formats[i]);
         weir_buffer sampled = sample(&t, "in the other place");
         weir_prompt *same = render(&t, "in the other place"), *edited = render(&t, "in the other");
         assert_false(starts_with(same, &sampled));

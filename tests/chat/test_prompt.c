@@ -3,9 +3,7 @@
 #include "chat/image_size.h"
 #include "chat/toys.h"
 
-#define GRANITE_TEMPLATE "<|start_of_role|>tools<|end_of_role|>"
 #define CHATML_TEMPLATE "<|im_start|>assistant\n"
-#define LLAMA_TEMPLATE "<|start_header_id|>"
 #define HI "{'role': 'user', 'content': ' Hi '}"
 #define ROUND_TRIP                                                                                 \
     "{'tools': [{'b': {}, 'a': [1e2]}], 'messages': [{'role': 'system', 'content': 'S'}, "         \
@@ -45,9 +43,8 @@ static void assert_prompt(const weir_chat_format *format, const char *chat_templ
 static void kimi_k2_renders(void **state)
 {
     (void)state;
-    assert_prompt(&weir_chat_k2, "<|im_system|>system<|im_middle|>Be Kimi.<|im_end|>",
+    assert_prompt(&weir_chat_k2, "",
                   "{'messages': [{'role': 'user', 'name': 'Ann', 'content': 'Hi'}]}",
-                  "«<|im_system|>»system«<|im_middle|>»Be Kimi.«<|im_end|>»"
                   "«<|im_user|>»Ann«<|im_middle|>»Hi«<|im_end|>»"
                   "«<|im_assistant|>»assistant«<|im_middle|>»");
     assert_prompt(&weir_chat_k2, "", ROUND_TRIP,
@@ -92,47 +89,21 @@ static void kimi_k25_declares_tools_in_typescript(void **state)
                            "\"type\":\"function\"}]"));
 }
 
-static void granite_renders(void **state)
+/* Granite's template writes no calls. */
+static void earlier_calls_are_written_as_the_model_would(void **state)
 {
     (void)state;
 #define TURN(role) "«<|start_of_role|>»" role "«<|end_of_role|>»"
 #define END "«<|end_of_text|>»\n"
     assert_prompt(
-        &weir_chat_granite, GRANITE_TEMPLATE, "{'messages': [" HI "]}",
-        TURN("system") "Knowledge Cutoff Date: April 2024.\nToday's Date: March 07, 2025.\nYou are "
-                       "Granite, developed by IBM. You are a helpful AI assistant." END TURN(
-                           "user") " Hi " END TURN("assistant"));
-    assert_prompt(
-        &weir_chat_granite, GRANITE_TEMPLATE, ROUND_TRIP,
-        TURN("system") "S" END TURN(
-            "tools") "[\n    {\n        \"b\": {},\n        \"a\": [\n            100.0\n     "
-                     "   ]\n    }\n]" END TURN(
-                         "assistant") "«<|tool_call|>»[{\"name\": \"f\", \"arguments\": "
-                                      "{\"k\": 1}}, {\"name\": \"g\", \"arguments\": {}}]" END TURN(
-                                          "tool") "R" END TURN("assistant"));
-}
-
-static void chatml_takes_its_default_system_prompt_from_the_template(void **state)
-{
-    (void)state;
-#define PLAIN "«<|im_start|>»user\n Hi «<|im_end|>»\n«<|im_start|>»assistant\n"
-    assert_prompt(&weir_chat_chatml, "'<|im_start|>system\\n' + m + '<|im_end|>'" CHATML_TEMPLATE,
-                  "{'messages': [" HI "]}", PLAIN);
-    assert_prompt(&weir_chat_chatml, "'<|im_start|>system\r\nBe brief.<|im_end|>'" CHATML_TEMPLATE,
-                  "{'messages': [" HI "]}", "«<|im_start|>»system\nBe brief.«<|im_end|>»\n" PLAIN);
-}
-
-static void llama3_trims_and_dates(void **state)
-{
-    (void)state;
-#define HEADER(role) "«<|start_header_id|>»" role "«<|end_header_id|>»\n\n"
-    assert_prompt(&weir_chat_llama3, LLAMA_TEMPLATE, "{'messages': [" HI "]}",
-                  "«<|begin_of_text|>»" HEADER("user") "Hi«<|eot_id|>»" HEADER("assistant"));
-    assert_prompt(
-        &weir_chat_llama3, LLAMA_TEMPLATE "Cutting Knowledge Date strftime_now",
-        "{'messages': [{'role': 'developer', 'content': ' S\\n'}]}",
-        "«<|begin_of_text|>»" HEADER("system") "Cutting Knowledge Date: December 2023\nToday Date: "
-                                               "07 Mar 2025\n\nS«<|eot_id|>»" HEADER("assistant"));
+        &weir_chat_granite,
+        "<|start_of_role|>tools<|end_of_role|>{{ tools }}{% for m in messages %}"
+        "<|start_of_role|>{{ m.role }}<|end_of_role|>{{ m.content }}<|end_of_text|>\n"
+        "{% endfor %}",
+        ROUND_TRIP,
+        TURN("tools") "[{'b': {}, 'a': [100.0]}]" TURN("system") "S" END TURN(
+            "assistant") "«<|tool_call|>»[{\"name\": \"f\", \"arguments\": {\"k\": 1}}, "
+                         "{\"name\": \"g\", \"arguments\": {}}]" END TURN("tool") "R" END);
 }
 
 /* Renders a conversation with the same text in every field, and keeps its control tokens. */
@@ -161,7 +132,7 @@ static void typed_markers_stay_text(void **state)
     (void)state;
     for (toy_name name = 0; name < N_TOYS; name++) {
         weir_tokenizer t;
-        load_named_toy(&t, name);
+        load_published_toy(&t, name);
         weir_buffer want = {0};
         render_structure(&t, name < N_TOYS_WITH_TOOLS, weir_span_of("plain"), &want);
         for (uint64_t seed = 0; seed < 100; seed++) {
@@ -328,9 +299,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(kimi_k2_renders),
         cmocka_unit_test(kimi_k25_declares_tools_in_typescript),
-        cmocka_unit_test(granite_renders),
-        cmocka_unit_test(chatml_takes_its_default_system_prompt_from_the_template),
-        cmocka_unit_test(llama3_trims_and_dates),
+        cmocka_unit_test(earlier_calls_are_written_as_the_model_would),
         cmocka_unit_test(typed_markers_stay_text),
         cmocka_unit_test(schemas_of_any_shape_are_declared),
         cmocka_unit_test(bad_requests_name_the_field),

@@ -133,7 +133,12 @@ static void random_calls_are_valid(void **state)
             assert_int_equal(weir_constraint_new(&t, prompt, NULL, &c, NULL), WEIR_OK);
             char opener[64];
             snprintf(opener, sizeof opener, "«%s»", t.format->syntax->triggers[0]);
-            encode_shown(&t, name == K3 ? K3_TOOLS : name >= V32 ? "<«｜DSML｜»" : opener, &ids);
+            encode_shown(&t,
+                         name == K3                            ? K3_TOOLS
+                         : name == HARMONY                     ? "«<|channel|>»commentary to"
+                         : name >= V32 && name <= V41_TEMPLATE ? "<«｜DSML｜»"
+                                                               : opener,
+                         &ids);
             assert_int_equal(count_taken(c, &t, &ids), ids.length / sizeof(int32_t));
             for (int step = 0; step < 150 && !weir_constraint_is_idle(c); step++) {
                 int32_t allowed[TOY_VOCAB];

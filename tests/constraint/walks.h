@@ -20,13 +20,12 @@ static inline void load_awkward_toy(weir_tokenizer *t, const weir_chat_format *f
         "hello\"~é~éé~水水~a\xe6~\xb0\xb4~\xb4\"~😀~\xed\xa0~\xc0\x80~</~</parameter>~\n</"
         "~parameter~"
         "a</function>~>\n~a\n~x:~a b~a<b~";
-    weir_buffer clues = {0};
-    weir_buffer_append_text(&clues, format->signatures[0] ? format->signatures[0] : "");
-    for (size_t i = 0; format->clues[i].text && i + 1 < WEIR_COUNT(format->clues); i++)
-        if (format->clues[i].traits < WEIR_OWN_TRAIT)
-            weir_buffer_printf(&clues, " %s", format->clues[i].text);
-    load_toy(t, format, clues.data);
-    weir_buffer_free(&clues);
+    weir_buffer hint = {0};
+    weir_buffer_append_text(&hint, format->signatures[0] ? format->signatures[0] : "");
+    if (format->signatures[0] || format == &weir_chat_k2)
+        weir_buffer_append_text(&hint, " <think></think>");
+    load_toy(t, format, hint.data);
+    weir_buffer_free(&hint);
     assert_ptr_equal(t->format, format);
     uint64_t id = 300;
     for (weir_span rest = weir_span_of(words), word; weir_span_cut(&rest, "~", &word);)

@@ -1,6 +1,6 @@
 """Tokenizers without merges for each chat format: ids 0 to 255 are bytes, and markers follow.
 
-A template here is no program. It holds only the words by which weir knows the format.
+A template without tags holds only the words by which weir knows the format.
 """
 
 import json
@@ -36,9 +36,43 @@ DEEPSEEK_PATTERNS = [
     r"| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
 ]
 
+# Like Qwen3.5's, it drops thoughts before the last question, and refuses a later system message.
+LIKE_QWEN35 = """\
+{% set asked = namespace(at=-1) %}
+{% for m in messages %}
+{% if m.role == 'user' %}{% set asked.at = loop.index %}{% endif %}
+{% endfor %}
+{% if tools %}<|im_start|>system
+{{ tools | tojson }}<|im_end|>
+{% endif %}
+{% for m in messages %}
+{{ raise_exception('Too late') if m.role == 'system' and not loop.first -}}
+<|im_start|>{{ m.role }}
+{% if m.role == 'assistant' and (preserve_thinking or loop.index > asked.at) %}
+<think>
+{{ m.reasoning_content }}
+</think>
+
+{% endif %}
+{{ m.content -}}
+{% for call in m.tool_calls %}
+{{ '\\n' if not loop.first else '\\n\\n' if m.content }}<tool_call>
+<function={{ call.function.name }}>
+{% for key, value in call.function.arguments.items() %}
+<parameter={{ key }}>
+{{ value if value is string else value | tojson }}
+</parameter>
+{% endfor %}
+</function>
+</tool_call>{% endfor %}<|im_end|>
+{% endfor %}
+<|im_start|>assistant
+<think>
+{{ '\\n</think>\\n\\n' if enable_thinking is false }}"""
+
 # The markers, of which the first ends a turn, and the template.
 TOYS = {
-    "qwen3.5": (QWEN, "<function= <think>"),
+    "qwen3.5": (QWEN, LIKE_QWEN35),
     "qwen3": (QWEN, "You may call one or more functions to assist with the user query </think>"),
     "deepseek-v3": (DEEPSEEK, "```json is_last_user"),
     "deepseek-v3.1": (DEEPSEEK, "<｜tool▁sep｜>"),
@@ -60,17 +94,24 @@ def toy_ids(name, *pieces):
     return [i for p in pieces for i in ([markers[p]] if p in markers else p.encode())]
 
 
-def toy_files(name):
-    """tokenizer.json and tokenizer_config.json. As published, not every marker is `special`."""
+def tokenizer_of(markers):
+    """As published, not every marker is `special`."""
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
-    added = [{"id": i, "content": m, "special": i < 258} for m, i in marker_ids(name).items()]
-    tokenizer = {
-        "added_tokens": added,
+    return {
+        "added_tokens": [
+            {"id": 256 + i, "content": m, "special": i < 2 or m[0] not in "<["}
+            for i, m in enumerate(markers)
+        ],
         "pre_tokenizer": byte_level,
         "decoder": byte_level,
         "model": {"type": "BPE", "vocab": byte_vocabulary(), "merges": []},
     }
-    return tokenizer, {"eos_token": added[0]["content"], "chat_template": TOYS[name][1]}
+
+
+def toy_files(name):
+    """tokenizer.json and tokenizer_config.json."""
+    markers, template = TOYS[name]
+    return tokenizer_of(markers), {"eos_token": markers[0], "chat_template": template}
 
 
 def write_toy(folder, name):

@@ -1,20 +1,21 @@
 /* In each chat format: a request to render, and a reply whose events must be valid UTF-8 and add up
- * to its result. Parts: the format, the clues to its traits that apply, the request, how the reply
+ * to its result. Parts: the format, perhaps a template, the request, how the reply
  * starts and ends, and the reply, in which bytes 1 to 8 and 14 to 21 stand for the markers. */
 #include "fuzz/harness.h"
 #include "support/replies.h"
 
-static const weir_tokenizer *tokenizer_for(uint8_t mode, uint8_t clues)
+/* Without a template, the format's own writer or stand-in writes the prompt. */
+static void load(weir_tokenizer *t, uint8_t mode, weir_span chat_template)
 {
-    static weir_tokenizer tokenizers[WEIR_N_CHAT_FORMATS];
     const weir_chat_format *format = weir_chat_formats[mode % WEIR_N_CHAT_FORMATS];
-    weir_tokenizer *t = &tokenizers[mode % WEIR_N_CHAT_FORMATS];
-    if (!t->format) load_toy(t, format, weir_span_of(format->signatures[0]).text);
-    REQUIRE(t->format == format);
-    t->traits = format->traits;
-    for (size_t i = 0; i < WEIR_COUNT(format->clues); i++)
-        if (clues >> i & 1) t->traits |= format->clues[i].traits;
-    return t;
+    weir_buffer source = {0};
+    for (size_t i = 0; i < chat_template.length; i++) /* it goes into JSON */
+        weir_buffer_append(&source, chat_template.text[i] & 0x80 ? "?" : chat_template.text + i, 1);
+    if (!source.length)
+        weir_buffer_printf(&source, "%s <think></think>", weir_span_of(format->signatures[0]).text);
+    load_toy(t, format, source.data);
+    REQUIRE(chat_template.length || t->format == format);
+    weir_buffer_free(&source);
 }
 
 static void check_marks(const weir_prompt *prompt)
@@ -52,7 +53,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     weir_span input = {(const char *)data, size};
     const uint8_t format = next_mode(&input);
-    const weir_tokenizer *t = tokenizer_for(format, next_mode(&input));
+    weir_tokenizer tokenizer, *t = &tokenizer;
+    load(t, format, next_part(&input));
     const weir_span request = next_part(&input);
     const weir_chat_options options = {.size = sizeof options, .date = "2025-01-31"};
     weir_prompt *prompt;
@@ -62,5 +64,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const uint8_t mode = next_mode(&input);
     check_reply(t, prompt, mode, input);
     weir_prompt_free(prompt);
+    weir_tokenizer_unload(t);
     return 0;
 }

@@ -4,7 +4,7 @@
 
 static jinja_value variables(jinja *j, const void *json)
 {
-    return weir_json_is(json, WEIR_JSON_OBJECT) ? weir_jinja_from_json(j, json, 1)
+    return weir_json_is(json, WEIR_JSON_OBJECT) ? weir_jinja_from_json(j, json, 2)
                                                 : weir_jinja_dict(j, 0);
 }
 
@@ -27,7 +27,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(quota.was_exceeded || weir_span_equal(weir_span_of_buffer(&first.text),
                                                       weir_span_of_buffer(&second.text)));
         REQUIRE(first.origins.length == first.text.length);
-        for (size_t i = 0; i < first.origins.length; i++) REQUIRE(!(first.origins.data[i] & ~1));
+        for (size_t i = 0; i < first.origins.length; i++)
+            REQUIRE((uint8_t)first.origins.data[i] <= 2);
     }
     weir_jinja_output_free(&first);
     weir_jinja_output_free(&second);

@@ -289,9 +289,15 @@ def chat_seeds():
         "t\5c\6f\x08k\x0e\x0f[1]\x10\x08s\x0e\x0fx\x10\7\3",
         '\5analysis\6t\4\3assistant\5commentary to=functions.f \7json\6{"k": 1}\2',
     ]
+    picky = (
+        "{{ strftime_now('%F') }}{% for t in tools %}{{ t.function.description + '' }}{% endfor %}"
+        "{% for m in messages %}{{ raise_exception('') if 'c' == m.content or m.role == 'system' }}"
+        "<|im_start|>{{ m.role }}\n{{ m.thinking }}{{ m.content }}{% for c in m.tool_calls %}"
+        "<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}<|im_end|>{% endfor %}<think>"
+    )
     for chat_format, reply in enumerate(replies):
         for mode, request in enumerate(requests):
-            yield joined(chat_format, 255 if mode % 2 else 5, request, (1, 8, 6, 3)[mode], reply)
+            yield joined(chat_format, "" if mode % 2 else picky, request, (1, 8, 6, 3)[mode], reply)
 
 
 def stored_seeds():

@@ -8,7 +8,7 @@
 /* The request's letters are x, y and z, and its digit is 7. No template below writes those. */
 static jinja_value variables(jinja *j, const void *object)
 {
-    return weir_jinja_from_json(j, object, 1);
+    return weir_jinja_from_json(j, object, 2);
 }
 
 static weir_status render(const char *source, weir_quota *quota, weir_jinja_output *out,
@@ -48,7 +48,7 @@ static void origins_follow_bytes(void **state)
     assert_succeeds(render(every_operation, &quota, &out, &err));
     assert_true(out.text.length > 400);
     for (size_t i = 0; i < out.text.length; i++) {
-        if (strchr("xyzXYZ7", out.text.data[i])) assert_int_equal(out.origins.data[i], 1);
+        if (strchr("xyzXYZ7", out.text.data[i])) assert_int_equal(out.origins.data[i], 2);
         if (strchr("abcABC", out.text.data[i])) assert_int_equal(out.origins.data[i], 0);
     }
     weir_jinja_output_free(&out);
@@ -62,7 +62,7 @@ static void a_replacement_takes_the_origin_of_what_it_replaces(void **state)
     weir_jinja_output out;
     assert_succeeds(render("{{ ('x' + s | trim).replace('x', '<a>') }}", &quota, &out, &err));
     assert_string_equal(out.text.data, "<a><a>y,Z");
-    assert_memory_equal(out.origins.data, "\0\0\0\1\1\1\1\1\1", 9);
+    assert_memory_equal(out.origins.data, "\0\0\0\2\2\2\2\2\2", 9);
     weir_jinja_output_free(&out);
 }
 

@@ -24,10 +24,11 @@ TIDE = ("mcp__harbour__tide", {"port": "Leith"})
 
 
 @pytest.fixture(params=["k3", "qwen"])
-def server(request, weir):
+def server(request, weir, shared):
+    """Qwen's prompts are written by its published template."""
     model = request.getfixturevalue(f"{request.param}_model")
-    spell = spell_k3 if request.param == "k3" else spell_qwen
-    with ScriptedServer(weir, model, spell) as started:
+    qwen = spell_qwen, "--chat-template", shared("conformance/templates/qwen3.6.jinja")
+    with ScriptedServer(weir, model, *([spell_k3] if request.param == "k3" else qwen)) as started:
         yield started
 
 

@@ -18,15 +18,11 @@ enum {
 #define CHATML_MARKERS "<|im_end|>", "<|im_start|>", "<think>", "</think>"
 #define QWEN_MARKERS                                                                               \
     CHATML_MARKERS, "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"
+#define CHATML_TURNS WEIR_PLAIN_TURNS("<|im_start|>", "\n", "<|im_end|>\n")
 #define CHATML_THOUGHT .thought_begin = "<think>", .thought_end = "</think>\n\n"
 #define QWEN_CALLS(start)                                                                          \
     .triggers = {"<tool_call>"}, .structural_markers = 1U << CHATML_START,                         \
     .call_starts = {start, "<tool_call>" start, JSON_CALL_START}
-
-void weir_chatml_begin_turn(weir_writer *w, weir_role role);
-void weir_chatml_end_turn(weir_writer *w);
-/* Empty if the template has none. */
-weir_span weir_chatml_default_system_prompt(const weir_tokenizer *tokenizer);
 
 /* Replies whose calls are JSON, or that have none. */
 extern const weir_reply_syntax weir_qwen_json_call; /* unforced */

@@ -174,7 +174,7 @@ static void write_content(weir_writer *w, const weir_turn *turn)
 static size_t write_system(weir_writer *w)
 {
     const weir_request *request = w->request;
-    const weir_json *tools = weir_writer_usable_tools(w);
+    const weir_json *tools = weir_request_usable_tools(w->request);
     const bool v32 = weir_writer_has(w, V32), v41 = weir_writer_has(w, V41);
     const bool thinks = weir_writer_thinks(w), is_json = request->answer_format != WEIR_ANSWER_TEXT;
     weir_write_marker(w, DSML_TEXT_BEGIN);
@@ -250,7 +250,8 @@ static void write_answer(weir_writer *w, const weir_turn *given, bool keeps_thou
 static size_t first_kept_thought(const weir_writer *w)
 {
     const bool v32 = weir_writer_has(w, V32);
-    if (weir_setting_or(w->request->keeps_thoughts, !v32 && weir_writer_usable_tools(w))) return 0;
+    if (weir_setting_or(w->request->keeps_thoughts, !v32 && weir_request_usable_tools(w->request)))
+        return 0;
     return v32 ? weir_request_first_answer(w->request) : w->request->n_turns;
 }
 
@@ -281,6 +282,7 @@ static void write_prompt(weir_writer *w)
         "<think>", "</think>", "｜DSML｜"
 #define FORMAT(own_traits)                                                                         \
     .traits = WEIR_CAN_CALL | WEIR_CAN_THINK | (own_traits), .call_marker = DSML_TAG,              \
+    .thought_marker = DSML_THINK_END, .start_marker = 1, .thought_opening = "<think>",             \
     .write = write_prompt, .end_thought = end_thought, .read_text = weir_dsml_read_text,           \
     .read_marker = weir_dsml_read_marker, .read_end = weir_dsml_read_end
 
@@ -288,6 +290,7 @@ const weir_chat_format weir_chat_deepseek_v32 = {
     .name = "DeepSeek-V3.2",
     .markers = {MARKERS},
     .n_required = DSML_TAG,
+    .sample_call = "<｜DSML｜function_calls><｜DSML｜invokename=\"Qz2\">",
     .signatures = {"｜DSML｜function_calls"},
     .model_type = "deepseek_v32",
     .has_one_system_turn = true,
@@ -299,6 +302,7 @@ const weir_chat_format weir_chat_deepseek_v4 = {
     .name = "DeepSeek-V4",
     .markers = {MARKERS},
     .n_required = DSML_TAG,
+    .sample_call = "<｜DSML｜tool_calls><｜DSML｜invokename=\"Qz2\">",
     .signatures = {"｜DSML｜tool_calls"},
     .model_type = "deepseek_v4",
     .has_one_system_turn = true,
@@ -311,6 +315,7 @@ const weir_chat_format weir_chat_deepseek_v41 = {
     .name = "DeepSeek-V4.1",
     .markers = {MARKERS, "<｜System｜>"},
     .n_required = DSML_TAG,
+    .sample_call = "<｜DSML｜calls><｜DSML｜invokename=\"Qz2\">",
     .signatures = {"｜DSML｜ calls"},
     .model_type = "deepseek_v41",
     .orders_results = true,

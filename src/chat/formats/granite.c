@@ -1,81 +1,8 @@
 /* The chat format of Granite 3.1. The model calls tools by writing <|tool_call|> and then a JSON
- * list of {"name", "arguments"}. The default system prompt's words are the publisher's. */
+ * list of {"name", "arguments"}. */
 #include "chat/formats/json_calls.h"
-#include "chat/writer.h"
 
 enum { END = WEIR_MARKER_END_OF_TURN, ROLE_BEGIN, ROLE_END, TOOL_CALL };
-
-/* ---- Prompts ---- */
-
-static void begin_turn(weir_writer *w, const char *role)
-{
-    weir_write_marker(w, ROLE_BEGIN);
-    weir_write_text(w, role);
-    weir_write_marker(w, ROLE_END);
-}
-
-static void end_turn(weir_writer *w)
-{
-    weir_write_marker(w, END);
-    weir_write_text(w, "\n");
-}
-
-static void write_default_system_prompt(weir_writer *w, bool has_tools)
-{
-    weir_write_text(w, "Knowledge Cutoff Date: April 2024.\nToday's Date: ");
-    weir_write_date(w, WEIR_DATE_MONTH_FIRST);
-    weir_write_text(w, ".\nYou are Granite, developed by IBM. You are a helpful AI assistant");
-    if (has_tools) {
-        weir_write_text(w, " with access to the following tools. When a tool is required to answer "
-                           "the user's query, respond with ");
-        weir_write_marker(w, TOOL_CALL);
-        weir_write_text(w, " followed by a JSON list of tools used. If a tool does not exist in "
-                           "the provided list of tools, notify the user that you do not have the "
-                           "ability to fulfill the request");
-    }
-    weir_write_text(w, ".");
-}
-
-/* The publisher's template leaves earlier calls out; they are written here as the model would. */
-static void write_calls(weir_writer *w, const weir_turn *turn)
-{
-    weir_write_marker(w, TOOL_CALL);
-    for (size_t i = 0; i < turn->n_calls; i++) {
-        const weir_call *call = &turn->calls[i];
-        weir_write_text(w, i ? ", {\"name\": " : "[{\"name\": ");
-        weir_json_quote(&w->segment, call->name.text, call->name.length);
-        weir_write_text(w, ", \"arguments\": ");
-        weir_write_arguments(w, call);
-        weir_write_text(w, "}");
-    }
-    weir_write_text(w, "]");
-}
-
-static void write_prompt(weir_writer *w)
-{
-    const weir_turn *turn = w->request->turns, *end = turn + w->request->n_turns;
-    const weir_json *tools = weir_writer_usable_tools(w);
-    begin_turn(w, "system");
-    if (turn->role == WEIR_ROLE_SYSTEM)
-        weir_write_content(w, turn++);
-    else
-        write_default_system_prompt(w, tools != NULL);
-    end_turn(w);
-    if (tools) {
-        begin_turn(w, "tools");
-        weir_write_json(w, tools, WEIR_STYLE_INDENTED);
-        end_turn(w);
-    }
-    for (; turn < end; turn++) {
-        begin_turn(w, weir_role_name(turn->role));
-        weir_write_content(w, turn);
-        if (turn->n_calls) write_calls(w, turn);
-        end_turn(w);
-    }
-    begin_turn(w, "assistant");
-}
-
-/* ---- Replies ---- */
 
 enum { IN_CONTENT = WEIR_START_CONTENT, IN_CALLS = WEIR_START_RAW };
 
@@ -143,9 +70,14 @@ const weir_chat_format weir_chat_granite = {
     .name = "Granite",
     .markers = {"<|end_of_text|>", "<|start_of_role|>", "<|end_of_role|>", "<|tool_call|>"},
     .n_required = TOOL_CALL,
-    .signatures = {"<|start_of_role|>tools<|end_of_role|>"},
+    .call_marker = TOOL_CALL,
+    .sample_call = "<|tool_call|>[{\"name\":\"Qz2\"",
+    .signatures = {"<|start_of_role|>tools<|end_of_role|>",
+                   "<|start_of_role|>available_tools<|end_of_role|>"},
     .traits = WEIR_CAN_CALL,
-    .write = write_prompt,
+    .stand_in = WEIR_PLAIN_TURNS("<|start_of_role|>", "<|end_of_role|>", "<|end_of_text|>\n"),
+    .calls = &(const weir_call_spelling){"<|tool_call|>[", "{\"name\": ", ", \"arguments\": ", "}",
+                                         ", ", .end = "]"},
     .syntax = &syntax,
     .read_text = read_text,
     .read_marker = read_marker,

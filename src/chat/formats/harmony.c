@@ -156,9 +156,17 @@ const weir_chat_format weir_chat_harmony = {
                 "<|constrain|>"},
     .n_required = CONSTRAIN + 1,
     .stop_marker = CALL,
+    .thought_marker = END,
+    .sample_call = "to=functions.Qz2",
     .signatures = {"<|channel|>"},
-    .traits = WEIR_CAN_CALL | WEIR_CAN_THINK,
+    .traits = WEIR_CAN_CALL | WEIR_CAN_THINK | WEIR_ALWAYS_THINKS,
     .has_one_system_turn = true,
+    .stand_in =
+        "{% for m in ([{'role': 'developer', 'content': tools | tojson}] if tools else []) + "
+        "messages %}"
+        "<|start|>{{ m.role }}<|message|>{{ m.content }}<|end|>{% endfor %}<|start|>assistant",
+    .thought_opening = "<|channel|>analysis<|message|>",
+    .answer_opening = "<|channel|>final<|message|>",
     .end_thought = end_thought,
     .syntax = &syntax,
     .read_text = read_text,
