@@ -18,7 +18,8 @@ enum {
     PANEL_TILES = 1,
     LEVEL_OFFSET = 0,
     INT8_OFFSET = 0,
-    SMALL_OFFSET = 0,
+    TILE_SLABS = 4,
+    TILE_INPUTS = 3,
     HELD_VECTORS = 2,
     PAGE_VECTORS = 4,
     PAGE_INPUTS = 4,
@@ -50,12 +51,14 @@ INLINE vfloat widen_bf16(const void *from)
     return (vfloat)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(from)), 16);
 }
 
-INLINE vfloat widen_fp8(const void *from)
+INLINE vbyte fp8_to_f16(const void *from)
 {
-    uint32_t four;
-    memcpy(&four, from, sizeof four);
-    const int16x4_t halves = vget_low_s16(vshll_n_s8(vreinterpret_s8_u32(vdup_n_u32(four)), 7));
-    return (vfloat)vcvt_f32_f16(vreinterpret_f16_s16(vbic_s16(halves, vdup_n_s16(0x4000))));
+    return (vbyte)((vword)vshll_n_s8(vld1_s8(from), 7) & 0xbfffbfff);
+}
+
+INLINE vfloat widen_low_f16(vword words)
+{
+    return (vfloat)vcvt_f32_f16(vreinterpret_f16_u16(vmovn_u32((uint32x4_t)words)));
 }
 
 INLINE void load_segments(const uint8_t *from, size_t stride, size_t n, vbyte segments[1])

@@ -1,8 +1,10 @@
-/* Stages VQ codes, as a part of kernels/stage_simd.h. Steps past a row's end keep what they held:
- * they meet zeros in the inputs.
+/* Unpacks VQ codes, a panel of rows at a time. Steps past a row's end keep what they held: they
+ * meet zeros in the inputs.
  *
  * An instruction set that can hold a book in registers defines HAS_BLOCK_LOOK_UP and
  * look_up_block(), for whole blocks of codes of up to four bytes. */
+
+enum { PANEL_SLABS = WEIR_PANEL_ROWS / WIDTH };
 
 INLINE uint64_t look_up_code(const weir_format format, const weir_codebooks *books,
                              const uint8_t *code)
@@ -14,38 +16,36 @@ INLINE uint64_t look_up_code(const weir_format format, const weir_codebooks *boo
     return sum;
 }
 
-/* Finds each row's eight levels, and puts them where even_words() and odd_words() part them into
- * two steps. */
-INLINE void look_up_runs(const weir_format format, stage *restrict s, const uint8_t *codes,
+INLINE void look_up_runs(const weir_format format, slab *restrict s, const uint8_t *codes,
                          size_t n_runs, const uint8_t *ahead, const weir_codebooks *books)
 {
     const size_t code_bytes = weir_format_bits(format);
     for (size_t run = 0; run < n_runs; run++) {
-        prefetch_share(ahead, run, STAGE_ROWS * code_bytes);
+        prefetch_share(ahead, run, WEIR_PANEL_ROWS * code_bytes);
         const uint8_t *code = codes + run * WEIR_VQ_ROWS * code_bytes;
-        ROLLED for (size_t v = 0; v < STAGE_VECTORS; v++)
+        ROLLED for (size_t v = 0; v < PANEL_SLABS; v++)
         {
-            uint8_t *pair = (uint8_t *)&s->steps[run / 4][v][run % 4 * 2];
+            uint8_t *pair = (uint8_t *)&s[v].steps[run / 4][run % 4 * 2];
             UNROLLED for (size_t r = 0; r < WIDTH; r++, code += code_bytes)
             {
                 const uint64_t levels = look_up_code(format, books, code);
-                memcpy(pair + r / 2 % 2 * VECTOR_BYTES + r / 4 * 16 + r % 2 * 8, &levels, 8);
+                memcpy(pair + run_place(r), &levels, 8);
             }
         }
     }
 }
 
-APART void stage_codes(stage *restrict s, const weir_matrix *m, const uint8_t *codes, size_t n_runs,
-                       const uint8_t *ahead)
+static void look_up_codes(slab *restrict s, const weir_matrix *m, const uint8_t *codes,
+                          size_t n_runs, const uint8_t *ahead)
 {
 #ifdef HAS_BLOCK_LOOK_UP
     if (n_runs % 4 == 0 && m->format != WEIR_VQ6) {
         const size_t code_bytes = weir_format_bits(m->format),
-                     share = (size_t)4 * STAGE_ROWS * code_bytes;
+                     share = (size_t)4 * WEIR_PANEL_ROWS * code_bytes;
         for (size_t b = 0; b < n_runs / 4; b++) {
             for (size_t i = 0; i < share; i += 64) prefetch_share(ahead + b * share + i, 0, 64);
             look_up_block(m->format, m->books, codes + b * 4 * WEIR_VQ_ROWS * code_bytes,
-                          s->steps[b]);
+                          (vbyte *[]){s[0].steps[b], s[1].steps[b]});
         }
         return;
     }
@@ -58,12 +58,30 @@ APART void stage_codes(stage *restrict s, const weir_matrix *m, const uint8_t *c
     default: look_up_runs(WEIR_VQ4P, s, codes, n_runs, ahead, m->books);
     }
     for (size_t run = 0; run < n_runs; run++) {
-        UNROLLED for (size_t v = 0; v < STAGE_VECTORS; v++)
+        UNROLLED for (size_t v = 0; v < PANEL_SLABS; v++)
         {
-            vbyte *pair = &s->steps[run / 4][v][run % 4 * 2];
-            const vword a = (vword)pair[0], b = (vword)pair[1];
-            pair[0] = (vbyte)even_words(a, b) ^ (WEIR_VQ_OFFSET ^ INT8_OFFSET);
-            pair[1] = (vbyte)odd_words(a, b) ^ (WEIR_VQ_OFFSET ^ INT8_OFFSET);
+            vbyte *pair = &s[v].steps[run / 4][run % 4 * 2];
+            part_runs(pair[0] ^ (WEIR_VQ_OFFSET ^ INT8_OFFSET),
+                      pair[1] ^ (WEIR_VQ_OFFSET ^ INT8_OFFSET), pair);
         }
     }
+}
+
+/* A row's slabs must come in order, since its one scale is set with the first. */
+APART void unpack_codes(slab *restrict s, const weir_matrix *m, size_t row, size_t col,
+                        size_t n_cols)
+{
+    const size_t code_bytes = weir_format_bits(m->format), r = row % WEIR_VQ_ROWS;
+    const size_t row_bytes = m->cols / WEIR_VQ_RUN * code_bytes,
+                 done = col / WEIR_VQ_RUN * code_bytes;
+    const uint8_t *codes = m->data + (row - r) * row_bytes;
+    look_up_codes(s, m, codes + done * WEIR_VQ_ROWS + r * code_bytes, n_cols / WEIR_VQ_RUN,
+                  codes + (WEIR_VQ_ROWS + r) * row_bytes + done * WEIR_PANEL_ROWS);
+    if (col) return;
+    uint16_t halves[WEIR_PANEL_ROWS] = {0};
+    memcpy(halves, m->scales + row * sizeof *halves,
+           WEIR_MIN(WEIR_PANEL_ROWS, m->rows - row) * sizeof *halves);
+    for (size_t v = 0; v < PANEL_SLABS; v++)
+        for (size_t b = 0; b < SLAB_BLOCKS; b++)
+            s[v].scales[b][0] = widen_f16(halves + v * WIDTH) * m->books->step;
 }

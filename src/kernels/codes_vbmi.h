@@ -28,7 +28,7 @@ INLINE vbyte code_byte(const uint8_t *codes, size_t code_bytes, size_t byte)
 }
 
 /* Four columns of two runs become step 0 and step 2 of both vectors of rows. */
-INLINE void store_steps(const vbyte columns[4], vbyte (*steps)[WEIR_BLOCK_STEPS], size_t first)
+INLINE void store_steps(const vbyte columns[4], vbyte *const steps[2], size_t first)
 {
     const __m512i a = (__m512i)columns[0], b = (__m512i)columns[1], c = (__m512i)columns[2],
                   d = (__m512i)columns[3];
@@ -65,7 +65,7 @@ INLINE void add_entries(const bool six_bits, const uint8_t (*book)[WEIR_VQ_MAX_E
 
 #define HAS_BLOCK_LOOK_UP
 INLINE void look_up_block(weir_format format, const weir_codebooks *books, const uint8_t *codes,
-                          vbyte (*steps)[WEIR_BLOCK_STEPS])
+                          vbyte *const steps[2])
 {
     const size_t code_bytes = weir_format_bits(format),
                  pair_bytes = (size_t)2 * WEIR_VQ_ROWS * code_bytes;

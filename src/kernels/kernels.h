@@ -15,7 +15,7 @@
 typedef struct {
     int8_t levels[WEIR_BLOCK_COLS]; /* in weir_block_place's order */
     float scale;
-    int32_t bias; /* cancels what the table that rounded them adds to every weight */
+    float sum, half_sums[2]; /* of the levels; they meet the weights' offsets and minimums */
 } weir_input_block;
 
 /* One row of activations, in the forms that the weight formats need. */
@@ -48,15 +48,25 @@ typedef struct {
     uint32_t n_inputs;
     float *out;
     size_t out_stride; /* floats */
-    void *scratch;     /* tiled formats: weir_product_scratch_bytes, on a cache line */
+    void *scratch;     /* tiles and fp8: weir_product_scratch_bytes, on a cache line */
 } weir_product;
 
 /* Splitting a product's rows at multiples of this keeps every kernel at full speed. */
 enum { WEIR_PANEL_ROWS = 2 * WEIR_TILE_ROWS };
 
+/* Floats are summed in chunks of columns. For fp8, a chunk of some rows is widened to float16 in
+ * the scratch, beside that of a few inputs. */
+enum {
+    WEIR_FLOAT_CHUNK = 1024,
+    WEIR_FP8_PANEL_ROWS = 64,
+    WEIR_FP8_SCRATCH_BYTES =
+        WEIR_FP8_PANEL_ROWS * (2 * WEIR_FLOAT_CHUNK + 64) + 16 * WEIR_FLOAT_CHUNK,
+};
+
 static inline size_t weir_product_scratch_bytes(uint32_t cols)
 {
-    return WEIR_PANEL_ROWS / WEIR_TILE_ROWS * weir_tile_bytes(WEIR_INT8, cols);
+    const size_t panel = WEIR_PANEL_ROWS / WEIR_TILE_ROWS * weir_tile_bytes(WEIR_INT8, cols);
+    return panel > WEIR_FP8_SCRATCH_BYTES ? panel : WEIR_FP8_SCRATCH_BYTES;
 }
 
 /* out[i] += sum over t of weights[i][t] * row t, in order of t */

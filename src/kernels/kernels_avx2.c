@@ -8,7 +8,6 @@ enum {
     PAGE_INPUTS = 3,
     MAX_SPLIT_SUMS = 0,
     INT8_OFFSET = 0,
-    SMALL_OFFSET = 16,
 };
 
 /* The pairs of products are 16 bits wide and saturate, so `small` must stay within 128. */
@@ -33,16 +32,18 @@ INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)
     return add_products(sums, _mm256_abs_epi8(w), _mm256_sign_epi8(broadcast_step(quad, step), w));
 }
 
-/* Offset levels are at most 28, so eight products fit 16 bits. */
-#define HAS_DOT_SMALL
-INLINE vint dot_small(vint sums, const vbyte steps[4], vquad quad)
+#define HAS_DOT_PAIRS
+INLINE vint dot_pairs(const vint *so_far, vbyte levels, vquad quad, const int step)
 {
-    __m256i pairs[4];
-    UNROLLED for (int s = 0; s < 4; s++) pairs[s] =
-        _mm256_maddubs_epi16((__m256i)steps[s], broadcast_step(quad, s));
-    const __m256i all = _mm256_add_epi16(_mm256_add_epi16(pairs[0], pairs[1]),
-                                         _mm256_add_epi16(pairs[2], pairs[3]));
-    return (vint)_mm256_add_epi32((__m256i)sums, _mm256_madd_epi16(all, _mm256_set1_epi16(1)));
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)levels, broadcast_step(quad, step));
+    if (so_far) pairs = _mm256_add_epi16(pairs, (__m256i)*so_far);
+    __asm__("" : "+x"(pairs));
+    return (vint)pairs;
+}
+
+INLINE vint add_pairs(vint pairs)
+{
+    return (vint)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1));
 }
 
 /* kernels/attention.h sees to it that two pairs of products fit 16 bits. */

@@ -14,7 +14,8 @@ enum {
     PANEL_TILES = 2,
     LEVEL_OFFSET = 64,
     INT8_OFFSET = 128,
-    SMALL_OFFSET = INT8_OFFSET,
+    TILE_SLABS = 2,
+    TILE_INPUTS = 4,
     HELD_VECTORS = 2,
     PAGE_VECTORS = 2,
     PAGE_INPUTS = 8,
@@ -59,14 +60,28 @@ INLINE vfloat widen_bf16(const void *from)
     return (vfloat)((vword)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16);
 }
 
-INLINE vfloat widen_fp8(const void *from)
+INLINE vbyte fp8_to_f16(const void *from)
 {
-    const __m256i halves = _mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(from)), 7);
-    return _mm512_cvtph_ps(_mm256_andnot_si256(_mm256_set1_epi16(0x4000), halves));
+    const vword halves =
+        (vword)_mm512_slli_epi16(_mm512_cvtepi8_epi16(_mm256_loadu_si256(from)), 7);
+    return (vbyte)(halves & 0xbfffbfff);
+}
+
+INLINE vfloat widen_low_f16(vword words)
+{
+    return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)words));
 }
 
 INLINE void load_segments(const uint8_t *from, size_t stride, const size_t n, vbyte segments[4])
 {
+    if (n == 1) {
+        __m512i v = _mm512_castsi128_si512(_mm_loadu_si128((const void *)from));
+        v = _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(from + stride)), 1);
+        v = _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(from + 2 * stride)), 2);
+        segments[0] =
+            (vbyte)_mm512_inserti32x4(v, _mm_loadu_si128((const void *)(from + 3 * stride)), 3);
+        return;
+    }
     __m512i r[4];
     UNROLLED for (size_t i = 0; i < 4; i++) r[i] =
         n == 4 ? _mm512_loadu_si512(from + i * stride)

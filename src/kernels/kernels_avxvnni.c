@@ -8,7 +8,6 @@ enum {
     PAGE_INPUTS = 5,
     MAX_SPLIT_SUMS = 2,
     INT8_OFFSET = 128,
-    SMALL_OFFSET = INT8_OFFSET,
 };
 
 INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)

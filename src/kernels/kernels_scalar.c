@@ -3,6 +3,7 @@
 
 #include "base/elementary.h"
 #include "kernels/portable_128.h"
+#include "quant/ggml.h"
 
 INLINE vfloat smaller(vfloat a, vfloat b) { return choose_less(a, b, a, b); }
 
@@ -66,35 +67,67 @@ static void product_fp8(const weir_product *p, const uint8_t *scales, size_t sid
     }
 }
 
-static float add_block(float sum, const int8_t *levels, float scale, const weir_input_block *x)
+/* The columns from `col` on that share a scale: their levels, and how many there are. */
+typedef struct {
+    const int8_t *levels;
+    size_t col, n;
+    float scale, min;
+    bool has_min;
+} group;
+
+static float add_group(float sum, const group *g, const weir_input_block *x)
 {
-    int32_t dot = 0;
-    for (size_t c = 0; c < WEIR_BLOCK_COLS; c++) dot += levels[c] * x->levels[weir_block_place(c)];
-    return fmaf((float)dot, scale * x->scale, sum);
+    int32_t dot = 0, total = 0;
+    for (size_t c = 0; c < g->n; c++) {
+        const int8_t *level = &x->levels[weir_block_place(g->col % WEIR_BLOCK_COLS + c)];
+        dot += g->levels[c] * *level;
+        total += *level;
+    }
+    if (!g->has_min) return fmaf((float)dot, g->scale * x->scale, sum);
+    return fmaf(fmaf((float)dot, g->scale, -g->min * (float)total), x->scale, sum);
 }
 
-static float add_block_floats(float sum, const int8_t *levels, float scale, const float *x,
-                              size_t n)
+static float add_group_floats(float sum, const group *g, const float *x)
 {
     double dot = 0;
-    for (size_t c = 0; c < n; c++) dot += (double)levels[c] * x[c];
-    return (float)(sum + dot * scale);
+    for (size_t c = 0; c < g->n; c++)
+        dot += (double)((float)g->levels[c] * g->scale - g->min) * x[c];
+    return (float)(sum + dot);
+}
+
+/* A row's groups must be asked for in order. `block` holds their levels. */
+static group next_group(const weir_matrix *m, uint32_t row, uint32_t col, weir_ggml_block *block)
+{
+    if (!weir_format_is_ggml(m->format))
+        return (group){block->levels, col, WEIR_MIN(WEIR_BLOCK_COLS, m->cols - col),
+                       .scale = weir_block_levels(m, row, col / WEIR_BLOCK_COLS, block->levels)};
+    const uint32_t at = col % weir_formats[m->format].block_cols;
+    if (!at)
+        weir_ggml_unpack(m->format,
+                         m->data + weir_value_bytes(m->format, row, m->cols) +
+                             weir_value_bytes(m->format, 1, col),
+                         block);
+    return (group){block->levels + at,
+                   col,
+                   weir_ggml_scales_halves(m->format) ? WEIR_GGML_GROUP : WEIR_BLOCK_COLS,
+                   block->scales[at / WEIR_GGML_GROUP],
+                   block->mins[at / WEIR_GGML_GROUP],
+                   weir_ggml_has_mins(m->format)};
 }
 
 static void grouped_product(const weir_matmul *p, bool floats)
 {
-    for (uint32_t row = 0; row < p->matrix.rows; row++) {
-        for (uint32_t col = 0; col < p->matrix.cols; col += WEIR_BLOCK_COLS) {
-            int8_t levels[WEIR_BLOCK_COLS];
-            const uint32_t b = col / WEIR_BLOCK_COLS,
-                           n = WEIR_MIN(WEIR_BLOCK_COLS, p->matrix.cols - col);
-            const float scale = weir_block_levels(&p->matrix, row, b, levels);
+    weir_ggml_block block = {0};
+    for (uint32_t row = 0, col = 0; row < p->matrix.rows; row++, col = 0) {
+        while (col < p->matrix.cols) {
+            const group g = next_group(&p->matrix, row, col, &block);
             for (size_t i = 0; i < p->n_inputs; i++) {
                 float *out = &p->out[i * p->out_stride + row];
                 const float sum = col ? *out : 0;
-                *out = floats ? add_block_floats(sum, levels, scale, p->inputs[i].values + col, n)
-                              : add_block(sum, levels, scale, p->inputs[i].blocks + b);
+                *out = floats ? add_group_floats(sum, &g, p->inputs[i].values + col)
+                              : add_group(sum, &g, p->inputs[i].blocks + col / WEIR_BLOCK_COLS);
             }
+            col += (uint32_t)g.n;
         }
     }
 }
@@ -226,9 +259,11 @@ static void round_blocks(const float *x, size_t n, weir_input_block *blocks)
         int8_t levels[WEIR_BLOCK_COLS] = {0};
         weir_input block;
         round_input(x + first, WEIR_MIN(WEIR_BLOCK_COLS, n - first), levels, &block);
-        *blocks = (weir_input_block){.scale = block.scale};
-        for (size_t c = 0; c < WEIR_BLOCK_COLS; c++)
+        *blocks = (weir_input_block){.scale = block.scale, .sum = (float)block.sum};
+        for (size_t c = 0; c < WEIR_BLOCK_COLS; c++) {
             blocks->levels[weir_block_place(c)] = levels[c];
+            blocks->half_sums[c / WEIR_GGML_GROUP] += (float)levels[c];
+        }
     }
 }
 

@@ -1,5 +1,5 @@
 /* Kernels on one row of floats. The including file defines fuse() and sum_four(), as for
- * kernels/matrix_simd.h, and larger() and smaller(), which keep a NaN in their second argument. */
+ * kernels/floats_simd.h, and larger() and smaller(), which keep a NaN in their second argument. */
 #include <math.h>
 
 INLINE float sum_lanes(vfloat v)

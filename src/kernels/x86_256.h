@@ -9,6 +9,7 @@
 #include "kernels/vector.h"
 
 enum { FLOAT_INPUTS = 3, PANEL_TILES = 1, LEVEL_OFFSET = 64, HELD_VECTORS = 1 };
+enum { TILE_SLABS = 4, TILE_INPUTS = 2 };
 enum { PAGE_VECTORS = 2, KEY_OFFSET = 128, VALUE_OFFSET = 0 };
 
 INLINE vfloat fuse(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
@@ -47,21 +48,31 @@ INLINE vfloat swap_lanes(vfloat v, const size_t span)
 INLINE vfloat widen_f16(const void *from) { return _mm256_cvtph_ps(_mm_loadu_si128(from)); }
 INLINE vfloat widen_bf16(const void *from)
 {
-    return (vfloat)((vword)_mm256_cvtepu16_epi32(_mm_loadu_si128(from)) << 16);
+    const vword order = (vword){0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000 + 0x01008080;
+    return (vfloat)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(from)),
+                                       (__m256i)order);
 }
 
-INLINE vfloat widen_fp8(const void *from)
+INLINE vbyte fp8_to_f16(const void *from)
 {
-    const __m128i halves = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadl_epi64(from)), 7);
-    return _mm256_cvtph_ps(_mm_andnot_si128(_mm_set1_epi16(0x4000), halves));
+    const vword halves = (vword)_mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(from)), 7);
+    return (vbyte)(halves & 0xbfffbfff);
+}
+
+INLINE vfloat widen_low_f16(vword words)
+{
+    const __m256i low = (__m256i)(words & 0xffff);
+    return _mm256_cvtph_ps(
+        _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
 }
 
 INLINE void load_segments(const uint8_t *from, size_t stride, const size_t n, vbyte segments[2])
 {
     if (n == 1) {
-        const __m256i low = _mm256_castsi128_si256(_mm_loadu_si128((const void *)from));
-        segments[0] =
-            (vbyte)_mm256_inserti128_si256(low, _mm_loadu_si128((const void *)(from + stride)), 1);
+        const __m256i low = _mm256_castsi128_si256(_mm_loadu_si128((const void *)from)),
+                      high = _mm256_broadcastsi128_si256(
+                          _mm_loadu_si128((const void *)(from + stride)));
+        segments[0] = (vbyte)_mm256_blend_epi32(low, high, 0xf0); /* cheaper than inserting */
         return;
     }
     const __m256i a = (__m256i)load_bytes(from), b = (__m256i)load_bytes(from + stride);

@@ -4,9 +4,9 @@
 
 #include "base/numbers.h"
 
-enum { UNPACKED_ROWS = 4, INPUTS_AT_ONCE = 32, SPAN_BYTES = 320 << 10 };
+enum { UNPACKED_ROWS = 4, INPUTS_AT_ONCE = 32 };
 
-/* Tiled, VQ and GGUF weights times float32 inputs: a few rows at a time, through float32. */
+/* Tiled and VQ weights times float32 inputs: a few rows at a time, through float32. */
 static void multiply_unpacked(const weir_kernels *k, float *scratch, const weir_matmul *m)
 {
     const bool tiled = weir_format_is_tiled(m->matrix.format);
@@ -46,23 +46,14 @@ static weir_product as_product(const weir_matmul *m, void *scratch)
                           scratch};
 }
 
-/* Float kernels pass over the rows once for every few inputs, so these must stay in the cache. No
- * span crosses from one row of fp8's scales to the next. */
-static void multiply_floats(const weir_kernels *k, const weir_matmul *m)
+/* No span crosses from one row of fp8's scales to the next. */
+static void multiply_fp8(const weir_kernels *k, void *scratch, const weir_matmul *m)
 {
     const uint32_t side = weir_fp8_side(m->matrix.format);
-    uint32_t span_rows = side;
-    while (span_rows > 16 &&
-           weir_value_bytes(m->matrix.format, span_rows, m->matrix.cols) > SPAN_BYTES)
-        span_rows /= 2;
     for (uint32_t row = 0; row < m->matrix.rows;) {
-        const weir_matmul span =
-            some_rows(m, row, span_rows - (m->matrix.skipped_rows + row) % span_rows);
-        const weir_product product = as_product(&span, NULL);
-        if (weir_format_is_fp8(m->matrix.format))
-            k->product_fp8(&product, span.matrix.scales, side);
-        else
-            k->product[m->matrix.format](&product);
+        const weir_matmul span = some_rows(m, row, side - (m->matrix.skipped_rows + row) % side);
+        const weir_product product = as_product(&span, scratch);
+        k->product_fp8(&product, span.matrix.scales, side);
         row += span.matrix.rows;
     }
 }
@@ -76,17 +67,17 @@ static void multiply_rows(const weir_ops *ops, uint32_t thread, const weir_matmu
     const weir_format format = m.matrix.format;
     const bool tiled = weir_format_is_tiled(format), grouped = weir_format_is_grouped(format);
     void *scratch = weir_ops_scratch(ops, thread);
-    if (tiled && !ops->exact) {
+    if ((tiled && !ops->exact) || weir_format_is_float(format)) {
         const weir_product product = as_product(&m, scratch);
         k->product[format](&product);
     } else if (grouped && m.inputs->blocks) {
         k->product_grouped(&m);
-    } else if (tiled || weir_format_is_vq(format) || weir_format_is_ggml(format)) {
+    } else if (tiled || weir_format_is_vq(format)) {
         multiply_unpacked(k, scratch, &m);
     } else if (grouped) {
         k->product_grouped_floats(&m);
     } else {
-        multiply_floats(k, &m);
+        multiply_fp8(k, scratch, &m);
     }
     /* Others' formats can hold an infinity, which a sigmoid or a float16 cache would hide. Adding
      * 0 * y turns it into a NaN, which reaches the stream, and changes no other value. */

@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "os/clock.h"
 #include "os/pages.h"
+#include "quant/ggml.h"
 
 #define SLOW_DRIVE 1e9 /* bytes a second; any NVMe drive does better */
 #define TIMED_SECONDS 0.06
@@ -34,7 +35,12 @@ typedef struct {
     weir_rate disk;
 } forecaster;
 
-static uint32_t timed_cols(const forecaster *f) { return f->d->blueprint.width; }
+/* Whole blocks in every format of the model. */
+static uint32_t timed_cols(const forecaster *f)
+{
+    return (uint32_t)weir_round_up(f->d->blueprint.width,
+                                   f->layout->ops.grouped ? WEIR_GGML_MAX_COLS : 1);
+}
 
 static uint32_t timed_rows(const forecaster *f, uint32_t n_inputs)
 {

@@ -172,7 +172,8 @@ static inline bool weir_format_scales_blocks(weir_format f)
 /* The unrotated formats whose weights are small integers times a scale for a group of columns. */
 static inline bool weir_format_is_grouped(weir_format f)
 {
-    return weir_format_scales_blocks(f) || weir_coding_of(f) == WEIR_QG || weir_format_is_vq(f);
+    return weir_format_scales_blocks(f) || weir_coding_of(f) == WEIR_QG || weir_format_is_vq(f) ||
+           weir_format_is_ggml(f);
 }
 
 static inline uint32_t weir_padded_cols(uint32_t cols)
@@ -208,8 +209,8 @@ weir_matrix weir_matrix_rows(const weir_matrix *matrix, uint32_t first, uint32_t
  * Plain C; it defines the tiled formats. */
 void weir_tile_levels(weir_format format, const uint8_t *tile, uint32_t cols, int8_t *levels);
 
-/* One block of a row in a grouped format, as levels that are 0 past its end. Returns their scale.
- * This is exact, except in VQ formats: see quant/codebooks.h. */
+/* One block of a row in a grouped format but GGUF's, as levels that are 0 past its end. Returns
+ * their scale. This is exact, except in VQ formats: see quant/codebooks.h. */
 float weir_block_levels(const weir_matrix *matrix, uint32_t row, uint32_t block,
                         int8_t levels[WEIR_BLOCK_COLS]);
 

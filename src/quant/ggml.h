@@ -15,6 +15,18 @@ typedef struct {
     float mins[WEIR_GGML_MAX_COLS / WEIR_GGML_GROUP];
 } weir_ggml_block;
 
+static inline bool weir_ggml_has_mins(weir_format f)
+{
+    return f == WEIR_Q4_1 || f == WEIR_Q5_1 || f == WEIR_Q2_K || f == WEIR_Q4_K || f == WEIR_Q5_K;
+}
+
+/* In the other types, each two groups have one scale and minimum. */
+static inline bool weir_ggml_scales_halves(weir_format f)
+{
+    return f == WEIR_Q2_K || f == WEIR_Q3_K || f == WEIR_Q6_K || f == WEIR_IQ1_M ||
+           f == WEIR_IQ2_XS || f == WEIR_IQ2_S;
+}
+
 /* Fills the first `block_cols` columns. Plain C; it defines these formats. */
 void weir_ggml_unpack(weir_format format, const uint8_t *packed, weir_ggml_block *block);
 

@@ -81,7 +81,9 @@ static void products_match_and_do_not_depend_on_their_company(void **state)
     uint64_t seed = 4;
     for (uint32_t round = 0; round < 150; round++) {
         const weir_format format = round % 3;
-        const uint32_t rows = 1 + round % 14, cols = 1 + (uint32_t)(weir_random(&seed) % 100),
+        const uint32_t rows = 1 + round % 14,
+                       cols = 1 + (uint32_t)(weir_random(&seed) % 100) +
+                              (round % 25 ? 0 : WEIR_FLOAT_CHUNK),
                        n = 1 + round % MAX_INPUTS;
         const size_t n_out = (size_t)rows * n, stride = weir_matrix_bytes(format, 1, cols);
         float *w = gaussians((size_t)rows * cols, 1, &seed),

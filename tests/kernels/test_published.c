@@ -180,10 +180,11 @@ static void products_match_the_decoded_weights_for_every_tail(void **state)
     uint64_t seed = 1;
     for (weir_format format = 0; format < WEIR_N_FORMATS; format++) {
         if (weir_format_is_float(format) || weir_format_is_tiled(format)) continue;
-        for (uint32_t round = 0; round < (weir_format_is_ggml(format) ? 3 : 12); round++)
-            check_shape(format, 1 + weir_random(&seed) % 140, 1 + weir_random(&seed) % 300,
+        for (uint32_t round = 0; round < 6; round++)
+            check_shape(format, 1 + weir_random(&seed) % 75, 1 + weir_random(&seed) % 400,
                         1 + round % 6, &seed);
-        check_shape(format, 128, 256, 2, &seed);
+        check_shape(format, 64, 512, 1, &seed);
+        if (weir_format_is_fp8(format)) check_shape(format, 70, WEIR_FLOAT_CHUNK + 160, 5, &seed);
         check_shape(format, weir_format_is_ggml(format) ? 3 : 33, 32, 257,
                     &seed); /* more than one pass */
     }
