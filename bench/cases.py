@@ -22,6 +22,7 @@ class Shape(NamedTuple):
     whole_cache_mib: int
     cases: tuple[Case, ...]
     in_place: bool = False  # weir opens WASTE's container, the folder NAME, and needs no config
+    gguf: str = ""  # both engines open one GGUF file, with this mix of types
 
     @property
     def config(self) -> Path:
@@ -50,11 +51,12 @@ SLICES = (
     Shape("waste-k3-slice", 800, 9200, SLICE_CASES, in_place=True),
 )
 MOE = Shape("granite-moe", 0, 4400, MOE_CASES)
+SAME_GGUF = Shape("granite-gguf", 0, 4800, MOE_CASES, gguf="Q4_K_M")
 FLASH_CASES = (*SLICE_CASES[:2], SLICE_CASES[3])  # no rival runs these
 FLASH_SLICES = (
     Shape("glm-5.3-flash-slice", 300, 3600, FLASH_CASES),
     Shape("flash-next-slice", 128, 3800, FLASH_CASES),
     Shape("v4.1-flash-slice", 300, 5000, FLASH_CASES),
 )
-SHAPES = {shape.name: shape for shape in (*SLICES, *FLASH_SLICES, MOE)}
+SHAPES = {shape.name: shape for shape in (*SLICES, *FLASH_SLICES, MOE, SAME_GGUF)}
 CASE_NAMES = list(dict.fromkeys(case.name for shape in SHAPES.values() for case in shape.cases))

@@ -22,7 +22,7 @@ from checkpoints import KimiBuilder
 from recipes import Recipe
 
 PIECE = 1 << 22  # values drawn at once; longer tensors repeat them
-BYTES = {"F32": 4, "BF16": 2, "U8": 1}
+BYTES = {"F32": 4, "BF16": 2, "U8": 1, "F8_E4M3": 1}
 
 
 @dataclass
@@ -44,6 +44,9 @@ class Tensor:
             piece = random.integers(
                 int(self.mean), int(self.mean + self.spread), count, "u1"
             ).tobytes()
+        elif self.dtype == "F8_E4M3":  # any number; their RMS is about 100
+            signs = random.integers(0, 2, count, "u1") << 7
+            piece = (random.integers(0, 127, count, "u1") | signs).tobytes()
         else:
             values = (random.standard_normal(count, "f4") * self.spread + self.mean).astype("<f4")
             halves = (values.view("<u4") >> 16).astype("<u2")
@@ -59,6 +62,11 @@ class Lister(KimiBuilder):  # type: ignore[misc]
         self.tensors[name] = Tensor(dtype, tuple(map(int, np.atleast_1d(shape))), mean, spread)
 
     def mxfp4(self, name: str, rows: int, columns: int) -> None:
+        if self.is_fp8:
+            blocks = rows // 128, columns // 128
+            self.tensors[f"{name}.weight"] = Tensor("F8_E4M3", (rows, columns), 0, 0)
+            self.add(f"{name}.weight_scale_inv", blocks, 0.01 / math.sqrt(columns), 0, "F32")
+            return
         exponent = 127 - round(math.log2(3 * math.sqrt(columns)))
         self.tensors[f"{name}.weight_packed"] = Tensor("U8", (rows, columns // 2), 0, 256)
         self.tensors[f"{name}.weight_scale"] = Tensor("U8", (rows, columns // 32), exponent, 2)
@@ -87,9 +95,10 @@ def write_shard(path: Path, tensors: dict[str, Tensor], sparse: bool) -> None:
 def write_checkpoint(folder: Path, config: dict[str, Any], sparse: bool = False) -> None:
     """A shard for each layer. A sparse one has only zeros, and takes no room."""
     shards: dict[str, dict[str, Tensor]] = {}
+    prefix = "language_model." if "text_config" in config else ""
     for name, tensor in Lister(Recipe(config), 0).build().items():
         part = f"{int(name.split('.')[2]):05}" if ".layers." in name else "outer"
-        shards.setdefault(f"model-{part}.safetensors", {})[f"language_model.{name}"] = tensor
+        shards.setdefault(f"model-{part}.safetensors", {})[prefix + name] = tensor
     folder.mkdir(parents=True)
     for shard, tensors in shards.items():
         note(f"writing {shard}")

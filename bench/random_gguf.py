@@ -27,6 +27,7 @@ class Mix(NamedTuple):
 
     gate_and_up: str
     down: str
+    medium: bool = False  # as in llama.cpp's _M files, the head and half of `down` and V are Q6_K
 
 
 # Bits an expert weight, against weir's 3.0: Q2_K 2.9, IQ3_XXS 3.1, Q3_K 3.4, Q4_0 4.5.
@@ -35,6 +36,7 @@ MIXES = {
     "IQ3_XXS": Mix("IQ3_XXS", "IQ3_XXS"),
     "Q3_K": Mix("Q3_K", "Q3_K"),
     "Q4_0": Mix("Q4_0", "Q4_0"),
+    "Q4_K_M": Mix("Q4_K", "Q4_K", medium=True),
 }
 NEAREST_MIXES = ("Q2_K", "IQ3_XXS")
 
@@ -49,7 +51,7 @@ def list_tensors(config: Config, mix: Mix) -> Iterator[Tensor]:
     d_model, d_expert = config["hidden_size"], config["intermediate_size"]
     d_kv = d_model // config["num_attention_heads"] * config["num_key_value_heads"]
     n_experts = config["num_local_experts"]
-    yield Tensor("token_embd", (config["vocab_size"], d_model), "Q8_0")
+    yield Tensor("token_embd", (config["vocab_size"], d_model), "Q6_K" if mix.medium else "Q8_0")
     yield Tensor("output_norm", (d_model,), "F32")
     layer = [
         Tensor("attn_norm", (d_model,), "F32"),
@@ -64,7 +66,9 @@ def list_tensors(config: Config, mix: Mix) -> Iterator[Tensor]:
         Tensor("ffn_down_exps", (n_experts, d_model, d_expert), mix.down),
     ]
     for index in range(config["num_hidden_layers"]):
-        yield from (tensor._replace(name=f"blk.{index}.{tensor.name}") for tensor in layer)
+        wider = ("attn_v", "ffn_down_exps") if mix.medium and index % 2 else ()
+        for name, shape, kind in layer:
+            yield Tensor(f"blk.{index}.{name}", shape, "Q6_K" if name in wider else kind)
 
 
 @functools.cache

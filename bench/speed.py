@@ -40,17 +40,32 @@ def weir_timer(shape: Shape, args: argparse.Namespace) -> Timer:
     return Weir(args.weir, model)
 
 
-def llama_timer(mix: str, args: argparse.Namespace) -> Timer:
-    model = args.work / f"{MOE.name}-{mix}.gguf"
+def gguf_model(shape: Shape, mix: str, args: argparse.Namespace) -> Path:
+    model: Path = args.work / f"{shape.name}-{mix}.gguf"
     if not model.exists():
         note(f"writing {model}")
-        config = json.loads(MOE.config.read_text())
+        config = json.loads(shape.config.read_text())
         with completed(model) as out:
             write_gguf(out, config, MIXES[mix], shared_library(args.llama_bin, "ggml-base"))
-    return LlamaCpp(args.llama_bin, model, f"llama.cpp {mix}")
+    return model
+
+
+def llama_timer(mix: str, args: argparse.Namespace) -> Timer:
+    return LlamaCpp(args.llama_bin, gguf_model(MOE, mix, args), f"llama.cpp {mix}")
+
+
+def same_file_timers(shape: Shape, args: argparse.Namespace) -> list[Timer]:
+    """llama.cpp's library writes the file, so without it there is nothing to time."""
+    if not args.llama_bin:
+        return []
+    model = gguf_model(shape, shape.gguf, args)
+    ours: list[Timer] = [Weir(args.weir, model)] if args.weir else []
+    return [*ours, LlamaCpp(args.llama_bin, model, f"llama.cpp {shape.gguf}")]
 
 
 def timers_for(shape: Shape, args: argparse.Namespace) -> list[Timer]:
+    if shape.gguf:
+        return same_file_timers(shape, args)
     timers = [weir_timer(shape, args)] if args.weir else []
     if args.waste and shape in SLICES:
         timers.append(Waste(args.waste, waste_model(shape, args)))
