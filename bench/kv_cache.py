@@ -1,8 +1,9 @@
 """What the 8-bit KV cache costs a trained model, beside the 16-bit one. Fails if it costs too much.
 
 One prompt serves both measures. Facts are planted evenly through CPython's documentation, and the
-text ends by asking for each. KL is from the same container with `--exact`. A fact is recalled if
-every token of its answer is the likeliest one.
+text ends by asking for each. KL is of the 8-bit run from the 16-bit one, so it also counts how
+differently the two round their activations. A fact is recalled if every token of its answer is the
+likeliest one.
 """
 
 from __future__ import annotations
@@ -12,18 +13,16 @@ import json
 import random
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
 from harness import BenchError, run, run_main
-from numpy.typing import NDArray
-from scoring import log_softmax
+from scoring import Logits, log_softmax
 
 MOST_ADDED_KL = 0.003
-RUNS = {"exact": ["--exact"], "16 bits": ["--kv-cache", "16"], "8 bits": []}
 TOPICS = ("execmodel", "objects", "debugger", "formatstrings", "types", "compound", "specialnames")
 PLACES = (
     "Amsterdam Berlin Cairo Dublin Geneva Helsinki Istanbul Jakarta Lisbon Madrid Nairobi Oslo "
@@ -64,11 +63,12 @@ def write_prompt(args: argparse.Namespace) -> tuple[list[int], list[range]]:
     return ids, answers
 
 
-def logit_rows(args: argparse.Namespace, ids: Path, flags: list[str]) -> Iterator[NDArray[np.float32]]:
+def logit_rows(args: argparse.Namespace, ids: Path, bits: str) -> Generator[Logits, None, None]:
     """All the logits would take gigabytes, so they come through a pipe."""
     vocab = json.loads(run([args.weir, "info", args.model, "--json"]))["vocab_size"]
-    command = [args.weir, "eval", args.model, "--ids", ids, "--logits", "/dev/stdout", *flags]
-    with subprocess.Popen([*command, "--batch", "256", "-q"], stdout=subprocess.PIPE) as child:
+    command = [args.weir, "eval", args.model, "--ids", ids, "--logits", "/dev/stdout", "-q"]
+    flags = ["--kv-cache", bits, "--batch", "512", "--threads", str(args.threads)]
+    with subprocess.Popen([*command, *flags], stdout=subprocess.PIPE) as child:
         assert child.stdout
         while row := child.stdout.read(4 * vocab):
             yield np.frombuffer(row, np.float32)
@@ -82,30 +82,28 @@ def main() -> None:
     parser.add_argument("--weir", type=Path, default=Path("build/weir"))
     parser.add_argument("--positions", type=int, default=8192)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--threads", type=int, default=1, help="of each of the two runs")
     args = parser.parse_args()
 
     ids, answers = write_prompt(args)
-    kl, is_right = np.zeros((2, len(ids), len(RUNS)))
+    kl, is_right = np.zeros(len(ids)), np.zeros((len(ids), 2), bool)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         file = Path(folder, "ids")
         file.write_text(" ".join(map(str, ids)))
-        runs = [stack.enter_context(closing(logit_rows(args, file, f))) for f in RUNS.values()]
+        runs = [stack.enter_context(closing(logit_rows(args, file, bits))) for bits in ("16", "8")]
         for position, rows in enumerate(zip(*runs, strict=True)):
-            logs = [log_softmax(row) for row in rows]
-            chances = np.exp(logs[0])
-            kl[position] = [chances @ (logs[0] - log) for log in logs]
+            want, got = map(log_softmax, rows)
+            kl[position] = np.exp(want) @ (want - got)
             is_right[position] = [row.argmax() == ids[(position + 1) % len(ids)] for row in rows]
 
     # The first position is the attention sink, whose prediction is unstable in any format.
-    whole, late = kl[1:].mean(axis=0), kl[-len(ids) // 4 :].mean(axis=0)
-    recalled = np.sum([is_right[a.start - 1 : a.stop - 1].all(axis=0) for a in answers], axis=0)
-    print(f"| KV cache | KL | KL, last quarter | Facts recalled, of {len(answers)} |")
-    print("| --- | --- | --- | --- |")
-    for i, name in enumerate(RUNS):
-        print(f"| {name} | {whole[i]:.4f} | {late[i]:.4f} | {recalled[i]} |")
-    if not whole[2] - whole[1] <= MOST_ADDED_KL:
+    quarters = ", ".join(f"{part.mean():.4f}" for part in np.array_split(kl[1:], 4))
+    wide, narrow = np.sum([is_right[a.start - 1 : a.stop - 1].all(axis=0) for a in answers], axis=0)
+    print(f"KL over {len(ids)} positions: {kl[1:].mean():.4f} (by quarters: {quarters})")
+    print(f"Of {len(answers)} facts, 16 bits recall {wide} and 8 bits recall {narrow}")
+    if not kl[1:].mean() <= MOST_ADDED_KL:
         raise BenchError(f"8 bits add more than {MOST_ADDED_KL} of KL")
-    if not 0 < recalled[1] <= recalled[2]:
+    if not 0 < wide <= narrow:
         raise BenchError("8 bits recall fewer facts than 16, or this model recalls none")
 
 
