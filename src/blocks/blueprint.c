@@ -16,6 +16,7 @@ void weir_blueprint_free(weir_blueprint *bp)
         free(((void **)(void *)bp->copies.data)[i]);
     weir_buffer_free(&bp->copies);
     weir_buffer_free(&bp->tensors);
+    for (size_t c = 0; c < WEIR_MAX_CACHES; c++) weir_buffer_free(&bp->widths[c]);
     *bp = (weir_blueprint){0};
 }
 
@@ -174,6 +175,8 @@ weir_columns weir_add_entries(weir_blueprint *bp, weir_cache_spec spec)
                                    first + spec.width};
         const weir_columns columns = {i, first, bp->rounded_bytes[i]};
         bp->rounded_bytes[i] += is_strip ? weir_strip_bytes(WEIR_INT8, width) : spec.width;
+        weir_buffer_append(&bp->widths[i], &width, sizeof width);
+        if (!bp->status) bp->status = weir_buffer_status(&bp->widths[i], bp->err);
         return columns;
     }
     if (!bp->status)

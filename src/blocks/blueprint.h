@@ -46,6 +46,7 @@ typedef struct {
     uint64_t state_bytes;                    /* recurrent, for one sequence */
     weir_cache_spec caches[WEIR_MAX_CACHES]; /* the unused ones have no width */
     uint64_t rounded_bytes[WEIR_MAX_CACHES]; /* of each one's entries in 8 bits */
+    weir_buffer widths[WEIR_MAX_CACHES];     /* uint32_t: of each one's strips or index keys */
     uint32_t window;                         /* the largest of the caches' */
     uint32_t chosen_width;                   /* words that a row has for lists of chosen entries */
     uint64_t trace_width;                    /* floats that a row leaves for rewinding */

@@ -138,8 +138,8 @@ void weir_snapshotter_limit(weir_snapshotter *s, uint32_t most_rows)
     s->n_resumed = weir_rows_done(bp, step->n_rows, step->n_blocks);
 }
 
-/* A file holds all the positions before it, so the default interval grows with the position: the
- * bytes written then stay in proportion to the prompt. */
+/* Each snapshot has a whole recurrent state, so the default interval grows with the position: their
+ * number then follows the logarithm of the prompt's length. */
 static size_t next_interval(const weir_prefixes *p, size_t position)
 {
     size_t interval = p->interval ? p->interval : LEAST_INTERVAL;

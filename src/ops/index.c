@@ -8,7 +8,7 @@ enum { TILE = WEIR_TILE_ROWS };
 
 static size_t tile_bytes(const weir_ops *ops, uint32_t width)
 {
-    return ops->exact ? sizeof(float) * TILE * width : weir_tile_bytes(WEIR_INT8, width);
+    return (ops->exact ? sizeof(float) : 1) * TILE * weir_index_columns(width);
 }
 
 static uint8_t *tile_of(const weir_ops *ops, const weir_index_keys *keys, size_t entry)
@@ -22,9 +22,10 @@ void weir_index_write(const weir_ops *ops, const weir_index_keys *keys, size_t e
                       const weir_input *key)
 {
     uint8_t *tile = tile_of(ops, keys, entry);
-    const size_t row = entry % TILE, row_bytes = keys->width * sizeof(float);
+    const size_t row = entry % TILE;
     if (ops->exact) {
-        memcpy(tile + row * row_bytes, key->values, row_bytes);
+        memcpy(tile + row * tile_bytes(ops, keys->width) / TILE, key->values,
+               keys->width * sizeof(float));
         return;
     }
     memcpy(tile + row * sizeof key->scale, &key->scale, sizeof key->scale);

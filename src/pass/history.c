@@ -20,23 +20,36 @@ weir_history weir_history_of(const int32_t *ids, const weir_buffer *tags, size_t
 
 size_t weir_history_common(weir_history a, weir_history b)
 {
-    size_t limit = WEIR_MIN(a.length, b.length), i = 0;
-    while (i < a.n_images && i < b.n_images &&
-           memcmp(&a.images[i], &b.images[i], sizeof *a.images) == 0)
-        i++;
+    return weir_history_common_after(a, 0, b);
+}
+
+size_t weir_history_common_after(weir_history a, size_t first, weir_history b)
+{
+    size_t limit = WEIR_MIN(a.length, b.length), i = weir_history_first(a, first).n_images, k = 0;
+    while (i < a.n_images && k < b.n_images &&
+           memcmp(&a.images[i], &b.images[k], sizeof *a.images) == 0)
+        i++, k++;
     if (i < a.n_images) limit = WEIR_MIN(limit, a.images[i].first_position);
-    if (i < b.n_images) limit = WEIR_MIN(limit, b.images[i].first_position);
-    size_t n = 0;
-    while (n < limit && a.ids[n] == b.ids[n]) n++;
+    if (k < b.n_images) limit = WEIR_MIN(limit, b.images[k].first_position);
+    size_t n = first;
+    while (n < limit && a.ids[n] == b.ids[n - first]) n++;
     return n;
 }
 
-weir_digest weir_history_digest(weir_history history)
+weir_digester weir_digester_of(weir_history history)
 {
-    weir_hasher hasher = weir_hash_start();
-    weir_hash_add(&hasher, &(uint64_t){history.length}, sizeof(uint64_t));
-    if (history.length) weir_hash_add(&hasher, history.ids, history.length * sizeof *history.ids);
-    if (history.n_images)
-        weir_hash_add(&hasher, history.images, history.n_images * sizeof *history.images);
+    return (weir_digester){.history = history, .hasher = weir_hash_start()};
+}
+
+weir_digest weir_digest_first(weir_digester *d, size_t length)
+{
+    const weir_history start = weir_history_first(d->history, length);
+    if (length > d->n_hashed)
+        weir_hash_add(&d->hasher, start.ids + d->n_hashed,
+                      (length - d->n_hashed) * sizeof *start.ids);
+    d->n_hashed = length;
+    weir_hasher hasher = d->hasher;
+    if (start.n_images) weir_hash_add(&hasher, start.images, start.n_images * sizeof *start.images);
+    weir_hash_add(&hasher, &(uint64_t){length}, sizeof(uint64_t));
     return weir_hash_digest(&hasher);
 }

@@ -26,6 +26,18 @@ weir_history weir_history_first(weir_history history, size_t length);
 /* How many positions both start with. */
 size_t weir_history_common(weir_history a, weir_history b);
 
-weir_digest weir_history_digest(weir_history history);
+/* The same, if they share all before `first`. The ids of `rest` start at that position, and it has
+ * no images before it. */
+size_t weir_history_common_after(weir_history whole, size_t first, weir_history rest);
+
+/* For the digests of longer and longer starts of one history, in one pass over its ids. */
+typedef struct {
+    weir_history history;
+    weir_hasher hasher;
+    size_t n_hashed;
+} weir_digester;
+
+weir_digester weir_digester_of(weir_history history);
+weir_digest weir_digest_first(weir_digester *digester, size_t length);
 
 #endif

@@ -22,6 +22,31 @@ weir_paging weir_paging_of(const weir_blueprint *blueprint, uint32_t cache, cons
                          WEIR_MAX(spec->stride, 1)};
 }
 
+void weir_page_visit(const weir_blueprint *blueprint, uint32_t cache, const weir_ops *ops,
+                     size_t first, size_t end,
+                     void (*visit)(void *user, size_t offset, size_t bytes), void *user)
+{
+    const bool is_index = blueprint->caches[cache].type == WEIR_INDEX_KEYS;
+    if (is_index) {
+        first -= first % WEIR_TILE_ROWS;
+        end = weir_round_up(end, WEIR_TILE_ROWS);
+    }
+    const uint32_t *widths = (const void *)blueprint->widths[cache].data;
+    size_t start = 0;
+    for (size_t i = 0; i < blueprint->widths[cache].length / sizeof *widths; i++) {
+        /* Rows, and then any scales. */
+        size_t entry_bytes[2] = {widths[i] * (ops->exact ? sizeof(float) : 1)};
+        if (!is_index) {
+            entry_bytes[0] = weir_strip_row_bytes(ops->kv_format, widths[i]);
+            entry_bytes[1] = weir_strip_bytes(ops->kv_format, widths[i]) - entry_bytes[0];
+        }
+        for (const size_t *bytes = entry_bytes; bytes < entry_bytes + 2 && *bytes; bytes++) {
+            visit(user, start + first * *bytes, (end - first) * *bytes);
+            start += WEIR_PAGE_POSITIONS * *bytes;
+        }
+    }
+}
+
 weir_page_range weir_pages_for(weir_paging paging, size_t length)
 {
     if (!paging.page_bytes) return (weir_page_range){0};

@@ -17,6 +17,12 @@ typedef struct {
 
 weir_paging weir_paging_of(const weir_blueprint *blueprint, uint32_t cache, const weir_ops *ops);
 
+/* Gives each run of a page's bytes that holds its entries from `first` to `end`. Index keys come in
+ * whole tiles. */
+void weir_page_visit(const weir_blueprint *blueprint, uint32_t cache, const weir_ops *ops,
+                     size_t first, size_t end,
+                     void (*visit)(void *user, size_t offset, size_t bytes), void *user);
+
 typedef struct {
     size_t first, end;
 } weir_page_range;

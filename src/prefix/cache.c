@@ -62,88 +62,75 @@ void weir_prefix_entry_free(weir_prefixes *p, weir_prefix_entry *entry)
 
 /* ---- The folder ---- */
 
-typedef struct {
-    const weir_snapshot_view *view;
-    bool is_covered;
-    weir_buffer outgrown; /* weir_snapshot_name */
-} overlap;
-
-/* Compares a new snapshot with a file whose history starts with its own, or the other way round.
- * Where a snapshot serves all its prefixes, only the longest needs a file. A suspended step is of
- * no use once a later attempt has passed it, or has tried a smaller step in its place. */
-static void compare_file(void *user, weir_snapshot_folder *folder, const weir_listed_snapshot *file,
-                         size_t most_common)
+/* With `writing`. */
+static void write_view(weir_prefixes *p, const weir_snapshot_view *view)
 {
-    overlap *o = user;
-    const weir_snapshot_view *view = o->view;
-    const size_t length = file->label.length, shorter = WEIR_MIN(view->history.length, length);
-    const bool both_serve_prefixes =
-        folder->kind->serves_prefixes && !view->suspension && !o->is_covered;
-    if (most_common < shorter || !(file->label.is_suspended || both_serve_prefixes)) return;
-    weir_snapshot_reader reader;
-    const bool is_related = weir_snapshot_folder_open(folder, &file->name, &reader) &&
-                            weir_history_common(view->history, reader.history) == shorter;
-    weir_snapshot_close(&reader);
-    if (!is_related) return;
-
-    bool is_outgrown = length <= view->history.length;
-    if (view->suspension) {
-        const bool was_too_large =
-            !reader.suspended.n_blocks && length - reader.suspended.n_rows <= view->state->length;
-        /* One of equal length has the same name. */
-        is_outgrown = length != view->history.length && (is_outgrown || was_too_large);
-    } else if (!file->label.is_suspended && length >= view->history.length) {
-        o->is_covered = true;
-        weir_snapshot_folder_touch(folder, &file->name);
-        return;
-    }
-    if (is_outgrown) weir_buffer_append(&o->outgrown, &file->name, sizeof file->name);
-}
-
-static void spill(weir_prefixes *p, const weir_snapshot_view *view)
-{
-    assert(weir_holds_lock(&p->model->scheduler));
-    if (!p->own.path) return;
-    overlap o = {.view = view};
     weir_error fault;
-    /* The prompt began with a listing, and other processes will have changed little since. */
-    if (weir_seconds() - p->own.listed_at > 1) weir_snapshot_folder_refresh(&p->own, NULL);
-    weir_snapshot_folder_visit(&p->own, view->history, compare_file, &o);
-    const weir_status st = o.is_covered ? WEIR_OK : weir_snapshot_folder_put(&p->own, view, &fault);
-    for (size_t at = 0; !st && at < o.outgrown.length; at += sizeof(weir_snapshot_name))
-        weir_snapshot_folder_remove(&p->own, (const void *)(o.outgrown.data + at));
-    weir_buffer_free(&o.outgrown);
+    /* A file that the list lacks is at worst written again. */
+    if (weir_seconds() - p->writer.listed_at > 1) weir_snapshot_folder_refresh(&p->writer, NULL);
+    weir_buffer names = {0};
+    const weir_status st = weir_chain_put(&p->writer, view, NULL, &names, &fault);
+    weir_buffer_free(&names);
     if (st && !p->told_of_failure)
         weir_notice(&p->own.log, "snapshots are not being saved: %s", fault.message);
     p->told_of_failure |= st != WEIR_OK;
 }
 
-static void save(weir_prefixes *p, weir_prefix_entry *entry)
+static void spill(weir_prefixes *p, const weir_snapshot_view *view)
 {
-    const weir_snapshot_view view = weir_prefix_entry_view(entry);
-    if (entry->is_unsaved) spill(p, &view);
-    entry->is_unsaved = false;
+    if (!p->own.path) return;
+    weir_unlock(&p->model->scheduler);
+    pthread_mutex_lock(&p->turn);
+    pthread_mutex_lock(&p->writing);
+    write_view(p, view);
+    pthread_mutex_unlock(&p->writing);
+    pthread_mutex_unlock(&p->turn);
+    weir_lock(&p->model->scheduler);
+}
+
+/* Where a snapshot serves all its prefixes, the longest goes first and covers the others. Otherwise
+ * the shortest does, so that extents end where snapshots do. */
+static weir_prefix_entry *next_unsaved(const weir_prefixes *p)
+{
+    weir_prefix_entry *next = NULL;
+    for (weir_prefix_entry *entry = p->entries; entry; entry = entry->next)
+        if (entry->is_unsaved && !(next && p->kind.serves_prefixes)) next = entry;
+    return next;
 }
 
 void weir_prefixes_flush(weir_prefixes *p)
 {
-    for (weir_prefix_entry *entry = p->entries; entry && p->kind.serves_prefixes;
-         entry = entry->next)
-        save(p, entry);
-    /* Otherwise the shortest go first, so that the longest are the last to lose their room. */
-    for (;;) {
-        weir_prefix_entry *shortest = NULL;
-        for (weir_prefix_entry *entry = p->entries; entry; entry = entry->next)
-            if (entry->is_unsaved) shortest = entry;
-        if (!shortest) return;
-        save(p, shortest);
+    weir_scheduler *scheduler = &p->model->scheduler;
+    if (!next_unsaved(p) && !p->in_writing) return;
+    weir_unlock(scheduler);
+    pthread_mutex_lock(&p->turn);
+    weir_lock(scheduler);
+    for (weir_prefix_entry *entry; (entry = next_unsaved(p));) {
+        const weir_snapshot_view view = weir_prefix_entry_view(entry);
+        entry->is_unsaved = false;
+        p->in_writing = entry;
+        pthread_mutex_lock(&p->writing);
+        weir_unlock(scheduler);
+        write_view(p, &view);
+        pthread_mutex_unlock(&p->writing);
+        weir_lock(scheduler);
+        p->in_writing = NULL;
     }
+    pthread_mutex_unlock(&p->turn);
+}
+
+void weir_prefixes_settle(weir_prefixes *p, const weir_prefix_entry *entry)
+{
+    if (entry != p->in_writing) return;
+    pthread_mutex_lock(&p->writing);
+    pthread_mutex_unlock(&p->writing);
 }
 
 /* ---- Memory ---- */
 
 void weir_prefixes_remove(weir_prefixes *p, weir_prefix_entry *entry)
 {
+    weir_prefixes_settle(p, entry);
     weir_prefix_entry **link = &p->entries;
     while (*link != entry) link = &(*link)->next;
     *link = entry->next;
@@ -160,7 +147,12 @@ static bool evict_at(weir_prefixes *p, uint64_t now)
         if (entry->spared_until <= now && (!victim || entry->used_at <= victim->used_at))
             victim = entry;
     if (!victim) return false;
-    save(p, victim);
+    if (victim->is_unsaved) {
+        const weir_snapshot_view view = weir_prefix_entry_view(victim);
+        pthread_mutex_lock(&p->writing);
+        write_view(p, &view);
+        pthread_mutex_unlock(&p->writing);
+    }
     weir_prefixes_remove(p, victim);
     return true;
 }
@@ -210,7 +202,7 @@ void weir_prefixes_adopt(weir_prefixes *p, weir_prefix_entry *entry)
     }
     while (*link && (*link)->state.length > entry->state.length) link = &(*link)->next;
     entry->next = *link;
-    entry->is_unsaved = true;
+    entry->is_unsaved = p->own.path;
     entry->used_at = p->clock + entry->is_anchor;
     *link = entry;
     weir_prefixes_trim(p);
@@ -280,7 +272,7 @@ void weir_prefixes_favour(weir_prefixes *p, weir_history history)
     weir_prefix_entry *entry = find(p, history, false);
     if (entry) entry->used_at = p->clock + 1;
     if (!p->own.path) return;
-    const weir_snapshot_name name = weir_snapshot_name_of(&p->kind, history, false);
+    const weir_snapshot_name name = weir_snapshot_state_name(&p->kind, history);
     weir_snapshot_folder_touch(&p->own, &name);
 }
 
@@ -317,6 +309,8 @@ weir_status weir_prefixes_init(weir_prefixes *p, weir_model *m, const weir_prefi
                                weir_error *err)
 {
     *p = (weir_prefixes){.model = m, .kind = weir_snapshot_kind_of(m), .interval = o->interval};
+    pthread_mutex_init(&p->turn, NULL);
+    pthread_mutex_init(&p->writing, NULL);
     weir_in_flight_init(&p->in_flight, m->layout.held_rows);
     p->is_default_limit = !o->memory_bytes;
     p->memory_bytes = o->memory_bytes ? o->memory_bytes : default_memory(p);
@@ -325,12 +319,13 @@ weir_status weir_prefixes_init(weir_prefixes *p, weir_model *m, const weir_prefi
                                         o->folder_bytes ? o->folder_bytes : DEFAULT_FOLDER_BYTES,
                                     .kind = &p->kind,
                                     .log = m->log};
-    p->consulted = p->own;
+    p->consulted = p->writer = p->own;
     if (m->ledger.reclaim)
         return weir_fail(err, WEIR_E_ARGUMENT, "the model has a prefix cache already; share that");
     m->ledger.reclaim = evict;
     m->ledger.reclaim_user = p;
     const weir_status st = set_folder(&p->own, o->folder, err);
+    p->writer.path = p->own.path;
     return st || !o->folder ? st : weir_snapshot_folder_create(&p->own, err);
 }
 
@@ -339,6 +334,9 @@ void weir_prefixes_close(weir_prefixes *p)
     while (evict(p)) continue;
     if (p->model->ledger.reclaim_user == p) p->model->ledger.reclaim = NULL;
     weir_in_flight_destroy(&p->in_flight);
+    pthread_mutex_destroy(&p->turn);
+    pthread_mutex_destroy(&p->writing);
+    weir_snapshot_folder_forget(&p->writer);
     set_folder(&p->own, NULL, NULL);
     set_folder(&p->consulted, NULL, NULL);
 }

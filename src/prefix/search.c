@@ -17,7 +17,8 @@ typedef struct {
     weir_snapshot_view view; /* no state if it is in a file */
     weir_prefix_entry *entry;
     weir_snapshot_folder *folder;
-    weir_snapshot_name name;
+    weir_snapshot_name name; /* of its state file; empty if extents are all that it has */
+    bool has_logits;
 } start;
 
 typedef struct {
@@ -38,15 +39,14 @@ static size_t count_of(const search *s) { return s->starts.length / sizeof(start
  */
 static size_t rank_of(const start *found) { return 2 * found->depth + (found->n_rows > 0); }
 
-/* What a snapshot of this history gives the prompt. `step` may be NULL. */
-static start assess(const search *s, weir_history history, bool has_logits,
+/* What a snapshot gives the prompt, if its history has `common` of its `end` positions in common
+ * with that. `step` may be NULL. */
+static start assess(const search *s, size_t common, size_t end, bool has_logits,
                     const weir_suspension_shape *step)
 {
     const weir_snapshot_kind *kind = &s->prefixes->kind;
-    size_t common = weir_history_common(s->prompt, history);
     if (step && step->n_rows) {
-        const size_t length = history.length - step->n_rows,
-                     n_shared = weir_saturating_sub(common, length);
+        const size_t length = end - step->n_rows, n_shared = weir_saturating_sub(common, length);
         const uint32_t n_rows =
             weir_suspension_cut(step, kind->blueprint, WEIR_MIN(n_shared, s->most_rows));
         /* Resuming uses the step up, so a prompt that has little of it leaves it for its own retry.
@@ -56,10 +56,9 @@ static start assess(const search *s, weir_history history, bool has_logits,
                        .n_rows = n_rows,
                        .depth = length + weir_rows_done(kind->blueprint, n_rows, step->n_blocks)};
     }
-    if (common && common == s->prompt.length && s->needs_logits &&
-        !(has_logits && common == history.length))
+    if (common && common == s->prompt.length && s->needs_logits && !(has_logits && common == end))
         common--;
-    if (!kind->serves_prefixes && common < history.length) return (start){0};
+    if (!kind->serves_prefixes && common < end) return (start){0};
     return (start){.length = common, .depth = common};
 }
 
@@ -73,8 +72,8 @@ static void add(search *s, start found)
 
 static void add_state(search *s, weir_snapshot_view view, weir_prefix_entry *entry)
 {
-    start found =
-        assess(s, view.history, view.logits, view.suspension ? &view.suspension->shape : NULL);
+    start found = assess(s, weir_history_common(s->prompt, view.history), view.history.length,
+                         view.logits, view.suspension ? &view.suspension->shape : NULL);
     if (found.length < view.history.length) view.logits = NULL;
     view.history = weir_history_first(view.history, found.length);
     found.is_anchor = view.is_anchor;
@@ -83,23 +82,26 @@ static void add_state(search *s, weir_snapshot_view view, weir_prefix_entry *ent
     add(s, found);
 }
 
-static void add_file(void *user, weir_snapshot_folder *folder, const weir_listed_snapshot *file,
-                     size_t most_common)
+static void add_files(search *s, weir_snapshot_folder *folder, start found)
 {
-    search *s = user;
-    const bool needs_all = !s->prefixes->kind.serves_prefixes && !file->label.is_suspended;
-    if (most_common <= (s->wants_all ? 0 : s->best_depth) ||
-        (needs_all && most_common < file->label.length))
-        return;
-    weir_snapshot_reader reader;
-    if (weir_snapshot_folder_open(folder, &file->name, &reader)) {
-        start found = assess(s, reader.history, reader.has_logits, &reader.suspended);
-        found.is_anchor = reader.is_anchor;
-        found.folder = folder;
+    found.folder = folder;
+    if (!s->failed_rank || rank_of(&found) < s->failed_rank) add(s, found);
+}
+
+static void add_state_file(search *s, weir_snapshot_folder *folder, const weir_chain *chain,
+                           const weir_keyed_file *file)
+{
+    if (!s->wants_all && file->role == WEIR_STATE && file->length <= s->best_depth) return;
+    weir_snapshot_reader r;
+    if (weir_snapshot_folder_open(folder, &file->name, &r) && weir_chain_serves(chain, &r)) {
+        start found =
+            assess(s, weir_snapshot_common(&r, s->prompt), r.end, r.has_logits, &r.suspended);
+        found.is_anchor = r.is_anchor;
+        found.has_logits = r.has_logits;
         found.name = file->name;
-        if (!s->failed_rank || rank_of(&found) < s->failed_rank) add(s, found);
+        if (found.length == r.first) add_files(s, folder, found);
     }
-    weir_snapshot_close(&reader);
+    weir_snapshot_close(&r);
 }
 
 static void add_folder(search *s, weir_snapshot_folder *folder)
@@ -107,13 +109,21 @@ static void add_folder(search *s, weir_snapshot_folder *folder)
     weir_error fault;
     if (weir_snapshot_folder_refresh(folder, &fault))
         weir_notice(&folder->log, "ignoring saved snapshots: %s", fault.message);
-    weir_snapshot_folder_visit(folder, s->prompt, add_file, s);
+    weir_chain chain = weir_chain_follow(folder, s->prompt, false);
+    if (s->prefixes->kind.serves_prefixes)
+        add_files(s, folder, assess(s, chain.length, chain.length, false, NULL));
+    const weir_keyed_file *states = (const void *)chain.states.data;
+    for (size_t i = chain.states.length / sizeof *states; i--;)
+        add_state_file(s, folder, &chain, &states[i]);
+    weir_chain_free(&chain);
 }
 
 static int best_first(const void *left, const void *right)
 {
     const start *a = left, *b = right;
     if (rank_of(a) != rank_of(b)) return rank_of(a) > rank_of(b) ? -1 : 1;
+    /* Of two steps that hold no work, the smaller was tried later. */
+    if (a->n_rows != b->n_rows) return a->n_rows < b->n_rows ? -1 : 1;
     return (a->order > b->order) - (a->order < b->order);
 }
 
@@ -155,6 +165,7 @@ static weir_status restore_state(weir_prefixes *p, const start *from, weir_state
 {
     weir_prefix_entry *entry = from->entry;
     if (entry && from->n_rows) {
+        weir_prefixes_settle(p, entry);
         const weir_status st = weir_state_copy_ahead(state, &entry->state, from->n_rows, err);
         if (st) return st;
         *suspension = entry->suspension;
@@ -171,29 +182,18 @@ static weir_status restore_state(weir_prefixes *p, const start *from, weir_state
     return WEIR_OK;
 }
 
-static bool restore_file(const search *s, const start *from, weir_state *state, float *logits,
-                         weir_suspension *suspension)
+static bool restore_files(const search *s, const start *from, weir_state *state, float *logits,
+                          weir_suspension *suspension, weir_scheduler *to_unlock)
 {
-    const weir_snapshot_kind *kind = &s->prefixes->kind;
-    weir_snapshot_reader file;
-    weir_error fault;
-    float *unwanted = logits ? NULL : malloc(kind->logit_bytes);
-    weir_status st = weir_snapshot_open(&file, kind, from->folder->io, from->folder->path,
-                                        from->name.text, &fault);
-    if (!st && !logits && !unwanted) st = weir_fail_memory(&fault);
-    const start now = st ? (start){0} : assess(s, file.history, file.has_logits, &file.suspended);
-    if (!st && (now.length != from->length || now.n_rows != from->n_rows))
-        st = weir_fail(&fault, WEIR_E_NOT_FOUND, "another process has replaced it");
-    if (!st)
-        st = weir_snapshot_read(&file, from->length, state, logits ? logits : unwanted, suspension,
-                                &fault);
-    weir_snapshot_close(&file);
-    free(unwanted);
-    if (st)
-        weir_snapshot_folder_reject(from->folder, &from->name, &fault);
-    else
-        weir_snapshot_folder_touch(from->folder, &from->name);
-    return !st;
+    const weir_restoration what = {.history = s->prompt,
+                                   .length = from->length,
+                                   .state_name = *from->name.text ? &from->name : NULL,
+                                   .n_rows = from->n_rows,
+                                   .needs_logits = from->has_logits,
+                                   .logits = logits,
+                                   .suspension = suspension,
+                                   .scheduler = to_unlock};
+    return weir_chain_restore(from->folder, &what, state);
 }
 
 weir_status weir_prefixes_resume(weir_prefixes *p, weir_state *state, weir_history prompt,
@@ -206,7 +206,7 @@ weir_status weir_prefixes_resume(weir_prefixes *p, weir_state *state, weir_histo
     p->clock++;
     /* Reading a file changes the state and may evict snapshots, so a failure means a new survey. */
     while (!(st = survey(&s, state, err)) && count_of(&s) && starts_of(&s)->folder &&
-           !restore_file(&s, starts_of(&s), state, logits, suspension))
+           !restore_files(&s, starts_of(&s), state, logits, suspension, &p->model->scheduler))
         s.failed_rank = rank_of(starts_of(&s));
     const start *best = !st && count_of(&s) ? starts_of(&s) : NULL;
     if (!st && !best) weir_state_reset(state);
@@ -237,24 +237,58 @@ static size_t choose_exports(const search *s)
     return n;
 }
 
+/* Files may hold other histories too, so they are not copied, but read and written again. Without
+ * the memory for that, the snapshot is left out. */
+static weir_status export_files(const search *s, const start *from, weir_snapshot_folder *to,
+                                weir_buffer *names, weir_error *err)
+{
+    weir_prefixes *p = s->prefixes;
+    weir_chain there = weir_chain_follow(to, s->prompt, true);
+    const bool is_there = strcmp(from->folder->path, to->path) == 0 && there.length >= from->length;
+    weir_chain_list(&there, names);
+    weir_chain_free(&there);
+    if (is_there) return WEIR_OK;
+    weir_model *m = p->model;
+    weir_state state;
+    weir_arena logits = {0};
+    weir_status st = WEIR_OK;
+    if (!weir_state_init(&state, &m->ledger, p->kind.blueprint, p->kind.ops, NULL) &&
+        !(from->has_logits && weir_ledger_map(&m->ledger, p->kind.logit_bytes, &logits, NULL)) &&
+        restore_files(s, from, &state, (void *)logits.base, &(weir_suspension){0}, NULL)) {
+        const weir_snapshot_view view = {&state, weir_state_history(&state), (void *)logits.base,
+                                         from->is_anchor, NULL};
+        st = weir_chain_put(to, &view, &s->prompt, names, err);
+    }
+    weir_ledger_unmap(&m->ledger, &logits);
+    weir_state_free(&state);
+    return st;
+}
+
 weir_status weir_prefixes_export(weir_prefixes *p, const weir_state *state, weir_history prompt,
                                  const char *path, weir_error *err)
 {
     weir_snapshot_folder folder = {
         .path = path, .io = p->own.io, .kind = &p->kind, .log = p->own.log};
     search s = {.prefixes = p, .prompt = prompt, .wants_all = true};
-    weir_snapshot_name names[MAX_EXPORTED];
+    weir_buffer names = {0};
     weir_status st = survey(&s, state, err);
+    if (!st) st = weir_snapshot_folder_refresh(&folder, err);
     const size_t n = st ? 0 : choose_exports(&s);
-    for (size_t i = 0; !st && i < n; i++) {
+    /* Reading files may evict entries, so those go first. */
+    for (size_t i = n; !st && i--;)
+        if (!starts_of(&s)[i].folder)
+            st = weir_chain_put(&folder, &starts_of(&s)[i].view, &prompt, &names, err);
+    for (size_t i = n; !st && i--;) {
         const start *from = &starts_of(&s)[i];
-        names[i] =
-            from->folder ? from->name : weir_snapshot_name_of(&p->kind, from->view.history, false);
-        st = from->folder ? weir_snapshot_folder_copy(&folder, from->folder, &from->name, err)
-                          : weir_snapshot_folder_put(&folder, &from->view, err);
+        if (from->folder) st = export_files(&s, from, &folder, &names, err);
+        const weir_snapshot_name name =
+            weir_snapshot_state_name(&p->kind, weir_history_first(prompt, from->length));
+        weir_buffer_append(&names, &name, sizeof name);
     }
+    if (!st) st = weir_buffer_status(&names, err);
+    if (!st) st = weir_snapshot_folder_keep_only(&folder, &names, err);
+    weir_buffer_free(&names);
     weir_buffer_free(&s.starts);
-    if (!st) st = weir_snapshot_folder_keep_only(&folder, names, n, err);
     weir_snapshot_folder_forget(&folder);
     return st;
 }

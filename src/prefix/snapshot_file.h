@@ -1,6 +1,9 @@
-/* A state in a file. Its parts are a header, the ids, the images' tags, the recurrent state, the
- * logits if they are known or else a suspended step, and each cache's pages. After every part comes
- * a CRC-32C of all parts so far, so a reader may stop early. */
+/* One of a snapshot's files; prefix/snapshot_chain.h says how they make a whole.
+ *
+ * It starts with a header, and then the ids and images' tags of its own positions. A state file
+ * goes on with the recurrent state, and the logits if they are known or else a suspended step. Last
+ * come its entries of each cache, a page at a time. Every such piece ends with a CRC-32C that also
+ * depends on the start and on the piece's offset, so a reader may skip any. */
 #ifndef WEIR_PREFIX_SNAPSHOT_FILE_H
 #define WEIR_PREFIX_SNAPSHOT_FILE_H
 
@@ -8,6 +11,7 @@
 #include "os/file.h"
 #include "pass/state.h"
 #include "pass/suspension.h"
+#include "prefix/snapshot_name.h"
 
 /* Raise it with any change to what a forward pass computes, or to the layout of its state. */
 enum { WEIR_NUMERICS_VERSION = 4 };
@@ -16,6 +20,7 @@ enum { WEIR_NUMERICS_VERSION = 4 };
 typedef struct {
     weir_digest identity; /* of the weights, and of every setting that changes a result */
     const weir_blueprint *blueprint;
+    const weir_ops *ops;
     uint64_t recurrent_bytes, logit_bytes;
     weir_paging pagings[WEIR_MAX_CACHES];
     bool serves_prefixes; /* of its history too: there is no recurrent state, and no window */
@@ -34,32 +39,51 @@ typedef struct {
     const weir_suspension *suspension; /* may be NULL */
 } weir_snapshot_view;
 
-uint64_t weir_snapshot_bytes(const weir_snapshot_kind *kind, const weir_snapshot_view *view);
+/* What one file holds of a view. */
+typedef struct {
+    const weir_snapshot_view *view;
+    weir_file_role role;
+    size_t first, end; /* its own positions: none in a state file, but for a suspended step's */
+    bool has_windows;  /* a state file that also has the earlier entries that `first` sees */
+} weir_snapshot_part;
+
+weir_snapshot_name weir_snapshot_part_name(const weir_snapshot_kind *kind,
+                                           const weir_snapshot_part *part);
+/* Of the state file at the end of a history. */
+weir_snapshot_name weir_snapshot_state_name(const weir_snapshot_kind *kind, weir_history history);
+uint64_t weir_snapshot_bytes(const weir_snapshot_kind *kind, const weir_snapshot_part *part);
 weir_status weir_snapshot_write(const weir_file *file, const weir_snapshot_kind *kind,
-                                const weir_snapshot_view *view, weir_error *err);
+                                const weir_snapshot_part *part, weir_error *err);
 
 typedef struct {
-    weir_history history;
-    bool has_logits, is_anchor;
+    weir_file_role role;
+    size_t first, end;
+    bool has_logits, is_anchor, has_windows;
     weir_suspension_shape suspended;
+    weir_buffer ids, tags;
 
     const weir_snapshot_kind *kind;
     weir_file file;
-    uint64_t offset;
-    uint32_t checksum;
-    weir_buffer ids, tags;
+    uint64_t offset; /* of the first piece that has not been read */
+    uint32_t seed;   /* of the pieces' checksums */
 } weir_snapshot_reader;
 
-/* Reads as far as the history. WEIR_E_CORRUPT if the file is damaged or of another kind. Close the
- * reader in any case. */
+/* Reads as far as the tags. WEIR_E_CORRUPT if the file is damaged, of another kind or not what its
+ * name says. Close the reader in any case. */
 weir_status weir_snapshot_open(weir_snapshot_reader *reader, const weir_snapshot_kind *kind,
-                               const weir_io *io, const char *folder, const char *name,
-                               weir_error *err);
+                               const weir_io *io, const char *folder,
+                               const weir_snapshot_name *name, weir_error *err);
 void weir_snapshot_close(weir_snapshot_reader *reader);
 
-/* Replaces `state` with the first `length` positions, and leaves it empty on failure. `logits` has
- * room for the file's. `suspension` gets the file's, and `length` is then where that starts. */
-weir_status weir_snapshot_read(weir_snapshot_reader *reader, size_t length, weir_state *state,
-                               float *logits, weir_suspension *suspension, weir_error *err);
+/* Where the file leaves a history that its name fits, or else its end. */
+size_t weir_snapshot_common(const weir_snapshot_reader *reader, weir_history history);
+
+/* These two read on, in this order, into memory that is ready. Only a state file has the first.
+ * `logits` may be NULL. The second fills the state's pages as far as position `end`, and may
+ * overwrite the rest of the last one. */
+weir_status weir_snapshot_read_state(weir_snapshot_reader *reader, weir_state *state, float *logits,
+                                     weir_suspension *suspension, weir_error *err);
+weir_status weir_snapshot_read_entries(weir_snapshot_reader *reader, weir_state *state, size_t end,
+                                       weir_error *err);
 
 #endif

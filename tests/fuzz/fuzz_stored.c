@@ -1,6 +1,7 @@
-/* What the engine keeps between runs: a snapshot, and the expert cache's counts. The input edits a
- * good snapshot, three bytes an edit. In odd modes the checksums are then made right, so that the
- * edits get past them; in even ones a state that is restored must be the one that was saved. */
+/* What the engine keeps between runs: a snapshot, and the expert cache's counts. The input edits
+ * one file of a good snapshot, three bytes an edit. In odd modes the checksums are then made right,
+ * so that the edits get past them; in even ones a state that is restored must be the one that was
+ * saved. */
 #include "base/crc32c.h"
 #include "fuzz/harness.h"
 #include "stream/usage.h"
@@ -10,15 +11,45 @@
 
 enum { N_IDS = 9, MAX_PARTS = 16, WORD = sizeof(uint32_t) };
 
+enum { N_FILES = 2, N_STARTS = 3 }; /* see prefix/snapshot_file.h */
+
+typedef struct {
+    char path[sizeof((memory_node *)0)->path];
+    weir_buffer bytes;
+    uint64_t checksums[MAX_PARTS]; /* offsets */
+    size_t n_parts;
+} good_file;
+
 static struct {
     rig *rig;
     weir_model *model;
     int32_t ids[N_IDS];
     weir_context *saved;
-    char path[sizeof((memory_node *)0)->path];
-    weir_buffer snapshot;
-    size_t checksums[MAX_PARTS], n_parts; /* offsets */
+    good_file files[N_FILES];
 } made;
+
+/* Of the next piece, if it ends at `end`. */
+static uint32_t checksum(const good_file *good, const char *data, size_t part, uint64_t end)
+{
+    uint32_t seed = 0;
+    for (size_t i = 0, start = 0;; start = good->checksums[i++] + WORD) {
+        const uint32_t crc =
+            weir_crc32c(0, data + start, (i == part ? end : good->checksums[i]) - start);
+        if (i == part) return weir_crc32c(crc ^ seed, &end, sizeof end);
+        if (i < N_STARTS) seed = weir_crc32c(seed, &crc, WORD);
+    }
+}
+
+static void note_file(good_file *good, const memory_node *node)
+{
+    memcpy(good->path, node->path, sizeof good->path);
+    weir_buffer_append(&good->bytes, node->data, node->bytes);
+    for (size_t at = 0; at + WORD <= node->bytes; at += WORD) {
+        const uint32_t right = checksum(good, good->bytes.data, good->n_parts, at);
+        if (!memcmp(node->data + at, &right, WORD)) good->checksums[good->n_parts++] = at;
+    }
+    REQUIRE(good->n_parts > N_STARTS && good->checksums[good->n_parts - 1] + WORD == node->bytes);
+}
 
 static void save_snapshot(void)
 {
@@ -30,9 +61,8 @@ static void save_snapshot(void)
     REQUIRE(!weir_prefixes_save(prefixes, context, &saved, FOLDER, NULL));
     weir_prefixes_free(prefixes);
     const memory_node *node = made.rig->disk.nodes;
-    while (!strstr(node->path, FOLDER "/")) node++;
-    memcpy(made.path, node->path, sizeof made.path);
-    weir_buffer_append(&made.snapshot, node->data, node->bytes);
+    for (good_file *good = made.files; good < made.files + N_FILES; note_file(good++, node++))
+        while (!strstr(node->path, FOLDER "/")) node++;
 }
 
 static void set_up(void)
@@ -41,33 +71,23 @@ static void set_up(void)
     made.model = rig_open(made.rig, (weir_options){.n_threads = 1, .kernels = "scalar"});
     for (size_t i = 0; i < N_IDS; i++) made.ids[i] = rig_id(0, i);
     save_snapshot();
-    uint32_t crc = 0;
-    for (size_t at = 0; at + WORD <= made.snapshot.length; at += WORD) {
-        if (at && !memcmp(made.snapshot.data + at, &crc, WORD))
-            made.checksums[made.n_parts++] = at;
-        else
-            crc = weir_crc32c(crc, made.snapshot.data + at, WORD);
-    }
-    REQUIRE(made.n_parts == 6);
 }
 
-static void write_edited(weir_span edits, bool mends)
+static void write_edited(const good_file *good, weir_span edits, bool mends)
 {
     weir_buffer file = {0};
-    weir_buffer_append(&file, made.snapshot.data, made.snapshot.length);
+    weir_buffer_append(&file, good->bytes.data, good->bytes.length);
     const uint8_t *edit = (const uint8_t *)edits.text;
     for (size_t i = 0; i + 3 <= edits.length; i += 3) {
         const size_t at = edit[i + 1] < 192 ? edit[i] : (size_t)edit[i] * 64 + edit[i + 1];
         file.data[at % file.length] = (char)edit[i + 2];
     }
-    uint32_t crc = 0;
-    for (size_t part = 0, start = 0; mends && part < made.n_parts; part++) {
-        crc = weir_crc32c(crc, file.data + start, made.checksums[part] - start);
-        memcpy(file.data + made.checksums[part], &crc, WORD);
-        start = made.checksums[part] + WORD;
+    for (size_t part = 0; mends && part < good->n_parts; part++) {
+        const uint32_t right = checksum(good, file.data, part, good->checksums[part]);
+        memcpy(file.data + good->checksums[part], &right, WORD);
     }
     const size_t length = edits.length % 3 == 2 ? edits.length % file.length : file.length;
-    memory_io_put(&made.rig->disk, made.path, file.data, length);
+    memory_io_put(&made.rig->disk, good->path, file.data, length);
     weir_buffer_free(&file);
 }
 
@@ -78,9 +98,10 @@ static int compute_nothing(void *user, uint64_t done, uint64_t total)
     return 1;
 }
 
-static void check_snapshot(weir_span edits, bool mends)
+static void check_snapshot(weir_span edits, size_t edited, bool mends)
 {
-    write_edited(edits, mends);
+    for (size_t i = 0; i < N_FILES; i++)
+        write_edited(&made.files[i], i == edited ? edits : (weir_span){0}, mends);
     weir_context *context = rig_context(made.model);
     weir_reuse reuse = {.size = sizeof reuse};
     const weir_feed_options options = {
@@ -119,7 +140,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!made.model) set_up();
     weir_span input = {(const char *)data, size};
     const uint8_t mode = next_mode(&input);
-    check_snapshot(input, mode % 2);
+    check_snapshot(input, mode / 2 % N_FILES, mode % 2);
     check_usage(input);
     return 0;
 }

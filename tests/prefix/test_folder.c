@@ -7,6 +7,76 @@
 #include "prefix/bench.h"
 #include "support/fault_alloc.h"
 
+static uint64_t folder_bytes(const bench *b)
+{
+    uint64_t bytes = 0;
+    for (const memory_node *n = b->rig->disk.nodes; n < b->rig->disk.nodes + MEMORY_IO_FILES; n++)
+        if (strstr(n->path, FOLDER "/")) bytes += n->bytes;
+    return bytes;
+}
+
+/* Turns of any length, each after a restart, with edits that fork inside pages and extents. */
+static void chains_give_the_logits_of_a_cold_run(void **state)
+{
+    bench b = bench_open(*state, false, 0);
+    const size_t ends[] = {5, 37, 64, 66, 131};
+    for (size_t i = 0; i < WEIR_COUNT(ends); i++) {
+        restart(&b);
+        assert_int_equal(ask(&b, (prompt){0, 0, ends[i]}, 0), i ? ends[i - 1] : 0);
+    }
+    restart(&b);
+    assert_int_equal(ask(&b, (prompt){1, 50, 70}, 45), b.cannot_rewind ? 37 : 50);
+    restart(&b);
+    assert_int_equal(ask(&b, (prompt){1, 50, 73}, 0), 70);
+    restart(&b);
+    assert_int_equal(ask(&b, (prompt){2, 47, 49}, 0), b.cannot_rewind ? 45 : 47);
+    restart(&b);
+    assert_int_equal(ask(&b, (prompt){0, 0, 133}, 0), 131);
+    bench_close(&b);
+}
+
+/* Stands between the library and the disk's writes. */
+static struct {
+    int (*write)(const weir_io *, int, uint64_t, const void *, size_t, size_t *);
+    bench *bench;
+    uint64_t bytes;
+} spy;
+
+static void *take_a_step(void *model)
+{
+    rig_run(model, 7, 1);
+    return NULL;
+}
+
+/* It would never return if the writer held the model's lock. */
+static int write_after_a_step(const weir_io *io, int file, uint64_t offset, const void *from,
+                              size_t bytes, size_t *moved)
+{
+    pthread_t other;
+    assert_int_equal(pthread_create(&other, NULL, take_a_step, spy.bench->model), 0);
+    pthread_join(other, NULL);
+    spy.bytes += bytes;
+    return spy.write(io, file, offset, from, bytes, moved);
+}
+
+static void a_turn_writes_what_is_new_while_others_compute(void **state)
+{
+    enum { HISTORY = 270, TURN = 20, HEADERS = 512 };
+    bench b = bench_open(*state, false, 0);
+    b.resumes = true; /* the other thread's rows are counted too */
+    restart(&b);
+    ask(&b, (prompt){0, 0, HISTORY}, 0);
+    spy.bench = &b, spy.bytes = 0, spy.write = b.rig->disk.io.write;
+    b.rig->disk.io.write = write_after_a_step;
+    assert_int_equal(ask(&b, (prompt){0, 0, HISTORY + TURN}, 0), HISTORY);
+    b.rig->disk.io.write = spy.write;
+    const weir_state *s = &b.context->state;
+    const uint64_t entries = TURN * s->caches[0].paging.page_bytes / WEIR_PAGE_POSITIONS,
+                   least = entries + b.model->description.blueprint.state_bytes;
+    assert_in_range(spy.bytes, least, least + sizeof(rig_logits) + HEADERS);
+    bench_close(&b);
+}
+
 /* A prompt resumes from a file and leaves others, while a fault strikes. Only a lack of memory may
  * fail it. The model is all in RAM by then, so every I/O call is the prefix cache's. */
 static void sweep_files(bench *b, fault_trigger *trigger, weir_status tolerated)
@@ -76,7 +146,9 @@ static void an_export_is_whole_or_says_why_not(void **state)
         faults->trigger.armed = false;
         assert_int_equal(st, faults->trigger.fired ? WEIR_E_IO : WEIR_OK);
         if (st) assert_non_null(strstr(fault.message, "free some space"));
-        assert_int_equal(count_files(&b, ""), !st);
+        assert_int_equal(count_files(&b, WEIR_PARTIAL_SUFFIX), 0);
+        assert_int_equal(count_files(&b, ".snapshot"), !st);
+        if (st) assert_succeeds(weir_prefixes_save(b.prefixes, NULL, NULL, FOLDER, &err));
     }
     restart(&b);
     assert_int_equal(ask(&b, p, 0), p.length);
@@ -107,35 +179,35 @@ static void a_prompt_opens_no_more_files_in_a_full_folder(void **state)
     bench_close(&b);
 }
 
+static prompt lone_prompt(uint32_t n) { return (prompt){n + 1, 0, 12}; }
+
 static void a_full_drive_loses_the_least_recently_used(void **state)
 {
     for (int is_quota = 0; is_quota < 2; is_quota++) {
         bench b = bench_open(*state, false, 0);
         memory_io *disk = &b.rig->disk;
         restart(&b);
-        ask(&b, nth_prompt(0), 0);
-        const memory_node *file = disk->nodes;
-        while (!strstr(file->path, ".snapshot")) file++;
-        const uint64_t bytes = file->bytes;
+        ask(&b, lone_prompt(0), 0);
+        const uint64_t bytes = folder_bytes(&b);
         disk->private_bytes = bytes * 7 / 2;
         disk->is_quota = is_quota;
         for (uint32_t n = 1; n < 8; n++) {
-            ask(&b, nth_prompt(n), 0);
+            ask(&b, lone_prompt(n), 0);
             restart(&b);
-            assert_int_equal(ask(&b, nth_prompt(0), 0), 12);
+            assert_int_equal(ask(&b, lone_prompt(0), 0), 12);
         }
-        assert_int_equal(count_files(&b, ""), 3);
-        assert_int_equal(ask(&b, nth_prompt(7), 0), 12);
-        assert_true(ask(&b, nth_prompt(1), 0) < 12);
+        assert_int_equal(count_files(&b, ".extent"), 3);
+        assert_int_equal(ask(&b, lone_prompt(7), 0), 12);
+        assert_int_equal(ask(&b, lone_prompt(1), 0), 0);
 
         /* What can never fit takes nothing with it. */
         disk->private_bytes = bytes * 5 / 4;
         restart(&b);
         assert_succeeds(weir_prefixes_save(b.prefixes, NULL, NULL, FOLDER, &err));
-        ask(&b, nth_prompt(0), 0);
+        ask(&b, lone_prompt(0), 0);
         ask(&b, (prompt){49, 0, MAX_LENGTH}, 0);
         restart(&b);
-        assert_int_equal(ask(&b, nth_prompt(0), 0), 12);
+        assert_int_equal(ask(&b, lone_prompt(0), 0), 12);
         bench_close(&b);
     }
 }
@@ -190,6 +262,8 @@ static void what_a_killed_writer_left_is_removed(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        WITH_ALL(chains_give_the_logits_of_a_cold_run),
+        WITH_BOTH(a_turn_writes_what_is_new_while_others_compute),
         WITH_BOTH(files_give_the_same_logits_whatever_allocation_fails),
         WITH_BOTH(files_give_the_same_logits_whatever_io_call_fails),
         WITH_BOTH(a_prompt_opens_no_more_files_in_a_full_folder),
