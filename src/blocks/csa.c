@@ -189,9 +189,9 @@ static weir_status project_inputs(const csa_job *job, weir_error *err)
     if (c->indexes_entries)
         weir_inputs_set_all(step->ops, &job->entry_inputs, job->compressed.entries, step->n_rows,
                             NULL, 0);
-    return weir_index(&b->indexer, step, job->indexing,
-                      c->indexes_entries ? job->entry_inputs.rows : step->inputs,
-                      job->low_inputs.rows, err);
+    return weir_indexer_run(&b->indexer, step, job->indexing,
+                            c->indexes_entries ? job->entry_inputs.rows : step->inputs,
+                            job->low_inputs.rows, err);
 }
 
 static weir_status project_results(csa_job *job, weir_error *err)

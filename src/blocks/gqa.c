@@ -151,7 +151,7 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
         {b->key, step->inputs, job.keys, kv_width},
         {b->value, step->inputs, c->keys_are_values ? NULL : job.values, kv_width}};
     weir_status st = weir_project(step, step->n_rows, in, WEIR_COUNT(in), err);
-    if (!st) st = weir_index(&b->indexer, step, arena, step->inputs, step->inputs, err);
+    if (!st) st = weir_indexer_run(&b->indexer, step, arena, step->inputs, step->inputs, err);
     if (st) return st;
     weir_pool_run(step->ops->pool, prepare_row, &job, step->n_rows);
     if (step->only_caches) return WEIR_OK;

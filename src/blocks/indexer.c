@@ -277,9 +277,9 @@ static void report(const weir_indexer *ix, const weir_step *step)
     }
 }
 
-weir_status weir_index(const weir_indexer *ix, const weir_step *step, weir_arena arena,
-                       const weir_input *key_inputs, const weir_input *query_inputs,
-                       weir_error *err)
+weir_status weir_indexer_run(const weir_indexer *ix, const weir_step *step, weir_arena arena,
+                             const weir_input *key_inputs, const weir_input *query_inputs,
+                             weir_error *err)
 {
     const weir_indexer_config *c = &ix->config;
     if (!c->n_heads) return WEIR_OK;

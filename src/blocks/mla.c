@@ -173,8 +173,8 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     job.step = step;
     weir_status st = project_inputs(&job, err);
     if (!st)
-        st = weir_index(&b->indexer, step, arena, step->inputs,
-                        b->config.query_rank ? job.low_inputs.rows : step->inputs, err);
+        st = weir_indexer_run(&b->indexer, step, arena, step->inputs,
+                              b->config.query_rank ? job.low_inputs.rows : step->inputs, err);
     if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->keys], 0, &job.keys, err);
     if (!st) st = weir_trunk_pin(step->trunk, &step->tensors[b->values], 0, &job.values, err);
     if (!st) {
