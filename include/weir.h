@@ -286,6 +286,8 @@ typedef struct weir_forecast {
     double decode_tokens_per_second;
     double prefill_tokens_per_second;
     double disk_bytes_per_second; /* 0: no drive was timed, and the rates leave out all reading */
+    /* Set by the caller: positions already in the context. Decoding comes after the prompt. */
+    uint64_t depth;
 } weir_forecast;
 
 /* Makes every check that weir_convert_source starts with: config, tokenizer, and each tensor's

@@ -13,6 +13,7 @@
 
 static const cli_flag plan_flags[] = {
     {"--prefill", "N", parse_optional_count, ARG(prefill), "predict a prompt of N tokens (512)"},
+    {"--depth", "N", parse_optional_count, ARG(depth), "after N positions in the context (0)"},
     {"--experts", "2|3|4|exact", parse_experts, ARG(experts), "plan for a conversion to this"},
     {"--draft", "MODEL", parse_text, ARG(draft), "plan with this draft model"},
     {"--no-speculation", NULL, parse_switch, ARG(no_speculation), "plan without any draft head"},
@@ -51,6 +52,7 @@ static void show_forecast(results *out, const weir_forecast *forecast)
     result_real(out, "forecast_prefill_tok_s", "Predicted prefill, tok/s",
                 forecast->prefill_tokens_per_second);
     result_count(out, "forecast_prefill_tokens", "For a prompt of", forecast->prefill_tokens);
+    result_count(out, "forecast_depth", forecast->depth ? "At a depth of" : NULL, forecast->depth);
     result_bytes(out, "forecast_disk_bytes_per_s", "Predicted from a drive's rate/s",
                  (uint64_t)forecast->disk_bytes_per_second);
 }
@@ -86,7 +88,7 @@ static void show_machine(results *out, const cli_args *args, const weir_plan *pl
 static weir_status show_plan(const cli_args *args, const char *path, const model_name *name,
                              weir_error *err)
 {
-    weir_options options = prompt_options(args, args->prefill.value);
+    weir_options options = prompt_options(args, (size_t)args->depth.value + args->prefill.value);
     options.experts = args->experts ? args->experts : name->experts;
     if (!options.trunk) options.trunk = name->trunk;
     options.log = (weir_log){0}; /* whichever call comes last gives the notices */
@@ -95,7 +97,7 @@ static weir_status show_plan(const cli_args *args, const char *path, const model
     weir_status status = weir_make_plan(path, &options, &plan, err);
     if (!status) status = weir_describe(path, &info, err);
     if (status) return status;
-    weir_forecast forecast = {.size = sizeof forecast};
+    weir_forecast forecast = {.size = sizeof forecast, .depth = args->depth.value};
     bool predicts = plan.fits && !args->no_forecast;
     options.log = notice_log;
     if (!predicts && (status = weir_make_plan(path, &options, &plan, err))) return status;

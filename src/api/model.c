@@ -64,6 +64,7 @@ weir_status weir_make_forecast(const char *path, const weir_options *options,
     if (weir_sized_check(forecast, "weir_forecast", err)) return WEIR_E_ARGUMENT;
     unloaded_model m;
     weir_forecast ours = {.prefill_tokens = prefill_tokens ? prefill_tokens : 512};
+    if (forecast->size >= sizeof ours) ours.depth = forecast->depth;
     weir_status st = open_unloaded(&m, path, options, err);
     if (!st)
         st =

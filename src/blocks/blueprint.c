@@ -16,6 +16,7 @@ void weir_blueprint_free(weir_blueprint *bp)
         free(((void **)(void *)bp->copies.data)[i]);
     weir_buffer_free(&bp->copies);
     weir_buffer_free(&bp->tensors);
+    weir_buffer_free(&bp->scans);
     for (size_t c = 0; c < WEIR_MAX_CACHES; c++) weir_buffer_free(&bp->widths[c]);
     *bp = (weir_blueprint){0};
 }
@@ -192,6 +193,12 @@ weir_columns weir_add_strips(weir_blueprint *bp, uint32_t n_strips, uint32_t wid
     const weir_columns first = weir_add_entries(bp, spec);
     for (uint32_t i = 1; i < n_strips; i++) weir_add_entries(bp, spec);
     return first;
+}
+
+void weir_add_scan(weir_blueprint *bp, weir_scan scan)
+{
+    weir_buffer_append(&bp->scans, &scan, sizeof scan);
+    if (!bp->status) bp->status = weir_buffer_status(&bp->scans, bp->err);
 }
 
 weir_list weir_add_list(weir_blueprint *bp, uint32_t capacity)

@@ -15,6 +15,15 @@ enum {
     WEIR_EMBEDDING = 0, /* its weir_tensor_id */
 };
 
+/* A pass of a block's heads over a cache, for the forecast. */
+typedef struct {
+    weir_attention_shape shape; /* without a value width, an indexer's scoring */
+    uint32_t n_heads, group_heads;
+    uint32_t stride;       /* positions an entry */
+    uint32_t most_entries; /* that a row sees; 0: all */
+    bool keys_are_values;
+} weir_scan;
+
 typedef struct {
     char family[32];
     uint32_t n_layers, width, vocab_size, max_positions;
@@ -48,6 +57,7 @@ typedef struct {
     uint64_t rounded_bytes[WEIR_MAX_CACHES]; /* of each one's entries in 8 bits */
     weir_buffer widths[WEIR_MAX_CACHES];     /* uint32_t: of each one's strips or index keys */
     uint32_t window;                         /* the largest of the caches' */
+    weir_buffer scans;                       /* weir_scan */
     uint32_t chosen_width;                   /* words that a row has for lists of chosen entries */
     uint64_t trace_width;                    /* floats that a row leaves for rewinding */
 
@@ -123,6 +133,7 @@ weir_columns weir_add_entries(weir_blueprint *bp, weir_cache_spec spec);
 /* The same for several strips of every position; see weir_step_strip. */
 weir_columns weir_add_strips(weir_blueprint *bp, uint32_t n_strips, uint32_t width,
                              uint32_t window);
+void weir_add_scan(weir_blueprint *bp, weir_scan scan);
 uint64_t weir_add_trace(weir_blueprint *bp, uint64_t width); /* in floats */
 weir_list weir_add_list(weir_blueprint *bp, uint32_t capacity);
 

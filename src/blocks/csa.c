@@ -138,6 +138,12 @@ static void set_group_input(void *argument, uint32_t task, uint32_t thread)
                     head_of(job, row, 0) + group * job->group_inputs.cols);
 }
 
+static weir_attention_shape shape_of(const weir_csa *b)
+{
+    const uint32_t width = b->config.head_width;
+    return (weir_attention_shape){width, 0, width, 1 / sqrtf((float)width), b->choice.capacity};
+}
+
 static csa_job layout(const weir_csa *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
     const weir_csa_config *c = &b->config;
@@ -157,9 +163,7 @@ static csa_job layout(const weir_csa *b, const weir_ops *ops, uint32_t n_rows, w
                                           (uint32_t)(heads_width(c) / c->n_groups));
     job.narrowed = weir_arena_f32(arena, n_rows, narrow_width);
     job.out_inputs = weir_inputs_layout(arena, ops, n_rows, narrow_width);
-    const weir_attending attending = {.shape = {c->head_width, 0, c->head_width,
-                                                1 / sqrtf((float)c->head_width),
-                                                .has_choices = b->choice.capacity},
+    const weir_attending attending = {.shape = shape_of(b),
                                       .n_heads = c->n_heads,
                                       .group_heads = c->n_heads,
                                       .describe = describe,
@@ -287,6 +291,10 @@ const weir_csa *weir_add_csa(weir_blueprint *bp, weir_reading reading, const cha
     b->head_norm = (weir_norm){.width = c->head_width, .epsilon = bp->epsilon};
     b->window = weir_add_strips(bp, 1, c->head_width, c->window);
     add_past(b, bp);
+    weir_add_scan(bp, (weir_scan){shape_of(b), c->n_heads, c->n_heads, 1, c->window, true});
+    if (b->stride)
+        weir_add_scan(bp, (weir_scan){shape_of(b), c->n_heads, c->n_heads, b->stride,
+                                      b->choice.capacity, true});
     b->sinks = weir_add_vector(bp, "attn_sink", c->n_heads, 0);
     add_groups(b, bp);
     return b;

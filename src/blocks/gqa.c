@@ -117,6 +117,12 @@ static void take_results(void *argument, const weir_queries *q, const float *res
     }
 }
 
+static weir_attention_shape shape_of(const gqa_block *b)
+{
+    const weir_gqa_config *c = &b->config;
+    return (weir_attention_shape){c->head_width, 0, c->head_width, c->scale, b->choice.capacity};
+}
+
 static gqa_job layout(const gqa_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
     const weir_gqa_config *c = &b->config;
@@ -127,13 +133,12 @@ static gqa_job layout(const gqa_block *b, const weir_ops *ops, uint32_t n_rows, 
     job.values = weir_arena_f32(arena, (uint64_t)n_rows * c->n_kv_heads, c->head_width);
     job.result = c->gated ? weir_arena_f32(arena, n_queries, c->head_width) : job.queries;
     job.out_inputs = weir_inputs_layout(arena, ops, n_rows, c->n_heads * c->head_width);
-    const weir_attending attending = {
-        .shape = {c->head_width, 0, c->head_width, c->scale, .has_choices = b->choice.capacity},
-        .n_heads = c->n_heads,
-        .group_heads = c->n_heads / c->n_kv_heads,
-        .describe = describe,
-        .prepare = copy_queries,
-        .finish = take_results};
+    const weir_attending attending = {.shape = shape_of(b),
+                                      .n_heads = c->n_heads,
+                                      .group_heads = c->n_heads / c->n_kv_heads,
+                                      .describe = describe,
+                                      .prepare = copy_queries,
+                                      .finish = take_results};
     job.attender = weir_attender_layout(arena, ops, n_rows, &attending);
     return job;
 }
@@ -206,4 +211,6 @@ void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,
     }
     if (c->has_sinks) b->sinks = weir_add_vector(bp, "sinks", c->n_heads, 0);
     b->columns = weir_add_strips(bp, 2 * c->n_kv_heads, c->head_width, c->window);
+    weir_add_scan(bp, (weir_scan){shape_of(b), c->n_heads, c->n_heads / c->n_kv_heads, 1,
+                                  .most_entries = c->window ? c->window : b->choice.capacity});
 }

@@ -370,4 +370,11 @@ void weir_indexer_declare(weir_indexer *ix, weir_blueprint *bp, const weir_index
     if (bp->choice.capacity != capacity) bp->choice = weir_add_list(bp, capacity);
     ix->choice = bp->choice;
     if (c->n_candidates) ix->candidates = weir_add_list(bp, c->n_candidates);
+    const weir_indexer_config *within = c->candidates_of ? &c->candidates_of->config : NULL;
+    weir_add_scan(
+        bp, (weir_scan){{.key_width = c->head_width},
+                        c->n_heads,
+                        c->n_heads,
+                        c->stride,
+                        .most_entries = within ? within->n_candidates * within->block_entries : 0});
 }

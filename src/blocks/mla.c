@@ -118,6 +118,13 @@ static uint32_t describe(void *argument, const weir_queries *q, weir_view *view)
     return 1;
 }
 
+static weir_attention_shape shape_of(const mla_block *b)
+{
+    const weir_mla_config *c = &b->config;
+    return (weir_attention_shape){c->latent_width, c->shared_width, c->latent_width, c->scale,
+                                  b->choice.capacity};
+}
+
 static mla_job layout(const mla_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
     const weir_mla_config *c = &b->config;
@@ -133,8 +140,7 @@ static mla_job layout(const mla_block *b, const weir_ops *ops, uint32_t n_rows, 
     job.out_inputs = weir_inputs_layout(arena, ops, n_rows, out_width);
     job.key_inputs = weir_inputs_layout(arena, ops, n_held, c->key_width);
     job.value_inputs = weir_inputs_layout(arena, ops, n_held, c->latent_width);
-    const weir_attending attending = {.shape = {c->latent_width, c->shared_width, c->latent_width,
-                                                c->scale, .has_choices = b->choice.capacity},
+    const weir_attending attending = {.shape = shape_of(b),
                                       .n_heads = c->n_heads,
                                       .group_heads = c->n_heads,
                                       .describe = describe,
@@ -249,4 +255,6 @@ void weir_add_mla(weir_blueprint *bp, weir_reading reading, const char *scope,
     /* A shared key is not normalised, and can be far larger than its latent. */
     b->latent_columns = weir_add_strips(bp, 1, c->latent_width, 0);
     if (c->shared_width) b->shared_columns = weir_add_strips(bp, 1, c->shared_width, 0);
+    weir_add_scan(bp,
+                  (weir_scan){shape_of(b), c->n_heads, c->n_heads, 1, b->choice.capacity, true});
 }

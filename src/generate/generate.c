@@ -34,9 +34,8 @@ static bool ends_turn(const weir_generation *g, int32_t id)
 /* ---- Steps ---- */
 
 /* Takes a step's logits. It samples row by row as plain decoding would, until a draft is wrong. */
-static void pick(void *user, size_t position, const float *logits)
+static void pick(weir_generation *g, size_t position, const float *logits)
 {
-    weir_generation *g = user;
     weir_constraint *constraint = g->options->constraint;
     if (g->pick_status) return;
     if (g->n_picked) {
@@ -48,6 +47,17 @@ static void pick(void *user, size_t position, const float *logits)
     g->pick_status =
         weir_picker_pick(&g->picker, logits, position, &g->picked[g->n_picked], &g->pick_error);
     g->n_picked += !g->pick_status;
+}
+
+/* This runs under the model's lock, so a step's last row is only copied, and sampled afterwards by
+ * its own thread. A draft's earlier rows would each need a copy of their own. */
+static void take_logits(void *user, size_t position, const float *logits)
+{
+    weir_generation *g = user;
+    if (position == g->last_position)
+        memcpy(g->logits, logits, g->picker.vocab_size * sizeof *logits);
+    else
+        pick(g, position, logits);
 }
 
 static int ask_while_replying(void *user, uint64_t done, uint64_t total)
@@ -64,10 +74,12 @@ static weir_status step(weir_generation *g, const int32_t *ids, uint32_t n_rows,
     const weir_chunk chunk = {
         .context = g->context,
         .n_ids = n_rows,
-        .feeding = {.ids = ids, .n_logit_rows = n_logit_rows, .on_logits = pick, .user = g},
+        .feeding = {.ids = ids, .n_logit_rows = n_logit_rows, .on_logits = take_logits, .user = g},
         .is_trial = n_logit_rows > 1};
+    g->last_position = g->context->state.length + n_rows - 1;
     const weir_status st =
         weir_run_chunks(&chunk, 1, (weir_job_progress){{ask_while_replying, g}, 0, n_rows}, err);
+    if (!st && n_logit_rows) pick(g, g->last_position, g->logits);
     if (g->options->constraint) weir_constraint_rewind(g->options->constraint);
     if (!st && chunk.is_trial) g->n_tried = n_rows;
     return st;
@@ -133,7 +145,7 @@ static weir_status pick_more(weir_generation *g, weir_error *err)
         const weir_status st = weir_picker_forced(&g->picker, &g->picked[0], err);
         g->n_picked = !st && g->picked[0].token.id != WEIR_FREE_CHOICE;
         if (st || g->n_picked) return st;
-        weir_constraint_prepare(constraint); /* now, since others wait on a step */
+        weir_constraint_prepare(constraint); /* now, since others wait on a draft's rows */
     }
     return n_unfed(g) > 1 ? feed_run(g, 0, true, err) : feed_with_draft(g, err);
 }

@@ -29,8 +29,9 @@ typedef struct {
     weir_context *context; /* else NULL */
     weir_snapshotter snapshotter;
     weir_picker picker;
-    float *logits;       /* [vocab] after the prompt */
-    bool is_planned_for; /* those two; if not, they have reserved their memory */
+    float *logits;        /* [vocab] after the prompt, or after the latest step */
+    size_t last_position; /* of that step */
+    bool is_planned_for;  /* those two; if not, they have reserved their memory */
     uint64_t reserved_bytes;
     size_t n_started; /* the positions that starting it gave the context */
     size_t length;    /* positions, once all the ids are fed */

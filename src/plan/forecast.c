@@ -1,5 +1,5 @@
 /* Predicts speed from a plan and a short probe: the real kernels are timed on matrices of each of
- * the model's formats, and the drive on reads of its record size. */
+ * the model's formats and on its attention, and the drive on reads of its record size. */
 #include "plan/probe.h"
 
 #include <math.h>
@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "os/clock.h"
 #include "os/pages.h"
+#include "plan/attention_cost.h"
 #include "quant/ggml.h"
 
 #define SLOW_DRIVE 1e9 /* bytes a second; any NVMe drive does better */
@@ -117,6 +118,42 @@ static step_cost cost_step(forecaster *f, double n_rows)
     return cost;
 }
 
+static bool costs_alike(const weir_scan *a, const weir_scan *b)
+{
+    return a->n_heads == b->n_heads && a->group_heads == b->group_heads &&
+           a->shape.key_width == b->shape.key_width &&
+           a->shape.value_width == b->shape.value_width &&
+           a->shape.has_choices == b->shape.has_choices;
+}
+
+/* For each row from position `first` to `end`, in steps of `n_rows`. Scans that cost alike for an
+ * entry are timed once, with the first of them. */
+static weir_status attention_seconds(forecaster *f, double first, double end, uint32_t n_rows,
+                                     double *seconds, weir_error *err)
+{
+    const weir_scan *scans = (const void *)f->d->blueprint.scans.data;
+    const size_t n_scans = f->d->blueprint.scans.length / sizeof *scans;
+    weir_status st = WEIR_OK;
+    *seconds = 0;
+    for (size_t i = 0; !st && i < n_scans; i++) {
+        const weir_scan *scan = &scans[i];
+        size_t alike = 0;
+        while (!costs_alike(&scans[alike], scan)) alike++;
+        if (alike < i) continue;
+        double n_entries = 0, each = 0;
+        for (; alike < n_scans; alike++)
+            if (costs_alike(&scans[alike], scan))
+                n_entries += weir_scan_entries(&scans[alike], first, end);
+        if (scan->shape.value_width)
+            st = weir_time_attention(&f->ops, &f->memory, scan, n_rows, &each, err);
+        else
+            each = scan->shape.key_width *
+                   time_weights(f, f->ops.exact ? WEIR_F32 : WEIR_INT8, scan->n_heads, TIMED_WORK);
+        *seconds += n_entries * each;
+    }
+    return st;
+}
+
 /* Experts are checked and applied while others are read, but for those of a layer that land last.
  * The trunk overlaps only its own reading. A check is one more pass over memory. */
 static double step_seconds(forecaster *f, double n_rows)
@@ -131,6 +168,20 @@ static double step_seconds(forecaster *f, double n_rows)
     const double rate = fmin(f->disk.in_bursts, f->disk.mean);
     return fmax(cost.trunk + streamed_bytes / f->memory_rate, streamed_bytes / f->disk.mean) +
            fmax(busy, cost.missed_bytes / rate + exposed);
+}
+
+static weir_status predict(forecaster *f, weir_forecast *forecast, weir_error *err)
+{
+    const double n_tokens = forecast->prefill_tokens, first = (double)forecast->depth,
+                 end = first + n_tokens,
+                 n_rows = n_tokens / ceil(n_tokens / f->layout->figures.max_batch);
+    double in_prompt, in_reply;
+    weir_status st = attention_seconds(f, first, end, (uint32_t)n_rows, &in_prompt, err);
+    if (st || (st = attention_seconds(f, end, end + 1, 1, &in_reply, err))) return st;
+    forecast->decode_tokens_per_second = 1 / (step_seconds(f, 1) + in_reply);
+    forecast->prefill_tokens_per_second = 1 / (step_seconds(f, n_rows) / n_rows + in_prompt);
+    forecast->disk_bytes_per_second = f->disk.mean;
+    return WEIR_OK;
 }
 
 static weir_status probe_disk(forecaster *f, const char *folder, uint64_t slot_bytes,
@@ -153,7 +204,10 @@ weir_status weir_forecast_speed(const weir_description *d, const weir_layout *la
         layout->cache.slot_bytes ? layout->cache.slot_bytes : layout->ring.slot_bytes;
     const uint64_t least = WEIR_MAX(WEIR_MAX(slot_bytes, layout->ring.slot_bytes), 64 * WEIR_MIB);
     forecaster f = {.d = d, .layout = layout, .ops = layout->ops};
-    f.cache_bytes = weir_layout_cache_bytes(layout, d, forecast->prefill_tokens);
+    f.cache_bytes = weir_layout_cache_bytes(
+        layout, d,
+        (uint32_t)WEIR_MIN(weir_saturating_add(forecast->depth, forecast->prefill_tokens),
+                           UINT32_MAX));
     f.memory.used =
         WEIR_MAX(WEIR_MIN(WEIR_PROBE_BYTES / 2, layout->figures.usable_bytes / 2), least);
     weir_status st = weir_arena_map(&f.memory, err);
@@ -172,12 +226,7 @@ weir_status weir_forecast_speed(const weir_description *d, const weir_layout *la
         weir_inputs_set_all(&f.ops, &f.inputs, f.values, MAX_TIMED_INPUTS, NULL, 0);
         f.memory_rate = weir_probe_memory(&f.ops, &f.memory);
         f.float_rate = weir_probe_registers(&f.ops, f.ops.kernels->fuse_in_registers);
-        const double n_tokens = forecast->prefill_tokens,
-                     n_steps = ceil(n_tokens / layout->figures.max_batch);
-        forecast->decode_tokens_per_second = 1 / step_seconds(&f, 1);
-        forecast->prefill_tokens_per_second =
-            n_tokens / n_steps / step_seconds(&f, n_tokens / n_steps);
-        forecast->disk_bytes_per_second = f.disk.mean;
+        st = predict(&f, forecast, err);
     }
     if (f.disk.mean > 0 && f.disk.mean < SLOW_DRIVE)
         weir_notice(

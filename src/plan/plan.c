@@ -14,6 +14,7 @@ enum {
     REPLY_POSITIONS = 1024,
     MIN_ROWS = 16,
     USEFUL_ROWS = 256,
+    ROWS_AN_EXPERT = 32,
     MAX_HELD_ROWS = 4096, /* memory for more is worth having only while a long prompt needs it */
     MAX_ROWS = 1 << 16,
     GUEST_ROWS = 64,
@@ -244,10 +245,14 @@ static void keep_embedding(planner *p)
     p->spare -= bytes;
 }
 
-/* Every step reads most of the experts, so a long prompt should take only a few. */
-static uint32_t useful_rows(const weir_options *o, uint32_t most_rows)
+/* Every step reads most of the experts, so a long prompt should take only a few. A long context
+ * promises long prompts too, for which each expert's reading should serve a few dozen rows. */
+static uint32_t useful_rows(const weir_blueprint *bp, const weir_options *o, uint32_t most_rows)
 {
-    const uint64_t quarter = weir_round_up(o->prompt_tokens, 4 * (uint64_t)MIN_ROWS) / 4;
+    uint64_t prompt = o->prompt_tokens;
+    if (!prompt && o->context_size > DEFAULT_POSITIONS && bp->n_active)
+        prompt = WEIR_MIN(o->context_size, 4 * ROWS_AN_EXPERT * bp->n_experts / bp->n_active);
+    const uint64_t quarter = weir_round_up(prompt, 4 * (uint64_t)MIN_ROWS) / 4;
     return (uint32_t)WEIR_MIN(WEIR_MAX(quarter, USEFUL_ROWS), most_rows);
 }
 
@@ -263,7 +268,7 @@ static void share_out(planner *p, const weir_options *o)
 
     /* Comfort is a useful batch and slots for one token's experts. Until the trunk is resident it
      * gets a quarter of what is spare, so a third of what the trunk gets. */
-    const uint64_t useful_batch = batch_cost(p, useful_rows(o, most_rows)),
+    const uint64_t useful_batch = batch_cost(p, useful_rows(&p->d->blueprint, o, most_rows)),
                    comfort = useful_batch + (useful_slots - cache->n_slots) * cache->slot_bytes,
                    early = WEIR_MIN(comfort, p->trunk_bytes / 3);
     layout->figures.resident_bytes =

@@ -19,8 +19,8 @@ enum {
 
 typedef struct trial trial;
 struct trial {
-    /* Does the nth piece of work, on behalf of one task, and returns its amount. */
-    uint64_t (*work)(const trial *t, uint64_t nth, uint32_t task);
+    weir_work *work;
+    void *user; /* NULL: this trial */
     uint64_t (*kernel)(uint32_t n_rounds);
     const weir_kernels *kernels;
     const weir_arena *memory;
@@ -36,7 +36,7 @@ static void work_until_deadline(void *argument, uint32_t task, uint32_t thread)
 {
     (void)thread;
     trial *t = argument;
-    do t->amount += t->work(t, t->next++, task);
+    do t->amount += t->work(t->user ? t->user : t, t->next++, task);
     while (weir_seconds() < t->deadline);
 }
 
@@ -54,10 +54,17 @@ static weir_rate time_trials(weir_pool *pool, uint32_t n_tasks, trial *t, double
     return all;
 }
 
+weir_rate weir_probe_work(const weir_ops *ops, weir_work *work, void *user)
+{
+    return time_trials(ops->pool, ops->n_threads, &(trial){.work = work, .user = user},
+                       TRIAL_SECONDS / 2);
+}
+
 void weir_probe_fill(const weir_arena *memory) { memset(memory->base, 0x3c, memory->capacity); }
 
-static uint64_t multiply(const trial *t, uint64_t nth, uint32_t task)
+static uint64_t multiply(void *user, uint64_t nth, uint32_t task)
 {
+    const trial *t = user;
     (void)nth, (void)task;
     return t->kernel(ROUNDS_A_TURN);
 }
@@ -69,8 +76,9 @@ double weir_probe_registers(const weir_ops *ops, uint64_t (*kernel)(uint32_t n_r
         .best;
 }
 
-static uint64_t read_chunk(const trial *t, uint64_t nth, uint32_t task)
+static uint64_t read_chunk(void *user, uint64_t nth, uint32_t task)
 {
+    const trial *t = user;
     (void)task;
     const uint64_t chunk = WEIR_MIN(CHUNK_BYTES, t->memory->capacity);
     t->kernels->read_memory(t->memory->base + nth % (t->memory->capacity / chunk) * chunk, chunk);
@@ -85,8 +93,9 @@ double weir_probe_memory(const weir_ops *ops, const weir_arena *memory)
         .best;
 }
 
-static uint64_t read_record(const trial *t, uint64_t nth, uint32_t task)
+static uint64_t read_record(void *user, uint64_t nth, uint32_t task)
 {
+    const trial *t = user;
     const uint32_t record = t->first_record + (uint32_t)(weir_random(&nth) % t->n_records);
     uint8_t *slot = t->memory->base + task * t->slot_bytes;
     if (t->store) return weir_store_time_read(t->store, record, slot);

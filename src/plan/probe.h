@@ -21,6 +21,11 @@ typedef struct {
     double in_bursts; /* when all reads must end before the next start, as those of a layer do */
 } weir_rate;
 
+/* Does the nth piece of some work and returns its amount. No two run for one `task` at once. */
+typedef uint64_t weir_work(void *user, uint64_t nth, uint32_t task);
+/* The amount a second, with a task for each thread. */
+weir_rate weir_probe_work(const weir_ops *ops, weir_work *work, void *user);
+
 /* Bytes a second. The disk is read in records of up to `slot_bytes`, several in flight. */
 double weir_probe_memory(const weir_ops *ops, const weir_arena *memory);
 weir_status weir_probe_store(const weir_description *description, const weir_arena *memory,

@@ -147,6 +147,17 @@ static void a_long_prompt_borrows_memory_for_fewer_steps(void **state)
     }
 }
 
+static void a_long_context_gets_a_larger_batch_though_the_trunk_streams(void **state)
+{
+    (void)state;
+    rig *r = rig_new(large);
+    weir_options options = {.n_threads = 2, .context_size = 8192};
+    options.budget_bytes = rig_plan(r, options).resident_bytes - 1;
+    assert_true(rig_plan(r, options).streamed_trunk_bytes > 0);
+    assert_in_range(rig_plan(r, options).max_batch, 32 * 112 / 8 - 16, 8192);
+    rig_free(r);
+}
+
 static void a_long_prompt_gets_its_positions_and_a_larger_batch(void **state)
 {
     (void)state;
@@ -402,6 +413,7 @@ int main(void)
         cmocka_unit_test(a_larger_budget_never_gives_less),
         cmocka_unit_test(a_long_prompt_borrows_memory_for_fewer_steps),
         cmocka_unit_test(a_long_prompt_gets_its_positions_and_a_larger_batch),
+        cmocka_unit_test(a_long_context_gets_a_larger_batch_though_the_trunk_streams),
         cmocka_unit_test(promised_pages_hold_experts_until_the_context_needs_them),
         cmocka_unit_test(opening_warns_of_paging_and_of_streaming),
         cmocka_unit_test(no_cache_grows_large_enough_to_page),

@@ -126,8 +126,8 @@ def test_bench_counts_the_timed_decode(weir, workshop):
 
 def test_the_forecast_is_labelled_and_leaves_no_file(weir, workshop, tmp_path):
     config = workshop.checkpoint("linear") / "config.json"
-    plan = weir.json("plan", config, "--prefill", 77, env={"HOME": str(tmp_path)})
-    assert plan["forecast_prefill_tokens"] == 77
+    plan = weir.json("plan", config, "--prefill", 77, "--depth", 9, env={"HOME": str(tmp_path)})
+    assert (plan["forecast_prefill_tokens"], plan["forecast_depth"]) == (77, 9)
     for key in ("decode_tok_s", "prefill_tok_s", "disk_bytes_per_s"):
         assert 0 < plan[f"forecast_{key}"] < math.inf
     assert not list(tmp_path.iterdir())
