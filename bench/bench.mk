@@ -1,5 +1,6 @@
 # The benchmarks; bench/README.md explains them. Rivals are named by path and never built here.
 #   make bench [WASTE=dir] [LLAMA_BIN=dir] [BENCH_FLAGS='--cases decode-cached']
+#   make bench TRAINED=container [IK_BIN=dir IK_MODEL=gguf]
 #   make quality CHECKPOINT=dir [LLAMA_BIN=dir LLAMA_SOURCE=dir] [BENCH_FLAGS='--formats 3/4']
 #   make quality-kv MODEL=container [BENCH_FLAGS='--positions 4096']
 BENCH_PYTHON ?= $(VENV)/bin/python
@@ -11,6 +12,8 @@ BENCH_ENGINES = --weir $(BUILD)/weir $(call bench_option,--llama-bin,$(LLAMA_BIN
 .PHONY: bench quality quality-kv
 bench: $(BENCH_NEEDS)
 	@$(BENCH_PYTHON) bench/speed.py $(BENCH_ENGINES) $(call bench_option,--waste,$(WASTE)) \
+		$(call bench_option,--trained,$(TRAINED)) $(call bench_option,--ik-bin,$(IK_BIN)) \
+		$(call bench_option,--ik-model,$(IK_MODEL)) \
 		$(BENCH_FLAGS)
 
 quality: $(BENCH_NEEDS)

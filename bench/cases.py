@@ -58,5 +58,17 @@ FLASH_SLICES = (
     Shape("flash-next-slice", 128, 3800, FLASH_CASES),
     Shape("v4.1-flash-slice", 300, 5000, FLASH_CASES),
 )
-SHAPES = {shape.name: shape for shape in (*SLICES, *FLASH_SLICES, MOE, SAME_GGUF)}
+# The caller's own container, which must fit the cache.
+TRAINED = Shape(
+    "trained",
+    0,
+    4400,
+    (
+        PREFILL_512,
+        Case("decode-512", prompt=512, decode=64, warm=True),
+        Case("prefill-8192", prompt=8192, decode=0),
+        Case("decode-8192", prompt=8192, decode=64, warm=True),
+    ),
+)
+SHAPES = {shape.name: shape for shape in (*SLICES, *FLASH_SLICES, MOE, SAME_GGUF, TRAINED)}
 CASE_NAMES = list(dict.fromkeys(case.name for shape in SHAPES.values() for case in shape.cases))

@@ -13,12 +13,12 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from cases import CASE_NAMES, MOE, SHAPES, SLICES, Case, Shape
+from cases import CASE_NAMES, MOE, SHAPES, SLICES, TRAINED, Case, Shape
 from harness import ROOT, BenchError, completed, describe_run, note, run, run_main, size_of, table
 from memory_cap import NoCapError, drop_page_cache, memory_cap
 from random_gguf import MIXES, NEAREST_MIXES, write_gguf
 from speed_report import Series, report
-from timers import Job, LlamaCpp, Timer, Timing, Waste, Weir, shared_library
+from timers import IkLlamaCpp, Job, LlamaCpp, Timer, Timing, Waste, Weir, shared_library
 
 
 def waste_model(shape: Shape, args: argparse.Namespace) -> Path:
@@ -30,6 +30,8 @@ def waste_model(shape: Shape, args: argparse.Namespace) -> Path:
 
 
 def weir_timer(shape: Shape, args: argparse.Namespace) -> Timer:
+    if shape is TRAINED:
+        return Weir(args.weir, args.trained)
     if shape.in_place:
         return Weir(args.weir, waste_model(shape, args))
     model = args.work / f"{shape.name}.weir"
@@ -71,6 +73,8 @@ def timers_for(shape: Shape, args: argparse.Namespace) -> list[Timer]:
         timers.append(Waste(args.waste, waste_model(shape, args)))
     if args.llama_bin and shape is MOE:
         timers += [llama_timer(mix, args) for mix in args.llama_formats]
+    if args.ik_bin and shape is TRAINED:
+        timers += [IkLlamaCpp(args.ik_bin, args.ik_model, kind) for kind in args.ik_caches]
     return timers
 
 
@@ -129,6 +133,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--waste-models", type=Path, metavar="DIR", help="holds waste-SHAPE (default: --work)")
     add("--llama-bin", type=absolute, metavar="DIR", help="holds llama-bench and libllama")
     add("--llama-formats", nargs="+", choices=MIXES, default=NEAREST_MIXES, help="of the experts")
+    add("--trained", type=absolute, metavar="MODEL", help="a container, for the long prompts")
+    add("--ik-bin", type=absolute, metavar="DIR", help="holds ik_llama.cpp's llama-bench")
+    add("--ik-model", type=absolute, metavar="GGUF", help="the same model as --trained")
+    add("--ik-caches", nargs="+", default=["f16", "q8_0"], metavar="TYPE")
     add("--shapes", nargs="+", choices=SHAPES, help="default: all that can be run")
     add("--cases", nargs="+", choices=CASE_NAMES, default=CASE_NAMES)
     add("--passes", type=int, default=3, help="timed runs of each case (default: 3)")
@@ -139,7 +147,16 @@ def parse_arguments() -> argparse.Namespace:
     if args.passes < 1 or args.discard < 0 or args.threads < 1:
         parser.error("--passes and --threads must be at least 1, and --discard at least 0")
     has_waste = args.waste or args.waste_models
-    args.shapes = args.shapes or [s.name for s in SHAPES.values() if has_waste or not s.in_place]
+    if args.ik_bin and not (args.ik_model and args.trained):
+        parser.error("--ik-bin needs --ik-model and --trained")
+    possible = [
+        s
+        for s in SHAPES.values()
+        if (has_waste or not s.in_place) and (args.trained or s is not TRAINED)
+    ]
+    args.shapes = args.shapes or [shape.name for shape in possible]
+    if TRAINED.name in args.shapes and not args.trained:
+        parser.error("the shape `trained` needs --trained")
     return args
 
 
@@ -147,7 +164,7 @@ def main() -> None:
     args = parse_arguments()
     args.work.mkdir(parents=True, exist_ok=True)
     title = (
-        f"Random weights. {describe_run(args.threads)} Each figure is the median (least-greatest)"
+        f"Random weights, but for the shape `trained`. {describe_run(args.threads)} Each figure is the median (least-greatest)"
         f" of {args.passes} passes, after {args.discard} discarded."
     )
     print("\n\n".join([title, *run_shapes(args)]))

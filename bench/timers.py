@@ -49,7 +49,10 @@ class Weir:
     def time(self, job: Job) -> Timing:
         case = job.case
         command = [*job.launcher, self.program, "bench", self.model, "--json"]
-        command += ["--prefill", case.prompt, "--decode", max(case.decode, 1)]
+        # What only precedes decoding need not all be computed.
+        depth = max(case.prompt - 128, 0) if case.decode else 0
+        command += ["--depth", depth] if depth else []
+        command += ["--prefill", case.prompt - depth, "--decode", max(case.decode, 1)]
         command += ["--threads", job.threads]
         if not case.capped:
             command += ["--cache", f"{job.cache_mib}M"]
@@ -113,6 +116,35 @@ class LlamaCpp:
         ggml = ctypes.CDLL(str(shared_library(self.binaries, "ggml-base")))
         ggml.ggml_version.restype = ctypes.c_char_p
         return f"ggml {ggml.ggml_version().decode()}, {' '.join(features)}"
+
+
+@dataclass(frozen=True)
+class IkLlamaCpp:
+    """With its weights repacked and flash attention, as its authors advise for CPUs."""
+
+    binaries: Path  # holds llama-bench
+    model: Path
+    cache_type: str
+
+    @property
+    def name(self) -> str:
+        return f"ik_llama.cpp, {self.cache_type} cache"
+
+    def run(self, *flags: object) -> dict[str, Any]:
+        command = [self.binaries / "llama-bench", "-m", self.model, "-o", "json", "-r", 1]
+        command += ["-rtr", 1, "-fa", 1, "-ctk", self.cache_type, "-ctv", self.cache_type]
+        result: dict[str, Any] = json.loads(run([*command, *flags]))[0]
+        return result
+
+    def time(self, job: Job) -> Timing:
+        case = job.case
+        work = (
+            ["-p", 0, "-gp", f"{case.prompt},{case.decode}"] if case.decode else ["-p", case.prompt]
+        )
+        return Timing(self.run("-t", job.threads, "-n", 0, *work)["avg_ts"])
+
+    def build(self) -> str:
+        return str(self.run("-p", 1, "-n", 0)["model_type"])
 
 
 def shared_library(binaries: Path, name: str) -> Path:
