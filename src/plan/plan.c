@@ -245,15 +245,22 @@ static void keep_embedding(planner *p)
     p->spare -= bytes;
 }
 
-/* Every step reads most of the experts, so a long prompt should take only a few. A long context
- * promises long prompts too, for which each expert's reading should serve a few dozen rows. */
-static uint32_t useful_rows(const weir_blueprint *bp, const weir_options *o, uint32_t most_rows)
+/* Every step reads most of the experts, so a long prompt should take only a few. */
+static uint32_t useful_rows(const weir_options *o, uint32_t most_rows)
 {
-    uint64_t prompt = o->prompt_tokens;
-    if (!prompt && o->context_size > DEFAULT_POSITIONS && bp->n_active)
-        prompt = WEIR_MIN(o->context_size, 4 * ROWS_AN_EXPERT * bp->n_experts / bp->n_active);
-    const uint64_t quarter = weir_round_up(prompt, 4 * (uint64_t)MIN_ROWS) / 4;
+    const uint64_t quarter = weir_round_up(o->prompt_tokens, 4 * (uint64_t)MIN_ROWS) / 4;
     return (uint32_t)WEIR_MIN(WEIR_MAX(quarter, USEFUL_ROWS), most_rows);
+}
+
+/* One token's experts. A long context promises long prompts, for which the cache should also be
+ * able to lend the memory of a step that gives each expert a few dozen rows. */
+static uint32_t useful_slots_of(const planner *p, const weir_options *o)
+{
+    const weir_blueprint *bp = &p->d->blueprint;
+    if (!p->n_experts || o->prompt_tokens || o->context_size <= DEFAULT_POSITIONS)
+        return bp->n_active;
+    const uint64_t bytes = scratch_bytes(p, ROWS_AN_EXPERT * bp->n_experts / bp->n_active);
+    return bp->n_active + (uint32_t)WEIR_MIN(2 * bytes / p->layout->cache.slot_bytes, p->n_experts);
 }
 
 static void share_out(planner *p, const weir_options *o)
@@ -264,11 +271,11 @@ static void share_out(planner *p, const weir_options *o)
         (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS), MAX_HELD_ROWS);
     const uint32_t most_slots = o->cache_bytes ? cache->n_slots : p->n_experts;
     const uint32_t useful_slots =
-        WEIR_MIN(most_slots, WEIR_MAX(p->d->blueprint.n_active, cache->n_slots));
+        WEIR_MIN(most_slots, WEIR_MAX(useful_slots_of(p, o), cache->n_slots));
 
     /* Comfort is a useful batch and slots for one token's experts. Until the trunk is resident it
      * gets a quarter of what is spare, so a third of what the trunk gets. */
-    const uint64_t useful_batch = batch_cost(p, useful_rows(&p->d->blueprint, o, most_rows)),
+    const uint64_t useful_batch = batch_cost(p, useful_rows(o, most_rows)),
                    comfort = useful_batch + (useful_slots - cache->n_slots) * cache->slot_bytes,
                    early = WEIR_MIN(comfort, p->trunk_bytes / 3);
     layout->figures.resident_bytes =

@@ -151,10 +151,14 @@ static void a_long_context_gets_a_larger_batch_though_the_trunk_streams(void **s
 {
     (void)state;
     rig *r = rig_new(large);
-    weir_options options = {.n_threads = 2, .context_size = 8192};
-    options.budget_bytes = rig_plan(r, options).resident_bytes - 1;
-    assert_true(rig_plan(r, options).streamed_trunk_bytes > 0);
-    assert_in_range(rig_plan(r, options).max_batch, 32 * 112 / 8 - 16, 8192);
+    const weir_options options = {.n_threads = 2, .context_size = 8192};
+    weir_options tight = options;
+    tight.budget_bytes = rig_plan(r, options).resident_bytes - 1;
+    const weir_plan plan = rig_plan(r, tight);
+    tight.prompt_tokens = 1;
+    tight.budget_bytes = rig_plan(r, tight).resident_bytes - 1;
+    assert_true(plan.streamed_trunk_bytes > 0);
+    assert_true(plan.max_batch > rig_plan(r, tight).max_batch);
     rig_free(r);
 }
 

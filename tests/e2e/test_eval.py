@@ -100,4 +100,4 @@ def test_too_many_ids_for_the_context(weir, model):
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no /dev/full here")
 def test_a_full_disk_is_reported(weir, model):
     call = ("eval", model, "--ids", "-", "--logits", "/dev/full")
-    assert "cannot write /dev/full" in weir.error(*call, stdin=b"1 " * 50)
+    assert "cannot write to /dev/full" in weir.error(*call, stdin=b"1 " * 50)

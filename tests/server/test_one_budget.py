@@ -17,7 +17,7 @@ NO_END = {str(END): -100}
 
 @pytest.fixture(scope="module")
 def wide(workshop):
-    """A position takes about 4 KiB, so the budget sets the context."""
+    """A position takes about 2 KiB, so the budget sets the context."""
     return make_k3(workshop, workshop.folder / "wide-k3", kv_lora_rank=2048)
 
 
@@ -93,7 +93,7 @@ def test_waiting_requests_leave_a_running_one_its_context(weir, wide):
 @pytest.mark.plain
 def test_requests_larger_than_the_share_take_turns_with_a_long_reply(weir, wide):
     """Each borrows most of what the context needs, so one of the two has to wait for the other."""
-    flags = near_floor(weir, wide, 0, "--ctx", 1024)
+    flags = near_floor(weir, wide, 0, "--ctx", 1024, "--kv-cache", 16)
     long = completion(900, 100, seed=1)
     large = completion(9, 2, metadata=["x"] * 8000)
     with Server(weir, wide, *flags) as server, ThreadPoolExecutor(5) as pool:
