@@ -150,15 +150,16 @@ static void a_long_prompt_borrows_memory_for_fewer_steps(void **state)
 static void a_long_context_gets_a_larger_batch_though_the_trunk_streams(void **state)
 {
     (void)state;
-    rig *r = rig_new(large);
-    const weir_options options = {.n_threads = 2, .context_size = 8192};
-    weir_options tight = options;
-    tight.budget_bytes = rig_plan(r, options).resident_bytes - 1;
-    const weir_plan plan = rig_plan(r, tight);
-    tight.prompt_tokens = 1;
-    tight.budget_bytes = rig_plan(r, tight).resident_bytes - 1;
-    assert_true(plan.streamed_trunk_bytes > 0);
-    assert_true(plan.max_batch > rig_plan(r, tight).max_batch);
+    rig *r = rig_new(
+        "{\"model_type\": \"granitemoe\", \"vocab_size\": 32000, \"hidden_size\": 4096, "
+        "\"intermediate_size\": 512, \"num_hidden_layers\": 128, \"num_attention_heads\": 32, "
+        "\"num_key_value_heads\": 1, \"num_local_experts\": 256, \"num_experts_per_tok\": 8, "
+        "\"max_position_embeddings\": 8192}");
+    weir_options options = {.n_threads = 2, .budget_bytes = 2560 * WEIR_MIB};
+    assert_in_range(rig_plan(r, options).max_batch, 16, 256);
+    options.context_size = 8192;
+    assert_true(rig_plan(r, options).streamed_trunk_bytes > 0);
+    assert_in_range(rig_plan(r, options).max_batch, 512, 8192);
     rig_free(r);
 }
 

@@ -17,7 +17,7 @@ static void entries_are_averaged_up_to_their_limit(void **state)
 
 static void the_scans_are_the_work_that_a_step_does(void **state)
 {
-    enum { DEPTH = 127 };
+    enum { DEPTH = 126 };
     rig *r = rig_with_model(*state);
     weir_model *model = rig_open(r, (weir_options){.n_threads = 1});
     weir_context *context = rig_context(model);
