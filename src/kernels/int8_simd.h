@@ -12,12 +12,30 @@
  *   high_nibbles(), select_bits()
  *   vquad, load_quad()            an input's next 16 values, of which a step uses four
  *   dot_levels(), dot_int8()      sums += four products, for trellis levels and for stored bytes
- *   dot_levels_once()             optional: the same, for an input that no other vector shares */
+ *   dot_levels_once()             optional: the same, for an input that no other vector shares
+ *   dot_pairs(), add_pairs()      instead of dot_levels(): see kernels/summing_simd.h */
 #include "quant/trellis.h"
 
 #ifndef HAS_DOT_LEVELS_ONCE
 #define dot_levels_once dot_levels
 #endif
+
+/* One of a quad's four steps, which come in order. `pairs` is of use only within the quad. */
+INLINE void add_levels(vint *sum, vint *pairs, vbyte levels, vquad quad, const int step,
+                       const bool is_once)
+{
+#ifdef HAS_DOT_PAIRS
+    (void)is_once;
+    *pairs = dot_pairs(step ? pairs : NULL, levels, quad, step);
+    if (step < 3) return;
+    *sum = (vint)((vword)*sum + (vword)add_pairs(*pairs));
+    __asm__("" : VECTOR_REGISTER(*sum)); /* or the compiler regroups the additions, and spills */
+#else
+    (void)pairs;
+    *sum =
+        is_once ? dot_levels_once(*sum, levels, quad, step) : dot_levels(*sum, levels, quad, step);
+#endif
+}
 
 /* Not a stored format: an int8 tile that holds decoded levels, LEVEL_OFFSET included. */
 #define DECODED WEIR_N_FORMATS
@@ -123,7 +141,7 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
                                                         : n_sums <= MAX_SPLIT_SUMS ? 2
                                                                                    : 1;
     const decoder d = *shared_decoder;
-    vint sums[MAX_VECTORS][MAX_INPUTS][4];
+    vint sums[MAX_VECTORS][MAX_INPUTS][4], pairs[MAX_VECTORS][MAX_INPUTS];
     vbyte last[MAX_VECTORS];
     const int8_t *x[MAX_INPUTS];
     UNROLLED for (int v = 0; v < n_vectors; v++)
@@ -167,8 +185,8 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
                 UNROLLED for (int s = 0; s < 4; s++) UNROLLED for (int n = 0; n < n_sums; n++)
                 {
                     const int i = n / n_vectors, v = n % n_vectors;
-                    vint *sum = &sums[v][i][s % n_chains];
-                    *sum = dot_levels(*sum, levels[v][s], QUAD_OF(i), s);
+                    add_levels(&sums[v][i][s % n_chains], &pairs[v][i], levels[v][s], QUAD_OF(i), s,
+                               false);
                 }
                 continue;
             }
@@ -178,10 +196,8 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
                     vbyte levels[4];
                     decode_quad(format, &d, VECTOR_AT(v), quad, &last[v], levels);
                     UNROLLED for (int s = 0; s < 4; s++) UNROLLED for (int i = 0; i < n_inputs; i++)
-                    {
-                        vint *sum = &sums[v][i][s % n_chains];
-                        *sum = dot_levels_once(*sum, levels[s], QUAD_OF(i), s);
-                    }
+                        add_levels(&sums[v][i][s % n_chains], &pairs[v][i], levels[s], QUAD_OF(i),
+                                   s, true);
                 }
                 continue;
             }
@@ -194,8 +210,10 @@ INLINE void multiply_block(const weir_format format, const int n_vectors, const 
                 {
                     const int i = n / n_vectors, v = n % n_vectors;
                     vint *sum = &sums[v][i][s % n_chains];
-                    *sum = format == DECODED ? dot_levels(*sum, w[v], QUAD_OF(i), s)
-                                             : dot_int8(*sum, w[v], QUAD_OF(i), s);
+                    if (format == DECODED)
+                        add_levels(sum, &pairs[v][i], w[v], QUAD_OF(i), s, false);
+                    else
+                        *sum = dot_int8(*sum, w[v], QUAD_OF(i), s);
                 }
             }
 #undef VECTOR_AT
@@ -347,18 +365,23 @@ static uint32_t read_memory(const uint8_t *memory, size_t bytes)
 
 static uint64_t multiply_in_registers(uint32_t n_rounds)
 {
+#ifdef HAS_DOT_PAIRS
+    enum { N_SUMS = 4 };
+#else
     enum { N_SUMS = 12 };
-    static const int8_t input[16] = {1, 2, 3, 4};
+#endif
+    static const int8_t input[16] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16};
     const vquad quad = load_quad(input);
-    vint sums[N_SUMS] = {{0}};
+    vint sums[N_SUMS] = {{0}}, pairs[N_SUMS];
     vbyte weights = {1};
-    for (uint32_t round = 0; round < n_rounds; round++) {
-        UNROLLED for (int i = 0; i < N_SUMS; i++)
+    for (uint32_t round = 0; round < n_rounds / 4; round++) {
+        UNROLLED for (int s = 0; s < 4; s++) UNROLLED for (int i = 0; i < N_SUMS; i++)
         {
-            sums[i] = dot_levels(sums[i], weights, quad, 0);
+            add_levels(&sums[i], &pairs[i], weights, quad, s, false);
             /* Hides the values, so that the compiler neither shares nor drops a product. */
-            __asm__ volatile("" : VECTOR_REGISTER(sums[i]), VECTOR_REGISTER(weights));
+            __asm__ volatile("" : VECTOR_REGISTER(weights));
+            if (s == 3) __asm__ volatile("" : VECTOR_REGISTER(sums[i]));
         }
     }
-    return (uint64_t)n_rounds * N_SUMS * VECTOR_BYTES;
+    return (uint64_t)(n_rounds / 4) * 4 * N_SUMS * VECTOR_BYTES;
 }

@@ -30,6 +30,28 @@ typedef struct {
     const weir_input_block *blocks; /* [padded cols / 32], or NULL */
 } weir_input;
 
+/* AVX2 sums products of bytes in 16 bits, and widening those sums costs as much as the products. So
+ * an input is rounded such that eight products with trellis levels, offset to 1..127, always fit:
+ * of every 16 values, those at 0 and 1 modulo 4 are a group, and so are the others. This gives half
+ * the largest sum of a group's positive values or of its negative ones, which is to become at most
+ * 127. Every table keeps to it, and so all have the same precision. A NaN wins. */
+static inline float weir_quad_top(const float *x, size_t n)
+{
+    uint32_t bits = 0; /* as integers, magnitudes keep their order */
+    for (const float *q = x; q < x + n; q += 16) {
+        float sizes[4], sums[4];
+        for (size_t i = 0; i < 4; i++) {
+            sizes[i] = (fabsf(q[i]) + fabsf(q[i + 8])) + (fabsf(q[i + 4]) + fabsf(q[i + 12]));
+            sums[i] = (q[i] + q[i + 8]) + (q[i + 4] + q[i + 12]);
+        }
+        for (size_t i = 0; i < 4; i += 2) {
+            const float twice = sizes[i] + sizes[i + 1] + fabsf(sums[i] + sums[i + 1]);
+            bits = WEIR_MAX(bits, weir_float_bits(twice) & 0x7fffffff);
+        }
+    }
+    return weir_float_from_bits(bits) / 4;
+}
+
 /* out[i][r] = row r of the matrix . input i */
 typedef struct {
     weir_matrix matrix;
@@ -129,8 +151,10 @@ typedef struct {
 
     /* x = Walsh-Hadamard(x * signs * scale), for n a power of two from 32 up. */
     void (*hadamard)(float *x, const float *signs, float scale, size_t n);
-    /* Sets a row's `rounded`, `scale` and `sum`. n is a multiple of 32. */
-    void (*round_input)(const float *x, size_t n, int8_t *rounded, weir_input *input);
+    /* Sets a row's `rounded`, `scale` and `sum`. n is a multiple of 32. An input of a product must
+     * be `for_levels`; see weir_quad_top. */
+    void (*round_input)(const float *x, size_t n, bool for_levels, int8_t *rounded,
+                        weir_input *input);
     /* Fills the blocks of n values; the last is padded with zeros. */
     void (*round_blocks)(const float *x, size_t n, weir_input_block *blocks);
     /* Encodes rotated rows, [16][padded cols]. False if a weight is not finite. */

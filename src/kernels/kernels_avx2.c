@@ -3,33 +3,22 @@
 
 enum {
     DECODE_INPUTS = 2,
-    PANEL_INPUTS = 4,
+    PANEL_INPUTS = 3,
     MIN_PANEL_INPUTS = 3,
     PAGE_INPUTS = 3,
     MAX_SPLIT_SUMS = 0,
     INT8_OFFSET = 0,
 };
 
-/* The pairs of products are 16 bits wide and saturate, so `small` must stay within 128. */
-INLINE vint add_products(vint sums, __m256i small, __m256i values)
-{
-    const __m256i four =
-        _mm256_madd_epi16(_mm256_maddubs_epi16(small, values), _mm256_set1_epi16(1));
-    sums = (vint)((vword)sums + (vword)four);
-    __asm__(""
-            : "+x"(sums)); /* or the compiler regroups the additions, and runs out of registers */
-    return sums;
-}
-
-INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
-{
-    return add_products(sums, (__m256i)levels, broadcast_step(quad, step));
-}
-
+/* A pair of products is 16 bits wide, so the unsigned factors must stay within 128. */
 INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)
 {
-    const __m256i w = (__m256i)weights;
-    return add_products(sums, _mm256_abs_epi8(w), _mm256_sign_epi8(broadcast_step(quad, step), w));
+    const __m256i w = (__m256i)weights,
+                  pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(w),
+                                               _mm256_sign_epi8(broadcast_step(quad, step), w));
+    sums = (vint)((vword)sums + (vword)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+    __asm__("" : "+x"(sums)); /* or the compiler regroups the additions, and spills */
+    return sums;
 }
 
 #define HAS_DOT_PAIRS

@@ -238,9 +238,10 @@ static void hadamard(float *x, const float *signs, float scale, size_t n)
     }
 }
 
-static void round_input(const float *x, size_t n, int8_t *rounded, weir_input *input)
+static void round_input(const float *x, size_t n, bool for_levels, int8_t *rounded,
+                        weir_input *input)
 {
-    float top = 0;
+    float top = for_levels ? weir_quad_top(x, n) : 0;
     for (size_t i = 0; i < n; i++)
         if (fabsf(x[i]) > top || isnan(x[i])) top = fabsf(x[i]);
     const float gain = top > 1e-30F ? 127 / top : 0;
@@ -258,7 +259,7 @@ static void round_blocks(const float *x, size_t n, weir_input_block *blocks)
     for (size_t first = 0; first < n; first += WEIR_BLOCK_COLS, blocks++) {
         int8_t levels[WEIR_BLOCK_COLS] = {0};
         weir_input block;
-        round_input(x + first, WEIR_MIN(WEIR_BLOCK_COLS, n - first), levels, &block);
+        round_input(x + first, WEIR_MIN(WEIR_BLOCK_COLS, n - first), false, levels, &block);
         *blocks = (weir_input_block){.scale = block.scale, .sum = (float)block.sum};
         for (size_t c = 0; c < WEIR_BLOCK_COLS; c++) {
             blocks->levels[weir_block_place(c)] = levels[c];

@@ -159,9 +159,11 @@ INLINE int32_t round_levels(const float *x, size_t n, float gain, int8_t *levels
     return (int32_t)sum;
 }
 
-static void round_input(const float *x, size_t n, int8_t *rounded, weir_input *input)
+static void round_input(const float *x, size_t n, bool for_levels, int8_t *rounded,
+                        weir_input *input)
 {
-    uint32_t bits = 0; /* as integers, magnitudes keep their order and a NaN wins */
+    /* As integers, magnitudes keep their order and a NaN wins. */
+    uint32_t bits = for_levels ? weir_float_bits(weir_quad_top(x, n)) : 0;
     for (size_t i = 0; i < n; i++) bits = WEIR_MAX(bits, weir_float_bits(x[i]) & 0x7fffffff);
     const float top = weir_float_from_bits(bits);
     input->rounded = rounded;

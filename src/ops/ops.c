@@ -49,7 +49,7 @@ void weir_inputs_set(const weir_ops *ops, uint32_t thread, const weir_inputs *in
     float *rotated = ops->exact ? place : weir_ops_scratch(ops, thread);
     weir_rotate_into(ops, rotated, values, cols);
     inputs->rows[row] = (weir_input){.values = values, .rotated = rotated};
-    if (!ops->exact) ops->kernels->round_input(rotated, padded, place, &inputs->rows[row]);
+    if (!ops->exact) ops->kernels->round_input(rotated, padded, true, place, &inputs->rows[row]);
     if (!inputs->blocks) return;
     weir_input_block *blocks = inputs->blocks + row * inputs->row_blocks;
     ops->kernels->round_blocks(values, cols, blocks);

@@ -13,7 +13,7 @@ void weir_strip_write(const weir_ops *ops, uint32_t thread, const weir_strip *st
     float *rotated = weir_ops_scratch(ops, thread);
     weir_input rounded;
     weir_rotate_into(ops, rotated, values, strip->width);
-    ops->kernels->round_input(rotated, weir_padded_cols(strip->width), row, &rounded);
+    ops->kernels->round_input(rotated, weir_padded_cols(strip->width), false, row, &rounded);
     *weir_strip_scale(strip, position) = rounded.scale;
 }
 

@@ -28,7 +28,7 @@ static void check_product(weir_format format, uint32_t rows, uint32_t cols, uint
           *got = aligned(n_out * 4);
     for (size_t i = 0; i < padded; i++) values[i] = values[i] < 0 ? -1 : 1; /* all at full scale */
     for (size_t i = 0; i < n_inputs; i++)
-        weir_kernels_scalar.round_input(values + i * padded, padded, rounded + i * padded,
+        weir_kernels_scalar.round_input(values + i * padded, padded, true, rounded + i * padded,
                                         &inputs[i]);
     weir_product p = {tiles,
                       weir_tile_bytes(format, cols),
@@ -66,6 +66,27 @@ static void products_are_exact_for_every_tail(void **state)
     }
 }
 
+static void eight_products_with_the_largest_level_fit_16_bits(void **state)
+{
+    (void)state;
+    enum { COLS = 64, N_INPUTS = 7 };
+    uint64_t seed = 3;
+    weir_input inputs[N_INPUTS];
+    int8_t *rounded = aligned((size_t)N_INPUTS * COLS);
+    for (size_t i = 0; i < N_INPUTS; i++) {
+        float x[COLS];
+        for (size_t c = 0; c < COLS; c++)
+            x[c] = (i % 2 ? -1.0F : 1.0F) * (1 + (float)(weir_random(&seed) % (1 + i * i)));
+        weir_kernels_scalar.round_input(x, COLS, true, rounded + i * COLS, &inputs[i]);
+        for (const int8_t *q = inputs[i].rounded; q < inputs[i].rounded + COLS; q += 16) {
+            int sums[2] = {0};
+            for (size_t c = 0; c < 16; c++) sums[c / 2 % 2] += q[c];
+            assert_in_range(127 * WEIR_MAX(abs(sums[0]), abs(sums[1])), 1, INT16_MAX);
+        }
+    }
+    free(rounded);
+}
+
 static void rotation_and_rounding_are_the_same_everywhere(void **state)
 {
     (void)state;
@@ -80,14 +101,14 @@ static void rotation_and_rounding_are_the_same_everywhere(void **state)
         int8_t *want_bytes = aligned(n), *got_bytes = aligned(n);
         weir_input want_input, got_input;
         weir_rotate(&weir_kernels_scalar, signs, memcpy(want, x, n * sizeof *x), n);
-        weir_kernels_scalar.round_input(want, n, want_bytes, &want_input);
+        weir_kernels_scalar.round_input(want, n, w % 3, want_bytes, &want_input);
         EACH_LEVEL(k)
         {
             weir_rotate(k, signs, memcpy(got, x, n * sizeof *x), n);
             check_near(k, "rotate", got, want, n, 0, 0);
             check_near(k, "norm", &(float){k->dot(got, got, n)}, &(float){k->dot(x, x, n)}, 1, 0,
                        1e-5F);
-            k->round_input(got, n, got_bytes, &got_input);
+            k->round_input(got, n, w % 3, got_bytes, &got_input);
             assert_memory_equal(got_bytes, want_bytes, n);
             assert_true(got_input.sum == want_input.sum && got_input.scale == want_input.scale);
             weir_unrotate(k, signs, got, n);
@@ -190,6 +211,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_are_exact_for_every_tail),
+        cmocka_unit_test(eight_products_with_the_largest_level_fit_16_bits),
         cmocka_unit_test(rotation_and_rounding_are_the_same_everywhere),
         cmocka_unit_test(gaussian_weights_code_within_their_bounds),
         cmocka_unit_test(three_bit_experts_of_k3_take_at_most_3_02_bits),
