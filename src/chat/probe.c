@@ -106,6 +106,14 @@ static void probe_arguments(prober *p)
     *habits = others;
 }
 
+/* Sets a habit if Qz1 shows only with it. */
+static void probe_need(prober *p, unsigned habit, const char *messages)
+{
+    if (shows(render(p, "", messages), "1")) return;
+    p->template->habits |= habit;
+    if (!shows(render(p, "", messages), "1")) p->template->habits &= ~habit;
+}
+
 static void probe_habits(prober *p)
 {
     static const struct {
@@ -134,10 +142,8 @@ static void probe_habits(prober *p)
          ASK(1) "," SAYS("assistant", LIST(2, 3)) "," ASK(4), "23"},
         {WEIR_TAKES_PART_LISTS << WEIR_ROLE_TOOL, TOOLS, ROUND("", LIST(5, 6)), "56"},
     };
-    if (!shows(render(p, "", ASK(1)), "1")) {
-        p->template->habits = WEIR_NEEDS_PART_LISTS;
-        if (!shows(render(p, "", ASK(1)), "1")) p->template->habits = 0;
-    }
+    probe_need(p, WEIR_NEEDS_PART_LISTS, ASK(1));
+    probe_need(p, WEIR_NEEDS_THOUGHTS, ASK(2) "," SAYS("assistant", WORD(1)) "," ASK(3));
     probe_arguments(p);
     for (size_t i = 0; i < WEIR_COUNT(samples); i++) {
         p->template->habits |= samples[i].habit;

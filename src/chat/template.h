@@ -27,7 +27,8 @@ enum {
     WEIR_NEEDS_NULL_BESIDE_CALLS = 1 << 15,
     WEIR_NEEDS_PART_LISTS = 1 << 16,
     WEIR_OPENS_THOUGHT = 1 << 17,
-    WEIR_TELLS_SCHEMA = 1 << 18, /* a system message's `response_format` */
+    WEIR_NEEDS_THOUGHTS = 1 << 18, /* if only empty ones */
+    WEIR_TELLS_SCHEMA = 1 << 19,   /* a system message's `response_format` */
 };
 
 enum { WEIR_N_EFFORTS = WEIR_EFFORT_MEDIUM + 1 };

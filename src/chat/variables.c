@@ -74,9 +74,11 @@ static jinja_value message_of(jinja *j, const weir_turn *turn, bool is_withheld,
     if (turn->name.length) set(j, &message, "name", jinja_string(turn->name, origin));
     if (turn->role == WEIR_ROLE_TOOL)
         set(j, &message, "tool_call_id", jinja_string(turn->call_id, origin));
-    if (turn->role == WEIR_ROLE_ASSISTANT && turn->reasoning.length && !is_withheld) {
-        set(j, &message, "reasoning_content", jinja_string(turn->reasoning, origin));
-        set(j, &message, "thinking", jinja_string(turn->reasoning, origin));
+    const weir_span thought =
+        turn->reasoning.length && !is_withheld ? turn->reasoning : weir_span_of("");
+    if (turn->role == WEIR_ROLE_ASSISTANT && (thought.length || habits & WEIR_NEEDS_THOUGHTS)) {
+        set(j, &message, "reasoning_content", jinja_string(thought, origin));
+        set(j, &message, "thinking", jinja_string(thought, origin));
     }
     if (turn->n_calls) set(j, &message, "tool_calls", calls_of(j, turn));
     return message;

@@ -196,6 +196,26 @@ def test_a_template_can_be_replaced(weir, tmp_path):
     assert "tools are not supported" in toy.error(HI | {"tools": TOOLS}, "--chat-template", path)
 
 
+WHOLE = "system: S|user: A|assistant: B|user: C|user: D|"
+NOTE = "[Content that this model cannot read was left out.]"
+FITTED = {
+    "m.content is string": WHOLE,
+    "m.role == 'assistant' and m.thinking is undefined": WHOLE,
+    "m.role == 'system'": WHOLE.replace("system: S|user: ", "user: S\n\n"),
+    "m.role == (loop.previtem or {}).role": WHOLE.replace("C|user: ", "C\n\n"),
+    "m.content == 'B'": WHOLE.replace("B", NOTE),
+}
+
+
+@pytest.mark.parametrize("check", FITTED, ids=range(len(FITTED)))
+def test_a_history_is_fitted_to_a_template_that_would_refuse_it(weir, tmp_path, check):
+    source = "{% for m in messages %}{{ raise_exception('No') if " + check + " }}"
+    source += "{{ m.role }}: {{ m.content if m.content is string else m.content[0].text }}|"
+    roles = zip(("system", "user", "assistant", "user", "user"), "SABCD", strict=True)
+    request = {"messages": [{"role": role, "content": text} for role, text in roles]}
+    assert Toy(weir, tmp_path, QWEN, source + "{% endfor %}").text(request) == FITTED[check]
+
+
 def test_a_list_of_templates_has_one_for_tools(weir, tmp_path):
     calls = "{% for m in messages %}{% for c in m.tool_calls %}<tool_call>{{ c.function | tojson }}"
     calls += "</tool_call>{% endfor %}{% endfor %}{{ tools[0].function.name }}\n"
