@@ -56,7 +56,6 @@ typedef struct {
     /* A reply does not spell the types of its arguments, so they come from the tools' schemas. */
     bool has_untyped_arguments;
     bool declares_tools_later; /* in its own words: a turn's `tools` and `loaded` */
-    bool has_one_system_turn;  /* at the start */
     bool orders_results;       /* as their calls are */
 
     /* One of these two serves a model whose template is missing, or has no tags and so is only a

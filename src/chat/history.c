@@ -121,29 +121,6 @@ bool weir_turn_retell(weir_request *request, weir_turn *turn)
     return set_content(request, turn, &text);
 }
 
-/* For a format whose only system turn is at the start. A later one is the user's, and joins the
- * user's turn before it. */
-static bool demote_later_system_turns(weir_request *request)
-{
-    weir_turn *turn = request->turns, *const end = turn + request->n_turns;
-    while (turn < end && turn->role == WEIR_ROLE_SYSTEM) turn++;
-    weir_turn *kept = turn;
-    for (; turn < end; kept++) {
-        *kept = *turn++;
-        if (kept->role == WEIR_ROLE_SYSTEM) kept->role = WEIR_ROLE_USER;
-        if (kept->role != WEIR_ROLE_USER || turn == end || turn->role != WEIR_ROLE_SYSTEM) continue;
-        weir_buffer text = {.quota = &request->quota};
-        weir_turn_append_content(kept, &text);
-        for (; turn < end && turn->role == WEIR_ROLE_SYSTEM; turn++) {
-            weir_buffer_append_text(&text, "\n\n");
-            weir_turn_append_content(turn, &text);
-        }
-        if (!set_content(request, kept, &text)) return false;
-    }
-    request->n_turns = (size_t)(kept - request->turns);
-    return true;
-}
-
 /* ---- Tools ----
  * A deferred tool is declared where it is first referred to, and not at the start, which would
  * change with each one that an agent loads. */
@@ -294,7 +271,6 @@ weir_status weir_history_mend(weir_request *request, const weir_tokenizer *token
     if (!can_call) request->callable.length = 0;
     for (size_t i = 0; ok && !can_call && i < request->n_turns; i++)
         ok = weir_turn_retell(request, &request->turns[i]);
-    if (ok && tokenizer->format->has_one_system_turn) ok = demote_later_system_turns(request);
     ok = ok && link_results(request);
     if (ok && tokenizer->format->orders_results) ok = weir_order_results(request);
     return ok ? WEIR_OK : weir_fail_memory(err);

@@ -184,42 +184,6 @@ bool weir_turn_is_blank(const weir_turn *turn)
     return true;
 }
 
-static bool is_one_text(const weir_turn *turn)
-{
-    return turn->n_parts == 1 && !turn->parts->is_image && !turn->attachment_end;
-}
-
-static weir_turn without_first_line_feeds(const weir_turn *turn, weir_part *content)
-{
-    weir_turn changed = *turn;
-    if (!is_one_text(turn)) return changed;
-    *content = (weir_part){.text = turn->parts->text};
-    while (weir_span_take(&content->text, "\n")) continue;
-    changed.parts = content;
-    return changed;
-}
-
-weir_turn weir_turn_lift_thought(const weir_turn *turn, weir_part *content)
-{
-    weir_turn lifted = *turn;
-    if (turn->reasoning.length || !is_one_text(turn)) return lifted;
-    weir_span text = turn->parts->text, thought;
-    if (!weir_span_take(&text, "<think>") || !weir_span_cut(&text, "</think>", &thought))
-        return lifted;
-    *content = (weir_part){.text = text};
-    lifted.parts = content;
-    lifted.reasoning = weir_span_trim_line_feeds(thought);
-    return without_first_line_feeds(&lifted, content);
-}
-
-size_t weir_request_first_answer(const weir_request *request)
-{
-    size_t first = request->n_turns;
-    for (size_t i = first; i-- && request->turns[i].role != WEIR_ROLE_USER;)
-        if (request->turns[i].role == WEIR_ROLE_ASSISTANT) first = i;
-    return first;
-}
-
 const weir_json *weir_tool_function(const weir_json *tool)
 {
     const weir_json *function = weir_json_get(tool, "function");

@@ -108,13 +108,6 @@ weir_status weir_role_parse(weir_span name, weir_role *role, weir_error *err);
 /* Whether its content has nothing but blanks. */
 bool weir_turn_is_blank(const weir_turn *turn);
 
-/* Some clients send a thought back as the start of the content, between <think> and </think>. This
- * gives the turn with that as its reasoning, and keeps the new part in `content`. */
-weir_turn weir_turn_lift_thought(const weir_turn *turn, weir_part *content);
-
-/* The index of the first assistant's turn after the user's last, or `n_turns`. */
-size_t weir_request_first_answer(const weir_request *request);
-
 /* For formats that declare tools once and cannot forbid their use: those to declare, or NULL. */
 static inline const weir_json *weir_request_usable_tools(const weir_request *request)
 {

@@ -17,7 +17,10 @@ static void write_start_of_reply(weir_writer *w, const weir_turn *turn)
         w->prompt->start = WEIR_START_CONTENT;
     }
     if (!weir_turn_is_blank(turn)) weir_write_markup(w, w->tokenizer->format->answer_opening);
-    weir_write_content(w, turn);
+    weir_write_content_start(w, turn);
+    for (size_t i = 0; i < turn->n_parts; i++)
+        weir_write(w,
+                   turn->parts[i].is_image ? weir_span_of(WEIR_NOTE_IMAGE) : turn->parts[i].text);
 }
 
 weir_status weir_write_prompt(const weir_tokenizer *tokenizer, weir_request *request,
@@ -145,16 +148,6 @@ void weir_write_json(weir_writer *w, const weir_json *value, weir_json_style sty
     if (!w->status) weir_json_write(&w->segment, value, style);
 }
 
-void weir_write_content(weir_writer *w, const weir_turn *turn)
-{
-    weir_write_content_start(w, turn);
-    for (size_t i = 0; i < turn->n_parts; i++)
-        if (turn->parts[i].is_image)
-            weir_write_text(w, WEIR_NOTE_IMAGE);
-        else
-            weir_write_part(w, turn, i);
-}
-
 bool weir_write_parsed(weir_writer *w, weir_span text,
                        void (*write)(weir_writer *w, const weir_json *object))
 {
@@ -170,26 +163,6 @@ bool weir_write_parsed(weir_writer *w, weir_span text,
     weir_json_free(document);
     w->segment.quota->held -= bytes;
     return is_object;
-}
-
-void weir_write_arguments_with(weir_writer *w, const weir_call *call,
-                               void (*write)(weir_writer *w, const weir_json *arguments))
-{
-    static const weir_json none = {.type = WEIR_JSON_OBJECT};
-    const weir_span text = weir_span_trim(weir_span_of_json(call->arguments));
-    if (!text.length)
-        write(w, weir_json_is(call->arguments, WEIR_JSON_OBJECT) ? call->arguments : &none);
-    else if (!weir_write_parsed(w, text, write))
-        weir_write(w, text);
-}
-
-void weir_write_arguments(weir_writer *w, const weir_call *call)
-{
-    const weir_span text = weir_span_of_json(call->arguments);
-    if (weir_json_is(call->arguments, WEIR_JSON_OBJECT))
-        weir_write_json(w, call->arguments, WEIR_STYLE_SPACED);
-    else
-        weir_write(w, weir_span_trim(text).length ? text : weir_span_of("{}"));
 }
 
 static weir_text_place segment_place(const weir_writer *w)

@@ -52,17 +52,9 @@ void weir_write_part(weir_writer *w, const weir_turn *turn, size_t part);
 void weir_write(weir_writer *w, weir_span text);
 void weir_write_text(weir_writer *w, const char *text);
 void weir_write_json(weir_writer *w, const weir_json *value, weir_json_style style);
-/* A turn's parts, joined. An image becomes a note. */
-void weir_write_content(weir_writer *w, const weir_turn *turn);
 /* Hands `write` the object that `text` holds; false if it holds none. */
 bool weir_write_parsed(weir_writer *w, weir_span text,
                        void (*write)(weir_writer *w, const weir_json *object));
-/* Hands `write` a call's arguments as an object. Text that holds none, as after a reply that was
- * cut short, is written as it is. */
-void weir_write_arguments_with(weir_writer *w, const weir_call *call,
-                               void (*write)(weir_writer *w, const weir_json *arguments));
-/* A call's arguments as JSON text. */
-void weir_write_arguments(weir_writer *w, const weir_call *call);
 
 /* These end the segment and encode it. */
 void weir_write_break(weir_writer *w);

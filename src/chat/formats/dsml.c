@@ -202,11 +202,11 @@ static size_t write_system(weir_writer *w)
 static void end_thought(weir_writer *w) { weir_write_marker(w, DSML_THINK_END); }
 
 /* In these, `previous` is the role of the turn before. Since V4 the user's turn holds the results,
- * and takes in the user's next message. */
-static void begin_user_turn(weir_writer *w, weir_role previous)
+ * and takes in the user's next message. A system message joins a question in any version. */
+static void begin_user_turn(weir_writer *w, const weir_turn *turn, weir_role previous)
 {
     if (previous == WEIR_ROLE_USER || previous == WEIR_ROLE_TOOL) {
-        if (!weir_writer_has(w, V32)) {
+        if (!weir_writer_has(w, V32) || (previous == WEIR_ROLE_USER && turn->role != previous)) {
             weir_write_text(w, "\n\n");
             return;
         }
@@ -223,7 +223,7 @@ static size_t write_results(weir_writer *w, const weir_turn *turns, size_t most,
     size_t n = 0;
     if (v32) weir_write_text(w, "\n\n<function_results>");
     for (; n < most && turns[n].role == WEIR_ROLE_TOOL; n++) {
-        if (!v32) begin_user_turn(w, n ? WEIR_ROLE_TOOL : previous);
+        if (!v32) begin_user_turn(w, &turns[n], n ? WEIR_ROLE_TOOL : previous);
         weir_write_text(w, v32 ? "\n<result>" : "<tool_result>");
         write_content(w, &turns[n]);
         weir_write_text(w, v32 ? "</result>" : "</tool_result>");
@@ -232,10 +232,22 @@ static size_t write_results(weir_writer *w, const weir_turn *turns, size_t most,
     return n;
 }
 
-static void write_answer(weir_writer *w, const weir_turn *given, bool keeps_thought)
+/* Some clients send a thought back as the start of the content. */
+static void lift_thought(weir_turn *turn, weir_part *content)
+{
+    if (turn->reasoning.length || turn->n_parts != 1 || turn->attachment_end) return;
+    weir_span text = turn->parts->text, thought;
+    if (!weir_span_take(&text, "<think>") || !weir_span_cut(&text, "</think>", &thought)) return;
+    while (weir_span_take(&text, "\n")) continue;
+    *content = (weir_part){.text = text};
+    turn->parts = content;
+    turn->reasoning = weir_span_trim_line_feeds(thought);
+}
+
+static void write_answer(weir_writer *w, weir_turn turn, bool keeps_thought)
 {
     weir_part content;
-    const weir_turn turn = weir_turn_lift_thought(given, &content);
+    lift_thought(&turn, &content);
     if (keeps_thought) {
         weir_write_marker(w, DSML_THINK_BEGIN);
         weir_write(w, turn.reasoning);
@@ -252,7 +264,10 @@ static size_t first_kept_thought(const weir_writer *w)
     const bool v32 = weir_writer_has(w, V32);
     if (weir_setting_or(w->request->keeps_thoughts, !v32 && weir_request_usable_tools(w->request)))
         return 0;
-    return v32 ? weir_request_first_answer(w->request) : w->request->n_turns;
+    size_t first = w->request->n_turns;
+    for (size_t i = first; v32 && i-- && w->request->turns[i].role != WEIR_ROLE_USER;)
+        if (w->request->turns[i].role == WEIR_ROLE_ASSISTANT) first = i;
+    return first;
 }
 
 static void write_prompt(weir_writer *w)
@@ -260,18 +275,21 @@ static void write_prompt(weir_writer *w)
     const weir_turn *turns = w->request->turns;
     const size_t n_turns = w->request->n_turns, first_kept = first_kept_thought(w);
     const bool thinks = weir_writer_thinks(w);
+    weir_role role = WEIR_ROLE_SYSTEM;
     for (size_t i = write_system(w); i <= n_turns; i++) {
-        const weir_role previous = i ? turns[i - 1].role : WEIR_ROLE_SYSTEM;
-        const weir_role role = i < n_turns ? turns[i].role : WEIR_ROLE_ASSISTANT;
+        const weir_role previous = role;
+        role = i < n_turns ? turns[i].role : WEIR_ROLE_ASSISTANT;
+        /* Before V4.1 the only system turn is at the start. */
+        if (role == WEIR_ROLE_SYSTEM && !weir_writer_has(w, V41)) role = WEIR_ROLE_USER;
         if (role == WEIR_ROLE_SYSTEM) weir_write_marker(w, DSML_SYSTEM);
-        if (role == WEIR_ROLE_USER) begin_user_turn(w, previous);
+        if (role == WEIR_ROLE_USER) begin_user_turn(w, &turns[i], previous);
         if (role == WEIR_ROLE_SYSTEM || role == WEIR_ROLE_USER) write_content(w, &turns[i]);
         if (role == WEIR_ROLE_TOOL) i += write_results(w, &turns[i], n_turns - i, previous) - 1;
         if (role != WEIR_ROLE_ASSISTANT) continue;
         if (previous != WEIR_ROLE_TOOL || !weir_writer_has(w, V32))
             weir_write_marker(w, DSML_ASSISTANT);
         if (thinks && i && i == first_kept) weir_write_mark(w); /* a later prompt will drop it */
-        if (i < n_turns) write_answer(w, &turns[i], thinks && i >= first_kept);
+        if (i < n_turns) write_answer(w, turns[i], thinks && i >= first_kept);
     }
     weir_write_marker(w, thinks ? DSML_THINK_BEGIN : DSML_THINK_END);
     if (thinks) w->prompt->start = WEIR_START_REASONING;
@@ -293,7 +311,6 @@ const weir_chat_format weir_chat_deepseek_v32 = {
     .sample_call = "<｜DSML｜function_calls><｜DSML｜invokename=\"Qz2\">",
     .signatures = {"｜DSML｜function_calls"},
     .model_type = "deepseek_v32",
-    .has_one_system_turn = true,
     .syntax = &weir_dsml_v32_syntax,
     FORMAT(V32),
 };
@@ -305,7 +322,6 @@ const weir_chat_format weir_chat_deepseek_v4 = {
     .sample_call = "<｜DSML｜tool_calls><｜DSML｜invokename=\"Qz2\">",
     .signatures = {"｜DSML｜tool_calls"},
     .model_type = "deepseek_v4",
-    .has_one_system_turn = true,
     .orders_results = true,
     .syntax = &weir_dsml_v4_syntax,
     FORMAT(0),

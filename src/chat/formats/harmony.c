@@ -160,7 +160,6 @@ const weir_chat_format weir_chat_harmony = {
     .sample_call = "to=functions.Qz2",
     .signatures = {"<|channel|>"},
     .traits = WEIR_CAN_CALL | WEIR_CAN_THINK | WEIR_ALWAYS_THINKS,
-    .has_one_system_turn = true,
     .stand_in =
         "{% for m in ([{'role': 'developer', 'content': tools | tojson}] if tools else []) + "
         "messages %}"
