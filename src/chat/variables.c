@@ -21,7 +21,8 @@ static weir_text_origin origin_of(const weir_turn *turn)
 static jinja_value text_of(jinja *j, const weir_turn *turn, size_t first, size_t end)
 {
     const size_t start = j->text.length;
-    for (const weir_part *part = turn->parts + first; part < turn->parts + end; part++) {
+    for (size_t i = first; i < end; i++) {
+        const weir_part *part = &turn->parts[i];
         const size_t attached = (uintptr_t)turn->attachment_end - (uintptr_t)part->text.text;
         const size_t n = attached <= part->text.length ? attached : 0;
         const uint8_t origin = part->is_markup ? WEIR_FROM_TEMPLATE : origin_of(turn);

@@ -4,18 +4,26 @@
 #include "fuzz/harness.h"
 #include "support/replies.h"
 
-/* Without a template, the format's own writer or stand-in writes the prompt. */
-static void load(weir_tokenizer *t, uint8_t mode, weir_span chat_template)
+/* Without a template, the format's own writer or stand-in writes the prompt. Loading costs
+ * more than a request does, so the latest tokenizers are kept. */
+static const weir_tokenizer *tokenizer_for(uint8_t mode, weir_span chat_template)
 {
+    static weir_tokenizer kept[WEIR_N_CHAT_FORMATS][2];
+    weir_tokenizer *t = &kept[mode % WEIR_N_CHAT_FORMATS][chat_template.length > 0];
     const weir_chat_format *format = weir_chat_formats[mode % WEIR_N_CHAT_FORMATS];
     weir_buffer source = {0};
     for (size_t i = 0; i < chat_template.length; i++) /* it goes into JSON */
         weir_buffer_append(&source, chat_template.text[i] & 0x80 ? "?" : chat_template.text + i, 1);
     if (!source.length)
         weir_buffer_printf(&source, "%s <think></think>", weir_span_of(format->signatures[0]).text);
-    load_toy(t, format, source.data);
+    if (!weir_span_equal(weir_span_of_buffer(&t->chat_template.source),
+                         weir_span_of_buffer(&source))) {
+        weir_tokenizer_unload(t);
+        load_toy(t, format, source.data);
+    }
     REQUIRE(chat_template.length || t->format == format);
     weir_buffer_free(&source);
+    return t;
 }
 
 static void check_marks(const weir_prompt *prompt)
@@ -53,8 +61,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     weir_span input = {(const char *)data, size};
     const uint8_t format = next_mode(&input);
-    weir_tokenizer tokenizer, *t = &tokenizer;
-    load(t, format, next_part(&input));
+    const weir_tokenizer *t = tokenizer_for(format, next_part(&input));
     const weir_span request = next_part(&input);
     const weir_chat_options options = {.size = sizeof options, .date = "2025-01-31"};
     weir_prompt *prompt;
@@ -64,6 +71,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const uint8_t mode = next_mode(&input);
     check_reply(t, prompt, mode, input);
     weir_prompt_free(prompt);
-    weir_tokenizer_unload(t);
     return 0;
 }
