@@ -68,6 +68,8 @@ INLINE void load_segments(const uint8_t *from, size_t stride, size_t n, vbyte se
     segments[0] = load_bytes(from);
 }
 
+INLINE vbyte repeat_segment(const void *from) { return load_bytes(from); }
+
 INLINE vword even_words(vword a, vword b)
 {
     return (vword)vuzp1q_u32((uint32x4_t)a, (uint32x4_t)b);
@@ -133,6 +135,11 @@ INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
                   : step == 1 ? vdotq_laneq_s32(s, w, quad, 1)
                   : step == 2 ? vdotq_laneq_s32(s, w, quad, 2)
                               : vdotq_laneq_s32(s, w, quad, 3));
+}
+
+INLINE vint dot_bytes(vint sums, vbyte steps, vbyte x)
+{
+    return (vint)vdotq_s32((int32x4_t)sums, (int8x16_t)steps, (int8x16_t)x);
 }
 
 INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)

@@ -9,11 +9,11 @@ INLINE vtable iq4_table(void)
 }
 
 /* 16 bytes from `at`, whose low nibbles are a block's first half. */
-INLINE void unpack_halves(vbyte steps[WEIR_BLOCK_STEPS], stored_rows rows, size_t at,
-                          const vtable *levels)
+INLINE void unpack_halves(const sink *to, vbyte steps[WEIR_BLOCK_STEPS], stored_rows rows,
+                          size_t at, const vtable *levels)
 {
     vword words[4];
-    load_steps(rows, at, words);
+    load_half(to, rows, at, words);
     UNROLLED for (size_t step = 0; step < WEIR_BLOCK_STEPS; step++)
     {
         const vbyte both = (vbyte)words[step % 4], low = step < 4 ? both : high_nibbles(both);
@@ -44,9 +44,9 @@ INLINE void put_short(sink *to, const packed_slab *p)
         if (weir_ggml_has_mins(format)) to->s->bases[b][0] = widen_low_f16(head[0] >> 16);
         vbyte steps[WEIR_BLOCK_STEPS];
         if (format == WEIR_Q8_0)
-            unpack_bytes(steps, p->values, b * bytes + 2);
+            unpack_bytes(to, steps, p->values, b * bytes + 2);
         else
-            unpack_halves(steps, p->values, (b + 1) * bytes - 16, has_table ? &levels : NULL);
+            unpack_halves(to, steps, p->values, (b + 1) * bytes - 16, has_table ? &levels : NULL);
         const vword fifths = format == WEIR_Q5_1 ? head[1] : head[0] >> 16 | head[1] << 16;
         if (weir_format_bits(format) == 5)
             UNROLLED for (size_t i = 0; i < WEIR_BLOCK_STEPS; i++) steps[i] |=
@@ -66,7 +66,7 @@ INLINE void put_iq4_xs(sink *to, const packed_slab *p)
         prefetch_share(p->ahead, b, WIDTH * 136 / SLAB_BLOCKS);
         to->s->scales[b][0] = d * to_floats(((head[0] >> 12 & 48) | (head[1] & 15)) - 32);
         vbyte steps[WEIR_BLOCK_STEPS];
-        unpack_halves(steps, p->values, 8 + 16 * b, &levels);
+        unpack_halves(to, steps, p->values, 8 + 16 * b, &levels);
         put_block(to, b, steps);
     }
 }
@@ -82,10 +82,10 @@ INLINE void scale_bytes(vfloat (*to)[2], const size_t n, vfloat d, const vword *
 }
 
 /* 32 bytes, which hold bits of the same columns of several blocks. */
-INLINE void load_planes(stored_rows rows, size_t at, vword steps[WEIR_BLOCK_STEPS])
+INLINE void load_planes(const sink *to, stored_rows rows, size_t at, vword steps[WEIR_BLOCK_STEPS])
 {
     UNROLLED for (size_t half = 0; half < 2; half++)
-        load_steps(rows, at + 16 * half, steps + 4 * half);
+        load_half(to, rows, at + 16 * half, steps + 4 * half);
 }
 
 INLINE void unpack_q45_k_scales(slab *restrict s, stored_rows rows)
@@ -106,11 +106,11 @@ INLINE void put_q45_k(sink *to, const packed_slab *p)
     const size_t bytes = weir_formats[format].block_bytes;
     vword fifths[WEIR_BLOCK_STEPS] = {{0}}, words[WEIR_BLOCK_STEPS];
     unpack_q45_k_scales(to->s, p->values);
-    if (format == WEIR_Q5_K) load_planes(p->values, 16, fifths);
+    if (format == WEIR_Q5_K) load_planes(to, p->values, 16, fifths);
     ROLLED for (size_t pair = 0; pair < 4; pair++)
     {
         prefetch_share(p->ahead, pair, WIDTH * bytes / 4);
-        load_planes(p->values, bytes - 128 + 32 * pair, words);
+        load_planes(to, p->values, bytes - 128 + 32 * pair, words);
         UNROLLED for (int odd = 0; odd < 2; odd++)
         {
             vbyte steps[WEIR_BLOCK_STEPS];
@@ -164,30 +164,35 @@ INLINE void unpack_q6_k_scales(slab *restrict s, stored_rows rows)
 INLINE void put_quads(sink *to, const packed_slab *p)
 {
     const bool q3 = to->format == WEIR_Q3_K, q6 = to->format == WEIR_Q6_K;
-    vword planes[WEIR_BLOCK_STEPS], rest[2][WEIR_BLOCK_STEPS] = {{{0}}};
     if (q6)
         unpack_q6_k_scales(to->s, p->values);
     else if (q3)
         unpack_q3_k_scales(to->s, p->values);
     else
         unpack_q2_k_scales(to->s, p->values);
-    if (q3) load_planes(p->values, 0, rest[0]);
     ROLLED for (size_t quad = 0; quad < 2; quad++)
     {
-        load_planes(p->values, (q6 ? 128 : q3 ? 32 : 16) + 32 * quad, planes);
-        UNROLLED for (int b = 0; b < 4; b++)
+        vint dots[4][2];
+        vword planes[4], rest[4] = {{0}};
+        UNROLLED for (size_t n = 0; n < 8; n++)
         {
-            prefetch_share(p->ahead, 4 * quad + b,
-                           WIDTH * weir_formats[to->format].block_bytes / 8);
-            if (q6 && b < 2) load_planes(p->values, 32 * (2 * quad + b), rest[b]);
-            vbyte steps[WEIR_BLOCK_STEPS];
-            UNROLLED for (size_t i = 0; i < WEIR_BLOCK_STEPS; i++) steps[i] =
+            const size_t half = n / 4;
+            const int b = (int)(n % 2 * 2 + n / 2 % 2); /* in Q6_K, b and b + 2 share their bytes */
+            prefetch_share(p->ahead, 8 * quad + n,
+                           WIDTH * weir_formats[to->format].block_bytes / 16);
+            if (b == 0)
+                load_half(to, p->values, (q6 ? 128 : q3 ? 32 : 16) + 32 * quad + 16 * half, planes);
+            if (q3 && b == 0) load_half(to, p->values, 16 * half, rest);
+            if (q6 && b < 2) load_half(to, p->values, 32 * (2 * quad + b) + 16 * half, rest);
+            vbyte steps[4];
+            UNROLLED for (size_t i = 0; i < 4; i++) steps[i] =
                 (vbyte)(move_bits(planes[i], 2 * b, 2, q6 ? 4 : 0) |
-                        (q6 ? move_bits(rest[b % 2][i], b / 2 * 4, 4, 0)
-                            : move_bits(rest[0][i], b, 1, 2)));
-            put_block(to, 4 * quad + b, steps);
+                        (q6 ? move_bits(rest[i], b / 2 * 4, 4, 0)
+                            : move_bits(rest[i] >> 4 * quad, b, 1, 2)));
+            dots[b][half] = put_part(to, 4 * quad + b, half, steps);
         }
-        UNROLLED for (size_t i = 0; i < WEIR_BLOCK_STEPS; i++) rest[0][i] >>= 4;
+        UNROLLED for (size_t n = 0; n < 8; n++)
+            end_part(to, 4 * quad + n / 2, n % 2, dots[n / 2][n % 2]);
     }
 }
 

@@ -62,21 +62,23 @@ typedef struct {
 typedef vint tile_dots[TILE_INPUTS][TILE_SLABS];
 
 /* The dot products of a part of block b, for n_slabs slabs and n_inputs inputs. */
-INLINE void dot_part(const summing how, const size_t n_slabs, const size_t n_inputs,
-                     const slab *s, size_t b, const weir_input_block *const *x, const size_t part,
-                     tile_dots dots)
+INLINE void dot_part(const summing how, const size_t n_slabs, const size_t n_inputs, const slab *s,
+                     size_t b, const weir_input_block *const *x, const size_t part, tile_dots dots)
 {
     const size_t n_steps = WEIR_BLOCK_STEPS / how.n_parts;
-    tile_dots pairs;
+    vword pairs[TILE_INPUTS][TILE_SLABS] = {{{0}}};
     UNROLLED for (size_t k = 0; k < n_slabs * n_inputs; k++) dots[k % n_inputs][k / n_inputs] =
-        pairs[k % n_inputs][k / n_inputs] = (vint){0};
+        (vint){0};
     UNROLLED for (size_t step = 0; step < n_steps; step++)
     {
-        UNROLLED for (size_t k = 0; k < n_slabs * n_inputs; k++)
+        UNROLLED for (size_t v = 0; v < n_slabs; v++)
         {
-            const size_t v = k / n_inputs, i = k % n_inputs;
-            dot_step(how, &dots[i][v], &pairs[i][v], s[v].steps[b][4 * part + step],
-                     x[i]->levels + 16 * part, step);
+            vbyte w = s[v].steps[b][4 * part + step];
+            __asm__ volatile(
+                ""
+                : VECTOR_REGISTER(w)); /* or the compiler loads it again for each input */
+            UNROLLED for (size_t i = 0; i < n_inputs; i++)
+                dot_step(how, &dots[i][v], &pairs[i][v], w, x[i]->levels + 16 * part, step);
         }
     }
 }
@@ -129,7 +131,7 @@ static void add_slabs_rounded(const slab_product *p)
     const summing how = p->how;
 #define TRY(most_bits, parts, based)                                                               \
     if (how.bits <= (most_bits) && how.n_parts == (parts) && how.has_bases == (based)) {           \
-        add_slabs((summing){most_bits, parts, based, how.offset}, p);                             \
+        add_slabs((summing){most_bits, parts, based, how.offset}, p);                              \
         return;                                                                                    \
     }
 #ifdef HAS_DOT_PAIRS
@@ -237,7 +239,7 @@ APART stored_rows pad_rows(uint8_t *into, size_t room, stored_rows rows, size_t 
 /* The nth slab of the rows from `row` on, where the matrix may end. It is to prefetch the share of
  * the rows from `next` on that follows `n_done` other slabs'. */
 INLINE void find_slab(slab_finder *f, size_t row, size_t nth, size_t next, size_t n_done,
-                       packed_slab *p)
+                      packed_slab *p)
 {
     const weir_matrix *m = f->matrix;
     *p = f->first;
@@ -300,14 +302,14 @@ static void multiply_grouped(const weir_matmul *product, bool floats)
     slab_finder finder;
     finder.matrix = m;
     finder.first = (packed_slab){m->format,
-                                  weir_ceil_div(m->cols, WEIR_BLOCK_COLS),
-                                  {m->data, weir_value_bytes(m->format, 1, m->cols)},
-                                  {m->scales, weir_scale_bytes(m->format, 1, m->cols)},
-                                  weir_value_bytes(m->format, 1, 2 * SLAB_COLS) -
-                                      weir_value_bytes(m->format, 1, SLAB_COLS),
-                                  weir_scale_bytes(m->format, 1, SLAB_COLS),
-                                  m->data,
-                                  m->scales};
+                                 weir_ceil_div(m->cols, WEIR_BLOCK_COLS),
+                                 {m->data, weir_value_bytes(m->format, 1, m->cols)},
+                                 {m->scales, weir_scale_bytes(m->format, 1, m->cols)},
+                                 weir_value_bytes(m->format, 1, 2 * SLAB_COLS) -
+                                     weir_value_bytes(m->format, 1, SLAB_COLS),
+                                 weir_scale_bytes(m->format, 1, SLAB_COLS),
+                                 m->data,
+                                 m->scales};
     slab slabs[PANEL_SLABS];
     panel_sums sums[VQ_PASS_INPUTS];
     slab_product p = {slabs, PANEL_SLABS, .how = summing_of(m->format), .sums = sums};

@@ -13,7 +13,7 @@
  *   vquad, load_quad()            an input's next 16 values, of which a step uses four
  *   dot_levels(), dot_int8()      sums += four products, for trellis levels and for stored bytes
  *   dot_levels_once()             optional: the same, for an input that no other vector shares
- *   dot_pairs(), add_pairs()      instead of dot_levels(): see kernels/summing_simd.h */
+ *   dot_pairs() and its kin       instead of dot_levels(): see kernels/summing_simd.h */
 #include "quant/trellis.h"
 
 #ifndef HAS_DOT_LEVELS_ONCE
@@ -26,9 +26,10 @@ INLINE void add_levels(vint *sum, vint *pairs, vbyte levels, vquad quad, const i
 {
 #ifdef HAS_DOT_PAIRS
     (void)is_once;
-    *pairs = dot_pairs(step ? pairs : NULL, levels, quad, step);
+    const vword two = dot_pairs(levels, (vbyte)broadcast_step(quad, step));
+    *pairs = (vint)(step ? add_pairs((vword)*pairs, two) : two);
     if (step < 3) return;
-    *sum = (vint)((vword)*sum + (vword)add_pairs(*pairs));
+    *sum = (vint)((vword)*sum + join_pairs((vword)*pairs));
     __asm__("" : VECTOR_REGISTER(*sum)); /* or the compiler regroups the additions, and spills */
 #else
     (void)pairs;

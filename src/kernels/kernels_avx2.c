@@ -11,28 +11,35 @@ enum {
 };
 
 /* A pair of products is 16 bits wide, so the unsigned factors must stay within 128. */
-INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)
+INLINE vint dot_bytes(vint sums, vbyte steps, vbyte x)
 {
-    const __m256i w = (__m256i)weights,
-                  pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(w),
-                                               _mm256_sign_epi8(broadcast_step(quad, step), w));
+    const __m256i w = (__m256i)steps,
+                  pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8((__m256i)x, w));
     sums = (vint)((vword)sums + (vword)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
     __asm__("" : "+x"(sums)); /* or the compiler regroups the additions, and spills */
     return sums;
 }
 
-#define HAS_DOT_PAIRS
-INLINE vint dot_pairs(const vint *so_far, vbyte levels, vquad quad, const int step)
+INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)
 {
-    __m256i pairs = _mm256_maddubs_epi16((__m256i)levels, broadcast_step(quad, step));
-    if (so_far) pairs = _mm256_add_epi16(pairs, (__m256i)*so_far);
-    __asm__("" : "+x"(pairs));
-    return (vint)pairs;
+    return dot_bytes(sums, weights, (vbyte)broadcast_step(quad, step));
 }
 
-INLINE vint add_pairs(vint pairs)
+#define HAS_DOT_PAIRS
+INLINE vword dot_pairs(vbyte steps, vbyte x)
 {
-    return (vint)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1));
+    return (vword)_mm256_maddubs_epi16((__m256i)steps, (__m256i)x);
+}
+INLINE vword join_pairs(vword pairs)
+{
+    return (vword)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1));
+}
+
+INLINE vword add_pairs(vword a, vword b)
+{
+    vword sums = (vword)_mm256_add_epi16((__m256i)a, (__m256i)b);
+    __asm__("" : "+x"(sums));
+    return sums;
 }
 
 /* kernels/attention.h sees to it that two pairs of products fit 16 bits. */

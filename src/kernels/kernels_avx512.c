@@ -96,6 +96,11 @@ INLINE void load_segments(const uint8_t *from, size_t stride, const size_t n, vb
     segments[3] = (vbyte)_mm512_shuffle_i32x4(high[0], high[1], 0xdd);
 }
 
+INLINE vbyte repeat_segment(const void *from)
+{
+    return (vbyte)_mm512_broadcast_i32x4(_mm_loadu_si128(from));
+}
+
 INLINE vword even_words(vword a, vword b)
 {
     return (vword)_mm512_shuffle_ps((__m512)a, (__m512)b, 0x88);
@@ -158,13 +163,18 @@ INLINE vbyte look_up_32(vtable table, vbyte index, vbyte top_bits, const int bit
 typedef const int8_t *vquad;
 INLINE vquad load_quad(const int8_t *values) { return values; }
 
+INLINE vint dot_bytes(vint sums, vbyte steps, vbyte x)
+{
+    /* With the intrinsic, GCC 12 copies each sum between registers at every step. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(steps), "v"(x));
+    return sums;
+}
+
 INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
 {
     int32_t four;
     memcpy(&four, quad + (size_t)4 * step, sizeof four);
-    /* With the intrinsic, GCC 12 copies each sum between registers at every step. */
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(levels), "v"(_mm512_set1_epi32(four)));
-    return sums;
+    return dot_bytes(sums, levels, (vbyte)_mm512_set1_epi32(four));
 }
 
 #define HAS_DOT_LEVELS_ONCE

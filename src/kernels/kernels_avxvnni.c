@@ -10,13 +10,16 @@ enum {
     INT8_OFFSET = 128,
 };
 
-INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
+INLINE vint dot_bytes(vint sums, vbyte steps, vbyte x)
 {
     /* With the intrinsic, GCC 12 copies each sum between registers at every step. */
-    __asm__("%{vex%} vpdpbusd %2, %1, %0"
-            : "+x"(sums)
-            : "x"(levels), "x"(broadcast_step(quad, step)));
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(steps), "x"(x));
     return sums;
+}
+
+INLINE vint dot_levels(vint sums, vbyte levels, vquad quad, const int step)
+{
+    return dot_bytes(sums, levels, (vbyte)broadcast_step(quad, step));
 }
 
 INLINE vint dot_int8(vint sums, vbyte weights, vquad quad, const int step)

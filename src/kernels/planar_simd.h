@@ -30,12 +30,12 @@ INLINE void unpack_scales(const weir_format format, slab *restrict s, const pack
 }
 
 /* A block of int8 levels from byte `at`. */
-INLINE void unpack_bytes(vbyte steps[WEIR_BLOCK_STEPS], stored_rows rows, size_t at)
+INLINE void unpack_bytes(const sink *to, vbyte steps[WEIR_BLOCK_STEPS], stored_rows rows, size_t at)
 {
     UNROLLED for (size_t half = 0; half < 2; half++)
     {
         vword words[4];
-        load_steps(rows, at + 16 * half, words);
+        load_half(to, rows, at + 16 * half, words);
         UNROLLED for (size_t w = 0; w < 4; w++) steps[4 * half + w] = (vbyte)words[w] ^ INT8_OFFSET;
     }
 }
@@ -50,7 +50,7 @@ INLINE void put_planar(sink *to, const packed_slab *p)
         prefetch_share(p->ahead, b, WIDTH * bytes);
         vbyte steps[WEIR_BLOCK_STEPS];
         if (to->format == WEIR_Q8G) {
-            unpack_bytes(steps, p->values, b * bytes);
+            unpack_bytes(to, steps, p->values, b * bytes);
         } else {
             vword words[4];
             load_words(p->values, b * bytes, words);

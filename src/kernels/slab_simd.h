@@ -41,35 +41,35 @@ INLINE vbyte evens_first(vbyte bytes)
     return shuffle_bytes(bytes, order);
 }
 
-/* 16 bytes of each row, from byte `at`: words[w] has word w of every row. */
-INLINE void transpose(stored_rows rows, size_t at, const bool reorder, vword words[4])
+/* 16 bytes of each row, from byte `at`: segments[r] has those of rows r, r + 4 and so on. */
+INLINE void load_rows(stored_rows rows, size_t at, vword segments[4])
 {
-    vword w[4];
     const uint8_t *row = rows.first + at;
-    UNROLLED for (size_t r = 0; r < 4; r++, row += rows.stride)
+    UNROLLED for (size_t r = 0; r < 4; r++)
     {
+        vbyte first[VECTOR_BYTES / 16];
         __asm__("" : "+r"(row)); /* or the compiler keeps a pointer for every row, and spills */
-        vbyte segments[VECTOR_BYTES / 16];
-        load_segments(row, 4 * rows.stride, 1, segments);
-        w[r] = (vword)(reorder ? evens_first(*segments) : *segments);
+        load_segments(row, 4 * rows.stride, 1, first);
+        row += rows.stride;
+        segments[r] = (vword)*first;
     }
+}
+
+/* Afterwards, w[i] has word i of every row. */
+INLINE void transpose(vword w[4])
+{
     const vword even[2] = {even_words(w[0], w[1]), even_words(w[2], w[3])};
     const vword odd[2] = {odd_words(w[0], w[1]), odd_words(w[2], w[3])};
-    words[0] = even_words(even[0], even[1]);
-    words[1] = even_words(odd[0], odd[1]);
-    words[2] = odd_words(even[0], even[1]);
-    words[3] = odd_words(odd[0], odd[1]);
+    w[0] = even_words(even[0], even[1]);
+    w[1] = even_words(odd[0], odd[1]);
+    w[2] = odd_words(even[0], even[1]);
+    w[3] = odd_words(odd[0], odd[1]);
 }
 
 INLINE void load_words(stored_rows rows, size_t at, vword words[4])
 {
-    transpose(rows, at, false, words);
-}
-
-/* For bytes that hold bits of one column each: the words are half a block's steps. */
-INLINE void load_steps(stored_rows rows, size_t at, vword steps[4])
-{
-    transpose(rows, at, true, steps);
+    load_rows(rows, at, words);
+    transpose(words);
 }
 
 /* Word `nth` of the 16 bytes from `at`. */
@@ -129,6 +129,7 @@ INLINE vbyte spread_bits(vword bits, const size_t step)
  * share of the work asks for its share of the rows that come next. */
 INLINE void prefetch_share(const uint8_t *ahead, size_t share, const size_t bytes)
 {
+    __asm__ volatile(""); /* or the compiler moves all shares to the start, where they stall */
     UNROLLED for (size_t i = 0; i < bytes; i += 64) __builtin_prefetch(ahead + share * bytes + i);
 }
 

@@ -2,8 +2,11 @@
  * the registers that they are unpacked in; more inputs meet them in a slab. The arithmetic is the
  * same, and so are the bits.
  *
- * The including file may define HAS_DOT_PAIRS, with dot_pairs() and add_pairs(): a dot product in
- * two parts, of which the first leaves two sums of 16 bits in each word. */
+ * The including file defines:
+ *   repeat_segment()   16 bytes, in every segment
+ *   dot_bytes()        sums += four products of each word's steps and inputs
+ *   dot_pairs(), add_pairs(), join_pairs()   optional (HAS_DOT_PAIRS): the same as two sums of 16
+ *                      bits in each word; adding such words; and making one sum of the two */
 
 /* What summing needs to know of a format. */
 typedef struct {
@@ -43,7 +46,7 @@ INLINE summing summing_of(const weir_format format)
 }
 
 /* Adds the nth step of a part to a dot product whose `pairs` are in the making. */
-INLINE void dot_step(const summing how, vint *dot, vint *pairs, vbyte step, const int8_t *x,
+INLINE void dot_step(const summing how, vint *dot, vword *pairs, vbyte step, const int8_t *x,
                      const size_t nth)
 {
     const vquad quad = load_quad(x + nth / 4 * 16);
@@ -51,8 +54,9 @@ INLINE void dot_step(const summing how, vint *dot, vint *pairs, vbyte step, cons
     if (how.bits < 8) {
         /* So many steps fit 16 bits. */
         const size_t run = WEIR_MIN(WEIR_BLOCK_STEPS / how.n_parts, 128U >> how.bits);
-        *pairs = dot_pairs(nth % run ? pairs : NULL, step, quad, (int)(nth % 4));
-        if ((nth + 1) % run == 0) *dot += add_pairs(*pairs);
+        const vword two = dot_pairs(step, (vbyte)broadcast_step(quad, (int)(nth % 4)));
+        *pairs = nth % run ? add_pairs(*pairs, two) : two;
+        if ((nth + 1) % run == 0) *dot += (vint)join_pairs(*pairs);
         return;
     }
 #endif
@@ -81,37 +85,105 @@ typedef struct {
     vfloat sums;
 } sink;
 
-/* Blocks must come in order. */
+/* If a format has a byte for each column, a lone input can meet the rows as they are stored. Then
+ * it is the products that are transposed, and there are fewer of them. */
+INLINE bool takes_rows(const sink *to)
+{
+    return to->lone &&
+           (to->format == WEIR_Q8G || (weir_format_is_ggml(to->format) && to->format != WEIR_Q5_0 &&
+                                       to->format != WEIR_Q5_1));
+}
+
+/* For 16 bytes that hold bits of one column each: half a block, in the order that `to` takes. */
+INLINE void load_half(const sink *to, stored_rows rows, size_t at, vword half[4])
+{
+    load_rows(rows, at, half);
+    if (takes_rows(to)) return;
+    UNROLLED for (size_t r = 0; r < 4; r++) half[r] = (vword)evens_first((vbyte)half[r]);
+    transpose(half);
+}
+
+/* The dot products of a part that is still in rows. */
+INLINE vint dot_rows(const summing how, const vbyte *rows, const int8_t *levels)
+{
+    static const uint8_t in_order[16] = {0, 4, 1, 5, 2, 6, 3, 7, 8, 12, 9, 13, 10, 14, 11, 15};
+    vword sums[4] = {{0}};
+    size_t n_added = 2 / how.n_parts;
+    bool in_pairs = false;
+    UNROLLED for (size_t i = 0; i < 4 * n_added; i++)
+    {
+        const vbyte x = shuffle_bytes(repeat_segment(levels + i / 4 * 16), in_order);
+#ifdef HAS_DOT_PAIRS
+        if ((in_pairs = how.bits < 8)) {
+            sums[i % 4] =
+                i < 4 ? dot_pairs(rows[i], x) : add_pairs(sums[i % 4], dot_pairs(rows[i], x));
+            continue;
+        }
+#endif
+        sums[i % 4] = (vword)dot_bytes((vint)sums[i % 4], rows[i], x);
+    }
+    UNROLLED for (size_t n = 2; n; n /= 2)
+    {
+        UNROLLED for (size_t i = 0; i < n; i++)
+        {
+            const vword even = even_words(sums[2 * i], sums[2 * i + 1]),
+                        odd = odd_words(sums[2 * i], sums[2 * i + 1]);
+            sums[i] = even + odd;
+#ifdef HAS_DOT_PAIRS
+            if (in_pairs) sums[i] = add_pairs(even, odd);
+            if (in_pairs && (n == 1 || 4 * n_added > 128U >> how.bits))
+                sums[i] = join_pairs(sums[i]);
+#endif
+        }
+        in_pairs = in_pairs && 4 * n_added <= 128U >> how.bits;
+    }
+    return (vint)*sums;
+}
+
+/* The steps of a part of block b. For a lone input, gives their dot products. */
+INLINE vint put_part(const sink *to, size_t b, size_t part, const vbyte *steps)
+{
+    const summing how = summing_of(to->format);
+    if (takes_rows(to)) return dot_rows(how, steps, to->x[b].levels + 16 * part);
+    vint dot = {0};
+    vword pairs = {0};
+    UNROLLED for (size_t i = 0; i < WEIR_BLOCK_STEPS / how.n_parts; i++)
+    {
+        if (to->lone)
+            dot_step(how, &dot, &pairs, steps[i], to->x[b].levels + 16 * part, i);
+        else
+            to->s->steps[b][4 * part + i] = steps[i];
+    }
+    return dot;
+}
+
+/* Parts can be put in any order, but must be ended in theirs. */
+INLINE void end_part(sink *to, size_t b, size_t part, vint dot)
+{
+    if (to->lone)
+        to->sums = add_part(summing_of(to->format), to->sums, dot, to->s, b, to->x + b, part);
+}
+
+/* For formats whose blocks are one part. */
 INLINE void put_block(sink *to, size_t b, const vbyte steps[WEIR_BLOCK_STEPS])
 {
-    if (!to->lone) {
-        UNROLLED for (size_t i = 0; i < WEIR_BLOCK_STEPS; i++) to->s->steps[b][i] = steps[i];
-        return;
-    }
-    const summing how = summing_of(to->format);
-    UNROLLED for (size_t part = 0; part < how.n_parts; part++)
-    {
-        vint dot = {0}, pairs = {0};
-        UNROLLED for (size_t i = 0; i < WEIR_BLOCK_STEPS / how.n_parts; i++)
-            dot_step(how, &dot, &pairs, steps[4 * part + i], to->x[b].levels + 16 * part, i);
-        to->sums = add_part(how, to->sums, dot, to->s, b, to->x + b, part);
-    }
+    end_part(to, b, 0, put_part(to, b, 0, steps));
 }
 
 /* From a function that puts one slab into a sink, defines unpack_NAME(), which fills a slab, and
  * sum_NAME(), which adds the products of a lone input and any number of blocks to `sums`. */
 #define UNPACKER(name, format, put)                                                                \
-    static void unpack_##name(slab *restrict s, const packed_slab *p)                            \
+    static void unpack_##name(slab *restrict s, const packed_slab *p)                              \
     {                                                                                              \
         put(&(sink){format, s, false, NULL, {0}}, p);                                              \
     }                                                                                              \
-    static vfloat sum_##name(const packed_slab *from, const weir_input_block *x, vfloat sums)     \
+    static vfloat sum_##name(const packed_slab *from, const weir_input_block *x, vfloat sums)      \
     {                                                                                              \
-        slab s;                                                                                   \
+        slab s;                                                                                    \
         sink to = {format, &s, true, x, sums};                                                     \
-        packed_slab p = *from;                                                                    \
-        for (size_t left = p.n_blocks; left; left -= p.n_blocks, to.x += SLAB_BLOCKS) {           \
-            p.n_blocks = WEIR_MIN(SLAB_BLOCKS, left);                                             \
+        packed_slab p = *from;                                                                     \
+        for (size_t left = p.n_blocks; left; left -= p.n_blocks, to.x += SLAB_BLOCKS) {            \
+            p.n_blocks = WEIR_MIN(SLAB_BLOCKS, left);                                              \
             put(&to, &p);                                                                          \
             p.values.first += p.bytes;                                                             \
             p.scales.first += p.scale_bytes;                                                       \

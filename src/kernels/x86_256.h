@@ -69,15 +69,19 @@ INLINE vfloat widen_low_f16(vword words)
 INLINE void load_segments(const uint8_t *from, size_t stride, const size_t n, vbyte segments[2])
 {
     if (n == 1) {
-        const __m256i low = _mm256_castsi128_si256(_mm_loadu_si128((const void *)from)),
-                      high = _mm256_broadcastsi128_si256(
-                          _mm_loadu_si128((const void *)(from + stride)));
-        segments[0] = (vbyte)_mm256_blend_epi32(low, high, 0xf0); /* cheaper than inserting */
+        const __m256i low = _mm256_castsi128_si256(_mm_loadu_si128((const void *)from));
+        segments[0] =
+            (vbyte)_mm256_inserti128_si256(low, _mm_loadu_si128((const void *)(from + stride)), 1);
         return;
     }
     const __m256i a = (__m256i)load_bytes(from), b = (__m256i)load_bytes(from + stride);
     segments[0] = (vbyte)_mm256_inserti128_si256(a, _mm256_castsi256_si128(b), 1);
     segments[1] = (vbyte)_mm256_permute2x128_si256(a, b, 0x31);
+}
+
+INLINE vbyte repeat_segment(const void *from)
+{
+    return (vbyte)_mm256_broadcastsi128_si256(_mm_loadu_si128(from));
 }
 
 INLINE vword even_words(vword a, vword b)
