@@ -39,6 +39,7 @@ typedef struct {
      * embedding and output matrix. */
     bool has_draft_head; /* by the config; the weights may lack it */
     bool is_draft_head;
+    bool taps_streams; /* a head takes the last streams, rather than the last norm's output */
     /* Published tensors whose names start so are stored as they are; the list ends with NULL. */
     const char *const *carried_prefixes;
 

@@ -2,7 +2,6 @@
  * and YaRN, and experts chosen from the best groups. DeepSeek-V3.2 and Z.ai's GLM-5 add a sparse
  * indexer, whose choice several of GLM's layers share. */
 #include "base/numbers.h"
-#include "blocks/join.h"
 #include "blocks/mlp.h"
 #include "blocks/residual.h"
 #include "families/family.h"
@@ -75,16 +74,6 @@ static void add_layer(weir_config config, const weir_mla_config *mla, bool has_e
     }
 }
 
-/* Its own copies of the embedding and the output matrix are left unread, as in transformers. */
-static void add_draft_head(weir_config config, weir_frame frame, const weir_mla_config *mla)
-{
-    weir_blueprint *bp = config.blueprint;
-    weir_family_enter_layer(bp, frame, bp->n_layers);
-    weir_add_join(bp, &(weir_join_names){"enorm.weight", "hnorm.weight", "eh_proj.weight", NULL});
-    add_layer(config, mla, true);
-    weir_family_add_head(bp, frame, weir_add_reading(bp, "shared_head.norm.weight"));
-}
-
 typedef struct {
     weir_naming naming;
     float temperature, top_p;
@@ -105,7 +94,8 @@ static void build(weir_config whole, variant v)
                                                                 : none;
     if (weir_family_builds_draft_head(config, "num_nextn_predict_layers")) {
         mla.indexer = indexer;
-        add_draft_head(config, frame, &mla);
+        const weir_moe_config moe = weir_family_deepseek_moe(config);
+        weir_family_add_deepseek_head(bp, frame, &mla, &moe);
         return;
     }
 

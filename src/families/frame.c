@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "blocks/join.h"
 #include "blocks/residual.h"
 #include "families/parts.h"
 
@@ -180,6 +181,18 @@ bool weir_family_builds_draft_head(weir_config config, const char *key)
     config.blueprint->has_draft_head = weir_json_uint(weir_json_get(config.object, key), &count) &&
                                        count && !weir_json_is(dedicated, WEIR_JSON_TRUE);
     return config.blueprint->is_draft_head;
+}
+
+/* Its own copies of the embedding and the output matrix are left unread, as in transformers. */
+void weir_family_add_deepseek_head(weir_blueprint *bp, weir_frame frame, const weir_mla_config *mla,
+                                   const weir_moe_config *moe)
+{
+    bp->n_streams = 1;
+    weir_family_enter_layer(bp, frame, bp->n_layers);
+    weir_add_join(bp, &(weir_join_names){"enorm.weight", "hnorm.weight", "eh_proj.weight", NULL});
+    weir_add_mla(bp, weir_add_reading(bp, "input_layernorm.weight"), "self_attn.", mla);
+    weir_add_moe(bp, weir_add_reading(bp, "post_attention_layernorm.weight"), "mlp.", moe);
+    weir_family_add_head(bp, frame, weir_add_reading(bp, "shared_head.norm.weight"));
 }
 
 bool weir_family_is_full_layer(weir_config config, uint32_t layer, const char *other,

@@ -47,6 +47,10 @@ void weir_family_glm5_next(weir_config whole)
     const weir_mla_config mla = read_mla(config);
     weir_moe_config moe = weir_family_deepseek_moe(config);
     moe.activation.limit = weir_config_positive(config, "swiglu_limit", 10);
+    if (weir_family_builds_draft_head(config, "num_nextn_predict_layers")) {
+        weir_family_add_deepseek_head(bp, frame, &mla, &moe);
+        return;
+    }
 
     for (uint32_t layer = 0; !bp->status && layer < bp->n_layers; layer++) {
         weir_family_enter_layer(bp, frame, layer);

@@ -43,6 +43,9 @@ void weir_family_add_head(weir_blueprint *bp, weir_frame frame, weir_reading rea
 /* Notes whether the count under `key` promises a draft head. True if that is what is being built:
  * then add a join, one layer and weir_family_add_head, in place of the model's layers. */
 bool weir_family_builds_draft_head(weir_config config, const char *key);
+/* DeepSeek-V3's draft head, which has one stream whatever the model has. */
+void weir_family_add_deepseek_head(weir_blueprint *bp, weir_frame frame, const weir_mla_config *mla,
+                                   const weir_moe_config *moe);
 
 /* Whether layer_types calls a layer "full_attention" rather than `other`. Without that list, the
  * last of every `period` layers is one. */

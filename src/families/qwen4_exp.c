@@ -138,6 +138,7 @@ void weir_family_qwen4_exp(weir_config whole)
     layers.delta.silu_gate = !weir_config_choice(config, "output_gate_type", "silu sigmoid");
     layers.gqa = read_attention(config);
     layers.moe = weir_qwen_moe(config);
+    bp->taps_streams = true;
     if (weir_family_builds_draft_head(config, "mtp_num_hidden_layers")) {
         add_draft_head(bp, frame, &layers);
         return;

@@ -107,8 +107,8 @@ static void tap_rows(const weir_blueprint *bp, const weir_step *step, const weir
         const weir_tap *tap = &feedings[segment - step->segments].tap;
         if (tap->take)
             tap->take(tap->user, segment->ids, weir_step_position(step, row),
-                      bp->n_streams > 1 ? weir_residual_row(step->residual, row)
-                                        : step->inputs[row].values);
+                      bp->taps_streams ? weir_residual_row(step->residual, row)
+                                       : step->inputs[row].values);
     }
 }
 

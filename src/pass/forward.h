@@ -5,8 +5,8 @@
 
 #include "blocks/residual.h"
 
-/* Takes what a draft head needs of each row: all the residual streams, or if there is only one,
- * that after the final norm. `ids` are the sequence's, up to that position. */
+/* Takes what a draft head needs of each row: the final norm's output, or with `taps_streams` all
+ * the residual streams. `ids` are the sequence's, up to that position. */
 typedef struct {
     void (*take)(void *user, const int32_t *ids, size_t position, const float *state);
     void *user;

@@ -67,10 +67,13 @@ def read_list(path, text):
 
 def draft_layer(tensors, config, like, has_own_tables):
     """The lists leave it out. It is a layer with experts and an indexer, behind a join."""
-    at, width = f"model.layers.{config['num_hidden_layers']}.", config["hidden_size"]
-    old = f"model.layers.{like}."
-    layer = {at + name[len(old) :]: t for name, t in tensors.items() if name.startswith(old)}
-    norm, table = tensors["model.norm.weight"], tensors["lm_head.weight"]
+    body = "model.language_model." if "text_config" in config else "model."
+    text = config.get("text_config", config)
+    at, width = f"{body}layers.{text['num_hidden_layers']}.", text["hidden_size"]
+    old = f"{body}layers.{like}."
+    names = [name for name in tensors if name.startswith(old) and ".hc_" not in name]
+    layer = {at + name.removeprefix(old): tensors[name] for name in names}
+    norm, table = tensors[f"{body}norm.weight"], tensors["lm_head.weight"]
     layer |= {f"{at}{name}.weight": norm for name in ("enorm", "hnorm", "shared_head.norm")}
     if has_own_tables:
         layer |= {f"{at}{name}.weight": table for name in ("embed_tokens", "shared_head.head")}
@@ -104,6 +107,8 @@ class Listing:
                 tensors |= draft_layer(tensors, config, like=3, has_own_tables=True)
             case "glm_moe_dsa":
                 tensors |= draft_layer(tensors, config, like=6, has_own_tables=False)
+            case "glm5_next":
+                tensors |= draft_layer(tensors, config, like=3, has_own_tables=False)
             case "kimi_k31":
                 tensors |= k3_projector(config) | k3_tower(config["vision_config"])
             case "qwen4_exp" if "fp8" in self.file:

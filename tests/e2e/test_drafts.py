@@ -5,8 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
+from heads import INDEXED_LAYERS, draft_logits, with_head
 from tensors import read_file, write_file
-from workshop import EXACT, digests, ids_text, random_ids
+from workshop import EXACT, digests, random_ids
 
 HEADS = [
     "qwen3_5_moe-mtp-tiny",
@@ -16,12 +17,6 @@ HEADS = [
     "qwen4_exp-fp8-tiny",
 ]
 GREEDY = ("--temp", 0, "-n", 16)
-
-
-def draft_logits(workshop, model, ids, *flags):
-    out = workshop.folder / "draft-logits"
-    workshop.weir("eval", model, "--ids", "-", "--draft-logits", out, *flags, stdin=ids_text(ids))
-    return np.fromfile(out, "<f4").reshape(len(ids), -1)
 
 
 @pytest.mark.parametrize("name", HEADS)
@@ -35,6 +30,26 @@ def test_heads_conform(workshop, conformance, name, capsys):
             print(f"\n{name}: largest draft logit error {error:.1e}", end=" ")
         assert error <= 2e-4
         assert workshop.continuation(model, ids, "--exact", *GREEDY) == list(want["greedy"])
+
+
+@pytest.mark.parametrize("name", INDEXED_LAYERS)
+def test_a_head_that_passes_its_state_on_agrees_with_the_model(
+    workshop, conformance, name, tmp_path
+):
+    def passing_on(layer):
+        width = len(layer["input_layernorm.weight"])
+        silent = {
+            n: 0 * w for n, w in layer.items() if n.endswith(("o_proj.weight", "down_proj.weight"))
+        }
+        norms = {f"{n}.weight": np.ones(width) for n in ("enorm", "hnorm", "shared_head.norm")}
+        return layer | silent | norms | {"eh_proj.weight": np.eye(width, 2 * width, width)}
+
+    folder = with_head(conformance(name), tmp_path / "model", passing_on)
+    want = read_file(conformance(name) / "expected.safetensors")
+    ids = want["input_ids"]
+    rows = draft_logits(workshop, folder, ids, "--exact"), want["logits"]
+    np.testing.assert_allclose(*(x / x.std(-1, keepdims=True) for x in rows), atol=2e-4)
+    assert workshop.continuation(folder, ids, "--exact", *GREEDY) == list(want["greedy"])
 
 
 def test_a_heads_logits_do_not_depend_on_the_split(workshop, conformance):

@@ -25,6 +25,13 @@ def test_a_real_shape_has_its_published_size(weir, name, billions):
     assert round(weir.json("info", SHAPES / f"{name}.json")["weights"] / 1e9) == billions
 
 
+def test_every_published_config_is_planned(weir, shared):
+    configs = list(shared("published").glob("*/config*.json"))
+    assert len(configs) > 20
+    for config in configs:
+        assert weir.plan(config, "--threads", 8)["floor_bytes"] < 2 << 30, config
+
+
 def test_gemmas_trunk_is_resident_in_2_gib(weir):
     assert weir.plan(GEMMA, "--threads", 8)["resident_bytes"] <= 2 << 30
 

@@ -45,6 +45,26 @@ def test_each_run_resumes_from_the_deepest_file(workshop, ask, folder, name):
     assert {path.stat().st_mode & 0o777 for path in folder.iterdir()} == {0o600}
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "kimi-k3.1-tiny",
+        "deepseek-v3.2-tiny",
+        "deepseek-v4-tiny",
+        "deepseek-v4.1-tiny",
+        "glm-5.3-tiny",
+        "glm-5.3-flash-tiny",
+        "qwen4_exp-tiny",
+        "qwen3_moe-tiny",
+        "gpt_oss-tiny",
+    ],
+)
+def test_a_file_holds_all_of_a_familys_state(conformance, ask, name):
+    """131 positions end inside a page, a pool and a group of every size."""
+    assert ask(conformance(name), A[:131]) == (0, "")
+    assert ask(conformance(name), A[:131] + B) == (131, "")
+
+
 def flip(data, share):
     at = int(share * (len(data) - 1))
     return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
