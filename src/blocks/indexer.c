@@ -277,6 +277,27 @@ static void report(const weir_indexer *ix, const weir_step *step)
     }
 }
 
+/* A segment's rows score the same keys, so its bytes count once. */
+static void tally_work(const index_job *job)
+{
+    const weir_step *step = job->step;
+    const weir_indexer_config *c = &job->indexer->config;
+    const uint64_t key_bytes =
+        weir_index_columns(c->head_width) * (step->ops->exact ? sizeof(float) : 1);
+    for (uint32_t row = 0; row < step->n_rows; row++) {
+        if (!needs_scores(job, row)) continue;
+        const weir_segment *segment = step->segment_of[row];
+        uint64_t n_keys = n_entries(job, row);
+        if (c->candidates_of) {
+            const weir_indexer_config *blocks = &c->candidates_of->config;
+            n_keys = WEIR_MIN(n_keys, (uint64_t)blocks->n_candidates * blocks->block_entries);
+        }
+        step->tally->multiply_adds += n_keys * c->n_heads * c->head_width;
+        if (row + 1 == segment->first_row + segment->n_rows)
+            step->tally->cache_bytes += n_keys * key_bytes;
+    }
+}
+
 weir_status weir_indexer_run(const weir_indexer *ix, const weir_step *step, weir_arena arena,
                              const weir_input *key_inputs, const weir_input *query_inputs,
                              weir_error *err)
@@ -311,6 +332,7 @@ weir_status weir_indexer_run(const weir_indexer *ix, const weir_step *step, weir
     } else {
         weir_pool_run(pool, choose_for_row, &job, step->n_rows);
     }
+    tally_work(&job);
     report(ix, step);
     return WEIR_OK;
 }

@@ -103,6 +103,17 @@ def test_bench_starts_at_a_depth(weir, workshop):
     assert "101 tokens do not fit" in weir.error("bench", *flags, "--depth", 97)
 
 
+@pytest.mark.plain
+def test_past_its_choice_sparse_attention_reads_only_more_keys(weir, conformance):
+    model = conformance("deepseek-v3.2-tiny")
+    near, far = (
+        weir.json("bench", model, "--prefill", 0, "--decode", 1, "--depth", depth)
+        for depth in (100, 1100)
+    )
+    key_bytes = 4 * (32 + 4)  # layers, and a key with its scale
+    assert far["kv_bytes_per_token"] - near["kv_bytes_per_token"] == 1000 * key_bytes
+
+
 def test_bench_counts_the_timed_decode(weir, workshop):
     model = workshop.container("linear")
     warm = weir.json("bench", model, "--prefill", 2, "--decode", 20, "--warm")
