@@ -100,8 +100,10 @@ typedef struct {
     uint32_t task_starts[MAX_TASKS + 1];
 } matmul_job;
 
+/* A router has only a few hundred rows, and a decode step should still offer every core some. */
 static uint32_t panel_rows(const weir_matmul *m)
 {
+    if (weir_format_is_float(m->matrix.format) && m->n_inputs == 1) return UNPACKED_ROWS;
     return WEIR_MAX(WEIR_PANEL_ROWS, weir_format_row_unit(m->matrix.format));
 }
 
