@@ -165,6 +165,40 @@ static void penalties_and_logprobs_follow_their_definitions(void **state)
     }
 }
 
+static int keep_token(void *user, int32_t id)
+{
+    *(int32_t *)user = id;
+    return 0;
+}
+
+static void a_call_for_each_token_gives_the_reply_of_one_call(void **state)
+{
+    enum { N = 40 };
+    const bench *b = *state;
+    const weir_sampling sampling = {.size = sizeof sampling,
+                                    .temperature = 1,
+                                    .seed = 5,
+                                    .presence_penalty = 2,
+                                    .frequency_penalty = 1};
+    transcript whole = {0};
+    generate(b, sampling, (weir_generate_options){.max_tokens = N}, &whole);
+    assert_int_equal(whole.n_ids, N);
+    weir_context *context = rig_context(b->model);
+    int32_t id = 0;
+    const weir_generate_options o = {.size = sizeof o,
+                                     .sampling = &sampling,
+                                     .max_tokens = 1,
+                                     .on_token = keep_token,
+                                     .user = &id};
+    for (size_t i = 0; i < N; i++) {
+        weir_finish finish;
+        assert_succeeds(weir_generate(context, i ? &whole.ids[i - 1] : prompt,
+                                      i ? 1 : WEIR_COUNT(prompt), &o, &finish, &err));
+        assert_int_equal(id, whole.ids[i]);
+    }
+    weir_context_free(context);
+}
+
 static void bad_settings_are_refused_before_any_work(void **state)
 {
     const bench *b = *state;
@@ -289,6 +323,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(penalties_and_logprobs_follow_their_definitions),
+        cmocka_unit_test(a_call_for_each_token_gives_the_reply_of_one_call),
         cmocka_unit_test(bad_settings_are_refused_before_any_work),
         cmocka_unit_test(a_constrained_reply_is_that_of_plain_decoding),
         cmocka_unit_test(drafts_change_no_constrained_reply),
