@@ -95,7 +95,7 @@ typedef struct weir_source {
     uint32_t size;
     uint32_t reserved;
     void *user;
-    const char *name;     /* recorded in the container and used in messages */
+    const char *name;     /* for the container and messages; of a GGUF model, ends in /FILE.gguf */
     const char *revision; /* recorded in the container; may be NULL */
     /* Returns WEIR_E_NOT_FOUND for a file that the checkpoint does not have. */
     weir_status (*file_size)(void *user, const char *file, uint64_t *bytes, weir_error *err);

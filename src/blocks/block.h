@@ -166,7 +166,9 @@ static inline const float *weir_step_vector(const weir_step *step, weir_tensor_i
 
 static inline uint64_t weir_step_integer(const weir_step *step, weir_tensor_id id, size_t nth)
 {
-    return ((const uint64_t *)(const void *)step->tensors[id].resident)[nth];
+    const void *all = step->tensors[id].resident;
+    return step->tensors[id].spec->origins[0].n_words == 1 ? ((const uint32_t *)all)[nth]
+                                                           : ((const uint64_t *)all)[nth];
 }
 
 static inline size_t weir_step_position(const weir_step *step, uint32_t row)

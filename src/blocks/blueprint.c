@@ -88,10 +88,11 @@ weir_tensor_id weir_add_vector(weir_blueprint *bp, const char *name, uint64_t le
     return weir_blueprint_add(bp, &spec);
 }
 
-weir_tensor_id weir_add_integers(weir_blueprint *bp, const char *name, uint64_t rows, uint64_t cols)
+weir_tensor_id weir_add_integers(weir_blueprint *bp, const char *name, uint64_t rows, uint64_t cols,
+                                 uint8_t n_words)
 {
-    weir_tensor_spec spec = weir_blueprint_spec(bp, WEIR_ROLE_VECTOR, name, rows, 2 * cols);
-    spec.origins[0].is_integer = true;
+    weir_tensor_spec spec = weir_blueprint_spec(bp, WEIR_ROLE_VECTOR, name, rows, n_words * cols);
+    spec.origins[0].n_words = n_words;
     return weir_blueprint_add(bp, &spec);
 }
 

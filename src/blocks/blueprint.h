@@ -69,7 +69,8 @@ typedef struct {
     bool gains_add_one; /* norms store each gain less 1 */
     weir_list choice;   /* the latest indexer's */
     /* The weights come from a GGUF file. Its converter pairs Llama's rotary channels side by side,
-     * adds the 1 to gains, tiles delta heads over their keys, and parts alternating rows. */
+     * adds the 1 to gains, tiles delta heads over their keys, parts alternating rows, and narrows
+     * a router's table to 32 bits. */
     bool gguf_layout;
     weir_block *last_block;
     weir_status status;
@@ -110,9 +111,9 @@ weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_tensor_role role, const 
 weir_tensor_id weir_add_vector(weir_blueprint *bp, const char *name, uint64_t length,
                                float typical);
 
-/* Published as I64; see weir_step_integer. Random weights give them any bits. */
-weir_tensor_id weir_add_integers(weir_blueprint *bp, const char *name, uint64_t rows,
-                                 uint64_t cols);
+/* Each has 1 or 2 words of 32 bits; see weir_step_integer. Random weights give them any bits. */
+weir_tensor_id weir_add_integers(weir_blueprint *bp, const char *name, uint64_t rows, uint64_t cols,
+                                 uint8_t n_words);
 
 /* Takes a table's sizes, and returns it whole. A layer has at most one. A '#' in the name, which
  * ends in ".weight", stands for the number of a part of `part_rows`; without one, `part_rows` is

@@ -214,8 +214,8 @@ static void add_router(weir_blueprint *bp, moe_block *b, const weir_moe_config *
         router->logit_bias = weir_add_vector(bp, names->logit_bias, bp->n_experts, 0);
     if (names->router_table) {
         router->table_width = router->n_active;
-        router->table =
-            weir_add_integers(bp, names->router_table, bp->vocab_size, router->n_active);
+        router->table = weir_add_integers(bp, names->router_table, bp->vocab_size, router->n_active,
+                                          bp->gguf_layout ? 1 : 2);
     }
     if (names->expert_scales)
         router->expert_scales = weir_add_vector(bp, names->expert_scales, bp->n_experts, 1);

@@ -273,9 +273,9 @@ void weir_add_ple(weir_blueprint *bp, const char *scope, weir_ngram_config *c,
         weir_add_table(bp, "ple_embedding.ngram_embedding.shard_#.weight", table, ple->has_scale);
     if (ple->has_scale)
         b->scale = weir_add_vector(bp, "ple_embedding.ngram_embedding.weight_scale", 1, 1);
-    b->factors = weir_add_integers(bp, "ple_embedding.layer_multipliers", 1, c->length);
-    b->sizes = weir_add_integers(bp, "ple_embedding.ngram_heads_vocab_sizes", 1, table.n_chosen);
-    b->offsets = weir_add_integers(bp, "ple_embedding.ngram_heads_offsets", 1, table.n_chosen);
+    b->factors = weir_add_integers(bp, "ple_embedding.layer_multipliers", 1, c->length, 2);
+    b->sizes = weir_add_integers(bp, "ple_embedding.ngram_heads_vocab_sizes", 1, table.n_chosen, 2);
+    b->offsets = weir_add_integers(bp, "ple_embedding.ngram_heads_offsets", 1, table.n_chosen, 2);
     /* The keys only set one gate for each stream. */
     b->keys = weir_add_matrix(bp, WEIR_ROLE_TRUNK, "key_proj.weight", all_streams(b), found_width);
     b->value = weir_add_matrix(bp, WEIR_ROLE_FINE, "value_proj.weight", bp->width, found_width);

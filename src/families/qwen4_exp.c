@@ -129,7 +129,7 @@ void weir_family_qwen4_exp(weir_config whole)
     weir_blueprint *bp = whole.blueprint;
     weir_frame frame = {.naming = WEIR_NESTED};
     const weir_config config = weir_family_text(whole, "qwen4_exp_text", &frame.tied);
-    bp->gains_add_one = true;
+    bp->gains_add_one = !bp->gguf_layout;
     weir_family_begin(config, frame);
     weir_config_choice(config, "hidden_act", "silu");
     bp->n_streams = weir_config_count(config, "hc_count", 4, WEIR_MAX_STREAMS);

@@ -223,12 +223,12 @@ static weir_status take_blocks(const search *s, const weir_entry *values, weir_p
 static weir_status take_integers(const search *s, const weir_entry *e, weir_published *found)
 {
     const weir_origin *o = &s->origin;
-    if (e->type != WEIR_TYPE_INTEGERS)
-        return weir_fail(s->err, WEIR_E_UNSUPPORTED, "%s: %s: %s has the type %s and must have I64",
+    if (e->type != (o->n_words == 1 ? WEIR_TYPE_WORDS : WEIR_TYPE_INTEGERS))
+        return weir_fail(s->err, WEIR_E_UNSUPPORTED, "%s: %s: %s has the type %s and must have I%d",
                          s->catalogue->location, file_of(s->catalogue, e), e->name,
-                         e->name + strlen(e->name) + 1);
+                         e->name + strlen(e->name) + 1, 32 * o->n_words);
     take_pair(WEIR_F32, e, e, found);
-    return check_shape(s, e, o->rows, o->cols / 2);
+    return check_shape(s, e, o->rows, o->cols / o->n_words);
 }
 
 /* X.weight, and for fp8 X.scale. Its rows must need nothing but their own bytes and those. */
@@ -290,10 +290,10 @@ weir_status weir_catalogue_find(const weir_catalogue *c, const weir_tensor_spec 
         snprintf(s.name, sizeof s.name, "%s", o->name);
     const bool is_stacked = spec->role == WEIR_ROLE_EXPERTS && o->group_stride;
     const weir_entry *e = find_entry(c, s.name, "");
-    if (spec->role == WEIR_ROLE_TABLE || o->is_integer) {
+    if (spec->role == WEIR_ROLE_TABLE || o->n_words) {
         if (!e) return refuse_absence(&s, "");
         *found = (weir_published){.name = e->name, .rows = spec->rows, .cols = o->cols};
-        return o->is_integer ? take_integers(&s, e, found) : take_table(&s, e, found);
+        return o->n_words ? take_integers(&s, e, found) : take_table(&s, e, found);
     }
     weir_published all = {.cols = o->cols};
     const weir_status st = !e                                  ? take_packed(&s, &all)

@@ -117,7 +117,8 @@ weir_status weir_folder_open_source(const weir_io *io, const weir_source *source
     weir_folder *folder = *out;
     if (source) {
         folder->source = source;
-        folder->methods = &weir_source_checkpoint;
+        if ((st = weir_source_gguf.recognise(folder, NULL, err))) return keep_if_opened(st, out);
+        if (!folder->methods) folder->methods = &weir_source_checkpoint;
     }
     const char *instead = folder->is_file ? "a file" : folder->methods->not_convertible;
     if (instead)

@@ -39,8 +39,8 @@ typedef struct {
     uint32_t group_stride; /* rows */
     bool transposed;
     bool may_be_padded; /* a vector with unused values at its end */
-    bool is_integer;    /* 64-bit integers, each of which passes for two columns of float32 */
     bool is_unscaled;   /* a table that, in fp8, has no scales of its own */
+    uint8_t n_words; /* of integers: the columns of float32 that each passes for, 1 or 2; else 0 */
     weir_folding folding;
 } weir_origin;
 

@@ -31,9 +31,10 @@ weir_status weir_verifier_make_room(weir_verifier *v, uint64_t bytes, weir_error
 weir_status weir_verifier_open(weir_verifier *v, const char *name, weir_error *err)
 {
     const weir_folder *f = v->folder;
+    const char *home = f->own_files.length ? f->path : f->source->name; /* the path may be a file */
     weir_status st = weir_verifier_make_room(v, PIECE_BYTES, err);
-    if (!st) st = weir_file_open(&v->buffered, f->io, f->path, name, WEIR_OPEN_READ, err);
-    if (!st) weir_file_open(&v->direct, f->io, f->path, name, WEIR_OPEN_DIRECT, NULL);
+    if (!st) st = weir_file_open(&v->buffered, f->io, home, name, WEIR_OPEN_READ, err);
+    if (!st) weir_file_open(&v->direct, f->io, home, name, WEIR_OPEN_DIRECT, NULL);
     return st;
 }
 

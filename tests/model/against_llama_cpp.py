@@ -1,30 +1,39 @@
 """GGUF files that llama.cpp's own tools make, against the checkpoints that they are made from.
 
 `make check-gguf` runs this. LLAMA_CPP names a copy of llama.cpp's source, for its converter and its
-sample vocabularies.
+sample vocabularies. With RECORD=1 it also rewrites the headers that the quick tests use.
 """
 
 import json
+import lzma
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
+from gguf_files import RECORDED, recorded, write_gguf
+from gguf_models import with_random_weights
 from test_forward import LOGIT_TOLERANCE, published_results
 from workshop import random_ids
 
 SOURCE = Path(os.environ["LLAMA_CPP"])
 ARCHIVES = sorted((Path(__file__).parents[1] / "conformance").glob("*.tar.xz"))
-CONFORMANCE = [path.name.removesuffix(".tar.xz") for path in ARCHIVES if "waste" not in path.name]
+# llama.cpp takes Kimi's two kinds of attention to have equally many heads; kimi-k3-odd's differ.
+CONFORMANCE = [
+    path.name.removesuffix(".tar.xz")
+    for path in ARCHIVES
+    if not path.name.startswith(("waste", "kimi-k3-odd"))
+]
 FUSED = {"fuse_qkv": True, "fuse_gate_up_exps": True}
 CASES = {name: (name, {}) for name in CONFORMANCE} | {
     "llama3-odd-f16": ("llama3-odd-f16", {}),
-    "granite, fused": ("granitemoe-tiny", FUSED),
-    "qwen3_moe, fused": ("qwen3_moe-tiny", FUSED),
-    "gpt_oss, fused": ("gpt_oss-tiny", FUSED),
-    "deepseek, fused": ("deepseek-v3-tiny", FUSED),
+    "granite, fused": ("granitemoe-tiny", {"fuse_qkv": True}),
+    "gpt_oss, fused": ("gpt_oss-tiny", {"fuse_qkv": True}),
+    "qwen3_5, fused": ("qwen3_5_moe-tiny", FUSED),
+    "gemma4, fused": ("gemma4-moe-tiny", FUSED),
     "qwen3_5, dense": ("qwen-dense-text", {}),
     "kimi-k3, split": ("kimi-k3-tiny", {"split_max_tensors": 50, "small_first_shard": True}),
 }
@@ -43,6 +52,8 @@ def as_the_converter_wants(checkpoint, folder):
     if "gemma" in config["model_type"]:
         tokenizer = {"model": {"vocab": vocab}, "added_tokens": []}
         (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    elif "deepseek_v41" in config["model_type"]:
+        (folder / "tokenizer.json").symlink_to(checkpoint / "tokenizer.json")
     return str(folder)
 
 
@@ -64,6 +75,22 @@ def converted(request, workshop, conformance, tmp_path_factory):
     return made
 
 
+def check_record(workshop, case, path):
+    reader = gguf.GGUFReader(path)
+    metadata = {
+        key: field.contents()
+        for key, field in reader.fields.items()
+        if key == "general.architecture" or not key.startswith(("GGUF.", "general."))
+    }
+    tensors = {t.name: [t.tensor_type.name, t.shape[::-1].tolist()] for t in reader.tensors}
+    if os.environ.get("RECORD"):
+        copy = write_gguf(workshop.folder / "random.gguf", metadata, with_random_weights(tensors))
+        logits = workshop.logits(copy, random_ids(24), "--exact")[-1, :16].tolist()
+        records = recorded() | {case: {"metadata": metadata, "tensors": tensors, "logits": logits}}
+        RECORDED.write_bytes(lzma.compress(json.dumps(records).encode()))
+    assert (recorded()[case]["metadata"], recorded()[case]["tensors"]) == (metadata, tensors)
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_logits_are_the_checkpoints(workshop, converted, case, capsys):
     checkpoint, model = converted[case]
@@ -76,6 +103,8 @@ def test_logits_are_the_checkpoints(workshop, converted, case, capsys):
     with capsys.disabled():
         print(f"\n{case}: largest logit error {error:.1e}", end=" ")
     assert error <= LOGIT_TOLERANCE
+    if "split" not in case:
+        check_record(workshop, case, model / "model.gguf")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +113,8 @@ def test_logits_are_the_checkpoints(workshop, converted, case, capsys):
 def test_token_ids_are_the_publishers(weir, name):
     """Beside each vocabulary are texts, and the ids that its publisher's tokenizer gives them."""
     model = SOURCE / f"models/ggml-vocab-{name}.gguf"
-    texts = Path(f"{model}.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    between = b"\n__ggml_vocab_test__\n"
+    texts = Path(f"{model}.inp").read_bytes().removesuffix(between).split(between)
     lines = Path(f"{model}.out").read_bytes().splitlines()
     assert len(texts) == len(lines) > 40
     for text, line in zip(texts, lines, strict=True):

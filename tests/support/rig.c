@@ -138,8 +138,8 @@ static void publish_tensor(const weir_origin *origin, uint32_t group, weir_buffe
             weir_buffer_append(data, &(float){rig_published_weight(name, row, column)}, 4);
     weir_buffer_printf(header,
                        ",\"%s\":{\"dtype\":\"%s\",\"shape\":[%u,%u],\"data_offsets\":[%zu,%zu]}",
-                       name, origin->is_integer ? "I64" : "F32", (unsigned)origin->rows,
-                       origin->cols >> origin->is_integer, begin, data->length);
+                       name, origin->n_words ? "I64" : "F32", (unsigned)origin->rows,
+                       origin->cols >> (origin->n_words == 2), begin, data->length);
 }
 
 static void publish_tensors(const weir_blueprint *bp, weir_buffer *header, weir_buffer *data)

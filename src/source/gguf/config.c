@@ -186,8 +186,9 @@ static uint32_t read_divisors(const config *c, float divisors[static 512])
     return (uint32_t)e->cols;
 }
 
-/* Leaves rope_parameters open. */
-static void begin_rope(const config *c)
+/* These two leave their object open. */
+
+static void begin_scaling(const config *c, const char *member)
 {
     char key[WEIR_GGUF_KEY_BYTES];
     snprintf(key, sizeof key, "%s.rope.scaling.type", c->architecture.text);
@@ -195,16 +196,22 @@ static void begin_rope(const config *c)
     const bool is_scaled = number_or(c, "rope.scaling.factor", 0) != 0;
     const char *kind = *stated.text ? stated.text : is_scaled ? "linear" : "none";
     if (strcmp(kind, "none") == 0) kind = "default";
-    begin(c, "rope_parameters", "{\"rope_type\":");
+    begin(c, member, "{\"rope_type\":");
     weir_json_quote(c->w->out, kind, strlen(kind));
     weir_buffer_append_text(c->w->out, ",");
     PUT_SETTINGS(
-        c, {"rope_theta", "rope.freq_base", OPTIONAL}, {"factor", "rope.scaling.factor", OPTIONAL},
+        c, {"factor", "rope.scaling.factor", OPTIONAL},
         {"original_max_position_embeddings", "rope.scaling.original_context_length", OPTIONAL},
         {"beta_fast", "rope.scaling.yarn_beta_fast", OPTIONAL},
         {"beta_slow", "rope.scaling.yarn_beta_slow", OPTIONAL},
         {"truncate", "rope.scaling.yarn_truncate", OPTIONAL},
         {"attention_factor", "rope.scaling.yarn_attn_factor", OPTIONAL});
+}
+
+static void begin_rope(const config *c)
+{
+    begin_scaling(c, "rope_parameters");
+    PUT_SETTINGS(c, {"rope_theta", "rope.freq_base", OPTIONAL});
     float divisors[512];
     const uint32_t n = read_divisors(c, divisors);
     if (!n) return;
@@ -272,6 +279,53 @@ static void qwen3_5(const config *c)
     if (find(c, "attention.recurrent_layers"))
         put_layer_types(c, "layer_types", "attention.recurrent_layers", "linear_attention",
                         "full_attention");
+}
+
+static const setting qwen4[] = {
+    {"output_gate_type", NULL, "\"sigmoid\""}, /* not recorded; llama.cpp has no other */
+    {"hc_count", "hyper_connection.count", NULL},
+    {"hc_lowrank", "hyper_connection.low_rank", NULL},
+    {"indexer_n_heads", "attention.indexer.head_count", NULL},
+    {"indexer_head_dim", "attention.indexer.key_length", NULL},
+    {"indexer_budget", "attention.indexer.top_k", NULL},
+    {"ngram_size", "ple.ngram_size", OPTIONAL},
+    {"heads_per_ngram", "ple.heads_per_ngram", OPTIONAL},
+    {"ple_conv_kernel_size", "ple.conv_kernel", OPTIONAL},
+    {"eos_token_id", "ple.eos_token_id", OPTIONAL},
+    {0},
+};
+
+/* The largest number of a list, which is required. */
+static double largest(const config *c, const char *key)
+{
+    const weir_gguf_value *list = require(c, key);
+    double most = 0;
+    for (uint64_t i = 0; list && i < list->count && !c->w->reader.status; i++)
+        most = fmax(most, weir_gguf_number(&c->w->reader, c->w->metadata, list, i));
+    return most;
+}
+
+/* The published parts of the table are joined, and how far its rows were rounded up is not
+ * recorded. Any power of two that divides them, and is at least as large, gives the same. */
+static void finish_qwen4(const config *c)
+{
+    enum { PART_ROWS = 1 << 21, MAX_MULTIPLE = 1 << 20 };
+    put_settings(c, qwen_experts);
+    qwen3_5(c);
+    put_number(c, "indexer_compress_ratio", largest(c, "attention.compress_ratios"));
+    if (!find(c, "ple.layers")) return;
+    const weir_entry *table = weir_catalogue_entry(c->w->catalogue, "per_layer_token_embd.weight");
+    const uint64_t n_rows = table ? table->rows : 1;
+    begin(c, "ple_layer_ids", "[");
+    put_item(c, number(c, "ple.layers") + 1);
+    end(c, "],");
+    put_number(c, "ngram_vocab_size_base", number(c, "ple.head_vocab_sizes"));
+    put_number(c, "ple_embed_dim",
+               (number(c, "ple.ngram_size") - 1) * number(c, "ple.heads_per_ngram") *
+                   number(c, "embedding_length_per_layer_input"));
+    put_number(c, "make_ngram_vocab_size_divisible_by",
+               (double)WEIR_MIN(n_rows & -n_rows, MAX_MULTIPLE));
+    put_number(c, "split_ngram_parts", (double)weir_ceil_div(n_rows, PART_ROWS));
 }
 
 static const setting gemma4[] = {
@@ -352,6 +406,9 @@ static const setting deepseek[] = {
     {"index_n_heads", "attention.indexer.head_count", OPTIONAL},
     {"index_head_dim", "attention.indexer.key_length", OPTIONAL},
     {"index_topk", "attention.indexer.top_k", OPTIONAL},
+    {"hc_mult", "hyper_connection.count", OPTIONAL},
+    {"hc_sinkhorn_iters", "hyper_connection.sinkhorn_iterations", OPTIONAL},
+    {"hc_eps", "hyper_connection.epsilon", OPTIONAL},
     {0},
 };
 
@@ -384,6 +441,42 @@ static void finish_glm(const config *c)
         PUT_SETTINGS(c, {"index_topk_freq", NULL, "4"}, {"index_skip_topk_offset", NULL, "3"});
 }
 
+static void finish_deepseek4(const config *c)
+{
+    PUT_SETTINGS(c, {"head_dim", "attention.key_length", NULL},
+                 {"q_lora_rank", "attention.q_lora_rank", NULL},
+                 {"qk_rope_head_dim", "rope.dimension_count", NULL},
+                 {"o_groups", "attention.output_group_count", NULL},
+                 {"o_lora_rank", "attention.output_lora_rank", NULL},
+                 {"compress_ratios", "attention.compress_ratios", NULL},
+                 {"rope_theta", "rope.freq_base", OPTIONAL},
+                 {"compress_rope_theta", "attention.compress_rope_freq_base", NULL},
+                 {"routed_scaling_factor", "expert_weights_scale", OPTIONAL},
+                 {"num_hash_layers", "hash_layer_count", OPTIONAL});
+    put_number(c, "swiglu_limit", number_or(c, "swiglu_clamp_exp", 0));
+    begin_scaling(c, "rope_scaling");
+    end(c, "},");
+}
+
+static void finish_deepseek41(const config *c)
+{
+    finish_deepseek4(c);
+    PUT_SETTINGS(
+        c, {"kv_source_layer_ids", "attention.kv_source_layers", NULL},
+        {"index_source_layer_ids", "attention.indexer.source_layers", NULL},
+        {"candidate_source_layer_id", "attention.indexer.candidate_source_layer", OPTIONAL},
+        {"candidate_topk_blocks", "attention.indexer.candidate_top_k_blocks", OPTIONAL},
+        {"candidate_block_size", "attention.indexer.candidate_block_size", OPTIONAL});
+    if (!find(c, "ple.layers")) return;
+    PUT_SETTINGS(c, {"engram_layer_ids", "ple.layers", NULL},
+                 {"engram_max_ngram_size", "ple.ngram_size", NULL},
+                 {"engram_n_heads", "ple.heads_per_ngram", NULL},
+                 {"engram_head_dim", "embedding_length_per_layer_input", NULL},
+                 {"engram_pad_token_id", "engram.pad_token_id", NULL});
+    put_number(c, "engram_vocab_size", number(c, "ple.head_vocab_sizes"));
+    put_number(c, "engram_compressed_vocab_size", largest(c, "engram.token_map") + 1);
+}
+
 static const setting kimi[] = {
     {"mla_use_nope", NULL, "true"},
     {"num_experts", "expert_count", OPTIONAL},
@@ -407,14 +500,9 @@ static void put_layer_list(const config *c, const char *member, bool caches)
     end(c, "],");
 }
 
-static void finish_kimi(const config *c)
+static void put_kda(const config *c)
 {
     const weir_entry *beta = any_tensor(c, "ssm_beta.weight");
-    put_mla(c);
-    put_scoring(c, "moe_router_activation_func");
-    if (find(c, "activation.situ_beta")) put(c, "hidden_act", "\"situ\"");
-    put_flag(c, "mla_use_output_gate", any_tensor(c, "attn_gate.weight"));
-    put_flag(c, "latent_moe_use_norm", any_tensor(c, "ffn_routed_norm.weight"));
     begin(c, "linear_attn_config", "{");
     put_layer_list(c, "kda_layers", false);
     put_number(c, "num_heads", beta ? (double)beta->rows : 1);
@@ -423,6 +511,36 @@ static void finish_kimi(const config *c)
                  {"short_conv_kernel_size", "ssm.conv_kernel", NULL},
                  {"gate_lower_bound", "kda.gate_lower_bound", OPTIONAL});
     end(c, "},");
+}
+
+static void finish_glm5(const config *c)
+{
+    put_mla(c);
+    put_kda(c);
+    put_scoring(c, "scoring_func");
+    PUT_SETTINGS(
+        c, {"index_kpool", "attention.indexer.kpool", NULL},
+        {"index_kpool_always_select_tail", "attention.indexer.kpool_select_tail", OPTIONAL});
+    if (find(c, "swiglu_clamp_exp")) put_number(c, "swiglu_limit", number(c, "swiglu_clamp_exp"));
+    if (find(c, "attention.indexer.types"))
+        put_layer_types(c, "indexer_types", "attention.indexer.types", "full", "shared");
+    put_layer_types(c, "layer_types", "attention.head_count_kv", "indexed_attention",
+                    "linear_attention");
+    begin(c, "mlp_layer_types", "[");
+    for (uint32_t layer = 0; layer < c->n_layers; layer++)
+        weir_buffer_printf(c->w->out, "\"%s\",",
+                           tensor_of(c, layer, "ffn_gate_inp.weight") ? "sparse" : "dense");
+    end(c, "],");
+}
+
+static void finish_kimi(const config *c)
+{
+    put_mla(c);
+    put_scoring(c, "moe_router_activation_func");
+    if (find(c, "activation.situ_beta")) put(c, "hidden_act", "\"situ\"");
+    put_flag(c, "mla_use_output_gate", any_tensor(c, "attn_gate.weight"));
+    put_flag(c, "latent_moe_use_norm", any_tensor(c, "ffn_routed_norm.weight"));
+    put_kda(c);
     if (!find(c, "attention.indexer.top_k")) return;
     begin(c, "dsa_config", "{");
     put_layer_list(c, "dsa_layers", true);
@@ -447,6 +565,10 @@ static const architecture architectures[] = {
     {"kimi-linear", "kimi_linear", kimi, finish_kimi, false},
     {"deepseek2", "deepseek_v3", deepseek, finish_deepseek, false},
     {"deepseek32", "deepseek_v32", deepseek, finish_deepseek, false},
+    {"deepseek4", "deepseek_v4", deepseek, finish_deepseek4, false},
+    {"deepseek41", "deepseek_v41_text", deepseek, finish_deepseek41, false},
+    {"glm5-next", "glm5_next_text", deepseek, finish_glm5, false},
+    {"qwen4exp", "qwen4_exp_text", qwen4, finish_qwen4, false},
     {"glm-dsa", "glm_moe_dsa", deepseek, finish_glm, false},
     {"qwen35moe", "qwen3_5_moe", qwen_experts, qwen3_5, false},
     {"qwen35", "qwen3_5", NULL, qwen3_5, false},

@@ -108,13 +108,14 @@ typedef struct {
     size_t count;
 } listed_models;
 
-/* Image towers (mmproj) and importance matrices are GGUF files too. */
+/* Image towers, draft heads and importance matrices are GGUF files too. */
 static void note_model(void *user, const char *name)
 {
     listed_models *found = user;
     const size_t at = part_at(name);
-    if (!has_suffix(name) || *name == '.' || strstr(name, "mmproj") || strstr(name, "imatrix") ||
-        (at && strtoul(name + at, NULL, 10) != 1))
+    if (!has_suffix(name) || *name == '.' || strstr(name, "mmproj") ||
+        strncmp(name, "mtp-", 4) == 0 || strncmp(name, "imatrix", 7) == 0 ||
+        strstr(name, "imatrix" SUFFIX) || (at && strtoul(name + at, NULL, 10) != 1))
         return;
     if (found->count < WEIR_COUNT(found->names))
         snprintf(found->names[found->count], sizeof *found->names, "%s", name);
@@ -134,6 +135,12 @@ static weir_status search_folder(const weir_folder *folder, listed_models *found
                      folder->path, found->count, found->names[0], found->names[1]);
 }
 
+static const char *last_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 /* Ollama's files have no suffix. */
 static weir_status look_at_file(const weir_folder *folder, listed_models *found, weir_error *err)
 {
@@ -142,17 +149,26 @@ static weir_status look_at_file(const weir_folder *folder, listed_models *found,
     weir_status st = weir_file_open(&file, folder->io, folder->path, NULL, WEIR_OPEN_READ, err);
     if (!st && file.bytes >= sizeof magic) st = weir_file_read(&file, 0, magic, sizeof magic, err);
     weir_file_close(&file);
-    const char *slash = strrchr(folder->path, '/');
     if (has_suffix(folder->path) || memcmp(magic, "GGUF", sizeof magic) == 0)
-        snprintf(found->names[found->count++], sizeof *found->names, "%s",
-                 slash ? slash + 1 : folder->path);
+        snprintf(found->names[found->count++], sizeof *found->names, "%s", last_part(folder->path));
     return st;
 }
 
-static char *home_of(const weir_folder *folder)
+/* A caller's source is a GGUF file if it is named for one of its own files. */
+static weir_status look_at_source(const weir_folder *folder, listed_models *found, weir_error *err)
 {
-    const char *slash = folder->is_file ? strrchr(folder->path, '/') : NULL;
-    char *home = weir_path_join(folder->is_file && !slash ? "." : folder->path, NULL);
+    bool has = false;
+    const char *name = last_part(folder->path);
+    const weir_status st =
+        has_suffix(name) ? weir_source_has(folder->source, name, &has, err) : WEIR_OK;
+    if (has) snprintf(found->names[found->count++], sizeof *found->names, "%s", name);
+    return st;
+}
+
+static char *home_of(const weir_folder *folder, bool is_file)
+{
+    const char *slash = is_file ? strrchr(folder->path, '/') : NULL;
+    char *home = weir_path_join(is_file && !slash ? "." : folder->path, NULL);
     if (home && slash) home[slash == folder->path ? 1 : slash - folder->path] = '\0';
     return home;
 }
@@ -161,12 +177,16 @@ static weir_status recognise(weir_folder *folder, const weir_buffer *manifest, w
 {
     if (manifest) return WEIR_OK;
     listed_models found = {0};
-    weir_status st = (folder->is_file ? look_at_file : search_folder)(folder, &found, err);
+    const bool is_local = folder->source == &folder->local.source;
+    weir_status st = !is_local         ? look_at_source(folder, &found, err)
+                     : folder->is_file ? look_at_file(folder, &found, err)
+                                       : search_folder(folder, &found, err);
     if (st || !found.count) return st;
     gguf_model *model = calloc(1, sizeof *model);
     folder->methods = &weir_source_gguf;
     folder->state = model;
-    if (!model || !(model->home = home_of(folder))) return weir_fail_memory(err);
+    if (!model || !(model->home = home_of(folder, folder->is_file || !is_local)))
+        return weir_fail_memory(err);
     folder->kind = WEIR_KIND_GGUF;
     folder->is_file = false; /* it stands for no config.json */
     weir_local_source_init(&folder->local, folder->io, model->home);

@@ -43,7 +43,7 @@ static const struct {
     [23] = {"IQ4_XS", WEIR_IQ4_XS},
     [24] = {"I8", WEIR_TYPE_UNKNOWN},
     [25] = {"I16", WEIR_TYPE_UNKNOWN},
-    [26] = {"I32", WEIR_TYPE_UNKNOWN},
+    [26] = {"I32", WEIR_TYPE_WORDS},
     [27] = {"I64", WEIR_TYPE_UNKNOWN},
     [28] = {"F64", WEIR_TYPE_UNKNOWN},
     [29] = {"IQ1_M", WEIR_IQ1_M},
@@ -291,7 +291,21 @@ static uint64_t read_tensor(weir_gguf_reader *r, uint16_t shard, uint64_t alignm
     if (r->status) return end;
     e.any_shape = e.rows == 1; /* so that parts of a vector can be taken as rows */
     weir_catalogue_add(c, name, tensor_types[type].name, e);
-    return e.offset + weir_value_bytes(e.type, e.rows, (uint32_t)e.cols);
+    const weir_format sized_as = e.type == WEIR_TYPE_WORDS ? WEIR_F32 : e.type;
+    return e.offset + weir_value_bytes(sized_as, e.rows, (uint32_t)e.cols);
+}
+
+/* The constants of an n-gram hash are tensors, which the converter moves into the metadata. */
+static void add_hash_constants(const weir_gguf_metadata *m, weir_catalogue *c)
+{
+    const weir_gguf_value *values = (const void *)m->values.data;
+    for (size_t i = 0; i < m->values.length / sizeof *values; i++) {
+        const weir_gguf_value *v = &values[i];
+        const char *name = strstr(m->keys.data + v->key_at, ".ple.");
+        const weir_entry e = {
+            .rows = 1, .cols = v->count, .offset = v->offset, .type = WEIR_TYPE_INTEGERS};
+        if (name && v->type == U64 && v->count) weir_catalogue_add(c, name + 1, "I64", e);
+    }
 }
 
 static void read_start(weir_gguf_reader *r)
@@ -317,15 +331,16 @@ void weir_gguf_read_header(weir_gguf_reader *r, uint16_t shard, weir_gguf_metada
                            weir_catalogue *c)
 {
     read_start(r);
-    const size_t first = weir_catalogue_count(c);
     const uint64_t n_tensors = read_whole(r, 8), n_keys = read_whole(r, 8);
-    if (n_keys > WEIR_GGUF_MAX_KEYS || n_tensors > WEIR_GGUF_MAX_TENSORS - first)
+    if (n_keys > WEIR_GGUF_MAX_KEYS ||
+        weir_saturating_add(n_tensors, weir_catalogue_count(c)) > WEIR_GGUF_MAX_TENSORS)
         weir_gguf_fail(r, WEIR_E_LIMIT,
                        "it claims %llu keys and %llu tensors, past the limits of %d and "
                        "%d; " WEIR_GGUF_REMEDY,
                        (unsigned long long)n_keys, (unsigned long long)n_tensors,
                        WEIR_GGUF_MAX_KEYS, WEIR_GGUF_MAX_TENSORS);
     for (uint64_t i = 0; i < n_keys && !r->status; i++) read_value(r, m);
+    if (!shard) add_hash_constants(m, c);
 
     const double stated =
         weir_gguf_single(weir_gguf_find(m, "general.alignment"), DEFAULT_ALIGNMENT);
@@ -333,6 +348,7 @@ void weir_gguf_read_header(weir_gguf_reader *r, uint16_t shard, weir_gguf_metada
     if (!alignment || alignment & (alignment - 1))
         weir_gguf_fail(r, WEIR_E_CORRUPT,
                        "general.alignment is not a power of two; " WEIR_GGUF_REMEDY);
+    const size_t first = weir_catalogue_count(c);
     uint64_t end = 0;
     for (uint64_t i = 0; i < n_tensors && !r->status; i++)
         end = read_tensor(r, shard, alignment, end, c);

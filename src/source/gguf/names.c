@@ -12,10 +12,12 @@ typedef enum {
     FIRST,     /* the first rows of a tensor that joins several, or of each of its groups */
     LAST,
     BEFORE_LAST, /* as many rows as the last */
+    SHARED,      /* outside the layers. Parts of tables lie there one below the other */
 } placing;
 
-/* A name lacks its layer, its block's scope and any ".weight". One that ends in ".bias" follows its
- * weight unless it is listed. Of the rows for a name, the first whose tensor exists counts. */
+/* A name lacks its layer, its block's scope and any ".weight" or number. One that ends in ".bias"
+ * follows its weight unless it is listed. Of the rows for a name, the first whose tensor exists
+ * counts. */
 static const struct {
     const char *published, *gguf;
     placing place;
@@ -138,6 +140,78 @@ static const struct {
     AS("router.proj", "ffn_gate_inp"),
     AS("router.scale", "ffn_gate_inp.scale"),
     AS("router.per_expert_scale", "ffn_down_exps.scale"),
+
+    /* DeepSeek V4 and V4.1, whose streams GLM-5.3-Flash has too */
+    AS("embed", "token_embd"),
+    AS("head", "output"),
+    AS("attn_norm", "attn_norm"),
+    AS("ffn_norm", "ffn_norm"),
+    AS("hc_attn_fn", "hc_attn_fn"),
+    AS("hc_attn_base", "hc_attn_base"),
+    AS("hc_attn_scale", "hc_attn_scale"),
+    AS("hc_ffn_fn", "hc_ffn_fn"),
+    AS("hc_ffn_base", "hc_ffn_base"),
+    AS("hc_ffn_scale", "hc_ffn_scale"),
+    AS("hc_head_fn", "output_hc_fn"),
+    AS("hc_head_base", "output_hc_base"),
+    AS("hc_head_scale", "output_hc_scale"),
+    AS("wq_a", "attn_q_a"),
+    AS("q_norm", "attn_q_a_norm"),
+    AS("wq_b", "attn_q_b"),
+    AS("wkv", "attn_kv"),
+    AS("kv_norm", "attn_kv_a_norm"),
+    AS("attn_sink", "attn_sinks"),
+    IN("wo_a", "attn_output_a", PUBLISHED),
+    AS("wo_b", "attn_output_b"),
+    AS("compressor.wkv", "attn_compressor_kv"),
+    AS("compressor.wgate", "attn_compressor_gate"),
+    AS("compressor.ape", "attn_compressor_ape"),
+    AS("compressor.norm", "attn_compressor_norm"),
+    AS("indexer.compressor.wkv", "indexer_compressor_kv"),
+    AS("indexer.compressor.wgate", "indexer_compressor_gate"),
+    AS("indexer.compressor.ape", "indexer_compressor_ape"),
+    AS("indexer.compressor.norm", "indexer_compressor_norm"),
+    AS("indexer.index_kpool_compress_gate", "indexer_compressor_gate"),
+    AS("indexer.index_kpool_compress_ape", "indexer_compressor_ape"),
+    AS("gate", "exp_probs_b"),
+    AS("gate.tid2eid", "ffn_gate_tid2eid"),
+    AS("shared_experts.w1", "ffn_gate_shexp"),
+    AS("shared_experts.w3", "ffn_up_shexp"),
+    AS("shared_experts.w2", "ffn_down_shexp"),
+    IN("part", "per_layer_token_embd", SHARED),
+    AS("engram.wkv", "engram_kv"),
+    AS("engram.q_weight", "engram_gate"),
+    FOLDED("engram.k_weight", "engram_gate", WEIR_ABSORBED),
+
+    /* Qwen3.8-Flash-Next */
+    AS("attn_hyper_connection.hc_norm", "hc_attn_norm"),
+    AS("attn_hyper_connection.input_mix_weight_up", "hc_attn_up"),
+    AS("attn_hyper_connection.input_mix_weight_down", "hc_attn_down"),
+    AS("attn_hyper_connection.block_inject_weight", "hc_attn_inject"),
+    IN("attn_hyper_connection.input_mix_weight_down", "hc_attn_down_inject", FIRST),
+    IN("attn_hyper_connection.block_inject_weight", "hc_attn_down_inject", LAST),
+    AS("mlp_hyper_connection.hc_norm", "hc_ffn_norm"),
+    AS("mlp_hyper_connection.input_mix_weight_up", "hc_ffn_up"),
+    AS("mlp_hyper_connection.input_mix_weight_down", "hc_ffn_down"),
+    AS("mlp_hyper_connection.block_inject_weight", "hc_ffn_inject"),
+    IN("mlp_hyper_connection.input_mix_weight_down", "hc_ffn_down_inject", FIRST),
+    IN("mlp_hyper_connection.block_inject_weight", "hc_ffn_down_inject", LAST),
+    AS("hyper_connection_mixer.hc_norm", "output_hc_norm"),
+    AS("hyper_connection_mixer.input_mix_weight_up", "output_hc_up"),
+    AS("hyper_connection_mixer.input_mix_weight_down", "output_hc_down"),
+    AS("indexer.queries", "indexer.q_proj"),
+    AS("indexer.index_qk_proj", "indexer.k_proj"),
+    AS("indexer.q_layernorm", "indexer.q_norm"),
+    AS("indexer.k_layernorm", "indexer.k_norm"),
+    IN("ple.ple_embedding.layer_multipliers", "ple.layer_multipliers", SHARED),
+    IN("ple.ple_embedding.ngram_heads_vocab_sizes", "ple.head_vocab_sizes", SHARED),
+    IN("ple.ple_embedding.ngram_heads_offsets", "ple.head_offsets", SHARED),
+    AS("ple.key_proj", "ple_key"),
+    AS("ple.value_proj", "ple_value"),
+    AS("ple.norm_key", "ple_norm_key"),
+    AS("ple.norm_query", "ple_norm_query"),
+    AS("ple.norm_conv", "ple_norm_conv"),
+    AS("ple.conv1d", "ple_conv1d"),
 };
 
 typedef struct {
@@ -154,8 +228,8 @@ static bool cut_ending(char *name, const char *ending)
 
 static tensor_name listed_name(const weir_tensor_spec *spec, uint32_t matrix)
 {
-    static const char *const scopes[] = {"model.", "self_attn.", "linear_attn.", "mlp.",
-                                         "block_sparse_moe."};
+    static const char *const scopes[] = {
+        "model.", "self_attn.", "linear_attn.", "mlp.", "block_sparse_moe.", "attn.", "ffn."};
     static const char *const matrices[] = {"experts.gate", "experts.up", "experts.down"};
     const char *own = spec->role == WEIR_ROLE_EXPERTS ? matrices[matrix] : spec->name;
     for (size_t i = 0; i < WEIR_COUNT(scopes); i++)
@@ -163,14 +237,16 @@ static tensor_name listed_name(const weir_tensor_spec *spec, uint32_t matrix)
     tensor_name name;
     snprintf(name.text, sizeof name.text, "%s", own);
     cut_ending(name.text, ".weight");
+    char *dot = strrchr(name.text, '.');
+    if (dot && dot[1] >= '0' && dot[1] <= '9') *dot = '\0';
     return name;
 }
 
-static tensor_name in_layer(const weir_tensor_spec *spec, const char *stem, const char *ending)
+static tensor_name in_layer(uint32_t layer, const char *stem, const char *ending)
 {
     tensor_name name;
-    if (spec->layer < WEIR_MAX_LAYERS)
-        snprintf(name.text, sizeof name.text, "blk.%u.%s%s", spec->layer, stem, ending);
+    if (layer < WEIR_MAX_LAYERS)
+        snprintf(name.text, sizeof name.text, "blk.%u.%s%s", layer, stem, ending);
     else
         snprintf(name.text, sizeof name.text, "%s%s", stem, ending);
     return name;
@@ -181,7 +257,8 @@ static void lay_out(const weir_tensor_spec *spec, uint32_t matrix, placing place
                     const weir_entry *e, weir_origin *o)
 {
     const bool is_grouped = weir_spec_is_grouped(spec);
-    if (place == PUBLISHED || (place == WHOLE && !is_grouped && !o->first_row && o->transposed))
+    if (place == PUBLISHED || place == SHARED ||
+        (place == WHOLE && !is_grouped && !o->first_row && o->transposed))
         return;
     /* A joined vector is taken as a column. */
     const bool is_column = place != WHOLE && spec->rows == 1 && e->rows == 1;
@@ -200,6 +277,13 @@ static void lay_out(const weir_tensor_spec *spec, uint32_t matrix, placing place
     o->transposed = is_column;
 }
 
+static weir_status refuse_shape(const weir_catalogue *c, const weir_entry *e, weir_error *err)
+{
+    return weir_fail(err, WEIR_E_CORRUPT,
+                     "%s: the shape of %s does not fit its metadata; " WEIR_GGUF_REMEDY,
+                     c->location, e->name);
+}
+
 /* `claimed`, [entry], counts the weights of each tensor that the model uses. */
 static weir_status respell(const weir_catalogue *c, weir_tensor_spec *spec, uint32_t matrix,
                            uint64_t *claimed, weir_error *err)
@@ -208,19 +292,29 @@ static weir_status respell(const weir_catalogue *c, weir_tensor_spec *spec, uint
     const char *ending = cut_ending(published.text, ".bias") ? ".bias" : ".weight";
     for (size_t i = 0; i < WEIR_COUNT(names); i++) {
         if (strcmp(names[i].published, published.text) != 0) continue;
-        const tensor_name usual = in_layer(spec, names[i].gguf, ending);
+        const uint32_t layer = names[i].place == SHARED ? WEIR_LAYER_OUTER : spec->layer;
+        const tensor_name usual = in_layer(layer, names[i].gguf, ending);
         const weir_entry *e = weir_catalogue_entry(c, usual.text);
-        if (!e) e = weir_catalogue_entry(c, in_layer(spec, names[i].gguf, "").text);
+        if (!e) e = weir_catalogue_entry(c, in_layer(layer, names[i].gguf, "").text);
         if (!*wanted.text) wanted = usual;
         if (!e) continue;
         weir_origin *o = &spec->origins[matrix];
         snprintf(o->name, sizeof o->name, "%s", e->name);
         lay_out(spec, matrix, names[i].place, e, o);
         o->folding = names[i].folding;
-        claimed[e - weir_catalogue_at(c, 0)] +=
-            names[i].place == WHOLE ? e->rows * e->cols
-                                    : weir_spec_weights(spec) / weir_spec_matrices(spec);
-        return WEIR_OK;
+        uint64_t *own = &claimed[e - weir_catalogue_at(c, 0)];
+        if (spec->role == WEIR_ROLE_TABLE) {
+            const uint64_t first = *own / spec->cols;
+            if (first + spec->rows > WEIR_MIN(e->rows, UINT32_MAX)) return refuse_shape(c, e, err);
+            o->rows = e->rows;
+            o->first_row = (uint32_t)first;
+        }
+        *own += names[i].place == WHOLE ? e->rows * e->cols
+                                        : weir_spec_weights(spec) / weir_spec_matrices(spec);
+        if (e->type < WEIR_N_FORMATS || o->n_words) return WEIR_OK;
+        return weir_fail(err, WEIR_E_CORRUPT,
+                         "%s: %s holds integers, not weights; " WEIR_GGUF_REMEDY, c->location,
+                         e->name);
     }
     return weir_fail(err, WEIR_E_UNSUPPORTED,
                      "%s has no tensor %s, which weir needs for this architecture", c->location,
@@ -228,10 +322,12 @@ static weir_status respell(const weir_catalogue *c, weir_tensor_spec *spec, uint
 }
 
 /* Layers past the model's own are a draft head's. Layers that reuse another's choice of positions
- * may have a copy of its indexer. */
+ * may have a copy of its indexer. Only images use exp_probs_b_vl, and Engram's hash is worked out.
+ */
 static bool may_be_unused(const char *name, uint32_t n_layers)
 {
     return strcmp(name, "rope_freqs.weight") == 0 || strstr(name, ".indexer.") ||
+           strstr(name, ".exp_probs_b_vl.") || strncmp(name, "ple.", 4) == 0 ||
            (strncmp(name, "blk.", 4) == 0 && strtoul(name + 4, NULL, 10) >= n_layers) ||
            strstr(name, ".attn_kv_b."); /* some files have it beside its two halves */
 }
@@ -256,9 +352,7 @@ weir_status weir_gguf_respell(const weir_catalogue *c, weir_tensor_spec *specs, 
                            "architecture",
                            c->location, e->name);
         else if (claimed[i] % (e->rows * e->cols))
-            st = weir_fail(err, WEIR_E_CORRUPT,
-                           "%s: the shape of %s does not fit its metadata; " WEIR_GGUF_REMEDY,
-                           c->location, e->name);
+            st = refuse_shape(c, e, err);
     }
     free(claimed);
     return st;

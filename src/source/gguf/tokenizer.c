@@ -12,7 +12,7 @@
 /* The values of tokenizer.ggml.token_type. */
 enum { NORMAL = 1, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE };
 
-enum { MAX_TOKENS = 1 << 22, MAX_PIECE_BYTES = 64, MAX_SPLITS = 3 };
+enum { MAX_TOKENS = 1 << 20, MAX_PIECE_BYTES = 64, MAX_SPLITS = 3 };
 
 /* A file only names its pre-tokenizer. These are the steps in the publishers' tokenizer.json. */
 typedef struct {
@@ -387,11 +387,11 @@ static void write_stop_ids(const vocabulary *v)
     static const char *const usual[] = {
         "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>",       "<|im_end|>",
         "<|return|>",    "<|call|>",        "<eos>",      "<|tool_response>", "<turn|>"};
-    const token *named[] = {named_token(v, KEY("eos_token_id")),
-                            named_token(v, KEY("eot_token_id")),
-                            named_token(v, KEY("eom_token_id"))};
+    const double named[] = {weir_gguf_single(find(v, KEY("eos_token_id")), -1),
+                            weir_gguf_single(find(v, KEY("eot_token_id")), -1),
+                            weir_gguf_single(find(v, KEY("eom_token_id")), -1)};
     for (const token *t = v->tokens; t < v->tokens + v->n_tokens; t++) {
-        bool stops = t == named[0] || t == named[1] || t == named[2];
+        bool stops = t->id == named[0] || t->id == named[1] || t->id == named[2];
         for (size_t i = 0; t->type != NORMAL && i < WEIR_COUNT(usual); i++)
             stops |= weir_span_is(t->text, usual[i]);
         if (stops) separate(v->w->out);
