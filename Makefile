@@ -39,7 +39,7 @@ CLI_CFLAGS := -Iapps -Iapps/cli \
 CLI_LIBS := $(foreach each,$(CLI_LIBRARIES),$(call library_libs,$(each)))
 # Models that are already downloaded are found by their names even without the hub's libraries.
 NETWORK_SOURCES := apps/cli/download.c apps/cli/download_preview.c \
-	$(filter-out %/names.c %/downloads.c %/places.c,$(wildcard apps/hub/*.c))
+	$(filter-out %/names.c %/downloads.c %/places.c %/tags.c,$(wildcard apps/hub/*.c))
 CLI_SOURCES := $(filter-out $(if $(call with,HUB,yes),,$(NETWORK_SOURCES)), \
 	$(wildcard apps/cli/*.c apps/cli/chat/*.c apps/hub/*.c apps/common/*.c))
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)

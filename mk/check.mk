@@ -72,11 +72,11 @@ check-model:
 	@$(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/weir $(MODEL_VENV)/installed
 	WEIR=$(BUILD)/weir $(MODEL_VENV)/bin/pytest -s tests/model $(PYTEST_FLAGS)
 
-# Slow: converts each family with llama.cpp's converter. LLAMA_CPP is a copy of its source.
+# Slow: compares with llama.cpp. LLAMA_CPP is a copy of its source, and its programs are on PATH.
 check-gguf: $(BUILD)/weir $(MODEL_VENV)/installed
 	@test -n "$(LLAMA_CPP)" || { echo "give LLAMA_CPP=FOLDER, llama.cpp's source" >&2; exit 1; }
 	WEIR=$(BUILD)/weir LLAMA_CPP=$(LLAMA_CPP) $(MODEL_VENV)/bin/pytest -s \
-		tests/model/against_llama_cpp.py $(PYTEST_FLAGS)
+		tests/model/against_llama_cpp.py tests/model/gguf_trained.py $(PYTEST_FLAGS)
 
 # Slow: installs Codex and Claude Code, about 800 MB, and has each finish a session on loopback.
 check-agents: $(BUILD)/weir $(SCRIPTED) $(VENV)/installed $(AGENTS_VENV)/installed

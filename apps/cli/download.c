@@ -27,7 +27,7 @@ static weir_status ask(const pull_job *job, weir_error *err)
 {
     char question[2048];
     snprintf(question, sizeof question, "%s is a download of %s, and takes %s in %s.\n%s",
-             job->repo.id, format_size((double)job->download_bytes).text,
+             job->wanted.repo, format_size((double)job->download_bytes).text,
              format_size((double)job->disk_bytes).text, job->folder,
              *job->journal.pinned.commit ? "Download the rest now?" : "Download it now?");
     return confirm(question) ? WEIR_OK : fail(err, WEIR_E_CANCELLED, "nothing was downloaded");

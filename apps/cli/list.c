@@ -72,9 +72,9 @@ static void list_entry(results *out, const download *entry, int width)
              info.trunk_format);
     snprintf(line, sizeof line, "%-*s  %-13s%10s  %-19s%s\n", width, entry->repo,
              short_form ? short_form : "-", format_size((double)bytes).text,
-             entry->is_raw ? "raw"
-             : *format     ? format
-                           : "-",
+             entry->is_raw && !tag_of(entry->repo) ? "raw"
+             : *format                             ? format
+                                                   : "-",
              state);
     terminal_write_safely(stdout, line, strlen(line));
 }

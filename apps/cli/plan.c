@@ -146,6 +146,10 @@ static weir_status plan(const cli_args *args, weir_error *err)
     const bool is_remote = !status && !path;
     free(path);
     if (!is_remote) return status;
+    if (tag_of(name.repo))
+        return fail(err, WEIR_E_NOT_FOUND,
+                    "%s is not downloaded; 'weir pull %s --dry-run' checks it and shows its size",
+                    name.repo, name.repo);
     if (!args->quiet) notice("%s is not downloaded; planning from its config", name.repo);
     path_text config = {0};
     status = hub_fetch_config(name.repo, &config, err);

@@ -34,6 +34,8 @@ static weir_status check_call(const cli_args *args, model_name *name, weir_error
     if (args->revision && !*args->revision) return fail_usage(err, "--revision is empty");
     if (args->raw && (args->experts || args->trunk))
         return fail_usage(err, "--raw converts nothing, so it takes no --experts or --trunk");
+    if (tag_of(name->repo) && (args->experts || args->trunk))
+        return fail_usage(err, "a GGUF model runs as it is, so it takes no --experts or --trunk");
     if (args->experts == WEIR_PRECISION_LINK)
         return fail_usage(err, "--experts link needs the published files on disk: pull them with "
                                "--raw, then run 'weir convert SRC OUT --experts link'");
@@ -95,7 +97,7 @@ static weir_status pull(const cli_args *args, weir_error *err)
 
 const cli_command pull_command = {
     .name = "pull",
-    .operands = "REPO [OUT]",
+    .operands = "REPO[:TAG] [OUT]",
     .min_operands = 1,
     .max_operands = 2,
     .summary = "Download a model from Hugging Face, converting as it goes",

@@ -30,15 +30,22 @@ weir_status model_locate_cached(const model_name *name, char **path, weir_error 
     *path = NULL;
     download_list all;
     model_name whole = *name;
+    const char *tag = tag_of(name->repo);
+    if (tag) whole.repo[tag - 1 - name->repo] = '\0';
     weir_status status = downloads_read_cache(&all, err);
     if (!status) status = downloads_add_owner(&all, &whole, err);
     const download *found = status ? NULL : downloads_find(&all, whole.repo, true);
+    path_text model = {0};
+    if (found && tag)
+        status = snapshot_find_gguf(found->path, tag, &model, err);
+    else if (found && is_finished(found->path))
+        model = path_with(found->path, "");
     weir_info info = {.size = sizeof info};
     weir_error cause;
-    if (found && weir_describe(found->path, &info, &cause))
+    if (*model.text && weir_describe(model.text, &info, &cause))
         notice("the copy in Hugging Face's cache does not open: %s", cause.message);
-    else if (found && info.kind != WEIR_KIND_CONFIG)
-        status = keep(found->path, path, err);
+    else if (!status && *model.text && info.kind != WEIR_KIND_CONFIG)
+        status = keep(model.text, path, err);
     downloads_free(&all);
     return status;
 }
@@ -76,13 +83,13 @@ weir_status model_resolve(const cli_args *args, const char *typed, model_use use
     weir_status status = model_locate(typed, use, &name, path, err);
     if (status || *path) return status;
     const char *id = name.is_certain ? typed : name.repo;
-    if (use == MODEL_PUBLISHED)
+    if (use == MODEL_PUBLISHED && !tag_of(name.repo))
         return fail(err, WEIR_E_NOT_FOUND,
                     "%s is neither a folder nor a downloaded checkpoint; 'weir pull %s' converts "
                     "as it downloads",
                     typed, id);
     if ((status = download_path(name.repo, true, path, err))) return status;
-    if (is_folder(*path))
+    if (is_folder(*path) && !tag_of(name.repo))
         return fail(err, WEIR_E_NOT_FOUND, "%s is only partly downloaded; run 'weir pull %s --raw'",
                     typed, id);
     free(*path);

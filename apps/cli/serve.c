@@ -111,7 +111,9 @@ static char *name_model(const cli_args *args)
     while (end > 1 && path[end - 1] == '/') end--;
     size_t start = end;
     while (start && path[start - 1] != '/') start--;
-    if (end - start > 5 && !strncmp(path + end - 5, ".weir", 5)) end -= 5;
+    if (end - start > 5 &&
+        (!strncmp(path + end - 5, ".weir", 5) || !strncmp(path + end - 5, ".gguf", 5)))
+        end -= 5;
     return strndup(path + start, end - start);
 }
 

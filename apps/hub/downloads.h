@@ -1,5 +1,6 @@
 /* The models folder, where `pull` puts what it is given no place for: a container in
- * OWNER/NAME.weir, and published files in OWNER/NAME. */
+ * OWNER/NAME.weir, published files in OWNER/NAME, and a GGUF model in OWNER/NAME@TAG, since not
+ * every file system takes a colon. */
 #ifndef WEIR_HUB_DOWNLOADS_H
 #define WEIR_HUB_DOWNLOADS_H
 
@@ -7,6 +8,7 @@
 #include "hub/names.h"
 
 #define CONTAINER_SUFFIX ".weir"
+#define FOLDER_TAG_MARK '@'
 /* In a model's folder. The library opens none that holds the first. */
 #define UNFINISHED_NAME "unfinished"
 #define MANIFEST_NAME "manifest.json"
@@ -28,7 +30,11 @@ weir_status downloads_read(download_list *all, weir_error *err);
 weir_status downloads_read_cache(download_list *all, weir_error *err);
 void downloads_free(download_list *all);
 
-/* Ids ignore case, as on the hub. NULL if it is not there. */
+/* The GGUF file that a tag names in a folder of that cache; empty if there is none. */
+weir_status snapshot_find_gguf(const char *snapshot, const char *tag, path_text *path,
+                               weir_error *err);
+
+/* Ids and tags ignore case, as on the hub, and a GGUF model is raw. NULL if it is not there. */
 const download *downloads_find(const download_list *all, const char *repo, bool raw);
 
 /* Makes NAME into OWNER/NAME if it is there. Several such owners are a failure. */

@@ -18,6 +18,11 @@ static uint32_t precision_of(const char *format)
     return *format ? WEIR_PRECISION_EXACT : WEIR_PRECISION_DEFAULT;
 }
 
+static bool copies_all(const pull_options *options)
+{
+    return options->raw && !tag_of(options->name.repo);
+}
+
 /* A container that is being mended keeps its format. */
 static pin fresh_pin(const pull_options *options)
 {
@@ -28,7 +33,7 @@ static pin fresh_pin(const pull_options *options)
     return (pin){.revision = "main",
                  .experts = exists ? precision_of(info.expert_format) : options->name.experts,
                  .trunk = exists ? precision_of(info.trunk_format) : options->name.trunk,
-                 .raw = options->raw};
+                 .raw = copies_all(options)};
 }
 
 /* An unfinished pull goes on as it began, wherever its branch has moved since. */
@@ -37,7 +42,8 @@ static weir_status choose_pin(pull_job *job, const pull_options *options, const 
 {
     const pin *earlier = &job->journal.pinned;
     const bool resumes = *earlier->commit;
-    if (resumes && (strcasecmp(earlier->repo, options->name.repo) || earlier->raw != options->raw))
+    if (resumes &&
+        (strcasecmp(earlier->repo, options->name.repo) || earlier->raw != copies_all(options)))
         return fail(err, WEIR_E_IO,
                     "%s holds an unfinished 'weir pull %s%s'; choose another OUT, or delete it",
                     job->folder, earlier->repo, earlier->raw ? " --raw" : "");
@@ -99,17 +105,29 @@ static weir_status check_checkpoint(pull_job *job, weir_error *err)
     return status;
 }
 
+static weir_status survey_gguf(pull_job *job, weir_error *err)
+{
+    job->kind = PULL_GGUF;
+    weir_status status = gguf_find(&job->repo, tag_of(job->wanted.repo), job->files, &job->n_files,
+                                   &job->prefix_length, err);
+    if (!status) status = add_up_files(job, err);
+    if (status || job->options->raw) return status;
+    return gguf_check(&job->repo, job->files, job->n_files, job->prefix_length, err);
+}
+
 static weir_status survey(pull_job *job, const pull_options *options, weir_error *err)
 {
     if (!(job->files = calloc(job->repo.list.n_files + 1, sizeof(remote_file *))))
         return fail_memory(err);
+    if (tag_of(job->wanted.repo)) return survey_gguf(job, err);
     if (options->raw) {
         job->kind = PULL_RAW;
         choose_all_files(job);
         return add_up_files(job, err);
     }
-    const weir_status status =
+    weir_status status =
         ready_find(&job->repo, job->files, &job->n_files, &job->prefix_length, err);
+    if (!status && !job->n_files) status = gguf_refuse_untagged(&job->repo, err);
     if (status || !job->n_files) return status ? status : check_checkpoint(job, err);
     job->kind = PULL_READY;
     if (options->experts || options->trunk)

@@ -9,6 +9,7 @@
 typedef enum {
     PULL_CONVERT, /* a published checkpoint becomes a container */
     PULL_RAW,     /* every file is copied */
+    PULL_GGUF,    /* the files of one GGUF model are copied */
     PULL_READY,   /* the repository's own container is copied */
 } pull_kind;
 

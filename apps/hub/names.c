@@ -32,7 +32,7 @@ const short_name short_names[] = {
     {0},
 };
 
-/* The length of the OWNER or NAME that starts `text`; 0 if there is none. */
+/* The length of the OWNER, NAME or TAG that starts `text`; 0 if there is none. */
 static size_t part_length(const char *text)
 {
     static const char allowed[] =
@@ -79,9 +79,17 @@ bool model_name_parse(const char *text, model_name *name)
     size_t length = part_length(text);
     if (length && text[length] == '/' && part_length(text + length + 1))
         length += 1 + part_length(text + length + 1);
+    if (length && text[length] == TAG_MARK && part_length(text + length + 1))
+        length += 1 + part_length(text + length + 1);
     if (!length || (name->is_certain ? !ends_address(text + length) : text[length])) return false;
     memcpy(name->repo, text, length);
     return true;
+}
+
+const char *tag_of(const char *repo)
+{
+    const char *mark = strchr(repo, TAG_MARK);
+    return mark ? mark + 1 : NULL;
 }
 
 const char *short_name_of(const char *repo)

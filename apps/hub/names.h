@@ -7,6 +7,7 @@
 #include "weir.h"
 
 #define MAX_REPO_PART 96
+#define TAG_MARK ':' /* in OWNER/NAME:TAG, which stands for one GGUF model of a repository */
 
 typedef struct {
     const char *name, *repo;
@@ -17,12 +18,15 @@ typedef struct {
 extern const short_name short_names[];
 
 typedef struct {
-    char repo[2 * MAX_REPO_PART + 2]; /* OWNER/NAME or NAME; safe in a URL and in a path */
-    uint32_t experts, trunk;          /* those of a short name; else 0 */
-    bool is_certain;                  /* it was a short name or an address, and not a path */
+    char repo[3 * (MAX_REPO_PART + 1)]; /* [OWNER/]NAME[:TAG]; safe in a URL and in a path */
+    uint32_t experts, trunk;            /* those of a short name; else 0 */
+    bool is_certain;                    /* it was a short name or an address, and not a path */
 } model_name;
 
 bool model_name_parse(const char *text, model_name *name);
+
+/* The TAG of a `repo`, or NULL. */
+const char *tag_of(const char *repo);
 
 /* The short name of a repository, or NULL. */
 const char *short_name_of(const char *repo);

@@ -1,5 +1,6 @@
 #include "hub/repo.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "common/messages.h"
@@ -23,14 +24,17 @@ static weir_status fetch_listing(hub_repo *repo, const char *endpoint, const cha
 weir_status repo_open(http_client *client, const char *id, const char *revision, hub_repo *repo,
                       weir_error *err)
 {
-    *repo = (hub_repo){.id = id, .client = client};
+    *repo = (hub_repo){.client = client};
+    snprintf(repo->id, sizeof repo->id, "%.*s", (int)(tag_of(id) ? tag_of(id) - 1 - id : INT_MAX),
+             id);
     const char *endpoint = http_settings(client)->endpoint;
     weir_status status = fetch_listing(repo, endpoint, revision, err);
     for (size_t i = 0; !status && i < repo->list.n_files; i++) {
         remote_file *file = &repo->list.files[i];
         char *path = http_escape(file->name, true);
         if (path)
-            file->url = format_new("%s/%s/resolve/%s/%s", endpoint, id, repo->list.commit, path);
+            file->url =
+                format_new("%s/%s/resolve/%s/%s", endpoint, repo->id, repo->list.commit, path);
         free(path);
         if (!file->url) status = fail_memory(err);
     }

@@ -2,11 +2,12 @@
 #ifndef WEIR_HUB_REPO_H
 #define WEIR_HUB_REPO_H
 
+#include "hub/names.h"
 #include "hub/remote.h"
 
 typedef struct {
-    const char *id;
-    http_client *client; /* borrowed */
+    char id[sizeof((model_name *)0)->repo]; /* without a tag */
+    http_client *client;                    /* borrowed */
     listing list;
 } hub_repo;
 
@@ -27,5 +28,16 @@ weir_status repo_copy(const hub_repo *repo, const char *name, const char *folder
  * right size, and that this weir can read the manifest, the config and the tokenizer. */
 weir_status ready_find(const hub_repo *repo, remote_file **files, size_t *n_files,
                        size_t *prefix_length, weir_error *err);
+
+/* Fills `files`, likewise, with the parts of the GGUF model that `tag` names. */
+weir_status gguf_find(const hub_repo *repo, const char *tag, remote_file **files, size_t *n_files,
+                      size_t *prefix_length, weir_error *err);
+
+/* Fails, with a list of the tags, if the repository's only weights are GGUF models. */
+weir_status gguf_refuse_untagged(const hub_repo *repo, weir_error *err);
+
+/* Checks from their headers that this weir runs them. */
+weir_status gguf_check(const hub_repo *repo, remote_file *const *files, size_t n_files,
+                       size_t prefix_length, weir_error *err);
 
 #endif

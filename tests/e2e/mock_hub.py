@@ -96,7 +96,7 @@ class Server(ThreadingHTTPServer):
 
 
 def is_large(name):
-    return name.endswith(".safetensors")
+    return name.endswith((".safetensors", ".gguf"))
 
 
 def header_bytes(shard):

@@ -4,6 +4,7 @@
 #include "hub/headers.h"
 #include "hub/journal.h"
 #include "hub/listing.h"
+#include "hub/tags.h"
 
 static void require_inside(const char *name)
 {
@@ -67,6 +68,11 @@ static void try_name(weir_span text)
     REQUIRE(typed != NULL);
     if (model_name_parse(typed, &name)) require_inside(name.repo);
     short_name_near(typed);
+    const char *const models[] = {"b-Q8_0.gguf", typed};
+    size_t nth;
+    weir_error err;
+    if (accepted(tag_choose("a/b", "Q8_0", models, 1 + starts_gguf_model(typed), &nth, &err), &err))
+        REQUIRE(nth < 2);
     free(typed);
 }
 

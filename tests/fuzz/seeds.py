@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tests/e2e"), str(ROOT / "tests/server")]
 
 from agent_requests import later_requests  # noqa: E402
+from gguf_files import header, recorded  # noqa: E402
 from recipes import RECIPES  # noqa: E402
 from small_tokenizer import MARKERS, TEMPLATE, byte_vocabulary  # noqa: E402
 from toy_formats import DEEPSEEK_PATTERNS, TOYS, toy_files  # noqa: E402
@@ -60,6 +61,33 @@ def checkpoint_seeds():
     yield joined(0, "", fp8)
     yield joined(0, {"weight_map": {"v": "model.safetensors", "e_packed": "b"}}, plain, packed)
     yield joined(1, "", struct.pack("<Q", len(joined(packed))) + joined(packed) + bytes(34))
+
+
+def gguf_seeds():
+    """Each architecture as llama.cpp writes it, and a model of one layer with each tokenizer."""
+    for record in recorded().values():
+        yield header(record["metadata"], record["tensors"])
+    sizes = {"block_count": 1, "embedding_length": 256, "feed_forward_length": 32}
+    sizes |= {"attention.head_count": 2}
+    metadata = {"general.architecture": "llama"} | {f"llama.{k}": v for k, v in sizes.items()}
+    layer = {f"attn_{name}": ("Q4_K", [256, 256]) for name in ("q", "k", "v", "output")}
+    layer |= {"attn_norm": ("F32", [256]), "ffn_norm": ("F16", [256])}
+    layer |= {"ffn_gate": ("Q8_0", [32, 256]), "ffn_up": ("BF16", [32, 256])}
+    layer |= {"ffn_down": ("Q4_0", [256, 32])}
+    tensors = {f"blk.0.{name}.weight": tensor for name, tensor in layer.items()}
+    tensors |= {"token_embd.weight": ("Q8_0", [260, 256]), "output_norm.weight": ("F32", [256])}
+    for model, pre in ("gpt2", "qwen2"), ("gpt2", "kimi-k2"), ("llama", ""), ("gemma4", ""):
+        marks = model != "gpt2"
+        words = [f"<0x{byte:02X}>" for byte in range(256)] if marks else [*byte_vocabulary()]
+        keys = {
+            "model": model,
+            "pre": pre,
+            "tokens": [*words, "<|im_end|>", "ab", *"ab"[: 2 * marks]],
+        }
+        keys |= {"token_type": [6 if marks else 1] * 256 + [3, 1, 1, 1], "scores": [0.5] * 260}
+        keys |= {"merges": ["a b"], "eos_token_id": 256, "add_bos_token": False}
+        own = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
+        yield header(metadata | own | {"tokenizer.chat_template": TEMPLATE}, tensors)
 
 
 def container_seeds():
@@ -345,6 +373,8 @@ def hub_seeds():
     pin = {"repo": "a/b", "revision": "main", "commit": "c0", "experts": 3, "trunk": 0}
     yield joined({"version": 1, "fed": ["a.safetensors"], "raw": False} | audit | pin)
     yield b"https://huggingface.co/a/b/tree/main"
+    yield b"a/b-GGUF:UD-Q4_K_M"
+    yield b"Q8_0/b-UD-Q8_0-00001-of-00002.gguf"
 
 
 def template_seeds():
@@ -363,6 +393,7 @@ TARGETS = {
     "json": (json_seeds, "base/json.c"),
     "checkpoint": (checkpoint_seeds, "source/**/*.c"),
     "container": (container_seeds, "source/**/*.c"),
+    "gguf": (gguf_seeds, "source/gguf/*.c"),
     "waste": (waste_seeds, "source/**/waste*.c"),
     "pattern": (pattern_seeds, "constraint/charset.c"),
     "schema": (schema_seeds, "constraint/keywords.c"),
