@@ -110,8 +110,10 @@ static void end(conversion *c)
 static void warn_of_second_rounding(const weir_folder *folder, const weir_log *log)
 {
     bool is_rounded = false;
-    for (size_t i = 0; i < weir_catalogue_count(&folder->catalogue); i++)
-        is_rounded |= weir_format_is_ggml(weir_catalogue_at(&folder->catalogue, i)->type);
+    for (size_t i = 0; i < weir_catalogue_count(&folder->catalogue); i++) {
+        const uint8_t type = weir_catalogue_at(&folder->catalogue, i)->type;
+        is_rounded |= type < WEIR_N_FORMATS && weir_format_is_ggml(type);
+    }
     if (is_rounded)
         weir_notice(log,
                     "warning: %s is quantised already, so this quantises twice and the errors add "

@@ -275,7 +275,9 @@ static uint64_t read_tensor(weir_gguf_reader *r, uint16_t shard, uint64_t alignm
     if (e.type == WEIR_TYPE_UNKNOWN) refuse_type(r, name, type);
     if (r->status) return end;
 
-    const uint32_t block_cols = weir_format_is_ggml(e.type) ? weir_formats[e.type].block_cols : 1;
+    const weir_format sized_as = e.type == WEIR_TYPE_WORDS ? WEIR_F32 : e.type;
+    const uint32_t block_cols =
+        weir_format_is_ggml(sized_as) ? weir_formats[sized_as].block_cols : 1;
     if (!e.rows || !e.cols || e.cols % block_cols || e.cols > INT32_MAX ||
         weir_saturating_mul(e.rows, e.cols) > UINT64_C(1) << 44)
         weir_gguf_fail(r, WEIR_E_CORRUPT,
@@ -291,7 +293,6 @@ static uint64_t read_tensor(weir_gguf_reader *r, uint16_t shard, uint64_t alignm
     if (r->status) return end;
     e.any_shape = e.rows == 1; /* so that parts of a vector can be taken as rows */
     weir_catalogue_add(c, name, tensor_types[type].name, e);
-    const weir_format sized_as = e.type == WEIR_TYPE_WORDS ? WEIR_F32 : e.type;
     return e.offset + weir_value_bytes(sized_as, e.rows, (uint32_t)e.cols);
 }
 
