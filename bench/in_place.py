@@ -61,6 +61,9 @@ class Lister(KimiBuilder):  # type: ignore[misc]
     def add(self, name: str, shape: Any, mean: float, spread: float, dtype: str = "BF16") -> None:
         self.tensors[name] = Tensor(dtype, tuple(map(int, np.atleast_1d(shape))), mean, spread)
 
+    def projection(self, name: str, rows: int, columns: int, gain: float = 1) -> None:
+        self.matrix(name, rows, columns, gain=gain)
+
     def mxfp4(self, name: str, rows: int, columns: int) -> None:
         if self.is_fp8:
             blocks = rows // 128, columns // 128
