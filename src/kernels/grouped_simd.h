@@ -18,6 +18,7 @@
 #include "kernels/ggml_simd.h"
 
 enum {
+    MAX_PACE = 128,
     PASS_INPUTS = 96,     /* whose blocks stay in the second-level cache from panel to panel */
     VQ_PASS_INPUTS = 256, /* here unpacking costs more than fetching them again */
 };
@@ -56,7 +57,9 @@ typedef struct {
     summing how;
     const weir_input *inputs;
     size_t n_inputs;
-    panel_sums *sums; /* [input] */
+    panel_sums *sums;     /* [input] */
+    const uint8_t *ahead; /* weights to prefetch: `pace` bytes with each block of each whole tile */
+    size_t pace;
 } slab_product;
 
 typedef vint tile_dots[TILE_INPUTS][TILE_SLABS];
@@ -85,33 +88,46 @@ INLINE void dot_part(const summing how, const size_t n_slabs, const size_t n_inp
 
 /* n_slabs slabs from `first_slab` on, times n_inputs inputs from `first_input` on. */
 INLINE void add_tile(const summing how, const size_t n_slabs, const size_t n_inputs,
-                     const slab_product *p, size_t first_slab, size_t first_input)
+                     slab_product *p, size_t first_slab, size_t first_input)
 {
     const slab *s = p->slabs + first_slab;
-    panel_sums *sums = p->sums + first_input;
-    const weir_input_block *x[TILE_INPUTS];
-    UNROLLED for (size_t i = 0; i < n_inputs; i++) x[i] =
-        p->inputs[first_input + i].blocks + p->first_col / WEIR_BLOCK_COLS;
+    const size_t first = p->first_col / WEIR_BLOCK_COLS;
+    const weir_input_block *x[TILE_INPUTS], *next_x[TILE_INPUTS];
+    vfloat sums[TILE_INPUTS][TILE_SLABS];
+    UNROLLED for (size_t i = 0; i < n_inputs; i++)
+    {
+        x[i] = p->inputs[first_input + i].blocks + first;
+        next_x[i] = p->inputs[WEIR_MIN(first_input + n_inputs + i, p->n_inputs - 1)].blocks + first;
+        UNROLLED for (size_t v = 0; v < n_slabs; v++) sums[i][v] =
+            p->sums[first_input + i][first_slab + v];
+    }
     ROLLED for (size_t b = 0; b * WEIR_BLOCK_COLS < p->n_cols; b++)
     {
+        if (n_inputs > 1) {
+            UNROLLED for (size_t i = 0; i < MAX_PACE; i += 64) __builtin_prefetch(p->ahead + i);
+            UNROLLED for (size_t i = 0; i < n_inputs; i++) __builtin_prefetch(next_x[i] + b);
+            p->ahead += p->pace;
+        }
         UNROLLED for (size_t part = 0; part < how.n_parts; part++)
         {
             tile_dots dots;
             dot_part(how, n_slabs, n_inputs, s, b, x, part, dots);
             UNROLLED for (size_t k = 0; k < n_slabs * n_inputs; k++)
             {
-                const size_t v = k / n_inputs, i = k % n_inputs;
-                vfloat *sum = &sums[i][first_slab + v];
-                *sum = add_part(how, *sum, dots[i][v], s + v, b, x[i], part);
+                const size_t v = k % n_slabs, i = k / n_slabs;
+                sums[i][v] = add_part(how, sums[i][v], dots[i][v], s + v, b, x[i], part);
             }
         }
         UNROLLED for (size_t i = 0; i < n_inputs; i++) x[i]++;
     }
+    UNROLLED for (size_t k = 0; k < n_slabs * n_inputs; k++)
+        p->sums[first_input + k / n_slabs][first_slab + k % n_slabs] =
+        sums[k / n_slabs][k % n_slabs];
 }
 
 INLINE void add_slabs(const summing how, const slab_product *product)
 {
-    const slab_product p = *product;
+    slab_product p = *product;
     if (p.n_slabs == 1) {
         add_tile(how, 1, 1, &p, 0, 0);
         return;
@@ -264,7 +280,7 @@ INLINE void find_slab(slab_finder *f, size_t row, size_t nth, size_t next, size_
 static void sum_panel(slab_finder *f, slab *slabs, size_t row, bool floats, slab_product *p)
 {
     const weir_matrix *m = f->matrix;
-    const size_t end = row + p->n_slabs * WIDTH, next = end < m->rows ? end : row;
+    const size_t n_rows = p->n_slabs * WIDTH, end = row + n_rows, next = end < m->rows ? end : row;
     packed_slab packed;
     if (p->n_slabs == 1 && unpackers[m->format].sum) {
         for (size_t b = 0; b < f->first.n_blocks; b += packed.n_blocks) {
@@ -275,7 +291,14 @@ static void sum_panel(slab_finder *f, slab *slabs, size_t row, bool floats, slab
         }
         return;
     }
+    /* With many inputs, unpacking is too short a part of the work for RAM to keep up with. */
+    const size_t share = n_rows * f->first.bytes,
+                 n_turns = p->n_inputs / TILE_INPUTS * (PANEL_SLABS / TILE_SLABS) * SLAB_BLOCKS;
+    const bool tiles_prefetch =
+        !floats && !weir_format_is_vq(m->format) && share <= n_turns * MAX_PACE;
+    p->pace = tiles_prefetch ? weir_ceil_div(share, n_turns) : 0;
     for (size_t nth = 0; nth * SLAB_COLS < m->cols; nth++) {
+        p->ahead = m->data + (tiles_prefetch ? next * f->first.values.stride + nth * share : 0);
         p->first_col = nth * SLAB_COLS;
         p->n_cols = WEIR_MIN(SLAB_COLS, m->cols - p->first_col);
         if (weir_format_is_vq(m->format)) {
@@ -283,6 +306,7 @@ static void sum_panel(slab_finder *f, slab *slabs, size_t row, bool floats, slab
         } else {
             for (size_t v = 0; v < p->n_slabs && row + v * WIDTH < m->rows; v++) {
                 find_slab(f, row + v * WIDTH, nth, next, nth * p->n_slabs + v, &packed);
+                if (tiles_prefetch) packed.ahead = m->data;
                 unpackers[m->format].unpack(slabs + v, &packed);
             }
         }
