@@ -47,15 +47,14 @@ struct weir_indexer {
 };
 
 /* Adds the tensors and the cache, and makes its list the blueprint's `choice`. */
-void weir_indexer_declare(weir_indexer *indexer, weir_blueprint *bp,
-                          const weir_indexer_config *config);
+void weir_indexer_declare(weir_indexer *ix, weir_blueprint *bp, const weir_indexer_config *config);
 
 /* These three do nothing without heads. `arena` is what the block leaves of the step's scratch. */
-void weir_indexer_plan(const weir_indexer *indexer, const weir_ops *ops, uint32_t n_rows,
+void weir_indexer_plan(const weir_indexer *ix, const weir_ops *ops, uint32_t n_rows,
                        weir_arena *arena);
-weir_status weir_indexer_run(const weir_indexer *indexer, const weir_step *step, weir_arena arena,
+weir_status weir_indexer_run(const weir_indexer *ix, const weir_step *step, weir_arena arena,
                              const weir_input *key_inputs, const weir_input *query_inputs,
                              weir_error *err);
-void weir_indexer_rewind(const weir_indexer *indexer, const weir_step *step);
+void weir_indexer_rewind(const weir_indexer *ix, const weir_step *step);
 
 #endif

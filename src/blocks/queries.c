@@ -53,8 +53,8 @@ static grouping group_for(grouping g, uint32_t n_rows, uint32_t n_times)
         (uint64_t)n_rows * n_times * how->n_heads / (2ULL * g.step->ops->n_threads);
     const uint32_t n_queries =
         (uint32_t)WEIR_MIN(weir_round_up(WEIR_MAX(each, 1), 4), WEIR_MAX_QUERIES);
-    g.n_rows = how->shape.has_choices ? 1 : WEIR_MIN(n_queries, n_rows);
-    g.n_heads = WEIR_MIN(n_queries / g.n_rows, how->group_heads);
+    g.n_rows = how->shape.has_choices ? 1 : WEIR_MAX(WEIR_MIN(n_queries, n_rows), 1);
+    g.n_heads = WEIR_MAX(WEIR_MIN(n_queries / g.n_rows, how->group_heads), 1);
     g.n_cache_ranges = (uint32_t)weir_ceil_div(how->group_heads, g.n_heads);
     g.n_head_ranges = how->n_heads / how->group_heads * g.n_cache_ranges;
     return g;

@@ -36,7 +36,7 @@ void weir_draft_head_close(weir_draft_head *head);
 weir_tap weir_draft_head_listen(weir_draft_head *head);
 
 /* The draft is empty if the head has not seen the history's last position. */
-weir_status weir_draft_head_draft(weir_draft_head *head, const weir_draft_request *request,
+weir_status weir_draft_head_draft(weir_draft_head *head, const weir_draft_request *q,
                                   weir_draft *draft, weir_error *err);
 
 #endif

@@ -27,7 +27,7 @@ weir_status weir_draft_model_init(weir_draft_model *model, weir_model *guest,
                                   const weir_model *host, weir_error *err);
 void weir_draft_model_close(weir_draft_model *model);
 
-weir_status weir_draft_model_draft(weir_draft_model *model, const weir_draft_request *request,
+weir_status weir_draft_model_draft(weir_draft_model *model, const weir_draft_request *q,
                                    weir_draft *draft, weir_error *err);
 
 #endif

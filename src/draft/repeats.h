@@ -14,7 +14,7 @@ typedef struct {
 } weir_repeats;
 
 weir_repeats weir_repeats_start(void);
-void weir_repeats_draft(weir_repeats *repeats, const weir_draft_request *request);
+void weir_repeats_draft(weir_repeats *repeats, const weir_draft_request *q);
 /* Tells it the tokens that really came. */
 void weir_repeats_learn(weir_repeats *repeats, const int32_t *tokens, uint32_t n_tokens);
 

@@ -11,8 +11,8 @@ typedef struct {
     weir_status status;
     weir_error *err;
     bool is_in_step;
-    const weir_segment *segment; /* its first, while it is in a step */
-    bool has_output;             /* so it cannot be run again */
+    uint32_t first_segment; /* of the step that it is in */
+    bool has_output;        /* so it cannot be run again */
 } request;
 
 static request *next_request(const request *r) { return (request *)(void *)r->job.next; }
@@ -122,7 +122,7 @@ static void admit(shared_step *s, request *r)
     for (uint32_t i = 0; !r->status && i < r->job.n_chunks; i++)
         r->status = prepare_chunk(&r->chunks[i], r->err);
     r->is_in_step = !r->status;
-    r->segment = &s->segments[s->step.n_segments];
+    r->first_segment = s->step.n_segments;
     for (const weir_chunk *chunk = r->chunks; !r->status && chunk < r->chunks + r->job.n_chunks;
          chunk++) {
         const uint32_t i = s->step.n_segments++;
@@ -204,7 +204,7 @@ static void conclude(const shared_step *s, request *r, const weir_error *failure
     if (suspension && s->pass.n_blocks > s->first_block &&
         (outcome == WEIR_E_CANCELLED || outcome == WEIR_E_IO)) {
         weir_suspension_save(suspension, &s->model->ledger, &s->model->description.blueprint,
-                             &s->pass, r->segment);
+                             &s->pass, &s->segments[r->first_segment]);
         note_start(r);
     }
     if (r->status) return;
