@@ -79,7 +79,7 @@ weir_status weir_prefixes_find(weir_prefixes *prefixes, const weir_context *cont
     query q;
     *n_found = 0;
     weir_status st = begin_query(&q, prefixes->model, context, sequence, err);
-    if (!st) st = weir_prefixes_depth(prefixes, q.state, q.history, n_found, err);
+    if (!st) st = weir_prefixes_depth(prefixes, q.state, q.history, false, n_found, err);
     *n_positions = q.history.length;
     end_query(&q, prefixes->model);
     return st;
@@ -87,17 +87,18 @@ weir_status weir_prefixes_find(weir_prefixes *prefixes, const weir_context *cont
 
 typedef struct {
     weir_prefixes *prefixes;
-    bool has_lock; /* taken once, since each time may wait for a step */
+    bool has_lock; /* taken once, since each time may wait for a step; likewise folders' lists */
 } date_search;
 
 static weir_status find_ids(void *user, const weir_buffer *ids, size_t *n_found, weir_error *err)
 {
     date_search *s = user;
-    if (!s->has_lock) weir_lock(&s->prefixes->model->scheduler);
+    const bool is_first = !s->has_lock;
+    if (is_first) weir_lock(&s->prefixes->model->scheduler);
     s->has_lock = true;
     const weir_history history = {.ids = (const void *)ids->data,
                                   .length = ids->length / sizeof(int32_t)};
-    return weir_prefixes_depth(s->prefixes, NULL, history, n_found, err);
+    return weir_prefixes_depth(s->prefixes, NULL, history, !is_first, n_found, err);
 }
 
 weir_status weir_prompt_keep_date(weir_prompt *prompt, const weir_tokenizer *tokenizer,

@@ -86,7 +86,8 @@ static weir_status wait_for_shared_start(weir_snapshotter *s, const weir_progres
     weir_status st = WEIR_OK;
     for (size_t depth = 0; !st && weir_in_flight_has_leader(all, &s->prompt, depth);) {
         weir_lock(scheduler);
-        st = weir_prefixes_depth(s->prefixes, &s->context->state, s->prompt.history, &depth, err);
+        st = weir_prefixes_depth(s->prefixes, &s->context->state, s->prompt.history, false, &depth,
+                                 err);
         weir_unlock(scheduler);
         weir_scheduler_leave(scheduler); /* so that no step waits for this call */
         if (!st) st = weir_in_flight_wait(all, &s->prompt, depth, progress, err);

@@ -27,6 +27,7 @@ typedef struct {
     bool needs_logits;
     uint32_t most_rows; /* of a suspended step */
     bool wants_all;     /* otherwise files that cannot be the deepest stay closed */
+    bool trusts_lists;  /* of the folders' files, and does not refresh them */
     size_t failed_rank; /* files of this rank have been tried; 0: none */
     size_t best_depth;
     weir_buffer starts; /* best first, once complete */
@@ -107,7 +108,7 @@ static void add_state_file(search *s, weir_snapshot_folder *folder, const weir_c
 static void add_folder(search *s, weir_snapshot_folder *folder)
 {
     weir_error fault;
-    if (weir_snapshot_folder_refresh(folder, &fault))
+    if (!s->trusts_lists && weir_snapshot_folder_refresh(folder, &fault))
         weir_notice(&folder->log, "ignoring saved snapshots: %s", fault.message);
     weir_chain chain = weir_chain_follow(folder, s->prompt, false);
     if (s->prefixes->kind.serves_prefixes)
@@ -146,11 +147,12 @@ static weir_status survey(search *s, const weir_state *state, weir_error *err)
 }
 
 weir_status weir_prefixes_depth(weir_prefixes *p, const weir_state *state, weir_history prompt,
-                                size_t *depth, weir_error *err)
+                                bool trusts_lists, size_t *depth, weir_error *err)
 {
     search s = {.prefixes = p,
                 .prompt = prompt,
                 .needs_logits = true,
+                .trusts_lists = trusts_lists,
                 .most_rows = p->model->layout.figures.max_batch};
     const weir_status st = survey(&s, state, err);
     *depth = s.best_depth;

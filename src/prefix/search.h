@@ -14,9 +14,11 @@ weir_status weir_prefixes_resume(weir_prefixes *prefixes, weir_state *state, wei
                                  float *logits, uint32_t most_rows, weir_suspension *suspension,
                                  weir_error *err);
 
-/* In these two, `state` may be NULL. */
+/* In these two, `state` may be NULL. With `trusts_lists`, the folders are not listed again, so
+ * files that are newer than the last search go unseen. */
 weir_status weir_prefixes_depth(weir_prefixes *prefixes, const weir_state *state,
-                                weir_history prompt, size_t *depth, weir_error *err);
+                                weir_history prompt, bool trusts_lists, size_t *depth,
+                                weir_error *err);
 weir_status weir_prefixes_export(weir_prefixes *prefixes, const weir_state *state,
                                  weir_history prompt, const char *path, weir_error *err);
 

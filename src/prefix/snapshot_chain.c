@@ -19,25 +19,42 @@ static size_t count_links(const weir_chain *chain, size_t length)
     return n;
 }
 
+static void try_extent(weir_chain *chain, weir_snapshot_folder *folder,
+                       const weir_snapshot_name *name, weir_history history, bool is_private)
+{
+    weir_snapshot_reader r;
+    if (weir_snapshot_folder_open(folder, name, &r)) {
+        const weir_link link = {*name, r.first, r.end, weir_snapshot_common(&r, history)};
+        if (link.common > chain->length && (link.common == link.end || !is_private)) {
+            weir_buffer_append(&chain->links, &link, sizeof link);
+            if (!chain->links.failed) chain->length = link.common;
+        }
+    }
+    weir_snapshot_close(&r);
+}
+
 weir_chain weir_chain_follow(weir_snapshot_folder *folder, weir_history history, bool is_private)
 {
     weir_chain chain = {0};
-    weir_buffer found = weir_snapshot_folder_match(folder, history);
-    for (size_t at = 0; at < found.length; at += sizeof(weir_keyed_file)) {
-        const weir_keyed_file *file = (const void *)(found.data + at);
-        if (file->role != WEIR_EXTENT) weir_buffer_append(&chain.states, file, sizeof *file);
-        if (file->role != WEIR_EXTENT || file->length - 1 > chain.length) continue;
-        weir_snapshot_reader r;
-        if (weir_snapshot_folder_open(folder, &file->name, &r)) {
-            const weir_link link = {file->name, r.first, r.end, weir_snapshot_common(&r, history)};
-            if (link.common > chain.length && (link.common == link.end || !is_private)) {
-                weir_buffer_append(&chain.links, &link, sizeof link);
-                if (!chain.links.failed) chain.length = link.common;
-            }
+    weir_buffer roles = weir_snapshot_folder_roles(folder, history.length);
+    weir_digester digester = weir_digester_of(history);
+    for (size_t length = 1; length < roles.length; length++) {
+        /* Only a suspended step's key goes further past the chain than an extent's. */
+        const int found =
+            roles.data[length] & (length - 1 > chain.length ? 1 << WEIR_SUSPENDED : ~0);
+        if (!found) continue;
+        const weir_digest key = weir_digest_first(&digester, length);
+        for (weir_keyed_file f = {.length = length}; f.role < WEIR_N_FILE_ROLES; f.role++) {
+            if (!(found & 1 << f.role)) continue;
+            f.name = weir_snapshot_name_of(&folder->kind->identity, &key, length, f.role);
+            if (!weir_snapshot_folder_lists(folder, &f.name)) continue;
+            if (f.role == WEIR_EXTENT)
+                try_extent(&chain, folder, &f.name, history, is_private);
+            else
+                weir_buffer_append(&chain.states, &f, sizeof f);
         }
-        weir_snapshot_close(&r);
     }
-    weir_buffer_free(&found);
+    weir_buffer_free(&roles);
     return chain;
 }
 
@@ -113,6 +130,8 @@ weir_status weir_chain_put(weir_snapshot_folder *folder, const weir_snapshot_vie
     weir_chain_list(&chain, needed);
     for (size_t i = 0; !st && i < n; i++) {
         names[i] = weir_snapshot_part_name(kind, &parts[i]);
+        /* A state file that outlived its extents has not been checked since. */
+        if (i && parts[i].role == WEIR_STATE) weir_snapshot_folder_remove(folder, &names[i]);
         st = weir_snapshot_folder_put(folder, &names[i], &parts[i], needed, err);
         weir_buffer_append(needed, &names[i], sizeof names[i]);
     }

@@ -11,6 +11,12 @@
 
 typedef struct {
     weir_snapshot_name name;
+    size_t length; /* of its key */
+    weir_file_role role;
+} weir_keyed_file;
+
+typedef struct {
+    weir_snapshot_name name;
     size_t first, end;
     size_t common; /* where it leaves the history, or else its end */
 } weir_link;

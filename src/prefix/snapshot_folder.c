@@ -165,35 +165,22 @@ bool weir_snapshot_folder_open(weir_snapshot_folder *folder, const weir_snapshot
     return !st;
 }
 
-static int by_length(const void *left, const void *right)
+weir_buffer weir_snapshot_folder_roles(const weir_snapshot_folder *folder, size_t most)
 {
-    const size_t a = *(const size_t *)left, b = *(const size_t *)right;
-    return (a > b) - (a < b);
+    weir_buffer roles = {0};
+    if (!count_of(folder) || !weir_buffer_extend(&roles, most + 1)) return roles;
+    memset(roles.data, 0, roles.length);
+    for (const listed_file *f = files_of(folder); f < files_of(folder) + count_of(folder); f++)
+        if (f->label.is_of_kind && f->label.length <= most)
+            roles.data[f->label.length] |= (char)(1 << f->label.role);
+    return roles;
 }
 
-weir_buffer weir_snapshot_folder_match(const weir_snapshot_folder *folder, weir_history history)
+bool weir_snapshot_folder_lists(const weir_snapshot_folder *folder, const weir_snapshot_name *name)
 {
-    weir_buffer list = {0}, found = {0};
-    for (size_t i = 0; i < count_of(folder); i++) {
-        const weir_snapshot_label *label = &files_of(folder)[i].label;
-        if (label->is_of_kind && label->length <= history.length)
-            weir_buffer_append(&list, &label->length, sizeof label->length);
-    }
-    size_t *lengths = (void *)list.data, place;
-    const size_t n = list.length / sizeof *lengths;
-    if (n) qsort(lengths, n, sizeof *lengths, by_length);
-    weir_digester digester = weir_digester_of(history);
-    for (size_t i = 0; i < n; i++) {
-        if (i && lengths[i] == lengths[i - 1]) continue;
-        const weir_digest key = weir_digest_first(&digester, lengths[i]);
-        for (weir_keyed_file f = {.length = lengths[i]}; f.role < WEIR_N_FILE_ROLES; f.role++) {
-            f.name = weir_snapshot_name_of(&folder->kind->identity, &key, f.length, f.role);
-            const listed_file *listed = find(folder, f.name.text, &place);
-            if (listed && listed->is_there) weir_buffer_append(&found, &f, sizeof f);
-        }
-    }
-    weir_buffer_free(&list);
-    return found;
+    size_t place;
+    const listed_file *file = find(folder, name->text, &place);
+    return file && file->is_there;
 }
 
 /* ---- Writing ---- */

@@ -28,14 +28,10 @@ weir_status weir_snapshot_folder_refresh(weir_snapshot_folder *folder, weir_erro
 /* Gives a notice if the folder has snapshots of another kind. */
 void weir_snapshot_folder_report_foreign(weir_snapshot_folder *folder);
 
-typedef struct {
-    weir_snapshot_name name;
-    size_t length; /* of its key */
-    weir_file_role role;
-} weir_keyed_file;
-
-/* The listed files whose keys are starts of `history`, shortest first. Without memory, fewer. */
-weir_buffer weir_snapshot_folder_match(const weir_snapshot_folder *folder, weir_history history);
+/* A byte for each length of key up to `most`, with bit `role` set if such a file is listed. Empty
+ * if none is, or without memory. */
+weir_buffer weir_snapshot_folder_roles(const weir_snapshot_folder *folder, size_t most);
+bool weir_snapshot_folder_lists(const weir_snapshot_folder *folder, const weir_snapshot_name *name);
 
 /* False if the file has been rejected. Close the reader in any case. */
 bool weir_snapshot_folder_open(weir_snapshot_folder *folder, const weir_snapshot_name *name,

@@ -88,6 +88,15 @@ def test_a_damaged_file_is_ignored_and_replaced(workshop, ask, folder, damage):
     assert ask(model, B) == (20, "")
 
 
+def test_a_state_that_outlives_its_extent_is_replaced(workshop, ask, folder):
+    model = workshop.container("k3")
+    ask(model, B)
+    next(folder.glob("*-1.extent")).unlink()
+    state = next(folder.glob("*-20.snapshot"))
+    state.write_bytes(flip(state.read_bytes(), 0.5))
+    assert [ask(model, B) for _ in range(2)] == [(0, ""), (20, "")]
+
+
 @pytest.mark.parametrize(
     "flags", [("--exact",), ("--active-experts", 1), ("--kernels", "scalar"), ()]
 )

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "chat/toys.h"
+#include "chat/writer.h"
 #include "os/file.h"
 #include "prefix/bench.h"
 #include "support/fault_alloc.h"
@@ -179,6 +181,37 @@ static void a_prompt_opens_no_more_files_in_a_full_folder(void **state)
     bench_close(&b);
 }
 
+static size_t n_listings;
+static int (*list_folder)(const weir_io *, const char *, weir_io_visitor *, void *);
+
+static int count_listing(const weir_io *io, const char *folder, weir_io_visitor *visit, void *user)
+{
+    n_listings++;
+    return list_folder(io, folder, visit, user);
+}
+
+/* It tries a month of dates, with the model's lock. */
+static void a_search_for_the_date_lists_the_folder_once(void **state)
+{
+    bench b = bench_open(*state, false, 0);
+    weir_tokenizer t;
+    load_toy(&t, &weir_chat_chatml,
+             "{{ strftime_now('%F') }}{% for m in messages %}<|im_start|>{{ m.role }}\n"
+             "{{ m.content }}<|im_end|>{% endfor %}<|im_start|>assistant\n");
+    weir_prompt *dated =
+        prompt_of(&t, "{'messages': [{'role': 'user', 'content': 'A'}, {'role': "
+                      "'assistant', 'content': 'B'}, {'role': 'user', 'content': 'C'}]}");
+    assert_true(dated->dating.text.length && dated->dating.first_answer);
+    restart(&b);
+    list_folder = b.rig->disk.io.list;
+    b.rig->disk.io.list = count_listing;
+    assert_succeeds(weir_prompt_keep_date(dated, &t, b.prefixes, &err));
+    assert_int_equal(n_listings, 1);
+    weir_prompt_free(dated);
+    weir_tokenizer_unload(&t);
+    bench_close(&b);
+}
+
 static prompt lone_prompt(uint32_t n) { return (prompt){n + 1, 0, 12}; }
 
 static void a_full_drive_loses_the_least_recently_used(void **state)
@@ -267,6 +300,7 @@ int main(void)
         WITH_BOTH(files_give_the_same_logits_whatever_allocation_fails),
         WITH_BOTH(files_give_the_same_logits_whatever_io_call_fails),
         WITH_BOTH(a_prompt_opens_no_more_files_in_a_full_folder),
+        cmocka_unit_test_prestate(a_search_for_the_date_lists_the_folder_once, (void *)rig_granite),
         cmocka_unit_test_prestate(a_full_drive_loses_the_least_recently_used, (void *)rig_granite),
         cmocka_unit_test_prestate(an_export_is_whole_or_says_why_not, (void *)rig_k3),
         cmocka_unit_test_prestate(what_a_killed_writer_left_is_removed, (void *)rig_k3),
