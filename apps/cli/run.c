@@ -32,7 +32,7 @@ static weir_status check_whole(const answer *a, weir_error *err)
 }
 
 /* Frees the pictures. `prompt` is NULL if the answer has ids. */
-static weir_status load_and_reply(answer *a, const weir_prompt *prompt, picture_list *pictures,
+static weir_status load_and_reply(answer *a, weir_prompt *prompt, picture_list *pictures,
                                   weir_error *err)
 {
     const cli_args *args = a->args;
@@ -44,6 +44,8 @@ static weir_status load_and_reply(answer *a, const weir_prompt *prompt, picture_
     if (!status && args->prefix_dir) {
         interrupt_catch_termination();
         status = model_keep_prefixes(&loaded, args, args->prefix_dir, err);
+        if (!status && prompt)
+            status = weir_prompt_keep_date(prompt, a->tokenizer, loaded.prefixes, err);
     }
     if (!status) status = pictures_attach(pictures, &loaded, args->image_positions, err);
     if (!status) {
@@ -138,7 +140,7 @@ static weir_status constraint_from_file(const char *path, const weir_tokenizer *
                                         weir_error *err)
 {
     byte_buffer schema;
-    weir_status status = read_text(path, &schema, err);
+    weir_status status = read_short_text(path, &schema, err);
     if (status) {
         free(schema.data);
         return status;

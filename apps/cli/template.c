@@ -20,7 +20,8 @@ const cli_flag template_flags[] = {
 weir_status tokenizer_open(const cli_args *args, weir_tokenizer **tokenizer, weir_error *err)
 {
     byte_buffer text = {0};
-    weir_status status = args->chat_template ? read_text(args->chat_template, &text, err) : WEIR_OK;
+    weir_status status =
+        args->chat_template ? read_short_text(args->chat_template, &text, err) : WEIR_OK;
     if (!status && args->chat_template && !text.length)
         status = fail(err, WEIR_E_CORRUPT, "%s is empty", input_name(args->chat_template));
     const weir_tokenizer_options options = {sizeof options, (uint32_t)text.length, text.data};
@@ -39,7 +40,7 @@ static weir_status render(const cli_args *args, weir_error *err)
     byte_buffer source = {0}, variables = {0};
     char *text = NULL;
     size_t length = 0;
-    weir_status status = read_text(source_path, &source, err);
+    weir_status status = read_short_text(source_path, &source, err);
     if (!status) status = read_text(variables_path, &variables, err);
     if (!status)
         status = weir_render_template(source.data, source.length, variables.data, variables.length,

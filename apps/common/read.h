@@ -8,5 +8,7 @@
 const char *input_name(const char *path);
 weir_status read_bytes(const char *path, byte_buffer *bytes, weir_error *err);
 weir_status read_text(const char *path, byte_buffer *text, weir_error *err); /* normalised */
+/* For a schema or a template, of which the library takes 1 MiB. */
+weir_status read_short_text(const char *path, byte_buffer *text, weir_error *err);
 
 #endif

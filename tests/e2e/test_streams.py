@@ -53,6 +53,16 @@ def test_a_file_past_the_limit_is_refused_unread(weir, model, hub, tmp_path, lin
     assert int(done.stdout) < 256 << 20
 
 
+@pytest.mark.parametrize("flag", ["--json-schema", "--chat-template"])
+def test_a_schema_or_template_has_a_limit_of_its_own(weir, model, tmp_path, flag):
+    wrong = tmp_path / "weights.bin"
+    wrong.touch()
+    os.truncate(wrong, 900 << 20)
+    done = weir.measured("run", model, "hi", flag, wrong, stdin=subprocess.DEVNULL, text=True)
+    assert re.search("weights.bin is too long.* 1 MiB", done.stderr)
+    assert int(done.stdout) < 256 << 20
+
+
 def ask(weir, model, stdin, *flags):
     words = ("run", model, "Why?", "-n", 1, *flags)
     return weir.start(*words, stdin=stdin, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)

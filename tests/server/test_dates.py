@@ -1,5 +1,6 @@
 """Some formats tell the model the date at the start of the prompt."""
 
+import re
 import shutil
 
 import pytest
@@ -11,12 +12,30 @@ from toy_formats import write_toy
 EARLIER, LATER = "AAA12", "BBB-14"  # time zones that are 26 hours apart
 
 
-@pytest.mark.plain
-def test_a_conversation_keeps_its_date_and_its_snapshots(weir, shared, tmp_path):
+pytestmark = pytest.mark.plain
+
+
+@pytest.fixture
+def model(shared, tmp_path):
     config = LLAMA | {"num_hidden_layers": 1, "max_position_embeddings": 4096}
     model = write_toy(write_checkpoint(tmp_path / "model", Recipe(config)), "llama3")
     shutil.copy(shared("conformance/templates/llama-3.2.jinja"), model / "chat_template.jinja")
+    return model
 
+
+def test_run_reads_a_document_once_whatever_the_day(weir, model, tmp_path):
+    document = b"A weir is a low dam. " * 20
+
+    def count_reused(zone, question):
+        line = "run", model, question, "-n", 1, "--prefix-dir", tmp_path / "prefixes"
+        done = weir(*line, stdin=document, env={"TZ": zone})
+        return int(re.search(r"reused (\d+)", done.stderr)[1])
+
+    assert count_reused(EARLIER, "What?") == 0
+    assert count_reused(LATER, "Why?") > len(document)
+
+
+def test_a_conversation_keeps_its_date_and_its_snapshots(weir, model, tmp_path):
     def usages(zone, *conversations):
         env = {"TZ": zone}
         with Server(weir, model, "--prefix-dir", tmp_path / "prefixes", env=env) as server:
