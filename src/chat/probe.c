@@ -274,11 +274,15 @@ weir_status weir_template_probe(weir_tokenizer *t, bool is_chosen, int32_t *end_
     weir_span source = weir_span_of_buffer(&template->source);
     const bool has_tags = weir_span_contains(source, "{{") || weir_span_contains(source, "{%");
     *end_id = WEIR_NO_TOKEN;
+    if (is_chosen && !has_tags)
+        return weir_fail(err, WEIR_E_CORRUPT,
+                         "the chat template has no {{ or {%%, so it could write no message; give "
+                         "a Jinja template");
     t->format = weir_format_by_signature(&t->encoding.vocab, has_tags ? weir_span_of("") : source,
                                          source.length ? "" : t->model_type, t->marker_ids);
     if (has_tags && (is_chosen || t->format != &weir_chat_k3)) t->format = NULL;
     if (t->format) t->traits = weir_format_traits(t->format, t->marker_ids);
-    if (t->format ? t->format->write != NULL : !has_tags && !is_chosen) return WEIR_OK;
+    if (t->format ? t->format->write != NULL : !has_tags) return WEIR_OK;
     if (t->format) source = weir_span_of(t->format->stand_in);
     const weir_status st = weir_jinja_parse(source, &template->parsed, &template->fault);
     if (st == WEIR_E_MEMORY) return weir_fail_memory(err);

@@ -194,6 +194,8 @@ def test_a_template_can_be_replaced(weir, tmp_path):
         path.write_text(source, encoding=encoding, newline=line_end)
         assert toy.text(request, "--chat-template", path) == "«<|bos|>»2026-03-07\nHi glad"
     assert "tools are not supported" in toy.error(HI | {"tools": TOOLS}, "--chat-template", path)
+    path.write_text("chatml")
+    assert "give a Jinja template" in toy.error(HI, "--chat-template", path)
 
 
 WHOLE = "system: S|user: A|assistant: B|user: C|user: D|"
