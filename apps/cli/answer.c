@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -10,19 +11,35 @@
 #include "progress.h"
 #include "values.h"
 
+/* In other programs -1 asks for the default: no cap, or a new seed. */
+static bool takes_default(const char *text, void *field)
+{
+    *(optional_count *)field = (optional_count){0};
+    return !strcmp(text, "-1");
+}
+
+static const char *parse_cap(const char *text, void *field)
+{
+    return takes_default(text, field) ? NULL : parse_optional_count(text, field);
+}
+
+static const char *parse_any_seed(const char *text, void *field)
+{
+    return takes_default(text, field) ? NULL : parse_seed(text, field);
+}
+
 const cli_flag generate_flags[] = {
-    {"-n", "N", parse_optional_count, ARG(max_tokens), "most tokens to write (default: no cap)"},
+    {"-n", "N", parse_cap, ARG(max_tokens), "most tokens to write (default: no cap)"},
     {"--temp", "F", parse_temperature, ARG(temperature), "temperature; 0 takes the likeliest"},
     {"--top-p", "F", parse_probability, ARG(top_p), "keep the likeliest tokens that add up to F"},
     {"--top-k", "N", parse_optional_count, ARG(top_k), "keep the N likeliest tokens; 0 keeps all"},
     {"--min-p", "F", parse_probability, ARG(min_p), "drop tokens below F times the likeliest"},
-    {"--seed", "N", parse_seed, ARG(seed), "repeat a reply (default: a new seed each time)"},
+    {"--seed", "N", parse_any_seed, ARG(seed), "repeat a reply (default: a new seed each time)"},
     {"--stop", "STR", parse_stop, ARG(stops), "end the reply before STR; repeatable"},
     {"--system", "STR", parse_text, ARG(system), "the system prompt"},
     {"--think", "off|low|medium|high|max", parse_effort, ARG(effort),
      "effort, for models that think"},
-    {"--think-budget", "N", parse_optional_count, ARG(think_budget),
-     "end a thought after N tokens"},
+    {"--think-budget", "N", parse_cap, ARG(think_budget), "end a thought after N tokens"},
     {"--prefix-dir", "DIR", parse_path, ARG(prefix_dir), "keep snapshots of prompts in DIR"},
     {"--prefix-dir-size", "SIZE", parse_size, ARG(prefix_dir_size), "the most to keep there (16G)"},
     {"--draft", "MODEL", parse_text, ARG(draft), "a smaller model that drafts tokens"},

@@ -48,7 +48,7 @@ const synonym flag_synonyms[] = {
     {"ngl n-gpu-layers gpu-layers num-gpu", .advice = "weir runs on the CPU"},
     {"mlock no-mmap", .advice = "weir keeps in memory what --budget has room for"},
     {"repeat-penalty repetition-penalty presence-penalty frequency-penalty",
-     .advice = "'weir serve' takes presence_penalty and frequency_penalty in a request"},
+     .advice = "'weir serve' takes repetition_penalty, presence_penalty and frequency_penalty"},
     {0},
 };
 

@@ -133,6 +133,17 @@ def test_raw_continues_the_text(weir, reciter):
     assert (done.stdout, n_prompt_tokens(done)) == (b"cde\n", 5)
 
 
+def test_minus_one_is_no_cap_and_a_new_seed(weir, workshop):
+    line = "run", workshop.container("k3"), "--ids", "-", "--ctx", 12, "--temp", 0, "-n"
+    capped, free, again = (
+        weir(*line, *flags, "--seed", 7, "--seed", -1, stdin=b"1 2", status=(0, 1))
+        for flags in ([2], [-1], [2, "-n", -1])
+    )
+    assert len(capped.stdout.split()) == 2 < len(free.stdout.split())
+    assert again.stdout == free.stdout
+    assert len({re.search(r"seed (\d+)", done.stderr)[1] for done in (capped, free, again)}) == 3
+
+
 def test_a_seed_repeats_a_reply(weir, workshop):
     model, flags = workshop.container("k3"), ("--temp", 1, "-n", 24)
     one, again, other = (
