@@ -180,7 +180,7 @@ typedef struct weir_options {
     uint32_t trunk;
     uint32_t experts;
     uint32_t reserved;
-    uint64_t kv_bits; /* of a cached key or value: 8, 16 or 32; 0: 8, or 32 with `exact` */
+    uint64_t kv_bits; /* of a cached key or value: 8, 16 or 32; 0: mostly 8; 32 with `exact` */
     /* A smaller model that drafts tokens for this one, within the same budget; NULL: none. Its
      * tokenizer may differ. It drafts for one reply at a time, and never changes a reply. */
     const char *draft;

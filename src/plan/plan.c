@@ -71,10 +71,20 @@ static weir_status choose_threads(weir_layout *layout, const weir_io *io, const 
     return weir_kernels_find(o->kernels, &layout->ops.kernels, err);
 }
 
-static weir_status choose_kv_format(weir_ops *ops, const weir_options *o, weir_error *err)
+/* An 8-bit cache loses about as much as Q8_0 weights do, so it would double such a file's error. */
+static weir_format usual_kv_format(const weir_description *d)
+{
+    bool is_fine = d->blueprint.gguf_layout;
+    for (const weir_tensor *t = d->tensors; is_fine && t < d->tensors + d->n_tensors; t++)
+        is_fine = weir_format_bits(t->storage.format) >= 8;
+    return is_fine ? WEIR_F16 : WEIR_INT8;
+}
+
+static weir_status choose_kv_format(weir_ops *ops, const weir_description *d, const weir_options *o,
+                                    weir_error *err)
 {
     switch (o->kv_bits) {
-    case 0: ops->kv_format = o->exact ? WEIR_F32 : WEIR_INT8; break;
+    case 0: ops->kv_format = o->exact ? WEIR_F32 : usual_kv_format(d); break;
     case 8: ops->kv_format = WEIR_INT8; break;
     case 16: ops->kv_format = WEIR_F16; break;
     case 32: ops->kv_format = WEIR_F32; break;
@@ -329,7 +339,7 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
     const weir_blueprint *bp = &d->blueprint;
     *layout = (weir_layout){.ops = {.exact = o->exact, .max_cols = bp->max_cols}};
     weir_status st = choose_threads(layout, d->folder->io, o, err);
-    if (st || (st = choose_kv_format(&layout->ops, o, err))) return st;
+    if (st || (st = choose_kv_format(&layout->ops, d, o, err))) return st;
     if (!(layout->keep = calloc(d->n_tensors, sizeof *layout->keep))) return weir_fail_memory(err);
     planner p = {.d = d, .layout = layout};
     survey_tensors(&p, 1ULL + o->n_mirrors);

@@ -61,6 +61,16 @@ def test_each_matrix_has_its_own_type_at_any_budget(weir, workshop, model):
     np.testing.assert_array_equal(workshop.logits(model.path, IDS, *tight, "--batch", 5), want)
 
 
+def test_only_a_file_of_8_bits_or_more_gets_a_16_bit_cache(workshop, model, tmp_path):
+    record = RECORDS["granitemoe-tiny"]
+    fine = write_gguf(
+        tmp_path / "m.gguf", record["metadata"], with_random_weights(record["tensors"])
+    )
+    for path, bits in (fine, 16), (model.path, 8):
+        want = workshop.logits(path, IDS, "--kv-cache", bits)
+        np.testing.assert_array_equal(workshop.logits(path, IDS), want)
+
+
 def test_every_way_to_name_it(weir, workshop, model, tmp_path):
     want = workshop.logits(model.path, IDS)
     parts = write_split(tmp_path / "split/m", model.metadata, model.tensors, 3)
