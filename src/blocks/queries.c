@@ -2,8 +2,6 @@
 
 #include "base/numbers.h"
 
-enum { MIN_TASKS = 32 };
-
 weir_attender weir_attender_layout(weir_arena *arena, const weir_ops *ops, uint32_t n_rows,
                                    const weir_attending *attending)
 {
@@ -204,8 +202,7 @@ static bool attend_split(grouping g, const weir_segment *segment, uint32_t n_sha
     weir_pool *pool = g.step->ops->pool;
     g = group_for(g, segment->n_rows, WEIR_MAX(n_shares, 1));
     g.segment = segment;
-    const uint32_t n_wanted = WEIR_MAX(MIN_TASKS, 4 * g.step->ops->n_threads),
-                   n_groups = count_groups(&g, segment),
+    const uint32_t n_wanted = 4 * g.step->ops->n_threads, n_groups = count_groups(&g, segment),
                    n_at_once = WEIR_MIN(n_groups, g.attender->n_held / (g.n_heads * g.n_rows));
     if (n_groups >= WEIR_MIN(n_wanted, n_at_once * n_shares)) return false;
     for (; g.first_group < n_groups; g.first_group += g.n_groups) {

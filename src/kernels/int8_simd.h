@@ -53,14 +53,17 @@ typedef struct {
     vtable levels[2];            /* by 4h + subset, and by h + 4 * subset */
 } decoder;
 
+/* It folds into constants, which matters when a task is only a few rows. */
 INLINE decoder make_decoder(const weir_format format)
 {
     const uint32_t bits = weir_format_bits(format);
     const int8_t *levels = weir_trellis(bits)->levels;
     uint8_t tables[4][32] = {{0}};
-    for (unsigned i = 0; i < 32; i++) {
+    UNROLLED for (unsigned i = 0; i < 32; i++)
+    {
         const unsigned nibble = i % 16;
-        for (unsigned s = 0; s < 4; s++) { /* the code is linear, so the two halves just XOR */
+        UNROLLED for (unsigned s = 0; s < 4; s++)
+        { /* the code is linear, so the two halves just XOR */
             tables[0][i] |= weir_trellis_subset(nibble << 4 >> (s + 1) & 15) << 2 * s;
             tables[1][i] |= weir_trellis_subset(nibble >> (s + 1)) << 2 * s;
         }

@@ -137,7 +137,7 @@ void weir_matmul_all(const weir_ops *ops, const weir_matmul *products, size_t n_
     for (uint32_t panel = 0; panel < n_panels; n_tasks++) {
         const uint32_t left = n_panels - panel;
         job.task_starts[n_tasks] = panel;
-        panel += (uint32_t)weir_ceil_div(left, WEIR_MIN(4 * ops->n_threads, MAX_TASKS - n_tasks));
+        panel += (uint32_t)weir_ceil_div(left, WEIR_MIN(2 * ops->n_threads, MAX_TASKS - n_tasks));
     }
     job.task_starts[n_tasks] = n_panels;
     weir_pool_run(ops->pool, matmul_task, &job, n_tasks);

@@ -24,7 +24,18 @@ typedef struct {
 } weir_trellis_code;
 
 /* `bits` is 2, 3 or 4. */
-const weir_trellis_code *weir_trellis(uint32_t bits);
+static inline const weir_trellis_code *weir_trellis(uint32_t bits)
+{
+    /* Fitted to Gaussian weights. The levels are part of the container format; `rms` is not. */
+    static const weir_trellis_code codes[3] = {
+        {{-63, -36, -21, -6, 6, 21, 36, 63}, 33.9F},
+        {{-63, -45, -34, -26, -19, -14, -8, -3, 3, 8, 14, 19, 26, 34, 45, 63}, 25.6F},
+        {{-63, -51, -43, -37, -32, -28, -24, -21, -18, -16, -13, -11, -8, -6, -3, -1,
+          1,   3,   6,   8,   11,  13,  16,  18,  21,  24,  28,  32,  37, 43, 51, 63},
+         21.1F},
+    };
+    return &codes[bits - 2];
+}
 
 /* Bit 3 of `window` is u[t] and bit 0 is u[t - 3]; u is 0 before the first step. */
 static inline unsigned weir_trellis_subset(unsigned window)
