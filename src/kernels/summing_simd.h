@@ -147,7 +147,8 @@ INLINE vint put_part(const sink *to, size_t b, size_t part, const vbyte *steps)
     if (takes_rows(to)) return dot_rows(how, steps, to->x[b].levels + 16 * part);
     vint dot = {0};
     vword pairs = {0};
-    UNROLLED for (size_t i = 0; i < WEIR_BLOCK_STEPS / how.n_parts; i++)
+    const size_t n_steps = WEIR_BLOCK_STEPS / how.n_parts;
+    UNROLLED for (size_t i = 0; i < n_steps; i++)
     {
         if (to->lone)
             dot_step(how, &dot, &pairs, steps[i], to->x[b].levels + 16 * part, i);

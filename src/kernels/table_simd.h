@@ -5,7 +5,19 @@
 #include "kernels/rowwise_simd.h"
 
 #include "kernels/floats_simd.h"
+
+/* Inlined, the many formats take minutes to instrument. They read the same bytes either way. */
+#pragma push_macro("INLINE")
+#pragma push_macro("UNROLLED")
+#ifdef __SANITIZE_ADDRESS__
+#undef UNROLLED
+#undef INLINE
+#define UNROLLED
+#define INLINE __attribute__((noinline, unused)) static
+#endif
 #include "kernels/grouped_simd.h"
+#pragma pop_macro("UNROLLED")
+#pragma pop_macro("INLINE")
 
 #include "kernels/attention_simd.h"
 
