@@ -48,7 +48,7 @@ def main() -> None:
     args = parser.parse_args()
 
     models = write_models(args)
-    flags = ["--prefill", "256", "--decode", "48", "--warm", "--json", "--threads", f"{args.threads}"]
+    flags = f"--prefill 256 --decode 48 --warm --json --threads {args.threads}".split()
     results: dict[str, list[dict[str, Any]]] = {name: [] for name in models}
     for _ in range(args.runs):
         for name, own in results.items():

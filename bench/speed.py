@@ -164,8 +164,8 @@ def main() -> None:
     args = parse_arguments()
     args.work.mkdir(parents=True, exist_ok=True)
     title = (
-        f"Random weights, but for the shape `trained`. {describe_run(args.threads)} Each figure is the median (least-greatest)"
-        f" of {args.passes} passes, after {args.discard} discarded."
+        f"Random weights, but for the shape `trained`. {describe_run(args.threads)} Each figure is"
+        f" the median (least-greatest) of {args.passes} passes, after {args.discard} discarded."
     )
     print("\n\n".join([title, *run_shapes(args)]))
 

@@ -130,15 +130,15 @@ class IkLlamaCpp:
     def name(self) -> str:
         return f"ik_llama.cpp, {self.cache_type} cache"
 
-    def run(self, *flags: object) -> dict[str, Any]:
-        command = [self.binaries / "llama-bench", "-m", self.model, "-o", "json", "-r", 1]
-        command += ["-rtr", 1, "-fa", 1, "-ctk", self.cache_type, "-ctv", self.cache_type]
-        result: dict[str, Any] = json.loads(run([*command, *flags]))[0]
+    def run(self, *flags: str | int) -> dict[str, Any]:
+        program = self.binaries / "llama-bench", "-m", self.model, "-o", "json", "-r", 1
+        best = "-rtr", 1, "-fa", 1, "-ctk", self.cache_type, "-ctv", self.cache_type
+        result: dict[str, Any] = json.loads(run([*program, *best, *flags]))[0]
         return result
 
     def time(self, job: Job) -> Timing:
         case = job.case
-        work = (
+        work: list[str | int] = (
             ["-p", 0, "-gp", f"{case.prompt},{case.decode}"] if case.decode else ["-p", case.prompt]
         )
         return Timing(self.run("-t", job.threads, "-n", 0, *work)["avg_ts"])

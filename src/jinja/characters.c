@@ -67,8 +67,8 @@ static bool is_cased(uint32_t code)
 static bool starts_word(uint32_t before, jinja_case to)
 {
     if (to == JINJA_TITLE) return !is_cased(before);
-    return to == JINJA_TITLE_WORDS &&
-           (weir_unicode_is_blank(before) || (before < 0x80 && memchr("-({[<", (int)before, 5)));
+    const bool opens = before && before < 0x80 && strchr("-({[<", (int)before);
+    return to == JINJA_TITLE_WORDS && (opens || weir_unicode_is_blank(before));
 }
 
 jinja_value weir_jinja_recase(jinja *j, jinja_value s, jinja_case to)

@@ -44,8 +44,10 @@ static double real_power(jinja *j, double base, double exponent)
     if (exponent != floor(exponent) || fabs(exponent) > INT32_MAX)
         weir_jinja_fail(j, "an exponent must be 0.5 or a whole number of 32 bits");
     double power = 1;
-    for (uint32_t rest = (uint32_t)fabs(exponent); rest; rest /= 2, base *= base)
+    for (uint32_t rest = (uint32_t)fabs(exponent); rest; rest /= 2) {
         if (rest & 1) power *= base;
+        base *= base;
+    }
     return exponent < 0 ? 1 / power : power;
 }
 

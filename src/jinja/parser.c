@@ -1,4 +1,5 @@
 /* Recursive descent, with Jinja's grammar and precedence. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -95,6 +96,7 @@ static jinja_node *valued(parser *p, jinja_node_kind kind, jinja_value value)
 /* Adds to a chain, whose end is `**end`. */
 static jinja_node *append(jinja_node ***end, jinja_node *item)
 {
+    assert(item); /* a failure jumps away */
     **end = item;
     *end = &item->next;
     return item;

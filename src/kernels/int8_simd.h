@@ -16,10 +16,6 @@
  *   dot_pairs() and its kin       instead of dot_levels(): see kernels/summing_simd.h */
 #include "quant/trellis.h"
 
-#ifndef HAS_DOT_LEVELS_ONCE
-#define dot_levels_once dot_levels
-#endif
-
 /* One of a quad's four steps, which come in order. `pairs` is of use only within the quad. */
 INLINE void add_levels(vint *sum, vint *pairs, vbyte levels, vquad quad, const int step,
                        const bool is_once)
@@ -31,10 +27,13 @@ INLINE void add_levels(vint *sum, vint *pairs, vbyte levels, vquad quad, const i
     if (step < 3) return;
     *sum = (vint)((vword)*sum + join_pairs((vword)*pairs));
     __asm__("" : VECTOR_REGISTER(*sum)); /* or the compiler regroups the additions, and spills */
-#else
+#elif defined(HAS_DOT_LEVELS_ONCE)
     (void)pairs;
     *sum =
         is_once ? dot_levels_once(*sum, levels, quad, step) : dot_levels(*sum, levels, quad, step);
+#else
+    (void)pairs, (void)is_once;
+    *sum = dot_levels(*sum, levels, quad, step);
 #endif
 }
 

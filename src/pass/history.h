@@ -26,9 +26,9 @@ weir_history weir_history_first(weir_history history, size_t length);
 /* How many positions both start with. */
 size_t weir_history_common(weir_history a, weir_history b);
 
-/* The same, if they share all before `first`. The ids of `rest` start at that position, and it has
+/* The same, if they share all before `first`. The ids of `b` start at that position, and it has
  * no images before it. */
-size_t weir_history_common_after(weir_history whole, size_t first, weir_history rest);
+size_t weir_history_common_after(weir_history a, size_t first, weir_history b);
 
 /* For the digests of longer and longer starts of one history, in one pass over its ids. */
 typedef struct {

@@ -12,6 +12,7 @@
  * - A slot is never both pinned and guessed, and those from `stats.n_slots` on are EMPTY. */
 #include "stream/cache.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -249,6 +250,7 @@ static weir_slot *choose_victim(weir_cache *cache, bool for_pin)
     if (cache->keys[1] >= (for_pin ? IN_USE : LEAST_GUESS_KEY)) return NULL;
     size_t node = 1;
     while (node < cache->n_leaves) node = 2 * node + (cache->keys[2 * node] != cache->keys[node]);
+    assert(cache->slots);
     return &cache->slots[node - cache->n_leaves];
 }
 

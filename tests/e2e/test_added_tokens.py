@@ -12,7 +12,7 @@ from tokenizers import pre_tokenizers as pre
 from trained_tokenizers import train_like_gemma
 
 PREPEND, REPLACE = normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")
-# A normalizer and a pre-tokenizer. The first is as Meta published it; transformers saves the second.
+# A normalizer and a pre-tokenizer. Meta published the first; transformers saves the second.
 STEPS = {
     "legacy": (normalizers.Sequence([PREPEND, REPLACE]), None),
     "first": (None, pre.Metaspace(prepend_scheme="first", split=False)),

@@ -8,13 +8,15 @@
 #include "server/prompting.h"
 #include "support/texts.h"
 
-static const service *toy_service(bool takes_images)
+/* It is as large as a request's can be, so that it never asks a model for more. */
+static memory_charge toy_charge(bool takes_images)
 {
     static weir_tokenizer tokenizer;
-    static service s = {.tokenizer = &tokenizer, .info.vocab_size = 300};
+    static service s = {
+        .tokenizer = &tokenizer, .info.vocab_size = 300, .shares.most_bytes = 64 << 20};
     if (!tokenizer.format) load_toy(&tokenizer, &weir_chat_k3, "");
     s.takes_images = takes_images;
-    return &s;
+    return (memory_charge){.service = &s, .bytes = s.shares.most_bytes};
 }
 
 static void check_guards(const char *header)
@@ -77,12 +79,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     byte_buffer body = {0};
     api_request r = {0};
     request_prompt prompt = {0};
+    memory_charge charge = toy_charge(!(mode & 4));
     bytes_add(&body, text.text, text.length);
     check_guards(body.data ? body.data : "");
     body_survey(&body, &r.fault);
     r.body = body_parse(&body, &r.fault);
     if (!r.fault.status) dialect->read(&r);
-    if (!r.fault.status) prompt_write(&prompt, toy_service(!(mode & 4)), &r);
+    if (!r.fault.status) prompt_write(&prompt, &charge, &r);
     REQUIRE(!r.fault.status || (r.fault.status < 500 && r.fault.message[0]));
     check_reply(dialect, &r, input, mode);
     prompt_free(&prompt);

@@ -96,29 +96,34 @@ def test_white_space(agree):
     assert n_rendered > 200
 
 
-ATOMS = [*"s w n i f l words d many ms u true 0 1 2 -1 -3 2.5 '' 'a' ',' 'role' [] {}".split()]
+def words(text):
+    return text.split()
+
+
+ATOMS = words("s w n i f l words d many ms u true 0 1 2 -1 -3 2.5 '' 'a' ',' 'role' [] {}")
 ATOMS += ["(1, 'a')", "range(1, 7, 2)", "d.items()"]
-FORMS = [f"(@ {op} @)" for op in "+ - * / // ~ == != < >= in and or".split()]
+FORMS = [f"(@ {op} @)" for op in words("+ - * / // ~ == != < >= in and or")]
 FORMS += ["(not @)", "(-@)", "(@ if @)", "(@ if @ else @)", "[@, @]", "{'k': @}", "@[@]", "@.role"]
 FORMS += ["(@ + s)[@:]", "w[@:@]", "l[@::@]", "s[:@:@]", "(i % @)", "(@ not in @)", "(@ < @ <= @)"]
 FORMS += [
     f"(@ | {name})"
-    for name in """length list first last trim trim(@) string upper capitalize title int float abs
-    round default(@) default(@,true) join join(@) sort sort(true) unique|list min max sum tojson
+    for name in words("""length list first last trim trim(@) string upper capitalize title int
+    float abs round default(@) default(@,true) join join(@) sort sort(true) unique|list min max sum
+    tojson
     tojson(indent=2,sort_keys=true) reverse|list items|list dictsort select|list reject('eq',@)|list
     map('string')|list map(attribute='n')|list selectattr('role')|list replace(@,@) wordcount
-    string|indent(2,@,@) batch(2,@)|list center(9) e|length""".split()
+    string|indent(2,@,@) batch(2,@)|list center(9) e|length""")
 ]
 FORMS += [
     f"(@ is {name})"
-    for name in "defined none string mapping iterable sequence number integer true in(@)".split()
+    for name in words("defined none string mapping iterable sequence number integer true in(@)")
 ]
 FORMS += [
     f"{owner}.{name}"
     for owner in ("s", "w", "@")
-    for name in """split() split(@) split(@,@) rsplit(@,1) strip(@) lstrip() startswith(@) get(@)
+    for name in words("""split() split(@) split(@,@) rsplit(@,1) strip(@) lstrip() startswith(@)
     endswith((@,'C')) replace(@,@,1) find(@) rfind(@) count(@) join(@) rpartition(@) splitlines()
-    title()""".split()
+    get(@) title()""")
 ]
 
 

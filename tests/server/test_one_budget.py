@@ -1,4 +1,4 @@
-"""Requests near the floor: what fits runs, what must wait waits, and the rest is refused at once."""
+"""Requests near the floor: what fits runs, what must wait waits, and the rest is refused."""
 
 import base64
 import io

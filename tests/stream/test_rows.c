@@ -172,7 +172,7 @@ static void reads_start_together_and_can_be_cancelled(void **state)
     weir_context *context = rig_context(model);
     rig_logits got;
     drive.is_stalled = true;
-    const weir_feed_options feed = {.progress = {cancel_once_all_wait}};
+    const weir_feed_options feed = {.progress = {cancel_once_all_wait, NULL}};
     assert_int_equal(rig_feed(context, 0, N_IDS, feed, &got, NULL), WEIR_E_CANCELLED);
     assert_succeeds(rig_feed(context, 0, N_IDS, (weir_feed_options){0}, &got, &err));
     const rig_logits want = rig_reference(r, 0, N_IDS);
