@@ -28,7 +28,6 @@ static void the_scans_are_the_work_that_a_step_does(void **state)
     double counted = 0;
     for (size_t at = 0; at < scans->length; at += sizeof(weir_scan)) {
         const weir_scan *s = (const void *)(scans->data + at);
-        if (!s->shape.value_width) continue; /* the tally leaves indexers out */
         counted += weir_scan_entries(s, DEPTH + 0.5, DEPTH + 1.5) * s->n_heads *
                    (s->shape.key_width + s->shape.more_width + s->shape.value_width);
     }
