@@ -12,7 +12,9 @@ import pytest
 # The matrices are small, and BLAS threads would only fight the engine for the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-pytest.register_assert_rewrite("program", "shell", "stored_models", "workshop")
+pytest.register_assert_rewrite(
+    "dialects", "program", "serving", "shell", "stored_models", "workshop"
+)
 
 from archives import unpack  # noqa: E402
 from program import Program  # noqa: E402
@@ -29,6 +31,7 @@ def do_without(what):
 def pytest_configure():
     # A background job inherits an ignored SIGINT, and would hand that on to the tests of Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 
 
 @pytest.fixture(scope="session")

@@ -95,7 +95,8 @@ def test_a_slow_pipe_is_read_and_a_silent_one_is_not_waited_for(weir, model, tmp
         silent = [ask(weir, model, stdin) for stdin in (subprocess.PIPE, theirs)]
         slow = ask(weir, model, subprocess.PIPE)
         told = ask(weir, model, subprocess.PIPE, "--file", "-")
-        late = ask(weir, model, subprocess.PIPE, "--json-schema", tmp_path / "schema", "-n", 99)
+        schema = "--json-schema", tmp_path / "schema", "--think", "off", "-n", 99
+        late = ask(weir, model, subprocess.PIPE, *schema)
         time.sleep(1)
         slow.stdin.write(DOCUMENT[:5])
         slow.stdin.flush()

@@ -1,11 +1,8 @@
 """The toy models, and servers of them that a test file shares."""
 
 import pytest
-
-pytest.register_assert_rewrite("serving", "dialects")
-
-from serving import ScriptedServer, Server  # noqa: E402
-from toy_models import make_k3, make_qwen, spell_k3, spell_qwen  # noqa: E402
+from serving import ScriptedServer, Server
+from toy_models import make_k3, make_qwen, spell_k3, spell_qwen
 
 
 @pytest.fixture(scope="session")
