@@ -149,7 +149,7 @@ typedef struct {
 static weir_int8_page int8_page(const page_job *job, const weir_strip *strip)
 {
     for (size_t i = 0; i < WEIR_PAGE_POSITIONS; i += 16)
-        __builtin_prefetch(weir_strip_scale(strip, job->next) + i);
+        __builtin_prefetch(weir_strip_scale(strip, job->next) + i, 0, 2);
     return (weir_int8_page){(const int8_t *)weir_strip_row(strip, job->start),
                             weir_strip_scale(strip, job->start), weir_padded_cols(strip->width),
                             (const int8_t *)weir_strip_row(strip, job->next)};
