@@ -10,7 +10,8 @@
 
 static bool is_refusal(weir_status st) { return st == WEIR_E_UNSUPPORTED || st == WEIR_E_CORRUPT; }
 
-static const weir_turn question = {WEIR_ROLE_USER, .parts = (weir_part[]){{.text = {"Q", 1}}},
+static const weir_part question_text = {.text = {"Q", 1}};
+static const weir_turn question = {WEIR_ROLE_USER, .parts = (weir_part *)&question_text,
                                    .n_parts = 1};
 
 /* Finds the shape in which the template takes the tools, with a history that is beyond blame. */

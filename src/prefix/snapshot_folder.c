@@ -188,8 +188,10 @@ bool weir_snapshot_folder_lists(const weir_snapshot_folder *folder, const weir_s
 static uint64_t sum_bytes(const weir_snapshot_folder *folder, bool is_needed)
 {
     uint64_t bytes = 0;
-    for (const listed_file *f = files_of(folder); f < files_of(folder) + count_of(folder); f++)
+    for (size_t i = 0; i < count_of(folder); i++) {
+        const listed_file *f = &files_of(folder)[i];
         if (f->is_there && f->is_needed == is_needed) bytes += f->info.bytes;
+    }
     return bytes;
 }
 

@@ -3,6 +3,7 @@
 #include "base/crc32c.h"
 #include "fuzz/harness.h"
 #include "source/container/weight_file.h"
+#include "source/table.h"
 #include "support/memory_io.h"
 
 enum { TABLE_BYTES = 64, DATA_BYTES = 1 << 16 };
@@ -40,8 +41,10 @@ static void check_tensor(const weir_index *index, const weir_placed *placed)
         REQUIRE(bytes && bytes <= storage->stride && bytes % WEIR_IO_ALIGNMENT == 0);
         REQUIRE(placed->offset + r * storage->stride + bytes <= index->file_bytes);
         REQUIRE(weir_record_payload(spec, storage, r) <= bytes);
-        REQUIRE(weir_matrix_bytes(storage->format, weir_record_rows(spec, storage, r),
-                                  spec->cols) <= bytes);
+        const uint32_t n_rows = weir_record_rows(spec, storage, r);
+        REQUIRE((spec->role == WEIR_ROLE_TABLE
+                     ? weir_table_bytes(storage->format, n_rows, spec->cols)
+                     : weir_matrix_bytes(storage->format, n_rows, spec->cols)) <= bytes);
     }
 }
 
