@@ -15,8 +15,7 @@ enum {
     KEY_SEGMENTS = VECTOR_BYTES == 16 ? 1 : 2, /* of 16 columns, transposed at once */
 };
 
-/* The next page is fetched at an even pace, so that memory is busy while this one is multiplied.
- * It goes to the second-level cache, which can wait for more lines at once than the first. */
+/* The next page is fetched at an even pace, so that memory is busy while this one is multiplied. */
 typedef struct {
     const int8_t *next;
     size_t pace; /* bytes for every two steps */
@@ -37,7 +36,7 @@ INLINE void multiply_page_panel(const bool is_keys, const size_t n_inputs, const
     ROLLED for (size_t at = 0; at < 4 * n_steps; at += 8, panel += 2 * step_bytes)
     {
         UNROLLED for (size_t i = 0; i < (size_t)2 * KEY_STEP_BYTES; i += 64)
-            __builtin_prefetch(f->next + i, 0, 2);
+            prefetch_from_ram(f->next + i);
         f->next += f->pace;
         vbyte steps[PAGE_VECTORS][2];
         UNROLLED for (size_t i = 0; i < (size_t)2 * PAGE_VECTORS; i++) steps[i / 2][i % 2] =

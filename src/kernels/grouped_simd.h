@@ -104,7 +104,7 @@ INLINE void add_tile(const summing how, const size_t n_slabs, const size_t n_inp
     ROLLED for (size_t b = 0; b * WEIR_BLOCK_COLS < p->n_cols; b++)
     {
         if (n_inputs > 1) {
-            UNROLLED for (size_t i = 0; i < MAX_PACE; i += 64) __builtin_prefetch(p->ahead + i);
+            UNROLLED for (size_t i = 0; i < MAX_PACE; i += 64) prefetch_from_ram(p->ahead + i);
             UNROLLED for (size_t i = 0; i < n_inputs; i++) __builtin_prefetch(next_x[i] + b);
             p->ahead += p->pace;
         }

@@ -108,7 +108,7 @@ INLINE size_t block_planes(const weir_format format)
 INLINE void prefetch_block(const weir_format format, const uint8_t *block)
 {
     UNROLLED for (size_t p = 0; p < block_planes(format); p++)
-        __builtin_prefetch(block + p * WEIR_LANES);
+        prefetch_from_ram(block + p * WEIR_LANES);
 }
 
 /* What one pass over some tiles asks RAM for: from `next` on, `step` bytes with each block. */

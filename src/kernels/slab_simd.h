@@ -130,7 +130,7 @@ INLINE vbyte spread_bits(vword bits, const size_t step)
 INLINE void prefetch_share(const uint8_t *ahead, size_t share, const size_t bytes)
 {
     __asm__ volatile(""); /* or the compiler moves all shares to the start, where they stall */
-    UNROLLED for (size_t i = 0; i < bytes; i += 64) __builtin_prefetch(ahead + share * bytes + i);
+    UNROLLED for (size_t i = 0; i < bytes; i += 64) prefetch_from_ram(ahead + share * bytes + i);
 }
 
 /* Sixteen levels to look up, each plus `offset`. */

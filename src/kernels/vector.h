@@ -40,6 +40,9 @@ INLINE vbyte load_bytes(const void *from)
     return v;
 }
 
+/* Into the second-level cache, which can wait for more lines at once than the first. */
+INLINE void prefetch_from_ram(const void *line) { __builtin_prefetch(line, 0, 2); }
+
 /* `a` where the comparison `mask` holds, else `b`. */
 INLINE vfloat choose(vint mask, vfloat a, vfloat b)
 {
