@@ -71,7 +71,7 @@ INLINE void multiply_four_rows(const weir_format format, const int n_inputs, chu
     }
     for (size_t col = 0; col < whole; col += WIDTH, ahead += c->pace) {
         UNROLLED for (size_t i = 0; i < VECTOR_BYTES * weir_format_bits(format) / 8; i += 64)
-            __builtin_prefetch(ahead + i);
+            prefetch_from_ram(ahead + i);
         if (n_inputs > 1) __builtin_prefetch(next_x + col);
         add_columns(format, n_inputs, rows, x, col, WIDTH, sums);
     }
@@ -212,7 +212,7 @@ INLINE void add_lone_fp8(const weir_product *p, fp8_scales scales, const uint8_t
     vbyte halves[WEIR_BLOCK_COLS / (2 * WIDTH)][LONE_ROWS];
     UNROLLED for (size_t k = 0; k < sizeof halves / VECTOR_BYTES; k++)
     {
-        if (k * 2 * WIDTH % 64 == 0) __builtin_prefetch(ahead + first * LONE_ROWS + k * 2 * WIDTH);
+        if (k * 2 * WIDTH % 64 == 0) prefetch_from_ram(ahead + first * LONE_ROWS + k * 2 * WIDTH);
         halves[k / LONE_ROWS][k % LONE_ROWS] =
             fp8_to_f16(rows[k % LONE_ROWS] + first + k / LONE_ROWS * 2 * WIDTH);
     }
