@@ -44,6 +44,15 @@ def rivals_rows(series: Series) -> list[list[str]]:
     return rows or [[*start, "-", "-", "-"]]
 
 
+def needed(details: dict[str, float], key: str) -> float:
+    """What a token takes of a resource, attention included."""
+    attention = {
+        "multiply_adds_per_token": details["attention_multiply_adds"] / details["prefill_tokens"],
+        "bytes_per_token": details["kv_bytes_per_token"],
+    }
+    return details[key] + attention.get(key, 0)
+
+
 def limit_row(series: Series) -> list[str]:
     """The share of the resource that bounds a case, against the rate measured in the same run."""
     if not series.case.decode:
@@ -53,7 +62,7 @@ def limit_row(series: Series) -> list[str]:
     else:
         resource, need, rate = "disk", "read_bytes_per_token", "disk_bytes_per_s"
     timings = series.timings["weir"]
-    shares = [100 * t.tok_s * t.details[need] / t.details[rate] for t in timings]
+    shares = [100 * t.tok_s * needed(t.details, need) / t.details[rate] for t in timings]
     hits = [100 * t.details["cache_hit_rate"] for t in timings]
     hit_rate = f"{median(hits):.0f}" if series.case.decode else "-"
     return [series.shape, series.case.name, resource, spread(shares, 0), hit_rate]
