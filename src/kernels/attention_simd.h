@@ -144,7 +144,11 @@ INLINE vfloat rough_exp2(vfloat x)
     return fuse(series, r, splat(1)) * (vfloat)((vword)shifted << 23);
 }
 
-enum { SCORE_VECTORS = WEIR_PAGE_POSITIONS / WIDTH, WEIGHT_VECTORS = SCORE_VECTORS / 4 };
+enum {
+    SCORE_VECTORS = WEIR_PAGE_POSITIONS / WIDTH,
+    WEIGHT_VECTORS = SCORE_VECTORS / 4,
+    WEIGHED_QUERIES = 16,
+};
 
 INLINE vfloat if_seen(const bool is_whole, weir_seen seen, size_t v, vfloat x, float otherwise)
 {
@@ -165,18 +169,25 @@ INLINE vfloat top_score(const bool is_whole, const weir_weighing *w, size_t q)
     return max_everywhere(tops[0]);
 }
 
-INLINE void weigh_query(const bool is_whole, const weir_weighing *w, size_t q)
+/* One query's weights for a page, before they are rounded. */
+typedef struct {
+    vfloat weights[4][WEIGHT_VECTORS];
+    vfloat top, sum, peak, gain;
+} raw_weights;
+
+INLINE void exponentiate(const bool is_whole, const weir_weighing *w, size_t q, raw_weights *raw)
 {
     const weir_seen seen = w->seen[q];
-    const vfloat top = top_score(is_whole, w, q);
+    const vfloat top = raw->top;
     vfloat weights[4][WEIGHT_VECTORS], sum = {0}, peak = {0};
     UNROLLED for (size_t v = 0; v < SCORE_VECTORS; v++)
     {
         const vfloat e =
             rough_exp2(load_floats(w->scores + q * WEIR_PAGE_POSITIONS + v * WIDTH, WIDTH) - top);
         sum += if_seen(is_whole, seen, v, e, 0);
-        weights[v / WEIGHT_VECTORS][v % WEIGHT_VECTORS] =
-            if_seen(is_whole, seen, v, e * load_floats(w->value_scales + v * WIDTH, WIDTH), 0);
+        raw->weights[v / WEIGHT_VECTORS][v % WEIGHT_VECTORS] =
+            weights[v / WEIGHT_VECTORS][v % WEIGHT_VECTORS] =
+                if_seen(is_whole, seen, v, e * load_floats(w->value_scales + v * WIDTH, WIDTH), 0);
     }
     UNROLLED for (size_t i = 0; i < (size_t)2 * WEIGHT_VECTORS; i++)
     {
@@ -184,10 +195,12 @@ INLINE void weigh_query(const bool is_whole, const weir_weighing *w, size_t q)
         peak = larger(peak, pairs + swap_lanes(pairs, 1));
         sum = fuse(pairs, splat(0), sum); /* a value that is not finite must show */
     }
-    peak = max_everywhere(larger(peak, splat(1e-30F)));
-    const vfloat gain = (float)WEIR_WEIGHT_GROUP_SUM / peak;
+    raw->sum = sum;
+    raw->peak = peak;
+}
 
-    weir_page_weights *out = &w->weights[q];
+INLINE void round_weights(const raw_weights *raw, weir_page_weights *out)
+{
     vword level_sums = {0};
     UNROLLED for (size_t i = 0; i < WEIGHT_VECTORS; i++)
     {
@@ -195,7 +208,7 @@ INLINE void weigh_query(const bool is_whole, const weir_weighing *w, size_t q)
         UNROLLED for (size_t j = 0; j < 4; j++)
         {
             /* The level is left in the low byte, under two bytes of zeros. */
-            const vword level = (vword)fuse(weights[j][i], gain, splat(0x1p23F));
+            const vword level = (vword)fuse(raw->weights[j][i], raw->gain, splat(0x1p23F));
             four |= j ? level << 8 * j : level & 255;
             level_sums += level & 255;
         }
@@ -203,26 +216,48 @@ INLINE void weigh_query(const bool is_whole, const weir_weighing *w, size_t q)
     }
     if (VALUE_OFFSET != 0)
         out->sum = (int32_t)sum_everywhere(__builtin_convertvector((vint)level_sums, vfloat))[0];
+}
 
-    /* The page's weights and those so far, each over the larger of their tops. */
-    weir_running_softmax *softmax = &w->softmaxes[q];
-    const vfloat before = splat(softmax->top), after = larger(before, top);
-    const vfloat factors = rough_exp2(choose(lane_numbers() == 0, top, before) - after);
+/* Puts the page's weights and those so far each over the larger of their tops. */
+INLINE void join_page(const raw_weights *raw, weir_running_softmax *softmax, weir_page_weights *out)
+{
+    const vfloat before = splat(softmax->top), after = larger(before, raw->top);
+    const vfloat factors = rough_exp2(choose(lane_numbers() == 0, raw->top, before) - after);
     out->shrink = factors[1];
-    out->step = factors[0] * peak[0] * (1.0F / WEIR_WEIGHT_GROUP_SUM);
+    out->step = factors[0] * raw->peak[0] * (1.0F / WEIR_WEIGHT_GROUP_SUM);
     *softmax = (weir_running_softmax){after[0], softmax->sum * factors[1] +
-                                                    sum_everywhere(sum)[0] * factors[0]};
+                                                    sum_everywhere(raw->sum)[0] * factors[0]};
+}
+
+/* Each stage waits on the one before, so several queries go through it together. */
+INLINE void weigh_queries(const bool is_whole, const weir_weighing *w, size_t first, size_t n)
+{
+    raw_weights raw[WEIGHED_QUERIES];
+    ROLLED for (size_t i = 0; i < n; i++) raw[i].top = top_score(is_whole, w, first + i);
+    ROLLED for (size_t i = 0; i < n; i++) exponentiate(is_whole, w, first + i, &raw[i]);
+    ROLLED for (size_t i = 0; i < n; i++)
+    {
+        raw[i].peak = max_everywhere(larger(raw[i].peak, splat(1e-30F)));
+        raw[i].gain = splat((float)WEIR_WEIGHT_GROUP_SUM / raw[i].peak[0]);
+    }
+    ROLLED for (size_t i = 0; i < n; i++)
+    {
+        round_weights(&raw[i], &w->weights[first + i]);
+        join_page(&raw[i], &w->softmaxes[first + i], &w->weights[first + i]);
+    }
 }
 
 static void weigh_int8(const weir_weighing *weighing)
 {
     const weir_weighing w = *weighing;
-    for (size_t q = 0; q < w.n_queries; q++) {
-        const uint32_t n_seen = w.seen[q].end - w.seen[q].first;
-        if (n_seen == WEIR_PAGE_POSITIONS)
-            weigh_query(true, &w, q);
-        else if (n_seen)
-            weigh_query(false, &w, q);
+    for (size_t q = 0, n; q < w.n_queries; q += WEIR_MAX(n, 1)) {
+        const size_t most = WEIR_MIN(WEIGHED_QUERIES, w.n_queries - q);
+        for (n = 0; n < most && w.seen[q + n].end - w.seen[q + n].first == WEIR_PAGE_POSITIONS;)
+            n++;
+        if (n)
+            weigh_queries(true, &w, q, n);
+        else if (w.seen[q].end > w.seen[q].first)
+            weigh_queries(false, &w, q, 1);
         else
             w.weights[q] = (weir_page_weights){.shrink = 1};
     }
