@@ -1,9 +1,9 @@
 """What the 8-bit KV cache costs a trained model, beside the 16-bit one. Fails if it costs too much.
 
 One prompt serves both measures. Facts are planted evenly through CPython's documentation, and the
-text ends by asking for each. KL is of the 8-bit run from the 16-bit one, so it also counts how
-differently the two round their activations. A fact is recalled if every token of its answer is the
-likeliest one.
+text ends by asking for each. A fact is recalled if every token of its answer is the likeliest one.
+Each cache's KL is from a run of the same weights with --exact. The KL between the two caches' runs
+is shown too, but it counts the rounding of activations in both.
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ from harness import BenchError, run, run_main
 from scoring import Logits, log_softmax
 
 MOST_ADDED_KL = 0.003
+MODES = "--exact", "--kv-cache=16", "--kv-cache=8"
+PAIRS = (0, 1), (0, 2), (1, 2)
 TOPICS = ("execmodel", "objects", "debugger", "formatstrings", "types", "compound", "specialnames")
 PLACES = (
     "Amsterdam Berlin Cairo Dublin Geneva Helsinki Istanbul Jakarta Lisbon Madrid Nairobi Oslo "
@@ -63,11 +65,11 @@ def write_prompt(args: argparse.Namespace) -> tuple[list[int], list[range]]:
     return ids, answers
 
 
-def logit_rows(args: argparse.Namespace, ids: Path, bits: str) -> Generator[Logits, None, None]:
+def logit_rows(args: argparse.Namespace, ids: Path, mode: str) -> Generator[Logits, None, None]:
     """All the logits would take gigabytes, so they come through a pipe."""
     vocab = json.loads(run([args.weir, "info", args.model, "--json"]))["vocab_size"]
     command = [args.weir, "eval", args.model, "--ids", ids, "--logits", "/dev/stdout", "-q"]
-    flags = ["--kv-cache", bits, "--batch", "512", "--threads", str(args.threads)]
+    flags = [mode, "--batch", "512", "--threads", str(args.threads)]
     with subprocess.Popen([*command, *flags], stdout=subprocess.PIPE) as child:
         assert child.stdout
         while row := child.stdout.read(4 * vocab):
@@ -82,26 +84,28 @@ def main() -> None:
     parser.add_argument("--weir", type=Path, default=Path("build/weir"))
     parser.add_argument("--positions", type=int, default=8192)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--threads", type=int, default=1, help="of each of the two runs")
+    parser.add_argument("--threads", type=int, default=1, help="of each of the three runs")
     args = parser.parse_args()
 
     ids, answers = write_prompt(args)
-    kl, is_right = np.zeros(len(ids)), np.zeros((len(ids), 2), bool)
+    kl, is_right = np.zeros((len(ids), 3)), np.zeros((len(ids), len(MODES)), bool)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         file = Path(folder, "ids")
         file.write_text(" ".join(map(str, ids)))
-        runs = [stack.enter_context(closing(logit_rows(args, file, bits))) for bits in ("16", "8")]
+        runs = [stack.enter_context(closing(logit_rows(args, file, mode))) for mode in MODES]
         for position, rows in enumerate(zip(*runs, strict=True)):
-            want, got = map(log_softmax, rows)
-            kl[position] = np.exp(want) @ (want - got)
+            logs = [log_softmax(row) for row in rows]
+            kl[position] = [np.exp(logs[a]) @ (logs[a] - logs[b]) for a, b in PAIRS]
             is_right[position] = [row.argmax() == ids[(position + 1) % len(ids)] for row in rows]
 
     # The first position is the attention sink, whose prediction is unstable in any format.
-    quarters = ", ".join(f"{part.mean():.4f}" for part in np.array_split(kl[1:], 4))
-    wide, narrow = np.sum([is_right[a.start - 1 : a.stop - 1].all(axis=0) for a in answers], axis=0)
-    print(f"KL over {len(ids)} positions: {kl[1:].mean():.4f} (by quarters: {quarters})")
-    print(f"Of {len(answers)} facts, 16 bits recall {wide} and 8 bits recall {narrow}")
-    if not kl[1:].mean() <= MOST_ADDED_KL:
+    of_16, of_8, between = kl[1:].mean(axis=0)
+    recalled = np.sum([is_right[a.start - 1 : a.stop - 1].all(axis=0) for a in answers], axis=0)
+    exact, wide, narrow = recalled
+    print(f"KL over {len(ids)} positions: {of_16:.4f} with 16 bits and {of_8:.4f} with 8")
+    print(f"Between those two runs: {between:.4f}")
+    print(f"Of {len(answers)} facts, --exact recalls {exact}, 16 bits {wide} and 8 bits {narrow}")
+    if not of_8 - of_16 <= MOST_ADDED_KL:
         raise BenchError(f"8 bits add more than {MOST_ADDED_KL} of KL")
     if not 0 < wide <= narrow:
         raise BenchError("8 bits recall fewer facts than 16, or this model recalls none")
