@@ -106,6 +106,8 @@ static int take_progress(void *user, uint64_t done, uint64_t total)
 {
     reply_job *job = user;
     const double now = seconds_now();
+    /* Asked first, so that a retry whose client has seen it begin does gain a block. */
+    const int stops = must_stop(job, done, total);
     pthread_mutex_lock(&job->lock);
     const bool is_first = job->begun_at == 0;
     if (is_first) {
@@ -121,7 +123,7 @@ static int take_progress(void *user, uint64_t done, uint64_t total)
         pthread_cond_broadcast(&job->changed);
     }
     pthread_mutex_unlock(&job->lock);
-    return must_stop(job, done, total);
+    return stops;
 }
 
 /* Reserves memory for the next event. A reply that the budget cannot hold ends as a full context

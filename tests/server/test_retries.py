@@ -37,8 +37,10 @@ def test_each_retry_begins_further_on(weir, workshop, tmp_path, name):
     with Server(weir, model, *SLOW, "--prefix-dir", tmp_path) as server:
         got = server.ask(COMPLETIONS, body(PROMPT))
     starts.append(got["usage"]["prompt_tokens_details"]["cached_tokens"])
-    unfinished = [start for start in starts if start < len(PROMPT) - 1]
+    # Only a resumed step is sure to finish a block, so 0 may come twice.
+    unfinished = [start for start in starts if 0 < start < len(PROMPT) - 1]
     assert starts == sorted(starts)
+    assert starts[-1]
     assert len(set(unfinished)) == len(unfinished)
     with Server(weir, model, *SLOW) as server:
         assert got["choices"] == server.ask(COMPLETIONS, body(PROMPT))["choices"]
