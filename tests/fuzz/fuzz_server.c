@@ -6,6 +6,7 @@
 #include "server/dialect.h"
 #include "server/guard.h"
 #include "server/prompting.h"
+#include "support/rig.h"
 #include "support/texts.h"
 
 /* It is as large as a request's can be, so that it never asks a model for more. */
@@ -14,7 +15,12 @@ static memory_charge toy_charge(bool takes_images)
     static weir_tokenizer tokenizer;
     static service s = {
         .tokenizer = &tokenizer, .info.vocab_size = 300, .shares.most_bytes = 64 << 20};
-    if (!tokenizer.format) load_toy(&tokenizer, &weir_chat_k3, "");
+    static rig *disk;
+    if (!disk) {
+        load_toy(&tokenizer, &weir_chat_k3, "");
+        disk = rig_with_model(rig_k3);
+        s.model = rig_open(disk, (weir_options){.n_threads = 1});
+    }
     s.takes_images = takes_images;
     return (memory_charge){.service = &s, .bytes = s.shares.most_bytes};
 }
