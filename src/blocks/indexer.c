@@ -59,14 +59,19 @@ static size_t n_entries(const index_job *job, uint32_t row)
     return (weir_step_position(job->step, row) + 1) / job->indexer->config.stride;
 }
 
+/* The most entries that its candidate blocks hold. */
+static uint64_t candidate_entries(const weir_indexer_config *c)
+{
+    return (uint64_t)c->n_candidates * c->block_entries;
+}
+
 /* False if a row has so few entries that every list holds them all. */
 static bool needs_scores(const index_job *job, uint32_t row)
 {
     const weir_indexer_config *c = &job->indexer->config,
                               *blocks = c->candidates_of ? &c->candidates_of->config : c;
     const size_t n = n_entries(job, row);
-    return n > c->n_chosen ||
-           (blocks->n_candidates && n > (size_t)blocks->n_candidates * blocks->block_entries);
+    return n > c->n_chosen || (blocks->n_candidates && n > candidate_entries(blocks));
 }
 
 static void check_finite(index_job *job, const float *x, size_t n)
@@ -288,10 +293,8 @@ static void tally_work(const index_job *job)
         if (!needs_scores(job, row)) continue;
         const weir_segment *segment = step->segment_of[row];
         uint64_t n_keys = n_entries(job, row);
-        if (c->candidates_of) {
-            const weir_indexer_config *blocks = &c->candidates_of->config;
-            n_keys = WEIR_MIN(n_keys, (uint64_t)blocks->n_candidates * blocks->block_entries);
-        }
+        if (c->candidates_of)
+            n_keys = WEIR_MIN(n_keys, candidate_entries(&c->candidates_of->config));
         step->tally->multiply_adds += n_keys * c->n_heads * c->head_width;
         if (row + 1 == segment->first_row + segment->n_rows)
             step->tally->cache_bytes += n_keys * key_bytes;
@@ -392,11 +395,10 @@ void weir_indexer_declare(weir_indexer *ix, weir_blueprint *bp, const weir_index
     if (bp->choice.capacity != capacity) bp->choice = weir_add_list(bp, capacity);
     ix->choice = bp->choice;
     if (c->n_candidates) ix->candidates = weir_add_list(bp, c->n_candidates);
-    const weir_indexer_config *within = c->candidates_of ? &c->candidates_of->config : NULL;
-    weir_add_scan(
-        bp, (weir_scan){{.key_width = c->head_width},
-                        c->n_heads,
-                        c->n_heads,
-                        c->stride,
-                        .most_entries = within ? within->n_candidates * within->block_entries : 0});
+    const uint64_t most_keys = c->candidates_of ? candidate_entries(&c->candidates_of->config) : 0;
+    weir_add_scan(bp, (weir_scan){{.key_width = c->head_width},
+                                  c->n_heads,
+                                  c->n_heads,
+                                  c->stride,
+                                  .most_entries = (uint32_t)most_keys});
 }
