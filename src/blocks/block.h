@@ -80,6 +80,25 @@ typedef struct {
 typedef struct weir_lookahead weir_lookahead;
 typedef struct weir_residual weir_residual;
 typedef struct weir_residual_ops weir_residual_ops;
+typedef struct weir_experts weir_experts;
+
+/* The rows that a router has sent to a layer's experts. */
+typedef struct {
+    const weir_experts *experts;
+    const weir_input *inputs; /* [n_rows] */
+    const uint32_t *choices;  /* [n_rows][n_active] */
+    const float *weights;     /* the same */
+    uint32_t n_rows, n_active;
+} weir_routed_rows;
+
+/* Calibration quantises weights once it has seen their inputs. So it is called before each
+ * projection, which may only then be resident, and before a layer's experts are asked for. */
+typedef struct {
+    weir_status (*projects)(void *user, weir_tensor_id tensor, const weir_input *inputs,
+                            uint32_t n_rows, weir_error *err);
+    weir_status (*routes)(void *user, const weir_routed_rows *rows, weir_error *err);
+    void *user;
+} weir_input_tap;
 
 typedef struct {
     const weir_ops *ops;
@@ -92,6 +111,7 @@ typedef struct {
     weir_progress progress;    /* asked whether to go on, and told `done` of `total` */
     uint64_t done, total;
     weir_tally *tally;
+    const weir_input_tap *input_tap; /* NULL but in calibration */
 
     uint32_t n_rows, n_segments;
     const weir_segment *segments;

@@ -6,7 +6,7 @@
 #include "blocks/mlp.h"
 #include "blocks/router.h"
 
-typedef struct {
+struct weir_experts {
     weir_tensor_id tensor;
     uint32_t width, hidden;
     weir_activation activation;
@@ -14,7 +14,7 @@ typedef struct {
      * are the two halves of one in which their rows alternate. */
     weir_tensor_id paired_biases, down_biases;
     weir_tensor_id apart_biases[2]; /* instead of the first: [expert][hidden] for gate and for up */
-} weir_experts;
+};
 
 typedef struct {
     uint32_t expert;

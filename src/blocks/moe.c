@@ -60,8 +60,8 @@ static void show_routes(const moe_job *job)
     }
 }
 
-/* All that needs no routed expert. Leaves the shared experts' result, or zeros, in the output. */
-static weir_status run_trunk_part(moe_job *job, weir_error *err)
+/* What the routed experts multiply: [row]. */
+static weir_status make_inputs(const moe_job *job, const weir_input **inputs, weir_error *err)
 {
     const moe_block *b = job->block;
     const weir_step *step = job->step;
@@ -74,8 +74,30 @@ static weir_status run_trunk_part(moe_job *job, weir_error *err)
     } else if (b->input_norm.width) {
         weir_normalise_rows(step, &b->input_norm, &job->own);
     }
-    weir_dispatch_bind(&job->dispatch,
-                       b->latent_down || b->input_norm.width ? job->own.inputs.rows : step->inputs);
+    *inputs = b->latent_down || b->input_norm.width ? job->own.inputs.rows : step->inputs;
+    return WEIR_OK;
+}
+
+static weir_status tap_routes(const moe_job *job, const weir_input_tap *tap, weir_error *err)
+{
+    weir_routed_rows rows = {.experts = &job->block->experts,
+                             .choices = job->routes.experts,
+                             .weights = job->routes.weights,
+                             .n_rows = job->step->n_rows,
+                             .n_active = job->block->router.n_active};
+    const weir_status st = make_inputs(job, &rows.inputs, err);
+    return st ? st : tap->routes(tap->user, &rows, err);
+}
+
+/* All that needs no routed expert. Leaves the shared experts' result, or zeros, in the output. */
+static weir_status run_trunk_part(moe_job *job, weir_error *err)
+{
+    const moe_block *b = job->block;
+    const weir_step *step = job->step;
+    const weir_input *inputs;
+    const weir_status st = make_inputs(job, &inputs, err);
+    if (st) return st;
+    weir_dispatch_bind(&job->dispatch, inputs);
     if (b->shared.hidden) return weir_mlp_apply(&b->shared, step, &job->shared, err);
     memset(step->out, 0, (size_t)step->n_rows * b->base.width * sizeof(float));
     return WEIR_OK;
@@ -156,6 +178,7 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     weir_status st;
     if ((st = weir_route(&b->router, step, inputs, &job.routes, err))) return st;
     show_routes(&job);
+    if (step->input_tap && (st = tap_routes(&job, step->input_tap, err))) return st;
     if ((st = run_experts(&job, err))) return st;
     weir_pool_run(step->ops->pool, sum_row, &job, step->n_rows);
     if (!b->latent_up) return WEIR_OK;

@@ -22,11 +22,14 @@ weir_status weir_project(const weir_step *step, uint32_t n_rows, const weir_proj
     size_t n_resident = 0;
     for (const weir_projection *p = projections; p < projections + n_projections; p++) {
         if (!p->out) continue;
+        const weir_input_tap *tap = step->input_tap;
+        weir_status st =
+            tap ? tap->projects(tap->user, p->tensor, p->inputs, n_rows, err) : WEIR_OK;
+        if (st) return st;
         const weir_tensor *tensor = &step->tensors[p->tensor];
         const weir_matmul product = {weir_matrix_at(tensor->storage.format, tensor->spec->rows,
                                                     tensor->spec->cols, tensor->resident),
                                      p->inputs, n_rows, p->out, p->out_stride};
-        weir_status st;
         if (tensor->resident)
             resident[n_resident++] = product;
         else if ((st = project_streamed(step, tensor, product, err)))
