@@ -49,7 +49,7 @@ COMMON_OBJECTS := $(filter $(BUILD)/apps/common/%,$(CLI_OBJECTS))
 .PHONY: all clean
 all: $(BUILD)/weir $(BUILD)/libweir.a $(BUILD)/$(SHARED_LINK)
 
-include mk/images.mk mk/server.mk
+include mk/documents.mk mk/images.mk mk/server.mk
 APP_OBJECTS := $(CLI_OBJECTS) $(IMAGES_OBJECTS) $(SERVER_OBJECTS)
 
 $(BUILD)/src/%.o: src/%.c

@@ -23,7 +23,7 @@ check-arm64: $(ARM64_CMOCKA) $(BUILD)/weir $(VENV)/installed
 ZIG := $(abspath $(VENV))/bin/python -m ziglang
 MACOS_HEADERS := $(BUILD)/macos/headers
 OPTIONAL_HEADERS := curl nettle jansson.h jansson_config.h histedit.h microhttpd.h jpeglib.h jconfig.h \
-	jmorecfg.h jerror.h png.h pngconf.h pnglibconf.h webp cmocka.h
+	jmorecfg.h jerror.h png.h pngconf.h pnglibconf.h webp cmocka.h zip.h zipconf.h expat.h expat_external.h
 for_macos = ZIG_GLOBAL_CACHE_DIR=$(abspath $(BUILD))/macos/zig \
 	ZIG_LOCAL_CACHE_DIR=$(abspath $(BUILD))/macos/zig $(call in_build,macos) \
 	CC="$(ZIG) cc -target aarch64-macos" AR="$(ZIG) ar" CFLAGS="-O0 -g0 -fno-sanitize=all" \

@@ -33,7 +33,7 @@ Architecture: $architecture
 Maintainer: $maintainer
 Installed-Size: $(du -sk $root/usr | cut -f 1)
 Depends: ${depends#shlibs:Depends=}
-Recommends: ca-certificates
+Recommends: ca-certificates, poppler-utils
 Section: science
 Priority: optional
 Description: engine for mixture-of-experts models larger than memory

@@ -33,7 +33,7 @@ LAYERS = [
     ["os", "quant"],
     ["base"],
 ]
-PROGRAM_LAYERS = [["cli"], ["hub", "server"], ["images"], ["common"]]
+PROGRAM_LAYERS = [["cli"], ["hub", "server"], ["documents", "images"], ["common"]]
 DEPTH = {
     (top, name): depth
     for top, layers in (("src", LAYERS), ("apps", PROGRAM_LAYERS))

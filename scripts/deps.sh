@@ -7,7 +7,7 @@ CC=${CC:-cc}
 PYTHON=${PYTHON:-python3}
 
 demo="compiler pkgconfig curl jansson nettle certificates"
-features="$demo libedit microhttpd jpeg png webp"
+features="$demo libedit microhttpd jpeg png webp zip expat pdftotext"
 check="$features cmocka sanitizers python"
 linters="clang-format clang-tidy shellcheck fuzzer"
 test_tools="c++ zsh mandoc haproxy chromium mktorrent aria2c dpkg-shlibdeps"
@@ -49,6 +49,8 @@ has() {
     jpeg) has_library libjpeg jpeglib.h ;;
     png) has_library libpng png.h ;;
     webp) has_library libwebpdemux webp/demux.h ;;
+    zip) has_library libzip zip.h ;;
+    expat) has_library expat expat.h ;;
     certificates) [ "$manager" != apt-get ] || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
     cmocka) pkg-config --exists cmocka ;;
     sanitizers) links stdlib.h -fsanitize=address,undefined ;;
@@ -80,6 +82,9 @@ microhttpd     libmicrohttpd-dev     libmicrohttpd-devel libmicrohttpd     libmi
 jpeg           libjpeg-dev           libjpeg-turbo-devel libjpeg-turbo     jpeg-turbo
 png            libpng-dev            libpng-devel        libpng            libpng
 webp           libwebp-dev           libwebp-devel       libwebp           webp
+zip            libzip-dev            libzip-devel        libzip            libzip
+expat          libexpat1-dev         expat-devel         expat             expat
+pdftotext      poppler-utils         poppler-utils       poppler           poppler
 certificates   ca-certificates       ca-certificates     ca-certificates   ca-certificates
 cmocka         libcmocka-dev         libcmocka-devel     cmocka            cmocka
 sanitizers     gcc                   libasan,libubsan    gcc               llvm

@@ -3,56 +3,63 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/files.h"
 #include "common/messages.h"
+#include "common/tree.h"
+#include "documents/document_text.h"
 #include "input.h"
 
-typedef struct {
-    const char *start;  /* its first bytes */
-    const char *within; /* NULL, or bytes that it also holds */
-    const char *name;
-    const char *before, *after; /* the command, around the path */
-} binary_format;
+enum { MOST_FOLDER_MIB = 64 }; /* of text, which is far more than any context holds */
 
-static const binary_format formats[] = {
-    {"%PDF-", NULL, "a PDF", "pdftotext -layout", "document.txt"},
-    {"PK\3\4", "opendocument.text", "an ODT file", "pandoc -f odt -t plain", "-o document.txt"},
-    {"PK\3\4", "xl/workbook", "a spreadsheet", "soffice --headless --convert-to csv", ""},
-    {"PK\3\4", NULL, "a DOCX or other zipped file", "pandoc -f docx -t plain", "-o document.txt"},
-    {"{\\rtf1", NULL, "an RTF file", "pandoc -f rtf -t plain", "-o document.txt"},
-    {"\xd0\xcf\x11\xe0", NULL, "an old Office file", "soffice --headless --convert-to txt", ""},
-};
-
-static bool starts_with(const byte_buffer *bytes, const char *start)
+static weir_status append_file(const char *path, const char *name, bool is_named, byte_buffer *all,
+                               weir_error *err)
 {
-    return !strncmp(bytes->data, start, strlen(start));
+    byte_buffer text;
+    document_facts facts;
+    weir_status status = read_bytes(path, &text, err);
+    if (!status) status = document_to_text(input_name(path), &text, &facts, err);
+    if (!status && facts.n_blank_pages)
+        notice("%s: no text on %zu of its pages, which may be scans", input_name(path),
+               facts.n_blank_pages);
+    if (!status && facts.is_plain && !is_named) {
+        *all = text;
+        return WEIR_OK;
+    }
+    if (!status && text.length) {
+        bytes_add(all, "\n\n", all->length ? 2 : 0);
+        document_enclose(all, name, &text);
+    }
+    bytes_free(&text);
+    return all->failed ? fail_memory(err) : status;
 }
 
-static weir_status refuse(const char *path, const binary_format *format, weir_error *err)
+/* A file that cannot be read is a notice. */
+static weir_status read_folder(const char *folder, byte_buffer *text, weir_error *err)
 {
-    byte_buffer quoted = {0};
-    weir_status status = WEIR_OK;
-    for (const char *c = strcmp(path, "-") ? path : "FILE"; !status && *c; c++)
-        status =
-            *c == '\'' ? text_append(&quoted, "'\\''", 4, err) : text_append(&quoted, c, 1, err);
-    if (!status)
-        status = fail(err, WEIR_E_UNSUPPORTED, "%s is %s, not text; convert it with: %s '%s' %s",
-                      input_name(path), format->name, format->before, quoted.data, format->after);
-    free(quoted.data);
-    return status;
+    file_tree tree;
+    weir_status status = file_tree_list(folder, &tree, err);
+    for (size_t i = 0; !status && i < tree.count; i++) {
+        status = append_file(path_in(folder, tree.names[i]).text, tree.names[i], true, text, err);
+        if (status && status != WEIR_E_MEMORY && status != WEIR_E_CANCELLED) {
+            notice("left out: %s", err->message);
+            status = WEIR_OK;
+        }
+        if (text->length > (size_t)MOST_FOLDER_MIB << 20)
+            status = fail(err, WEIR_E_LIMIT,
+                          "%s holds more than %d MiB of text; 'weir batch' takes a file at a time",
+                          folder, MOST_FOLDER_MIB);
+    }
+    file_tree_free(&tree);
+    if (status || text->length) return status;
+    return fail(err, WEIR_E_NOT_FOUND, "%s holds no document that can be read", folder);
 }
 
-weir_status read_document(const char *path, byte_buffer *text, weir_error *err)
+weir_status read_document(const char *path, bool is_named, byte_buffer *text, weir_error *err)
 {
-    const weir_status status = read_bytes(path, text, err);
-    if (status) return status;
-    for (const binary_format *f = formats; f < formats + sizeof formats / sizeof *f; f++)
-        if (starts_with(text, f->start) &&
-            (!f->within || memmem(text->data, text->length, f->within, strlen(f->within))))
-            return refuse(path, f, err);
-    if (starts_with(text, "\x89PNG") || starts_with(text, "\xff\xd8\xff"))
-        return fail(err, WEIR_E_UNSUPPORTED, "%s is an image, not text; use --image or /image",
-                    input_name(path));
-    return normalise_text(text, input_name(path), err);
+    *text = (byte_buffer){0};
+    if (!strcmp(path, "-")) return append_file(path, NULL, is_named, text, err);
+    return is_folder(path) ? read_folder(path, text, err)
+                           : append_file(path, path, is_named, text, err);
 }
 
 void trim_newlines(byte_buffer *text)

@@ -1,12 +1,12 @@
-/* Text files that are attached to a prompt. */
+/* The files and folders that are attached to a prompt. */
 #ifndef WEIR_CLI_DOCUMENT_H
 #define WEIR_CLI_DOCUMENT_H
 
 #include "common/encoding.h"
 
-/* As read_text, but a PDF or a word processor's file is refused with the command that converts it.
- */
-weir_status read_document(const char *path, byte_buffer *text, weir_error *err);
+/* The text of a file, or of all the files in a folder, each under its name. Without `is_named`, a
+ * text file is given as it is. Free the text whatever the status. */
+weir_status read_document(const char *path, bool is_named, byte_buffer *text, weir_error *err);
 
 /* In a chat, the newlines that end a file are not part of the question. */
 void trim_newlines(byte_buffer *text);

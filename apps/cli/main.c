@@ -8,6 +8,7 @@
 #include "common/messages.h"
 #include "common/output.h"
 #include "common/suggest.h"
+#include "documents/parser.h"
 #include "hub/names.h"
 #include "resolve.h"
 #include "synonyms.h"
@@ -16,12 +17,25 @@ enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2, EXIT_INTERRUPTED = 130 };
 enum { HELP_WIDTH = 80 };
 
 static const cli_command *const commands[] = {
-    &pull_command,       &list_command,    &rm_command,
-    &convert_command,    &synth_command,   &plan_command,
-    &run_command,        &chat_command,    &serve_command,
-    &eval_command,       &bench_command,   &tokenize_command,
-    &detokenize_command, &render_command,  &info_command,
-    &verify_command,     &version_command, NULL,
+    &pull_command,
+    &list_command,
+    &rm_command,
+    &convert_command,
+    &synth_command,
+    &plan_command,
+    &run_command,
+    &chat_command,
+    &serve_command,
+    &eval_command,
+    &bench_command,
+    &tokenize_command,
+    &detokenize_command,
+    &extract_command,
+    &render_command,
+    &info_command,
+    &verify_command,
+    &version_command,
+    NULL,
 };
 
 /* The man page and the shells' completions (packaging/) are read off the help pages: a row starts
@@ -122,6 +136,7 @@ static weir_status dispatch(int n_words, char **words, weir_error *err)
 
 int main(int argc, char **argv)
 {
+    parser_enter(argc, argv);
     if (argc < 2) {
         help_overview(stderr);
         return EXIT_WRONG_CALL;

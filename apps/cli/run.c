@@ -15,7 +15,7 @@
 #include "values.h"
 
 static const cli_flag run_flags[] = {
-    {"--file", "F", parse_paths, ARG(files), "put F's text before the prompt; repeatable"},
+    {"--file", "F", parse_paths, ARG(files), "a text, PDF, DOCX or folder to read; repeatable"},
     {"--raw", NULL, parse_switch, ARG(raw), "continue the text, without the chat format"},
     {"--ids", "FILE", parse_text, ARG(ids), "continue token ids, and print ids"},
     {"--json-schema", "FILE", parse_path, ARG(json_schema), "answer in JSON that fits the schema"},
@@ -88,10 +88,10 @@ static weir_status append_text(const cli_args *args, byte_buffer *prompt, const 
 }
 
 static weir_status append_file(const cli_args *args, byte_buffer *prompt, const char *path,
-                               weir_error *err)
+                               bool is_named, weir_error *err)
 {
     byte_buffer text;
-    weir_status status = read_document(path, &text, err);
+    weir_status status = read_document(path, is_named, &text, err);
     if (!args->raw) trim_newlines(&text);
     if (!status && text.length) status = append_text(args, prompt, text.data, text.length, err);
     free(text.data);
@@ -103,16 +103,17 @@ static weir_status gather_text(const cli_args *args, byte_buffer *text, size_t *
                                piped_input *piped, weir_error *err)
 {
     const char *operand = input_operand(args);
+    const bool is_named = args->files.count > 1 && !args->raw;
     weir_status status = WEIR_OK;
     for (uint32_t i = 0; !status && i < args->files.count; i++)
-        status = append_file(args, text, args->files.items[i], err);
+        status = append_file(args, text, args->files.items[i], is_named, err);
     if (!status && (args_operand(args, 1) || args->files.count)) *piped = piped_await(args);
-    if (*piped == PIPED_TEXT && operand) status = append_file(args, text, "-", err);
+    if (*piped == PIPED_TEXT && operand) status = append_file(args, text, "-", false, err);
     if (*piped == PIPED_TEXT && !operand) operand = "-";
     *attached_length = text->length;
     if (!status && operand)
         status = strcmp(operand, "-") ? append_text(args, text, operand, strlen(operand), err)
-                                      : append_file(args, text, operand, err);
+                                      : append_file(args, text, operand, false, err);
     if (!status && !text->length && !args->images.count)
         return fail_usage(err, "the prompt is empty; give it after the model, in --file, or in a "
                                "pipe");

@@ -8,6 +8,7 @@
 
 #include "body.h"
 #include "job.h"
+#include "request_files.h"
 
 #define HEADER_SECONDS 0.5
 #define LOOK_SECONDS 0.05
@@ -34,6 +35,7 @@ static void read_request(memory_charge *charge, const api_dialect *dialect, byte
     r->body = body_parse(body, &r->fault);
     bytes_free(body);
     if (!r->fault.status) dialect->read(r);
+    request_charge_files(r, charge);
     if (!r->fault.status) prompt_write(prompt, charge, r);
 }
 

@@ -2,6 +2,7 @@
 #include "answer_format.h"
 #include "dialect.h"
 #include "history.h"
+#include "request_files.h"
 
 static bool is_readable(const json_t *part)
 {
@@ -24,6 +25,8 @@ static void read_message(api_request *r, json_t *message)
     json_array_foreach (content, i, part) {
         if (is_readable(part))
             chat_add(r, parts, json_incref(part));
+        else if (has_type(part, "file"))
+            request_add_file(r, message, field_of(part, "file"));
         else
             history_add_other(r, message, part);
     }

@@ -4,6 +4,7 @@
 #include "answer_format.h"
 #include "dialect.h"
 #include "history.h"
+#include "request_files.h"
 
 /* Claude Code starts its system prompt with such a block. It is meant for Anthropic's servers, and
  * changes from request to request, which would defeat all reuse. */
@@ -33,14 +34,15 @@ static void read_image(api_request *r, json_t *message, const json_t *block)
 static void read_document(api_request *r, json_t *message, const json_t *block)
 {
     const json_t *source = need_field(r, block, "source", JSON_OBJECT);
-    chat_add_text(r, message, field_of(block, "title"), true);
+    const bool is_file = !has_type(source, "text") && !has_type(source, "content");
+    if (!is_file) chat_add_text(r, message, field_of(block, "title"), true);
     chat_add_text(r, message, field_of(block, "context"), true);
     if (has_type(source, "text"))
         chat_add_text(r, message, need_field(r, source, "data", JSON_STRING), true);
     else if (has_type(source, "content"))
         read_content(r, message, field_of(source, "content"));
     else
-        fault_field(&r->fault, "document", "cannot be read as a PDF or other file; send its text");
+        request_add_document(r, message, field_of(block, "title"), field_of(source, "data"));
 }
 
 static void read_tool(api_request *r, json_t *tool, bool is_deferred)

@@ -4,6 +4,7 @@
 #include "answer_format.h"
 #include "dialect.h"
 #include "history.h"
+#include "request_files.h"
 #include "responses_tools.h"
 
 #define STATELESS "the server stores nothing; send the whole conversation in input"
@@ -33,6 +34,8 @@ static void read_content(api_request *r, json_t *message, json_t *content)
             chat_add_text(r, message, need_field(r, part, "refusal", JSON_STRING), !is_reply);
         else if (has_type(part, "input_image"))
             chat_add_image(r, message, need_field(r, part, "image_url", JSON_STRING));
+        else if (has_type(part, "input_file"))
+            request_add_file(r, message, part);
         else if (plain_payload(part))
             chat_add_text(r, message, plain_payload(part), true);
         else

@@ -22,6 +22,7 @@ typedef struct {
     bool is_raw_schema_strict;
     bool is_history; /* of the message being read, and afterwards of the last; see history.h */
     size_t n_notes;
+    size_t n_files, n_file_bytes; /* read so far, and their text; see request_files.h */
 
     bool streams;
     bool streams_usage;  /* in a chunk of its own */

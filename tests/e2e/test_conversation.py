@@ -270,15 +270,6 @@ def test_a_bad_session_is_refused_and_left(weir, thinker, session, text, named):
     assert session.read_text() == text
 
 
-@pytest.mark.parametrize(
-    ("start", "tool"), [(b"%PDF-1.7\n", "pdftotext"), (b"PK\3\4word/", "pandoc")]
-)
-def test_a_document_gets_the_command_that_converts_it(weir, thinker, tmp_path, start, tool):
-    (tmp_path / "a.txt").write_bytes(start)
-    for command in ("run", "chat"):
-        assert tool in weir.error(command, thinker, "--file", tmp_path / "a.txt")
-
-
 @pytest.mark.parametrize("no_colour", ["", "1"])
 def test_a_conversation_on_a_terminal(weir, thinker, session, no_colour):
     with Terminal(weir, thinker, "--session", session, env={"NO_COLOR": no_colour}) as terminal:

@@ -16,6 +16,7 @@ sys.path[:0] = [str(ROOT / "tests/e2e"), str(ROOT / "tests/server")]
 
 from agent_requests import later_requests  # noqa: E402
 from gguf_files import header, recorded  # noqa: E402
+from office_files import contract, zipped  # noqa: E402
 from recipes import RECIPES  # noqa: E402
 from small_tokenizer import MARKERS, TEMPLATE, byte_vocabulary  # noqa: E402
 from toy_formats import DEEPSEEK_PATTERNS, TOYS, toy_files  # noqa: E402
@@ -357,6 +358,13 @@ def files_seeds():
     yield json.dumps(session).encode()
 
 
+def docx_seeds():
+    parts = contract()
+    names = ("document2.xml", "numbering.xml", "styles.xml", "_rels/document2.xml.rels")
+    yield joined(*(parts[f"word/{name}"] for name in names))
+    yield zipped(parts)
+
+
 def server_seeds():
     reply = '\0Hm.\4\1A 水\2apply_patch\3{"input": "x"}\4\2shell\3{"cmd":'
     for dialect, bodies in enumerate(later_requests().values()):
@@ -390,6 +398,7 @@ TARGETS = {
     "hub": (hub_seeds, "../apps/hub/*.c"),
     "stored": (stored_seeds, "prefix/snapshot_file.c"),
     "files": (files_seeds, "../apps/cli/chat/session.c"),
+    "docx": (docx_seeds, "../apps/documents/docx*.c"),
     "json": (json_seeds, "base/json.c"),
     "checkpoint": (checkpoint_seeds, "source/**/*.c"),
     "container": (container_seeds, "source/**/*.c"),

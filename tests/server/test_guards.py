@@ -209,7 +209,7 @@ def test_bad_images(real, weir, qwen_model):
         (
             RESPONSES,
             {"input": [{"role": "user", "content": [{"type": "input_file"}]}]},
-            "input_file",
+            "base64",
         ),
         (RESPONSES, {"tools": [{"type": "web_search"}]}, "web_search"),
         (MESSAGES, {"tools": [{"type": "web_search_20250305", "name": "s"}]}, "web_search"),

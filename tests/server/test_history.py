@@ -76,7 +76,7 @@ def bad_images():
 def test_what_a_question_is_refused_for_is_a_note_afterwards(real, dialect):
     api = dialect(real)
     cases = {cause: api.image("", data)["content"][0] for cause, data in bad_images().items()}
-    cases |= {"send its text": FILES[api.path], "hologram": {"type": "hologram"}}
+    cases |= {"PDF": FILES[api.path], "hologram": {"type": "hologram"}}
     cases["fetches no URLs"] = {
         CHAT: {"type": "image_url", "image_url": {"url": "file:///a.png"}},
         RESPONSES: {"type": "input_image", "image_url": "file:///a.png"},

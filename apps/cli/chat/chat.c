@@ -21,7 +21,7 @@
 
 static const cli_flag chat_flags[] = {
     {"--session", "FILE", parse_path, ARG(session), "resume from FILE, and save after every turn"},
-    {"--file", "F", parse_paths, ARG(files), "attach F's text to the first message; repeatable"},
+    {"--file", "F", parse_paths, ARG(files), "a text, PDF, DOCX or folder to attach; repeatable"},
     {0},
 };
 
@@ -199,7 +199,7 @@ static weir_status gather_attachments(chat *c, byte_buffer *texts, weir_error *e
     const cli_args *args = c->args;
     weir_status status = WEIR_OK;
     for (uint32_t i = 0; !status && i < args->files.count; i++) {
-        status = read_attachment(args->files.items[i], &texts[i], err);
+        status = read_attachment(args->files.items[i], args->files.count > 1, &texts[i], err);
         if (!status && conversation_has_text(&c->talk, &texts[i])) texts[i].length = 0;
     }
     for (uint32_t i = 0; !status && i < args->images.count; i++) {

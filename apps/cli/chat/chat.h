@@ -32,7 +32,7 @@ typedef struct {
 bool is_command(const char *line);
 weir_status chat_obey(chat *c, const char *line, weir_error *err);
 /* Reads a document to attach. Free it in any case. */
-weir_status read_attachment(const char *path, byte_buffer *text, weir_error *err);
+weir_status read_attachment(const char *path, bool is_named, byte_buffer *text, weir_error *err);
 weir_status chat_count_tokens(const chat *c, const byte_buffer *text, size_t *n, weir_error *err);
 weir_status chat_attach_text(chat *c, const byte_buffer *text, weir_error *err);
 

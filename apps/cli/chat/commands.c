@@ -17,12 +17,12 @@
 
 /* ---- Attachments ---- */
 
-weir_status read_attachment(const char *path, byte_buffer *text, weir_error *err)
+weir_status read_attachment(const char *path, bool is_named, byte_buffer *text, weir_error *err)
 {
     *text = (byte_buffer){0};
     if (!strcmp(path, "-"))
         return fail_usage(err, "a chat reads its messages from standard input; name a file");
-    const weir_status status = read_document(path, text, err);
+    const weir_status status = read_document(path, is_named, text, err);
     if (status) return status;
     trim_newlines(text);
     return text->length ? WEIR_OK : fail(err, WEIR_E_CORRUPT, "%s holds no text", path);
@@ -57,7 +57,7 @@ weir_status chat_attach_text(chat *c, const byte_buffer *text, weir_error *err)
 static weir_status attach_file(chat *c, const char *path, weir_error *err)
 {
     byte_buffer text;
-    weir_status status = read_attachment(path, &text, err);
+    weir_status status = read_attachment(path, true, &text, err);
     if (!status) status = chat_attach_text(c, &text, err);
     free(text.data);
     return status;
@@ -259,7 +259,7 @@ typedef struct {
 } slash_command;
 
 static const slash_command commands[] = {
-    {"/file", PATH, attach_file, "attach a text file to your next message"},
+    {"/file", PATH, attach_file, "attach a text, PDF, DOCX or folder to your next message"},
     {"/image", PATH, attach_image, "attach a JPEG, PNG or WebP image"},
     {"/continue", "", go_on, "go on with a reply that was stopped"},
     {"/answer", "", answer_now, "go on, but end the thought first"},

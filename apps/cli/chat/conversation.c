@@ -5,6 +5,7 @@
 
 #include "common/messages.h"
 #include "document.h"
+#include "documents/document_text.h"
 
 void message_free(chat_message *message)
 {
@@ -90,10 +91,10 @@ static const chat_message *message_at(const conversation *talk, size_t i)
 
 bool conversation_has_text(const conversation *talk, const byte_buffer *text)
 {
+    const byte_buffer bare = document_inside(text);
     for (size_t i = 0; i <= talk->n_messages; i++) {
         const chat_message *m = message_at(talk, i);
-        if (m->attached_length &&
-            memmem(m->text.data, m->attached_length, text->data, text->length))
+        if (m->attached_length && memmem(m->text.data, m->attached_length, bare.data, bare.length))
             return true;
     }
     return false;

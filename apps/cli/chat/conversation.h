@@ -43,7 +43,7 @@ void conversation_drop_reply(conversation *talk);
 /* Removes the last message, the user's. Its attachments go before any that the draft has. */
 weir_status conversation_take_back(conversation *talk, weir_error *err);
 
-/* Whether any message, or the draft, has this text among its attachments, or this image. */
+/* Whether any message, or the draft, has this text attached under any name, or this image. */
 bool conversation_has_text(const conversation *talk, const byte_buffer *text);
 bool conversation_has_image(const conversation *talk, const image_file *file);
 
