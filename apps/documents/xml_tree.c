@@ -45,7 +45,7 @@ static void XMLCALL open_element(void *user, const char *name, const char **attr
         return;
     }
     char *end = stpcpy(node->name, without_prefix(name));
-    for (; *attributes; attributes += 2)
+    for (; attributes[0] && attributes[1]; attributes += 2)
         end = stpcpy(stpcpy(end + 1, without_prefix(attributes[0])) + 1, attributes[1]);
     *b->link[b->depth] = node;
     b->link[b->depth++] = &node->next;
