@@ -476,6 +476,12 @@ typedef struct weir_batch_entry {
 WEIR_API weir_status weir_feed_batch(const weir_batch_entry *entries, size_t n_entries,
                                      const weir_progress *progress, weir_error *err);
 
+/* For work that nobody watches, with a thread for each of up to 256 calls. Steps are then as few
+ * and as full as can be: each waits for every call that is under way, takes all replies' tokens,
+ * and fills up with prompts. A prefix cache without a folder keeps only the starts that prompts
+ * share. No result changes. Call it before making any context or prefix cache. */
+WEIR_API void weir_model_pack_steps(weir_model *model);
+
 /* A snapshot counts against the budget. It restores into any context of the same model. */
 WEIR_API weir_status weir_snapshot_new(const weir_context *context, weir_snapshot **snapshot,
                                        weir_error *err);

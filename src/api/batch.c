@@ -1,4 +1,4 @@
-/* The public function that feeds several contexts at once. */
+/* The public functions that put many contexts in one step. */
 #include "api/sized.h"
 #include "generate/feed.h"
 
@@ -18,11 +18,11 @@ static weir_status check_entry(const weir_batch_entry *entries, size_t nth, weir
 weir_status weir_feed_batch(const weir_batch_entry *entries, size_t n_entries,
                             const weir_progress *progress, weir_error *err)
 {
-    if (n_entries > WEIR_MAX_CHUNKS)
+    if (n_entries > WEIR_MAX_ENTRIES)
         return weir_fail(err, WEIR_E_LIMIT, "a batch has at most %d entries; split it",
-                         WEIR_MAX_CHUNKS);
+                         WEIR_MAX_ENTRIES);
     if (!n_entries) return WEIR_OK;
-    weir_batch_entry ours[WEIR_MAX_CHUNKS];
+    weir_batch_entry ours[WEIR_MAX_ENTRIES];
     for (size_t i = 0; i < n_entries; i++) {
         const char *theirs = (const char *)entries + i * entries->size;
         weir_status st = weir_sized_read(&ours[i], sizeof *ours, theirs, "weir_batch_entry", err);
@@ -35,3 +35,5 @@ weir_status weir_feed_batch(const weir_batch_entry *entries, size_t n_entries,
     weir_scheduler_leave(scheduler);
     return st;
 }
+
+void weir_model_pack_steps(weir_model *model) { model->scheduler.packs = true; }

@@ -12,7 +12,13 @@
  * again.
  *
  * While both kinds wait, each gets half the time: `owed_seconds` is the balance. Within a kind the
- * oldest job that fits goes first. */
+ * oldest job that fits goes first.
+ *
+ * A scheduler that packs wants few steps, since each reads most of the experts, and nobody waits
+ * for a single reply. Every job then counts as long, and a step starts only once all callers have
+ * settled. It takes every reply's rows, and fills up with prompts, cutting the last to fit.
+ *
+ * There may be hundreds of callers, so a change wakes only those who could act on it. */
 #include "engine/scheduler.h"
 
 #include <assert.h>
@@ -27,25 +33,45 @@ enum {
 };
 
 #define POLL_SECONDS 0.1
+/* Of a packed step: how long it waits for a call that is under way, and for one that may come. */
+#define PACKED_PATIENCE_SECONDS 1.0
+#define LEAST_LULL_SECONDS 0.0005
+#define MOST_LULL_SECONDS 0.03
 
 void weir_scheduler_init(weir_scheduler *s)
 {
-    *s = (weir_scheduler){0};
+    *s = (weir_scheduler){.run_seconds = PACKED_PATIENCE_SECONDS};
     pthread_mutex_init(&s->mutex, NULL);
-    pthread_cond_init(&s->changed, NULL);
+    pthread_cond_init(&s->unlocked, NULL);
+    pthread_cond_init(&s->resumable, NULL);
 }
 
 void weir_scheduler_destroy(weir_scheduler *s)
 {
-    pthread_cond_destroy(&s->changed);
+    pthread_cond_destroy(&s->unlocked);
+    pthread_cond_destroy(&s->resumable);
     pthread_mutex_destroy(&s->mutex);
 }
 
 /* ---- The model's lock ---- */
 
+static weir_job *first_of(const weir_scheduler *s, bool quick);
+
+static void wake_next(weir_scheduler *s)
+{
+    if (s->locked) return;
+    pthread_cond_signal(&s->unlocked);
+    pthread_cond_signal(&s->resumable);
+    for (int quick = 0; quick < 2; quick++) {
+        weir_job *job = first_of(s, quick);
+        if (job) pthread_cond_signal(&job->wake);
+    }
+}
+
 static void announce(weir_scheduler *s)
 {
-    pthread_cond_broadcast(&s->changed);
+    if (s->packs) s->stirred_at = weir_seconds();
+    wake_next(s);
     pthread_mutex_unlock(&s->mutex);
 }
 
@@ -67,7 +93,7 @@ void weir_lock(weir_scheduler *s)
     pthread_mutex_lock(&s->mutex);
     assert(!is_holder(s));
     s->n_locking++;
-    while (s->locked) pthread_cond_wait(&s->changed, &s->mutex);
+    while (s->locked) pthread_cond_wait(&s->unlocked, &s->mutex);
     s->n_locking--;
     s->locked = true;
     s->holder = pthread_self();
@@ -105,7 +131,7 @@ static bool is_quick(const weir_scheduler *s, const weir_job *job)
     const bool is_small =
         job->n_rows <= QUICK_ROWS ||
         (s->has_paused && job->n_rows <= WEIR_MIN(s->long_rows / 4, QUICK_STEP_ROWS));
-    return job->n_rows && !job->has_scratch && is_small && ends_its_call;
+    return !s->packs && job->n_rows && !job->has_scratch && is_small && ends_its_call;
 }
 
 static uint32_t room_for(const weir_scheduler *s, bool quick)
@@ -123,6 +149,15 @@ static weir_job *first_of(const weir_scheduler *s, bool quick)
     return job;
 }
 
+/* A call that ends is soon followed by another, which is unknown here until it joins. */
+static double seconds_to_settle(const weir_scheduler *s)
+{
+    const double lull =
+                     WEIR_MIN(WEIR_MAX(s->run_seconds / 32, LEAST_LULL_SECONDS), MOST_LULL_SECONDS),
+                 patience = s->n_expected > 0 || s->n_locking ? PACKED_PATIENCE_SECONDS : lull;
+    return WEIR_MAX(s->stirred_at + patience - weir_seconds(), 0);
+}
+
 /* 0 if it is time for `job` to run, or if that is NULL for the paused run to go on. */
 static double seconds_to_wait(const weir_scheduler *s, const weir_job *job)
 {
@@ -130,6 +165,7 @@ static double seconds_to_wait(const weir_scheduler *s, const weir_job *job)
     const bool long_waits = s->has_paused || next;
     if (quick && (s->owed_seconds > 0 || !long_waits)) next = quick;
     if (s->locked || job != next) return POLL_SECONDS;
+    if (s->packs && job) return seconds_to_settle(s);
     if (s->n_expected <= 0 && !s->n_locking) return 0;
 
     /* Other calls are about to lock or to queue. One that misses a step loses all of it, and one
@@ -173,20 +209,39 @@ static weir_job **link_to(weir_scheduler *s, const weir_job *job)
     return link;
 }
 
+static bool goes_with(const weir_scheduler *s, const weir_job *first, const weir_job *job)
+{
+    return !first->alone && !job->alone && is_quick(s, job) == is_quick(s, first) &&
+           job->first_block == first->first_block;
+}
+
+/* What the replies leave of a packed step; never so little that prompts starve. */
+static uint32_t room_for_prompts(const weir_scheduler *s, const weir_job *first)
+{
+    uint64_t n_rows = 0;
+    for (const weir_job *job = first; job; job = job->next)
+        if (!job->is_elastic && goes_with(s, first, job)) n_rows += job->n_rows;
+    return (uint32_t)WEIR_MAX(weir_saturating_sub(s->max_rows, n_rows), s->max_rows / 8);
+}
+
 /* Moves `first`, and every job that can share its step, from the queue to a list of their own. */
 static void take_jobs(weir_scheduler *s, weir_job *first)
 {
     const bool quick = is_quick(s, first);
-    uint32_t n_rows = room_for(s, quick), n_chunks = WEIR_MAX_CHUNKS;
+    uint32_t n_rows = room_for(s, quick), n_chunks = WEIR_MAX_CHUNKS,
+             n_prompt_rows = room_for_prompts(s, first);
     weir_job **link = link_to(s, first), *taken, **end = &taken;
     for (weir_job *job; (job = *link);) {
-        const bool can_share = !first->alone && !job->alone && is_quick(s, job) == quick &&
-                               job->first_block == first->first_block && job->n_rows <= n_rows &&
-                               job->n_chunks <= n_chunks;
+        const uint32_t n_taken =
+            job->is_elastic ? WEIR_MIN(job->n_rows, WEIR_MIN(n_rows, n_prompt_rows)) : job->n_rows;
+        const bool can_share =
+            goes_with(s, first, job) && n_taken && n_taken <= n_rows && job->n_chunks <= n_chunks;
         if (job != first && !can_share) {
             link = &job->next;
             continue;
         }
+        job->n_rows = n_taken;
+        if (job->is_elastic) n_prompt_rows -= n_taken;
         n_rows -= job->n_rows;
         n_chunks -= job->n_chunks;
         job->state = WEIR_JOB_RUNNING;
@@ -197,6 +252,16 @@ static void take_jobs(weir_scheduler *s, weir_job *first)
     *end = NULL;
     if (!quick) s->long_rows = s->max_rows - n_rows;
     start_run(s, !quick);
+    s->run_began_at = s->started_at;
+}
+
+static void enqueue(weir_scheduler *s, weir_job *job)
+{
+    weir_job **link = &s->queue;
+    while (*link && (*link)->queued_at <= job->queued_at) link = &(*link)->next;
+    job->next = *link;
+    *link = job;
+    s->n_expected--;
 }
 
 /* Asks a queued job's caller. Meanwhile the job is out of reach, so that no step asks it too. */
@@ -205,18 +270,13 @@ static bool still_wanted(weir_scheduler *s, weir_job *job)
     weir_job **link = link_to(s, job);
     *link = job->next;
     s->n_expected++;
+    wake_next(s);
     pthread_mutex_unlock(&s->mutex);
     const bool wanted = !weir_report(&job->progress.callback, job->progress.done + job->n_rows_done,
                                      job->progress.total, NULL);
     pthread_mutex_lock(&s->mutex);
-    if (wanted) {
-        for (link = &s->queue; *link && (*link)->queued_at <= job->queued_at;)
-            link = &(*link)->next;
-        job->next = *link;
-        *link = job;
-        s->n_expected--;
-    }
-    pthread_cond_broadcast(&s->changed);
+    if (wanted) enqueue(s, job);
+    wake_next(s);
     return wanted;
 }
 
@@ -225,21 +285,26 @@ weir_wait_outcome weir_scheduler_wait(weir_scheduler *s, weir_job *job)
     pthread_mutex_lock(&s->mutex);
     job->alone |= !job->n_rows || job->has_scratch;
     job->state = WEIR_JOB_QUEUED;
-    job->next = NULL;
-    *link_to(s, NULL) = job;
-    s->n_expected--;
-    pthread_cond_broadcast(&s->changed);
+    pthread_cond_init(&job->wake, NULL);
+    double asked_at = s->stirred_at = weir_seconds();
+    /* Prompts that end one after another give results sooner than prompts that take turns. */
+    job->queued_at = job->is_continued ? 0 : asked_at;
+    enqueue(s, job);
+    wake_next(s);
     weir_wait_outcome outcome = WEIR_RUN_BY_OTHER;
-    for (double asked_at = job->queued_at = weir_seconds(); job->state != WEIR_JOB_FINISHED;) {
-        const bool queued = job->state == WEIR_JOB_QUEUED;
-        const double seconds = queued ? seconds_to_wait(s, job) : POLL_SECONDS;
+    while (job->state != WEIR_JOB_FINISHED) {
+        if (job->state == WEIR_JOB_RUNNING) {
+            pthread_cond_wait(&job->wake, &s->mutex);
+            continue;
+        }
+        const double seconds = seconds_to_wait(s, job);
         if (seconds == 0) {
             take_jobs(s, job);
             outcome = WEIR_RUN_BY_CALLER;
             break;
         }
-        if (!queued || weir_seconds() - asked_at < POLL_SECONDS) {
-            weir_wait_until(&s->changed, &s->mutex, weir_deadline(seconds));
+        if (weir_seconds() - asked_at < POLL_SECONDS) {
+            weir_wait_until(&job->wake, &s->mutex, weir_deadline(WEIR_MIN(seconds, POLL_SECONDS)));
         } else if (still_wanted(s, job)) {
             asked_at = weir_seconds();
         } else {
@@ -247,6 +312,7 @@ weir_wait_outcome weir_scheduler_wait(weir_scheduler *s, weir_job *job)
             break;
         }
     }
+    pthread_cond_destroy(&job->wake);
     pthread_mutex_unlock(&s->mutex);
     return outcome;
 }
@@ -258,9 +324,9 @@ void weir_scheduler_give_way(weir_scheduler *s, uint32_t gap_rows)
     s->has_paused = true;
     s->gap_rows = gap_rows;
     stop_run(s);
-    pthread_cond_broadcast(&s->changed);
+    wake_next(s);
     for (double seconds; (seconds = seconds_to_wait(s, NULL)) > 0;)
-        weir_wait_until(&s->changed, &s->mutex, weir_deadline(seconds));
+        weir_wait_until(&s->resumable, &s->mutex, weir_deadline(seconds));
     s->has_paused = false;
     start_run(s, true);
     pthread_mutex_unlock(&s->mutex);
@@ -270,9 +336,11 @@ void weir_scheduler_finish(weir_scheduler *s, weir_job *first)
 {
     pthread_mutex_lock(&s->mutex);
     stop_run(s);
+    s->run_seconds = s->ended_at - s->run_began_at;
     weir_job **front = &s->queue;
     for (weir_job *job = first, *next; job; job = next) {
         next = job->next;
+        if (job != first) pthread_cond_signal(&job->wake);
         if (job->again && job != first) {
             job->again = false;
             job->state = WEIR_JOB_QUEUED;

@@ -8,7 +8,7 @@
 
 #include "base/status.h"
 
-enum { WEIR_MAX_CHUNKS = 64 }; /* sequences in one step */
+enum { WEIR_MAX_CHUNKS = 256 }; /* sequences in one step */
 
 /* How far a call has come when one of its jobs starts, in rows. */
 typedef struct {
@@ -27,32 +27,38 @@ struct weir_job {
      * jobs that start at the same block share a step. */
     uint32_t first_block, n_rows_done;
     bool alone;
-    bool has_scratch; /* of its own, so it is alone, and may have any number of rows */
-    bool again;       /* set by whoever ran it: it is to be queued once more */
+    bool has_scratch;  /* of its own, so it is alone, and may have any number of rows */
+    bool is_elastic;   /* a piece of a prompt: a packed step may lower its `n_rows` */
+    bool is_continued; /* and not that prompt's first */
+    bool again;        /* set by whoever ran it: it is to be queued once more */
 
     /* The scheduler's: */
     weir_job_state state;
     double queued_at;
+    pthread_cond_t wake; /* of its caller */
     weir_job *next;
 };
 
 typedef struct {
-    pthread_mutex_t mutex; /* guards all below; never held for long */
-    pthread_cond_t changed;
-    uint32_t max_rows; /* of a step */
+    pthread_mutex_t mutex;              /* guards all below; never held for long */
+    pthread_cond_t unlocked, resumable; /* for weir_lock, and for the paused run */
+    uint32_t max_rows;                  /* of a step */
+    bool packs; /* set before any call; then constant, and read without the mutex */
     bool locked;
     pthread_t holder;   /* while locked */
     uint32_t n_locking; /* threads that wait in weir_lock */
     int n_expected;     /* calls that are between two of their jobs */
     weir_job *queue;    /* oldest first */
 
-    bool runs_long;              /* the kind of the run that has the lock */
-    double started_at, ended_at; /* of the latest run, or of its stretch between two pauses */
-    double quick_seconds;        /* that the latest quick run took */
-    double owed_seconds;         /* to quick jobs, by long ones; or, below zero, the other way */
-    bool has_paused;             /* a long run is giving way */
-    uint32_t long_rows;          /* of the latest long run */
-    uint32_t gap_rows;           /* that a quick run may have while that one is paused */
+    bool runs_long;                   /* the kind of the run that has the lock */
+    double started_at, ended_at;      /* of the latest run, or of its stretch between two pauses */
+    double quick_seconds;             /* that the latest quick run took */
+    double stirred_at;                /* when a call last came, went, queued or unlocked */
+    double run_began_at, run_seconds; /* of the latest run, with its pauses */
+    double owed_seconds; /* to quick jobs, by long ones; or, below zero, the other way */
+    bool has_paused;     /* a long run is giving way */
+    uint32_t long_rows;  /* of the latest long run */
+    uint32_t gap_rows;   /* that a quick run may have while that one is paused */
 } weir_scheduler;
 
 void weir_scheduler_init(weir_scheduler *scheduler);

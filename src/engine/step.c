@@ -8,6 +8,7 @@
 typedef struct {
     weir_job job; /* first, since the scheduler lists these */
     const weir_chunk *chunks;
+    weir_chunk shortened; /* what the scheduler has left of an elastic one */
     weir_status status;
     weir_error *err;
     bool is_in_step;
@@ -116,8 +117,19 @@ static void pass_hidden(void *user, size_t position, const float *state)
     to->chunk->feeding.on_hidden(to->chunk->feeding.user, position, state);
 }
 
+static void shorten(request *r)
+{
+    weir_chunk chunk = *r->chunks;
+    chunk.n_ids = r->job.n_rows;
+    chunk.feeding.n_logit_rows = 0;
+    while (chunk.n_marks && chunk.marks[chunk.n_marks - 1].n_rows > chunk.n_ids) chunk.n_marks--;
+    r->shortened = chunk;
+    r->chunks = &r->shortened;
+}
+
 static void admit(shared_step *s, request *r)
 {
+    if (r->job.is_elastic && r->job.n_rows < r->chunks->n_ids) shorten(r);
     r->status = WEIR_OK;
     for (uint32_t i = 0; !r->status && i < r->job.n_chunks; i++)
         r->status = prepare_chunk(&r->chunks[i], r->err);
@@ -191,6 +203,8 @@ static void note_start(request *r)
 {
     const weir_chunk *chunk = r->chunks;
     r->job.first_block = chunk->suspension ? chunk->suspension->shape.n_blocks : 0;
+    r->job.is_elastic = chunk->is_elastic && !r->job.first_block;
+    r->job.is_continued = chunk->is_continued;
     r->job.n_rows_done = weir_rows_done(&chunk->context->model->description.blueprint,
                                         r->job.n_rows, r->job.first_block);
 }

@@ -16,6 +16,9 @@ typedef struct {
     /* A trial has at most WEIR_MAX_TRACED_ROWS, and commits only through weir_context_accept. It
      * fails with WEIR_E_BUDGET if there is no room for its trace. */
     bool is_trial;
+    /* A packed step may take only its first ids, and give no logits: see the context's length. It
+     * must be its call's only chunk. */
+    bool is_elastic, is_continued;
     /* If set, the chunk must be its call's only one. It goes on from the work that this holds, and
      * after a cancel or a failed read leaves its own there. */
     weir_suspension *suspension;

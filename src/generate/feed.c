@@ -36,7 +36,7 @@ static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done
                              weir_error *err)
 {
     const weir_model *m = c->model;
-    const size_t total = rows->n_rows;
+    const size_t total = rows->n_rows, first = done;
     feed_sink sink = {o, snapshotter, c->state.length + total - done - 1,
                       m->description.blueprint.vocab_size};
     weir_status st = WEIR_OK;
@@ -45,6 +45,9 @@ static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done
                             .n_ids = (uint32_t)WEIR_MIN(batch, total - done),
                             .observers = {o->observer, o->on_chosen, o->user}};
         weir_snapshotter_before_step(snapshotter, &chunk);
+        chunk.is_elastic = m->scheduler.packs && !o->on_logits && !o->on_hidden;
+        chunk.is_continued = chunk.is_elastic && done > first;
+        const size_t before = c->state.length;
         const bool is_last = done + chunk.n_ids == total;
         chunk.feeding =
             (weir_feeding){.ids = rows->ids + done,
@@ -55,7 +58,8 @@ static weir_status feed_rows(weir_context *c, const weir_rows *rows, size_t done
                            .on_hidden = o->on_hidden ? pass_hidden : NULL};
         st = weir_run_chunks(&chunk, 1, (weir_job_progress){{pass_progress, &sink}, done, total},
                              err);
-        weir_snapshotter_after_step(snapshotter, &chunk, st, is_last);
+        if (!st) chunk.n_ids = (uint32_t)(c->state.length - before);
+        weir_snapshotter_after_step(snapshotter, &chunk, st, done + chunk.n_ids == total);
         done += chunk.n_ids;
     }
     return st;
@@ -71,9 +75,11 @@ weir_status weir_context_prefill(weir_context *c, const int32_t *ids, size_t n_i
     /* A prompt can take hours, so learn first whether all of it fits. */
     weir_status st = weir_rows_expand(&rows, m, ids, n_ids, n_replied, o->images, o->n_images, err);
     if (!st) st = weir_context_check(c, o->reuse ? 0 : c->state.length, rows.ids, rows.n_rows, err);
-    /* The tower may need the memory that a larger step would borrow. */
+    /* The tower may need the memory that a larger step would borrow, and a step that borrows is not
+     * shared. */
+    const bool may_borrow = !rows.n_images && !m->scheduler.packs;
     uint32_t batch = WEIR_MIN(o->batch ? o->batch : UINT32_MAX,
-                              rows.n_images ? m->layout.held_rows : m->layout.figures.max_batch);
+                              may_borrow ? m->layout.figures.max_batch : m->layout.held_rows);
     if (!st) st = weir_snapshotter_start(snapshotter, c, &rows, o, batch, &first, err);
     if (!st) {
         batch = weir_context_borrow(c, rows.n_rows - first, batch,
@@ -97,7 +103,7 @@ weir_status weir_context_feed(weir_context *c, const int32_t *ids, size_t n_ids,
 {
     weir_snapshotter snapshotter = {0};
     const weir_status st = weir_context_prefill(c, ids, n_ids, 0, o, &snapshotter, err);
-    weir_snapshotter_finish(&snapshotter);
+    weir_snapshotter_finish(&snapshotter, true);
     return st;
 }
 
@@ -141,7 +147,7 @@ static uint32_t next_chunks(const weir_batch_entry *entries, const size_t *ends,
 weir_status weir_contexts_feed(const weir_batch_entry *entries, size_t n_entries,
                                weir_progress progress, weir_error *err)
 {
-    size_t ends[WEIR_MAX_CHUNKS];
+    size_t ends[WEIR_MAX_ENTRIES];
     weir_job_progress so_far = {.callback = progress};
     weir_status st = WEIR_OK;
     for (size_t i = 0; !st && i < n_entries; i++) {
@@ -152,8 +158,8 @@ weir_status weir_contexts_feed(const weir_batch_entry *entries, size_t n_entries
         so_far.total += entry->n_ids;
     }
     while (!st && so_far.done < so_far.total) {
-        weir_chunk chunks[WEIR_MAX_CHUNKS];
-        batch_sink sinks[WEIR_MAX_CHUNKS];
+        weir_chunk chunks[WEIR_MAX_ENTRIES];
+        batch_sink sinks[WEIR_MAX_ENTRIES];
         const uint32_t n_chunks = next_chunks(entries, ends, n_entries, chunks, sinks);
         st = weir_run_chunks(chunks, n_chunks, so_far, err);
         for (uint32_t i = 0; i < n_chunks; i++) so_far.done += chunks[i].n_ids;

@@ -16,7 +16,9 @@ weir_status weir_context_prefill(weir_context *context, const int32_t *ids, size
 weir_status weir_context_feed(weir_context *context, const int32_t *ids, size_t n_ids,
                               const weir_feed_options *options, weir_error *err);
 
-/* weir_feed_batch, for at most WEIR_MAX_CHUNKS entries that have every field. */
+enum { WEIR_MAX_ENTRIES = 64 };
+
+/* weir_feed_batch, for at most WEIR_MAX_ENTRIES entries that have every field. */
 weir_status weir_contexts_feed(const weir_batch_entry *entries, size_t n_entries,
                                weir_progress progress, weir_error *err);
 

@@ -323,7 +323,7 @@ void weir_generation_suspend(weir_generation *g)
     settle(g);
     weir_drafter_detach(&g->drafter);
     weir_context_rest(g->context);
-    weir_snapshotter_finish(&g->snapshotter);
+    weir_snapshotter_finish(&g->snapshotter, g->is_over);
     weir_scheduler_leave(&g->model->scheduler);
     g->context->is_replying = false;
     give_memory_back(g);

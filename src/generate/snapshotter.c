@@ -1,9 +1,11 @@
 #include "generate/snapshotter.h"
 
+#include <time.h>
+
 #include "base/numbers.h"
 #include "prefix/search.h"
 
-enum { LEAST_INTERVAL = 512 };
+enum { LEAST_INTERVAL = 512, GATHER_NANOSECONDS = 10000000 };
 
 weir_status weir_rows_history(const weir_rows *rows, weir_buffer *tags, weir_history *history,
                               weir_error *err)
@@ -24,12 +26,23 @@ static size_t position_of(const weir_rows *rows, size_t n_ids)
     return position;
 }
 
+/* Packed prompts are not continued later, and copies of their states would take the memory of as
+ * many contexts, and push out the start that they share. */
+static bool keeps_only_starts(const weir_prefixes *p)
+{
+    return p->model->scheduler.packs && !p->own.path && !p->kind.serves_prefixes;
+}
+
 /* Of too many marks, the first and the latest are kept. */
 static void read_marks(weir_snapshotter *s, const weir_rows *rows, const weir_reuse *reuse)
 {
     for (size_t i = 0; i < reuse->n_marks; i++) {
         if (i && reuse->n_marks - i >= WEIR_MAX_ANCHORS) continue;
         const size_t position = position_of(rows, reuse->marks[i]);
+        /* A mark near the end is for the conversation's next turn. */
+        const bool is_start =
+            !i && position >= WEIR_LEAST_START && position + WEIR_LEAST_START <= rows->n_rows;
+        if (keeps_only_starts(s->prefixes) && !is_start) continue;
         if (position && position <= rows->n_rows) s->anchors[s->n_anchors++] = position;
     }
 }
@@ -109,6 +122,9 @@ weir_status weir_snapshotter_start(weir_snapshotter *s, weir_context *c, const w
         o->reuse->n_positions = rows->n_rows;
         weir_in_flight_begin(&s->prefixes->in_flight, &s->prompt, history);
         st = wait_for_shared_start(s, &o->progress, err);
+        /* A recurrent state is kept only at forks that are known before the step. */
+        if (c->model->scheduler.packs && !s->prefixes->kind.serves_prefixes)
+            nanosleep(&(struct timespec){.tv_nsec = GATHER_NANOSECONDS}, NULL);
     }
     weir_lock(&c->model->scheduler);
     if (st && s->prefixes) weir_state_reset(&c->state); /* it holds no start of this prompt */
@@ -201,7 +217,8 @@ void weir_snapshotter_before_step(weir_snapshotter *s, weir_chunk *chunk)
          !end_serves_all &&
          (at = weir_in_flight_next_fork(&p->in_flight, &s->prompt, at)) < first + chunk->n_ids;)
         capture(s, (uint32_t)(at - first));
-    for (size_t at = first; (at = next_interval(p, at)) <= first + chunk->n_ids;)
+    for (size_t at = first;
+         !keeps_only_starts(p) && (at = next_interval(p, at)) <= first + chunk->n_ids;)
         if (end_serves_all || at == first + chunk->n_ids || !capture(s, (uint32_t)(at - first)))
             s->keeps_end = true;
     if (!end_serves_all) announce(s, first + chunk->n_ids - 1);
@@ -258,7 +275,10 @@ static void keep_prompt(weir_snapshotter *s, weir_status outcome, const float *l
     weir_model *m = s->context->model;
     weir_lock(&m->scheduler);
     /* In this order, so that if there is room for only one, the one with more work stays. */
-    keep_context(s, outcome ? NULL : logits);
+    const size_t length = s->context->state.length;
+    if (outcome || !keeps_only_starts(s->prefixes) ||
+        weir_in_flight_next_fork(&s->prefixes->in_flight, &s->prompt, length - 1) == length)
+        keep_context(s, outcome ? NULL : logits);
     if (outcome == WEIR_E_CANCELLED || outcome == WEIR_E_IO)
         weir_prefixes_keep_interrupted(s->prefixes, &s->context->state, &s->suspension);
     weir_suspension_free(&s->suspension, &m->ledger);
@@ -273,11 +293,12 @@ void weir_snapshotter_end_prompt(weir_snapshotter *s, weir_status outcome, const
     weir_buffer_free(&s->tags);
 }
 
-void weir_snapshotter_finish(weir_snapshotter *s)
+void weir_snapshotter_finish(weir_snapshotter *s, bool is_over)
 {
     if (!s->prompt.computes) return;
     weir_lock(&s->context->model->scheduler);
-    if (!s->has_failed) keep_context(s, NULL);
+    const bool is_spent = is_over && s->context->model->scheduler.packs && !s->prefixes->own.path;
+    if (!s->has_failed && !is_spent) keep_context(s, NULL);
     weir_prefixes_flush(s->prefixes);
     favour_anchors(s);
     weir_unlock(&s->context->model->scheduler);

@@ -55,7 +55,8 @@ void weir_snapshotter_after_step(weir_snapshotter *snapshotter, const weir_chunk
 void weir_snapshotter_end_prompt(weir_snapshotter *snapshotter, weir_status outcome,
                                  const float *logits);
 
-/* Keeps the context, whatever became of a reply, and writes the files. */
-void weir_snapshotter_finish(weir_snapshotter *snapshotter);
+/* Keeps the context, whatever became of a reply, and writes the files. Unless it `is_over`, the
+ * reply may go on from there. */
+void weir_snapshotter_finish(weir_snapshotter *snapshotter, bool is_over);
 
 #endif

@@ -311,7 +311,7 @@ weir_status weir_prefixes_init(weir_prefixes *p, weir_model *m, const weir_prefi
     *p = (weir_prefixes){.model = m, .kind = weir_snapshot_kind_of(m), .interval = o->interval};
     pthread_mutex_init(&p->turn, NULL);
     pthread_mutex_init(&p->writing, NULL);
-    weir_in_flight_init(&p->in_flight, m->layout.held_rows);
+    weir_in_flight_init(&p->in_flight, m->layout.held_rows, m->scheduler.packs);
     p->is_default_limit = !o->memory_bytes;
     p->memory_bytes = o->memory_bytes ? o->memory_bytes : default_memory(p);
     p->own = (weir_snapshot_folder){.io = m->description.folder->io,

@@ -9,9 +9,9 @@ enum { LEAST_SAVED = 64, ALWAYS_WORTH_SAVING = 256 };
 
 #define POLL_SECONDS 0.1
 
-void weir_in_flight_init(weir_in_flight *all, uint32_t max_rows)
+void weir_in_flight_init(weir_in_flight *all, uint32_t max_rows, bool is_patient)
 {
-    *all = (weir_in_flight){.max_rows = max_rows};
+    *all = (weir_in_flight){.max_rows = max_rows, .is_patient = is_patient};
     pthread_mutex_init(&all->mutex, NULL);
     pthread_cond_init(&all->changed, NULL);
 }
@@ -60,6 +60,11 @@ void weir_in_flight_announce(weir_in_flight *all, weir_prompt_in_flight *prompt,
     unlock_changed(all);
 }
 
+static size_t least_saved(const weir_in_flight *all)
+{
+    return all->is_patient ? WEIR_LEAST_START : LEAST_SAVED;
+}
+
 /* Only the snapshot at a prompt's end has logits, so short of that the follower computes a row. */
 static size_t fork_of(const weir_prompt_in_flight *leader, const weir_prompt_in_flight *follower)
 {
@@ -76,7 +81,7 @@ size_t weir_in_flight_next_fork(weir_in_flight *all, const weir_prompt_in_flight
     pthread_mutex_lock(&all->mutex);
     for (const weir_prompt_in_flight *later = prompt->next; later; later = later->next) {
         const size_t fork = later->computes ? 0 : fork_of(prompt, later);
-        if (fork > position && fork >= LEAST_SAVED) next = WEIR_MIN(next, fork);
+        if (fork > position && fork >= least_saved(all)) next = WEIR_MIN(next, fork);
     }
     pthread_mutex_unlock(&all->mutex);
     return next;
@@ -98,7 +103,8 @@ static const weir_prompt_in_flight *find_leader(const weir_in_flight *all,
                      step = WEIR_MIN(weir_saturating_sub(leader->history.length, depth),
                                      all->max_rows);
         if (n_saved && *position == prompt->awaited) return leader;
-        if (n_saved >= LEAST_SAVED && n_saved >= WEIR_MIN(ALWAYS_WORTH_SAVING, step / 4))
+        if (n_saved >= least_saved(all) &&
+            (all->is_patient || n_saved >= WEIR_MIN(ALWAYS_WORTH_SAVING, step / 4)))
             return leader;
     }
     return NULL;

@@ -18,6 +18,9 @@
 #include "pass/history.h"
 #include "pass/suspension.h"
 
+/* The fewest positions that packed prompts wait for. Fewer they may share by chance. */
+enum { WEIR_LEAST_START = 16 };
+
 /* Where a prompt is still to leave snapshots. */
 typedef struct {
     size_t settled;               /* it leaves one wherever it is asked to beyond this position */
@@ -40,10 +43,11 @@ typedef struct {
     pthread_cond_t changed;
     uint64_t n_changes;
     weir_prompt_in_flight *first; /* oldest first */
-    uint32_t max_rows;            /* of a step */
+    bool is_patient;   /* steps are packed, so no prompt could run sooner by not waiting */
+    uint32_t max_rows; /* of a step */
 } weir_in_flight;
 
-void weir_in_flight_init(weir_in_flight *all, uint32_t max_rows);
+void weir_in_flight_init(weir_in_flight *all, uint32_t max_rows, bool is_patient);
 void weir_in_flight_destroy(weir_in_flight *all);
 
 void weir_in_flight_begin(weir_in_flight *all, weir_prompt_in_flight *prompt, weir_history history);

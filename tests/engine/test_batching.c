@@ -24,6 +24,7 @@ struct caller {
     rig_logits logits;
     int32_t reply[N_REPLY];
     uint32_t n_reply;
+    uint32_t n_step_rows; /* of the long step that gave its logits */
     weir_status status;
     weir_error err;
 };
@@ -59,6 +60,7 @@ static void keep_logits(void *user, size_t position, const float *logits)
     (void)position;
     caller *c = user;
     memcpy(&c->logits, logits, sizeof c->logits);
+    c->n_step_rows = c->context->model->scheduler.long_rows;
     if (c->host) c->host_done = c->host->done;
 }
 
@@ -285,6 +287,55 @@ static void one_thread_feeds_a_batch_larger_than_a_step(void **state)
     rig_free(r);
 }
 
+static void *take_joined_turn(void *argument)
+{
+    caller *c = argument;
+    weir_scheduler_join(&c->context->model->scheduler);
+    take_turn(c);
+    weir_scheduler_leave(&c->context->model->scheduler);
+    return NULL;
+}
+
+static void *feed_prompt(void *argument)
+{
+    caller *c = argument;
+    int32_t ids[MAX_IDS];
+    for (uint32_t i = 0; i < c->n_ids; i++) ids[i] = rig_id(c->text, i);
+    const weir_feed_options options = {.size = sizeof options, .last_logits = c->logits.values};
+    c->status = weir_feed(c->context, ids, c->n_ids, &options, &c->err);
+    return NULL;
+}
+
+/* Prompts of 50 rows, and after them one row as a reply would bring, go into a step of 80. */
+static void check_packing(weir_model *model)
+{
+    enum { N_PROMPTS = 3, STEP_ROWS = 80 };
+    weir_model_pack_steps(model);
+    model->scheduler.max_rows = STEP_ROWS;
+    caller callers[N_PROMPTS + 1] = {0};
+    for (uint32_t i = 0; i <= N_PROMPTS; i++)
+        callers[i] =
+            (caller){.context = rig_context(model), .text = i, .n_ids = i < N_PROMPTS ? 50 : 1};
+    model->scheduler.has_paused = true; /* no step starts before all have queued */
+    for (uint32_t i = 0; i <= N_PROMPTS; i++) {
+        pthread_create(&callers[i].thread, NULL, i < N_PROMPTS ? feed_prompt : take_joined_turn,
+                       &callers[i]);
+        await_queued(model, i + 1);
+    }
+    pthread_mutex_lock(&model->scheduler.mutex);
+    model->scheduler.has_paused = false;
+    pthread_mutex_unlock(&model->scheduler.mutex);
+    for (uint32_t i = 0; i <= N_PROMPTS; i++) pthread_join(callers[i].thread, NULL);
+    assert_int_equal(callers[N_PROMPTS].n_step_rows, STEP_ROWS);
+    for (uint32_t i = 0; i <= N_PROMPTS; i++) check_outcome(model, &callers[i], WEIR_OK);
+}
+
+static void a_packed_step_is_full_and_no_result_changes(void **state)
+{
+    (void)state;
+    with_each_model(check_packing);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -295,6 +346,7 @@ int main(void)
         cmocka_unit_test(a_call_can_be_cancelled_while_it_waits),
         cmocka_unit_test(replies_made_at_once_equal_each_alone),
         cmocka_unit_test(one_thread_feeds_a_batch_larger_than_a_step),
+        cmocka_unit_test(a_packed_step_is_full_and_no_result_changes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
