@@ -986,6 +986,56 @@ WEIR_API void weir_conversation_rest(weir_conversation *conversation);
 /* Lends the last turn's until the next begins; NULL before the first. `ids` moves as it grows. */
 WEIR_API const weir_turn_result *weir_conversation_result(const weir_conversation *conversation);
 
+/* ---- Embeddings ---- */
+
+/* Turns texts into vectors, pooled and normalised as the model's sentence-transformers files say.
+ * Without those files an encoder gives its mean and a decoder its last state, at length 1. */
+typedef struct weir_embedder weir_embedder; /* shared between threads */
+
+typedef struct weir_embedder_info {
+    uint32_t size;
+    uint32_t n_dimensions;
+    uint32_t max_tokens;  /* of a text, with the tokens around it; the rest is left out */
+    uint32_t is_encoder;  /* BERT's kind, which only these functions open */
+    uint32_t has_pooling; /* its files say how to pool, so it was made for embeddings */
+    uint32_t reserved;
+    uint64_t bytes; /* the budget that holds all its weights and its longest text */
+} weir_embedder_info;
+
+typedef struct weir_embed_input {
+    uint32_t size;         /* the same throughout an array */
+    uint32_t is_truncated; /* set by the call: the text has more than `max_tokens` */
+    const char *text;
+    size_t length;   /* 0: up to its NUL */
+    size_t n_tokens; /* set by the call: those that were used */
+} weir_embed_input;
+
+typedef struct weir_embed_options {
+    uint32_t size;
+    uint32_t n_dimensions;   /* keep only the first so many, before normalising; 0: all */
+    const char *prompt_name; /* such as "query", if the model has it; NULL: its default, if any */
+    weir_progress progress;  /* texts; asked in every layer */
+} weir_embed_options;
+
+/* Loads no weights. */
+WEIR_API weir_status weir_embedder_describe(const char *path, const weir_options *options,
+                                            weir_embedder_info *info, weir_error *err);
+/* Opens an encoder's checkpoint, or a model of any kind. A checkpoint's weights stay as they were
+ * published, unless the options have `trunk`. */
+WEIR_API weir_status weir_embedder_open(const char *path, const weir_options *options,
+                                        weir_embedder **embedder, weir_error *err);
+/* Borrows both. While it works, it takes one context from the model's budget. */
+WEIR_API weir_status weir_embedder_new(weir_model *model, const weir_tokenizer *tokenizer,
+                                       weir_embedder **embedder, weir_error *err);
+WEIR_API void weir_embedder_close(weir_embedder *embedder);
+/* Fills as much of the struct as its `size` says. */
+WEIR_API void weir_embedder_get_info(const weir_embedder *embedder, weir_embedder_info *info);
+
+/* Fills `vectors`, [n_inputs][dimensions]. A text's vector never depends on the other texts, but
+ * short ones are quicker together. Calls that threads make at the same time take turns. */
+WEIR_API weir_status weir_embed(weir_embedder *embedder, weir_embed_input *inputs, size_t n_inputs,
+                                const weir_embed_options *options, float *vectors, weir_error *err);
+
 #ifdef __cplusplus
 }
 #endif

@@ -18,7 +18,7 @@ from pathlib import Path
 
 # From the top. A folder may include its own headers, and those of any row below its own.
 LAYERS = [
-    ["conversation"],
+    ["conversation", "embed"],
     ["api"],
     ["generate"],
     ["prefix", "draft"],

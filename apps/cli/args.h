@@ -70,6 +70,13 @@ typedef struct {
     uint64_t prefix_dir_size;
     bool raw, no_speculation, no_learn;
 
+    /* embed */
+    struct {
+        const char *prompt_name;
+        uint32_t dimensions;
+        bool lines;
+    } embed;
+
     /* serve */
     struct {
         const char *host, *api_key, *model_id;

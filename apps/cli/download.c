@@ -75,6 +75,9 @@ static const char *try_model(const cli_args *args, const char *folder)
     weir_error err;
     weir_info info = {.size = sizeof info};
     if (args->no_smoke) return "skipped";
+    weir_embedder_info embedder = {.size = sizeof embedder};
+    if (!weir_embedder_describe(folder, NULL, &embedder, &err) && embedder.has_pooling)
+        return "skipped";
     if (weir_describe(folder, &info, &err) || info.kind == WEIR_KIND_CONFIG) {
         if (!args->quiet) notice("weir cannot run these files, so it asks them nothing");
         return "skipped";

@@ -48,9 +48,10 @@ static void list_short_names(results *out)
 static void list_entry(results *out, const download *entry, int width)
 {
     weir_info info = {.size = sizeof info};
-    const char *state = !is_finished(entry->path)                 ? "unfinished"
-                        : weir_describe(entry->path, &info, NULL) ? "unreadable"
-                                                                  : "ready";
+    weir_embedder_info embedder = {.size = sizeof embedder};
+    const bool opens = !weir_describe(entry->path, &info, NULL) ||
+                       !weir_embedder_describe(entry->path, NULL, &embedder, NULL);
+    const char *state = !is_finished(entry->path) ? "unfinished" : opens ? "ready" : "unreadable";
     const char *short_form = short_name_of(entry->repo);
     const uint64_t bytes = folder_bytes(entry->path);
     if (out->json) {

@@ -16,7 +16,8 @@ static size_text format_amount(const progress_bar *bar, double amount, int decim
 {
     if (bar->unit == PROGRESS_BYTES) return format_size(amount);
     size_text tokens;
-    snprintf(tokens.text, sizeof tokens.text, "%.*f tok", decimals, amount);
+    snprintf(tokens.text, sizeof tokens.text, "%.*f %s", decimals, amount,
+             bar->unit == PROGRESS_TEXTS ? "texts" : "tok");
     return tokens;
 }
 

@@ -6,7 +6,7 @@
 #include "args.h"
 #include "common/messages.h"
 
-typedef enum { PROGRESS_BYTES, PROGRESS_TOKENS } progress_unit;
+typedef enum { PROGRESS_BYTES, PROGRESS_TOKENS, PROGRESS_TEXTS } progress_unit;
 
 typedef struct {
     const char *label;

@@ -42,9 +42,13 @@ weir_status model_locate_cached(const model_name *name, char **path, weir_error 
         model = path_with(found->path, "");
     weir_info info = {.size = sizeof info};
     weir_error cause;
-    if (*model.text && weir_describe(model.text, &info, &cause))
+    weir_embedder_info embedder = {.size = sizeof embedder};
+    const bool is_encoder = *model.text &&
+                            !weir_embedder_describe(model.text, NULL, &embedder, NULL) &&
+                            embedder.is_encoder;
+    if (*model.text && !is_encoder && weir_describe(model.text, &info, &cause))
         notice("the copy in Hugging Face's cache does not open: %s", cause.message);
-    else if (!status && *model.text && info.kind != WEIR_KIND_CONFIG)
+    else if (!status && *model.text && (is_encoder || info.kind != WEIR_KIND_CONFIG))
         status = keep(model.text, path, err);
     downloads_free(&all);
     return status;

@@ -78,6 +78,23 @@ static void choose_all_files(pull_job *job)
     }
 }
 
+/* An embedding model runs as it was published. Its repository also has copies for other engines. */
+static bool choose_embedding_files(pull_job *job)
+{
+    remote_file *found;
+    weir_error absent;
+    if (repo_find(&job->repo, "modules.json", &found, &absent)) return false;
+    for (size_t i = 0; i < job->repo.list.n_files; i++) {
+        remote_file *file = &job->repo.list.files[i];
+        const char *slash = strchr(file->name, '/'), *extension = strrchr(file->name, '.');
+        const bool is_of_module = slash && *file->name >= '0' && *file->name <= '9',
+                   is_read = is_shard(file->name) || (extension && !strcmp(extension, ".json"));
+        if (is_read && (!slash || is_of_module) && !is_reserved(file->name))
+            job->files[job->n_files++] = file;
+    }
+    return true;
+}
+
 static weir_status add_up_files(pull_job *job, weir_error *err)
 {
     for (remote_file **file = job->files; *file; file++) {
@@ -120,9 +137,9 @@ static weir_status survey(pull_job *job, const pull_options *options, weir_error
     if (!(job->files = calloc(job->repo.list.n_files + 1, sizeof(remote_file *))))
         return fail_memory(err);
     if (tag_of(job->wanted.repo)) return survey_gguf(job, err);
-    if (options->raw) {
+    if (options->raw) choose_all_files(job);
+    if (options->raw || (!options->experts && !options->trunk && choose_embedding_files(job))) {
         job->kind = PULL_RAW;
-        choose_all_files(job);
         return add_up_files(job, err);
     }
     weir_status status =

@@ -243,6 +243,9 @@ static weir_status load(loader *l, const weir_json *settings)
     if (t->encoding.start_id == WEIR_NO_TOKEN &&
         weir_json_is(weir_json_get(settings, "add_bos_token"), WEIR_JSON_TRUE))
         t->encoding.start_id = named_token(l, settings, "bos_token");
+    if (t->encoding.end_id == WEIR_NO_TOKEN &&
+        weir_json_is(weir_json_get(settings, "add_eos_token"), WEIR_JSON_TRUE))
+        t->encoding.end_id = named_token(l, settings, "eos_token");
     st = if_present(read_json(l, "config.json", read_model_type));
     if (!st) st = read_token_names(l, settings);
     if (!st) st = if_present(read_json(l, "special_tokens_map.json", read_token_names));

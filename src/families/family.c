@@ -38,6 +38,12 @@ static const struct {
     {"llama", weir_family_llama},
 };
 
+bool weir_config_is_encoder(const weir_json *config)
+{
+    const weir_json *type = weir_json_get(config, "model_type");
+    return weir_json_equals(type, "bert") || weir_json_equals(type, "xlm-roberta");
+}
+
 static void build_family(weir_config config)
 {
     char reason[768] = "weir runs only these architectures:";
@@ -50,7 +56,11 @@ static void build_family(weir_config config)
         }
         snprintf(reason + strlen(reason), sizeof reason - strlen(reason), " %s", name);
     }
-    weir_config_refuse(config, "model_type", reason);
+    weir_config_refuse(
+        config, "model_type",
+        weir_config_is_encoder(config.object)
+            ? "that is an encoder, which writes no text; weir embed and weir serve run it"
+            : reason);
 }
 
 static void add_stop_id(weir_blueprint *bp, int32_t id)

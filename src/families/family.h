@@ -36,4 +36,7 @@ void weir_family_qwen3_5(weir_config config);
 void weir_family_qwen3_5_moe(weir_config config);
 void weir_family_qwen4_exp(weir_config whole);
 
+/* Whether a config.json is of BERT's kind, which has no family: src/embed runs it. */
+bool weir_config_is_encoder(const weir_json *config);
+
 #endif

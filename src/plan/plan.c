@@ -52,23 +52,22 @@ static bool is_streamable(const weir_description *d, const weir_tensor *t)
            !weir_spec_is_looked_up(t->spec);
 }
 
-static weir_status choose_threads(weir_layout *layout, const weir_io *io, const weir_options *o,
-                                  weir_error *err)
+weir_status weir_choose_threads(const weir_io *io, const weir_options *o, weir_cpu_set *cpus,
+                                weir_ops *ops, weir_error *err)
 {
     const weir_cpu_set allowed = weir_cpus_allowed();
-    layout->confined = o->n_cpus > 0;
-    if (!layout->confined) layout->cpus = allowed;
+    *cpus = o->n_cpus ? (weir_cpu_set){0} : allowed;
     for (uint32_t i = 0; i < o->n_cpus; i++) {
         if (!o->cpus || o->cpus[i] >= WEIR_MAX_CPUS || !weir_cpu_set_has(&allowed, o->cpus[i]))
             return weir_fail(err, WEIR_E_ARGUMENT, "CPU %u is not one that this process may use",
                              o->cpus ? o->cpus[i] : 0);
-        weir_cpu_set_add(&layout->cpus, o->cpus[i]);
+        weir_cpu_set_add(cpus, o->cpus[i]);
     }
     if (o->n_threads > WEIR_MAX_THREADS)
         return weir_fail(err, WEIR_E_ARGUMENT, "the limit is %d threads", WEIR_MAX_THREADS);
-    const uint32_t n_cores = o->n_threads ? o->n_threads : weir_count_cores(io, &layout->cpus);
-    layout->ops.n_threads = WEIR_MIN(n_cores, WEIR_MAX_THREADS);
-    return weir_kernels_find(o->kernels, &layout->ops.kernels, err);
+    const uint32_t n_cores = o->n_threads ? o->n_threads : weir_count_cores(io, cpus);
+    ops->n_threads = WEIR_MIN(n_cores, WEIR_MAX_THREADS);
+    return weir_kernels_find(o->kernels, &ops->kernels, err);
 }
 
 /* An 8-bit cache loses about as much as Q8_0 weights do, so it would double such a file's error. */
@@ -338,7 +337,8 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
 {
     const weir_blueprint *bp = &d->blueprint;
     *layout = (weir_layout){.ops = {.exact = o->exact, .max_cols = bp->max_cols}};
-    weir_status st = choose_threads(layout, d->folder->io, o, err);
+    layout->confined = o->n_cpus > 0;
+    weir_status st = weir_choose_threads(d->folder->io, o, &layout->cpus, &layout->ops, err);
     if (st || (st = choose_kv_format(&layout->ops, d, o, err))) return st;
     if (!(layout->keep = calloc(d->n_tensors, sizeof *layout->keep))) return weir_fail_memory(err);
     planner p = {.d = d, .layout = layout};

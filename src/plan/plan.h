@@ -38,6 +38,10 @@ weir_status weir_layout_plan(weir_layout *layout, const weir_description *descri
                              const weir_options *options, weir_error *err);
 void weir_layout_free(weir_layout *layout);
 
+/* Sets the CPUs to run on, and the ops' threads and kernels. */
+weir_status weir_choose_threads(const weir_io *io, const weir_options *options, weir_cpu_set *cpus,
+                                weir_ops *ops, weir_error *err);
+
 /* What the cache has left beside one context of this length. */
 uint64_t weir_layout_cache_bytes(const weir_layout *layout, const weir_description *description,
                                  uint32_t n_positions);

@@ -33,6 +33,7 @@ typedef struct {
     /* weir_word, in the order of their bytes: those sought before normalising, and after. */
     weir_buffer raw_words, normal_words, spellings;
     int32_t start_id; /* what the tokenizer itself puts before a text, or WEIR_NO_TOKEN */
+    int32_t end_id;   /* the same after a whole text, as embedding models expect it */
     /* Which look-ups of a control token are worth making. */
     bool starts_control[256], is_control_length[WEIR_MAX_CONTROL_BYTES + 1];
 } weir_encoding;

@@ -126,33 +126,42 @@ static weir_status read_pre_tokenizer(pipeline *p, const weir_json *type, const 
     return add_splitter(p, weir_split_gpt2);
 }
 
-static weir_status set_start_token(pipeline *p, const weir_json *step, const weir_json *item)
+/* WEIR_NO_TOKEN unless the item of a template stands for one token. */
+static int32_t template_token(const weir_json *step, const weir_json *item)
 {
     const char *name = weir_json_string(weir_json_get(weir_json_get(item, "SpecialToken"), "id"));
     const weir_json *token = weir_json_get(weir_json_get(step, "special_tokens"), name ? name : "");
     const weir_json *ids = weir_json_get(token, "ids");
     uint64_t id;
-    if (p->encoding->start_id != WEIR_NO_TOKEN || !weir_json_is(ids, WEIR_JSON_ARRAY) ||
-        ids->length != 1 || !weir_json_uint(ids->items, &id) || id >= WEIR_VOCAB_MAX_TOKENS)
-        return weir_pipeline_refuse(
-            "TemplateProcessing with anything but one token before the text", NULL, p->err);
-    p->encoding->start_id = (int32_t)id;
+    return weir_json_is(ids, WEIR_JSON_ARRAY) && ids->length == 1 &&
+                   weir_json_uint(ids->items, &id) && id < WEIR_VOCAB_MAX_TOKENS
+               ? (int32_t)id
+               : WEIR_NO_TOKEN;
+}
+
+weir_status weir_pipeline_read_template(const weir_json *step, int32_t *start_id, int32_t *end_id,
+                                        weir_error *err)
+{
+    const weir_json *type = weir_json_get(step, "type"), *items = weir_json_get(step, "single");
+    if (!weir_json_equals(type, "TemplateProcessing") || !weir_json_is(items, WEIR_JSON_ARRAY))
+        return weir_pipeline_refuse("the post-processor", type, err);
+    for (uint32_t i = 0; i < items->length; i++) {
+        if (weir_json_get(&items->items[i], "Sequence")) {
+            if (i + 1 < items->length) *end_id = template_token(step, &items->items[i + 1]);
+            break;
+        }
+        if (*start_id != WEIR_NO_TOKEN ||
+            (*start_id = template_token(step, &items->items[i])) == WEIR_NO_TOKEN)
+            return weir_pipeline_refuse(
+                "TemplateProcessing with anything but one token before the text", NULL, err);
+    }
     return WEIR_OK;
 }
 
-/* Tokens after the text mark its end, so a text to be continued does not get them. */
 static weir_status read_post_processor(pipeline *p, const weir_json *type, const weir_json *step)
 {
-    const weir_json *items = weir_json_get(step, "single");
     if (weir_json_equals(type, "ByteLevel")) return WEIR_OK; /* it only moves offsets */
-    if (!weir_json_equals(type, "TemplateProcessing") || !weir_json_is(items, WEIR_JSON_ARRAY))
-        return weir_pipeline_refuse("the post-processor", type, p->err);
-    weir_status st = WEIR_OK;
-    for (uint32_t i = 0; !st && i < items->length; i++) {
-        if (weir_json_get(&items->items[i], "Sequence")) break;
-        st = set_start_token(p, step, &items->items[i]);
-    }
-    return st;
+    return weir_pipeline_read_template(step, &p->encoding->start_id, &p->encoding->end_id, p->err);
 }
 
 static bool strips_one_space(const weir_json *type, const weir_json *step)
@@ -177,7 +186,7 @@ static weir_status read_decoder(pipeline *p, const weir_json *type, const weir_j
 weir_status weir_pipeline_read(weir_encoding *encoding, const weir_json *root, weir_error *err)
 {
     pipeline p = {.encoding = encoding, .err = err};
-    encoding->start_id = WEIR_NO_TOKEN;
+    encoding->start_id = encoding->end_id = WEIR_NO_TOKEN;
     const weir_json *pre = weir_json_get(root, "pre_tokenizer");
     const weir_json *post = weir_json_get(root, "post_processor");
     weir_status st =

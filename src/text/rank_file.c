@@ -86,7 +86,7 @@ weir_status weir_encoding_load_ranks(weir_encoding *encoding, weir_span ranks,
     *encoding = (weir_encoding){
         .splitters = {weir_split_kimi_slices, weir_split_kimi_runs, weir_split_kimi},
         .n_splitters = 3,
-        .start_id = WEIR_NO_TOKEN,
+        .start_id = encoding->end_id = WEIR_NO_TOKEN,
     };
     weir_status st;
     if ((st = read_ranks(&encoding->vocab, ranks, err))) return st;

@@ -82,6 +82,11 @@ static weir_status check_model(const weir_json *model, weir_error *err)
     static const char *const unsupported[] = {"dropout", "end_of_word_suffix",
                                               "continuing_subword_prefix"};
     const weir_json *type = weir_json_get(model, "type");
+    if (weir_json_equals(type, "WordPiece") || weir_json_equals(type, "Unigram"))
+        return weir_fail(err, WEIR_E_UNSUPPORTED,
+                         "the model type %s is not supported for writing text; weir embed runs "
+                         "encoders that have it",
+                         type->text);
     if (type && !weir_json_equals(type, "BPE"))
         return weir_pipeline_refuse("the model type", type, err);
     for (size_t i = 0; i < WEIR_COUNT(unsupported); i++)

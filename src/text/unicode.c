@@ -28,6 +28,11 @@ unsigned weir_unicode_classes(uint32_t code)
     return value_in_runs(weir_class_runs, weir_n_class_runs, code);
 }
 
+weir_unicode_category weir_unicode_category_of(uint32_t code)
+{
+    return (weir_unicode_category)value_in_runs(weir_category_runs, weir_n_category_runs, code);
+}
+
 bool weir_unicode_is_blank(uint32_t code)
 {
     return (code >= 0x1c && code <= 0x1f) || weir_unicode_classes(code) & WEIR_UNICODE_SPACE;
@@ -137,6 +142,19 @@ void weir_unicode_fold(uint32_t code, weir_buffer *out)
         weir_unicode_fold(first, out);
         if (second) weir_unicode_fold(second, out);
     } else if (!(weir_unicode_classes(code) & WEIR_UNICODE_MARK)) {
+        append_character(out, code);
+    }
+}
+
+void weir_unicode_strip_accents(uint32_t code, weir_buffer *out)
+{
+    uint32_t first, second;
+    if (code - SYLLABLE < N_LEADS * N_VOWELS * N_TAILS) {
+        weir_unicode_fold(code, out);
+    } else if (weir_unicode_decompose(code, &first, &second)) {
+        weir_unicode_strip_accents(first, out);
+        if (second) weir_unicode_strip_accents(second, out);
+    } else if (weir_unicode_category_of(code) != WEIR_UNICODE_NONSPACING) {
         append_character(out, code);
     }
 }

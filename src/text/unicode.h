@@ -19,6 +19,15 @@ enum {
 /* Values past U+10FFFF, which stand for bytes that are not UTF-8, are in no class. */
 unsigned weir_unicode_classes(uint32_t code);
 
+/* The general categories that BERT's tokenizer tells apart. */
+typedef enum {
+    WEIR_UNICODE_OTHER,
+    WEIR_UNICODE_PUNCTUATION,
+    WEIR_UNICODE_NONSPACING, /* Mn */
+    WEIR_UNICODE_CONTROL,    /* Cc, Cf, Co */
+} weir_unicode_category;
+weir_unicode_category weir_unicode_category_of(uint32_t code);
+
 /* What publishers' Python code takes for a space: White_Space and U+001C to U+001F. */
 bool weir_unicode_is_blank(uint32_t code);
 
@@ -37,6 +46,9 @@ uint32_t weir_unicode_compose(uint32_t first, uint32_t second);
 
 /* Appends a character's form NFKD without its marks, in lower case, as UTF-8. */
 void weir_unicode_fold(uint32_t code, weir_buffer *out);
+
+/* Appends a character's form NFD without its nonspacing marks, as UTF-8. */
+void weir_unicode_strip_accents(uint32_t code, weir_buffer *out);
 
 /* Appends form NFC of `text`, of at most 1 GiB. Bytes that are not UTF-8 pass through. */
 void weir_nfc(weir_span text, weir_buffer *out);

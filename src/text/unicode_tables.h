@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 /* Runs of characters with one value, ascending from U+0000: first character << 8 | value. */
-extern const uint32_t weir_class_runs[], weir_combining_runs[];
-extern const size_t weir_n_class_runs, weir_n_combining_runs;
+extern const uint32_t weir_class_runs[], weir_category_runs[], weir_combining_runs[];
+extern const size_t weir_n_class_runs, weir_n_category_runs, weir_n_combining_runs;
 
 /* Canonical decompositions, ascending: character << 42 | first << 21 | second, or 0 for none. */
 extern const uint64_t weir_decompositions[];

@@ -140,5 +140,6 @@ class Model:
         return lambda index, x: self.mlp(f"{at}.{index}", x)
 
     def head(self, x):
+        self.states = self.rms("model.norm", x)
         tied = self.config.get("tie_word_embeddings", False)
-        return self.linear("model.embed_tokens" if tied else "lm_head", self.rms("model.norm", x))
+        return self.linear("model.embed_tokens" if tied else "lm_head", self.states)

@@ -2,6 +2,7 @@
  * Parts: the text, then the files in the order below. An empty file is a missing one. */
 #include "chat/tokenizer.h"
 #include "fuzz/harness.h"
+#include "text/subwords.h"
 
 static const char *const names[] = {"tokenizer_config.json", "tokenizer.json", "tiktoken.model",
                                     "chat_template.jinja", "generation_config.json"};
@@ -41,6 +42,22 @@ static void check_text(const weir_tokenizer *t, weir_span text)
     weir_prompt_free(prompt);
 }
 
+/* The same for an encoder's tokenizer.json. */
+static void check_subwords(weir_span file, weir_span text)
+{
+    weir_subwords s = {0};
+    weir_buffer ids = {0};
+    weir_error err;
+    if (accepted(weir_subwords_load(&s, file, &err), &err))
+        (s.is_unigram ? weir_unigram_encode : weir_wordpiece_encode)(&s, text, 50, &ids);
+    for (size_t i = 0; i < ids.length / sizeof(int32_t); i++) {
+        const int32_t id = ((const int32_t *)(void *)ids.data)[i];
+        REQUIRE(id == s.unknown_id || weir_vocab_kind(&s.vocab, id) == WEIR_TOKEN_ORDINARY);
+    }
+    weir_buffer_free(&ids);
+    weir_subwords_free(&s);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     weir_span input = {(const char *)data, size};
@@ -52,5 +69,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                  &err))
         check_text(&t, text);
     weir_tokenizer_unload(&t);
+    next_part(&input);
+    check_subwords(next_part(&input), text);
     return 0;
 }

@@ -19,6 +19,7 @@ from gguf_files import header, recorded  # noqa: E402
 from office_files import contract, zipped  # noqa: E402
 from recipes import RECIPES  # noqa: E402
 from small_tokenizer import MARKERS, TEMPLATE, byte_vocabulary  # noqa: E402
+from subword_tokenizers import unigram_tokenizer, wordpiece_tokenizer  # noqa: E402
 from toy_formats import DEEPSEEK_PATTERNS, TOYS, toy_files  # noqa: E402
 
 SEPARATOR = b"\x1e\x1e"
@@ -222,6 +223,8 @@ def tokenizer_seeds():
         }
         yield joined(TEXT, settings, tokenizer, "", TEMPLATE)
 
+    yield joined(TEXT, "", wordpiece_tokenizer())
+    yield joined(TEXT, "", unigram_tokenizer())
     for name in TOYS:
         tokenizer, settings = toy_files(name)
         yield joined(TEXT, settings, tokenizer)

@@ -362,6 +362,8 @@ void weir_gguf_tokenizer_config_json(weir_gguf_writer *w)
         const bool usually = is_model(&v, "llama") || (p && p->adds_bos);
         weir_buffer_printf(w->out, "{\"add_bos_token\":%s",
                            truth(weir_gguf_single(find(&v, KEY("add_bos_token")), usually) != 0));
+        if (weir_gguf_single(find(&v, KEY("add_eos_token")), 0) != 0)
+            weir_buffer_append_text(w->out, ",\"add_eos_token\":true");
         for (size_t i = 0; i < WEIR_COUNT(names); i++) {
             const token *t = named_token(&v, names[i][1]);
             if (t) weir_buffer_printf(w->out, ",\"%s\":", names[i][0]);

@@ -1,0 +1,47 @@
+"""Trained embedding models, against sentence-transformers and through LangChain."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from embedding_models import AWKWARD_TEXTS, write_modules
+from huggingface_hub import snapshot_download
+from sentence_transformers import SentenceTransformer
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MODELS = [
+    MINILM,
+    "intfloat/e5-small-v2",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",  # a decoder, which is given the files of one
+]
+
+
+def download(name, folder):
+    snapshot_download(name, local_dir=folder, allow_patterns=["*.json", "model.safetensors"])
+    return folder if (folder / "modules.json").exists() else write_modules(folder, "lasttoken", 512)
+
+
+def texts():
+    """The manual's paragraphs, a text past every limit, and text that strains a tokenizer."""
+    manual = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
+    paragraphs = [part.strip() for part in re.split(r"\n\n+", manual) if "<" not in part]
+    return [*paragraphs[:60], "\n".join(paragraphs)[:6000], *AWKWARD_TEXTS]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_vectors_match_sentence_transformers(weir, name, tmp_path):
+    folder, inputs = download(name, tmp_path), texts()
+    theirs = SentenceTransformer(str(folder), device="cpu", model_kwargs={"dtype": "float32"})
+    want = theirs.encode(inputs, batch_size=4)
+    for flags, least in ([], 0.999), (["--exact"], 0.99999):
+        got = np.array(
+            json.loads(weir("embed", folder, "--json", *flags, "--", *inputs).stdout)["embeddings"]
+        )
+        lengths = np.linalg.norm(got, axis=1), np.linalg.norm(want, axis=1)
+        cosines = (got * want).sum(axis=1) / lengths[0] / lengths[1]
+        print(f"\n{name} {flags}: least cosine of {len(inputs)} texts {cosines.min():.6f}")
+        assert cosines.min() >= least, inputs[cosines.argmin()]
+        np.testing.assert_allclose(*lengths, rtol=0.02)
