@@ -41,7 +41,7 @@ CLI_LIBS := $(foreach each,$(CLI_LIBRARIES),$(call library_libs,$(each)))
 NETWORK_SOURCES := apps/cli/download.c apps/cli/download_preview.c \
 	$(filter-out %/names.c %/downloads.c %/places.c %/tags.c,$(wildcard apps/hub/*.c))
 CLI_SOURCES := $(filter-out $(if $(call with,HUB,yes),,$(NETWORK_SOURCES)), \
-	$(wildcard apps/cli/*.c apps/cli/chat/*.c apps/hub/*.c apps/common/*.c))
+	$(wildcard apps/cli/*.c apps/cli/chat/*.c apps/cli/batch/batch.c apps/hub/*.c apps/common/*.c))
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 COMMON_OBJECTS := $(filter $(BUILD)/apps/common/%,$(CLI_OBJECTS))
 

@@ -22,7 +22,7 @@ $(FUZZ_PROGRAMS): %: %.o $(FUZZ_SUPPORT) $(BUILD)/libweir.a
 		$(FUZZ_LIBS) $(CMOCKA_LIBS) $(LIBS) -o $@
 
 # These fuzz the program's own parsers.
-PROGRAM_FUZZERS := $(addprefix $(BUILD)/tests/fuzz/fuzz_,docx files server)
+PROGRAM_FUZZERS := $(addprefix $(BUILD)/tests/fuzz/fuzz_,batch docx files server)
 $(PROGRAM_FUZZERS): $(filter-out %/main.o,$(CLI_OBJECTS)) $(IMAGES_OBJECTS) $(SERVER_OBJECTS)
 $(PROGRAM_FUZZERS): FUZZ_LIBS = $(CLI_LIBS) $(IMAGES_LIBS) $(SERVER_LIBS)
 $(PROGRAM_FUZZERS:=.o): TEST_CFLAGS += $(CLI_CFLAGS)

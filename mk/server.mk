@@ -4,8 +4,9 @@ SERVER_CFLAGS := $(call library_cflags,libmicrohttpd)
 SERVER := $(or $(call with,JANSSON,$(call finds,microhttpd.h,$(SERVER_CFLAGS))),no)
 SERVER_LIBS := $(call with,SERVER,$(call library_libs,libmicrohttpd))
 SERVER_PAGE := $(BUILD)/apps/server/page_bytes
+BATCH_SOURCES := $(filter-out %/batch.c,$(wildcard apps/cli/batch/*.c))
 SERVER_OBJECTS := $(call with,SERVER,$(SERVER_PAGE).o \
-	$(patsubst %.c,$(BUILD)/%.o,$(wildcard apps/server/*.c)))
+	$(patsubst %.c,$(BUILD)/%.o,$(wildcard apps/server/*.c) $(BATCH_SOURCES)))
 CLI_CFLAGS += $(call with,SERVER,-DWEIR_HAVE_SERVER $(SERVER_CFLAGS))
 
 $(SERVER_PAGE).c: apps/server/page/index.html

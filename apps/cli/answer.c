@@ -2,11 +2,13 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "common/output.h"
+#include "common/read.h"
 #include "common/terminal.h"
 #include "progress.h"
 #include "values.h"
@@ -56,6 +58,33 @@ uint64_t choose_seed(const cli_args *args)
     clock_gettime(CLOCK_REALTIME, &now);
     const uint64_t mixed = (uint64_t)now.tv_sec << 30 ^ (uint64_t)now.tv_nsec ^ (uint64_t)getpid();
     return mixed * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+}
+
+weir_status constraint_from_file(const char *path, const weir_tokenizer *tokenizer,
+                                 const weir_prompt *prompt, weir_constraint **constraint,
+                                 weir_error *err)
+{
+    byte_buffer schema;
+    weir_status status = read_short_text(path, &schema, err);
+    if (status) {
+        free(schema.data);
+        return status;
+    }
+    weir_constraint_options options = {.size = sizeof options,
+                                       .strict = 1,
+                                       .schema = schema.length ? schema.data : "",
+                                       .schema_length = schema.length};
+    status = weir_constraint_new(tokenizer, prompt, &options, constraint, err);
+    if (status) {
+        const weir_error objection = *err;
+        options.strict = 0;
+        status = weir_constraint_new(tokenizer, prompt, &options, constraint, err);
+        if (!status) /* the remedy after the semicolon is for strict callers */
+            notice("%s: %.*s, so the reply may not meet it", input_name(path),
+                   (int)strcspn(objection.message, ";"), objection.message);
+    }
+    free(schema.data);
+    return status ? fail(err, status, "%s: %s", input_name(path), err->message) : WEIR_OK;
 }
 
 static weir_sampling choose_sampling(const weir_model *model, const cli_args *args, uint64_t seed)

@@ -28,6 +28,11 @@ typedef struct {
 /* --seed, or a new one. */
 uint64_t choose_seed(const cli_args *args);
 
+/* For --json-schema. A keyword that is not enforced gets a notice. */
+weir_status constraint_from_file(const char *path, const weir_tokenizer *tokenizer,
+                                 const weir_prompt *prompt, weir_constraint **constraint,
+                                 weir_error *err);
+
 /* `prompt` is as in weir_conversation_start. Close the answer's conversation in any case. */
 weir_status answer_run(answer *a, const weir_prompt *prompt, weir_error *err);
 

@@ -61,7 +61,7 @@ typedef struct {
     optional_count max_tokens, top_k;
     optional_real temperature, top_p, min_p;
     text_list stops;
-    const char *system, *chat_template;
+    const char *system, *prompt, *chat_template;
     uint32_t effort;
     optional_count think_budget;
     text_list files, images;

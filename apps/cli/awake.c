@@ -14,7 +14,7 @@ extern char **environ;
 /* Desktops heed only "sleep", which a remote login may not ask for. */
 #define INHIBITOR                                                                                  \
     "for what in idle:sleep idle; do "                                                             \
-    "systemd-inhibit --what=$what --who=weir '--why=Downloading a model' cat && break; done"
+    "systemd-inhibit --what=$what --who=weir '--why=A long job is running' cat && break; done"
 #endif
 
 static bool spawn_inhibitor(int input, pid_t *pid)

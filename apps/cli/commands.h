@@ -4,10 +4,10 @@
 
 #include "args.h"
 
-extern const cli_command bench_command, chat_command, convert_command, detokenize_command,
-    embed_command, eval_command, extract_command, info_command, list_command, rm_command,
-    plan_command, pull_command, render_command, run_command, serve_command, synth_command,
-    tokenize_command, verify_command, version_command;
+extern const cli_command batch_command, bench_command, chat_command, convert_command,
+    detokenize_command, embed_command, eval_command, extract_command, info_command, list_command,
+    rm_command, plan_command, pull_command, render_command, run_command, serve_command,
+    synth_command, tokenize_command, verify_command, version_command;
 
 /* `weir eval --text` */
 weir_status score_text(const cli_args *args, weir_error *err);

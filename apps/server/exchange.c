@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "body.h"
-#include "job.h"
 #include "request_files.h"
 
 #define HEADER_SECONDS 0.5
@@ -106,17 +105,10 @@ static void start_thread(exchange *x)
     fault_memory(&job->request.fault);
 }
 
-exchange *exchange_start(memory_charge *charge, const api_dialect *dialect, byte_buffer *body,
-                         api_fault *fault)
+void exchange_prepare(reply_job *job, memory_charge *charge, const api_dialect *dialect,
+                      byte_buffer *body)
 {
-    exchange *x = calloc(1, sizeof *x);
-    if (!x) {
-        bytes_free(body);
-        fault_memory(fault);
-        return NULL;
-    }
     service *s = charge->service;
-    reply_job *job = &x->job;
     api_request *r = &job->request;
     job->service = s;
     pthread_mutex_init(&job->lock, NULL);
@@ -134,6 +126,20 @@ exchange *exchange_start(memory_charge *charge, const api_dialect *dialect, byte
     if (!r->fault.status) job_constrain(job, charge);
     if (!r->fault.status) job_prepare(job);
     job->entry.is_borrower = charge->has_loan;
+}
+
+exchange *exchange_start(memory_charge *charge, const api_dialect *dialect, byte_buffer *body,
+                         api_fault *fault)
+{
+    exchange *x = calloc(1, sizeof *x);
+    if (!x) {
+        bytes_free(body);
+        fault_memory(fault);
+        return NULL;
+    }
+    reply_job *job = &x->job;
+    const api_request *r = &job->request;
+    exchange_prepare(job, charge, dialect, body);
     if (!r->fault.status) start_thread(x);
     if (!x->has_thread) {
         job->fault = r->fault;

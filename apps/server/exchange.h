@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 #include "dialect.h"
-#include "prompting.h"
+#include "job.h"
 
 typedef struct exchange exchange;
 
@@ -14,6 +14,10 @@ typedef struct exchange exchange;
  * after a fault. */
 exchange *exchange_start(memory_charge *charge, const api_dialect *dialect, byte_buffer *body,
                          api_fault *fault);
+/* The part of that which makes a zeroed job ready to join the queue, for a caller that runs it on
+ * its own thread. A failure is left in the request's fault. */
+void exchange_prepare(reply_job *job, memory_charge *charge, const api_dialect *dialect,
+                      byte_buffer *body);
 /* Only counts the prompt's positions. */
 json_t *exchange_count(memory_charge *charge, const api_dialect *dialect, byte_buffer *body,
                        api_fault *fault);

@@ -361,6 +361,23 @@ def files_seeds():
     yield json.dumps(session).encode()
 
 
+def batch_seeds():
+    requests = [{"custom_id": name, "url": "/v1/messages", "body": {"n": 1}} for name in ("a", 1)]
+    text = "".join(json.dumps(each) + "\r\n" for each in requests) + "{\n"
+    body = {
+        "choices": [{"message": {"content": "=a;-1"}}],
+        "output": [{"content": [{"text": "b"}]}],
+    }
+    answers = [
+        {"custom_id": "a", "id": "batch_req_1_0_1", "error": {"message": "m"}},
+        {"custom_id": "a", "response": {"body": body}},
+        {"custom_id": 1, "answer": {"error": [1.5], "x": None}, "response": {}},
+        {"error": {"line": 3}},
+    ]
+    yield joined(text, "".join(json.dumps(each) + "\n" for each in answers) + '{"id')
+    yield json.dumps(requests, indent=1).encode("utf-16")
+
+
 def docx_seeds():
     parts = contract()
     names = ("document2.xml", "numbering.xml", "styles.xml", "_rels/document2.xml.rels")
@@ -401,6 +418,7 @@ TARGETS = {
     "hub": (hub_seeds, "../apps/hub/*.c"),
     "stored": (stored_seeds, "prefix/snapshot_file.c"),
     "files": (files_seeds, "../apps/cli/chat/session.c"),
+    "batch": (batch_seeds, "../apps/cli/batch/*.c"),
     "docx": (docx_seeds, "../apps/documents/docx*.c"),
     "json": (json_seeds, "base/json.c"),
     "checkpoint": (checkpoint_seeds, "source/**/*.c"),
