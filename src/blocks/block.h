@@ -87,7 +87,8 @@ typedef struct {
     const weir_experts *experts;
     const weir_input *inputs; /* [n_rows] */
     const uint32_t *choices;  /* [n_rows][n_active] */
-    const float *weights;     /* the same */
+    const float *scores;      /* [n_rows][score_stride]: the router's, of every expert */
+    size_t score_stride;
     uint32_t n_rows, n_active;
 } weir_routed_rows;
 
@@ -177,6 +178,7 @@ struct weir_block {
     float epsilon;
     weir_reading reading;
     weir_table table;
+    uint64_t first_state; /* its recurrent state lies from here to the next block's */
 };
 
 static inline const float *weir_step_vector(const weir_step *step, weir_tensor_id id)

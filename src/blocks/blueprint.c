@@ -147,7 +147,13 @@ void *weir_add_block(weir_blueprint *bp, const weir_block_ops *ops, size_t bytes
         bp->status = weir_fail_memory(bp->err);
         return NULL;
     }
-    *block = (weir_block){ops, NULL, bp->layer, bp->width, bp->epsilon, .reading = reading};
+    *block = (weir_block){ops,
+                          NULL,
+                          bp->layer,
+                          bp->width,
+                          bp->epsilon,
+                          .reading = reading,
+                          .first_state = bp->state_bytes};
     *(bp->last_block ? &bp->last_block->next : &bp->blocks) = block;
     bp->last_block = block;
     weir_blueprint_scope(bp, scope);

@@ -82,7 +82,8 @@ static weir_status tap_routes(const moe_job *job, const weir_input_tap *tap, wei
 {
     weir_routed_rows rows = {.experts = &job->block->experts,
                              .choices = job->routes.experts,
-                             .weights = job->routes.weights,
+                             .scores = job->routes.scores,
+                             .score_stride = 2 * (size_t)job->block->router.n_experts,
                              .n_rows = job->step->n_rows,
                              .n_active = job->block->router.n_active};
     const weir_status st = make_inputs(job, &rows.inputs, err);
