@@ -74,6 +74,9 @@ WEIR_API const char *weir_status_name(weir_status status);
 /* The best kernels for this CPU, such as "avx2". */
 WEIR_API const char *weir_best_kernels(void);
 
+/* What this machine can now give without paging: the budget of a model that is given none. */
+WEIR_API uint64_t weir_usable_bytes(void);
+
 /* Frees an array or string that the library allocated for the caller. */
 WEIR_API void weir_free(void *memory);
 

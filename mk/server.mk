@@ -9,11 +9,25 @@ SERVER_OBJECTS := $(call with,SERVER,$(SERVER_PAGE).o \
 	$(patsubst %.c,$(BUILD)/%.o,$(wildcard apps/server/*.c) $(BATCH_SOURCES)))
 CLI_CFLAGS += $(call with,SERVER,-DWEIR_HAVE_SERVER $(SERVER_CFLAGS))
 
-$(SERVER_PAGE).c: apps/server/page/index.html
+# The page takes Markdown, sanitising and highlighting from these packages, where Debian puts them
+# or in any other folder laid out as node_modules is. Without them it shows plain text.
+JS_MODULES ?= /usr/share/nodejs
+PRISM_PARTS := core markup css clike javascript typescript c cpp csharp java kotlin go rust swift \
+	python r ruby markup-templating php lua bash powershell sql json yaml toml ini diff docker makefile
+PAGE_LIBRARIES := $(wildcard $(addprefix $(JS_MODULES)/,marked/lib/marked.umd.js \
+	dompurify/dist/purify.min.js $(PRISM_PARTS:%=prismjs/components/prism-%.min.js)))
+PAGE_FILES := $(wildcard apps/server/page/*)
+# Its name changes when a library comes or goes.
+PAGE_STAMP := $(BUILD)/apps/server/page-$(words $(PAGE_LIBRARIES)).stamp
+
+$(PAGE_STAMP):
 	@mkdir -p $(@D)
-	{ echo '#include "server/page.h"'; echo 'const unsigned char server_page[] = {'; \
-		od -An -v -tx1 $< | sed 's/[0-9a-f][0-9a-f]/0x&,/g'; echo '};'; \
-		echo 'const size_t server_page_bytes = sizeof server_page;'; } >$@.partial
+	@rm -f $(@D)/page-*.stamp
+	@touch $@
+
+$(SERVER_PAGE).c: scripts/embed_files.sh $(PAGE_FILES) $(PAGE_LIBRARIES) $(PAGE_STAMP)
+	@for each in $(PAGE_LIBRARIES); do cat "$$each"; printf '\n;\n'; done >$(@D)/libraries.js
+	sh $< $(PAGE_FILES) $(@D)/libraries.js >$@.partial
 	@mv $@.partial $@
 
 $(SERVER_PAGE).o: $(SERVER_PAGE).c

@@ -79,12 +79,12 @@ typedef struct {
 
     /* serve */
     struct {
-        const char *host, *api_key, *model_id;
+        const char *host, *api_key, *client_tokens;
         optional_count port, queue;
-        uint32_t parallel, idle_timeout;
-        optional_real keep_alive;
+        uint32_t parallel, idle_timeout, unload_after;
+        optional_real keep_alive, log_every;
         uint64_t max_body;
-        text_list hosts, origins;
+        text_list model_ids, hosts, origins;
         bool parse_special;
     } serve;
 

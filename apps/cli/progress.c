@@ -21,19 +21,6 @@ static size_text format_amount(const progress_bar *bar, double amount, int decim
     return tokens;
 }
 
-size_text format_duration(double seconds)
-{
-    const long whole = lround(fmin(ceil(seconds), 1e9));
-    size_text duration;
-    if (whole >= 3600)
-        snprintf(duration.text, sizeof duration.text, "%dh%02dm", (int)(whole / 3600),
-                 (int)(whole / 60 % 60));
-    else
-        snprintf(duration.text, sizeof duration.text, "%dm%02ds", (int)(whole / 60),
-                 (int)(whole % 60));
-    return duration;
-}
-
 static void draw(const progress_bar *bar, uint64_t done, uint64_t total, double elapsed)
 {
     const double share = done < total ? (double)done / (double)total : 1;

@@ -24,7 +24,4 @@ weir_progress progress_start(progress_bar *bar, const char *label, progress_unit
 /* Takes the bar off the screen for good; the callback still cancels. */
 void progress_end(progress_bar *bar);
 
-/* Such as "2m05s". */
-size_text format_duration(double seconds);
-
 #endif

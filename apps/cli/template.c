@@ -17,13 +17,18 @@ const cli_flag template_flags[] = {
     {0},
 };
 
+weir_status template_read(const cli_args *args, byte_buffer *text, weir_error *err)
+{
+    if (!args->chat_template) return WEIR_OK;
+    const weir_status status = read_short_text(args->chat_template, text, err);
+    if (status || text->length) return status;
+    return fail(err, WEIR_E_CORRUPT, "%s is empty", input_name(args->chat_template));
+}
+
 weir_status tokenizer_open(const cli_args *args, weir_tokenizer **tokenizer, weir_error *err)
 {
     byte_buffer text = {0};
-    weir_status status =
-        args->chat_template ? read_short_text(args->chat_template, &text, err) : WEIR_OK;
-    if (!status && args->chat_template && !text.length)
-        status = fail(err, WEIR_E_CORRUPT, "%s is empty", input_name(args->chat_template));
+    weir_status status = template_read(args, &text, err);
     const weir_tokenizer_options options = {sizeof options, (uint32_t)text.length, text.data};
     if (!status) status = weir_tokenizer_open_with(args_operand(args, 0), &options, tokenizer, err);
     free(text.data);

@@ -70,3 +70,16 @@ char *format_new(const char *format, ...)
     va_end(values);
     return length < 0 ? NULL : text;
 }
+
+size_text format_duration(double seconds)
+{
+    const long whole = lround(fmin(ceil(seconds), 1e9));
+    size_text duration;
+    if (whole >= 3600)
+        snprintf(duration.text, sizeof duration.text, "%dh%02dm", (int)(whole / 3600),
+                 (int)(whole / 60 % 60));
+    else
+        snprintf(duration.text, sizeof duration.text, "%dm%02ds", (int)(whole / 60),
+                 (int)(whole % 60));
+    return duration;
+}

@@ -29,6 +29,8 @@ typedef struct {
     char text[24];
 } size_text;
 size_text format_size(double bytes);
+/* Such as "2m05s". */
+size_text format_duration(double seconds);
 
 /* A malloc'd string, or NULL. */
 char *format_new(const char *format, ...) PRINTF_LIKE(1);

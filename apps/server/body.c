@@ -9,7 +9,8 @@ enum {
     BYTES_PER_BYTE = 12,   /* the copies of a text, and its ids */
     BYTES_PER_VALUE = 320, /* in the client's tree, the translated one and the library's */
     BYTES_PER_RUN = 72,    /* the tokenizer's scratch, for a piece of two runs */
-    ENCLOSING_LEVELS = 8,  /* around a call's arguments, in any dialect */
+    MOST_GLANCED = 1024,
+    ENCLOSING_LEVELS = 8, /* around a call's arguments, in any dialect */
 };
 
 /* The code unit of a \uXXXX escape, or 0. */
@@ -91,6 +92,25 @@ static uint64_t survey(byte_buffer *text, ptrdiff_t depth, api_fault *fault)
 }
 
 uint64_t body_survey(byte_buffer *text, api_fault *fault) { return survey(text, 0, fault); }
+
+json_t *body_glance(byte_buffer *text, const char *key)
+{
+    static const char blanks[] = " \t\r\n";
+    const size_t key_length = strlen(key);
+    const char *value = NULL;
+    ptrdiff_t depth = 0;
+    for (char *c = text->data; c && *c;) {
+        depth += (*c == '[' || *c == '{') - (*c == ']' || *c == '}');
+        if (*c++ != '"') continue;
+        const bool matches = depth == 1 && !strncmp(c, key, key_length) && c[key_length] == '"';
+        c = survey_string(c, &(size_t){0});
+        c += strspn(c, blanks);
+        if (matches && *c == ':') value = c + 1 + strspn(c + 1, blanks);
+    }
+    if (!value || (*value != '"' && *value != 't')) return NULL;
+    return json_loadb(value, strnlen(value, MOST_GLANCED), JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK,
+                      NULL);
+}
 
 json_t *body_parse(const byte_buffer *text, api_fault *fault)
 {

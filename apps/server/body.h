@@ -11,6 +11,10 @@ enum { BODY_MAX_DEPTH = 128, BODY_MAX_VALUES = 1 << 20 };
  * memory that it takes to turn this text into a prompt. */
 uint64_t body_survey(byte_buffer *text, api_fault *fault);
 
+/* After body_survey, and with next to no memory: a new copy of a member of the outermost object, if
+ * that is `true` or a string of at most 1 KiB. Otherwise NULL. */
+json_t *body_glance(byte_buffer *text, const char *key);
+
 /* A new JSON object, or NULL after a fault. */
 json_t *body_parse(const byte_buffer *text, api_fault *fault);
 

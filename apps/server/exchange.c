@@ -8,9 +8,7 @@
 
 #include "body.h"
 #include "request_files.h"
-
-#define HEADER_SECONDS 0.5
-#define LOOK_SECONDS 0.05
+#include "threads.h"
 
 /* Of a prompt's ids: the library's prompt, ours, the reply's and the context's, with room to grow.
  */
@@ -85,26 +83,6 @@ static void keep_little(reply_job *job, memory_charge *charge)
     charge_set(charge, bytes < charge->bytes ? bytes : charge->bytes, &r->fault);
 }
 
-static void start_thread(exchange *x)
-{
-    reply_job *job = &x->job;
-    request_queue *queue = &job->service->queue;
-    if (!queue_join(queue, &job->entry)) {
-        fault_set(&job->request.fault, 429, "rate_limit_exceeded",
-                  "the queue is full: %u requests run and %u wait; try again later",
-                  queue->n_parallel, queue->n_queued);
-        return;
-    }
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, SERVICE_STACK_BYTES);
-    x->has_thread = !pthread_create(&x->thread, &attributes, job_run, job);
-    pthread_attr_destroy(&attributes);
-    if (x->has_thread) return;
-    queue_leave(queue, &job->entry);
-    fault_memory(&job->request.fault);
-}
-
 void exchange_prepare(reply_job *job, memory_charge *charge, const api_dialect *dialect,
                       byte_buffer *body)
 {
@@ -138,25 +116,16 @@ exchange *exchange_start(memory_charge *charge, const api_dialect *dialect, byte
         return NULL;
     }
     reply_job *job = &x->job;
-    const api_request *r = &job->request;
+    api_request *r = &job->request;
     exchange_prepare(job, charge, dialect, body);
-    if (!r->fault.status) start_thread(x);
+    if (!r->fault.status)
+        x->has_thread =
+            service_enqueue(job->service, &job->entry, &x->thread, job_run, job, &r->fault);
     if (!x->has_thread) {
         job->fault = r->fault;
         job_end(job);
     }
     return x;
-}
-
-/* With the lock held. A jump of the wall clock only moves one wait's end. */
-static void wait_briefly(reply_job *job)
-{
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_nsec += (long)(LOOK_SECONDS * 1e9);
-    until.tv_sec += until.tv_nsec / 1000000000;
-    until.tv_nsec %= 1000000000;
-    pthread_cond_timedwait(&job->changed, &job->lock, &until);
 }
 
 reply_form exchange_await(exchange *x, api_fault *fault, byte_buffer *whole)
@@ -167,7 +136,7 @@ reply_form exchange_await(exchange *x, api_fault *fault, byte_buffer *whole)
     const double deadline = seconds_now() + HEADER_SECONDS;
     pthread_mutex_lock(&job->lock);
     while (!job->has_ended && !(streams && job->has_begun) && seconds_now() < deadline)
-        wait_briefly(job);
+        wait_for_signal(&job->changed, &job->lock, LOOK_SECONDS);
     job_begin(job);
     reply_form form = streams ? REPLY_STREAM : job->has_ended ? REPLY_WHOLE : REPLY_SLOW;
     if (job->fault.status &&
@@ -193,7 +162,7 @@ static ssize_t fetch_more(exchange *x)
     bytes_free(&x->sending);
     x->n_sent = 0;
     pthread_mutex_lock(&job->lock);
-    if (!t->out.length && !job->has_ended) wait_briefly(job);
+    if (!t->out.length && !job->has_ended) wait_for_signal(&job->changed, &job->lock, LOOK_SECONDS);
     const double now = seconds_now();
     if (t->n_events != x->n_events_seen) x->active_at = now;
     if (!job->has_ended && now - x->active_at >= job->service->options.keep_alive_seconds) {
@@ -215,14 +184,54 @@ static ssize_t fetch_more(exchange *x)
     return outcome;
 }
 
+size_t take_bytes(const byte_buffer *from, size_t *n_sent, char *into, size_t most)
+{
+    const size_t n_left = from->length - *n_sent, n = n_left < most ? n_left : most;
+    if (n) memcpy(into, from->data + *n_sent, n);
+    *n_sent += n;
+    return n;
+}
+
 ssize_t exchange_take(exchange *x, char *into, size_t most)
 {
     const ssize_t outcome = x->n_sent == x->sending.length ? fetch_more(x) : 0;
-    const size_t n_left = x->sending.length - x->n_sent, n = n_left < most ? n_left : most;
-    if (!n) return outcome;
-    memcpy(into, x->sending.data + x->n_sent, n);
-    x->n_sent += n;
-    return (ssize_t)n;
+    return outcome ? outcome : (ssize_t)take_bytes(&x->sending, &x->n_sent, into, most);
+}
+
+work_progress exchange_progress(exchange *x)
+{
+    reply_job *job = &x->job;
+    const token_counts *n = &job->transcript.counts;
+    work_progress p = {PHASE_QUEUED, 0, 0, 0};
+    pthread_mutex_lock(&job->lock);
+    if (job->first_token_at > 0)
+        p = progress_of(PHASE_DECODE, 1, n->n_written,
+                        job->max_tokens < UINT32_MAX ? job->max_tokens : 0,
+                        seconds_now() - job->first_token_at);
+    else if (job->begun_at > 0)
+        p = progress_of(PHASE_PREFILL, n->n_cached, job->reported, n->n_prompt,
+                        job->reported_at - job->begun_at);
+    pthread_mutex_unlock(&job->lock);
+    return p;
+}
+
+json_t *exchange_text(exchange *x)
+{
+    const transcript *t = &x->job.transcript;
+    byte_buffer thought = {0}, content = {0};
+    pthread_mutex_lock(&x->job.lock);
+    for (size_t i = 0; i < t->n_items; i++) {
+        const reply_item *item = &t->items[i];
+        if (item->kind != ITEM_CALL)
+            bytes_add(item->kind == ITEM_TEXT ? &content : &thought, item->text.data,
+                      item->text.length);
+    }
+    pthread_mutex_unlock(&x->job.lock);
+    json_t *text = json_pack("{s:o, s:o}", "reasoning_content", bytes_string(&thought), "content",
+                             bytes_string(&content));
+    bytes_free(&thought);
+    bytes_free(&content);
+    return text;
 }
 
 static void count_time(const reply_job *job, byte_buffer *summary)

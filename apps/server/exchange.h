@@ -7,6 +7,10 @@
 
 #include "dialect.h"
 #include "job.h"
+#include "work_progress.h"
+
+/* How long a reply's headers wait for a failure. */
+#define HEADER_SECONDS 0.5
 
 typedef struct exchange exchange;
 
@@ -32,6 +36,14 @@ enum { EXCHANGE_ENDED = -1, EXCHANGE_BROKEN = -2 };
 
 /* Takes more of the reply. It gives 0 bytes if none came within a twentieth of a second. */
 ssize_t exchange_take(exchange *x, char *into, size_t most);
+
+/* Copies up to `most` of the bytes after `*n_sent`, and counts them there. */
+size_t take_bytes(const byte_buffer *from, size_t *n_sent, char *into, size_t most);
+
+/* Any thread may call these two. The second is a new object with the thought and the content so
+ * far, or NULL. */
+work_progress exchange_progress(exchange *x);
+json_t *exchange_text(exchange *x);
 
 /* Cancels what still runs and waits for that. Returns the status by which to count the request,
  * and adds figures for the log to `summary`. */

@@ -1,10 +1,16 @@
-/* The chat page. The build makes these from page/index.html. */
+/* The chat page's files. The build makes this table from page/ and the system's libraries. */
 #ifndef WEIR_SERVER_PAGE_H
 #define WEIR_SERVER_PAGE_H
 
 #include <stddef.h>
 
-extern const unsigned char server_page[];
-extern const size_t server_page_bytes;
+typedef struct {
+    const char *name; /* NULL ends the table */
+    const char *type;
+    const unsigned char *bytes;
+    size_t n_bytes;
+} page_file;
+
+extern const page_file page_files[];
 
 #endif

@@ -1,14 +1,14 @@
-/* What the server tells of itself. Each adds a reply's body to `out`. */
+/* What the server tells of itself. */
 #ifndef WEIR_SERVER_REPORTS_H
 #define WEIR_SERVER_REPORTS_H
 
-#include "service.h"
+#include "site.h"
 
-void report_health(service *s, byte_buffer *out);
-void report_status(service *s, byte_buffer *out);
-void report_metrics(service *s, byte_buffer *out);
+/* Adds a reply's body to `out`, or else sets `fault`. `rest` is what follows the route's path. */
+typedef void report_writer(server_site *s, const char *rest, byte_buffer *out, api_fault *fault);
+
+report_writer report_health, report_status, report_metrics, report_reply;
 /* These two have the fields of both OpenAI's shape and Anthropic's. */
-void report_models(service *s, byte_buffer *out);
-void report_model(service *s, byte_buffer *out);
+report_writer report_models, report_model;
 
 #endif

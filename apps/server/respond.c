@@ -4,9 +4,11 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "page.h"
-
 enum { BLOCK_BYTES = 16 << 10, LINGER_SECONDS = 10, LINGER_QUIET_MS = 1000 };
+
+/* While its model loads, a request's headers wait this many keep-alives, so that a fault in it can
+ * still have its own status. */
+enum { LOADING_SILENCES = 10 };
 
 #define PAGE_POLICY                                                                                \
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "                  \
@@ -69,14 +71,14 @@ enum MHD_Result respond_with_fault(const responder *r, const api_dialect *dialec
     return respond_with(r, fault->status, JSON_TYPE, &body);
 }
 
-enum MHD_Result respond_with_page(const responder *r)
+enum MHD_Result respond_with_file(const responder *r, const page_file *file)
 {
-    struct MHD_Response *response = MHD_create_response_from_buffer(
-        server_page_bytes, (void *)server_page, MHD_RESPMEM_PERSISTENT);
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(file->n_bytes, (void *)file->bytes, MHD_RESPMEM_PERSISTENT);
     const header headers[] = {{"Content-Security-Policy", PAGE_POLICY},
                               {"Referrer-Policy", "same-origin"}};
     add_headers(response, headers, COUNT_OF(headers));
-    return send_response(r, 200, "text/html; charset=utf-8", response);
+    return send_response(r, 200, file->type, response);
 }
 
 enum MHD_Result respond_to_preflight(const responder *r)
@@ -108,27 +110,31 @@ static bool has_gone(const responder *r)
     return !n || (n < 0 && errno != EAGAIN && errno != EINTR);
 }
 
-static ssize_t read_exchange(void *user, uint64_t position, char *into, size_t most)
+static ssize_t read_task(void *user, uint64_t position, char *into, size_t most)
 {
     (void)position;
     const responder *r = user;
     ssize_t n;
-    while (!(n = exchange_take(r->exchange, into, most)))
+    /* Time that the server spends here is not the client's idleness. */
+    MHD_set_connection_option(r->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    while (!(n = task_take(r->task, into, most)))
         if (has_gone(r)) return MHD_CONTENT_READER_END_WITH_ERROR;
+    MHD_set_connection_option(r->connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                              r->options->idle_seconds);
     return n == EXCHANGE_ENDED    ? MHD_CONTENT_READER_END_OF_STREAM
            : n == EXCHANGE_BROKEN ? MHD_CONTENT_READER_END_WITH_ERROR
                                   : n;
 }
 
-enum MHD_Result respond_with_exchange(responder *r, const api_dialect *dialect)
+enum MHD_Result respond_with_task(responder *r, const api_dialect *dialect)
 {
-    api_fault fault = {0};
     byte_buffer whole = {0};
-    const reply_form form = exchange_await(r->exchange, &fault, &whole);
-    if (form == REPLY_REFUSED) return respond_with_fault(r, dialect, &fault);
+    const reply_form form =
+        task_await(r->task, LOADING_SILENCES * r->options->keep_alive_seconds, &whole);
+    if (form == REPLY_REFUSED) return respond_with_fault(r, dialect, task_fault(r->task));
     if (form == REPLY_WHOLE) return respond_with(r, 200, JSON_TYPE, &whole);
     struct MHD_Response *response =
-        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, read_exchange, r, NULL);
+        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, read_task, r, NULL);
     add_headers(response, &(header){"X-Accel-Buffering", "no"}, 1); /* for nginx */
     return send_response(r, 200, form == REPLY_STREAM ? "text/event-stream" : JSON_TYPE, response);
 }

@@ -4,7 +4,8 @@
 
 #include <microhttpd.h>
 
-#include "exchange.h"
+#include "page.h"
+#include "task.h"
 
 #define JSON_TYPE "application/json"
 
@@ -12,7 +13,8 @@ typedef struct {
     struct MHD_Connection *connection;
     const char *origin; /* of a page that needs CORS headers, or NULL */
     const char *allow;  /* the route's methods */
-    exchange *exchange; /* or NULL */
+    task *task;         /* or NULL */
+    const server_options *options;
 } responder;
 
 const char *responder_header(const responder *r, const char *name);
@@ -22,10 +24,10 @@ enum MHD_Result respond_with(const responder *r, unsigned status, const char *ty
                              byte_buffer *body);
 enum MHD_Result respond_with_fault(const responder *r, const api_dialect *dialect,
                                    const api_fault *fault);
-enum MHD_Result respond_with_page(const responder *r);
+enum MHD_Result respond_with_file(const responder *r, const page_file *file);
 enum MHD_Result respond_to_preflight(const responder *r);
 /* The responder must last until the request ends. */
-enum MHD_Result respond_with_exchange(responder *r, const api_dialect *dialect);
+enum MHD_Result respond_with_task(responder *r, const api_dialect *dialect);
 
 /* After refusing a request whose body is still coming. Closing at once would reset the connection,
  * and a client that reads only when it has sent all would never see why. */

@@ -1,4 +1,4 @@
-/* libmicrohttpd's two callbacks, each on its connection's own thread. `user` is the service. */
+/* libmicrohttpd's two callbacks, each on its connection's own thread. `user` is the site. */
 #ifndef WEIR_SERVER_ROUTES_H
 #define WEIR_SERVER_ROUTES_H
 

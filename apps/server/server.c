@@ -13,18 +13,19 @@
 #include <unistd.h>
 
 #include "common/messages.h"
+#include "common/read.h"
 #include "deadline.h"
+#include "kept.h"
 #include "routes.h"
-#include "service.h"
+#include "threads.h"
 
 enum { FAREWELL_SECONDS = 5 };
 
 struct server {
-    service service;
+    server_site site;
     struct MHD_Daemon *daemon;
     deadlines *deadlines;
     char *api_key;
-    json_t *model_id; /* valid UTF-8, whatever the model's path is */
     char url[INET6_ADDRSTRLEN + 32];
 };
 
@@ -45,11 +46,11 @@ static void describe_socket(server *s, int listener)
               sizeof name);
     snprintf(s->url, sizeof s->url, is_v6 ? "http://[%s]:%u" : "http://%s:%u", name,
              (unsigned)ntohs(is_v6 ? own.v6.sin6_port : own.v4.sin_port));
-    if (!s->service.options.api_key && strcmp(name, "::1") && strncmp(name, "127.", 4))
-        service_note(&s->service,
-                     "warning: anyone who can reach %s can use the model, as there is no API key; "
-                     "set --api-key or WEIR_API_KEY",
-                     s->url);
+    if (!s->site.options.api_key && strcmp(name, "::1") && strncmp(name, "127.", 4))
+        server_note(&s->site.options,
+                    "warning: anyone who can reach %s can use the model, as there is no API key; "
+                    "set --api-key or WEIR_API_KEY",
+                    s->url);
 }
 
 static weir_status open_listener(const server_options *options, int *listener, weir_error *err)
@@ -91,7 +92,7 @@ static sigset_t stop_signals(void)
 
 static weir_status start_daemon(server *s, int listener, weir_error *err)
 {
-    const server_options *options = &s->service.options;
+    const server_options *options = &s->site.options;
     const sigset_t signals = stop_signals();
     sigset_t before;
     signal(SIGPIPE, SIG_IGN);
@@ -100,12 +101,11 @@ static weir_status start_daemon(server *s, int listener, weir_error *err)
     if (s->deadlines)
         s->daemon = MHD_start_daemon(
             MHD_USE_THREAD_PER_CONNECTION | MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL,
-            NULL, routes_handle, &s->service, MHD_OPTION_LISTEN_SOCKET, listener,
-            MHD_OPTION_NOTIFY_COMPLETED, routes_finish, &s->service, MHD_OPTION_NOTIFY_CONNECTION,
+            NULL, routes_handle, &s->site, MHD_OPTION_LISTEN_SOCKET, listener,
+            MHD_OPTION_NOTIFY_COMPLETED, routes_finish, &s->site, MHD_OPTION_NOTIFY_CONNECTION,
             deadlines_notify, s->deadlines, MHD_OPTION_CONNECTION_LIMIT,
-            service_most_connections(&s->service), MHD_OPTION_CONNECTION_TIMEOUT,
-            options->idle_seconds, MHD_OPTION_THREAD_STACK_SIZE, (size_t)SERVICE_STACK_BYTES,
-            MHD_OPTION_END);
+            server_most_connections(options), MHD_OPTION_CONNECTION_TIMEOUT, options->idle_seconds,
+            MHD_OPTION_THREAD_STACK_SIZE, (size_t)SERVICE_STACK_BYTES, MHD_OPTION_END);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return s->daemon ? WEIR_OK : fail(err, WEIR_E_MEMORY, "libmicrohttpd did not start");
 }
@@ -113,7 +113,7 @@ static weir_status start_daemon(server *s, int listener, weir_error *err)
 /* A key from a file often has a line end, and no header can carry that or the blanks around it. */
 static weir_status trim_key(server *s, weir_error *err)
 {
-    const char *key = s->service.options.api_key;
+    const char *key = s->site.options.api_key;
     if (!key) return WEIR_OK;
     while (isspace((unsigned char)*key)) key++;
     size_t length = strlen(key);
@@ -123,8 +123,19 @@ static weir_status trim_key(server *s, weir_error *err)
                     "the API key %s, so no client could send it; correct --api-key or "
                     "WEIR_API_KEY",
                     length ? "has several lines" : "is blank");
-    s->service.options.api_key = s->api_key = strndup(key, length);
+    s->site.options.api_key = s->api_key = strndup(key, length);
     return s->api_key ? WEIR_OK : fail_memory(err);
+}
+
+static weir_status read_client_tokens(server_site *site, weir_error *err)
+{
+    const char *path = site->options.client_tokens;
+    if (!path) return WEIR_OK;
+    byte_buffer file = {0};
+    weir_status status = read_text(path, &file, err);
+    if (!status) status = client_tokens_read(&site->client_tokens, path, &file, err);
+    bytes_free(&file);
+    return status;
 }
 
 weir_status server_open(const server_options *options, server **out, weir_error *err)
@@ -132,13 +143,16 @@ weir_status server_open(const server_options *options, server **out, weir_error 
     server *s = *out = calloc(1, sizeof *s);
     if (!s) return fail_memory(err);
     json_object_seed(0); /* before there are threads */
-    s->service.options = *options;
-    queue_init(&s->service.queue, options->n_parallel, options->n_queued);
-    pthread_mutex_init(&s->service.charging, NULL);
-    s->model_id = lenient_string(options->model_id);
-    s->service.options.model_id = json_string_value(s->model_id);
+    server_site *site = &s->site;
+    site->options = *options;
+    site->started_at = time(NULL);
+    pthread_mutex_init(&site->lock, NULL);
+    pthread_cond_init(&site->changed, NULL);
     int listener = -1;
-    weir_status status = s->model_id ? trim_key(s, err) : fail_memory(err);
+    weir_status status = roster_init(&site->roster, options, err);
+    if (!status && !(site->kept = kept_new(site))) status = fail_memory(err);
+    if (!status) status = trim_key(s, err);
+    if (!status) status = read_client_tokens(site, err);
     if (!status) status = open_listener(options, &listener, err);
     if (!status) describe_socket(s, listener);
     if (!status) status = start_daemon(s, listener, err);
@@ -153,41 +167,53 @@ void server_close(server *s)
 {
     if (!s) return;
     if (s->daemon) MHD_stop_daemon(s->daemon);
+    kept_free(s->site.kept);
+    roster_destroy(&s->site.roster);
     deadlines_free(s->deadlines);
+    client_tokens_free(&s->site.client_tokens);
+    pthread_mutex_destroy(&s->site.lock);
+    pthread_cond_destroy(&s->site.changed);
     free(s->api_key);
-    queue_destroy(&s->service.queue);
-    pthread_mutex_destroy(&s->service.charging);
-    json_decref(s->model_id);
     free(s);
 }
 
 const char *server_url(const server *s) { return s->url; }
 
-/* Cancels all work, and gives the clients a moment to hear why. */
-static void stop(server *s)
+weir_status server_load(server *s, weir_progress progress, weir_error *err)
 {
-    s->service.state = SERVICE_STOPPING;
-    queue_close(&s->service.queue);
-    const double deadline = seconds_now() + FAREWELL_SECONDS;
-    while (s->service.n_uploads && seconds_now() < deadline)
-        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
-    MHD_stop_daemon(s->daemon);
-    s->daemon = NULL;
-    weir_reservation_free(s->service.for_connections);
+    return s->site.roster.is_pinned ? roster_pin(&s->site.roster, progress, err) : WEIR_OK;
 }
 
-weir_status server_run(server *s, weir_model *model, const weir_tokenizer *tokenizer,
-                       weir_prefixes *prefixes, void (*on_ready)(const server *s), weir_error *err)
+/* Cancels all work, and gives the clients a moment to hear why. */
+static void stop(server_site *site)
 {
+    pthread_mutex_lock(&site->lock);
+    site->state = SERVICE_STOPPING;
+    pthread_cond_broadcast(&site->changed);
+    pthread_mutex_unlock(&site->lock);
+    roster_close(&site->roster);
+    const double deadline = seconds_now() + FAREWELL_SECONDS;
+    while (site->n_tasks && seconds_now() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+}
+
+weir_status server_run(server *s, void (*on_ready)(const server *s), weir_error *err)
+{
+    server_site *site = &s->site;
     const sigset_t signals = stop_signals();
     int number;
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    const weir_status status = service_start(&s->service, model, tokenizer, prefixes, err);
+    pthread_t watcher;
+    pthread_sigmask(SIG_BLOCK, &signals, NULL); /* the threads inherit this */
+    return_freed_memory();
+    const bool watches = !site->options.is_quiet && thread_start(&watcher, tasks_watch, site);
+    const weir_status status = site->roster.is_pinned ? WEIR_OK : roster_start(&site->roster, err);
     if (!status) {
+        site->state = SERVICE_READY;
         on_ready(s);
         sigwait(&signals, &number);
     }
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL); /* a second signal ends the program at once */
-    stop(s);
+    stop(site);
+    if (watches) pthread_join(watcher, NULL);
     return status;
 }

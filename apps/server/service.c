@@ -1,7 +1,8 @@
 #include "service.h"
 
 #include <stdarg.h>
-#include <time.h>
+
+#include "threads.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -15,9 +16,9 @@ enum {
 
 static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
 
-unsigned service_most_connections(const service *s)
+unsigned server_most_connections(const server_options *options)
 {
-    return s->options.n_parallel + s->options.n_queued + SPARE_CONNECTIONS;
+    return options->n_parallel + options->n_queued + SPARE_CONNECTIONS;
 }
 
 /* The first constraint indexes the vocabulary. Requests that raced to it would each make an index.
@@ -30,20 +31,25 @@ static void prepare_constraints(const weir_tokenizer *tokenizer)
         weir_constraint_free(constraint);
 }
 
-static weir_status divide_budget(service *s, weir_error *err)
+void return_freed_memory(void)
 {
 #ifdef __GLIBC__
     /* Or each thread's arena keeps the most that it ever held. */
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, 128 << 10);
 #endif
+}
+
+static weir_status divide_budget(service *s, weir_error *err)
+{
+    return_freed_memory();
     weir_shares *shares = &s->shares;
     *shares = (weir_shares){.size = sizeof *shares};
     weir_status status = weir_model_divide(
         s->model, BYTES_PER_TOKEN * REPLY_BYTES_PER_BYTE + REPLY_BYTES_PER_TOKEN, shares, err);
     /* Connections with no request. Near the floor, most of them rely on the plan's slack. */
-    const uint64_t bytes =
-        least(shares->share_bytes / 3, (uint64_t)service_most_connections(s) * CONNECTION_BYTES);
+    const uint64_t bytes = least(shares->share_bytes / 3,
+                                 (uint64_t)server_most_connections(&s->options) * CONNECTION_BYTES);
     shares->share_bytes -= bytes;
     if (!status) status = weir_reservation_new(s->model, 0, &s->for_connections, err);
     return status ? status : weir_reservation_resize(s->for_connections, bytes, true, err);
@@ -65,7 +71,6 @@ weir_status service_start(service *s, weir_model *model, const weir_tokenizer *t
     weir_model_plan(model, &s->plan);
     s->thinks = text.has_thinking;
     s->takes_images = text.has_images && can.takes_images;
-    s->ready_at = time(NULL);
     if (!text.chat_format)
         service_note(s, "this model has no %s, so only /v1/completions works",
                      tokenizer ? "known chat format" : "tokenizer files");
@@ -79,12 +84,27 @@ weir_status service_start(service *s, weir_model *model, const weir_tokenizer *t
     return WEIR_OK;
 }
 
-void service_note(const service *s, const char *format, ...)
+bool service_enqueue(service *s, queue_entry *entry, pthread_t *thread, void *(*run)(void *user),
+                     void *user, api_fault *fault)
+{
+    if (!queue_join(&s->queue, entry)) {
+        fault_set(fault, 429, "rate_limit_exceeded",
+                  "the queue is full: %u requests run and %u wait; try again later",
+                  s->queue.n_parallel, s->queue.n_queued);
+        return false;
+    }
+    if (thread_start(thread, run, user)) return true;
+    queue_leave(&s->queue, entry);
+    fault_memory(fault);
+    return false;
+}
+
+void server_note(const server_options *options, const char *format, ...)
 {
     char line[1400];
     va_list values;
     va_start(values, format);
     vsnprintf(line, sizeof line, format, values);
     va_end(values);
-    s->options.log.write(s->options.log.user, line);
+    options->log.write(options->log.user, line);
 }

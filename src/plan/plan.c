@@ -101,6 +101,8 @@ static uint64_t usable_bytes(weir_memory memory)
     return WEIR_MIN(memory.limit_bytes / 4 * 3, available - WEIR_MIN(left, available / 2));
 }
 
+uint64_t weir_usable_bytes(void) { return usable_bytes(weir_memory_probe(&weir_io_system)); }
+
 static uint32_t readers_for(uint64_t each, uint64_t n_drives)
 {
     return (uint32_t)WEIR_MIN(each * n_drives, WEIR_MAX_READERS);

@@ -4,6 +4,7 @@
 #include "fuzz/harness.h"
 #include "server/body.h"
 #include "server/dialect.h"
+#include "server/embedding_body.h"
 #include "server/guard.h"
 #include "server/prompting.h"
 #include "support/rig.h"
@@ -74,6 +75,33 @@ static void check_reply(const api_dialect *dialect, const api_request *r, weir_s
     transcript_free(&t);
 }
 
+/* A glance must not find what parsing does not. */
+static void check_glance(byte_buffer *body, const json_t *parsed)
+{
+    json_t *model = body_glance(body, "model");
+    REQUIRE(!model || !parsed || json_object_get(parsed, "model"));
+    json_decref(model);
+}
+
+/* `file` stands in for the clients' vocabulary. */
+static void check_embeddings(json_t *body, weir_span file)
+{
+    client_tokens tokens = {0};
+    byte_buffer text = {0}, out = {0};
+    embedding_request e = {.request.body = json_incref(body)};
+    bytes_add(&text, file.text, file.length);
+    if (client_tokens_read(&tokens, "file", &text, &(weir_error){0})) client_tokens_free(&tokens);
+    embedding_read(&e, &tokens, 5);
+    if (!e.request.fault.status) embedding_allocate(&e, &tokens);
+    for (size_t i = 0; !e.request.fault.status && i <= e.n_inputs; i++)
+        embedding_write(&e, i, "toy", &out);
+    if (out.length) check_json((weir_span){out.data, out.length});
+    embedding_free(&e);
+    client_tokens_free(&tokens);
+    bytes_free(&text);
+    bytes_free(&out);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const api_dialect *const dialects[] = {&chat_dialect, &completions_dialect,
@@ -90,6 +118,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_guards(body.data ? body.data : "");
     body_survey(&body, &r.fault);
     r.body = body_parse(&body, &r.fault);
+    check_glance(&body, r.body);
+    if (r.body) check_embeddings(r.body, input);
     if (!r.fault.status) dialect->read(&r);
     if (!r.fault.status) prompt_write(&prompt, &charge, &r);
     REQUIRE(!r.fault.status || (r.fault.status < 500 && r.fault.message[0]));

@@ -386,6 +386,8 @@ def docx_seeds():
 
 
 def server_seeds():
+    vectors = {"model": "m", "input": ["a", [0, 1]], "encoding_format": "base64", "dimensions": 2}
+    yield joined("\x02", vectors, "YQ== 0\nYmM= 1\n")
     reply = '\0Hm.\4\1A 水\2apply_patch\3{"input": "x"}\4\2shell\3{"cmd":'
     for dialect, bodies in enumerate(later_requests().values()):
         for body in bodies:

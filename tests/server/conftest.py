@@ -1,6 +1,7 @@
 """The toy models, and servers of them that a test file shares."""
 
 import pytest
+from embedding_models import write_bert, write_modules
 from serving import ScriptedServer, Server
 from toy_models import make_k3, make_qwen, spell_k3, spell_qwen
 
@@ -13,6 +14,11 @@ def k3_model(workshop):
 @pytest.fixture(scope="session")
 def qwen_model(workshop):
     return make_qwen(workshop, workshop.folder / "served-qwen")
+
+
+@pytest.fixture(scope="session")
+def bert_model(workshop):
+    return write_modules(write_bert(workshop.folder / "served-bert"))
 
 
 @pytest.fixture(scope="module")

@@ -16,6 +16,7 @@ from program import Program
 HOLD, FAIL = -1, -2  # in a script; see scripted.c
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 RESPONSES, MESSAGES = "/v1/responses", "/v1/messages"
+EMBEDDINGS = "/v1/embeddings"
 PATIENCE = 200  # seconds
 
 

@@ -88,7 +88,7 @@ def test_listening(weir, real):
 
 
 def test_routes(real):
-    assert real.ask("/v1/embeddings", BODY, 404)["error"]["code"] == "unknown_url"
+    assert real.ask("/v1/moderations", BODY, 404)["error"]["code"] == "unknown_url"
     other = real.ask("/v1/files", status=404, headers={"anthropic-version": "2023-06-01"})
     assert (other["type"], other["error"]["type"]) == ("error", "not_found_error")
     assert (status_of(real, CHAT), status_of(real, "/health", BODY)) == (405, 405)
