@@ -11,6 +11,7 @@
 #include "common/read.h"
 #include "common/terminal.h"
 #include "progress.h"
+#include "results.h"
 #include "values.h"
 
 /* In other programs -1 asks for the default: no cap, or a new seed. */
@@ -110,6 +111,7 @@ static void end_line(answer *a)
 
 static void print_event(answer *a, const weir_event *event)
 {
+    if (a->args->json) return;
     if (!a->tokenizer) {
         printf("%s%d", a->open_line ? " " : "", event->token->id);
         a->open_line = stdout;
@@ -174,6 +176,30 @@ weir_status answer_run(answer *a, const weir_prompt *prompt, weir_error *err)
     for (size_t i = 0; i < turn.n_images; i++)
         n_positions += weir_image_positions(turn.images[i]) - 1;
     return suggest_context(loaded, args, status, n_positions, err);
+}
+
+void answer_print_json(const answer *a)
+{
+    const weir_turn_result *r = a->result;
+    const weir_reply_result *reply = r->reply;
+    const weir_stats stats = model_stats(a->loaded, NULL);
+    results out = {.json = true};
+    result_span(&out, "content", reply ? reply->content : "", reply ? reply->content_length : 0);
+    result_span(&out, "reasoning", reply ? reply->reasoning : "",
+                reply ? reply->reasoning_length : 0);
+    result_text(&out, "finish_reason", NULL, r->finish == WEIR_FINISH_STOP ? "stop" : "length");
+    results_begin_list(&out, "ids");
+    for (size_t i = r->n_prompt_ids; i < r->n_ids; i++)
+        printf("%s%d", i > r->n_prompt_ids ? ", " : "", r->ids[i]);
+    results_end_list(&out);
+    result_count(&out, "prompt_tokens", NULL, r->n_reused + r->n_prefilled);
+    result_count(&out, "reused_tokens", NULL, r->n_reused);
+    result_count(&out, "reply_tokens", NULL, r->n_sampled);
+    result_real(&out, "prefill_seconds", NULL, r->prefill_seconds);
+    result_real(&out, "decode_seconds", NULL, r->decode_seconds);
+    result_bytes(&out, "read_bytes", NULL, stats.read_bytes);
+    result_count(&out, "seed", NULL, a->seed);
+    results_end(&out);
 }
 
 static void print_speed(const char *phase, size_t n_tokens, double seconds)

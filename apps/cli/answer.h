@@ -36,6 +36,9 @@ weir_status constraint_from_file(const char *path, const weir_tokenizer *tokeniz
 /* `prompt` is as in weir_conversation_start. Close the answer's conversation in any case. */
 weir_status answer_run(answer *a, const weir_prompt *prompt, weir_error *err);
 
+/* With --json, answer_run prints nothing, and this prints it all. */
+void answer_print_json(const answer *a);
+
 /* Says on standard error how fast it went since `before`, which may be NULL, and fails if the
  * context filled up. `more` ends the line. */
 weir_status answer_report(const answer *a, const weir_stats *before, const char *more,

@@ -11,10 +11,11 @@
 #include "hub/downloads.h"
 #include "hub/names.h"
 #include "results.h"
+#include "shapes.h"
 #include "values.h"
 
 static const cli_flag list_flags[] = {
-    {"--names", NULL, parse_switch, ARG(names), "list the short names instead"},
+    {"--names", NULL, parse_switch, ARG(names), "list the short names, with their sizes"},
     {0},
 };
 
@@ -25,24 +26,45 @@ static const cli_flag rm_flags[] = {
     {0},
 };
 
-static void list_short_names(results *out)
+#define NAME_COLUMNS "%-20s%10s%11s%11s  %-8s%-6s%s\n"
+
+static weir_status list_short_name(results *out, const short_name *name, weir_error *err)
 {
-    if (!out->json) printf("%-13s%-9s%-7s%s\n", "NAME", "EXPERTS", "TRUNK", "REPOSITORY");
-    results_begin_list(out, "names");
-    for (const short_name *each = short_names; each->name; each++) {
-        const char *experts = precision_name(each->experts), *trunk = precision_name(each->trunk);
-        if (!out->json) {
-            printf("%-13s%-9s%-7s%s\n", each->name, experts, trunk, each->repo);
-            continue;
-        }
-        results row = results_begin_row(out);
-        result_text(&row, "name", NULL, each->name);
-        result_text(&row, "repo", NULL, each->repo);
-        result_text(&row, "experts", NULL, experts);
-        result_text(&row, "trunk", NULL, trunk);
-        results_end_row(&row);
+    weir_plan plan;
+    const weir_status status =
+        shape_plan(name, (weir_options){.size = sizeof(weir_options)}, &plan, err);
+    if (status) return status;
+    const char *experts = precision_name(name->experts), *trunk = precision_name(name->trunk);
+    if (!out->json) {
+        printf(NAME_COLUMNS, name->name, format_size((double)plan.disk_bytes).text,
+               format_size((double)plan.floor_bytes).text,
+               format_size((double)plan.resident_bytes).text, experts, trunk, name->repo);
+        return WEIR_OK;
     }
+    results row = results_begin_row(out);
+    result_text(&row, "name", NULL, name->name);
+    result_text(&row, "repo", NULL, name->repo);
+    result_text(&row, "experts", NULL, experts);
+    result_text(&row, "trunk", NULL, trunk);
+    result_bytes(&row, "disk_bytes", NULL, plan.disk_bytes);
+    result_bytes(&row, "floor_bytes", NULL, plan.floor_bytes);
+    result_bytes(&row, "resident_bytes", NULL, plan.resident_bytes);
+    results_end_row(&row);
+    return WEIR_OK;
+}
+
+static weir_status list_short_names(results *out, weir_error *err)
+{
+    if (!out->json)
+        printf(NAME_COLUMNS, "NAME", "DISK", "LEAST RAM", "GOOD RAM", "EXPERTS", "TRUNK",
+               "REPOSITORY");
+    results_begin_list(out, "names");
+    weir_status status = WEIR_OK;
+    for (const short_name *each = short_names; !status && each->name; each++)
+        status = list_short_name(out, each, err);
     results_end_list(out);
+    if (out->json) results_end(out);
+    return status;
 }
 
 static void list_entry(results *out, const download *entry, int width)
@@ -96,11 +118,7 @@ static void list_downloads(results *out, const download_list *all, const char *f
 static weir_status list(const cli_args *args, weir_error *err)
 {
     results out = {.json = args->json};
-    if (args->names) {
-        list_short_names(&out);
-        if (out.json) results_end(&out);
-        return WEIR_OK;
-    }
+    if (args->names) return list_short_names(&out, err);
     char *folder = models_folder();
     if (!folder) return fail_usage(err, "there is no models folder; set HOME or WEIR_MODELS");
     download_list all;

@@ -7,8 +7,10 @@
 #include "common/messages.h"
 #include "download.h"
 #include "load.h"
+#include "plan_summary.h"
 #include "resolve.h"
 #include "results.h"
+#include "shapes.h"
 #include "values.h"
 
 static const cli_flag plan_flags[] = {
@@ -57,31 +59,41 @@ static void show_forecast(results *out, const weir_forecast *forecast)
                  (uint64_t)forecast->disk_bytes_per_second);
 }
 
-/* `fits` speaks of the budget alone, so that a plan can be made for another machine. */
-static void show_machine(results *out, const cli_args *args, const weir_plan *plan,
-                         const weir_info *info)
+/* UNKNOWN_SIZE if nothing would be written. */
+static uint64_t room_on_disk(const cli_args *args, const weir_info *info)
 {
-    const bool fits_memory = plan_fits_memory(args, plan);
-    result_truth(out, "fits_memory", "Fits this machine's memory", fits_memory);
-    if (plan->fits && !fits_memory)
-        notice("warning: this machine can give %s, so a budget of %s would make it page, which is "
-               "many times slower; %s",
-               format_size((double)plan->usable_bytes).text,
+    if (info->kind != WEIR_KIND_CONFIG && !args->experts) return UNKNOWN_SIZE;
+    return free_bytes(args->drive ? args->drive : default_drive().text);
+}
+
+/* `fits` speaks of the budget alone, so that a plan can be made for another machine. */
+static void show_machine(results *out, const plan_facts *facts)
+{
+    const weir_plan *plan = facts->plan;
+    result_truth(out, "fits_memory", "Fits this machine's memory",
+                 plan_fits_memory(facts->args, plan));
+    if (facts->free_bytes == UNKNOWN_SIZE) return;
+    result_bytes(out, "free_bytes", "Free disk here", facts->free_bytes);
+    result_truth(out, "fits_disk", "Fits that disk", plan->disk_bytes <= facts->free_bytes);
+}
+
+/* A script's user sees only standard error. */
+static void warn_of_misfit(const plan_facts *facts)
+{
+    const weir_plan *plan = facts->plan;
+    if (!plan->fits)
+        notice("this would not run: the budget is %s, and the least that runs is %s",
                format_size((double)plan->budget_bytes).text,
-               plan->floor_bytes > plan->usable_bytes ? "even the least that runs is more than that"
-                                                      : "leave out --budget");
-    if (info->kind != WEIR_KIND_CONFIG && !args->experts) return; /* nothing would be written */
-    const path_text usual = default_drive();
-    const char *drive = args->drive ? args->drive : usual.text;
-    const uint64_t available = free_bytes(drive);
-    if (available == UNKNOWN_SIZE) return;
-    result_bytes(out, "free_bytes", "Free disk here", available);
-    result_truth(out, "fits_disk", "Fits that disk", plan->disk_bytes <= available);
-    if (plan->disk_bytes > available)
-        notice("warning: the model takes %s, and the drive of %s has %s free; name another with "
-               "--drive",
-               format_size((double)plan->disk_bytes).text, drive,
-               format_size((double)available).text);
+               format_size((double)plan->floor_bytes).text);
+    else if (!plan_fits_memory(facts->args, plan))
+        notice("warning: this machine can give %s, so a budget of %s would make it page",
+               format_size((double)plan->usable_bytes).text,
+               format_size((double)plan->budget_bytes).text);
+    if (plan->disk_bytes > facts->free_bytes)
+        notice("warning: the model takes %s, and the drive of %s has %s free",
+               format_size((double)plan->disk_bytes).text,
+               facts->args->drive ? facts->args->drive : default_drive().text,
+               format_size((double)facts->free_bytes).text);
 }
 
 /* `name` has the formats to plan for where the flags name none. */
@@ -107,6 +119,14 @@ static weir_status show_plan(const cli_args *args, const char *path, const model
         predicts = false;
     }
 
+    const plan_facts facts = {.args = args,
+                              .path = path,
+                              .options = &options,
+                              .plan = &plan,
+                              .info = &info,
+                              .forecast = predicts ? &forecast : NULL,
+                              .free_bytes = room_on_disk(args, &info)};
+    if (!args->json) print_plan_summary(&facts);
     results out = {.json = args->json};
     result_bytes(&out, "disk_bytes", "Disk", plan.disk_bytes);
     result_bytes(&out, "floor_bytes", "Least memory that runs", plan.floor_bytes);
@@ -117,7 +137,7 @@ static weir_status show_plan(const cli_args *args, const char *path, const model
     result_bytes(&out, "usable_bytes", "Usable memory here", plan.usable_bytes);
     result_bytes(&out, "budget_bytes", "Budget", plan.budget_bytes);
     result_truth(&out, "fits", "Fits the budget", plan.fits);
-    show_machine(&out, args, &plan, &info);
+    show_machine(&out, &facts);
     result_bytes(&out, "cache_bytes", "Expert cache", plan.cache_bytes);
     result_bytes(&out, "drafting_bytes", "Drafting models", plan.drafting_bytes);
     result_truth(&out, "has_draft_head", "Draft head in use", plan.has_draft_head);
@@ -129,14 +149,12 @@ static weir_status show_plan(const cli_args *args, const char *path, const model
     results_end(&out);
     if (predicts && forecast.disk_bytes_per_second == 0)
         notice("no drive was timed, so the forecast leaves out all reading; name one with --drive");
-    if (!plan.fits)
-        notice("this would not run: the budget is %s, and the least that runs is %s",
-               format_size((double)plan.budget_bytes).text,
-               format_size((double)plan.floor_bytes).text);
+    if (args->json) warn_of_misfit(&facts);
     return WEIR_OK;
 }
 
-/* A model that is not downloaded is planned from its config, which is all that is fetched. */
+/* A model that is not downloaded is planned from its shape, or else from its config, which is all
+ * that is fetched. */
 static weir_status plan(const cli_args *args, weir_error *err)
 {
     model_name name;
@@ -150,9 +168,10 @@ static weir_status plan(const cli_args *args, weir_error *err)
         return fail(err, WEIR_E_NOT_FOUND,
                     "%s is not downloaded; 'weir pull %s --dry-run' checks it and shows its size",
                     name.repo, name.repo);
-    if (!args->quiet) notice("%s is not downloaded; planning from its config", name.repo);
+    const char *shape = shape_named(args_operand(args, 0));
+    if (!shape && !args->quiet) notice("%s is not downloaded; planning from its config", name.repo);
     path_text config = {0};
-    status = hub_fetch_config(name.repo, &config, err);
+    status = shape ? shape_write(shape, &config, err) : hub_fetch_config(name.repo, &config, err);
     if (!status) status = show_plan(args, config.text, &name, err);
     if (status) error_rename(err, config.text, name.repo);
     remove_scratch_folder(&config);

@@ -80,6 +80,11 @@ void result_real(results *out, const char *key, const char *label, double value)
         printf("%.*g", out->json ? 10 : 5, value);
 }
 
+void result_span(results *out, const char *key, const char *text, size_t length)
+{
+    if (begin(out, key, NULL)) print_json_string(text, length);
+}
+
 void results_end(const results *out) { puts(out->json ? "}" : ""); }
 
 void results_begin_list(results *out, const char *key)

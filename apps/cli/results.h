@@ -18,6 +18,8 @@ void result_truth(results *out, const char *key, const char *label, bool value);
 void result_count(results *out, const char *key, const char *label, uint64_t value);
 void result_bytes(results *out, const char *key, const char *label, uint64_t value);
 void result_real(results *out, const char *key, const char *label, double value);
+/* In JSON alone; the text may hold NULs. */
+void result_span(results *out, const char *key, const char *text, size_t length);
 void results_end(const results *out);
 
 /* A list of objects, in JSON alone. A row takes results as above. */

@@ -19,6 +19,7 @@ static const cli_flag run_flags[] = {
     {"--raw", NULL, parse_switch, ARG(raw), "continue the text, without the chat format"},
     {"--ids", "FILE", parse_text, ARG(ids), "continue token ids, and print ids"},
     {"--json-schema", "FILE", parse_path, ARG(json_schema), "answer in JSON that fits the schema"},
+    {"--json", NULL, parse_switch, ARG(json), "print the reply and its figures as JSON"},
     {0},
 };
 
@@ -54,6 +55,7 @@ static weir_status load_and_reply(answer *a, weir_prompt *prompt, picture_list *
         a->turn.images = pictures_images(pictures);
         a->turn.n_images = pictures->count;
         status = answer_run(a, prompt, err);
+        if (!status && args->json) answer_print_json(a);
         if (!status || status == WEIR_E_CANCELLED) {
             const weir_status full = answer_report(a, NULL, "", err);
             if (full) status = full;
@@ -170,8 +172,16 @@ static weir_status answer_text(const cli_args *args, picture_list *pictures, wei
     return status;
 }
 
+static bool wants_chat(const cli_args *args)
+{
+    const bool has_prompt =
+        input_operand(args) || args->files.count || args->images.count || args->ids;
+    return !has_prompt && !args->raw && !args->json && !args->json_schema;
+}
+
 static weir_status run(const cli_args *args, weir_error *err)
 {
+    if (wants_chat(args)) return chat_command.run(args, err);
     if (args->ids &&
         (args_operand(args, 1) || args->files.count || args->system || args->stops.count))
         return fail_usage(err, "--ids goes with no prompt, --file, --system or --stop");
@@ -192,7 +202,7 @@ const cli_command run_command = {
     .min_operands = 1,
     .max_operands = 2,
     .model = MODEL_FETCHED,
-    .summary = "Answer a prompt",
+    .summary = "Answer a prompt; without one, on a terminal, start a chat",
     .example = "weir run granite.weir --file report.txt \"Summarise this in three lines.\"",
     .flags = {run_flags, template_flags, image_flags, generate_flags, model_flags},
     .run = run,

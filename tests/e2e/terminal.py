@@ -12,13 +12,13 @@ PROMPT = b"\x1b[?2004h> "
 
 
 class Terminal:
-    def __init__(self, weir, *args, env=None, patience=60):
+    def __init__(self, weir, *args, env=None, patience=60, command="chat"):
         self.ours, theirs = pty.openpty()
         self.unread, self.patience = b"", patience
         self.deadline = time.monotonic() + 10 * patience  # for a reply that never ends
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, 200, 0, 0))
         self.process = weir.start(
-            "chat",
+            command,
             *args,
             env={"TERM": "xterm", "NO_COLOR": ""} | (env or {}),
             stdin=theirs,

@@ -324,3 +324,21 @@ def test_ctrl_c_in_a_pipe(weir, workshop, tmp_path):
         assert any(line.startswith(b"Messages") for line in process.stdout)
         process.communicate()
     assert process.returncode == 0
+
+
+def test_run_alone_on_a_terminal_starts_a_chat(weir, thinker):
+    with Terminal(weir, thinker, "--temp", 0, command="run") as terminal:
+        assert "/help" in terminal.expect()
+        assert "Olé" in terminal.enter("Hi")
+        assert terminal.leave() == 0
+
+
+def test_run_prints_one_json_object(weir, thinker):
+    plain = weir("run", thinker, "Hi", "--seed", 7)
+    got = weir.json("run", thinker, "Hi", "--seed", 7)
+    assert (f"{got['content']}\n", got["finish_reason"]) == (plain.stdout.decode(), "stop")
+    assert got["reasoning"]
+    assert plain.stderr.startswith(got["reasoning"])
+    assert (got["prompt_tokens"], got["seed"]) == (len(chat_ids(("user", "Hi"))), 7)
+    cut = weir.json("run", thinker, "--ids", "-", "-n", 2, stdin=b"10")
+    assert (cut["ids"], cut["reply_tokens"], cut["finish_reason"]) == (got["ids"][:2], 2, "length")

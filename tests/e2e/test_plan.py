@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 
 import pytest
@@ -145,3 +146,50 @@ def test_the_forecast_is_labelled_and_leaves_no_file(weir, workshop, tmp_path):
     assert b"Predicted decode" in weir("plan", workshop.container("linear")).stdout
     assert not any(key.startswith("forecast") for key in weir.plan(config))
     assert "nowhere" in weir.error("plan", config, "--drive", tmp_path / "nowhere")
+
+
+PUBLISHED = {
+    "k3": "kimi-k3",
+    "k2": "kimi-k2",
+    "k2.5": "kimi-k2.5",
+    "flash-next": "qwen3.8-flash-next",
+    "qwen3": "qwen3-30b-a3b",
+    "qwen3.5": "qwen3.5-35b-a3b",
+    "qwen3.6": "qwen3.6-35b-a3b",
+    "gemma4": "gemma-4-26b-a4b",
+}
+SIZES = ("disk_bytes", "floor_bytes", "resident_bytes")
+
+
+@pytest.mark.plain
+def test_a_short_name_plans_offline_as_its_published_config_does(weir, shared):
+    names = {each["name"]: each for each in weir.json("list", "--names")["names"]}
+    assert (names["granite"]["experts"], names["granite"]["trunk"]) == ("4", "8")
+    assert 0.6 * GIB < names["granite"]["disk_bytes"] < 0.8 * GIB
+    for name in names.keys() - {"granite", "k3.1", "k2-thinking"}:
+        config = shared(f"published/{PUBLISHED.get(name, name)}/config.json")
+        formats = ("--experts", names[name]["experts"], "--trunk", names[name]["trunk"])
+        own, published = weir.plan(name), weir.plan(config, *formats)
+        for key in (*SIZES, "token_trunk_bytes", "token_expert_bytes"):
+            assert own[key] == published[key], (name, key)
+        assert [names[name][key] for key in SIZES] == [own[key] for key in SIZES]
+
+
+def summary(weir, *args):
+    return " ".join(weir("plan", *args).stdout.decode().split("\n\n")[0].split())
+
+
+def test_a_plan_opens_with_plain_sentences(weir, workshop, tmp_path):
+    said = summary(weir, workshop.container("linear"), "--prefill", 77)
+    assert "It fits in memory" in said
+    assert re.search(r"prompt of 77 tokens should take .*, and a 500-token answer .*second", said)
+    assert "instead" not in said
+
+    said = summary(weir, "k3", "--budget", "600M", "--drive", tmp_path)
+    assert re.match(r"k3 (fits|does not fit) this disk: it takes 98\d.\d GiB", said)
+    assert "It does not fit in memory" in said
+    named = re.findall(r"(\S+) \(", said.partition("instead")[2])
+    assert "granite" in named
+    for name in named:
+        plan = weir.plan(name, "--budget", "600M", "--drive", tmp_path)
+        assert (plan["fits"], plan["fits_disk"], plan["streamed_trunk_bytes"]) == (True, True, 0)

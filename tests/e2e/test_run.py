@@ -71,7 +71,7 @@ def test_escape_sequences_do_not_reach_a_terminal(weir, reciter):
 
 
 def test_a_terminal_is_not_waited_on_for_a_prompt(weir, model):
-    status, seen = on_terminal(weir, "run", model)
+    status, seen = on_terminal(weir, "run", model, "--raw")
     assert status == 2
     assert b"prompt" in seen
 
