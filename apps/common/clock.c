@@ -10,11 +10,6 @@ double seconds_now(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-void sleep_briefly(double seconds)
-{
-    nanosleep(&(struct timespec){.tv_nsec = (long)(seconds * 1e9)}, NULL);
-}
-
 date_text local_date(void)
 {
     const char *fixed = getenv("SOURCE_DATE_EPOCH");

@@ -4,8 +4,6 @@
 
 /* Seconds on a clock that never jumps. */
 double seconds_now(void);
-/* Sleeps for less than a second. A signal cuts it short. */
-void sleep_briefly(double seconds);
 
 /* Today in the user's time zone, such as "2025-01-31". If SOURCE_DATE_EPOCH is a count of seconds,
  * that moment in UTC instead, such as "2025-01-31T09:05:00". */

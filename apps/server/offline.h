@@ -8,11 +8,10 @@
 
 typedef struct offline offline;
 
-/* Of the options, those of the network do not count. `keeps_cache`: the expert cache's size was
- * chosen by the user. It borrows all three objects; `tokenizer` may be NULL. */
-weir_status offline_open(const server_options *options, weir_model *model,
-                         const weir_tokenizer *tokenizer, weir_prefixes *prefixes, bool keeps_cache,
-                         offline **out, weir_error *err);
+/* Loads the model. Of the options, those of the network do not count. It borrows what both point
+ * to. Close it whatever the result. */
+weir_status offline_open(const server_options *options, const server_model *setup,
+                         weir_progress progress, offline **out, weir_error *err);
 /* Once no thread is asking. */
 void offline_close(offline *o);
 
@@ -28,6 +27,7 @@ typedef struct {
     uint64_t done_tokens;              /* of all prompts and replies, so far */
     uint64_t reused_tokens;
     uint32_t most_running;
+    weir_stats stats; /* the model's; zeros for one that only embeds */
 } offline_tally;
 /* Call it often: it also starts the first requests, once no more are coming. */
 offline_tally offline_count(offline *o);

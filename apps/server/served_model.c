@@ -94,6 +94,7 @@ weir_status served_model_load(served_model *m, weir_progress progress, weir_erro
     if (m->only_embeds) return weir_embedder_open(m->setup.path, &options, &m->embedder, err);
     weir_status status = open_tokenizer(m, err);
     if (!status) status = weir_model_open(m->setup.path, &options, &s->model, err);
+    if (!status && m->setup.packs_steps) weir_model_pack_steps(s->model);
     if (!status) status = weir_prefixes_new(s->model, &m->setup.prefixes, &s->prefixes, err);
     if (!status) status = service_start(s, s->model, m->tokenizer, s->prefixes, err);
     if (!status && m->tokenizer)

@@ -13,6 +13,7 @@ typedef struct {
     weir_options options; /* but for the budget and the progress */
     weir_tokenizer_options tokenizer;
     weir_prefix_options prefixes;
+    bool packs_steps; /* see weir_model_pack_steps */
 } server_model;
 
 /* The server borrows all that these point to. */

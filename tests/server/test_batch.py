@@ -11,7 +11,7 @@ import subprocess
 import jsonschema
 import pytest
 from office_files import docx, paragraph, pdf
-from serving import CHAT, COMPLETIONS, MESSAGES, RESPONSES, eventually
+from serving import CHAT, COMPLETIONS, EMBEDDINGS, MESSAGES, RESPONSES, eventually
 
 QUICK = ("--threads", 1, "--ctx", 2048, "--think", "off")
 START = "Every request starts with these words, which are computed once. "
@@ -112,6 +112,32 @@ def test_hundreds_share_each_read_and_their_start(batch):
     assert together["most_at_once"] == 200
     assert together["read_bytes"] * 20 < alone["read_bytes"] * 200 / 10
     assert together["reused_tokens"] > 100 * len(START)
+
+
+@pytest.mark.parametrize("model", ["bert_model", "qwen_model"])
+def test_vectors_are_those_of_the_command(weir, batch, out, request, model):
+    model, texts = request.getfixturevalue(model), ["hello", "world", "é"]
+    inputs = {"one": texts[0], "two": texts[1:], "bad": 7}
+    lines = [{"custom_id": k, "url": EMBEDDINGS, "body": {"input": v}} for k, v in inputs.items()]
+    figures = batch([*lines, item("chat")], "--kv-cache", 16, model=model)
+    found = by_id(out)
+    got = [row for name in ("one", "two") for row in found[name]["response"]["body"]["data"]]
+    assert [row["embedding"] for row in got] == weir.json("embed", model, *texts)["embeddings"]
+    assert "input" in found["bad"]["error"]["message"]
+    assert figures["answered"] == 3 - ("only embeds" in str(found["chat"]["error"]))
+
+
+@pytest.mark.plain
+def test_the_budget_holds(weir, k3_model, tmp_path, out):
+    (tmp_path / "in").write_text(lines_of(item(i, f"{i}", url=COMPLETIONS) for i in range(300)))
+    budget = weir.plan(k3_model, *QUICK[:4])["floor_bytes"] + (24 << 20)
+    done = weir.measured(
+        "batch", k3_model, tmp_path / "in", out, *QUICK, "--budget", budget, "--json"
+    )
+    figures, peak = done.stdout.decode().splitlines()
+    assert json.loads(figures)["answered"] == 300
+    assert 1 < json.loads(figures)["most_at_once"] < 256
+    assert int(peak) <= budget
 
 
 def test_a_bad_item_gets_its_own_error_and_stops_nothing(batch, out):

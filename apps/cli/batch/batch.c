@@ -9,6 +9,7 @@
 #include "commands.h"
 #include "common/clock.h"
 #include "common/files.h"
+#include "common/folders.h"
 #include "common/interrupt.h"
 #include "common/read.h"
 #include "progress.h"
@@ -44,12 +45,10 @@ typedef struct {
     cli_args args;
     const char *csv_path; /* NULL unless OUT is a table */
     path_text answers_path;
-    weir_tokenizer *tokenizer; /* may be NULL */
     item_list list;
     answer_file answers;
 
     batch_outcome outcome;
-    weir_stats stats;
     double seconds; /* after loading */
 } batch;
 
@@ -84,19 +83,19 @@ static weir_status list_items(batch *b, weir_error *err)
 }
 
 /* Documents need a chat format, and a bad schema should show before the model is loaded. */
-static weir_status open_tokenizer(batch *b, weir_error *err)
+static weir_status check_question(const cli_args *args, weir_error *err)
 {
-    const cli_args *args = &b->args;
-    weir_status status = tokenizer_open(args, &b->tokenizer, err);
-    if (!args->prompt) return status == WEIR_E_NOT_FOUND ? WEIR_OK : status; /* ids need none */
+    weir_tokenizer *tokenizer = NULL;
+    weir_status status = tokenizer_open(args, &tokenizer, err);
     const weir_message message = {.size = sizeof message, .role = "user"};
     weir_prompt *prompt = NULL;
     weir_constraint *constraint = NULL;
-    if (!status) status = weir_prompt_from_messages(b->tokenizer, &message, 1, NULL, &prompt, err);
+    if (!status) status = weir_prompt_from_messages(tokenizer, &message, 1, NULL, &prompt, err);
     if (!status && args->json_schema)
-        status = constraint_from_file(args->json_schema, b->tokenizer, prompt, &constraint, err);
+        status = constraint_from_file(args->json_schema, tokenizer, prompt, &constraint, err);
     weir_constraint_free(constraint);
     weir_prompt_free(prompt);
+    weir_tokenizer_close(tokenizer);
     return status;
 }
 
@@ -114,7 +113,7 @@ static weir_status open_files(batch *b, weir_error *err)
                     out, b->answers_path.text);
     weir_status status = choose_defaults(b, err);
     if (!status) status = list_items(b, err);
-    if (!status) status = open_tokenizer(b, err);
+    if (!status && b->args.prompt) status = check_question(&b->args, err);
     return status ? status : answers_open(&b->answers, b->answers_path.text, &b->list, err);
 }
 
@@ -127,30 +126,25 @@ static void make_room_for_items(batch *b)
     if (bytes > 1 << 20 && b->args.budget > bytes) b->args.budget -= bytes;
 }
 
-static weir_status run_on(batch *b, const loaded_model *loaded, uint32_t n_parallel,
-                          weir_error *err)
+static weir_status run_on(batch *b, const server_model *setup, uint32_t n_parallel, weir_error *err)
 {
     const cli_args *args = &b->args;
-    json_t *name = lenient_string(args->model_name);
-    if (!name) return fail_memory(err);
-    const server_options options = {.model_id = json_string_value(name),
-                                    .n_parallel = n_parallel,
+    const server_options options = {.n_parallel = n_parallel,
                                     .image_positions = args->image_positions,
                                     .effort = args->effort,
                                     .no_speculation = true,
                                     .log = notice_log,
                                     .is_quiet = true};
     offline *asker;
-    weir_status status = offline_open(&options, loaded->model, b->tokenizer, loaded->prefixes,
-                                      args->cache, &asker, err);
-    const weir_stats before = model_stats(loaded, NULL);
+    progress_bar bar;
+    weir_status status = offline_open(
+        &options, setup, progress_start(&bar, "loading", PROGRESS_BYTES, args), &asker, err);
+    progress_end(&bar);
     const double start = seconds_now();
     if (!status)
         status = batch_run(args, asker, n_parallel, &b->answers, b->csv_path, &b->outcome, err);
     b->seconds = seconds_now() - start;
-    b->stats = model_stats(loaded, &before);
     offline_close(asker);
-    json_decref(name);
     return status;
 }
 
@@ -161,14 +155,20 @@ static weir_status load_and_run(batch *b, size_t n_pending, weir_error *err)
     const sleep_inhibitor awake = args->allow_sleep ? (sleep_inhibitor){0} : awake_begin();
     make_room_for_items(b);
     interrupt_catch_termination();
-    loaded_model loaded;
-    weir_status status = model_load_to_reply(args, 0, &loaded, err);
-    weir_context_free(loaded.context); /* each item makes its own */
-    loaded.context = NULL;
-    if (!status) weir_model_pack_steps(loaded.model);
-    if (!status) status = model_keep_prefixes(&loaded, args, NULL, err);
-    if (!status) status = run_on(b, &loaded, n_pending < most ? (uint32_t)n_pending : most, err);
-    model_unload(&loaded);
+    char *usage = args->no_learn ? NULL : usage_folder();
+    byte_buffer template = {0};
+    weir_status status = template_read(args, &template, err);
+    server_model setup = {.id = args->model_name,
+                          .path = args_operand(args, 0),
+                          .options = model_options(args),
+                          .tokenizer = {.size = sizeof setup.tokenizer,
+                                        .chat_template_length = (uint32_t) template.length,
+                                        .chat_template = template.data},
+                          .prefixes.size = sizeof setup.prefixes};
+    setup.options.usage_folder = usage;
+    if (!status) status = run_on(b, &setup, n_pending < most ? (uint32_t)n_pending : most, err);
+    bytes_free(&template);
+    free(usage);
     awake_end(awake);
     return status;
 }
@@ -187,16 +187,16 @@ static void report(const batch *b, size_t n_earlier)
         result_count(&out, "prompt_tokens", NULL, t->prompt_tokens);
         result_count(&out, "reused_tokens", NULL, t->reused_tokens);
         result_count(&out, "reply_tokens", NULL, t->reply_tokens);
-        result_bytes(&out, "read_bytes", NULL, b->stats.read_bytes);
+        result_bytes(&out, "read_bytes", NULL, t->stats.read_bytes);
         result_real(&out, "seconds", NULL, b->seconds);
         results_end(&out);
     }
-    if (!b->args.quiet && b->stats.n_rows)
+    if (!b->args.quiet && t->stats.n_rows)
         notice("computed %" PRIu64 " tokens in %s, %.1f tok/s | reused %" PRIu64
                " | %u items at once | read %s",
-               b->stats.n_rows, format_duration(b->seconds).text,
-               (double)b->stats.n_rows / b->seconds, t->reused_tokens, t->most_running,
-               format_size((double)b->stats.read_bytes).text);
+               t->stats.n_rows, format_duration(b->seconds).text,
+               (double)t->stats.n_rows / b->seconds, t->reused_tokens, t->most_running,
+               format_size((double)t->stats.read_bytes).text);
     const size_t n_answered = n_earlier + o->n_answered;
     if (!b->args.quiet || n_answered < b->list.count)
         notice("%zu of %zu items are answered in %s%s", n_answered, b->list.count,
@@ -245,7 +245,6 @@ static weir_status run_batch(const cli_args *args, weir_error *err)
     if (!status) status = run_items(&b, err);
     answers_close(&b.answers);
     items_free(&b.list);
-    weir_tokenizer_close(b.tokenizer);
     interrupt_pass_on();
     return status;
 }

@@ -11,15 +11,14 @@
 #include "common/clock.h"
 #include "common/interrupt.h"
 #include "progress.h"
+#include "server/threads.h"
 
 enum {
     SPARE_WORKERS = 4,
-    WORKER_STACK_BYTES = 1 << 20,
     GUESSED_REPLY_TOKENS = 100, /* until a reply has ended */
     MOST_ERRORS_SHOWN = 10,
 };
 
-#define LOOK_SECONDS 0.02
 #define CSV_SECONDS 10.0
 
 typedef struct {
@@ -27,6 +26,7 @@ typedef struct {
     offline *asker;
     answer_file *answers;
     pthread_mutex_t reading, lock;
+    pthread_cond_t finished;
     size_t next_item, n_pending;
     uint32_t n_working;
     batch_outcome outcome;
@@ -109,7 +109,7 @@ static void *work(void *user)
         record(r, index, line, &fault);
         json_decref(line);
     }
-    r->n_working--;
+    if (!--r->n_working) pthread_cond_signal(&r->finished);
     pthread_mutex_unlock(&r->lock);
     return NULL;
 }
@@ -140,9 +140,10 @@ static void watch(runner *r, const char *csv_path)
     const size_t n_items = r->answers->list->count;
     size_t n_in_csv = 0;
     double csv_due = seconds_now();
-    for (bool goes_on = true; goes_on; sleep_briefly(LOOK_SECONDS)) {
+    for (bool goes_on = true; goes_on;) {
         const offline_tally tally = offline_count(r->asker);
         pthread_mutex_lock(&r->lock);
+        if (r->n_working) wait_for_signal(&r->finished, &r->lock, LOOK_SECONDS);
         const size_t n_ended = r->outcome.n_answered + r->outcome.n_failed;
         const double now = seconds_now();
         if (csv_path && n_ended > n_in_csv && now >= csv_due && !r->failure.status) {
@@ -172,21 +173,19 @@ weir_status batch_run(const cli_args *args, offline *asker, uint32_t n_parallel,
     if (!threads) return fail_memory(err);
     pthread_mutex_init(&r.reading, NULL);
     pthread_mutex_init(&r.lock, NULL);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
+    pthread_cond_init(&r.finished, NULL);
     uint32_t n = 0;
     pthread_mutex_lock(&r.lock);
-    while (n < n_wanted && !pthread_create(&threads[n], &attributes, work, &r)) n++;
+    while (n < n_wanted && thread_start(&threads[n], work, &r)) n++;
     r.n_working = n;
     pthread_mutex_unlock(&r.lock);
-    pthread_attr_destroy(&attributes);
 
     watch(&r, csv_path);
     for (uint32_t i = 0; i < n; i++) pthread_join(threads[i], NULL);
     free(threads);
     pthread_mutex_destroy(&r.reading);
     pthread_mutex_destroy(&r.lock);
+    pthread_cond_destroy(&r.finished);
     *outcome = r.outcome;
     outcome->tally = offline_count(asker);
     if (r.failure.status) return (*err = r.failure).status;
