@@ -7,7 +7,7 @@ CC=${CC:-cc}
 PYTHON=${PYTHON:-python3}
 
 demo="compiler pkgconfig curl jansson nettle certificates"
-features="$demo libedit microhttpd jpeg png webp zip expat pdftotext"
+features="$demo libedit microhttpd marked dompurify prismjs jpeg png webp zip expat pdftotext"
 check="$features cmocka sanitizers python"
 linters="clang-format clang-tidy shellcheck fuzzer"
 test_tools="c++ zsh mandoc haproxy chromium mktorrent aria2c dpkg-shlibdeps"
@@ -51,6 +51,7 @@ has() {
     webp) has_library libwebpdemux webp/demux.h ;;
     zip) has_library libzip zip.h ;;
     expat) has_library expat expat.h ;;
+    marked | dompurify | prismjs) [ -d "/usr/share/nodejs/$1" ] ;;
     certificates) [ "$manager" != apt-get ] || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
     cmocka) pkg-config --exists cmocka ;;
     sanitizers) links stdlib.h -fsanitize=address,undefined ;;
@@ -79,6 +80,9 @@ jansson        libjansson-dev        jansson-devel       jansson           janss
 nettle         nettle-dev            nettle-devel        nettle            nettle
 libedit        libedit-dev           libedit-devel       libedit           libedit
 microhttpd     libmicrohttpd-dev     libmicrohttpd-devel libmicrohttpd     libmicrohttpd
+marked         node-marked           -                   -                 -
+dompurify      node-dompurify        -                   -                 -
+prismjs        node-prismjs          -                   -                 -
 jpeg           libjpeg-dev           libjpeg-turbo-devel libjpeg-turbo     jpeg-turbo
 png            libpng-dev            libpng-devel        libpng            libpng
 webp           libwebp-dev           libwebp-devel       libwebp           webp

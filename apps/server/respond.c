@@ -11,8 +11,8 @@ enum { BLOCK_BYTES = 16 << 10, LINGER_SECONDS = 10, LINGER_QUIET_MS = 1000 };
 enum { LOADING_SILENCES = 10 };
 
 #define PAGE_POLICY                                                                                \
-    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "                  \
-    "img-src data: blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "               \
+    "default-src 'none'; script-src 'self'; style-src 'self'; "                                    \
+    "img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "                     \
     "frame-ancestors 'none'"
 
 typedef struct {
