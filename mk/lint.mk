@@ -8,7 +8,7 @@ TIDY_NODES ?= 225000
 
 C_FILES := $(wildcard include/*.h src/*/*.[ch] src/*/*/*.[ch] apps/*/*.[ch] apps/*/*/*.[ch] tests/*/*.[ch] \
 	bench/*.[ch] examples/*.[ch])
-PYTHON_SOURCES := $(wildcard scripts/*.py bench/*.py bench/*/*.py examples/*.py)
+PYTHON_SOURCES := $(wildcard scripts/*.py bench/*.py bench/*/*.py examples/*.py python/*.py python/*/*.py)
 FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*.py tests/*/*.py */*.sh) .ci/run
 TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(OTHER_LEVELS:%=\%_%.c),$(filter %.c,$(FILES))))
 # $(call on_files,COMMAND,FILES) does nothing when there are no files.

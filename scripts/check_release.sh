@@ -54,6 +54,19 @@ else
     answers ".deb, unpacked" "$scratch/deb/usr/bin/weir" run "$model" "$question" --temp 0 -q
 fi
 
+# check_wheel WHAT REQUIREMENT
+check_wheel() {
+    ${PYTHON:-python3} -m venv --clear "$scratch/python"
+    "$scratch/python/bin/pip" install -q --disable-pip-version-check "$2"
+    answers "$1" "$scratch/python/bin/python" -I -c 'import sys, weir_engine
+print(weir_engine.Model(sys.argv[1]).chat(sys.argv[2], temperature=0))' "$model" "$question"
+}
+
+unset BUILD
+check_wheel "pip, from a git URL" "git+file://$checkout"
+"$scratch/python/bin/pip" wheel -q --disable-pip-version-check -w "$scratch" .
+check_wheel "pip, from a wheel" "$scratch"/weir_engine-*.whl
+
 git clone -q "file://$checkout" "$scratch/checkout"
 cd "$scratch/checkout"
 build install PREFIX="$scratch/clone"
