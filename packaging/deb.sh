@@ -19,6 +19,10 @@ rm $root/usr/share/doc/weir/LICENSE
 cat >$root/usr/share/doc/weir/copyright <<END
 weir is under the Apache License 2.0: see /usr/share/common-licenses/Apache-2.0.
 END
+for each in marked dompurify prismjs; do
+    [ -f /usr/share/doc/node-$each/copyright ] || continue
+    printf '\nIts chat page holds %s:\n\n' $each | cat - /usr/share/doc/node-$each/copyright
+done >>$root/usr/share/doc/weir/copyright
 
 mkdir $root/DEBIAN
 : >debian/control # dpkg-shlibdeps will not start without one

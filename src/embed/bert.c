@@ -83,6 +83,7 @@ static void layout(weir_bert *e, weir_arena *arena)
 {
     const weir_blueprint *bp = &e->blueprint;
     const uint32_t head_width = bp->width / e->n_heads;
+    const weir_ops in_float32 = {.exact = true}; /* one head's keys stay in the cache anyway */
     weir_ops_layout(&e->ops, arena);
     e->ids = weir_arena_take(arena, e->max_rows, sizeof *e->ids);
     e->positions = weir_arena_take(arena, e->max_rows, sizeof *e->positions);
@@ -94,7 +95,7 @@ static void layout(weir_bert *e, weir_arena *arena)
         s->narrow = weir_arena_f32(arena, WEIR_MAX_RUN, weir_padded_cols(bp->width));
         s->wide = weir_arena_f32(arena, WEIR_MAX_RUN, e->hidden_width);
         s->inputs = weir_inputs_layout(arena, &e->ops, WEIR_MAX_RUN, bp->max_cols);
-        s->cache = weir_patch_cache_layout(arena, &e->ops, bp->max_positions, 1, head_width);
+        s->cache = weir_patch_cache_layout(arena, &in_float32, bp->max_positions, 1, head_width);
         s->attention = weir_arena_f32(arena, 1, weir_patch_attend_scratch_floats(head_width));
     }
 }

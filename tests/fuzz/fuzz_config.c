@@ -1,4 +1,6 @@
-/* From config.json and generation_config.json to a blueprint and its plans. */
+/* From config.json and generation_config.json to a blueprint and its plans. The second also stands
+ * in for each of an embedding model's files but modules.json, which is a third part. */
+#include "embed/pooling.h"
 #include "fuzz/harness.h"
 #include "plan/plan.h"
 #include "support/memory_io.h"
@@ -27,6 +29,24 @@ static void check_plans(const weir_description *d, uint8_t mode)
     REQUIRE(!less.fits || less.streamed_trunk_bytes);
 }
 
+static void check_pooling(memory_io *disk, weir_span modules, weir_span others)
+{
+    static const char *const paths[] = {"model/pool/config.json", "model/sentence_bert_config.json",
+                                        "model/config_sentence_transformers.json"};
+    memory_io_put(disk, "model/modules.json", modules.text, modules.length);
+    for (size_t i = 0; i < WEIR_COUNT(paths); i++)
+        memory_io_put(disk, paths[i], others.text, others.length);
+    weir_folder *folder;
+    weir_pooling pooling;
+    weir_span prompt;
+    weir_error err;
+    REQUIRE(!weir_folder_open(&disk->io, "model", &folder, &err));
+    if (accepted(weir_pooling_read(&pooling, folder, WEIR_POOL_MEAN, &err), &err))
+        accepted(weir_pooling_prompt(&pooling, NULL, &prompt, &err), &err);
+    weir_pooling_free(&pooling);
+    weir_folder_close(folder);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     weir_span input = {(const char *)data, size};
@@ -43,6 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (accepted(weir_description_open(&d, &disk.io, "model", (weir_log){0}, &err), &err))
         check_plans(&d, mode);
     weir_description_close(&d);
+    if (input.length) check_pooling(&disk, input, generation);
     memory_io_free(&disk);
     return 0;
 }
