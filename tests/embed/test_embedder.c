@@ -48,21 +48,28 @@ static void add_tensor(weir_buffer *header, weir_buffer *data, const char *name,
 {
     const size_t begin = data->length;
     for (int i = 0; i < rows * WIDTH; i++)
-        weir_buffer_append(data, &(float){rig_published_weight(name, (uint64_t)rows, (uint32_t)i)}, 4);
-    weir_buffer_printf(header, ",\"%s.%s\":{\"dtype\":\"F32\",\"shape\":[%d,8],\"data_offsets\":[%zu,%zu]}",
+        weir_buffer_append(data, &(float){rig_published_weight(name, (uint64_t)rows, (uint32_t)i)},
+                           4);
+    weir_buffer_printf(header,
+                       ",\"%s.%s\":{\"dtype\":\"F32\",\"shape\":[%d,8],\"data_offsets\":[%zu,%zu]}",
                        name, end, rows, begin, data->length);
 }
 
 static int write_model(void **state)
 {
     (void)state;
-    static const char *const names[] = {
-        "embeddings.word_embeddings", "embeddings.position_embeddings",
-        "embeddings.token_type_embeddings", "embeddings.LayerNorm",
-        "encoder.layer.0.attention.self.query", "encoder.layer.0.attention.self.key",
-        "encoder.layer.0.attention.self.value", "encoder.layer.0.attention.output.dense",
-        "encoder.layer.0.attention.output.LayerNorm", "encoder.layer.0.intermediate.dense",
-        "encoder.layer.0.output.dense", "encoder.layer.0.output.LayerNorm"};
+    static const char *const names[] = {"embeddings.word_embeddings",
+                                        "embeddings.position_embeddings",
+                                        "embeddings.token_type_embeddings",
+                                        "embeddings.LayerNorm",
+                                        "encoder.layer.0.attention.self.query",
+                                        "encoder.layer.0.attention.self.key",
+                                        "encoder.layer.0.attention.self.value",
+                                        "encoder.layer.0.attention.output.dense",
+                                        "encoder.layer.0.attention.output.LayerNorm",
+                                        "encoder.layer.0.intermediate.dense",
+                                        "encoder.layer.0.output.dense",
+                                        "encoder.layer.0.output.LayerNorm"};
     assert_true(mkdtemp(folder) && !mkdir(path_of("pool"), 0700));
     for (size_t i = 0; i < WEIR_COUNT(small_files); i++)
         save(small_files[i][0], small_files[i][1], strlen(small_files[i][1]));
@@ -168,9 +175,11 @@ static void wrong_calls_are_refused(void **state)
     assert_succeeds(weir_embed(r.embedder, NULL, 0, NULL, NULL, &err));
     assert_fails(weir_embed(r.embedder, r.inputs, 1, NULL, NULL, &err), WEIR_E_ARGUMENT, "NULL");
     r.inputs[1].text = NULL;
-    assert_fails(weir_embed(r.embedder, r.inputs, 2, NULL, *r.vectors, &err), WEIR_E_ARGUMENT, "input 1");
+    assert_fails(weir_embed(r.embedder, r.inputs, 2, NULL, *r.vectors, &err), WEIR_E_ARGUMENT,
+                 "input 1");
     r.inputs[0].size = 0;
-    assert_fails(weir_embed(r.embedder, r.inputs, 1, NULL, *r.vectors, &err), WEIR_E_ARGUMENT, "size");
+    assert_fails(weir_embed(r.embedder, r.inputs, 1, NULL, *r.vectors, &err), WEIR_E_ARGUMENT,
+                 "size");
     weir_embedder_close(r.embedder);
     assert_fails(weir_embedder_open(NULL, NULL, &r.embedder, &err), WEIR_E_ARGUMENT, "NULL");
     assert_null(r.embedder);

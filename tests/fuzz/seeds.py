@@ -164,7 +164,9 @@ def config_seeds():
     for name in ("glm-5.3-flash", "flash-next"):
         config = json.loads((ROOT / f"bench/shapes/{name}-slice.json").read_text())
         yield joined(0, config, generation)
-    modules = [{"type": f"a.{name}", "path": "pool"} for name in ("Transformer", "Pooling", "Normalize")]
+    modules = [
+        {"type": f"a.{name}", "path": "pool"} for name in ("Transformer", "Pooling", "Normalize")
+    ]
     settings = {"max_seq_length": 9, "prompts": {"a": "b"}, "default_prompt_name": "c"}
     for pooling in ({"pooling_mode": ["cls"]}, {"pooling_mode_max_tokens": True}):
         yield joined(0, {}, settings | pooling, modules)

@@ -265,6 +265,7 @@ def test_stop_keeps_what_was_written_and_ends_the_request(visit, k3):
 
 def test_conversations_are_kept_edited_exported_and_deleted(visit, k3):
     page = visit(k3)
+    expect(page.locator("#send")).to_be_enabled()
     page.click("#instruct")
     page.fill("#system", "Be brief.")
     exchange(page, k3, "First", "One.")

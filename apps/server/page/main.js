@@ -129,10 +129,9 @@ async function send(nKept, question) {
 }
 
 async function remove(isChosen) {
-  for (const { id, waitsFor } of (await store.list()).filter(isChosen)) {
-    await store.remove(id);
-    if (waitsFor) replies.forget(waitsFor);
-  }
+  const chosen = (await store.list()).filter(isChosen);
+  await store.remove(chosen.map(({ id }) => id));
+  for (const { waitsFor } of chosen) if (waitsFor) replies.forget(waitsFor);
   location.hash = "";
   await changed();
 }

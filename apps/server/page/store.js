@@ -34,7 +34,8 @@ export function titleOf(chat) {
 }
 
 export const get = id => transact("readonly", chats => result(chats.get(id)));
-export const remove = id => transact("readwrite", (...both) => both.forEach(store => store.delete(id)));
+export const remove = ids =>
+  transact("readwrite", (...both) => both.forEach(store => ids.forEach(id => store.delete(id))));
 
 export async function list() {
   const all = await transact("readonly", (chats, titles) => result(titles.getAll()));
