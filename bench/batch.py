@@ -1,9 +1,11 @@
 """Runs short extractions through `weir batch`, all at once and then one by one, on the K3 slice.
 
 Each request is a shared instruction and its own text, as seeded random ids, with a greedy reply.
-The warm prefill rate is timed beside the batch, with every expert in the cache. `--warm-experts`
-times it on fewer experts, for a machine with less memory; each then gets more rows, so the rate to
-reach is if anything higher.
+The warm prefill rate is timed before and after the batch, with every expert in the cache.
+
+That takes 14 GiB. With less, `--half` keeps one KDA and one MLA layer and half the cache, and fits
+in 6 GiB. Or `--warm-experts` times the warm prefill on fewer experts; each then gets more rows, so
+the rate to reach is if anything higher.
 """
 
 from __future__ import annotations
@@ -24,12 +26,15 @@ N_ORDINARY_IDS = 7900
 
 def slice_model(args: argparse.Namespace, n_experts: int) -> Path:
     """Its layers share their bytes on disk, but each is read on its own."""
-    model: Path = args.work / f"batch-{args.config.stem}-{n_experts}.weir"
+    model: Path = args.work / f"batch-{SLICE.name}{'-half' * args.half}-{n_experts}.weir"
     if model.exists():
         return model
     note(f"writing {model}")
-    config = json.loads(args.config.read_text())
+    config = json.loads(SLICE.config.read_text())
     config["text_config"]["num_experts"] = n_experts
+    if args.half:
+        config["text_config"]["num_hidden_layers"] = 2
+        config["text_config"]["linear_attn_config"] |= {"kda_layers": [1], "full_attn_layers": [2]}
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file, completed(model) as out:
         json.dump(config, file)
         file.flush()
@@ -107,19 +112,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--weir", type=Path, default=ROOT / "build/weir")
     parser.add_argument("--work", type=Path, default=ROOT / "build/bench", help="keeps the models")
-    parser.add_argument("--config", type=Path, default=SLICE.config)
+    parser.add_argument("--half", action="store_true")
     parser.add_argument("--items", type=int, default=200)
     parser.add_argument("--alone", type=int, default=200, help="how many also run one by one")
     parser.add_argument("--shared", type=int, default=32, help="tokens of the instruction")
     parser.add_argument("--own", type=int, default=48, help="mean tokens of an item's text")
     parser.add_argument("--reply", type=int, default=16, help="tokens of a reply")
     parser.add_argument("--budget", default="14G")
-    parser.add_argument("--cache", default=f"{SLICE.small_cache_mib}M")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--warm-experts", type=int)
     args = parser.parse_args()
+    args.cache = f"{SLICE.small_cache_mib >> args.half}M"
     args.work.mkdir(parents=True, exist_ok=True)
-    n_experts = json.loads(args.config.read_text())["text_config"]["num_experts"]
+    n_experts = json.loads(SLICE.config.read_text())["text_config"]["num_experts"]
     model, warm_model = (slice_model(args, n or n_experts) for n in (None, args.warm_experts))
 
     lines = requests(args)

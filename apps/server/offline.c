@@ -14,7 +14,8 @@
 #include "embedding_job.h"
 
 enum {
-    USUAL_REPLY_TOKENS = 512,
+    USUAL_REPLY_TOKENS = 512, /* that a context has room for */
+    LIKELY_REPLY_TOKENS = 100,
     ALL_ASKERS = 1 << 16, /* so that the queue refuses none */
     REPLY_BYTES = 64 << 10,
     SAMPLING_BYTES = 16, /* for each token of the vocabulary: logits, and the sampler's tables */
@@ -86,6 +87,7 @@ static void await_admission(offline *o, offline_request *r)
     *link_to(o, NULL) = r;
     o->arrived_at = seconds_now();
     o->tally.prompt_tokens += job->prompt.n_positions;
+    o->tally.likely_reply_tokens += n_reply < LIKELY_REPLY_TOKENS ? n_reply : LIKELY_REPLY_TOKENS;
     o->has_begun |= ++o->tally.n_prompts >= s->options.n_parallel;
     admit_next(o);
     while (!r->is_admitted) pthread_cond_wait(&r->admitted, &o->lock);

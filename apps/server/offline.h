@@ -23,6 +23,7 @@ void offline_stop(offline *o);
 
 typedef struct {
     uint64_t n_prompts, prompt_tokens; /* of the requests that have been read */
+    uint64_t likely_reply_tokens;      /* of those, at a guess */
     uint64_t n_replies, reply_tokens;  /* of those that have ended */
     uint64_t done_tokens;              /* of all prompts and replies, so far */
     uint64_t reused_tokens;

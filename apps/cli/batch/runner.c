@@ -15,7 +15,6 @@
 
 enum {
     SPARE_WORKERS = 4,
-    GUESSED_REPLY_TOKENS = 100, /* until a reply has ended */
     MOST_ERRORS_SHOWN = 10,
 };
 
@@ -120,13 +119,11 @@ static void *work(void *user)
  */
 static uint64_t guess_tokens(const runner *r, const offline_tally *t)
 {
-    const optional_count cap = r->args->max_tokens;
+    if (!t->n_prompts) return 0;
     const double n_items = (double)(r->n_pending - r->outcome.n_failed),
-                 prompt = t->n_prompts ? (double)t->prompt_tokens / (double)t->n_prompts : 0,
-                 first_guess = cap.given && cap.value < GUESSED_REPLY_TOKENS ? (double)cap.value
-                                                                             : GUESSED_REPLY_TOKENS,
-                 reply =
-                     t->n_replies ? (double)t->reply_tokens / (double)t->n_replies : first_guess;
+                 prompt = (double)t->prompt_tokens / (double)t->n_prompts,
+                 reply = t->n_replies ? (double)t->reply_tokens / (double)t->n_replies
+                                      : (double)t->likely_reply_tokens / (double)t->n_prompts;
     const uint64_t guess = (uint64_t)(n_items * (prompt + reply)),
                    least = t->done_tokens + (t->n_prompts - t->n_replies);
     return guess > least ? guess : least;
