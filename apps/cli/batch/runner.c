@@ -79,7 +79,7 @@ static void record(runner *r, size_t index, const json_t *line, const api_fault 
     batch_outcome *outcome = &r->outcome;
     outcome->n_answered += !fault->status;
     outcome->n_broken += fault->status >= 500;
-    if (!fault->status || ++outcome->n_failed > MOST_ERRORS_SHOWN || r->args->quiet) return;
+    if (!fault->status || ++outcome->n_failed > MOST_ERRORS_SHOWN) return;
     const char *name = json_string_value(r->answers->list->items[index].id);
     if (!name || !strncmp(fault->message, name, strlen(name)))
         notice("%s", fault->message);
