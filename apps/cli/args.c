@@ -119,6 +119,7 @@ void args_free(cli_args *args)
     free(args->mirrors.items);
     free(args->files.items);
     free(args->images.items);
+    free(args->serve.model_ids.items);
     free(args->serve.hosts.items);
     free(args->serve.origins.items);
 }

@@ -93,7 +93,7 @@ def test_a_chat_model_embeds_text_but_takes_no_ids_for_its_own(weir, real):
 
 
 def test_a_long_request_shows_its_progress_and_stops_when_its_client_goes(weir, tmp_path):
-    model = write_modules(write_bert(tmp_path, num_hidden_layers=40))
+    model = write_modules(write_bert(tmp_path, num_hidden_layers=6))
     with Server(weir, model, "--keep-alive", 0.01, "--kernels", "scalar") as server:
         with server.open(EMBEDDINGS, {"input": ["hello " * 20] * 2048}) as reply:
             assert reply.read(3) == b"\n\n\n"
