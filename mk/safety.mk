@@ -54,8 +54,9 @@ WITH_THREAD_SANITIZER = TSAN_OPTIONS=halt_on_error=1 $(FIXED_ADDRESSES) \
 check-threads:
 	@+$(WITH_THREAD_SANITIZER) ONLY="$(THREADED_TESTS)" unit
 
+# Without TZ, each tzset frees memory under a lock of glibc's that the sanitizer cannot see.
 check-program-threads:
-	@+$(WITH_THREAD_SANITIZER) PYTEST_MARKS="not plain" \
+	@+TZ=UTC $(WITH_THREAD_SANITIZER) PYTEST_MARKS="not plain" \
 		PYTEST_FLAGS="tests/server $(wildcard tests/e2e/test_pull*.py)" e2e
 
 -include $(FUZZ_PROGRAMS:=.d)

@@ -62,6 +62,7 @@ static int spawn(child *c, char *const *words)
 {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
+    signal(SIGCHLD, SIG_DFL); /* if it was ignored, no ending could be learnt */
     int cause = open_pipes(c);
     if (cause || (cause = posix_spawn_file_actions_init(&files))) return cause;
     if (!(cause = posix_spawnattr_init(&attributes))) {

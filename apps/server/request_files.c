@@ -48,6 +48,9 @@ static void read_file(api_request *r, const char *name, const json_t *data, byte
         fault_stopping(&r->fault);
     else
         fault_set(&r->fault, 400, "invalid_file", "%.1000s", err.message);
+    if (r->fault.status == 400) /* the cause holds the file's name, which stays out of the log */
+        snprintf(r->fault.reason, sizeof r->fault.reason,
+                 "a file cannot be read; the client was told why");
 }
 
 void request_add_document(api_request *r, json_t *message, const json_t *name, const json_t *data)
