@@ -1,4 +1,5 @@
 /* `weir embed` */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,7 +50,7 @@ static weir_status gather(const cli_args *args, byte_buffer *file, byte_buffer *
         const char *path = args->file ? args->file : operand;
         const weir_status status = read_text(path, file, err);
         if (status) return status;
-        while (file->length && file->data[file->length - 1] == '\n') file->length--;
+        while (file->length && isspace((unsigned char)file->data[file->length - 1])) file->length--;
         if (!file->length) return fail(err, WEIR_E_CORRUPT, "%s is empty", input_name(path));
         add_texts(inputs, file->data, file->length, args->embed.lines);
     } else {

@@ -1,5 +1,6 @@
 #include "common/clock.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -21,7 +22,8 @@ date_text local_date(void)
         strftime(date.text, sizeof date.text, "%Y-%m-%dT%H:%M:%S", &parts);
         return date;
     }
-    tzset();
+    static pthread_once_t zone_is_read = PTHREAD_ONCE_INIT;
+    pthread_once(&zone_is_read, tzset);
     localtime_r(&now, &parts);
     strftime(date.text, sizeof date.text, "%Y-%m-%d", &parts);
     return date;

@@ -82,7 +82,7 @@ def test_a_vector_depends_on_neither_threads_nor_other_texts(weir, bert, flags):
 def test_input_as_people_give_it(weir, bert, tmp_path):
     lines = ["héllo", "", "world"]
     want = embed(weir, bert, [*lines, "\n".join(lines)])
-    saved = "\r\n".join([*lines, ""]).encode("utf-16")
+    saved = "\r\n".join([*lines, "  ", ""]).encode("utf-16")
     (tmp_path / "saved.txt").write_bytes(saved)
     by_lines = weir.json("embed", bert, "--lines", "--file", tmp_path / "saved.txt")
     assert by_lines["embeddings"] == want[:3].tolist()

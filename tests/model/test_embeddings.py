@@ -53,7 +53,7 @@ def test_vectors_match_sentence_transformers(weir, name, tmp_path):
         np.testing.assert_allclose(*lengths, rtol=0.02)
 
 
-def test_langchain_searches_through_the_server(weir, tmp_path, monkeypatch):
+def test_langchain_searches_through_the_server(weir, tmp_path, monkeypatch, request):
     """By default it sends OpenAI's token ids. tiktoken would download that vocabulary, so a small
     one stands in for it, at both ends."""
     ranks = {word: i for i, word in enumerate([*(bytes([b]) for b in range(256)), b"th", b"the"])}
@@ -69,6 +69,7 @@ def test_langchain_searches_through_the_server(weir, tmp_path, monkeypatch):
 
     def search(server, **options):
         client = OpenAIEmbeddings(base_url=f"{server.url}/v1", api_key="none", **options)
+        request.addfinalizer(client.client._client.close)
         assert (np.array(client.embed_documents(passages)) * want).sum(axis=1).min() > 0.999
         store = InMemoryVectorStore.from_texts(passages, client)
         return store.similarity_search("What holds back a river?", k=1)[0].page_content
