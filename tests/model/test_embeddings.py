@@ -27,7 +27,13 @@ MODELS = [
 
 def download(name, folder):
     snapshot_download(name, local_dir=folder, allow_patterns=["*.json", "model.safetensors"])
-    return folder if (folder / "modules.json").exists() else write_modules(folder, "lasttoken", 512)
+    if (folder / "modules.json").exists():
+        return folder
+    # Under SmolLM2's own class, transformers drops the step of tokenizer.json that splits digits.
+    settings = json.loads((folder / "tokenizer_config.json").read_text())
+    settings["tokenizer_class"] = "PreTrainedTokenizerFast"
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    return write_modules(folder, "lasttoken", 512)
 
 
 def texts():
