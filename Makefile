@@ -22,7 +22,8 @@ LIBS := -lm -pthread
 source_flags = $(call isa_flags,$(1)) $(if $(filter src/kernels/%,$(1)),$(KERNEL_CFLAGS))
 
 LIB_SOURCES := $(filter-out $(OTHER_LEVELS:%=\%_%.c),$(wildcard src/*/*.c src/*/*/*.c))
-LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o)
+SHIPPED_TEXT := $(BUILD)/src/calibration/text_bytes
+LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(SHIPPED_TEXT).o
 
 # Each is used if its header is found; HUB=no, JANSSON=no or LIBEDIT=no leaves one out. `weir pull`
 # needs libcurl, Jansson and Nettle, saved conversations Jansson, and line editing libedit.
@@ -55,6 +56,14 @@ APP_OBJECTS := $(CLI_OBJECTS) $(IMAGES_OBJECTS) $(SERVER_OBJECTS)
 $(BUILD)/src/%.o: src/%.c
 	@mkdir -p $(@D)
 	$(CC) $(LIB_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(call source_flags,$<) -MMD -MP -c $< -o $@
+
+$(SHIPPED_TEXT).c: src/calibration/text.txt
+	@mkdir -p $(@D)
+	{ echo 'const unsigned char weir_shipped_text[] = {'; \
+		od -An -v -tx1 $< | sed 's/[0-9a-f][0-9a-f]/0x&,/g'; echo '0};'; } >$@
+
+$(SHIPPED_TEXT).o: $(SHIPPED_TEXT).c
+	$(CC) $(LIB_CFLAGS) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
 $(BUILD)/apps/%.o: apps/%.c
 	@mkdir -p $(@D)

@@ -111,6 +111,16 @@ typedef struct weir_source {
     weir_status (*commit)(void *user, const char *file, weir_error *err);
 } weir_source;
 
+/* Calibration runs the model on a text while converting it, and rounds the weights so as to keep
+ * its outputs. The format and the size are the same. It needs a tokenizer. */
+typedef enum weir_calibration {
+    /* What `out` was begun with. Otherwise AUTO, or OFF with a notice if memory is too short. */
+    WEIR_CALIBRATION_DEFAULT = 0,
+    WEIR_CALIBRATION_AUTO = 1, /* on the text that weir ships */
+    WEIR_CALIBRATION_OFF = 2,
+    WEIR_CALIBRATION_TEXT = 3,
+} weir_calibration;
+
 typedef struct weir_convert_options {
     uint32_t size;
     uint32_t n_jobs;  /* threads; 0: physical cores */
@@ -121,14 +131,34 @@ typedef struct weir_convert_options {
     uint64_t seed;          /* weir_synth only */
     uint32_t alias;         /* weir_synth only: layers of one shape share their bytes on disk */
     uint32_t same_weights;  /* keep what `out` holds of another revision: only small files differ */
+    uint64_t budget_bytes; /* peak memory; 0: 8 GiB, or three quarters of the RAM if that is less */
+    uint32_t calibration;  /* a weir_calibration */
+    uint32_t calibration_length;  /* of the text, in bytes; at most 64 MiB */
+    const char *calibration_text; /* UTF-8, for WEIR_CALIBRATION_TEXT */
+    const char *calibration_name; /* what the container calls that text; may be NULL */
 } weir_convert_options;
 
 /* Writes a container into the folder `out`, creating it and its parents. After any interruption,
- * the same call goes on from the last finished file. The bytes depend on neither CPU nor jobs. */
+ * the same call goes on from the last finished file. The bytes never depend on the jobs or the
+ * budget, and without calibration not on the CPU either. */
 WEIR_API weir_status weir_convert(const char *checkpoint_folder, const char *out,
                                   const weir_convert_options *options, weir_error *err);
 WEIR_API weir_status weir_convert_source(const weir_source *source, const char *out,
                                          const weir_convert_options *options, weir_error *err);
+
+typedef struct weir_conversion_plan {
+    uint32_t size;
+    uint32_t n_jobs;
+    uint64_t container_bytes;
+    uint64_t memory_bytes;
+    uint64_t calibration_tokens; /* 0: it would not calibrate */
+    double seconds;              /* of computing, predicted from a short timing of this machine */
+} weir_conversion_plan;
+
+/* What converting into an empty folder would take. It reads no weights. */
+WEIR_API weir_status weir_plan_conversion(const weir_source *source,
+                                          const weir_convert_options *options,
+                                          weir_conversion_plan *plan, weir_error *err);
 
 /* Writes a container of random weights with the shapes of a config.json. */
 WEIR_API weir_status weir_synth(const char *config_path, const char *out,
@@ -223,6 +253,9 @@ typedef struct weir_info {
     uint32_t kind;         /* a weir_kind */
     uint32_t reserved;
     uint64_t table_bytes; /* n-gram tables, as stored; they stay on disk */
+    char calibration[64]; /* of a container: "auto", the name of another text, or empty */
+    uint32_t calibration_tokens;
+    uint32_t calibration_checksum; /* CRC-32C of that text */
 } weir_info;
 
 typedef struct weir_plan {

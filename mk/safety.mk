@@ -7,7 +7,7 @@ FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_$(ONLY
 FUZZ_PROGRAMS := $(FUZZ_NAMES:%=$(BUILD)/tests/fuzz/fuzz_%)
 FUZZ_SUPPORT := $(patsubst %,$(BUILD)/tests/support/%.o,fault_io memory_io replies rig shared texts)
 THREADED_TESTS := os/test_pool stream/test_cache stream/test_storage engine/test_threads \
-	engine/test_batching prefix/test_sharing embed/test_embedder convert/test_fidelity
+	engine/test_batching prefix/test_sharing embed/test_embedder convert/test_fidelity calibration/test_feedback
 
 # The vector kernels take longer to instrument than all the rest. No parser calls them, and the
 # scalar ones stand in for them under ThreadSanitizer.

@@ -32,6 +32,11 @@ _weir() {
     value=$(awk -F '  +' -v flag="$flag" \
         '/^  -/ && split($2, usage, " ") > 1 && usage[1] == flag { print usage[2] }' <<<"$page")
     case $value in
+    *\|FILE)
+        value=${value%|FILE}
+        _weir_words "${value//|/ }" "$word"
+        return 0
+        ;;
     *\|*) _weir_words "${value//|/ }" "$word" ;;
     '')
         if [[ $word != -* ]]; then

@@ -23,6 +23,7 @@ for line in ${(M)${(f)page}:#  -*}; do
   value=${usage#* }
   case $value in
     $usage) specs+=( "${usage}[$about]" ); continue ;;
+    *\|FILE) action="{compadd ${${value%\|FILE}//\|/ }; _files}" ;;
     *\|*) action="(${value//\|/ })" ;;
     DIR|MODEL) action='_files -/' ;;
     F|FILE|OUT|PATH) action=_files ;;

@@ -23,7 +23,7 @@ LAYERS = [
     ["generate"],
     ["prefix", "draft"],
     ["engine", "convert"],
-    ["plan"],
+    ["plan", "calibration"],
     ["pass"],
     ["families"],
     ["blocks", "vision", "budget"],

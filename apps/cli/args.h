@@ -39,7 +39,7 @@ typedef struct {
     /* Making a container */
     uint32_t experts, trunk, jobs;
     bool alias, dry_run, no_smoke, allow_sleep;
-    const char *revision;
+    const char *revision, *calibration;
 
     /* list and verify */
     bool names, smoke, list;

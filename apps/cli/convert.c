@@ -1,8 +1,12 @@
 /* `weir convert` and `weir synth`. */
 #include "convert.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "commands.h"
 #include "common/messages.h"
+#include "common/read.h"
 #include "values.h"
 
 const cli_flag convert_flags[] = {
@@ -13,11 +17,43 @@ const cli_flag convert_flags[] = {
     {0},
 };
 
+const cli_flag calibration_flags[] = {
+    {"--calibration", "auto|off|FILE", parse_path, ARG(calibration),
+     "the text to tune the rounding on (default auto: weir's own)"},
+    {0},
+};
+
+static const cli_flag budget_flags[] = {
+    {"--budget", "SIZE", parse_size, ARG(budget), "the conversion's peak memory (default 8G)"},
+    {0},
+};
+
 static const cli_flag synth_flags[] = {
     {"--seed", "N", parse_seed, ARG(seed), "chooses the weights (default 0)"},
     {"--alias", NULL, parse_switch, ARG(alias), "let layers share their bytes on disk"},
     {0},
 };
+
+weir_status read_calibration(const cli_args *args, weir_convert_options *options, byte_buffer *text,
+                             weir_error *err)
+{
+    const char *path = args->calibration;
+    *text = (byte_buffer){0};
+    if (!path) return WEIR_OK;
+    if (!strcmp(path, "auto") || !strcmp(path, "off")) {
+        options->calibration = *path == 'a' ? WEIR_CALIBRATION_AUTO : WEIR_CALIBRATION_OFF;
+        return WEIR_OK;
+    }
+    const weir_status status = read_text(path, text, err);
+    if (status)
+        return fail(err, status, "--calibration takes auto, off or a text file: %s", err->message);
+    const char *slash = strrchr(path, '/'); /* a container may be shared, so it names no folder */
+    options->calibration = WEIR_CALIBRATION_TEXT;
+    options->calibration_text = text->length ? text->data : "";
+    options->calibration_length = text->length < UINT32_MAX ? (uint32_t)text->length : UINT32_MAX;
+    options->calibration_name = slash ? slash + 1 : input_name(path);
+    return WEIR_OK;
+}
 
 /* Starts `bar`, and returns options that report to it. */
 static weir_convert_options convert_begin(const cli_args *args, const char *label,
@@ -32,6 +68,7 @@ static weir_convert_options convert_begin(const cli_args *args, const char *labe
         .progress = progress_start(bar, label, PROGRESS_BYTES, args),
         .seed = args->seed.value,
         .alias = args->alias,
+        .budget_bytes = args->budget,
     };
 }
 
@@ -48,8 +85,12 @@ static weir_status convert(const cli_args *args, weir_error *err)
 {
     const char *out = args_operand(args, 1);
     progress_bar bar;
-    const weir_convert_options options = convert_begin(args, "converting", &bar);
-    return convert_end(args, out, &bar, weir_convert(args_operand(args, 0), out, &options, err));
+    weir_convert_options options = convert_begin(args, "converting", &bar);
+    byte_buffer text;
+    weir_status status = read_calibration(args, &options, &text, err);
+    if (!status) status = weir_convert(args_operand(args, 0), out, &options, err);
+    free(text.data);
+    return convert_end(args, out, &bar, status);
 }
 
 static weir_status synth(const cli_args *args, weir_error *err)
@@ -68,7 +109,7 @@ const cli_command convert_command = {
     .model = MODEL_PUBLISHED,
     .summary = "Convert a published checkpoint's folder to a container",
     .example = "weir convert Kimi-Linear-48B-A3B-Instruct kimi-linear.weir --experts 4",
-    .flags = {convert_flags},
+    .flags = {convert_flags, calibration_flags, budget_flags},
     .run = convert,
 };
 

@@ -7,6 +7,7 @@
 #include "download.h"
 #include "hub/job.h"
 #include "load.h"
+#include "progress.h"
 #include "results.h"
 #include "values.h"
 
@@ -23,6 +24,7 @@ typedef struct {
 typedef struct {
     format_row rows[MAX_FORMATS]; /* the chosen one first */
     size_t count;
+    weir_conversion_plan conversion; /* to the chosen one */
 } format_table;
 
 /* Relative RMS error on Gaussian weights, as in docs/quality.md. */
@@ -116,7 +118,12 @@ static weir_status measure_formats(const cli_args *args, pull_job *job, format_t
     for (size_t i = 0; !status && i < table->count; i++)
         status = measure(args, job, config.text, &table->rows[i], err);
     remove_scratch_folder(&config);
-    return status;
+    if (status) return status;
+    const weir_source source = checkpoint_source(&job->checkpoint);
+    weir_convert_options options = job_convert_options(job);
+    options.log = notice_log;
+    table->conversion.size = sizeof table->conversion;
+    return weir_plan_conversion(&source, &options, &table->conversion, err);
 }
 
 static bool fits_disk(const pull_job *job, uint64_t bytes)
@@ -164,6 +171,17 @@ static void print_row(const pull_job *job, const format_row *f, bool is_chosen)
            *remark ? remark + 2 : "");
 }
 
+static void print_conversion(results *out, const cli_args *args, const weir_conversion_plan *plan)
+{
+    result_count(out, "calibration_tokens", "Tokens to calibrate on", plan->calibration_tokens);
+    result_count(out, "convert_jobs", "Threads to convert", plan->n_jobs);
+    result_bytes(out, "convert_memory_bytes", "Memory to convert", plan->memory_bytes);
+    if (args->no_forecast) return;
+    result_real(out, "forecast_convert_seconds", NULL, plan->seconds);
+    if (!out->json)
+        result_text(out, NULL, "Predicted time to convert", format_duration(plan->seconds).text);
+}
+
 static void print_preview(const cli_args *args, const pull_job *job, const format_table *table)
 {
     results out = {.json = args->json};
@@ -180,6 +198,7 @@ static void print_preview(const cli_args *args, const pull_job *job, const forma
         result_bytes(&out, "floor_bytes", NULL, table->rows->plan.floor_bytes);
         result_bytes(&out, "resident_bytes", NULL, table->rows->plan.resident_bytes);
         result_bytes(&out, "budget_bytes", "Memory budget here", table->rows->plan.budget_bytes);
+        print_conversion(&out, args, &table->conversion);
     }
     results_begin_list(&out, "formats");
     for (size_t i = 0; out.json && i < table->count; i++)

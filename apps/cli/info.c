@@ -32,6 +32,13 @@ static weir_status show_info(const cli_args *args, weir_error *err)
     result_text(&out, "trunk_format", "Format of the trunk", info.trunk_format);
     result_bytes(&out, "trunk_bytes", "Size of the trunk", info.trunk_bytes);
     if (info.table_bytes) result_bytes(&out, "table_bytes", "Size of tables", info.table_bytes);
+    if (info.format_version)
+        result_text(&out, "calibration", "Calibration",
+                    info.calibration_tokens ? info.calibration : "off");
+    if (info.calibration_tokens) {
+        result_count(&out, "calibration_tokens", "Tokens calibrated on", info.calibration_tokens);
+        result_count(&out, "calibration_crc32c", NULL, info.calibration_checksum);
+    }
     results_end(&out);
     return WEIR_OK;
 }

@@ -28,7 +28,8 @@ const cli_flag model_flags[] = {
 };
 
 const cli_flag machine_flags[] = {
-    {"--budget", "SIZE", parse_size, ARG(budget), "peak memory to run the model with, such as 8G"},
+    {"--budget", "SIZE", parse_size, ARG(budget),
+     "peak memory to convert and run with, such as 8G"},
     {"--threads", "N", parse_count, ARG(threads), "threads to run it with"},
     {0},
 };

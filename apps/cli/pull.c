@@ -32,10 +32,9 @@ static weir_status check_call(const cli_args *args, model_name *name, weir_error
         return fail_usage(err, "'%s' is neither a short name nor an id such as OWNER/NAME", repo);
     if (out && !*out) return fail_usage(err, "OUT is empty");
     if (args->revision && !*args->revision) return fail_usage(err, "--revision is empty");
-    if (args->raw && (args->experts || args->trunk))
-        return fail_usage(err, "--raw converts nothing, so it takes no --experts or --trunk");
-    if (tag_of(name->repo) && (args->experts || args->trunk))
-        return fail_usage(err, "a GGUF model runs as it is, so it takes no --experts or --trunk");
+    if ((args->raw || tag_of(name->repo)) && (args->experts || args->trunk || args->calibration))
+        return fail_usage(err, "%s, so it takes no --experts, --trunk or --calibration",
+                          args->raw ? "--raw converts nothing" : "a GGUF model runs as it is");
     if (args->experts == WEIR_PRECISION_LINK)
         return fail_usage(err, "--experts link needs the published files on disk: pull them with "
                                "--raw, then run 'weir convert SRC OUT --experts link'");
@@ -74,12 +73,15 @@ static weir_status pull(const cli_args *args, weir_error *err)
                             .experts = args->experts,
                             .trunk = args->trunk,
                             .n_jobs = args->jobs,
+                            .calibration = {.budget_bytes = args->budget},
                             .raw = args->raw,
                             .quiet = args->quiet,
                             .dry_run = args->dry_run};
     pull_result result;
     char *place = NULL;
+    byte_buffer text = {0};
     weir_status status = check_call(args, &options.name, err);
+    if (!status) status = read_calibration(args, &options.calibration, &text, err);
     if (!status) mention_cached_copy(args, &options.name);
     if (!status && !options.folder) {
         status = download_path(options.name.repo, args->raw, &place, err);
@@ -89,6 +91,7 @@ static weir_status pull(const cli_args *args, weir_error *err)
         status = args->dry_run ? hub_preview(args, &options, err)
                                : hub_pull(args, &options, &result, err);
     if (!status && !args->dry_run) print_result(&result, options.folder, args->json);
+    free(text.data);
     free(place);
     const char *near =
         status && !strchr(options.name.repo, '/') ? short_name_near(options.name.repo) : NULL;
@@ -102,6 +105,6 @@ const cli_command pull_command = {
     .max_operands = 2,
     .summary = "Download a model from Hugging Face, converting as it goes",
     .example = "weir pull kimi-linear --dry-run",
-    .flags = {pull_flags, convert_flags, machine_flags, result_flags},
+    .flags = {pull_flags, convert_flags, calibration_flags, machine_flags, result_flags},
     .run = pull,
 };

@@ -17,7 +17,7 @@ typedef struct {
     weir_progress progress;
     stream *streams; /* the shards that the check read, by name */
     size_t n_streams;
-    bool is_pinned;
+    bool is_pinned, may_calibrate;
     weir_error pin_failure;
 } conversion;
 
@@ -34,12 +34,16 @@ static int report(void *user, uint64_t done, uint64_t total)
                               job->download_bytes);
 }
 
+/* Calibration carries a shard's bytes into every later file, so each of those counts as fed by it
+ * until its hash has been confirmed. */
 static weir_status record_audits(conversion *c, const char *fed, weir_error *err)
 {
     prefetcher *reader = c->job->checkpoint.reader;
     weir_status status = prefetcher_pause(reader, err);
     for (stream *s = c->streams; !status && s < c->streams + c->n_streams; s++) {
-        if (fed && s->was_read) status = audit_note_fed(&s->audit, fed, err);
+        const bool is_carried =
+            c->may_calibrate && json_array_size(s->audit.fed) && !audit_is_complete(&s->audit);
+        if (fed && (s->was_read || is_carried)) status = audit_note_fed(&s->audit, fed, err);
         s->was_read = false;
         if (!status) status = journal_save(&c->job->journal, &s->audit, err);
     }
@@ -147,14 +151,12 @@ weir_status convert_repo(pull_job *job, weir_progress progress, weir_error *err)
 {
     conversion c = {.job = job,
                     .progress = progress,
+                    .may_calibrate = job->options->calibration.calibration != WEIR_CALIBRATION_OFF,
                     .streams = calloc(job->repo.list.n_files, sizeof *c.streams)};
-    const weir_convert_options options = {.size = sizeof options,
-                                          .n_jobs = job->options->n_jobs,
-                                          .experts = job->wanted.experts,
-                                          .trunk = job->wanted.trunk,
-                                          .log = notice_log,
-                                          .progress = {.report = report, .user = &c},
-                                          .same_weights = has_same_weights(job)};
+    weir_convert_options options = job_convert_options(job);
+    options.log = notice_log;
+    options.progress = (weir_progress){.report = report, .user = &c};
+    options.same_weights = has_same_weights(job);
     weir_source source = checkpoint_source(&job->checkpoint);
     source.commit = commit;
     job->checkpoint.owner = &c;

@@ -106,16 +106,23 @@ static weir_status add_up_files(pull_job *job, weir_error *err)
     return WEIR_OK;
 }
 
+weir_convert_options job_convert_options(const pull_job *job)
+{
+    weir_convert_options options = job->options->calibration;
+    options.size = sizeof options;
+    options.n_jobs = job->options->n_jobs;
+    options.experts = job->wanted.experts;
+    options.trunk = job->wanted.trunk;
+    return options;
+}
+
 static weir_status check_checkpoint(pull_job *job, weir_error *err)
 {
     weir_status status = checkpoint_init(&job->checkpoint, &job->repo, err);
     if (status) return status;
     const weir_source source = checkpoint_source(&job->checkpoint);
-    const weir_convert_options options = {.size = sizeof options,
-                                          .experts = job->wanted.experts,
-                                          .trunk = job->wanted.trunk,
-                                          .log =
-                                              job->options->dry_run ? notice_log : (weir_log){0}};
+    weir_convert_options options = job_convert_options(job);
+    if (job->options->dry_run) options.log = notice_log;
     job->info.size = sizeof job->info;
     status = weir_check_source(&source, &options, &job->info, &job->disk_bytes, err);
     job->download_bytes = checkpoint_bytes(&job->checkpoint);
@@ -147,9 +154,10 @@ static weir_status survey(pull_job *job, const pull_options *options, weir_error
     if (!status && !job->n_files) status = gguf_refuse_untagged(&job->repo, err);
     if (status || !job->n_files) return status ? status : check_checkpoint(job, err);
     job->kind = PULL_READY;
-    if (options->experts || options->trunk)
-        return fail_usage(err, "%s holds a ready container, so it takes no --experts or --trunk",
-                          job->repo.id);
+    if (options->experts || options->trunk || options->calibration.calibration)
+        return fail_usage(
+            err, "%s holds a ready container, so it takes no --experts, --trunk or --calibration",
+            job->repo.id);
     return add_up_files(job, err);
 }
 

@@ -38,6 +38,9 @@ typedef struct {
 weir_status job_open(pull_job *job, const pull_options *options, weir_error *err);
 void job_close(pull_job *job);
 
+/* For converting its checkpoint. They report nothing. */
+weir_convert_options job_convert_options(const pull_job *job);
+
 /* What the folder still lacks of `bytes`. */
 uint64_t job_bytes_lacking(const pull_job *job, uint64_t bytes);
 

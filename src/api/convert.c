@@ -61,14 +61,26 @@ weir_status weir_check_source(const weir_source *source, const weir_convert_opti
 {
     if (info && weir_sized_check(info, "weir_info", err)) return WEIR_E_ARGUMENT;
     vetted_source v;
-    uint64_t bytes = 0;
+    weir_conversion_plan plan = {0};
     weir_status st = open_vetted(&v, source, options);
-    if (!st) st = weir_measure_conversion(v.description.folder, &v.options, &bytes, &v.err);
+    if (!st) st = weir_measure_conversion(v.description.folder, &v.options, false, &plan, &v.err);
     if (!st && info) {
         const weir_info ours = weir_description_info(&v.description);
         weir_sized_write(info, &ours, sizeof ours);
     }
-    if (container_bytes) *container_bytes = bytes;
+    if (container_bytes) *container_bytes = plan.container_bytes;
+    return close_vetted(&v, st, err);
+}
+
+weir_status weir_plan_conversion(const weir_source *source, const weir_convert_options *options,
+                                 weir_conversion_plan *plan, weir_error *err)
+{
+    if (weir_sized_check(plan, "weir_conversion_plan", err)) return WEIR_E_ARGUMENT;
+    vetted_source v;
+    weir_conversion_plan ours = {0};
+    weir_status st = open_vetted(&v, source, options);
+    if (!st) st = weir_measure_conversion(v.description.folder, &v.options, true, &ours, &v.err);
+    if (!st) weir_sized_write(plan, &ours, sizeof ours);
     return close_vetted(&v, st, err);
 }
 

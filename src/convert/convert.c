@@ -3,14 +3,19 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "convert/calibration_job.h"
 #include "convert/published.h"
 #include "families/reading.h"
+
+#define DOWNLOAD_BYTES (320 * WEIR_MIB) /* for the blocks and headers that a remote source holds   \
+                                         */
 
 typedef struct {
     weir_blueprint blueprint;
     weir_published_weights weights;
     weir_buffer linked; /* weir_shard */
     weir_order order;
+    weir_calibration_job *calibration;
 } conversion;
 
 /* Parts of the model that the blueprint does not run are kept, so that they need no second
@@ -94,6 +99,9 @@ static weir_status begin(conversion *c, weir_folder *folder, const weir_convert_
                             .revision = folder->source->revision,
                             .specs = weir_blueprint_tensor(bp, 0),
                             .n_specs = weir_blueprint_count(bp),
+                            .n_layers = bp->n_layers,
+                            .source_bytes = weir_catalogue_footprint(&folder->catalogue) +
+                                            (is_local(folder) ? 0 : DOWNLOAD_BYTES),
                             .small_files = folder->small_files,
                             .n_small_files = folder->n_small_files,
                             .supplier = weir_published_supplier(&c->weights)};
@@ -102,6 +110,7 @@ static weir_status begin(conversion *c, weir_folder *folder, const weir_convert_
 
 static void end(conversion *c)
 {
+    weir_calibration_job_free(c->calibration);
     weir_buffer_free(&c->linked);
     weir_encoder_free(&c->weights.encoder);
     weir_blueprint_free(&c->blueprint);
@@ -140,17 +149,22 @@ weir_status weir_convert_checkpoint(weir_folder *checkpoint, const char *out,
     if (!st && is_quantised) warn_of_second_rounding(checkpoint, &options->log);
     c.order.folder = out;
     if (!st && c.weights.links) st = list_linked(&c, checkpoint, err);
+    if (!st) st = weir_calibration_job_new(checkpoint, &c.blueprint, options, &c.calibration, err);
+    c.order.calibration = c.calibration;
     if (!st) st = weir_write_container(&c.order, options, err);
     end(&c);
     return st;
 }
 
 weir_status weir_measure_conversion(weir_folder *checkpoint, const weir_convert_options *options,
-                                    uint64_t *bytes, weir_error *err)
+                                    bool is_whole, weir_conversion_plan *plan, weir_error *err)
 {
     conversion c;
     weir_status st = begin(&c, checkpoint, options, true, err);
-    if (!st) st = weir_measure_container(&c.order, options, bytes, err);
+    if (!st && is_whole)
+        st = weir_calibration_job_new(checkpoint, &c.blueprint, options, &c.calibration, err);
+    c.order.calibration = c.calibration;
+    if (!st) st = weir_measure_container(&c.order, options, is_whole, plan, err);
     end(&c);
     return st;
 }

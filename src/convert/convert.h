@@ -9,9 +9,9 @@
 weir_status weir_convert_checkpoint(weir_folder *checkpoint, const char *out,
                                     const weir_convert_options *options, weir_error *err);
 
-/* The same checks, and the bytes that it would write. */
+/* The same checks, and what it would take. Without `is_whole`, only the container's bytes. */
 weir_status weir_measure_conversion(weir_folder *checkpoint, const weir_convert_options *options,
-                                    uint64_t *bytes, weir_error *err);
+                                    bool is_whole, weir_conversion_plan *plan, weir_error *err);
 
 /* A folder that has small files and no weights mends the finished container `out` with them. */
 weir_status weir_convert_folder(const weir_io *io, const char *path, const char *out,
@@ -23,6 +23,10 @@ weir_status weir_convert_random(const weir_io *io, const char *config_path, cons
 /* `options` has every field. */
 weir_status weir_verify_model(const weir_io *io, const char *path,
                               const weir_verify_options *options, weir_error *err);
+
+/* Fills a zeroed tokenizer, which the caller unloads in any case. */
+weir_status weir_folder_tokenizer(const weir_folder *folder, weir_tokenizer *tokenizer,
+                                  weir_error *err);
 
 /* A part that is broken is an error, and one that is absent a notice. */
 weir_status weir_vet(const weir_description *description, const weir_log *log, weir_error *err);

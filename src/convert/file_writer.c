@@ -15,44 +15,54 @@ typedef struct {
 } queued_record;
 
 typedef struct {
+    const weir_workers *workers;
+    weir_worker_task *task;
+    void *user;
+    atomic_bool failed;
+    weir_error failure; /* belongs to whoever set `failed` */
+} task_job;
+
+static void run_task(void *argument, uint32_t task, uint32_t thread)
+{
+    task_job *job = argument;
+    const weir_workers *workers = job->workers;
+    const weir_arena scratch = {.base = workers->memory.base + thread * workers->thread_bytes,
+                                .capacity = workers->thread_bytes};
+    weir_error err;
+    if (!job->failed && job->task(job->user, task, scratch, &err) &&
+        !atomic_exchange(&job->failed, true))
+        job->failure = err;
+}
+
+weir_status weir_run_tasks(const weir_workers *workers, weir_worker_task *task, void *user,
+                           uint32_t n_tasks, weir_error *err)
+{
+    task_job job = {.workers = workers, .task = task, .user = user};
+    weir_pool_run(workers->pool, run_task, &job, n_tasks);
+    if (job.failed && err) *err = job.failure;
+    return job.failure.status;
+}
+
+typedef struct {
     weir_workers *workers;
     weir_planned_file *file;
+    const weir_filler *filler;
     weir_file out;
     queued_record *queue; /* [task] */
     atomic_uint recipe_id;
-    atomic_bool failed;
-    pthread_mutex_t lock; /* guards the progress and `failure` */
-    weir_error failure;
+    pthread_mutex_t lock; /* guards the progress */
 } file_job;
 
-static void record_failure(file_job *job, const weir_error *err)
+static weir_status sample_task(void *argument, uint32_t task, weir_arena scratch, weir_error *err)
 {
-    pthread_mutex_lock(&job->lock);
-    if (!job->failed) job->failure = *err;
-    job->failed = true;
-    pthread_mutex_unlock(&job->lock);
-}
-
-static weir_status run_tasks(file_job *job, weir_task *task, uint32_t n_tasks, weir_error *err)
-{
-    pthread_mutex_init(&job->lock, NULL);
-    weir_pool_run(job->workers->pool, task, job, n_tasks);
-    pthread_mutex_destroy(&job->lock);
-    if (job->failed && err) *err = job->failure;
-    return job->failure.status;
-}
-
-static void sample_task(void *argument, uint32_t task, uint32_t thread)
-{
-    (void)thread;
+    (void)scratch;
     file_job *job = argument;
     const weir_supplier *supplier = &job->workers->order->supplier;
     uint32_t numbers[2] = {task, 0};
-    weir_error err;
-    if (!job->failed &&
-        supplier->sample(supplier->user, job->file->tensors[task].spec, &numbers[1], &err))
-        record_failure(job, &err);
+    const weir_status st =
+        supplier->sample(supplier->user, job->file->tensors[task].spec, &numbers[1], err);
     job->recipe_id += weir_crc32c(0, numbers, sizeof numbers);
+    return st;
 }
 
 weir_status weir_name_recipe(weir_planned_file *file, uint32_t recipe_id, weir_error *err)
@@ -63,8 +73,9 @@ weir_status weir_name_recipe(weir_planned_file *file, uint32_t recipe_id, weir_e
 
 weir_status weir_identify_file(weir_workers *workers, weir_planned_file *file, weir_error *err)
 {
-    file_job job = {.workers = workers, .file = file};
-    const weir_status st = run_tasks(&job, sample_task, (uint32_t)file->n_tensors, err);
+    file_job job = {.workers = workers, .file = file, .recipe_id = workers->calibration_id};
+    const weir_status st =
+        weir_run_tasks(workers, sample_task, &job, (uint32_t)file->n_tensors, err);
     return st ? st : weir_name_recipe(file, job.recipe_id, err);
 }
 
@@ -109,32 +120,30 @@ static weir_status write_record(const file_job *job, const queued_record *q, wei
         return supplier->check_linked(supplier->user, q->placed, q->record, checksum, scratch, err);
     const size_t bytes = weir_record_bytes(storage, q->record);
     uint8_t *data = memset(weir_arena_take(&scratch, 1, storage->stride), 0, bytes);
-    const weir_status st = supplier->fill(supplier->user, q->placed, q->record, data, scratch, err);
+    const weir_status st =
+        job->filler
+            ? job->filler->fill(job->filler->user, q->placed, q->record, data, scratch, err)
+            : supplier->fill(supplier->user, q->placed, q->record, NULL, data, scratch, err);
     if (st) return st;
     *checksum = weir_crc32c(0, data, bytes);
     return weir_file_write(&job->out, q->placed->offset + q->record * storage->stride, data, bytes,
                            err);
 }
 
-static void record_task(void *argument, uint32_t task, uint32_t thread)
+static weir_status record_task(void *argument, uint32_t task, weir_arena scratch, weir_error *err)
 {
     file_job *job = argument;
-    if (job->failed) return;
     weir_workers *workers = job->workers;
     const queued_record *q = &job->queue[task];
-    const weir_arena scratch = {.base = workers->memory.base + thread * workers->thread_bytes,
-                                .capacity = workers->thread_bytes};
-    weir_error err;
     uint32_t checksum = 0;
-    weir_status st = write_record(job, q, scratch, &checksum, &err);
-    if (!st) {
-        weir_index_set_checksum(&job->file->index, q->placed->first_checksum + q->record, checksum);
-        pthread_mutex_lock(&job->lock);
-        workers->done += record_work(q->placed, q->record);
-        st = weir_report(&workers->progress, workers->done, workers->total, &err);
-        pthread_mutex_unlock(&job->lock);
-    }
-    if (st) record_failure(job, &err);
+    weir_status st = write_record(job, q, scratch, &checksum, err);
+    if (st) return st;
+    weir_index_set_checksum(&job->file->index, q->placed->first_checksum + q->record, checksum);
+    pthread_mutex_lock(&job->lock);
+    workers->done += record_work(q->placed, q->record);
+    st = weir_report(&workers->progress, workers->done, workers->total, err);
+    pthread_mutex_unlock(&job->lock);
+    return st;
 }
 
 static int compare_positions(const void *left, const void *right)
@@ -144,12 +153,15 @@ static int compare_positions(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-weir_status weir_write_file(weir_workers *workers, weir_planned_file *file, weir_error *err)
+weir_status weir_write_file(weir_workers *workers, weir_planned_file *file,
+                            const weir_filler *filler, weir_error *err)
 {
     const weir_placed *last = &file->tensors[file->n_tensors - 1];
     const uint32_t n_records = last->first_checksum + last->storage.n_records;
-    file_job job = {
-        .workers = workers, .file = file, .queue = calloc(n_records, sizeof *job.queue)};
+    file_job job = {.workers = workers,
+                    .file = file,
+                    .filler = filler,
+                    .queue = calloc(n_records, sizeof *job.queue)};
     if (!job.queue) return weir_fail_memory(err);
     for (const weir_placed *t = file->tensors; t <= last; t++)
         for (uint32_t r = 0; r < t->storage.n_records; r++)
@@ -159,11 +171,22 @@ weir_status weir_write_file(weir_workers *workers, weir_planned_file *file, weir
     weir_status st =
         weir_file_begin(&job.out, workers->order->io, workers->order->folder, file->name.text, err);
     workers->done += file->index.bytes.length;
-    if (!st) st = run_tasks(&job, record_task, n_records, err);
+    pthread_mutex_init(&job.lock, NULL);
+    if (!st) st = weir_run_tasks(workers, record_task, &job, n_records, err);
+    pthread_mutex_destroy(&job.lock);
     free(job.queue);
     weir_index_seal(&file->index);
     if (!st)
         st = weir_file_write(&job.out, 0, file->index.bytes.data, file->index.bytes.length, err);
     if (!st) st = weir_commit(&workers->order->supplier, file->name.text, err);
-    return weir_file_end(&job.out, st, err);
+    st = weir_file_end(&job.out, st, err);
+    file->finished = !st;
+    return st;
+}
+
+weir_status weir_make_file(weir_workers *workers, weir_planned_file *file,
+                           const weir_filler *filler, weir_error *err)
+{
+    const weir_status st = weir_identify_file(workers, file, err);
+    return st ? st : weir_write_file(workers, file, filler, err);
 }

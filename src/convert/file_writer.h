@@ -18,7 +18,9 @@ typedef struct weir_planned_file {
 typedef struct {
     const weir_order *order;
     weir_pool *pool;
-    weir_arena memory; /* [thread][thread_bytes]: a record, then the supplier's scratch */
+    uint32_t n_threads;
+    uint32_t calibration_id; /* is part of each file's recipe; 0 without calibration */
+    weir_arena memory;       /* [thread][thread_bytes]: a record, then the supplier's scratch */
     uint64_t thread_bytes;
     weir_progress progress;
     uint64_t done, total;
@@ -42,7 +44,25 @@ weir_status weir_name_recipe(weir_planned_file *file, uint32_t recipe_id, weir_e
 /* Samples the file's tensors, and names their recipe. */
 weir_status weir_identify_file(weir_workers *workers, weir_planned_file *file, weir_error *err);
 
-/* Takes a file that has been identified. */
-weir_status weir_write_file(weir_workers *workers, weir_planned_file *file, weir_error *err);
+/* In place of the supplier's `fill`. */
+typedef struct {
+    weir_status (*fill)(void *user, const weir_placed *placed, uint32_t record, uint8_t *into,
+                        weir_arena scratch, weir_error *err);
+    void *user;
+} weir_filler;
+
+/* Finishes a file that has been identified. `filler` may be NULL. */
+weir_status weir_write_file(weir_workers *workers, weir_planned_file *file,
+                            const weir_filler *filler, weir_error *err);
+
+/* Identifies it first. */
+weir_status weir_make_file(weir_workers *workers, weir_planned_file *file,
+                           const weir_filler *filler, weir_error *err);
+
+/* Runs tasks, each with a thread's memory, until one fails. */
+typedef weir_status weir_worker_task(void *user, uint32_t task, weir_arena scratch,
+                                     weir_error *err);
+weir_status weir_run_tasks(const weir_workers *workers, weir_worker_task *task, void *user,
+                           uint32_t n_tasks, weir_error *err);
 
 #endif

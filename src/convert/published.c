@@ -41,13 +41,13 @@ static void plan(void *user, const weir_placed *placed, weir_arena *scratch)
         weir_arena_take(scratch, 1, weir_gather_expert_room(placed->spec, placed->storage.format));
 }
 
-static weir_status fill(void *user, const weir_placed *placed, uint32_t record, uint8_t *into,
-                        weir_arena scratch, weir_error *err)
+static weir_status fill(void *user, const weir_placed *placed, uint32_t record,
+                        const weir_tiler *tiler, uint8_t *into, weir_arena scratch, weir_error *err)
 {
     const weir_published_weights *w = user;
     const weir_shard_reader reader = {user, 1, read_shard};
-    return weir_encoder_fill(&w->encoder, &reader, placed->spec, &placed->storage, record, into,
-                             scratch, err);
+    return weir_encoder_fill(&w->encoder, &reader, placed->spec, &placed->storage, record, tiler,
+                             into, scratch, err);
 }
 
 static weir_status check_linked(void *user, const weir_placed *placed, uint32_t record,

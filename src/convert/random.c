@@ -101,10 +101,10 @@ static weir_status sample(void *user, const weir_tensor_spec *spec, uint32_t *ch
     return WEIR_OK;
 }
 
-static weir_status fill(void *user, const weir_placed *placed, uint32_t record, uint8_t *into,
-                        weir_arena scratch, weir_error *err)
+static weir_status fill(void *user, const weir_placed *placed, uint32_t record,
+                        const weir_tiler *tiler, uint8_t *into, weir_arena scratch, weir_error *err)
 {
-    (void)err;
+    (void)tiler, (void)err;
     const weir_tensor_spec *spec = placed->spec;
     uint64_t seed = seed_of(user, spec, record);
     float *row = layout(placed, &scratch);

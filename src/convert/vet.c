@@ -15,12 +15,18 @@ static weir_status read_text_file(const void *folder, const char *name, weir_buf
     return weir_folder_read(folder, name, contents, err);
 }
 
-static weir_status vet_tokenizer(const weir_folder *folder, const weir_log *log, weir_error *cause)
+weir_status weir_folder_tokenizer(const weir_folder *folder, weir_tokenizer *tokenizer,
+                                  weir_error *err)
 {
     const weir_text_files files = {read_text_file, folder, .location = folder->path};
+    return weir_tokenizer_load(tokenizer, &files, err);
+}
+
+static weir_status vet_tokenizer(const weir_folder *folder, const weir_log *log, weir_error *cause)
+{
     weir_tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
     if (!tokenizer) return weir_fail_memory(cause);
-    const weir_status st = weir_tokenizer_load(tokenizer, &files, cause);
+    const weir_status st = weir_folder_tokenizer(folder, tokenizer, cause);
     weir_tokenizer_unload(tokenizer);
     free(tokenizer);
     if (st != WEIR_E_NOT_FOUND) return st;

@@ -5,12 +5,10 @@
 
 #include "base/crc32c.h"
 #include "base/numbers.h"
-#include "convert/file_writer.h"
+#include "convert/calibrator.h"
+#include "convert/cost.h"
 #include "os/pages.h"
 #include "source/container/link.h"
-
-/* The text of WEIR_UNFINISHED_NAME. The source's revision follows it, if there is one. */
-#define NOTE "This container is not finished. Run the command that made it again.\n"
 
 typedef struct {
     const weir_order *order;
@@ -20,6 +18,10 @@ typedef struct {
     weir_workers workers;
     weir_file folder; /* holds the lock */
     weir_recipe recipe;
+    weir_written written;
+    const weir_calibration_job *job;     /* NULL once it is known that there is to be none */
+    weir_calibration_record calibration; /* the folder's */
+    bool is_refused;                     /* one of its files was made otherwise */
     bool trusts_files; /* those in the folder are known to come from the same weights */
 } writer;
 
@@ -93,7 +95,7 @@ static weir_status adopt(writer *w, weir_planned_file *file, const weir_index *f
     const weir_status st = w->trusts_files ? weir_name_recipe(file, weir_index_recipe(found), err)
                                            : weir_identify_file(&w->workers, file, err);
     if (st) return st;
-    if (file->stored_as || !same_header(found, &file->index))
+    if ((w->is_refused = file->stored_as || !same_header(found, &file->index)))
         return weir_fail(err, WEIR_E_IO,
                          "%s was made from other weights or with other options; choose another "
                          "folder, or delete this one",
@@ -180,9 +182,10 @@ static const char *revision_of(const weir_order *order)
     return order->revision ? order->revision : "";
 }
 
-/* The revision that the folder's manifest names, or else its note. Empty if neither can say. A
- * later release's container is refused, since its files could pass for damaged ones. */
-static weir_status find_revision(const writer *w, weir_manifest *found, weir_error *err)
+/* The folder's manifest, or else what its note has of one. `is_known` is false if neither can say.
+ * A later release's container is refused, since its files could pass for damaged ones. */
+static weir_status find_earlier(const writer *w, weir_manifest *found, bool *is_known,
+                                weir_error *err)
 {
     const weir_order *order = w->order;
     weir_buffer text = {0};
@@ -192,48 +195,146 @@ static weir_status find_revision(const writer *w, weir_manifest *found, weir_err
         st = weir_manifest_parse(found, text.data, text.length, err);
     } else if (st == WEIR_E_NOT_FOUND) {
         st = weir_file_load(order->io, order->folder, WEIR_UNFINISHED_NAME, 4096, &text, err);
-        if (!st && text.length > strlen(NOTE))
-            snprintf(found->revision, sizeof found->revision, "%s", text.data + strlen(NOTE));
+        if (!st && text.length) st = weir_note_parse(found, text.data, err);
     }
     weir_buffer_free(&text);
+    *is_known = !st;
     const bool is_later = found->version > WEIR_CONTAINER_VERSION;
     if (is_later) weir_error_prefix(err, "%s", order->folder);
     return is_later || st == WEIR_E_IO || st == WEIR_E_MEMORY ? st : WEIR_OK;
 }
 
 /* Samples cannot tell every two revisions apart, and are not needed within one. */
-static weir_status check_revision(writer *w, weir_error *err)
+static weir_status check_revision(writer *w, const char *found, weir_error *err)
 {
-    if (w->trusts_files) return WEIR_OK;
     const char *wanted = revision_of(w->order);
-    weir_manifest found = {0};
-    weir_status st = find_revision(w, &found, err);
-    const bool both_known = *wanted && *found.revision;
-    w->trusts_files = both_known && strncmp(wanted, found.revision, sizeof found.revision - 1) == 0;
-    if (!st && both_known && !w->trusts_files)
-        st = weir_fail(err, WEIR_E_IO,
-                       "%s holds revision %s, not %s; ask for that revision, choose another "
-                       "folder, or delete this one",
-                       w->order->folder, found.revision, wanted);
-    weir_manifest_free(&found);
+    if (w->trusts_files || !*wanted || !*found) return WEIR_OK;
+    w->trusts_files = strncmp(wanted, found, sizeof((weir_manifest *)0)->revision - 1) == 0;
+    if (w->trusts_files) return WEIR_OK;
+    return weir_fail(err, WEIR_E_IO,
+                     "%s holds revision %s, not %s; ask for that revision, choose another "
+                     "folder, or delete this one",
+                     w->order->folder, found, wanted);
+}
+
+static bool has_same_text(const weir_calibration_job *job, const weir_calibration_record *record)
+{
+    return job ? record->n_tokens && record->checksum == job->record.checksum : !record->n_tokens;
+}
+
+static weir_status refuse_calibration(const writer *w, weir_error *err)
+{
+    const bool was_calibrated = w->calibration.n_tokens;
+    const char *text = was_calibrated ? w->calibration.text : "off";
+    const bool is_other_auto =
+        strcmp(text, "auto") == 0 && w->job && strcmp(w->job->record.text, text) == 0;
+    return weir_fail(
+        err, WEIR_E_IO,
+        "%s was made with --calibration %s; %s, choose another folder, or delete this one",
+        w->order->folder, text,
+        is_other_auto ? "finish it with the release that began it, whose text was another"
+                      : "give that again, unchanged");
+}
+
+/* A folder goes on as it began. A finished container needs its text again only if it has lost a
+ * layer. */
+static weir_status keep_calibration(writer *w, const weir_calibration_record *earlier,
+                                    const weir_convert_options *o, weir_error *err)
+{
+    w->calibration = *earlier;
+    if (has_same_text(w->job, earlier)) return WEIR_OK;
+    if (o->calibration) return refuse_calibration(w, err);
+    if (earlier->n_tokens) return WEIR_OK;
+    weir_notice(&o->log, "%s was begun without calibration, and stays so", w->order->folder);
+    w->job = NULL;
+    return WEIR_OK;
+}
+
+static weir_status check_files(writer *w, weir_error *err)
+{
+    weir_status st = WEIR_OK;
+    w->workers.calibration_id = w->calibration.checksum;
+    for (size_t i = 0; !st && i < w->n_files; i++) st = check_existing(w, &w->files[i], err);
     return st;
 }
 
-static weir_status prepare_folder(writer *w, weir_error *err)
+static weir_status start_workers(writer *w, weir_error *err)
 {
-    char note[sizeof NOTE + sizeof((weir_manifest *)0)->revision];
-    snprintf(note, sizeof note, NOTE "%s", revision_of(w->order));
+    weir_arena_take(&w->workers.memory, w->workers.n_threads, w->workers.thread_bytes);
+    const weir_status st = weir_arena_map(&w->workers.memory, err);
+    return st ? st : weir_pool_new(w->workers.n_threads, NULL, &w->workers.pool, err);
+}
+
+/* Chooses the jobs. Only by default, and in a new folder, may calibration give way to the budget.
+ */
+static weir_status fit_budget(writer *w, const weir_convert_options *o, bool is_new,
+                              weir_conversion_cost *cost, weir_error *err)
+{
+    const bool calibrates = w->job && has_same_text(w->job, &w->calibration);
+    weir_error cause;
+    weir_status st = weir_cost_conversion(&w->written, calibrates ? w->job : NULL,
+                                          w->workers.thread_bytes, o, cost, &cause);
+    if (st == WEIR_E_BUDGET && calibrates && is_new && !o->calibration) {
+        weir_notice(&o->log, "converting without calibration, which loses more quality: %s",
+                    cause.message);
+        w->job = NULL;
+        w->calibration = (weir_calibration_record){0};
+        st = weir_cost_conversion(&w->written, NULL, w->workers.thread_bytes, o, cost, &cause);
+    }
+    if (st) return weir_fail(err, st, "%s", cause.message);
+    w->workers.n_threads = cost->n_jobs;
+    w->workers.thread_bytes = cost->thread_bytes;
+    return WEIR_OK;
+}
+
+/* Takes the lock, and finds out what an earlier run has left. */
+static weir_status open_folder(writer *w, const weir_convert_options *o, weir_error *err)
+{
     const weir_order *order = w->order;
+    weir_manifest found = {0};
+    weir_conversion_cost cost;
+    bool is_known = false;
     weir_status st = weir_make_folders(order->io, order->folder, false, err);
     if (!st) st = weir_file_open(&w->folder, order->io, order->folder, NULL, WEIR_OPEN_LOCK, err);
-    if (!st) st = check_revision(w, err);
-    for (size_t i = 0; !st && i < w->n_files; i++) st = check_existing(w, &w->files[i], err);
+    if (!st) st = find_earlier(w, &found, &is_known, err);
+    if (!st) st = check_revision(w, found.revision, err);
+    if (!st && is_known) st = keep_calibration(w, &found.calibration, o, err);
+    weir_manifest_free(&found);
+    if (!st) st = fit_budget(w, o, !is_known, &cost, err);
+    if (!st) st = start_workers(w, err);
+    if (st || !(st = check_files(w, err))) return st;
+    if (!w->is_refused || is_known || o->calibration || !w->job || w->workers.done) return st;
+    /* An uncalibrated container may have lost its manifest. */
+    w->job = NULL;
+    w->calibration = (weir_calibration_record){0};
+    return check_files(w, err);
+}
+
+static weir_manifest start_manifest(const writer *w)
+{
+    weir_manifest manifest = {.calibration = w->calibration};
+    snprintf(manifest.source, sizeof manifest.source, "%s", w->order->source);
+    snprintf(manifest.revision, sizeof manifest.revision, "%s", revision_of(w->order));
+    return manifest;
+}
+
+static weir_status prepare_folder(writer *w, const weir_convert_options *o, weir_error *err)
+{
+    const weir_order *order = w->order;
+    weir_status st = open_folder(w, o, err);
+    if (!st && !has_same_text(w->job, &w->calibration) && weir_lacks_layers(&w->written))
+        st = refuse_calibration(w, err);
     if (!st) st = refuse_foreign_files(w, err);
     if (!st) st = check_space(w, err);
     if (!st) st = weir_report(&w->workers.progress, w->workers.done, w->workers.total, err);
-    if (!st)
-        st =
-            weir_file_save(order->io, order->folder, WEIR_UNFINISHED_NAME, note, strlen(note), err);
+    if (st) return st;
+    const weir_manifest manifest = start_manifest(w);
+    weir_buffer note = {0};
+    weir_note_print(&manifest, &note);
+    if (!(st = weir_buffer_status(&note, err)))
+        st = weir_file_save(order->io, order->folder, WEIR_UNFINISHED_NAME, note.data, note.length,
+                            err);
+    weir_buffer_free(&note);
     return st;
 }
 
@@ -266,10 +367,8 @@ weir_status weir_save_manifest(const weir_file *folder, const weir_manifest *man
 static weir_status finish(const writer *w, weir_error *err)
 {
     const weir_order *order = w->order;
-    weir_manifest manifest = {0};
+    weir_manifest manifest = start_manifest(w);
     weir_status st = weir_commit(&order->supplier, WEIR_MANIFEST_NAME, err);
-    snprintf(manifest.source, sizeof manifest.source, "%s", order->source);
-    snprintf(manifest.revision, sizeof manifest.revision, "%s", revision_of(order));
     for (size_t i = 0; !st && i < order->n_small_files; i++)
         if (order->small_files[i].contents.data)
             st = weir_save_small_file(&w->folder, &order->small_files[i], &manifest, err);
@@ -288,37 +387,28 @@ static weir_status finish(const writer *w, weir_error *err)
     return st;
 }
 
-static weir_status start_workers(writer *w, uint32_t n_jobs, weir_error *err)
-{
-    const weir_cpu_set cpus = weir_cpus_allowed();
-    if (n_jobs > WEIR_MAX_THREADS)
-        return weir_fail(err, WEIR_E_ARGUMENT, "the limit is %d jobs", WEIR_MAX_THREADS);
-    if (!n_jobs) {
-        const uint64_t affordable = WEIR_MAX(5 * WEIR_GIB / 4 / w->workers.thread_bytes, 1);
-        const uint32_t n_cores = weir_count_cores(w->order->io, &cpus);
-        n_jobs = (uint32_t)WEIR_MIN(WEIR_MIN(n_cores, affordable), WEIR_MAX_THREADS);
-    }
-    weir_arena_take(&w->workers.memory, n_jobs, w->workers.thread_bytes);
-    const weir_status st = weir_arena_map(&w->workers.memory, err);
-    return st ? st : weir_pool_new(n_jobs, NULL, &w->workers.pool, err);
-}
-
 /* Close the writer in any case. */
 static weir_status open_writer(writer *w, const weir_order *order, const weir_convert_options *o,
                                weir_error *err)
 {
     *w = (writer){.order = order,
                   .workers = {.order = order, .progress = o->progress},
+                  .job = order->calibration,
                   .trusts_files = o->same_weights};
+    if (w->job) w->calibration = w->job->record;
     weir_status st = weir_recipe_init(&w->recipe, o->experts, o->trunk, err);
     if (!st && o->experts == WEIR_PRECISION_LINK && !order->supplier.check_linked)
         st = weir_fail(err, WEIR_E_ARGUMENT, "only a published checkpoint's experts can be linked");
+    if (!st && o->n_jobs > WEIR_MAX_THREADS)
+        st = weir_fail(err, WEIR_E_ARGUMENT, "the limit is %d jobs", WEIR_MAX_THREADS);
     if (!st) st = place_tensors(w, err);
-    return st ? st : plan_files(w, o->alias, err);
+    if (!st) st = plan_files(w, o->alias, err);
+    return st ? st : weir_written_init(&w->written, order, w->files, w->n_files, err);
 }
 
 static void close_writer(writer *w)
 {
+    weir_written_close(&w->written);
     weir_file_close(&w->folder);
     weir_pool_free(w->workers.pool);
     weir_arena_unmap(&w->workers.memory);
@@ -342,28 +432,35 @@ weir_status weir_write_container(const weir_order *order, const weir_convert_opt
 {
     writer w;
     weir_status st = open_writer(&w, order, o, err);
-    if (!st) st = start_workers(&w, o->n_jobs, err);
-    if (!st) st = prepare_folder(&w, err);
+    if (!st) st = prepare_folder(&w, o, err);
     if (!st && w.workers.done && w.workers.done < w.workers.total)
         weir_notice(&o->log, "resuming: %s of %s is already there", weir_size(w.workers.done).text,
                     weir_size(w.workers.total).text);
     for (size_t i = 0; !st && i < w.n_files; i++) weir_locate_file(&w.workers, &w.files[i]);
-    for (weir_planned_file *file; !st && (file = next_file(&w)); file->finished = true)
-        if (!(st = weir_identify_file(&w.workers, file, err)))
-            st = weir_write_file(&w.workers, file, err);
+    if (!st && w.job && weir_lacks_layers(&w.written))
+        st = weir_calibrate(&w.written, &w.workers, err);
+    for (weir_planned_file *file; !st && (file = next_file(&w));)
+        st = weir_make_file(&w.workers, file, NULL, err);
     if (!st) st = finish(&w, err);
     close_writer(&w);
     return st;
 }
 
 weir_status weir_measure_container(const weir_order *order, const weir_convert_options *o,
-                                   uint64_t *bytes, weir_error *err)
+                                   bool is_whole, weir_conversion_plan *plan, weir_error *err)
 {
     writer w;
-    const weir_status st = open_writer(&w, order, o, err);
-    *bytes = bytes_to_write(&w);
+    weir_status st = open_writer(&w, order, o, err);
+    weir_conversion_cost cost;
+    if (!st && is_whole && !(st = fit_budget(&w, o, true, &cost, err))) {
+        *plan = (weir_conversion_plan){.n_jobs = cost.n_jobs,
+                                       .memory_bytes = cost.memory_bytes,
+                                       .calibration_tokens = w.calibration.n_tokens};
+        st = weir_predict_conversion(&w.written, w.job, cost.n_jobs, &plan->seconds, err);
+    }
+    plan->container_bytes = bytes_to_write(&w);
     for (size_t i = 0; i < order->n_small_files; i++)
-        *bytes += order->small_files[i].contents.length;
+        plan->container_bytes += order->small_files[i].contents.length;
     close_writer(&w);
     return st;
 }

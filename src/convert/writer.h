@@ -7,7 +7,10 @@
 
 #include "base/arena.h"
 #include "source/container/weight_file.h"
+#include "source/encoder.h"
 #include "source/folder.h"
+
+typedef struct weir_calibration_job weir_calibration_job;
 
 /* `sample`, `fill` and `check_linked` are called from several threads at once. */
 typedef struct {
@@ -20,9 +23,10 @@ typedef struct {
     /* A cheap sample of the tensor, which differs for other weights of the same shape. */
     weir_status (*sample)(void *user, const weir_tensor_spec *spec, uint32_t *sample,
                           weir_error *err);
-    /* Writes a record's payload into zeroed memory. */
-    weir_status (*fill)(void *user, const weir_placed *placed, uint32_t record, uint8_t *into,
-                        weir_arena scratch, weir_error *err);
+    /* Writes a record's payload into zeroed memory. `tiler` may be NULL. */
+    weir_status (*fill)(void *user, const weir_placed *placed, uint32_t record,
+                        const weir_tiler *tiler, uint8_t *into, weir_arena scratch,
+                        weir_error *err);
 
     /* These may be NULL. In place of `fill` for a linked expert: */
     weir_status (*check_linked)(void *user, const weir_placed *placed, uint32_t record,
@@ -39,20 +43,23 @@ typedef struct {
     const char *source, *revision;
     const weir_tensor_spec *specs;
     size_t n_specs;
+    uint32_t n_layers;                  /* the model's own, without a draft head */
     const weir_small_file *small_files; /* those without contents are left out */
     size_t n_small_files;
     weir_supplier supplier;
+    uint64_t source_bytes;     /* of memory, that the supplier holds */
     const weir_buffer *linked; /* weir_shard: those that hold linked experts; else NULL */
     const char *linked_folder;
+    const weir_calibration_job *calibration; /* NULL: there is to be none */
 } weir_order;
 
 /* `options` has every field. */
 weir_status weir_write_container(const weir_order *order, const weir_convert_options *options,
                                  weir_error *err);
 
-/* The bytes that it would write, but for the manifest's few. */
+/* What it would take, into an empty folder. Without `is_whole`, only the container's bytes. */
 weir_status weir_measure_container(const weir_order *order, const weir_convert_options *options,
-                                   uint64_t *bytes, weir_error *err);
+                                   bool is_whole, weir_conversion_plan *plan, weir_error *err);
 
 /* These write into a locked folder. The first lists the file in the manifest. */
 weir_status weir_save_small_file(const weir_file *folder, const weir_small_file *file,

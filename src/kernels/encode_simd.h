@@ -61,10 +61,10 @@ static void encode_int8(const float *steps, size_t n_steps, const float *peak, u
  * bits from 8 + 4z are h for subset z. A state is the last three path bits, the newest on top. */
 enum { CHOICE_H_SHIFT = 8, CHOICE_H_BITS = 4 };
 
-/* The Viterbi search's forward pass for one vector of lanes. Returns each lane's best last state.
- */
-INLINE vint search(const uint32_t bits, const float *steps, size_t n_steps, vfloat gain,
-                   vint *choices)
+/* The Viterbi search's forward pass for one vector of lanes, whose steps are `stride` floats apart.
+ * Returns each lane's best last state. */
+INLINE vint search(const uint32_t bits, const float *steps, size_t stride, size_t n_steps,
+                   vfloat gain, vint first_state, vint *choices)
 {
     const int8_t *levels = weir_trellis(bits)->levels;
     const int n_levels = 2 << bits;
@@ -74,10 +74,11 @@ INLINE vint search(const uint32_t bits, const float *steps, size_t n_steps, vflo
         border[i] = i < 4 ? 0 : (level[i - 4] + level[i]) / 2;
     }
     vfloat cost[WEIR_TRELLIS_STATES];
-    UNROLLED for (int s = 0; s < WEIR_TRELLIS_STATES; s++) cost[s] = splat(s ? 1e30F : 0);
+    UNROLLED for (int s = 0; s < WEIR_TRELLIS_STATES; s++) cost[s] =
+        choose(first_state == s, splat(0), splat(1e30F));
 
     for (size_t t = 0; t < n_steps; t++) {
-        const vfloat x = load_floats(steps + t * WEIR_LANES, WIDTH) * gain;
+        const vfloat x = load_floats(steps + t * stride, WIDTH) * gain;
         vfloat miss[WEIR_TRELLIS_SUBSETS], next[WEIR_TRELLIS_STATES];
         vint choice = {0};
         UNROLLED for (int z = 0; z < WEIR_TRELLIS_SUBSETS; z++)
@@ -112,6 +113,26 @@ INLINE vint search(const uint32_t bits, const float *steps, size_t n_steps, vflo
     return best;
 }
 
+/* The level index at a step that ends in `state`, which becomes the state before it. */
+INLINE vint step_back(vint choice, vint *state)
+{
+    const vint window = *state << 1 | (choice >> *state & 1);
+    const vint z = ((window >> 3 ^ window >> 2 ^ window) & 1) << 1 | (window >> 1 & 1);
+    *state = window & 7;
+    return 4 * (choice >> (CHOICE_H_SHIFT + CHOICE_H_BITS * z) & 7) + z;
+}
+
+/* Adds step `s` of a block to its planes. */
+INLINE void pack_step(const uint32_t bits, int s, vint path_bit, vint index, vint planes[4])
+{
+    const vint h = index >> 2;
+    const int field = 2 * (s % 4 ^ 1);
+    planes[0] |= path_bit << s;
+    if (bits == 2) planes[1] |= h << (field + s / 4);
+    if (bits >= 3) planes[1 + s / 4] |= (h & 3) << field;
+    if (bits == 4) planes[3] |= h >> 2 << s;
+}
+
 /* Follows the choices back from `state` and writes the planes. Leaves level indices in `choices`.
  */
 INLINE void trace_back(const uint32_t bits, vint state, size_t n_steps, vint *choices,
@@ -122,16 +143,9 @@ INLINE void trace_back(const uint32_t bits, vint state, size_t n_steps, vint *ch
         UNROLLED for (int s = WEIR_BLOCK_STEPS - 1; s >= 0; s--)
         {
             vint *choice = &choices[b * WEIR_BLOCK_STEPS + (size_t)s];
-            const vint window = state << 1 | (*choice >> state & 1);
-            const vint z = ((window >> 3 ^ window >> 2 ^ window) & 1) << 1 | (window >> 1 & 1);
-            const vint h = *choice >> (CHOICE_H_SHIFT + CHOICE_H_BITS * z) & 7;
-            const int field = 2 * (s % 4 ^ 1);
-            planes[0] |= window >> 3 << s;
-            if (bits == 2) planes[1] |= h << (field + s / 4);
-            if (bits >= 3) planes[1 + s / 4] |= (h & 3) << field;
-            if (bits == 4) planes[3] |= h >> 2 << s;
-            *choice = 4 * h + z;
-            state = window & 7;
+            const vint path_bit = state >> 2;
+            *choice = step_back(*choice, &state);
+            pack_step(bits, s, path_bit, *choice, planes);
         }
         UNROLLED for (size_t p = 0; p < bits; p++)
             store_low_bytes(blocks + (b * bits + p) * WEIR_LANES, planes[p]);
@@ -151,8 +165,8 @@ INLINE void encode_trellis(const uint32_t bits, const float *steps, size_t n_ste
         gains[lane] = mean > 0 ? code->rms / sqrtf(mean) : 0;
     }
     for (size_t lane = 0; lane < WEIR_LANES; lane += WIDTH) {
-        const vint last =
-            search(bits, steps + lane, n_steps, load_floats(gains + lane, WIDTH), choices);
+        const vint last = search(bits, steps + lane, WEIR_LANES, n_steps,
+                                 load_floats(gains + lane, WIDTH), (vint){0}, choices);
         trace_back(bits, last, n_steps, choices, tile + WEIR_TILE_HEADER_BYTES + lane);
         vfloat sum = {0};
         for (size_t t = 0; t < n_steps; t++) {

@@ -2,7 +2,8 @@
  * calling thread; it does not allocate, lock or fail.
  *
  * Within one table, a result depends only on its own operands: never on how many rows or inputs
- * share the call. Integer products, rotations and encoded tiles are also identical across tables.
+ * share the call. Integer products, rotations and encode_tile's bytes are also identical across
+ * tables.
  */
 #ifndef WEIR_KERNELS_KERNELS_H
 #define WEIR_KERNELS_KERNELS_H
@@ -129,6 +130,24 @@ static inline size_t weir_encode_scratch_bytes(uint32_t cols)
     return (size_t)weir_padded_cols(cols) * WEIR_TILE_ROWS * (sizeof(float) + sizeof(uint32_t));
 }
 
+/* Calibration's matrices are cut into squares, each of which is row-major and on a cache line. */
+enum { WEIR_SIDE = 64, WEIR_SQUARE = WEIR_SIDE * WEIR_SIDE };
+
+/* The next columns of up to WEIR_SIDE rows, on their way into trellis tiles. Values lie as
+ * [column][WEIR_SIDE], in units of their rows' scales. */
+typedef struct {
+    weir_format format;
+    uint32_t n_cols, n_ahead; /* whole blocks, up to WEIR_SIDE each */
+    const float *targets;     /* what the levels should be */
+    const float *ahead;       /* a guess at the next targets, so that the paths end well */
+    float gain;               /* of both */
+    int32_t *states;          /* [WEIR_STEP_COLS][WEIR_SIDE]: each lane's; 0 at a row's start */
+    float *errors;            /* the levels are subtracted from these */
+    uint8_t *blocks;          /* where the columns go in the first tile */
+    size_t tile_bytes;
+    uint32_t n_tiles;
+} weir_square_coding;
+
 typedef struct {
     const char *name;
 
@@ -160,6 +179,11 @@ typedef struct {
     /* Encodes rotated rows, [16][padded cols]. False if a weight is not finite. */
     bool (*encode_tile)(weir_format format, const float *rows, uint32_t cols, uint8_t *tile,
                         void *scratch);
+    void (*encode_square)(const weir_square_coding *coding);
+    /* Rounds 16 rows of a square, times `gain`, into the steps of an int8 tile. It saturates. */
+    void (*round_steps)(const float *square, float gain, uint8_t *steps);
+    /* For squares: sum[i][j] += a[k][i] * b[k][j], for k from 0 to n - 1 in turn. */
+    void (*add_products)(float *sum, const float *a, const float *b, size_t n);
 
     /* In these, an output may be one of the inputs. */
     float (*dot)(const float *a, const float *b, size_t n);

@@ -6,8 +6,10 @@
 #include "quant/ggml.h"
 
 INLINE vfloat smaller(vfloat a, vfloat b) { return choose_less(a, b, a, b); }
+INLINE vfloat fuse(vfloat a, vfloat b, vfloat c) { return a * b + c; }
 
 #include "kernels/encode_simd.h"
+#include "kernels/feedback_simd.h"
 
 static void tiled_product(weir_format format, const weir_product *p)
 {

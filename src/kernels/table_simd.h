@@ -1,5 +1,6 @@
 /* Compiles every kernel from the primitives that the including file defines. */
 #include "kernels/encode_simd.h"
+#include "kernels/feedback_simd.h"
 #include "kernels/int8_simd.h"
 #include "kernels/matrix_simd.h"
 #include "kernels/rowwise_simd.h"

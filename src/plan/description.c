@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "blocks/moe.h"
 #include "families/reading.h"
+#include "source/container/manifest.h"
 
 /* The format in which a bare config's publisher has a tensor, going by its quantization_config. */
 static weir_format guess_published(const weir_json *config, const weir_tensor_spec *spec)
@@ -205,6 +206,12 @@ weir_info weir_description_info(const weir_description *d)
         snprintf(info.source, sizeof info.source, "%s",
                  folder->origin ? folder->origin : folder->path);
     if (folder->revision) snprintf(info.revision, sizeof info.revision, "%s", folder->revision);
+    const weir_manifest *manifest = weir_manifest_of(folder);
+    if (manifest) {
+        memcpy(info.calibration, manifest->calibration.text, sizeof info.calibration);
+        info.calibration_tokens = manifest->calibration.n_tokens;
+        info.calibration_checksum = manifest->calibration.checksum;
+    }
     uint64_t most_in_trunk = 0; /* WASTE leaves small matrices as float32 */
     for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++) {
         const uint64_t n = weir_spec_weights(t->spec);

@@ -161,10 +161,9 @@ static void find_gains(const weir_matrix *rows, const workspace *w, float *gains
 }
 
 static bool encode_tiles(const weir_encoder *e, const weir_matrix *rows, const workspace *w,
-                         float *gains, weir_format format, uint8_t *into)
+                         bool has_gains, weir_format format, uint8_t *into)
 {
     const uint32_t padded = weir_padded_cols(rows->cols);
-    if (gains) find_gains(rows, w, gains);
     for (uint32_t first = 0; first < rows->rows;
          first += WEIR_TILE_ROWS, into += weir_tile_bytes(format, padded)) {
         for (uint32_t r = 0; r < WEIR_TILE_ROWS; r++) {
@@ -174,7 +173,7 @@ static bool encode_tiles(const weir_encoder *e, const weir_matrix *rows, const w
                 continue;
             }
             load_padded(rows, first + r, row);
-            if (gains) e->kernels->multiply(row, row, w->inverse_gains, 1, rows->cols);
+            if (has_gains) e->kernels->multiply(row, row, w->inverse_gains, 1, rows->cols);
             weir_rotate(e->kernels, e->signs, row, padded);
         }
         if (!e->kernels->encode_tile(format, w->tile, padded, into, w->search)) return false;
@@ -194,6 +193,7 @@ typedef struct {
     const weir_tensor_spec *spec;
     const weir_storage *storage;
     uint32_t record;
+    const weir_tiler *tiler;
     workspace w;
 } record_job;
 
@@ -218,7 +218,12 @@ static weir_status fill_matrix(const record_job *job, uint32_t matrix, uint32_t 
         rows = weir_matrix_at(WEIR_F32, target->rows, target->cols, (const void *)w->rearranged);
     }
     if (weir_format_is_tiled(target->format)) {
-        if (encode_tiles(e, &rows, w, (float *)gains, target->format, into)) return WEIR_OK;
+        const weir_tiler *tiler = job->tiler;
+        if (gains) find_gains(&rows, w, (float *)gains);
+        if ((tiler &&
+             tiler->encode(tiler->user, matrix, &rows, gains ? w->inverse_gains : NULL, target)) ||
+            encode_tiles(e, &rows, w, gains, target->format, into))
+            return WEIR_OK;
         return weir_fail(
             err, WEIR_E_CORRUPT, "%s: %s has weights that are not finite; download it again",
             weir_shard_at(&e->catalogue->shards, published.values.shard)->name, published.name);
@@ -238,14 +243,16 @@ static weir_status fill_matrix(const record_job *job, uint32_t matrix, uint32_t 
 
 weir_status weir_encoder_fill(const weir_encoder *e, const weir_shard_reader *reader,
                               const weir_tensor_spec *spec, const weir_storage *storage,
-                              uint32_t record, uint8_t *into, weir_arena scratch, weir_error *err)
+                              uint32_t record, const weir_tiler *tiler, uint8_t *into,
+                              weir_arena scratch, weir_error *err)
 {
     if (spec->role == WEIR_ROLE_TABLE)
         return weir_table_convert(reader, e->catalogue, spec, storage->format,
                                   record * storage->record_rows,
                                   weir_record_rows(spec, storage, record),
                                   layout_table(spec, storage, &scratch), into, err);
-    const record_job job = {e, reader, spec, storage, record, layout(e, spec, storage, &scratch)};
+    const record_job job = {
+        e, reader, spec, storage, record, tiler, layout(e, spec, storage, &scratch)};
     weir_status st = WEIR_OK;
     if (spec->role == WEIR_ROLE_EXPERTS) {
         const weir_expert expert = weir_record_expert(spec, storage->format, into);

@@ -28,9 +28,18 @@ weir_status weir_encoder_find(const weir_encoder *encoder, const weir_tensor_spe
 void weir_encoder_plan(const weir_encoder *encoder, const weir_tensor_spec *spec,
                        const weir_storage *storage, weir_arena *scratch);
 
-/* Writes a record's payload into zeroed memory. */
+/* Another way to make a matrix's trellis tiles. `inverse_gains`, which multiply the columns, may be
+ * NULL. If it returns false, the encoder's own way is used. */
+typedef struct {
+    bool (*encode)(void *user, uint32_t matrix, const weir_matrix *rows, const float *inverse_gains,
+                   const weir_matrix *target);
+    void *user;
+} weir_tiler;
+
+/* Writes a record's payload into zeroed memory. `tiler` may be NULL. */
 weir_status weir_encoder_fill(const weir_encoder *encoder, const weir_shard_reader *reader,
                               const weir_tensor_spec *spec, const weir_storage *storage,
-                              uint32_t record, uint8_t *into, weir_arena scratch, weir_error *err);
+                              uint32_t record, const weir_tiler *tiler, uint8_t *into,
+                              weir_arena scratch, weir_error *err);
 
 #endif

@@ -121,8 +121,8 @@ weir_status weir_fetch_published(const weir_placement *p, const weir_shard_reade
     if (made && !only_read) {
         const weir_arena scratch = {into, made_bytes(t), t->storage.stride};
         memset(into, 0, scratch.used);
-        return weir_encoder_fill(&p->encoder, reader, spec, &t->storage, record, into, scratch,
-                                 err);
+        return weir_encoder_fill(&p->encoder, reader, spec, &t->storage, record, NULL, into,
+                                 scratch, err);
     }
     if (experts && !made)
         return weir_gather_expert(reader, p->encoder.catalogue, spec, record, room, views, err);

@@ -107,7 +107,17 @@ def add_missing(weir, scratch):
         if (STORED / f"{name}.tar.xz").exists():
             continue
         write_tokenizer(write_checkpoint(scratch / name, Recipe(config)))
-        weir("convert", name, scratch / f"{name}.out", "--experts", experts, "--trunk", trunk)
+        weir(
+            "convert",
+            name,
+            scratch / f"{name}.out",
+            "--experts",
+            experts,
+            "--trunk",
+            trunk,
+            "--calibration",
+            "off",
+        )
         pack(name, scratch / f"{name}.out")
         logits_of(Workshop(weir, scratch), name).tofile(STORED / f"{name}.logits")
     if not (STORED / f"{CONVERSATION}.json").exists():

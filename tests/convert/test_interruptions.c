@@ -8,6 +8,7 @@
 #include "source/checkpoint/safetensors.h"
 #include "support/fault_alloc.h"
 #include "support/rig.h"
+#include "support/texts.h"
 
 static const char config[] =
     "{\"model_type\": \"granitemoe\", \"vocab_size\": 50, \"hidden_size\": 16, "
@@ -21,6 +22,14 @@ static const weir_convert_options recipes[] = {
     {.n_jobs = 2, .seed = 1, .alias = 1},
 };
 
+/* Its tokens are bytes that the vocabulary of 50 has. */
+static const char text[] =
+    "0.1,(1+0)*10/-1 $10 & #01 = 100%; '0' \"1\" !0.1,(1+0)*10/-1 $10 & #01 = 100%";
+static const weir_convert_options calibrated = {.n_jobs = 2,
+                                                .calibration = WEIR_CALIBRATION_TEXT,
+                                                .calibration_length = sizeof text - 1,
+                                                .calibration_text = text};
+
 static weir_status convert(rig *r, const weir_convert_options *options, weir_error *err)
 {
     return (options->seed ? weir_convert_random : weir_convert_folder)(&r->faults.io, RIG_SOURCE,
@@ -32,6 +41,17 @@ static rig *new_source(void)
     rig *r = rig_new(config);
     rig_publish(r);
     memory_io_print(&r->disk, RIG_SOURCE "/generation_config.json", "{\"eos_token_id\": 1}");
+    return r;
+}
+
+static rig *new_source_for(const weir_convert_options *options)
+{
+    rig *r = new_source();
+    if (!options->calibration) return r;
+    weir_buffer ranks = {0};
+    write_toy_ranks(&ranks);
+    memory_io_print(&r->disk, RIG_SOURCE "/tiktoken.model", "%s", ranks.data);
+    weir_buffer_free(&ranks);
     return r;
 }
 
@@ -57,7 +77,7 @@ static void sweep(rig *r, fault_trigger *trigger, weir_convert_options options,
                   weir_status expected)
 {
     const size_t mapped = fault_alloc_mapped();
-    rig *whole = new_source();
+    rig *whole = new_source_for(&options);
     assert_succeeds(convert(whole, &options, &err));
     int n_stopped = 0;
     for (fault_sweep sweep = {0}; fault_sweep_next(&sweep, trigger); remove_model(r)) {
@@ -79,7 +99,7 @@ static void sweep(rig *r, fault_trigger *trigger, weir_convert_options options,
 
 static void sweep_io(weir_convert_options options, unsigned calls, int code)
 {
-    rig *r = new_source();
+    rig *r = new_source_for(&options);
     r->faults.failing = calls;
     r->faults.code = code;
     sweep(r, &r->faults.trigger, options, WEIR_E_IO);
@@ -118,6 +138,17 @@ static void every_report_may_cancel(void **state)
     weir_convert_options options = recipes[1];
     options.progress = (weir_progress){cancel_on_fault, &trigger};
     sweep(new_source(), &trigger, options, WEIR_E_CANCELLED);
+}
+
+static void calibration_may_be_stopped_anywhere(void **state)
+{
+    (void)state;
+    sweep_io(calibrated, FAULT_ANY, EIO);
+    sweep(new_source_for(&calibrated), fault_alloc_trigger(), calibrated, WEIR_E_MEMORY);
+    fault_trigger trigger = {0};
+    weir_convert_options options = calibrated;
+    options.progress = (weir_progress){cancel_on_fault, &trigger};
+    sweep(new_source_for(&options), &trigger, options, WEIR_E_CANCELLED);
 }
 
 static void awkward_transfers_change_nothing(void **state)
@@ -254,6 +285,7 @@ int main(void)
         cmocka_unit_test(the_disk_may_fill_or_the_process_die_with_any_recipe),
         cmocka_unit_test(every_allocation_may_fail),
         cmocka_unit_test(every_report_may_cancel),
+        cmocka_unit_test(calibration_may_be_stopped_anywhere),
         cmocka_unit_test(awkward_transfers_change_nothing),
         cmocka_unit_test(nothing_is_written_without_room_or_over_other_files),
         cmocka_unit_test(a_change_to_any_tensor_is_noticed),

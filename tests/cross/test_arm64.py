@@ -39,6 +39,6 @@ def test_a_container_from_x86_matches(arm, workshop, recipe):
     np.testing.assert_array_equal(streamed, fast)
 
 
-def test_a_conversion_gives_the_same_bytes(arm, workshop):
+def test_an_uncalibrated_conversion_gives_the_same_bytes(arm, workshop):
     source = workshop.checkpoint("granite-odd-f32")
     assert digests(arm.container(source)) == digests(workshop.container(source))

@@ -66,9 +66,28 @@ def test_two_whole_layers_of_k3(weir, hub, out, shared):
     config["text_config"]["linear_attn_config"] |= {"kda_layers": [1, 2], "full_attn_layers": []}
     hub.files = as_files(config, k3_groups(config)) | k3_small_files(published)
     assert max(map(len, hub.files.values())) > 16.9e9
-    extra_disk, memory, traffic = measure(weir, hub, out, "--experts", 2)
+    extra_disk, memory, traffic = measure(weir, hub, out, "--experts", 2, "--calibration", "off")
     assert extra_disk <= 4e9
     assert memory < 2 << 30
+    assert traffic < 1.02
+
+
+def test_calibrating_a_layer_of_k3_fetches_it_once(weir, hub, out, shared, tmp_path):
+    """Its attention lies after its experts in the shard, and is needed before them."""
+    published = shared("published/kimi-k3")
+    config = json.loads((published / "config.json").read_text())
+    config["text_config"] |= {
+        "num_hidden_layers": 1,
+        "first_k_dense_replace": 0,
+        "num_experts": 224,
+    }
+    config["text_config"]["linear_attn_config"] |= {"kda_layers": [1], "full_attn_layers": []}
+    hub.files = as_files(config, k3_groups(config)) | k3_small_files(published)
+    (tmp_path / "text").write_text(" ".join(map(str, range(40))))  # too few for most experts
+    flags = "--experts", 2, "--calibration", tmp_path / "text"
+    extra_disk, memory, traffic = measure(weir, hub, out, *flags)
+    assert extra_disk <= 4e9
+    assert memory < 8 << 30
     assert traffic < 1.02
 
 

@@ -91,7 +91,8 @@ def test_links_accents_and_windows_json_change_nothing(weir, workshop, tmp_path)
     out = tmp_path / "new" / "déjà vu"
     weir("convert", f"{folder}/", f"{out}/")
     ids = random_ids(10)
-    assert (workshop.logits(out, ids) == workshop.logits(workshop.container("granite"), ids)).all()
+    clean = workshop.container("granite", "--calibration", "auto")
+    assert (workshop.logits(out, ids) == workshop.logits(clean, ids)).all()
 
 
 def test_damage_is_named_and_never_changes_logits(weir, workshop, tmp_path):

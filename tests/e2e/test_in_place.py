@@ -271,9 +271,9 @@ def test_one_changed_bit_of_a_linked_expert_is_caught(weir, workshop, source, tm
 
 def test_small_files_mend_a_container_without_its_weights(weir, workshop, source, tmp_path):
     out, fresh = tmp_path / "out", tmp_path / "fresh"
-    weir("convert", source, out)
+    weir("convert", source, out, "--calibration", "off")  # or the config would reach the weights
     edit_config(source, {"routed_scaling_factor": 2})
-    weir("convert", source, fresh)
+    weir("convert", source, fresh, "--calibration", "off")
     for path in *source.glob("*.safetensors"), source / "tokenizer.json":
         path.unlink()
     (out / "config.json").write_text("damaged")

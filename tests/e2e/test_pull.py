@@ -8,6 +8,7 @@ import subprocess
 import threading
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from checkpoints import random_tensors, write_checkpoint
 from generated import Shard, as_files, llama_layer, weights
@@ -18,6 +19,7 @@ from small_tokenizer import write_tokenizer
 from tensors import write_file
 from workshop import EXACT, digests
 
+AUTO = ("--calibration", "auto")
 INDEX = "model.safetensors.index.json"
 FIRST, SECOND = (f"model-0000{n}-of-00002.safetensors" for n in (1, 2))
 
@@ -56,7 +58,9 @@ def test_pull_gives_the_bytes_of_convert(weir, workshop, hub, pull, out, name, l
     done = pull("--experts", 4)
     assert done.stdout.decode() == f"{out}\n"
     assert "no hash" not in done.stderr
-    assert without_provenance(out) == without_provenance(workshop.container(name, "--experts", 4))
+    assert without_provenance(out) == without_provenance(
+        workshop.container(name, "--experts", 4, *AUTO)
+    )
     info = weir.json("info", out)
     assert (info["source"], info["revision"]) == (REPO, hub.commit)
     assert hub.bytes_asked() == sum(8 + header_bytes(shard) + len(shard) for shard in shards)
@@ -94,6 +98,47 @@ def test_files_made_from_a_damaged_shard_are_made_again(hub, pull, out, want):
     hub.tamper = spoil_start_and_hold_end(out, lambda reply: reply)
     assert f"{FIRST} arrived damaged" in pull(*EXACT).stderr
     assert without_provenance(out) == want
+
+
+@pytest.mark.plain
+def test_layers_calibrated_after_a_damaged_shard_are_made_again(workshop, hub, pull, out, tmp_path):
+    """The last layer has a shard of its own, and is written before the first shard is whole."""
+    recipe = Recipe(LLAMA | {"num_hidden_layers": 2}, "F32")
+    tensors = random_tensors(recipe) | {"unused.weight": ("F32", np.zeros(6 * MIB, "f4"))}
+    folder = write_tokenizer(write_checkpoint(tmp_path / "in", recipe, tensors))
+    (folder / "model.safetensors").unlink()
+    shard_of = {name: SECOND if ".layers.1." in name else FIRST for name in tensors}
+    for shard in (FIRST, SECOND):
+        write_file(folder / shard, {n: t for n, t in tensors.items() if shard_of[n] == shard})
+    (folder / INDEX).write_text(json.dumps({"weight_map": shard_of}))
+    hub.publish(folder)
+
+    def spoil(reply):
+        """Negates the start of the embedding, or of whichever tensor comes first."""
+        body, start = bytearray(reply.body), 8 + header_bytes(hub.files[FIRST])
+        for at in range(start + 3, start + MIB // 8, 4):
+            body[at] ^= 0x80
+        return replace(reply, body=bytes(body))
+
+    first = on_weights(lambda r: spoil(r) if len(r.body) == 4 * MIB else None, 3, name=FIRST)
+    hold = on_weights(
+        after(out / "trunk-001.safetensors", lambda r: r), beyond=20 * MIB, name=FIRST
+    )
+    hub.tamper = lambda q, reply: (first if q.range and q.range[0] == 0 else hold)(q, reply)
+    assert f"{FIRST} arrived damaged" in pull().stderr
+    assert without_provenance(out) == without_provenance(workshop.container(folder, *AUTO))
+
+
+def test_a_pull_begun_without_calibration_goes_on_so(workshop, hub, pull, out, long_shards):
+    """Its note and journal are then those that releases without calibration wrote."""
+    hub.publish(long_shards)
+    refuse = after(out / "trunk-004.safetensors", lambda _: Reply(404))
+    hub.tamper = on_weights(refuse, beyond=12 * MIB, name=SECOND)
+    pull("--calibration", "off", status=1)
+    assert (out / "unfinished").read_text().endswith(f"again.\n{hub.commit}")
+    hub.tamper = leave_alone
+    assert "begun without calibration" in pull().stderr
+    assert without_provenance(out) == without_provenance(workshop.container(long_shards))
 
 
 def test_damage_from_an_earlier_run_is_found(hub, pull, out, want):
@@ -278,7 +323,11 @@ def test_dry_run_shows_each_format(weir, workshop, hub, pull, tmp_path):
 @pytest.mark.plain
 def test_dry_run_predicts_speeds(weir, workshop, hub, tmp_path, out):
     hub.publish(workshop.checkpoint("llama"))
-    rows = weir.json("pull", REPO, out, "--dry-run", env=hub.environment())["formats"]
+    got = weir.json("pull", REPO, out, "--dry-run", env=hub.environment())
+    calibrated = weir.json("info", workshop.container("llama", *AUTO))
+    assert got["calibration_tokens"] == calibrated["calibration_tokens"]
+    assert got["forecast_convert_seconds"] > 0
+    rows = got["formats"]
     assert [row["trunk"] for row in rows] == ["4", "8", "exact"]
     assert all(row["forecast_decode_tok_s"] > 0 < row["forecast_prefill_tok_s"] for row in rows)
     assert not list(tmp_path.iterdir())

@@ -67,11 +67,11 @@ class Workshop:
         return folder
 
     def container(self, source, *flags):
-        """`source` is a recipe's name or a checkpoint's folder."""
+        """`source` is a recipe's name or a checkpoint's folder. It calibrates only if asked."""
         if (source, flags) not in self.containers:
             out = self.folder / f"{len(self.containers)}.weir"
             folder = self.checkpoint(source) if isinstance(source, str) else source
-            self.weir("convert", folder, out, *flags)
+            self.weir("convert", folder, out, "--calibration", "off", *flags)
             self.containers[source, flags] = out
         return self.containers[source, flags]
 

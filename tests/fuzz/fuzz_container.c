@@ -1,5 +1,5 @@
-/* A container's manifest (even modes) or a weight file's index (odd ones). The harness writes the
- * right checksums, so that the input gets past them. */
+/* A container's manifest or note (even modes) or a weight file's index (odd ones). The harness
+ * writes the right checksums, so that the input gets past them. */
 #include "base/crc32c.h"
 #include "fuzz/harness.h"
 #include "source/container/weight_file.h"
@@ -8,8 +8,27 @@
 
 enum { TABLE_BYTES = 64, DATA_BYTES = 1 << 16 };
 
+/* What is read of a note, and printed, reads the same again. */
+static void check_note(weir_span rest)
+{
+    weir_manifest first = {0}, second = {0};
+    weir_buffer note = {0};
+    weir_error err;
+    weir_note_print(&first, &note);
+    weir_buffer_append(&note, rest.text, rest.length);
+    if (accepted(weir_note_parse(&first, note.data, &err), &err) && first.calibration.n_tokens) {
+        weir_buffer_truncate(&note, 0);
+        weir_note_print(&first, &note);
+        REQUIRE(!weir_note_parse(&second, note.data, &err));
+        REQUIRE(!strcmp(first.revision, second.revision));
+        REQUIRE(first.calibration.checksum == second.calibration.checksum);
+    }
+    weir_buffer_free(&note);
+}
+
 static void check_manifest(weir_span rest)
 {
+    check_note(rest);
     weir_buffer text = {0};
     weir_buffer_printf(&text, "{\n \"crc32c\": %10u", weir_crc32c(0, rest.text, rest.length));
     weir_buffer_append(&text, rest.text, rest.length);

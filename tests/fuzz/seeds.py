@@ -96,6 +96,9 @@ def container_seeds():
     files = {"a": {"bytes": 1, "crc32c": 2}, "b": {"bytes": 1, "crc32c": 2, "stored_as": "a"}}
     manifest = {"format": "weir", "version": 1, "source": "s", "revision": "r", "files": files}
     yield joined(0, b"," + joined(manifest)[1:])
+    calibration = {"text": "auto", "crc32c": 7, "tokens": 512}
+    yield joined(0, b"," + joined(manifest | {"calibration": calibration})[1:])
+    yield joined(0, b"c0ffee\n" + joined(calibration))
     link = {"trunk": "4", "files": {"s": {"bytes": 1, "fingerprint": 2}}}
     yield joined(0, b"," + joined(manifest | {"link": link})[1:])
     for description, size in [

@@ -63,6 +63,9 @@ def test_logits_match_transformers(weir, workshop, folder, repo):
 def test_a_real_pull_equals_convert_and_answers(weir, workshop, folder, repo, tmp_path):
     formats = ("--experts", 4, "--trunk", 8)
     weir.download(repo, tmp_path, *formats)
-    pulled, converted = digests(tmp_path), digests(workshop.container(folder, *formats))
+    pulled, converted = (
+        digests(tmp_path),
+        digests(workshop.container(folder, *formats, "--calibration", "auto")),
+    )
     assert pulled | {"manifest.json": ""} == converted | {"manifest.json": ""}
     assert b"Paris" in weir("run", tmp_path, QUESTION[0]["content"], "--temp", 0, "-n", 40).stdout

@@ -56,6 +56,16 @@ static void copy_string(char *to, size_t capacity, const weir_json *value)
     snprintf(to, capacity, "%s", weir_json_string(value) ? value->text : "");
 }
 
+static void parse_calibration(weir_calibration_record *record, const weir_json *value)
+{
+    uint64_t checksum = 0, n_tokens = 0;
+    copy_string(record->text, sizeof record->text, weir_json_get(value, "text"));
+    weir_json_uint(weir_json_get(value, "crc32c"), &checksum);
+    weir_json_uint(weir_json_get(value, "tokens"), &n_tokens);
+    record->checksum = (uint32_t)checksum;
+    record->n_tokens = (uint32_t)n_tokens;
+}
+
 static weir_status parse_link(weir_manifest *manifest, const weir_json *link, weir_error *err)
 {
     const weir_json *files = weir_json_get(link, "files");
@@ -94,6 +104,7 @@ static weir_status parse_root(weir_manifest *manifest, const weir_json *root, co
     manifest->checksum = (uint32_t)checksum;
     copy_string(manifest->source, sizeof manifest->source, weir_json_get(root, "source"));
     copy_string(manifest->revision, sizeof manifest->revision, weir_json_get(root, "revision"));
+    parse_calibration(&manifest->calibration, weir_json_get(root, "calibration"));
     const weir_json *link = weir_json_get(root, "link");
     const weir_status st = link ? parse_link(manifest, link, err) : WEIR_OK;
     return st ? st : parse_files(manifest, weir_json_get(root, "files"), err);
@@ -111,7 +122,7 @@ weir_status weir_manifest_parse(weir_manifest *manifest, const char *text, size_
 }
 
 /* A folder's name need not be UTF-8, and JSON must be. */
-static void print_text(weir_buffer *out, const char *key, const char *text)
+static void quote(weir_buffer *out, const char *text)
 {
     char valid[sizeof((weir_manifest *)0)->source];
     const size_t length = strlen(text);
@@ -121,8 +132,21 @@ static void print_text(weir_buffer *out, const char *key, const char *text)
         n = weir_utf8_decode(text + i, length - i, &code);
         if (code >= WEIR_UTF8_INVALID) memset(valid + i, '?', n);
     }
-    weir_buffer_printf(out, ",\n \"%s\": ", key);
     weir_json_quote(out, valid, length);
+}
+
+static void print_text(weir_buffer *out, const char *key, const char *text)
+{
+    weir_buffer_printf(out, ",\n \"%s\": ", key);
+    quote(out, text);
+}
+
+static void print_calibration(weir_buffer *out, const weir_calibration_record *record)
+{
+    weir_buffer_append_text(out, "{\"text\": ");
+    quote(out, record->text);
+    weir_buffer_printf(out, ", \"crc32c\": %u, \"tokens\": %u}", record->checksum,
+                       record->n_tokens);
 }
 
 static void print_link(weir_buffer *out, const weir_manifest *manifest)
@@ -147,6 +171,10 @@ weir_status weir_manifest_print(const weir_manifest *manifest, weir_buffer *out,
                        WEIR_CONTAINER_VERSION);
     print_text(&rest, "source", manifest->source);
     print_text(&rest, "revision", manifest->revision);
+    if (manifest->calibration.n_tokens) {
+        weir_buffer_append_text(&rest, ",\n \"calibration\": ");
+        print_calibration(&rest, &manifest->calibration);
+    }
     if (manifest->linked.length) print_link(&rest, manifest);
     weir_buffer_append_text(&rest, ",\n \"files\": {");
     for (size_t i = 0; i < weir_manifest_count(manifest); i++) {
@@ -170,4 +198,29 @@ void weir_manifest_free(weir_manifest *manifest)
     weir_buffer_free(&manifest->files);
     weir_buffer_free(&manifest->linked);
     *manifest = (weir_manifest){0};
+}
+
+/* The revision follows this, and then any calibration on a line of its own. */
+#define NOTE "This container is not finished. Run the command that made it again.\n"
+
+void weir_note_print(const weir_manifest *manifest, weir_buffer *out)
+{
+    weir_buffer_printf(out, NOTE "%s", manifest->revision);
+    if (!manifest->calibration.n_tokens) return;
+    weir_buffer_append_text(out, "\n");
+    print_calibration(out, &manifest->calibration);
+}
+
+weir_status weir_note_parse(weir_manifest *manifest, const char *text, weir_error *err)
+{
+    if (strlen(text) <= strlen(NOTE)) return WEIR_OK;
+    const char *revision = text + strlen(NOTE), *end = revision + strcspn(revision, "\n");
+    snprintf(manifest->revision, sizeof manifest->revision, "%.*s", (int)(end - revision),
+             revision);
+    if (!*end) return WEIR_OK;
+    weir_json_document *document;
+    const weir_status st = weir_json_parse(end, strlen(end), &document, err);
+    if (!st) parse_calibration(&manifest->calibration, weir_json_root(document));
+    weir_json_free(document);
+    return st;
 }

@@ -21,11 +21,19 @@ typedef struct {
     uint32_t checksum; /* of a weight file's index, or of all of any other file */
 } weir_manifest_file;
 
+/* What a container was calibrated on. All zero if it was not. */
+typedef struct {
+    char text[64];     /* "auto", or the name of the user's */
+    uint32_t checksum; /* of that text */
+    uint32_t n_tokens;
+} weir_calibration_record;
+
 typedef struct {
     uint32_t version;
     uint32_t checksum; /* covers, through the files' own, every byte of the container */
     char source[256];
     char revision[64];
+    weir_calibration_record calibration;
     weir_buffer files;    /* weir_manifest_file */
     weir_buffer linked;   /* weir_shard: the published files that hold the experts, if any do */
     char linked_trunk[8]; /* the option that the trunk was converted with, to link again */
@@ -59,5 +67,9 @@ weir_status weir_manifest_parse(weir_manifest *manifest, const char *text, size_
                                 weir_error *err);
 weir_status weir_manifest_print(const weir_manifest *manifest, weir_buffer *out, weir_error *err);
 void weir_manifest_free(weir_manifest *manifest);
+
+/* The file WEIR_UNFINISHED_NAME has a manifest's revision and calibration. */
+void weir_note_print(const weir_manifest *manifest, weir_buffer *out);
+weir_status weir_note_parse(weir_manifest *manifest, const char *text, weir_error *err);
 
 #endif

@@ -1,0 +1,33 @@
+/* Encodes a matrix for the least error in its outputs, rather than in its weights. Columns are
+ * encoded a square at a time, and each square aims to make up for the errors of those before it.
+ * This is block LDLQ, the method of GPTQ and QuIP. The tiles are of the usual format. */
+#ifndef WEIR_CALIBRATION_FEEDBACK_H
+#define WEIR_CALIBRATION_FEEDBACK_H
+
+#include "calibration/covariance.h"
+
+/* Rows that are encoded together, so that they share each read of the factor. */
+enum { WEIR_FEEDBACK_ROWS = 4 * WEIR_SIDE };
+
+typedef struct {
+    float *errors, *targets; /* [panel of WEIR_SIDE rows][padded column][WEIR_SIDE] */
+    float *tile;             /* [WEIR_TILE_ROWS][padded cols] */
+    uint8_t *far_errors;     /* the final ones, as int8 tiles */
+    float *far_sums;         /* [WEIR_SIDE][WEIR_FEEDBACK_ROWS] */
+    void *scratch;           /* for their product */
+} weir_feedback;
+
+weir_feedback weir_feedback_layout(weir_arena *arena, uint32_t max_cols);
+
+/* On the calling thread. `h` is factored, and `inverse_gains` may be NULL. False if a weight is not
+ * finite, or if the plain encoder would do as well on the inputs that `h` holds out. */
+bool weir_feedback_encode(const weir_feedback *work, const weir_ops *ops, const weir_covariance *h,
+                          const weir_matrix *rows, const float *inverse_gains,
+                          const weir_matrix *target);
+
+static inline bool weir_format_is_trellis(weir_format format)
+{
+    return weir_format_is_tiled(format) && format != WEIR_INT8;
+}
+
+#endif
