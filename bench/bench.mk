@@ -1,7 +1,7 @@
 # The benchmarks; bench/README.md explains them. Rivals are named by path and never built here.
 #   make bench [WASTE=dir] [LLAMA_BIN=dir] [BENCH_FLAGS='--cases decode-cached']
 #   make bench TRAINED=container [IK_BIN=dir IK_MODEL=gguf]
-#   make quality CHECKPOINT=dir [LLAMA_BIN=dir LLAMA_SOURCE=dir] [BENCH_FLAGS='--formats 3/4']
+#   make quality CHECKPOINT=dir [LLAMA_BIN=dir LLAMA_SOURCE=dir [IK_BIN=dir IK_SOURCE=dir]]
 #   make quality-kv MODEL=container [BENCH_FLAGS='--positions 4096']
 BENCH_PYTHON ?= $(VENV)/bin/python
 
@@ -19,7 +19,8 @@ bench: $(BENCH_NEEDS)
 quality: $(BENCH_NEEDS)
 	$(if $(CHECKPOINT),,$(error name a published model's folder: make quality CHECKPOINT=dir))
 	@$(BENCH_PYTHON) bench/quality.py "$(CHECKPOINT)" $(BENCH_ENGINES) \
-		$(call bench_option,--llama-source,$(LLAMA_SOURCE)) $(BENCH_FLAGS)
+		$(call bench_option,--llama-source,$(LLAMA_SOURCE)) $(call bench_option,--ik-bin,$(IK_BIN)) \
+		$(call bench_option,--ik-source,$(IK_SOURCE)) $(BENCH_FLAGS)
 
 quality-kv: $(BENCH_NEEDS)
 	$(if $(MODEL),,$(error name a trained container: make quality-kv MODEL=granite.weir))

@@ -5,7 +5,7 @@ Sizes leave out the tokenizer on both sides, and keep headers, indexes and paddi
 
 from __future__ import annotations
 
-import os
+import hashlib
 import re
 import sys
 from collections import Counter, defaultdict
@@ -18,10 +18,6 @@ import numpy as np
 from corpus import Window
 from harness import BenchError, completed, files_of, run, size_of
 from scoring import Logits
-
-
-class RefusedError(BenchError):
-    """The engine does not make this format without calibration data."""
 
 
 class Quantiser(Protocol):
@@ -44,15 +40,17 @@ class Weir:
     program: Path
     checkpoint: Path
     threads: int
+    text: Path | None  # None: the one that it ships
     name: str = "weir"
 
     def programs(self) -> list[Path]:
-        return [self.program]
+        return [self.program, *([self.text] if self.text else [])]
 
     def write(self, form: str, folder: Path) -> Path:
-        experts, _, trunk = form.partition("/")
+        experts, trunk, *rest = form.split("/")
+        calibration = rest[0] if rest else str(self.text or "auto")
         model = folder / "model.weir"
-        formats = ["--experts", experts, "--trunk", trunk]
+        formats = ["--experts", experts, "--trunk", trunk, "--calibration", calibration]
         run([self.program, "convert", self.checkpoint, model, *formats, "--jobs", self.threads])
         return model
 
@@ -70,60 +68,152 @@ class Weir:
 
 
 @dataclass(frozen=True)
-class LlamaCpp:
-    binaries: Path  # holds llama-quantize and the shared libraries
+class Ggufs:
+    """What the rivals quantise from. Each file is made by llama.cpp on first need, and kept."""
+
+    binaries: Path  # holds llama-imatrix
     source: Path  # holds convert_hf_to_gguf.py
     checkpoint: Path
-    unquantised: Path  # a GGUF, made on first need and kept
+    text: Path
+    folder: Path
     threads: int
-    name: str = "llama.cpp"
+
+    def unquantised(self) -> Path:
+        path = self.folder / "unquantised.gguf"
+        if not path.exists():
+            with completed(path) as out:
+                converter = self.source / "convert_hf_to_gguf.py"
+                run(
+                    [
+                        sys.executable,
+                        converter,
+                        self.checkpoint,
+                        "--outtype",
+                        "f16",
+                        "--outfile",
+                        out,
+                    ]
+                )
+                fold_residual_scale(out)
+        return path
+
+    def importance(self) -> Path:
+        digest = hashlib.sha256(self.text.read_bytes()).hexdigest()[:16]
+        path = self.folder / f"importance-{digest}.dat"
+        if not path.exists():
+            with completed(path) as out:
+                files = ["-m", str(self.unquantised()), "-f", str(self.text), "-o", str(out)]
+                options = ["--output-format", "dat", "--no-ppl", "-c", "512"]
+                run([self.binaries / "llama-imatrix", *files, *options, "-t", self.threads])
+        return path
+
+
+def fold_residual_scale(model: Path) -> None:
+    """ik_llama.cpp scales Granite's whole residual stream, so the scale moves into the weights."""
+    from gguf import GGUFReader
+
+    reader = GGUFReader(model, "r+")
+    for field in (f for name, f in reader.fields.items() if name.endswith(".residual_scale")):
+        scale = field.parts[field.data[0]]
+        for tensor in reader.tensors:
+            if re.search(r"attn_output|ffn_down", tensor.name):
+                tensor.data[...] = tensor.data.astype(np.float32) * float(scale[0])
+        scale[0] = 1
+
+
+# Usage: PROGRAM MODEL THREADS VOCABULARY OUT ID... Both forks have these functions, but their
+# structs differ, so it is compiled against each one's header.
+LOGITS_PROGRAM = """
+#include <cstdio>
+#include <cstdlib>
+#include "llama.h"
+int main(int argc, char **argv) {
+    const int n = argc - 5;
+    llama_backend_init();
+    llama_model *model = llama_model_load_from_file(argv[1], llama_model_default_params());
+    llama_context_params options = llama_context_default_params();
+    options.n_ctx = options.n_batch = options.n_ubatch = n;
+    options.n_threads = options.n_threads_batch = atoi(argv[2]);
+    llama_context *context = model ? llama_init_from_model(model, options) : nullptr;
+    llama_batch batch = llama_batch_init(n, 0, 1);
+    for (int i = 0; i < n; i++) {
+        batch.token[i] = atoi(argv[5 + i]);
+        batch.pos[i] = i;
+        batch.n_seq_id[i] = batch.logits[i] = 1;
+        batch.seq_id[i][0] = 0;
+    }
+    batch.n_tokens = n;
+    FILE *out = fopen(argv[4], "wb");
+    if (!out || !context || llama_decode(context, batch)) return 1;
+    for (int i = 0; i < n; i++) fwrite(llama_get_logits_ith(context, i), 4, atoi(argv[3]), out);
+    return fclose(out) != 0;
+}
+"""
+
+UNQUANTISED = "F16"
+
+
+@dataclass(frozen=True)
+class LlamaCpp:
+    """llama.cpp, or its fork. A format is one of its own mixes, or EXPERTS/ATTENTION in types."""
+
+    name: str
+    binaries: Path  # holds llama-quantize, in a build folder that holds libllama
+    source: Path
+    ggufs: Ggufs
+
+    def library(self) -> Path:
+        found = sorted(self.binaries.parent.rglob("libllama.*"))
+        if not found:
+            raise BenchError(f"{self.binaries.parent} has no libllama; build shared libraries")
+        return found[0]
 
     def programs(self) -> list[Path]:
-        libraries = [*self.binaries.glob("libggml-*"), *self.binaries.glob("libllama.*")]
-        return [self.binaries / "llama-quantize", *sorted({p.resolve() for p in libraries})]
+        libraries = {p.resolve() for p in self.binaries.parent.rglob("libggml*")}
+        tools = [self.binaries / "llama-quantize", self.library(), self.ggufs.text]
+        return [*tools, *sorted(libraries)]
 
     def write(self, form: str, folder: Path) -> Path:
-        if not self.unquantised.exists():
-            with completed(self.unquantised) as out:
-                converter = self.source / "convert_hf_to_gguf.py"
-                run([sys.executable, converter, self.checkpoint, "--outfile", out])
         model = folder / "model.gguf"
-        try:
-            run([self.binaries / "llama-quantize", self.unquantised, model, form, self.threads])
-        except BenchError as error:
-            if re.search("importance matrix|imatrix", str(error)):
-                raise RefusedError(form) from error
-            raise
+        if form == UNQUANTISED:
+            model.symlink_to(self.ggufs.unquantised().resolve())
+            return model
+        experts, _, attention = form.partition("/")
+        options = ["--imatrix", str(self.ggufs.importance())]
+        if attention:
+            rules = rf"attn_.*\.weight={attention.lower()},ffn_.*_exps={experts.lower()}"
+            options += ["--token-embedding-type", "q6_K", "--custom-q", rules.replace("6_k", "6_K")]
+        files = [self.ggufs.unquantised(), model]
+        run([self.binaries / "llama-quantize", *options, *files, experts, self.ggufs.threads])
         return model
 
     def describe(self, model: Path) -> tuple[int, str]:
         from gguf import GGUFReader
 
-        reader = GGUFReader(model)
+        # The package cannot read the fork's types, which its formats' names tell anyway.
+        is_readable = self.name == "llama.cpp"
+        reader = GGUFReader(model if is_readable else self.ggufs.unquantised())
         fields = (f for name, f in reader.fields.items() if name.startswith("tokenizer."))
         tokenizer_bytes = sum(part.nbytes for field in fields for part in field.parts)
         roles: dict[str, Counter[str]] = defaultdict(Counter)
-        for tensor in reader.tensors:
+        for tensor in reader.tensors if is_readable else []:
             if len(tensor.shape) > 1:
                 roles[tensor.name.split(".")[-2]][tensor.tensor_type.name] += 1
         return size_of(model) - tokenizer_bytes, list_types(roles)
 
     def logits(self, model: Path, windows: Sequence[Window]) -> Iterator[Logits]:
-        # The bindings read this when imported, and then load the build that was named.
-        os.environ["LLAMA_CPP_LIB_PATH"] = str(self.binaries)
-        from llama_cpp import Llama
+        from gguf import GGUFReader
 
-        length = len(windows[0].ids)
-        sizes = {"n_ctx": length, "n_batch": length, "n_ubatch": length}
-        threads = {"n_threads": self.threads, "n_threads_batch": self.threads}
-        llama = Llama(str(model), logits_all=True, verbose=False, **sizes, **threads)
-        try:
-            for window in windows:
-                llama.reset()
-                llama.eval(window.ids)
-                yield llama.scores[:length]
-        finally:
-            llama.close()
+        program, out = model.with_name("logits"), model.with_name("logits.f32")
+        program.with_suffix(".cpp").write_text(LOGITS_PROGRAM)
+        headers = [f"-I{self.source / name}" for name in ("include", "ggml/include")]
+        linked = [str(self.library()), f"-Wl,-rpath,{self.library().parent}"]
+        run(["c++", "-w", *headers, program.with_suffix(".cpp"), *linked, "-o", program])
+        tensors = GGUFReader(self.ggufs.unquantised()).tensors
+        n_logits = next(int(t.shape[1]) for t in tensors if t.name == "token_embd.weight")
+        for window in windows:
+            run([program, model, self.ggufs.threads, n_logits, out, *window.ids])
+            yield np.fromfile(out, dtype="<f4").reshape(len(window.ids), -1)
 
 
 def list_types(roles: dict[str, Counter[str]]) -> str:
