@@ -93,7 +93,7 @@ def warm_prefill(args: argparse.Namespace, model: Path) -> float:
         args.threads,
         "--json",
     ]
-    flags += ["--budget", args.budget]
+    flags += ["--cache", 2 * json.loads(run([args.weir, "info", model, "--json"]))["expert_bytes"]]
     return float(json.loads(run([args.weir, "bench", model, *flags]))["prefill_tok_s"])
 
 
@@ -131,7 +131,7 @@ def main() -> None:
     before = warm_prefill(args, warm_model)
     together = run_batch(args, model, lines, 256)
     after = warm_prefill(args, warm_model)
-    alone = run_batch(args, model, lines[: args.alone], 1)
+    alone = run_batch(args, model, lines[:: max(args.items // args.alone, 1)], 1)
     if any(together["replies"][name] != reply for name, reply in alone["replies"].items()):
         raise BenchError("a reply differs between the two runs")
 

@@ -255,6 +255,41 @@ static void take_jobs(weir_scheduler *s, weir_job *first)
     s->run_began_at = s->started_at;
 }
 
+uint64_t weir_scheduler_waiting_rows(weir_scheduler *s, const weir_job *first)
+{
+    uint64_t n_rows = 0;
+    if (!s->packs) return 0;
+    pthread_mutex_lock(&s->mutex);
+    for (const weir_job *job = s->queue; job; job = job->next)
+        if (job->is_elastic && goes_with(s, first, job)) n_rows += job->n_rows;
+    pthread_mutex_unlock(&s->mutex);
+    return n_rows;
+}
+
+void weir_scheduler_take_prompts(weir_scheduler *s, weir_job *first, uint32_t n_rows)
+{
+    pthread_mutex_lock(&s->mutex);
+    uint32_t n_chunks = first->n_chunks;
+    weir_job **end = &first->next;
+    for (; *end; end = &(*end)->next) n_chunks += (*end)->n_chunks;
+    for (weir_job **link = &s->queue, *job;
+         n_rows && n_chunks < WEIR_MAX_CHUNKS && (job = *link);) {
+        if (!job->is_elastic || !goes_with(s, first, job)) {
+            link = &job->next;
+            continue;
+        }
+        job->n_rows = WEIR_MIN(job->n_rows, n_rows);
+        n_rows -= job->n_rows;
+        s->long_rows += job->n_rows;
+        n_chunks++;
+        job->state = WEIR_JOB_RUNNING;
+        *link = job->next;
+        *end = job;
+        *(end = &job->next) = NULL;
+    }
+    pthread_mutex_unlock(&s->mutex);
+}
+
 static void enqueue(weir_scheduler *s, weir_job *job)
 {
     weir_job **link = &s->queue;

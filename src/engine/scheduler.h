@@ -83,6 +83,11 @@ typedef enum {
 
 weir_wait_outcome weir_scheduler_wait(weir_scheduler *scheduler, weir_job *job);
 
+/* For the run that begins with `first`: the rows of the elastic jobs that could still join it. */
+uint64_t weir_scheduler_waiting_rows(weir_scheduler *scheduler, const weir_job *first);
+/* Adds up to so many of those rows to it. */
+void weir_scheduler_take_prompts(weir_scheduler *scheduler, weir_job *first, uint32_t n_rows);
+
 /* Whether the jobs that the caller runs are to give way. */
 static inline bool weir_scheduler_runs_long(const weir_scheduler *scheduler)
 {

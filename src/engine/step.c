@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/numbers.h"
+#include "engine/widen.h"
 
 /* One call of weir_run_chunks. */
 typedef struct {
@@ -235,7 +236,7 @@ static void conclude(const shared_step *s, request *r, const weir_error *failure
     }
 }
 
-static void run_step(weir_model *m, request *requests)
+static void run_step(weir_model *m, request *requests, weir_arena borrowed)
 {
     shared_step s = {.model = m,
                      .requests = requests,
@@ -244,6 +245,7 @@ static void run_step(weir_model *m, request *requests)
                      .gap_rows = UINT32_MAX};
     s.step = step_of(m, s.segments, 0);
     if (requests->job.has_scratch) s.step.scratch = requests->chunks->context->scratch;
+    if (borrowed.base) s.step.scratch = borrowed;
     s.pass = (weir_pass){.before_block = between_blocks, .user = &s, .n_blocks = s.first_block};
     for (request *r = requests; r; r = next_request(r)) admit(&s, r);
     if (!s.step.n_rows) return;
@@ -274,7 +276,9 @@ weir_status weir_run_chunks(const weir_chunk *chunks, uint32_t n_chunks, weir_jo
         if (outcome == WEIR_WITHDRAWN) return weir_fail(err, WEIR_E_CANCELLED, "cancelled");
         if (outcome == WEIR_RUN_BY_OTHER) break;
         const weir_cpu_set own_cpus = weir_model_confine(m);
-        run_step(m, &own);
+        weir_arena borrowed = weir_widen_step(m, &own.job);
+        run_step(m, &own, borrowed);
+        weir_ledger_unmap(&m->ledger, &borrowed);
         weir_scheduler_finish(&m->scheduler, &own.job);
         weir_model_unconfine(m, &own_cpus);
     } while (own.job.again);

@@ -307,7 +307,7 @@ static void *feed_prompt(void *argument)
 }
 
 /* Prompts of 50 rows, and after them one row as a reply would bring, go into a step of 80. */
-static void check_packing(weir_model *model)
+static void check_step(weir_model *model, uint32_t n_expected_rows)
 {
     enum { N_PROMPTS = 3, STEP_ROWS = 80 };
     weir_model_pack_steps(model);
@@ -326,8 +326,15 @@ static void check_packing(weir_model *model)
     model->scheduler.has_paused = false;
     pthread_mutex_unlock(&model->scheduler.mutex);
     for (uint32_t i = 0; i <= N_PROMPTS; i++) pthread_join(callers[i].thread, NULL);
-    assert_int_equal(callers[N_PROMPTS].n_step_rows, STEP_ROWS);
+    assert_int_equal(callers[N_PROMPTS].n_step_rows, n_expected_rows);
     for (uint32_t i = 0; i <= N_PROMPTS; i++) check_outcome(model, &callers[i], WEIR_OK);
+}
+
+static void check_packing(weir_model *model)
+{
+    check_step(model, 50 + 29 + 1);
+    model->layout.lendable_bytes = UINT64_MAX; /* as if each step read experts */
+    check_step(model, 50 + 29 + 1 + 50);
 }
 
 static void a_packed_step_is_full_and_no_result_changes(void **state)
