@@ -86,6 +86,7 @@ def test_a_shard_outside_the_folder_is_refused(weir, copy, tmp_path):
     assert f"../{name}" in weir.error("convert", folder, tmp_path / "out")
 
 
+@pytest.mark.plain
 def test_links_accents_and_windows_json_change_nothing(weir, workshop, tmp_path):
     folder = as_people_keep_it(workshop.checkpoint("granite"), tmp_path, relative_links=False)
     out = tmp_path / "new" / "déjà vu"

@@ -49,7 +49,9 @@ def want(workshop, hub, long_shards):
     return without_provenance(workshop.container(long_shards, *EXACT))
 
 
-@pytest.mark.parametrize(("name", "lists_blobs"), [("k3", True), ("granite", False)])
+@pytest.mark.parametrize(
+    ("name", "lists_blobs"), [pytest.param("k3", True, marks=pytest.mark.plain), ("granite", False)]
+)
 def test_pull_gives_the_bytes_of_convert(weir, workshop, hub, pull, out, name, lists_blobs):
     hub.publish(workshop.checkpoint(name))
     hub.lists_blobs = lists_blobs
@@ -70,7 +72,7 @@ def test_several_shards_are_fetched_at_a_time(workshop, hub, pull):
     hub.publish(workshop.checkpoint("k3"))
     together = threading.Barrier(3, timeout=120)
     hub.tamper = on_weights(lambda reply: replace(reply, wait=together.wait))
-    pull()
+    pull("--calibration", "off")
     assert not together.broken
 
 
@@ -216,6 +218,7 @@ def test_a_file_that_verify_names_is_made_again(weir, hub, pull, out, want):
     assert without_provenance(out) == want
 
 
+@pytest.mark.plain
 def test_a_mended_config_needs_no_weights_but_other_weights_are_refused(
     weir, workshop, hub, pull, out
 ):
