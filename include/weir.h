@@ -185,6 +185,11 @@ typedef struct weir_model weir_model;       /* shared between threads */
 typedef struct weir_context weir_context;   /* one sequence; one thread at a time */
 typedef struct weir_snapshot weir_snapshot; /* a context's state at one position; read-only */
 
+/* A GPU is reached through a module, libweir-vulkan, so that this library needs none of Vulkan. The
+ * module has one function, of this type, named weir_vulkan_driver. Load it, or link with it. */
+typedef struct weir_gpu_driver weir_gpu_driver;
+typedef const weir_gpu_driver *weir_gpu_entry(void);
+
 typedef struct weir_options {
     uint32_t size;
     uint32_t n_threads;    /* 0: physical cores */
@@ -219,6 +224,14 @@ typedef struct weir_options {
     const char *draft;
     uint32_t no_speculation; /* load neither that nor the model's own draft head */
     uint32_t reserved_2;
+    /* NULL: the CPU alone. A GPU that fails, now or later, gives a notice and the CPU goes on. */
+    const weir_gpu_driver *gpu_driver;
+    /* Part of a device's name; WEIR_E_NOT_FOUND if none has it. NULL: the best real GPU, if there
+     * is one and a short trial shows a gain. */
+    const char *gpu;
+    /* The most of its memory to use; 0: what is free. A GPU that shares RAM then keeps copies in
+     * that much of the budget, rather than use weights where they lie. */
+    uint64_t gpu_bytes;
 } weir_options;
 
 /* What a model's path holds. */
@@ -278,6 +291,13 @@ typedef struct weir_plan {
     uint64_t drafting_bytes; /* of the budget, for the draft model and the draft head */
     uint32_t has_draft_head; /* the weights have one, and the budget has room for it */
     uint32_t reserved_2;
+    char gpu[64];              /* its name; empty without one, and then the rest are 0 */
+    uint32_t gpu_blocks;       /* that run on it whole; the others give it only integer products */
+    uint32_t n_blocks;         /* two for each layer, mostly */
+    uint64_t gpu_bytes;        /* of its memory that may be used; 0 if it uses RAM in place */
+    uint64_t gpu_trunk_bytes;  /* of those, for the trunk */
+    uint64_t gpu_state_bytes;  /* for a context of `context_size` */
+    uint64_t gpu_expert_bytes; /* for experts, beside that */
 } weir_plan;
 
 /* What an open model can do. weir_tokenizer_info tells what its chat format can express. */
@@ -303,6 +323,13 @@ typedef struct weir_stats {
     uint64_t attention_multiply_adds;
     uint64_t n_drafted;  /* tokens that were checked as drafts */
     uint64_t n_accepted; /* those that were right */
+    uint64_t gpu_submissions;
+    uint64_t gpu_round_trips; /* waits for its results */
+    uint64_t gpu_sent_bytes;
+    uint64_t gpu_fetched_bytes;
+    uint64_t gpu_state_bytes;  /* that it holds now */
+    uint64_t gpu_expert_bytes; /* likewise */
+    uint64_t gpu_lost;         /* 1 once it has failed, and the CPU has taken over */
 } weir_stats;
 
 /* What this machine can do, per second. */
@@ -313,6 +340,7 @@ typedef struct weir_rates {
     double ram_bytes;           /* all threads reading */
     double int8_multiply_adds;  /* all threads, from registers */
     double float_multiply_adds; /* the same in float32 */
+    double gpu_memory_bytes;    /* a GPU reading its own; 0 without one */
 } weir_rates;
 
 /* A prediction, for experts that are all equally likely. Trained models hit the cache more. */

@@ -25,7 +25,7 @@ LAYERS = [
     ["engine", "convert"],
     ["plan", "calibration"],
     ["pass"],
-    ["families"],
+    ["families", "gpu"],
     ["blocks", "vision", "budget"],
     ["ops", "stream", "chat"],
     ["source", "constraint", "jinja"],

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/sized.h"
+#include "engine/gpu.h"
 #include "generate/draft_logits.h"
 #include "generate/feed.h"
 #include "generate/generate.h"
@@ -28,6 +29,7 @@ void weir_context_reset(weir_context *context)
 {
     weir_lock(&context->model->scheduler);
     weir_state_reset(&context->state);
+    weir_twin_free(context->model->description.gpu, context->state.ledger, &context->state.twin);
     weir_unlock(&context->model->scheduler);
 }
 
@@ -105,6 +107,7 @@ weir_status weir_snapshot_new(const weir_context *context, weir_snapshot **out, 
     weir_lock(&m->scheduler);
     weir_status st =
         weir_state_init(&snapshot->state, &m->ledger, &m->description.blueprint, &m->ops, err);
+    weir_context_catch_up((weir_context *)context); /* which changes nothing that can be seen */
     if (!st) st = weir_state_copy(&snapshot->state, &context->state, err);
     weir_unlock(&m->scheduler);
     if (st) {

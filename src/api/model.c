@@ -34,6 +34,7 @@ static weir_status open_unloaded(unloaded_model *m, const char *path, const weir
     if (!st)
         st = weir_description_open_for(&m->description, &weir_io_system, path, &m->options, err);
     if (!st) st = weir_description_adjust(&m->description, &m->options, err);
+    if (!st) st = weir_description_open_gpu(&m->description, &m->options, err);
     return st ? st
               : weir_layout_plan_with_guests(&m->layout, m->guests, &m->description, &m->options,
                                              err);

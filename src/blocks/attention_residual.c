@@ -5,19 +5,13 @@
 
 #include "blocks/residual.h"
 
-typedef struct {
-    weir_tensor_id gains, query;
-    uint32_t n_saved; /* before this block */
-    bool saves;
-} blend;
-
 /* Scores the normalised vectors, but blends the raw ones. */
 static void read_row(void *argument, uint32_t row, uint32_t thread)
 {
     weir_read_job *job = argument;
     const weir_residual *r = job->residual;
     const weir_kernels *k = job->step->ops->kernels;
-    const blend *own = job->reading->own;
+    const weir_mixing *own = job->reading->own;
     const size_t width = r->blueprint->width, n_saved = own->n_saved;
     const float *x = weir_residual_row(r, row), *saved = weir_residual_kept(r, row);
     float *query = weir_ops_scratch(job->step->ops, thread), *mixed = r->mixed + row * width;
@@ -47,7 +41,7 @@ static void write_row(const weir_read_job *job, const weir_reading *reading, uin
 {
     (void)thread;
     const weir_residual *r = job->residual;
-    const blend *own = reading->own;
+    const weir_mixing *own = reading->own;
     const size_t width = r->blueprint->width;
     float *x = weir_residual_row(r, row);
     if (own->saves) {
@@ -57,17 +51,19 @@ static void write_row(const weir_read_job *job, const weir_reading *reading, uin
     job->step->ops->kernels->add_scaled(x, r->out + row * width, 1, width);
 }
 
+const weir_residual_ops weir_mixed_residual = {.read = read_rows, .write = write_row};
+
 weir_reading weir_add_mixed_reading(weir_blueprint *bp, const char *norm, const char *mix,
                                     bool saves)
 {
-    static const weir_residual_ops ops = {.read = read_rows, .write = write_row};
     const weir_norm own_norm = weir_add_reading(bp, norm).norm;
-    blend own = {.n_saved = bp->kept_width / bp->width, .saves = saves};
+    weir_mixing own = {.n_saved = bp->kept_width / bp->width, .saves = saves};
     char name[WEIR_NAME_BYTES];
     snprintf(name, sizeof name, "%s_norm.weight", mix);
     own.gains = weir_add_vector(bp, name, bp->width, 1);
     snprintf(name, sizeof name, "%s_proj.weight", mix);
     own.query = weir_add_vector(bp, name, bp->width, 0);
     if (saves) bp->kept_width += bp->width;
-    return (weir_reading){&ops, own_norm, weir_blueprint_keep(bp, &own, sizeof own)};
+    return (weir_reading){&weir_mixed_residual, own_norm,
+                          weir_blueprint_keep(bp, &own, sizeof own)};
 }

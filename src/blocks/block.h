@@ -56,6 +56,8 @@ typedef struct {
     uint8_t *state;
 } weir_mark;
 
+typedef struct weir_twin weir_twin;
+
 /* The rows of a step that continue one sequence. */
 typedef struct {
     uint32_t first_row, n_rows;
@@ -70,6 +72,8 @@ typedef struct {
     uint32_t n_marks;
     /* NULL, or room for WEIR_MAX_TRACED_ROWS of what blocks need in order to rewind. */
     float *trace;
+    uint32_t first_traced; /* its first row's place there; only a lagging twin's is not 0 */
+    const weir_twin *twin; /* its state on the step's GPU */
 } weir_segment;
 
 /* Attention's work since the model was opened. */
@@ -103,6 +107,7 @@ typedef struct {
 
 typedef struct {
     const weir_ops *ops;
+    weir_gpu *gpu;                 /* NULL if every block runs on the CPU */
     const weir_tensor *tensors;    /* [weir_tensor_id] */
     const uint32_t *token_classes; /* [vocab], if the blueprint asks for them */
     weir_trunk *trunk;
@@ -179,6 +184,7 @@ struct weir_block {
     weir_reading reading;
     weir_table table;
     uint64_t first_state; /* its recurrent state lies from here to the next block's */
+    weir_tensor_id first_tensor, end_tensor; /* its matrices are among these */
 };
 
 static inline const float *weir_step_vector(const weir_step *step, weir_tensor_id id)

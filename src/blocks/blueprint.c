@@ -71,7 +71,9 @@ weir_tensor_id weir_blueprint_add(weir_blueprint *bp, const weir_tensor_spec *sp
     }
     for (uint32_t m = 0; m < weir_spec_matrices(spec); m++)
         bp->max_cols = WEIR_MAX(bp->max_cols, weir_spec_cols(spec, m));
-    return (weir_tensor_id)weir_blueprint_count(bp) - 1;
+    const weir_tensor_id end = (weir_tensor_id)weir_blueprint_count(bp);
+    if (bp->last_block && bp->last_block->layer == spec->layer) bp->last_block->end_tensor = end;
+    return end - 1;
 }
 
 weir_tensor_id weir_add_matrix(weir_blueprint *bp, weir_tensor_role role, const char *name,
@@ -153,7 +155,8 @@ void *weir_add_block(weir_blueprint *bp, const weir_block_ops *ops, size_t bytes
                           bp->width,
                           bp->epsilon,
                           .reading = reading,
-                          .first_state = bp->state_bytes};
+                          .first_state = bp->state_bytes,
+                          .first_tensor = (weir_tensor_id)weir_blueprint_count(bp)};
     *(bp->last_block ? &bp->last_block->next : &bp->blocks) = block;
     bp->last_block = block;
     weir_blueprint_scope(bp, scope);

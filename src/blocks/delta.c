@@ -48,7 +48,7 @@ static channels channels_of(const weir_delta_config *c, size_t part, size_t head
 static const float *drive_of(const weir_delta_job *job, const weir_segment *segment)
 {
     return job->gate ? job->drive + segment->first_row * job->block->drive_stride
-                     : segment->trace + job->block->trace;
+                     : weir_delta_trace(job->block, segment);
 }
 
 /* Channel 0 of a part at row `t` of a segment; rows before its first are in the history. */
@@ -242,7 +242,7 @@ weir_status weir_delta_finish(weir_delta_job *job, weir_error *err)
     weir_pool_run(step->ops->pool, run_head, job, step->n_segments * b->config.n_heads);
     for (const weir_segment *s = step->segments; s < step->segments + step->n_segments; s++)
         if (s->trace)
-            memcpy(s->trace + b->trace, drive_of(job, s),
+            memcpy(weir_delta_trace(b, s), drive_of(job, s),
                    s->n_rows * b->drive_stride * sizeof(float));
     return weir_project_out(step, b->out, &job->out_inputs, job->gate, err);
 }

@@ -51,6 +51,12 @@ static inline size_t weir_delta_width(const weir_delta_block *block, size_t part
     return block->starts[part + 1] - block->starts[part];
 }
 
+/* A segment's rows of the drive, in its trace. */
+static inline float *weir_delta_trace(const weir_delta_block *block, const weir_segment *segment)
+{
+    return segment->trace + block->trace + segment->first_traced * block->drive_stride;
+}
+
 /* Adds a convolution's weights, which are published as [channel][tap]. */
 weir_taps weir_add_taps(weir_blueprint *bp, const char *name, uint64_t n_channels, uint32_t n_taps);
 
@@ -73,6 +79,14 @@ weir_status weir_delta_finish(weir_delta_job *job, weir_error *err);
 /* For the block's table of operations. */
 void weir_delta_rewind(const weir_block *block, const weir_step *step);
 
+typedef struct {
+    weir_delta_block delta;
+    weir_tensor_id convolved; /* gives the queries, keys and values */
+    weir_tensor_id gate, decay, beta;
+} weir_gdn_block;
+
+extern const weir_block_ops weir_gdn_ops;
+
 /* Takes the sizes and the kind of gate from `config`; the kind of decay is its own. */
 void weir_add_gdn(weir_blueprint *bp, weir_reading reading, const char *scope,
                   weir_delta_config config);
@@ -83,6 +97,16 @@ typedef struct {
     float decay_bound; /* as in weir_delta_config */
     bool full_rank_gate;
 } weir_kda_config;
+
+enum { WEIR_DECAY_LOW, WEIR_GATE_LOW, WEIR_N_LOW };
+
+typedef struct {
+    weir_delta_block delta;
+    weir_tensor_id projections[WEIR_DRIVE_PARTS], gate;
+    weir_tensor_id down[WEIR_N_LOW]; /* a gate of full rank has none */
+} weir_kda_block;
+
+extern const weir_block_ops weir_kda_ops;
 
 void weir_add_kda(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_kda_config *config);

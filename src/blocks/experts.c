@@ -1,6 +1,7 @@
 #include "blocks/experts.h"
 
 #include "base/numbers.h"
+#include "blocks/lookahead.h"
 
 /* A wave is the experts that are applied together: enough to keep all threads busy, and few enough
  * that their hidden values stay in the CPU's cache. */
@@ -15,6 +16,7 @@ weir_dispatch weir_dispatch_layout(weir_arena *arena, const weir_experts *expert
     d.pair_inputs = weir_arena_take(arena, n_pairs, sizeof *d.pair_inputs);
     d.pair_outputs = weir_arena_f32(arena, n_pairs, experts->width);
     d.counts = weir_arena_take(arena, router->n_experts, sizeof *d.counts);
+    d.next_pairs = weir_arena_take(arena, router->n_experts, sizeof *d.next_pairs);
     d.demands = weir_arena_take(arena, router->n_experts, sizeof *d.demands);
     d.slots = weir_arena_take(arena, router->n_experts, sizeof(weir_slot *));
     d.max_wave_rows = (uint32_t)WEIR_MAX(n_rows, WEIR_MIN(n_pairs, WAVE_ROWS));
@@ -47,13 +49,18 @@ static void ask_for_more(weir_dispatch *d)
 /* Lists the experts in use. Those in the cache come first, so that no read evicts one of them. */
 static void list_demands(weir_dispatch *d)
 {
+    const weir_accelerator *a = d->accelerator;
     uint32_t n_pairs = 0;
     for (int missed = 0; missed < 2; missed++) {
         for (uint32_t e = 0; e < d->router->n_experts; e++) {
-            if (!d->counts[e] || (!missed && !weir_cache_has(d->step->experts, record_of(d, e))))
-                continue;
-            d->demands[d->n_demands++] = (weir_demand){e, n_pairs, d->counts[e], missed};
-            d->n_misses += (uint32_t)missed;
+            const weir_demand demand = {e, n_pairs, d->counts[e], missed};
+            if (!demand.n_pairs) continue;
+            if (missed || !a || !a->claim(a->user, &demand)) {
+                if (!missed && !weir_cache_has(d->step->experts, record_of(d, e))) continue;
+                d->demands[d->n_demands++] = demand;
+                d->n_misses += (uint32_t)missed;
+            }
+            d->next_pairs[e] = n_pairs;
             n_pairs += d->counts[e];
             d->counts[e] = 0;
         }
@@ -67,9 +74,7 @@ void weir_dispatch_begin(weir_dispatch *d, const weir_step *step, const weir_rou
     memset(d->counts, 0, d->router->n_experts * sizeof *d->counts);
     for (size_t i = 0; i < n_pairs; i++) d->counts[routes->experts[i]]++;
     list_demands(d);
-    for (uint32_t i = 0; i < d->n_demands; i++)
-        d->counts[d->demands[i].expert] = d->demands[i].first_pair;
-    for (size_t i = 0; i < n_pairs; i++) d->pair_of[i] = d->counts[routes->experts[i]]++;
+    for (size_t i = 0; i < n_pairs; i++) d->pair_of[i] = d->next_pairs[routes->experts[i]]++;
 
     /* Every miss in flight has evicted something, so a wide batch gets only a corner of the cache.
      */
@@ -88,6 +93,7 @@ void weir_dispatch_bind(weir_dispatch *d, const weir_input *inputs)
 
 typedef struct {
     uint32_t n_experts, n_rows;
+    uint32_t n_members;                 /* with those that an accelerator took */
     uint32_t members[MAX_WAVE_EXPERTS]; /* indices of pinned demands, rising */
     weir_matmul in[2 * MAX_WAVE_EXPERTS], out[MAX_WAVE_EXPERTS];
 } wave;
@@ -97,6 +103,8 @@ static void join_wave(const weir_dispatch *d, wave *w, uint32_t member, const ui
     const weir_tensor *tensor = &d->step->tensors[d->experts->tensor];
     const weir_expert expert = weir_tensor_expert(tensor, record);
     const weir_demand *demand = &d->demands[member];
+    w->members[w->n_members++] = member;
+    if (d->accelerator && d->accelerator->take(d->accelerator->user, demand, &expert)) return;
     const size_t hidden = d->experts->hidden, width = d->experts->width;
     for (size_t m = WEIR_GATE; m <= WEIR_UP; m++)
         w->in[2 * (size_t)w->n_experts + m] =
@@ -112,14 +120,15 @@ static void join_wave(const weir_dispatch *d, wave *w, uint32_t member, const ui
         d->hidden.apart_biases[2 * (size_t)w->n_rows + i] =
             weir_step_vector(d->step, d->experts->apart_biases[i % 2]) + hidden * demand->expert;
     for (uint32_t i = 0; i < demand->n_pairs; i++) d->hidden.gains[w->n_rows++] = expert.gains;
-    w->members[w->n_experts++] = member;
+    w->n_experts++;
 }
 
 static void release_wave(weir_dispatch *d, const wave *w)
 {
     uint32_t n_kept = 0;
+    if (d->accelerator) d->accelerator->before_unpinning(d->accelerator->user);
     for (uint32_t i = 0, next = 0; i < d->n_pinned; i++) {
-        if (next < w->n_experts && w->members[next] == i) {
+        if (next < w->n_members && w->members[next] == i) {
             next++;
             weir_cache_unpin(d->step->experts, d->slots[i]);
             d->n_pinned_misses -= d->demands[i].missed;
@@ -131,12 +140,13 @@ static void release_wave(weir_dispatch *d, const wave *w)
     d->n_pinned = n_kept;
 }
 
-weir_status weir_dispatch_advance(weir_dispatch *d, weir_error *err)
+/* Applies some of the experts that have landed, or waits a while for one. */
+static weir_status advance(weir_dispatch *d, weir_error *err)
 {
     const weir_step *step = d->step;
     wave w;
-    w.n_experts = w.n_rows = 0;
-    for (uint32_t i = 0; i < d->n_pinned && w.n_experts < MAX_WAVE_EXPERTS && w.n_rows < WAVE_ROWS;
+    w.n_members = w.n_experts = w.n_rows = 0;
+    for (uint32_t i = 0; i < d->n_pinned && w.n_members < MAX_WAVE_EXPERTS && w.n_rows < WAVE_ROWS;
          i++) {
         if (w.n_rows + d->demands[i].n_pairs > d->max_wave_rows ||
             !weir_cache_landed(step->experts, d->slots[i]))
@@ -146,7 +156,7 @@ weir_status weir_dispatch_advance(weir_dispatch *d, weir_error *err)
         if (st) return st;
         join_wave(d, &w, i, record);
     }
-    if (w.n_experts) {
+    if (w.n_members) {
         weir_matmul_all(step->ops, w.in, 2 * (size_t)w.n_experts);
         weir_hidden_activate(step->ops, &d->hidden, w.n_rows, d->experts->activation);
         weir_matmul_all(step->ops, w.out, w.n_experts);
@@ -159,9 +169,16 @@ weir_status weir_dispatch_advance(weir_dispatch *d, weir_error *err)
     return weir_step_check(step, err);
 }
 
-void weir_dispatch_end(weir_dispatch *d)
+weir_status weir_apply_experts(weir_dispatch *d, weir_status st, weir_error *err)
 {
+    while (!st && !weir_dispatch_done(d)) {
+        st = advance(d, err);
+        if (d->step->lookahead && d->n_asked == d->n_demands)
+            weir_lookahead_read(d->step->lookahead, d->step);
+    }
+    if (d->accelerator) d->accelerator->before_unpinning(d->accelerator->user);
     while (d->n_pinned) weir_cache_unpin(d->step->experts, d->slots[--d->n_pinned]);
+    return st;
 }
 
 /* In router order, not arrival order: float addition is not associative, and logits must not depend

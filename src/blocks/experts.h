@@ -22,14 +22,23 @@ typedef struct {
     bool missed; /* it was not in the cache */
 } weir_demand;
 
+/* A device that applies some of the experts. Either function returns whether it takes that one. */
+typedef struct {
+    bool (*claim)(void *user, const weir_demand *demand); /* before any is read */
+    bool (*take)(void *user, const weir_demand *demand, const weir_expert *expert);
+    void (*before_unpinning)(void *user);
+    void *user;
+} weir_accelerator;
+
 typedef struct {
     const weir_experts *experts;
     const weir_router *router;
+    const weir_accelerator *accelerator; /* may be NULL */
     const weir_step *step;
-    uint32_t *pair_of;       /* [row][n_active]; pairs are numbered expert by expert */
-    weir_input *pair_inputs; /* [pair] */
-    float *pair_outputs;     /* [pair][width] */
-    uint32_t *counts;        /* [n_experts] */
+    uint32_t *pair_of;             /* [row][n_active]; pairs are numbered expert by expert */
+    weir_input *pair_inputs;       /* [pair] */
+    float *pair_outputs;           /* [pair][width] */
+    uint32_t *counts, *next_pairs; /* [n_experts] */
     weir_demand
         *demands;      /* the pinned ones, then a gap, then from `n_asked` those still to ask for */
     weir_slot **slots; /* [n_pinned] */
@@ -43,19 +52,17 @@ typedef struct {
 weir_dispatch weir_dispatch_layout(weir_arena *arena, const weir_experts *experts,
                                    const weir_router *router, const weir_ops *ops, uint32_t n_rows);
 
-/* Starts the reads. From here on, weir_dispatch_end must be called. */
+/* Starts the reads. From here on, weir_apply_experts must be called. */
 void weir_dispatch_begin(weir_dispatch *dispatch, const weir_step *step, const weir_routes *routes);
 
 /* Gives the experts their inputs, [row]. */
 void weir_dispatch_bind(weir_dispatch *dispatch, const weir_input *inputs);
 
-/* Applies some of the experts that have landed, or waits a while for one. Repeat until done. */
-weir_status weir_dispatch_advance(weir_dispatch *dispatch, weir_error *err);
+/* Applies the experts as they land, unless `status` is a failure already. Either way it lets go of
+ * them. */
+weir_status weir_apply_experts(weir_dispatch *dispatch, weir_status status, weir_error *err);
 
 static inline bool weir_dispatch_done(const weir_dispatch *dispatch) { return !dispatch->n_pinned; }
-
-/* Lets go of whatever is still pinned. */
-void weir_dispatch_end(weir_dispatch *dispatch);
 
 /* Adds a row's weighted expert outputs to `sum`. */
 void weir_dispatch_add(const weir_dispatch *dispatch, const weir_routes *routes, uint32_t row,

@@ -4,15 +4,9 @@
 #include "base/numbers.h"
 #include "blocks/project.h"
 
-typedef struct {
-    weir_delta_block delta;
-    weir_tensor_id convolved; /* gives the queries, keys and values */
-    weir_tensor_id gate, decay, beta;
-} gdn_block;
-
 static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)
 {
-    const gdn_block *b = (const gdn_block *)block;
+    const weir_gdn_block *b = (const weir_gdn_block *)block;
     weir_arena arena = step->scratch;
     weir_delta_job job = weir_delta_layout(&b->delta, step->ops, step->n_rows, &arena);
     job.step = step;
@@ -30,11 +24,12 @@ static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, 
     weir_delta_layout((const weir_delta_block *)block, ops, n_rows, arena);
 }
 
+const weir_block_ops weir_gdn_ops = {.plan = plan, .run = run, .rewind = weir_delta_rewind};
+
 void weir_add_gdn(weir_blueprint *bp, weir_reading reading, const char *scope,
                   weir_delta_config config)
 {
-    static const weir_block_ops ops = {.plan = plan, .run = run, .rewind = weir_delta_rewind};
-    gdn_block *b = weir_add_block(bp, &ops, sizeof *b, reading, scope);
+    weir_gdn_block *b = weir_add_block(bp, &weir_gdn_ops, sizeof *b, reading, scope);
     if (!b) return;
     weir_delta_block *delta = &b->delta;
     config.head_decay = true;

@@ -6,18 +6,7 @@
 #include "blocks/queries.h"
 
 typedef struct {
-    weir_block base;
-    weir_gqa_config config;
-    weir_tensor_id query, key, value, out;
-    weir_tensor_id query_bias, key_bias, value_bias, out_bias, sinks;
-    weir_norm query_norm, key_norm, value_norm;
-    weir_columns columns; /* for each KV head, its keys and then its values */
-    weir_indexer indexer;
-    weir_list choice; /* that it attends to, if any */
-} gqa_block;
-
-typedef struct {
-    const gqa_block *block;
+    const weir_gqa_block *block;
     const weir_step *step;
     float *queries;       /* [row][head][query_width] */
     float *keys, *values; /* [row][KV head][head_width] */
@@ -46,7 +35,7 @@ static void add_bias(const gqa_job *job, weir_tensor_id bias, float *rows, uint3
 static void prepare_row(void *argument, uint32_t row, uint32_t thread)
 {
     const gqa_job *job = argument;
-    const gqa_block *b = job->block;
+    const weir_gqa_block *b = job->block;
     const weir_gqa_config *c = &b->config;
     const size_t d = c->head_width, position = weir_step_position(job->step, row);
     add_bias(job, b->query_bias, job->queries, row);
@@ -117,13 +106,14 @@ static void take_results(void *argument, const weir_queries *q, const float *res
     }
 }
 
-static weir_attention_shape shape_of(const gqa_block *b)
+static weir_attention_shape shape_of(const weir_gqa_block *b)
 {
     const weir_gqa_config *c = &b->config;
     return (weir_attention_shape){c->head_width, 0, c->head_width, c->scale, b->choice.capacity};
 }
 
-static gqa_job layout(const gqa_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
+static gqa_job layout(const weir_gqa_block *b, const weir_ops *ops, uint32_t n_rows,
+                      weir_arena *arena)
 {
     const weir_gqa_config *c = &b->config;
     const uint64_t n_queries = (uint64_t)n_rows * c->n_heads;
@@ -145,7 +135,7 @@ static gqa_job layout(const gqa_block *b, const weir_ops *ops, uint32_t n_rows, 
 
 static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)
 {
-    const gqa_block *b = (const gqa_block *)block;
+    const weir_gqa_block *b = (const weir_gqa_block *)block;
     const weir_gqa_config *c = &b->config;
     weir_arena arena = step->scratch;
     gqa_job job = layout(b, step->ops, step->n_rows, &arena);
@@ -169,21 +159,22 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
 
 static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
-    const gqa_block *b = (const gqa_block *)block;
+    const weir_gqa_block *b = (const weir_gqa_block *)block;
     layout(b, ops, n_rows, arena);
     weir_indexer_plan(&b->indexer, ops, n_rows, arena);
 }
 
 static void rewind_indexer(const weir_block *block, const weir_step *step)
 {
-    weir_indexer_rewind(&((const gqa_block *)block)->indexer, step);
+    weir_indexer_rewind(&((const weir_gqa_block *)block)->indexer, step);
 }
+
+const weir_block_ops weir_gqa_ops = {.plan = plan, .run = run, .rewind = rewind_indexer};
 
 void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_gqa_config *c)
 {
-    static const weir_block_ops ops = {.plan = plan, .run = run, .rewind = rewind_indexer};
-    gqa_block *b = weir_add_block(bp, &ops, sizeof *b, reading, scope);
+    weir_gqa_block *b = weir_add_block(bp, &weir_gqa_ops, sizeof *b, reading, scope);
     if (!b) return;
     const uint64_t kv_width = (uint64_t)c->n_kv_heads * c->head_width;
     b->config = *c;

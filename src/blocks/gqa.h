@@ -19,6 +19,19 @@ typedef struct {
     weir_indexer_config indexer; /* may have no heads */
 } weir_gqa_config;
 
+typedef struct {
+    weir_block base;
+    weir_gqa_config config;
+    weir_tensor_id query, key, value, out;
+    weir_tensor_id query_bias, key_bias, value_bias, out_bias, sinks;
+    weir_norm query_norm, key_norm, value_norm;
+    weir_columns columns; /* for each KV head, its keys and then its values */
+    weir_indexer indexer;
+    weir_list choice; /* that it attends to, if any */
+} weir_gqa_block;
+
+extern const weir_block_ops weir_gqa_ops;
+
 void weir_add_gqa(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_gqa_config *config);
 

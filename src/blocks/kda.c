@@ -4,31 +4,24 @@
 #include "base/numbers.h"
 #include "blocks/project.h"
 
-enum { DECAY_LOW, GATE_LOW, N_LOW };
-
-typedef struct {
-    weir_delta_block delta;
-    weir_tensor_id projections[WEIR_DRIVE_PARTS], gate;
-    weir_tensor_id down[N_LOW]; /* a gate of full rank has none */
-} kda_block;
-
 typedef struct {
     weir_delta_job delta;
-    float *low[N_LOW]; /* [row][head_width], on the way to the decay and to a low-rank gate */
-    weir_inputs low_inputs[N_LOW];
+    float *low[WEIR_N_LOW]; /* [row][head_width], on the way to the decay and to a low-rank gate */
+    weir_inputs low_inputs[WEIR_N_LOW];
 } kda_job;
 
-static kda_job layout(const kda_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
+static kda_job layout(const weir_kda_block *b, const weir_ops *ops, uint32_t n_rows,
+                      weir_arena *arena)
 {
     kda_job job = {.delta = weir_delta_layout(&b->delta, ops, n_rows, arena)};
-    for (int i = 0; i < N_LOW; i++) {
+    for (int i = 0; i < WEIR_N_LOW; i++) {
         job.low[i] = weir_arena_f32(arena, n_rows, b->delta.config.key_width);
         job.low_inputs[i] = weir_inputs_layout(arena, ops, n_rows, b->delta.config.key_width);
     }
     return job;
 }
 
-static weir_projection into_drive(const kda_block *b, const kda_job *job, size_t part,
+static weir_projection into_drive(const weir_kda_block *b, const kda_job *job, size_t part,
                                   const weir_input *inputs)
 {
     return (weir_projection){b->projections[part], inputs, job->delta.drive + b->delta.starts[part],
@@ -37,27 +30,27 @@ static weir_projection into_drive(const kda_block *b, const kda_job *job, size_t
 
 static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)
 {
-    const kda_block *b = (const kda_block *)block;
+    const weir_kda_block *b = (const weir_kda_block *)block;
     weir_arena arena = step->scratch;
     kda_job job = layout(b, step->ops, step->n_rows, &arena);
     job.delta.step = step;
     const size_t d = b->delta.config.key_width;
-    const bool low_gate = b->down[GATE_LOW];
+    const bool low_gate = b->down[WEIR_GATE_LOW];
     const weir_projection down[] = {
-        {b->down[DECAY_LOW], step->inputs, job.low[DECAY_LOW], d},
-        {b->down[GATE_LOW], step->inputs, low_gate ? job.low[GATE_LOW] : NULL, d}};
+        {b->down[WEIR_DECAY_LOW], step->inputs, job.low[WEIR_DECAY_LOW], d},
+        {b->down[WEIR_GATE_LOW], step->inputs, low_gate ? job.low[WEIR_GATE_LOW] : NULL, d}};
     const weir_projection wide[] = {
         into_drive(b, &job, WEIR_QUERY, step->inputs),
         into_drive(b, &job, WEIR_KEY, step->inputs),
         into_drive(b, &job, WEIR_VALUE, step->inputs),
-        {b->gate, low_gate ? job.low_inputs[GATE_LOW].rows : step->inputs, job.delta.gate,
+        {b->gate, low_gate ? job.low_inputs[WEIR_GATE_LOW].rows : step->inputs, job.delta.gate,
          job.delta.out_inputs.cols},
-        into_drive(b, &job, WEIR_DECAY, job.low_inputs[DECAY_LOW].rows),
+        into_drive(b, &job, WEIR_DECAY, job.low_inputs[WEIR_DECAY_LOW].rows),
         into_drive(b, &job, WEIR_BETA, step->inputs),
     };
     weir_status st;
     if ((st = weir_project(step, step->n_rows, down, WEIR_COUNT(down), err))) return st;
-    for (int i = 0; i < N_LOW && b->down[i]; i++)
+    for (int i = 0; i < WEIR_N_LOW && b->down[i]; i++)
         weir_inputs_set_all(step->ops, &job.low_inputs[i], job.low[i], step->n_rows, NULL, 0);
     if ((st = weir_project(step, step->n_rows, wide, WEIR_COUNT(wide), err))) return st;
     return weir_delta_finish(&job.delta, err);
@@ -65,16 +58,17 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
 
 static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
-    layout((const kda_block *)block, ops, n_rows, arena);
+    layout((const weir_kda_block *)block, ops, n_rows, arena);
 }
+
+const weir_block_ops weir_kda_ops = {.plan = plan, .run = run, .rewind = weir_delta_rewind};
 
 void weir_add_kda(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_kda_config *config)
 {
-    static const weir_block_ops ops = {.plan = plan, .run = run, .rewind = weir_delta_rewind};
     static const char *const projections[] = {"q_proj.weight", "k_proj.weight", "v_proj.weight"};
     static const char *const taps[] = {"q_conv1d.weight", "k_conv1d.weight", "v_conv1d.weight"};
-    kda_block *b = weir_add_block(bp, &ops, sizeof *b, reading, scope);
+    weir_kda_block *b = weir_add_block(bp, &weir_kda_ops, sizeof *b, reading, scope);
     if (!b) return;
     const uint32_t d = config->head_width, channels = config->n_heads * d;
     weir_delta_block *delta = &b->delta;
@@ -87,9 +81,10 @@ void weir_add_kda(weir_blueprint *bp, weir_reading reading, const char *scope,
                                          .decay_bound = config->decay_bound});
 
     /* The small matrices steer the state for many positions to come, and cost little at 8 bits. */
-    b->down[DECAY_LOW] = weir_add_matrix(bp, WEIR_ROLE_FINE, "f_a_proj.weight", d, bp->width);
+    b->down[WEIR_DECAY_LOW] = weir_add_matrix(bp, WEIR_ROLE_FINE, "f_a_proj.weight", d, bp->width);
     if (!config->full_rank_gate)
-        b->down[GATE_LOW] = weir_add_matrix(bp, WEIR_ROLE_FINE, "g_a_proj.weight", d, bp->width);
+        b->down[WEIR_GATE_LOW] =
+            weir_add_matrix(bp, WEIR_ROLE_FINE, "g_a_proj.weight", d, bp->width);
     for (int part = WEIR_QUERY; part <= WEIR_VALUE; part++) {
         b->projections[part] =
             weir_add_matrix(bp, WEIR_ROLE_TRUNK, projections[part], channels, bp->width);

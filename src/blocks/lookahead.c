@@ -50,12 +50,10 @@ void weir_lookahead_score(weir_lookahead *lookahead, const weir_step *step,
     lookahead->n_guesses = 0;
 }
 
-static bool is_worth_guessing(weir_lookahead *lookahead, const weir_step *step,
-                              const weir_router *router)
+bool weir_lookahead_wants(weir_lookahead *lookahead, const weir_step *step,
+                          const weir_router *router)
 {
-    const weir_tensor *weights = &step->tensors[router->weights];
-    /* A streamed router would have to be read twice, from a disk that the trunk keeps busy. */
-    if (lookahead->n_quiet_layers == QUIET_LAYERS || !weights->resident) return false;
+    if (lookahead->n_quiet_layers == QUIET_LAYERS) return false;
     return is_wide(step, router) || lookahead->waste[0] <= MAX_WASTE ||
            ++lookahead->n_skipped % PROBE_INTERVAL == 0;
 }
@@ -64,11 +62,19 @@ void weir_lookahead_guess(weir_lookahead *lookahead, const weir_step *step,
                           const weir_target *target, const weir_guess_scratch *scratch)
 {
     const weir_router *router = target->router;
-    if (!is_worth_guessing(lookahead, step, router)) return;
+    /* A streamed router would have to be read twice, from a disk that the trunk keeps busy. */
+    if (!step->tensors[router->weights].resident || !weir_lookahead_wants(lookahead, step, router))
+        return;
     if (!weir_residual_preview(step, target->reading, scratch->preview, &scratch->normed))
         weir_normalise_rows(step, &router->norm, &scratch->normed);
-    if (weir_route(router, step, scratch->normed.inputs.rows, &scratch->routes, NULL)) return;
+    if (!weir_route(router, step, scratch->normed.inputs.rows, &scratch->routes, NULL))
+        weir_lookahead_adopt(lookahead, step, target, &scratch->routes);
+}
 
+void weir_lookahead_adopt(weir_lookahead *lookahead, const weir_step *step,
+                          const weir_target *target, const weir_routes *routes)
+{
+    const weir_router *router = target->router;
     const weir_cache_stats cache = weir_cache_get_stats(step->experts);
     const uint32_t max_guesses =
         WEIR_MAX(router->n_active, cache.n_slots / 8) + cache.n_slots - cache.n_filled;
@@ -77,12 +83,13 @@ void weir_lookahead_guess(weir_lookahead *lookahead, const weir_step *step,
     for (uint32_t rank = 0; rank < router->n_active; rank++) {
         const bool pays = is_wide(step, router) || lookahead->waste[rank] <= MAX_WASTE;
         for (uint32_t row = 0; row < step->n_rows; row++) {
-            const uint32_t expert = scratch->routes.experts[(size_t)row * router->n_active + rank];
+            const uint32_t expert = routes->experts[(size_t)row * router->n_active + rank],
+                           record = step->tensors[target->experts].first_record + expert;
             if (lookahead->ranks[expert]) continue;
             lookahead->ranks[expert] = (uint8_t)(rank + 1);
-            if (pays && lookahead->n_guesses < max_guesses)
-                lookahead->guesses[lookahead->n_guesses++] =
-                    step->tensors[target->experts].first_record + expert;
+            const bool is_held = lookahead->held && lookahead->held[record];
+            if (pays && !is_held && lookahead->n_guesses < max_guesses)
+                lookahead->guesses[lookahead->n_guesses++] = record;
         }
     }
 }

@@ -16,8 +16,9 @@ struct weir_lookahead {
     uint32_t n_skipped;
     const weir_router *target; /* whose experts were guessed; NULL if none were */
     uint32_t n_guesses;
-    uint8_t *ranks;    /* [expert] 1 + the best rank that it was given, or 0 */
-    uint32_t *guesses; /* [n_guesses] records */
+    uint8_t *ranks;       /* [expert] 1 + the best rank that it was given, or 0 */
+    uint32_t *guesses;    /* [n_guesses] records */
+    const uint32_t *held; /* NULL, or [record] not 0 if a GPU has it */
 };
 
 void weir_lookahead_layout(weir_lookahead *lookahead, weir_arena *arena, uint32_t n_experts);
@@ -45,6 +46,12 @@ void weir_lookahead_score(weir_lookahead *lookahead, const weir_step *step,
 /* Makes the guesses for `target`, if that is worth doing. */
 void weir_lookahead_guess(weir_lookahead *lookahead, const weir_step *step,
                           const weir_target *target, const weir_guess_scratch *scratch);
+
+/* Its two ends, for a GPU that runs the router. */
+bool weir_lookahead_wants(weir_lookahead *lookahead, const weir_step *step,
+                          const weir_router *router);
+void weir_lookahead_adopt(weir_lookahead *lookahead, const weir_step *step,
+                          const weir_target *target, const weir_routes *routes);
 
 /* Hands the guesses to the cache. Call again when slots have come free. */
 void weir_lookahead_read(const weir_lookahead *lookahead, const weir_step *step);

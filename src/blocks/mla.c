@@ -5,16 +5,7 @@
 #include "blocks/queries.h"
 
 typedef struct {
-    weir_block base;
-    weir_mla_config config;
-    weir_tensor_id query_down, query_norm, query, latent, latent_norm, gate, keys, values, out;
-    weir_columns latent_columns, shared_columns;
-    weir_indexer indexer;
-    weir_list choice; /* that it attends to, if any */
-} mla_block;
-
-typedef struct {
-    const mla_block *block;
+    const weir_mla_block *block;
     const weir_step *step;
     float *low_query;     /* [row][query_rank] */
     float *queries;       /* [row][head][key_width + shared_width] */
@@ -32,7 +23,7 @@ static size_t query_width(const weir_mla_config *c) { return c->key_width + c->s
 /* The latents are both keys and values. */
 static void set_strips(const mla_job *job, uint32_t row, weir_view *view)
 {
-    const mla_block *b = job->block;
+    const weir_mla_block *b = job->block;
     view->keys = view->values =
         weir_step_strip(job->step, row, b->latent_columns, 0, b->config.latent_width);
     view->more_keys = weir_step_strip(job->step, row, b->shared_columns, 0, b->config.shared_width);
@@ -118,14 +109,15 @@ static uint32_t describe(void *argument, const weir_queries *q, weir_view *view)
     return 1;
 }
 
-static weir_attention_shape shape_of(const mla_block *b)
+static weir_attention_shape shape_of(const weir_mla_block *b)
 {
     const weir_mla_config *c = &b->config;
     return (weir_attention_shape){c->latent_width, c->shared_width, c->latent_width, c->scale,
                                   b->choice.capacity};
 }
 
-static mla_job layout(const mla_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
+static mla_job layout(const weir_mla_block *b, const weir_ops *ops, uint32_t n_rows,
+                      weir_arena *arena)
 {
     const weir_mla_config *c = &b->config;
     const uint32_t out_width = c->n_heads * c->value_width,
@@ -152,7 +144,7 @@ static mla_job layout(const mla_block *b, const weir_ops *ops, uint32_t n_rows, 
 
 static weir_status project_inputs(const mla_job *job, weir_error *err)
 {
-    const mla_block *b = job->block;
+    const weir_mla_block *b = job->block;
     const weir_mla_config *c = &b->config;
     const weir_step *step = job->step;
     if (c->query_rank) {
@@ -173,7 +165,7 @@ static weir_status project_inputs(const mla_job *job, weir_error *err)
 
 static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)
 {
-    const mla_block *b = (const mla_block *)block;
+    const weir_mla_block *b = (const weir_mla_block *)block;
     weir_arena arena = step->scratch;
     mla_job job = layout(b, step->ops, step->n_rows, &arena);
     job.step = step;
@@ -196,14 +188,14 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
 
 static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
-    const mla_block *b = (const mla_block *)block;
+    const weir_mla_block *b = (const weir_mla_block *)block;
     layout(b, ops, n_rows, arena);
     weir_indexer_plan(&b->indexer, ops, n_rows, arena);
 }
 
 static void rewind_indexer(const weir_block *block, const weir_step *step)
 {
-    weir_indexer_rewind(&((const mla_block *)block)->indexer, step);
+    weir_indexer_rewind(&((const weir_mla_block *)block)->indexer, step);
 }
 
 /* kv_b_proj has, for each head, the rows of its key matrix and then those of its value matrix. */
@@ -225,11 +217,12 @@ static weir_tensor_id add_head_matrices(weir_blueprint *bp, const weir_mla_confi
     return weir_blueprint_add(bp, &spec);
 }
 
+const weir_block_ops weir_mla_ops = {.plan = plan, .run = run, .rewind = rewind_indexer};
+
 void weir_add_mla(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_mla_config *c)
 {
-    static const weir_block_ops ops = {.plan = plan, .run = run, .rewind = rewind_indexer};
-    mla_block *b = weir_add_block(bp, &ops, sizeof *b, reading, scope);
+    weir_mla_block *b = weir_add_block(bp, &weir_mla_ops, sizeof *b, reading, scope);
     if (!b) return;
     const uint64_t out_width = (uint64_t)c->n_heads * c->value_width;
     b->config = *c;

@@ -20,6 +20,17 @@ typedef struct {
     bool reuses_choice;          /* of the latest indexer before it */
 } weir_mla_config;
 
+typedef struct {
+    weir_block base;
+    weir_mla_config config;
+    weir_tensor_id query_down, query_norm, query, latent, latent_norm, gate, keys, values, out;
+    weir_columns latent_columns, shared_columns;
+    weir_indexer indexer;
+    weir_list choice; /* that it attends to, if any */
+} weir_mla_block;
+
+extern const weir_block_ops weir_mla_ops;
+
 void weir_add_mla(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_mla_config *config);
 

@@ -47,7 +47,8 @@ static void activate_row(void *argument, uint32_t row, uint32_t thread)
     }
     for (size_t m = 0; h->apart_biases && m < 2; m++)
         job->ops->kernels->add_scaled(gate + m * n, h->apart_biases[2 * (size_t)row + m], 1, n);
-    job->ops->kernels->activate(gate, gate, up, job->activation, n);
+    const weir_kernels *k = job->ops->kernels;
+    (h->is_portable ? k->activate_portably : k->activate)(gate, gate, up, job->activation, n);
     if (h->gains[row]) job->ops->kernels->multiply(gate, gate, h->gains[row], 1, n);
     weir_inputs_set(job->ops, thread, &h->inputs, row, gate);
 }
@@ -73,28 +74,24 @@ weir_status weir_mlp_apply(const weir_mlp *mlp, const weir_step *step, const wei
     return weir_project(step, step->n_rows, &out, 1, err);
 }
 
-typedef struct {
-    weir_block base;
-    weir_mlp mlp;
-} mlp_block;
-
 static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
-    weir_hidden_layout(arena, ops, n_rows, ((const mlp_block *)block)->mlp.hidden);
+    weir_hidden_layout(arena, ops, n_rows, ((const weir_mlp_block *)block)->mlp.hidden);
 }
 
 static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)
 {
-    const weir_mlp *mlp = &((const mlp_block *)block)->mlp;
+    const weir_mlp *mlp = &((const weir_mlp_block *)block)->mlp;
     weir_arena arena = step->scratch;
     const weir_hidden hidden = weir_hidden_layout(&arena, step->ops, step->n_rows, mlp->hidden);
     return weir_mlp_apply(mlp, step, &hidden, err);
 }
 
+const weir_block_ops weir_mlp_ops = {.plan = plan, .run = run};
+
 void weir_add_mlp(weir_blueprint *bp, weir_reading reading, const char *scope, uint32_t hidden,
                   weir_activation activation)
 {
-    static const weir_block_ops ops = {.plan = plan, .run = run};
-    mlp_block *block = weir_add_block(bp, &ops, sizeof *block, reading, scope);
+    weir_mlp_block *block = weir_add_block(bp, &weir_mlp_ops, sizeof *block, reading, scope);
     if (block) block->mlp = weir_mlp_declare(bp, NULL, hidden, activation);
 }

@@ -23,6 +23,7 @@ typedef struct {
     const float **paired_biases;
     const float **apart_biases; /* [row][2], or NULL: for the gate and up values as they lie */
     weir_inputs inputs;
+    bool is_portable; /* its activation is to have a GPU's bits */
 } weir_hidden;
 
 weir_hidden weir_hidden_layout(weir_arena *arena, const weir_ops *ops, uint32_t n_rows,
@@ -33,6 +34,13 @@ void weir_hidden_activate(const weir_ops *ops, const weir_hidden *hidden, uint32
 /* Writes the step's output. */
 weir_status weir_mlp_apply(const weir_mlp *mlp, const weir_step *step, const weir_hidden *hidden,
                            weir_error *err);
+
+typedef struct {
+    weir_block base;
+    weir_mlp mlp;
+} weir_mlp_block;
+
+extern const weir_block_ops weir_mlp_ops;
 
 void weir_add_mlp(weir_blueprint *bp, weir_reading reading, const char *scope, uint32_t hidden,
                   weir_activation activation);

@@ -4,23 +4,10 @@
 #include <string.h>
 
 #include "base/elementary.h"
-#include "blocks/experts.h"
-#include "blocks/lookahead.h"
 #include "blocks/project.h"
 
 typedef struct {
-    weir_block base;
-    weir_router router;
-    bool router_has_norm; /* otherwise its norm is the block's */
-    weir_experts experts;
-    weir_mlp shared;
-    weir_norm input_norm, sum_norm, shared_norm;
-    weir_tensor_id latent_down, latent_up, shared_gate;
-    weir_target next; /* the next MoE block; zero in the last */
-} moe_block;
-
-typedef struct {
-    const moe_block *block;
+    const weir_moe_block *block;
     const weir_step *step;
     weir_routes routes;
     weir_normed router_rows;
@@ -31,9 +18,10 @@ typedef struct {
     weir_guess_scratch guess;
 } moe_job;
 
-static bool sums_apart(const moe_block *b) { return b->latent_up || b->sum_norm.width; }
+static bool sums_apart(const weir_moe_block *b) { return b->latent_up || b->sum_norm.width; }
 
-static moe_job layout(const moe_block *b, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
+static moe_job layout(const weir_moe_block *b, const weir_ops *ops, uint32_t n_rows,
+                      weir_arena *arena)
 {
     moe_job job = {.block = b};
     job.routes = weir_routes_layout(arena, &b->router, n_rows);
@@ -47,23 +35,22 @@ static moe_job layout(const moe_block *b, const weir_ops *ops, uint32_t n_rows, 
     return job;
 }
 
-static void show_routes(const moe_job *job)
+void weir_show_routes(const weir_moe_block *b, const weir_step *step, const weir_routes *routes)
 {
-    const uint32_t n_active = job->block->router.n_active;
-    for (uint32_t row = 0; row < job->step->n_rows; row++) {
-        const weir_observer *observer = &job->step->segment_of[row]->observers.observer;
+    const uint32_t n_active = b->router.n_active;
+    for (uint32_t row = 0; row < step->n_rows; row++) {
+        const weir_observer *observer = &step->segment_of[row]->observers.observer;
         const size_t at = (size_t)row * n_active;
         if (observer->routed)
-            observer->routed(observer->user, job->block->base.layer,
-                             weir_step_position(job->step, row), job->routes.experts + at,
-                             job->routes.weights + at, n_active);
+            observer->routed(observer->user, b->base.layer, weir_step_position(step, row),
+                             routes->experts + at, routes->weights + at, n_active);
     }
 }
 
 /* What the routed experts multiply: [row]. */
 static weir_status make_inputs(const moe_job *job, const weir_input **inputs, weir_error *err)
 {
-    const moe_block *b = job->block;
+    const weir_moe_block *b = job->block;
     const weir_step *step = job->step;
     if (b->latent_down) {
         const weir_projection down = {b->latent_down, step->inputs, job->own.values,
@@ -93,7 +80,7 @@ static weir_status tap_routes(const moe_job *job, const weir_input_tap *tap, wei
 /* All that needs no routed expert. Leaves the shared experts' result, or zeros, in the output. */
 static weir_status run_trunk_part(moe_job *job, weir_error *err)
 {
-    const moe_block *b = job->block;
+    const weir_moe_block *b = job->block;
     const weir_step *step = job->step;
     const weir_input *inputs;
     const weir_status st = make_inputs(job, &inputs, err);
@@ -106,7 +93,7 @@ static weir_status run_trunk_part(moe_job *job, weir_error *err)
 
 static weir_status run_experts(moe_job *job, weir_error *err)
 {
-    const moe_block *b = job->block;
+    const weir_moe_block *b = job->block;
     const weir_step *step = job->step;
     weir_dispatch *dispatch = &job->dispatch;
     weir_lookahead *lookahead = step->lookahead;
@@ -116,19 +103,12 @@ static weir_status run_experts(moe_job *job, weir_error *err)
         weir_lookahead_read(lookahead, step); /* drops the wrong guesses */
         if (b->next.router) weir_lookahead_guess(lookahead, step, &b->next, &job->guess);
     }
-    weir_status st = run_trunk_part(job, err);
-    while (!st && !weir_dispatch_done(dispatch)) {
-        st = weir_dispatch_advance(dispatch, err);
-        if (lookahead && dispatch->n_asked == dispatch->n_demands)
-            weir_lookahead_read(lookahead, step);
-    }
-    weir_dispatch_end(dispatch);
-    return st;
+    return weir_apply_experts(dispatch, run_trunk_part(job, err), err);
 }
 
 static void finish_shared(const moe_job *job, uint32_t row, float *out)
 {
-    const moe_block *b = job->block;
+    const weir_moe_block *b = job->block;
     const weir_step *step = job->step;
     const weir_kernels *k = step->ops->kernels;
     if (b->shared_norm.width) weir_normalise(step, &b->shared_norm, out, out);
@@ -141,7 +121,7 @@ static void finish_shared(const moe_job *job, uint32_t row, float *out)
 static void sum_row(void *argument, uint32_t row, uint32_t thread)
 {
     const moe_job *job = argument;
-    const moe_block *b = job->block;
+    const weir_moe_block *b = job->block;
     const weir_step *step = job->step;
     const size_t width = b->experts.width;
     float *out = step->out + (size_t)row * b->base.width;
@@ -170,7 +150,7 @@ static void add_widened_row(void *argument, uint32_t row, uint32_t thread)
 
 static weir_status run(const weir_block *block, const weir_step *step, weir_error *err)
 {
-    const moe_block *b = (const moe_block *)block;
+    const weir_moe_block *b = (const weir_moe_block *)block;
     weir_arena arena = step->scratch;
     moe_job job = layout(b, step->ops, step->n_rows, &arena);
     job.step = step;
@@ -178,7 +158,7 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     const weir_input *inputs = b->router_has_norm ? job.router_rows.inputs.rows : step->inputs;
     weir_status st;
     if ((st = weir_route(&b->router, step, inputs, &job.routes, err))) return st;
-    show_routes(&job);
+    weir_show_routes(b, step, &job.routes);
     if (step->input_tap && (st = tap_routes(&job, step->input_tap, err))) return st;
     if ((st = run_experts(&job, err))) return st;
     weir_pool_run(step->ops->pool, sum_row, &job, step->n_rows);
@@ -191,10 +171,10 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
 
 static void plan(const weir_block *block, const weir_ops *ops, uint32_t n_rows, weir_arena *arena)
 {
-    layout((const moe_block *)block, ops, n_rows, arena);
+    layout((const weir_moe_block *)block, ops, n_rows, arena);
 }
 
-static const weir_block_ops moe_ops = {.plan = plan, .run = run};
+const weir_block_ops weir_moe_ops = {.plan = plan, .run = run};
 
 static weir_origin expert_origin(weir_blueprint *bp, const weir_moe_names *names,
                                  const weir_tensor_spec *spec, uint32_t matrix)
@@ -220,7 +200,7 @@ static weir_tensor_id add_experts(weir_blueprint *bp, const weir_moe_config *c, 
     return weir_blueprint_add(bp, &spec);
 }
 
-static void add_router(weir_blueprint *bp, moe_block *b, const weir_moe_config *c)
+static void add_router(weir_blueprint *bp, weir_moe_block *b, const weir_moe_config *c)
 {
     const weir_moe_names *names = &c->names;
     weir_router *router = &b->router;
@@ -245,7 +225,7 @@ static void add_router(weir_blueprint *bp, moe_block *b, const weir_moe_config *
         router->expert_scales = weir_add_vector(bp, names->expert_scales, bp->n_experts, 1);
 }
 
-static void add_shared(weir_blueprint *bp, moe_block *b, const char *scope,
+static void add_shared(weir_blueprint *bp, weir_moe_block *b, const char *scope,
                        const weir_moe_config *c)
 {
     char shared_scope[sizeof bp->scope];
@@ -259,18 +239,18 @@ static void add_shared(weir_blueprint *bp, moe_block *b, const char *scope,
         b->shared_gate = weir_add_vector(bp, c->names.shared_gate, bp->width, 0);
 }
 
-static void become_target(weir_blueprint *bp, const moe_block *b)
+static void become_target(weir_blueprint *bp, const weir_moe_block *b)
 {
-    moe_block *previous = NULL;
+    weir_moe_block *previous = NULL;
     for (weir_block *block = bp->blocks; block != &b->base; block = block->next)
-        if (block->ops == &moe_ops) previous = (moe_block *)block;
+        if (block->ops == &weir_moe_ops) previous = (weir_moe_block *)block;
     if (previous) previous->next = (weir_target){&b->router, b->experts.tensor, &b->base.reading};
 }
 
 void weir_add_moe(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_moe_config *c)
 {
-    moe_block *b = weir_add_block(bp, &moe_ops, sizeof *b, reading, scope);
+    weir_moe_block *b = weir_add_block(bp, &weir_moe_ops, sizeof *b, reading, scope);
     if (!b) return;
     const uint32_t width = c->latent_width ? c->latent_width : bp->width;
     add_router(bp, b, c);
@@ -304,5 +284,5 @@ void weir_limit_active_experts(weir_blueprint *bp, uint32_t n_active)
     if (n_active >= bp->n_active) return;
     bp->n_active = n_active;
     for (weir_block *block = bp->blocks; block; block = block->next)
-        if (block->ops == &moe_ops) ((moe_block *)block)->router.n_active = n_active;
+        if (block->ops == &weir_moe_ops) ((weir_moe_block *)block)->router.n_active = n_active;
 }

@@ -3,7 +3,8 @@
 #ifndef WEIR_BLOCKS_MOE_H
 #define WEIR_BLOCKS_MOE_H
 
-#include "blocks/router.h"
+#include "blocks/experts.h"
+#include "blocks/lookahead.h"
 
 /* Published names, within the block's scope. NULL does without that tensor. */
 typedef struct {
@@ -39,6 +40,23 @@ typedef struct {
     {                                                                                              \
         "experts.gate_up_proj", "experts.gate_up_proj", "experts.down_proj"                        \
     }
+
+typedef struct {
+    weir_block base;
+    weir_router router;
+    bool router_has_norm; /* otherwise its norm is the block's */
+    weir_experts experts;
+    weir_mlp shared;
+    weir_norm input_norm, sum_norm, shared_norm;
+    weir_tensor_id latent_down, latent_up, shared_gate;
+    weir_target next; /* the next MoE block; zero in the last */
+} weir_moe_block;
+
+extern const weir_block_ops weir_moe_ops;
+
+/* Tells the segments' observers. */
+void weir_show_routes(const weir_moe_block *block, const weir_step *step,
+                      const weir_routes *routes);
 
 void weir_add_moe(weir_blueprint *bp, weir_reading reading, const char *scope,
                   const weir_moe_config *config);

@@ -93,11 +93,6 @@ bool weir_residual_preview(const weir_step *step, const weir_reading *reading, w
 
 /* ---- One stream ---- */
 
-typedef struct {
-    weir_norm out_norm;
-    weir_tensor_id scale;
-} sandwich;
-
 static void read_plain_row(void *job, uint32_t row, uint32_t thread)
 {
     weir_residual_settle(job, row, thread);
@@ -117,7 +112,7 @@ static void write_plain(const weir_read_job *job, const weir_reading *reading, u
     (void)thread;
     const weir_kernels *k = job->step->ops->kernels;
     const weir_blueprint *bp = job->residual->blueprint;
-    const sandwich *own = reading->own;
+    const weir_sandwich *own = reading->own;
     float *x = weir_residual_row(job->residual, row),
           *out = job->residual->out + (size_t)row * bp->width;
     if (own) weir_normalise(job->step, &own->out_norm, out, out);
@@ -125,18 +120,19 @@ static void write_plain(const weir_read_job *job, const weir_reading *reading, u
     if (own && own->scale) k->scale(x, x, *weir_step_vector(job->step, own->scale), bp->width);
 }
 
+const weir_residual_ops weir_plain_residual = {.read = read_plain, .write = write_plain};
+
 weir_reading weir_add_reading(weir_blueprint *bp, const char *norm)
 {
-    static const weir_residual_ops ops = {.read = read_plain, .write = write_plain};
     weir_blueprint_scope(bp, "");
-    return (weir_reading){.ops = &ops, .norm = weir_add_norm(bp, norm, bp->width)};
+    return (weir_reading){.ops = &weir_plain_residual, .norm = weir_add_norm(bp, norm, bp->width)};
 }
 
 weir_reading weir_add_sandwich_reading(weir_blueprint *bp, const char *norm, const char *out_norm,
                                        const char *scale)
 {
     weir_reading reading = weir_add_reading(bp, norm);
-    sandwich own = {.out_norm = weir_add_norm(bp, out_norm, bp->width)};
+    weir_sandwich own = {.out_norm = weir_add_norm(bp, out_norm, bp->width)};
     if (scale) own.scale = weir_add_vector(bp, scale, 1, 1);
     reading.own = weir_blueprint_keep(bp, &own, sizeof own);
     return reading;

@@ -30,6 +30,20 @@ weir_reading weir_add_mixed_reading(weir_blueprint *bp, const char *norm, const 
  * It must not fail once it has begun to. */
 weir_reading weir_direct_reading(void);
 
+/* The tables of the first three, and what is a sandwich's own and a mixed reading's. */
+extern const weir_residual_ops weir_plain_residual, weir_mixed_residual;
+
+typedef struct {
+    weir_norm out_norm;
+    weir_tensor_id scale;
+} weir_sandwich;
+
+typedef struct {
+    weir_tensor_id gains, query;
+    uint32_t n_saved; /* before this block */
+    bool saves;
+} weir_mixing;
+
 /* ---- For the forward pass ---- */
 
 struct weir_residual {

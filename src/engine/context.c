@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "base/numbers.h"
-#include "pass/forward.h"
+#include "engine/gpu.h"
 
 weir_status weir_context_init(weir_context *c, weir_model *m, weir_error *err)
 {
@@ -19,6 +19,7 @@ weir_status weir_context_init(weir_context *c, weir_model *m, weir_error *err)
 void weir_context_close(weir_context *c)
 {
     weir_lock(&c->model->scheduler);
+    weir_twin_free(c->model->description.gpu, &c->model->ledger, &c->state.twin);
     weir_state_free(&c->state);
     weir_ledger_unmap(&c->model->ledger, &c->next_recurrent);
     weir_ledger_unmap(&c->model->ledger, &c->trace);
@@ -29,8 +30,24 @@ void weir_context_rest(weir_context *c)
 {
     weir_lock(&c->model->scheduler);
     weir_state_unreserve(&c->state);
-    weir_ledger_unmap(&c->model->ledger, &c->trace);
+    if (!c->state.twin.n_lagging) weir_ledger_unmap(&c->model->ledger, &c->trace);
     weir_unlock(&c->model->scheduler);
+}
+
+weir_status weir_context_need_trace(weir_context *c, weir_error *err)
+{
+    const uint64_t bytes =
+        c->model->description.blueprint.trace_width * WEIR_MAX_TRACED_ROWS * sizeof(float);
+    return bytes && !c->trace.base ? weir_ledger_map(&c->model->ledger, bytes, &c->trace, err)
+                                   : WEIR_OK;
+}
+
+void weir_context_swap_states(weir_context *c)
+{
+    const weir_arena before = c->state.recurrent;
+    c->state.recurrent = c->next_recurrent;
+    c->next_recurrent = before;
+    c->state.twin.n_lagging = 0;
 }
 
 weir_status weir_context_check(const weir_context *c, size_t n_before, const int32_t *ids,
@@ -58,6 +75,7 @@ weir_status weir_context_reserve(weir_context *c, size_t n_ids, weir_error *err)
     const uint32_t n_rows = WEIR_MAX(c->model->layout.held_rows, c->scratch_rows);
     weir_status st = weir_state_reserve(&c->state, n_ids, n_rows, err);
     if (st == WEIR_E_BUDGET && c->trace.base) { /* drafts must not cost the reply its room */
+        weir_context_catch_up(c);
         weir_ledger_unmap(&c->model->ledger, &c->trace);
         st = weir_state_reserve(&c->state, n_ids, n_rows, err);
     }
@@ -86,7 +104,7 @@ uint32_t weir_context_borrow(weir_context *c, size_t n_ids, uint32_t most_rows,
                                   WEIR_MIN(room / 2, m->layout.lendable_bytes))
             break;
     }
-    n_rows = WEIR_MAX(n_rows, wished_rows);
+    n_rows = WEIR_MAX(n_rows, WEIR_MIN(wished_rows, m->layout.gpu.most_rows));
     c->scratch_rows = n_rows > held ? n_rows : 0;
     /* A window needs more pages for a larger step, and the next steps must find them too. */
     const uint64_t bytes = weir_forward_scratch_bytes(bp, &m->ops, n_rows),

@@ -17,7 +17,7 @@ struct weir_context {
     weir_model *model;
     weir_state state;
     weir_arena next_recurrent; /* what a step writes; swapped in when it commits */
-    weir_arena trace;          /* for rewinding a trial; mapped at the first one */
+    weir_arena trace;          /* for rewinding a trial, and for a twin that lags */
     weir_arena scratch;        /* borrowed, for steps of up to `scratch_rows` */
     uint32_t scratch_rows;
     weir_tap tap; /* of all its steps */
@@ -36,6 +36,11 @@ void weir_context_close(weir_context *context);
 
 /* Gives back the memory that only further steps would need. */
 void weir_context_rest(weir_context *context);
+
+/* With the model's lock: maps the trace, unless it is there or the model needs none; and makes the
+ * next recurrent state the current one. */
+weir_status weir_context_need_trace(weir_context *context, weir_error *err);
+void weir_context_swap_states(weir_context *context);
 
 /* Whether these ids could follow the first `n_before` positions. NULL: any so many. */
 weir_status weir_context_check(const weir_context *context, size_t n_before, const int32_t *ids,

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "engine/gpu.h"
+#include "gpu/check.h"
 #include "os/pages.h"
 #include "os/thread.h"
 #include "pass/forward.h"
@@ -134,7 +136,8 @@ static weir_status allocate(weir_model *m, const weir_options *o, weir_error *er
                                   cpus, &m->rows, err)))
         return st;
     m->ledger = weir_layout_ledger(layout, m->experts, d->folder->io, o->log);
-    return load_trunk(m, cpus, &o->progress, err);
+    st = load_trunk(m, cpus, &o->progress, err);
+    return st ? st : weir_model_load_gpu(m, &o->progress, err);
 }
 
 static uint32_t usage_id(const weir_model *m)
@@ -146,7 +149,9 @@ static uint32_t usage_id(const weir_model *m)
 
 static weir_status load_usage(weir_model *m, const weir_options *o, weir_error *err)
 {
-    if (!o->usage_folder || !m->experts) return WEIR_OK;
+    if (!m->experts) return WEIR_OK;
+    if (!o->usage_folder)
+        return m->description.gpu ? weir_warm_cache(m, &o->progress, err) : WEIR_OK;
     if (!(m->usage_folder = strdup(o->usage_folder))) return weir_fail_memory(err);
     weir_usage_load(weir_cache_policy(m->experts), m->description.folder->io, o->usage_folder,
                     usage_id(m));
@@ -205,6 +210,19 @@ static weir_status load_guest(weir_model *host, weir_guest_plan *plan, const wei
     return m->experts ? weir_warm_cache(m, &o->progress, err) : WEIR_OK;
 }
 
+/* The plan left the trunk to a GPU that has failed, so it is made again. */
+static weir_status load_without_gpu(weir_model *failed, const weir_io *io, const char *path,
+                                    weir_options o, weir_model **out, weir_error *err)
+{
+    weir_error cause;
+    weir_gpu_status(failed->description.gpu, &cause);
+    weir_notice(&o.log, "%s, so the model runs on the CPU", cause.message);
+    weir_model_unload(failed);
+    o.gpu_driver = NULL;
+    o.gpu = NULL;
+    return weir_model_load(io, path, &o, out, err);
+}
+
 weir_status weir_model_load(const weir_io *io, const char *path, const weir_options *o,
                             weir_model **out, weir_error *err)
 {
@@ -217,6 +235,7 @@ weir_status weir_model_load(const weir_io *io, const char *path, const weir_opti
     if ((st = weir_description_open_for(&m->description, io, path, &as_it_is, err))) goto fail;
     if ((st = weir_folder_require_weights(m->description.folder, err))) goto fail;
     if ((st = weir_description_adjust(&m->description, o, err))) goto fail;
+    if ((st = weir_description_open_gpu(&m->description, o, err))) goto fail;
     if ((st = weir_layout_plan_with_guests(&m->layout, guests, &m->description, &as_it_is, err)))
         goto fail;
     if ((st = check_plan(m, o, err))) goto fail;
@@ -225,6 +244,8 @@ weir_status weir_model_load(const weir_io *io, const char *path, const weir_opti
     for (size_t i = 0; i < WEIR_N_GUESTS; i++)
         if ((st = load_guest(m, &guests[i], o, &m->guests[i], err))) goto fail;
     if ((st = load_usage(m, o, err))) goto fail;
+    if (m->description.gpu && !weir_queue_finish(&m->description.gpu->queue))
+        return load_without_gpu(m, io, path, *o, out, err);
     return WEIR_OK;
 fail:
     weir_guests_free(guests);
@@ -239,6 +260,7 @@ void weir_model_unload(weir_model *m)
     weir_idle_watch_free(m->idle_watch);
     for (size_t i = 0; i < WEIR_N_GUESTS; i++) weir_model_unload(m->guests[i]);
     save_usage(m);
+    if (m->description.gpu) weir_gpu_retire(m->description.gpu);
     weir_row_reader_free(m->rows);
     weir_trunk_close(m->trunk);
     weir_cache_free(m->experts);
@@ -269,7 +291,7 @@ weir_stats weir_model_counters(weir_model *m)
 {
     const weir_cache_stats cache =
         m->experts ? weir_cache_get_stats(m->experts) : (weir_cache_stats){0};
-    return (weir_stats){.n_rows = m->n_rows,
+    weir_stats stats = {.n_rows = m->n_rows,
                         .kv_bytes = m->tally.cache_bytes,
                         .attention_multiply_adds = m->tally.multiply_adds,
                         .n_drafted = m->n_drafted,
@@ -278,6 +300,8 @@ weir_stats weir_model_counters(weir_model *m)
                         .cache_hits = cache.hits,
                         .cache_misses = cache.misses,
                         .cache_bytes = cache.n_slots * m->layout.cache.slot_bytes};
+    weir_model_count_gpu(m, &stats);
+    return stats;
 }
 
 weir_status weir_model_probe(weir_model *m, weir_rates *rates, weir_error *err)
@@ -303,6 +327,7 @@ weir_status weir_model_probe(weir_model *m, weir_rates *rates, weir_error *err)
         weir_rate disk = {0};
         st = weir_probe_store(&m->description, &memory, slot_bytes, &disk, err);
         rates->disk_bytes = disk.best;
+        if (m->ops.gpu) rates->gpu_memory_bytes = weir_gpu_memory_rate(m->ops.gpu);
     }
     weir_ledger_unmap(&m->ledger, &own);
     weir_unlock(&m->scheduler);

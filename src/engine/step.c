@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/numbers.h"
+#include "engine/gpu.h"
 #include "engine/widen.h"
 
 /* One call of weir_run_chunks. */
@@ -40,19 +41,17 @@ typedef struct {
     uint32_t gap_rows; /* UINT32_MAX until it is known */
 } shared_step;
 
-static weir_status prepare_chunk(const weir_chunk *chunk, weir_error *err)
+static weir_status prepare_chunk(const weir_chunk *chunk, weir_gpu *gpu, weir_error *err)
 {
     weir_context *c = chunk->context;
     if (c->model->not_finite)
         return weir_fail(err, WEIR_E_CORRUPT,
                          "%s holds a number that is not finite" WEIR_DAMAGED_WEIGHTS,
                          c->model->not_finite->spec->origins[0].name);
-    const uint64_t trace_bytes =
-        c->model->description.blueprint.trace_width * WEIR_MAX_TRACED_ROWS * sizeof(float);
     weir_status st = weir_context_check(c, c->state.length, chunk->feeding.ids, chunk->n_ids, err);
     if (!st) st = weir_context_reserve(c, chunk->n_ids, err);
-    if (!st && chunk->is_trial && trace_bytes && !c->trace.base)
-        st = weir_ledger_map(&c->model->ledger, trace_bytes, &c->trace, err);
+    if (!st && chunk->is_trial) st = weir_context_need_trace(c, err);
+    if (!st && c->model->description.gpu) st = weir_ready_twin(chunk, gpu, err);
     if (!st)
         memcpy(weir_state_ids(&c->state) + c->state.length, chunk->feeding.ids,
                chunk->n_ids * sizeof(int32_t));
@@ -62,6 +61,7 @@ static weir_status prepare_chunk(const weir_chunk *chunk, weir_error *err)
 static weir_segment segment_of(const weir_chunk *chunk, uint32_t first_row)
 {
     const weir_context *c = chunk->context;
+    const weir_twin *twin = &c->state.twin;
     weir_segment segment = {.first_row = first_row,
                             .n_rows = chunk->n_ids,
                             .position = c->state.length,
@@ -72,7 +72,9 @@ static weir_segment segment_of(const weir_chunk *chunk, uint32_t first_row)
                             .states = chunk->feeding.states,
                             .marks = chunk->marks,
                             .n_marks = chunk->n_marks,
-                            .trace = chunk->is_trial ? (void *)c->trace.base : NULL};
+                            .trace = chunk->is_trial || twin->lags ? (void *)c->trace.base : NULL,
+                            .first_traced = twin->first_traced,
+                            .twin = twin};
     for (uint32_t i = 0; i < WEIR_MAX_CACHES; i++)
         segment.pages[i] = weir_state_pages(&c->state, i);
     return segment;
@@ -82,6 +84,7 @@ static weir_step step_of(weir_model *m, const weir_segment *segments, uint32_t n
 {
     assert(weir_holds_lock(&m->scheduler));
     return (weir_step){.ops = &m->ops,
+                       .gpu = weir_model_gpu(m),
                        .tensors = m->description.tensors,
                        .token_classes = m->token_classes,
                        .trunk = m->trunk,
@@ -96,10 +99,14 @@ static weir_step step_of(weir_model *m, const weir_segment *segments, uint32_t n
 
 static void commit(weir_context *c, uint32_t n_rows)
 {
-    const weir_arena before = c->state.recurrent;
-    c->state.recurrent = c->next_recurrent;
-    c->next_recurrent = before;
+    weir_twin *twin = &c->state.twin;
+    if (twin->lags)
+        twin->n_lagging += n_rows;
+    else
+        weir_context_swap_states(c);
     c->state.length += n_rows;
+    twin->current ^= 1;
+    twin->n_positions = c->state.length;
 }
 
 static void pass_logits(void *user, size_t position, const float *logits)
@@ -133,7 +140,7 @@ static void admit(shared_step *s, request *r)
     if (r->job.is_elastic && r->job.n_rows < r->chunks->n_ids) shorten(r);
     r->status = WEIR_OK;
     for (uint32_t i = 0; !r->status && i < r->job.n_chunks; i++)
-        r->status = prepare_chunk(&r->chunks[i], r->err);
+        r->status = prepare_chunk(&r->chunks[i], s->step.gpu, r->err);
     r->is_in_step = !r->status;
     r->first_segment = s->step.n_segments;
     for (const weir_chunk *chunk = r->chunks; !r->status && chunk < r->chunks + r->job.n_chunks;
@@ -189,13 +196,15 @@ static void between_blocks(void *user)
     weir_ledger_watch(&m->ledger);
     if (!s->gives_way) return;
     if (s->requests->job.has_scratch) {
-        weir_scheduler_give_way(&m->scheduler, m->layout.held_rows);
+        if (s->gap_rows == UINT32_MAX) s->gap_rows = weir_model_gpu_rows(m, m->layout.held_rows);
+        weir_scheduler_give_way(&m->scheduler, s->gap_rows);
         return;
     }
     const weir_arena whole = m->scratch;
     const uint64_t held = WEIR_MIN(weir_round_up(s->step.scratch.used, 4096), whole.capacity);
     m->scratch = (weir_arena){.base = whole.base + held, .capacity = whole.capacity - held};
-    if (s->gap_rows == UINT32_MAX) s->gap_rows = rows_that_fit(m, m->scratch.capacity);
+    if (s->gap_rows == UINT32_MAX)
+        s->gap_rows = weir_model_gpu_rows(m, rows_that_fit(m, m->scratch.capacity));
     weir_scheduler_give_way(&m->scheduler, s->gap_rows);
     m->scratch = whole;
 }
@@ -226,6 +235,8 @@ static void conclude(const shared_step *s, request *r, const weir_error *failure
     if (!failure) {
         for (const weir_chunk *chunk = r->chunks; chunk < r->chunks + r->job.n_chunks; chunk++)
             if (!chunk->is_trial) commit(chunk->context, chunk->n_ids);
+        /* What the first blocks left came from the suspension, to the host alone. */
+        if (s->first_block) weir_twin_forget(&r->chunks->context->state.twin);
         s->model->n_rows += r->job.n_rows;
     } else if (r->job.n_rows < s->step.n_rows && !r->has_output) {
         r->job.again = true;
@@ -254,7 +265,13 @@ static void run_step(weir_model *m, request *requests, weir_arena borrowed)
     weir_error err;
     const weir_status st =
         weir_forward(&m->description.blueprint, &s.step, s.feedings, &s.pass, &err);
-    for (request *r = requests; r; r = next_request(r)) conclude(&s, r, st ? &err : NULL);
+    const bool lost_work = !weir_model_gpu(m) && s.step.gpu && st;
+    for (request *r = requests; r; r = next_request(r)) {
+        if (lost_work && !r->has_output)
+            r->job.again = r->is_in_step && !r->status;
+        else
+            conclude(&s, r, st ? &err : NULL);
+    }
 }
 
 weir_status weir_run_chunks(const weir_chunk *chunks, uint32_t n_chunks, weir_job_progress progress,
@@ -285,14 +302,35 @@ weir_status weir_run_chunks(const weir_chunk *chunks, uint32_t n_chunks, weir_jo
     return own.status;
 }
 
+static void rewind_rows(weir_context *c, uint32_t first_traced, uint32_t n_rows, weir_gpu *gpu)
+{
+    weir_segment segment =
+        segment_of(&(weir_chunk){.context = c, .n_ids = n_rows, .is_trial = true}, 0);
+    segment.first_traced = first_traced;
+    weir_step step = step_of(c->model, &segment, 1);
+    step.gpu = gpu;
+    weir_rewind(&c->model->description.blueprint, &step);
+}
+
+void weir_context_replay(weir_context *c, uint32_t first_traced, uint32_t n_rows)
+{
+    rewind_rows(c, first_traced, n_rows, NULL);
+}
+
 void weir_context_accept(weir_context *c, uint32_t n_kept, uint32_t n_tried)
 {
     weir_model *m = c->model;
+    weir_twin *twin = &c->state.twin;
     weir_lock(&m->scheduler);
-    const weir_segment segment =
-        segment_of(&(weir_chunk){.context = c, .n_ids = n_kept, .is_trial = true}, 0);
-    const weir_step step = step_of(m, &segment, 1);
-    if (n_kept < n_tried) weir_rewind(&m->description.blueprint, &step);
+    /* If the context has caught up since, its rows no longer follow on in the trace. */
+    const bool has_caught_up = twin->lags && twin->first_traced != twin->n_lagging;
+    twin->lags &= !has_caught_up;
+    if (n_kept < n_tried || has_caught_up) {
+        weir_gpu *gpu = weir_model_gpu(m);
+        if (gpu) rewind_rows(c, twin->first_traced, n_kept, gpu);
+        if (!twin->lags && !(gpu && weir_queue_finish(&gpu->queue)))
+            weir_context_replay(c, twin->first_traced, n_kept);
+    }
     commit(c, n_kept);
     weir_unlock(&m->scheduler);
 }

@@ -34,4 +34,7 @@ weir_status weir_run_chunks(const weir_chunk *chunks, uint32_t n_chunks, weir_jo
 /* Commits the first `n_kept` of the `n_tried` rows of the context's last chunk, a trial. */
 void weir_context_accept(weir_context *context, uint32_t n_kept, uint32_t n_tried);
 
+/* With the model's lock: the CPU writes the next recurrent state, from rows of the trace. */
+void weir_context_replay(weir_context *context, uint32_t first_traced, uint32_t n_rows);
+
 #endif

@@ -14,10 +14,11 @@ weir_arena weir_widen_step(weir_model *m, weir_job *first)
     /* The contexts are made, so most of the room is idle or the cache's. The rest is for pages. */
     const uint64_t room = WEIR_MIN(weir_ledger_room(&m->ledger) / 4 * 3, m->layout.lendable_bytes);
     const weir_blueprint *bp = &m->description.blueprint;
-    const uint32_t n_taken = m->scheduler.long_rows;
+    const uint32_t n_taken = m->scheduler.long_rows,
+                   most = WEIR_MIN(MOST_ROWS, m->layout.gpu.most_rows);
     uint32_t n_more = 0;
     for (uint32_t more = MOST_ROWS; more; more /= 2)
-        if (n_more + more <= n_waiting && n_taken + n_more + more <= MOST_ROWS &&
+        if (n_more + more <= n_waiting && n_taken + n_more + more <= most &&
             weir_forward_scratch_bytes(bp, &m->ops, n_taken + n_more + more) <= room)
             n_more += more;
     const uint64_t bytes = weir_forward_scratch_bytes(bp, &m->ops, n_taken + n_more);

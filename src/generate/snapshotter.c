@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/numbers.h"
+#include "engine/gpu.h"
 #include "prefix/search.h"
 
 enum { LEAST_INTERVAL = 512, GATHER_NANOSECONDS = 10000000 };
@@ -230,6 +231,7 @@ void weir_snapshotter_before_step(weir_snapshotter *s, weir_chunk *chunk)
 static void keep_context(weir_snapshotter *s, const float *logits)
 {
     const weir_state *state = &s->context->state;
+    weir_context_catch_up(s->context);
     weir_prefixes_keep(s->prefixes, &(weir_snapshot_view){state, weir_state_history(state), logits,
                                                           is_anchor(s, state->length), NULL});
 }

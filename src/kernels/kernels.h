@@ -200,6 +200,9 @@ typedef struct {
     void (*soft_cap)(float *y, const float *x, float cap, size_t n); /* y = cap tanh(x / cap) */
     void (*activate)(float *y, const float *gate, const float *up, weir_activation activation,
                      size_t n);
+    /* The same with kernels/portable_activation.h, and so identical across tables. */
+    void (*activate_portably)(float *y, const float *gate, const float *up,
+                              weir_activation activation, size_t n);
     /* y[i] = sum over t of weights[t] * max(0, x[t][i]), in order of t. y is not x. */
     void (*rectified_sum)(float *y, const float *x, const float *weights, size_t n_terms, size_t n);
     void (*delta_step)(const weir_delta_step *step);

@@ -123,6 +123,7 @@ static void matmul_task(void *argument, uint32_t task, uint32_t thread)
 void weir_matmul_all(const weir_ops *ops, const weir_matmul *products, size_t n_products)
 {
     assert(n_products <= WEIR_MAX_MATMULS);
+    if (ops->offload && ops->offload(ops, products, n_products)) return;
     matmul_job job;
     job.ops = ops;
     job.products = products;

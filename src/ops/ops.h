@@ -6,18 +6,24 @@
 #include "kernels/kernels.h"
 #include "os/pool.h"
 
-typedef struct {
+typedef struct weir_gpu weir_gpu;
+typedef struct weir_ops weir_ops;
+
+struct weir_ops {
     const weir_kernels *kernels;
     weir_pool *pool;
     uint32_t n_threads;
     bool exact;   /* float32 activations */
     bool grouped; /* some matrix has a grouped format, so inputs are also rounded in blocks */
     weir_format kv_format; /* of keys and values: WEIR_INT8, WEIR_F16 or WEIR_F32 */
-    uint32_t max_cols;     /* of any matrix or strip */
-    float *signs;          /* of the rotation */
-    uint8_t *scratch;      /* [n_threads][scratch_stride] */
+    weir_gpu *gpu;         /* may be NULL */
+    /* NULL, or offered each list of products first. It returns whether it has done them. */
+    bool (*offload)(const weir_ops *ops, const weir_matmul *products, size_t n_products);
+    uint32_t max_cols; /* of any matrix or strip */
+    float *signs;      /* of the rotation */
+    uint8_t *scratch;  /* [n_threads][scratch_stride] */
     size_t scratch_stride;
-} weir_ops;
+};
 
 /* Lays out, and on a real arena fills in, what follows `max_cols` above. */
 void weir_ops_layout(weir_ops *ops, weir_arena *arena);

@@ -3,7 +3,7 @@
 #ifndef WEIR_PASS_FORWARD_H
 #define WEIR_PASS_FORWARD_H
 
-#include "blocks/residual.h"
+#include "gpu/blocks/step.h"
 
 /* Takes what a draft head needs of each row: the final norm's output, or with `taps_streams` all
  * the residual streams. `ids` are the sequence's, up to that position. */
@@ -39,7 +39,8 @@ typedef struct {
     uint32_t n_blocks; /* that are done. The pass starts after them, and counts on */
     /* Once another block is done, it has been read for the next, whether the pass fails or not. */
     weir_residual residual;
-    uint32_t *chosen; /* the step's */
+    uint32_t *chosen;     /* the step's */
+    weir_gpu_step on_gpu; /* if the step has one */
 } weir_pass;
 
 /* What a row carries from block to block: its residual stream, and then its chosen entries. */
@@ -59,12 +60,13 @@ static inline uint32_t weir_rows_done(const weir_blueprint *bp, uint32_t n_rows,
 }
 
 /* `step` comes with its resources, its segments, and scratch enough for their rows. Any NaN or
- * infinity on the way is WEIR_E_CORRUPT. */
+ * infinity on the way is WEIR_E_CORRUPT. If it fails and its GPU has been lost, `pass` holds
+ * nothing. */
 weir_status weir_forward(const weir_blueprint *bp, weir_step *step, const weir_feeding *feedings,
                          weir_pass *pass, weir_error *err);
 
 /* Makes the next state of a traced step's segments match their `n_rows`, which have been lowered.
- */
+ * A GPU's part of that is complete once its queue has finished. */
 void weir_rewind(const weir_blueprint *bp, const weir_step *step);
 
 #endif

@@ -81,10 +81,26 @@ static size_t page_count(const weir_page_list *list)
 }
 static page_header *header_of(uint8_t *page) { return (page_header *)(void *)page - 1; }
 
+uint64_t weir_twin_footprint(const weir_blueprint *blueprint, const weir_ops *ops,
+                             uint32_t n_positions, uint32_t n_rows)
+{
+    uint64_t bytes = ops->gpu->has_state ? 2 * weir_ledger_cost(blueprint->state_bytes) : 0;
+    for (uint32_t c = 0; c < WEIR_MAX_CACHES; c++) {
+        const weir_paging paging = weir_paging_of(blueprint, c, ops);
+        const uint64_t n_pages = weir_twin_pages(most_pages(paging, 0, n_positions, n_rows));
+        if (ops->gpu->caches >> c & 1)
+            bytes = weir_saturating_add(bytes, pages_cost(paging, n_pages));
+    }
+    return bytes;
+}
+
 uint64_t weir_context_footprint(const weir_blueprint *blueprint, const weir_ops *ops,
                                 uint32_t n_positions, uint32_t n_rows)
 {
     uint64_t bytes = 2 * weir_ledger_cost(blueprint->state_bytes);
+    if (ops->gpu && ops->gpu->imports)
+        bytes =
+            weir_saturating_add(bytes, weir_twin_footprint(blueprint, ops, n_positions, n_rows));
     for (uint32_t c = 0; c < WEIR_MAX_CACHES; c++) {
         const weir_paging paging = weir_paging_of(blueprint, c, ops);
         bytes = weir_saturating_add(bytes,
@@ -130,6 +146,7 @@ static void drop_positions(weir_state *state)
     }
     weir_buffer_free(&state->ids);
     weir_buffer_free(&state->images);
+    weir_twin_forget(&state->twin);
 }
 
 void weir_state_free(weir_state *state)
@@ -321,6 +338,7 @@ weir_status weir_state_share(weir_state *to, const weir_state *from, size_t leng
 weir_status weir_state_copy_ahead(weir_state *to, const weir_state *from, size_t n_rows,
                                   weir_error *err)
 {
+    assert(!from->twin.n_lagging);
     const weir_status st = share(to, from, from->length, from->length + n_rows, err);
     if (!st) memcpy(to->recurrent.base, from->recurrent.base, from->recurrent.capacity);
     return st;

@@ -6,6 +6,7 @@
 
 #include "blocks/blueprint.h"
 #include "budget/ledger.h"
+#include "gpu/twin.h"
 #include "pass/history.h"
 
 /* How a cache is cut into pages. */
@@ -46,12 +47,17 @@ typedef struct {
     weir_buffer ids;    /* int32_t, one a position; may go beyond `length` */
     weir_buffer images; /* weir_image_tag; may go beyond `length` */
     bool is_spare;      /* a cache's, which gives way; set before it has pages */
+    weir_twin twin;     /* only a context's has memory; see weir_context_catch_up */
 } weir_state;
 
 /* The most that one context of this many positions holds, if it is fed in steps of up to `n_rows`.
  * It has two recurrent states, since a step commits only on success. */
 uint64_t weir_context_footprint(const weir_blueprint *blueprint, const weir_ops *ops,
                                 uint32_t n_positions, uint32_t n_rows);
+
+/* The most that a GPU holds of such a context. */
+uint64_t weir_twin_footprint(const weir_blueprint *blueprint, const weir_ops *ops,
+                             uint32_t n_positions, uint32_t n_rows);
 
 /* Free it in any case. */
 weir_status weir_state_init(weir_state *state, weir_ledger *ledger, const weir_blueprint *blueprint,

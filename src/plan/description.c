@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "blocks/moe.h"
 #include "families/reading.h"
+#include "gpu/gpu.h"
 #include "source/container/manifest.h"
 
 /* The format in which a bare config's publisher has a tensor, going by its quantization_config. */
@@ -182,6 +183,7 @@ weir_status weir_description_adjust(weir_description *d, const weir_options *o, 
 
 void weir_description_close(weir_description *d)
 {
+    weir_gpu_close(d->gpu);
     weir_store_close(d->store);
     free(d->tensors);
     if (!d->blueprint.is_draft_head) weir_folder_close(d->folder);

@@ -17,6 +17,7 @@ typedef struct {
     uint64_t parsing_bytes; /* the most memory that making those lists took */
     bool quantises;         /* the trunk, as it is read */
     bool is_guest;          /* it drafts for another model, whose plan allows for the program */
+    weir_gpu *gpu;          /* may be NULL; see plan/gpu_plan.h */
     weir_digest identity;   /* of the weights and config, as they will be used */
 } weir_description;
 

@@ -44,9 +44,12 @@ static uint64_t held_bytes(const weir_tensor *t)
     return arena.used;
 }
 
-static bool is_streamable(const weir_description *d, const weir_tensor *t)
+static bool is_streamable(const planner *p, const weir_tensor *t)
 {
-    if (weir_is_borrowed(&d->blueprint, t->spec)) return false;
+    const bool *only_there = p->layout->gpu.only_there;
+    if (weir_is_borrowed(&p->d->blueprint, t->spec) ||
+        (only_there && only_there[t - p->d->tensors]))
+        return false;
     const weir_tensor_role role = t->spec->role;
     return role != WEIR_ROLE_VECTOR && role != WEIR_ROLE_EXPERTS &&
            !weir_spec_is_looked_up(t->spec);
@@ -116,8 +119,7 @@ static void survey_tensors(planner *p, uint64_t n_drives)
         weir_cache_shape *shape =
             t->spec->role == WEIR_ROLE_EXPERTS ? &layout->cache : &layout->ring;
         shape->slot_bytes = WEIR_MAX(shape->slot_bytes, t->storage.stride);
-        layout->ops.grouped |= weir_format_is_grouped(t->storage.format);
-        if (is_streamable(p->d, t)) p->trunk_bytes += held_bytes(t);
+        if (is_streamable(p, t)) p->trunk_bytes += held_bytes(t);
         if (t->spec->role == WEIR_ROLE_EXPERTS) {
             p->n_experts += t->storage.n_records;
             layout->figures.token_expert_bytes += p->d->blueprint.n_active * t->storage.stride;
@@ -164,7 +166,7 @@ static uint64_t fixed_bytes(const planner *p)
     books.n_slots = p->n_experts;
     books.n_readers = layout->cache.n_readers;
     if (p->n_experts) bytes += weir_cache_footprint(&books, d->n_records);
-    bytes += weir_row_reader_footprint(d->tensors, d->n_tensors);
+    bytes += layout->gpu.host_bytes + weir_row_reader_footprint(d->tensors, d->n_tensors);
     if (!d->is_guest) bytes += PROGRAM_BYTES + (uint64_t)WEIR_TOKEN_BYTES * d->blueprint.vocab_size;
     if (d->blueprint.n_token_classes) bytes += d->blueprint.vocab_size * sizeof(uint32_t);
     return bytes + d->blueprint.tensors.capacity + weir_store_footprint(d->n_records) +
@@ -183,7 +185,10 @@ static uint64_t parsing_bytes(const weir_description *d)
 
 static uint64_t scratch_bytes(const planner *p, uint32_t n_rows)
 {
-    return weir_forward_scratch_bytes(&p->d->blueprint, &p->layout->ops, n_rows);
+    const weir_ops *ops = &p->layout->ops;
+    const uint64_t bytes = weir_forward_scratch_bytes(&p->d->blueprint, ops, n_rows);
+    if (!ops->gpu || !ops->gpu->imports) return bytes;
+    return bytes + weir_gpu_scratch_needs(&p->d->blueprint, ops, n_rows).device_bytes;
 }
 
 static uint64_t context_bytes(const planner *p, uint32_t n_rows)
@@ -226,7 +231,7 @@ static void keep_trunk(planner *p, uint64_t allowance)
     uint64_t kept = 0;
     for (uint32_t i = 0; i < 3 * d->n_tensors; i++) {
         const size_t t = (uint64_t)(i * UINT32_C(0x9e3779b9)) * d->n_tensors >> 32;
-        if (p->layout->keep[t] || !is_streamable(d, &d->tensors[t])) continue;
+        if (p->layout->keep[t] || !is_streamable(p, &d->tensors[t])) continue;
         const uint64_t bytes = held_bytes(&d->tensors[t]);
         p->layout->keep[t] = bytes <= allowance - kept;
         kept += p->layout->keep[t] ? bytes : 0;
@@ -278,8 +283,8 @@ static void share_out(planner *p, const weir_options *o)
 {
     weir_layout *layout = p->layout;
     weir_cache_shape *cache = &layout->cache;
-    const uint32_t most_rows =
-        (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS), MAX_HELD_ROWS);
+    const uint32_t most_rows = (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS),
+                                                  WEIR_MIN(MAX_HELD_ROWS, layout->gpu.most_rows));
     const uint32_t most_slots = o->cache_bytes ? cache->n_slots : p->n_experts;
     const uint32_t useful_slots =
         WEIR_MIN(most_slots, WEIR_MAX(useful_slots_of(p, o), cache->n_slots));
@@ -326,8 +331,11 @@ static void plan_borrowing(const planner *p, bool is_cache_fixed)
                    room = cached - layout->min_slots * cache->slot_bytes +
                           (is_cache_fixed ? p->spare : 0);
     layout->lendable_bytes = read ? WEIR_MIN(room / 2, p->spare + read / 4) : 0;
-    const uint32_t most = (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS),
-                                             p->d->is_guest ? GUEST_ROWS : MAX_ROWS);
+    if (layout->gpu.lends_nothing) layout->gpu.most_rows = layout->held_rows;
+    const uint32_t allowed =
+                       WEIR_MIN(p->d->is_guest ? GUEST_ROWS : MAX_ROWS, layout->gpu.most_rows),
+                   most =
+                       (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS), allowed);
     uint32_t n_rows = layout->held_rows;
     for (uint32_t step = MAX_ROWS; step >= MIN_ROWS; step /= 2)
         if (n_rows + step <= most && scratch_bytes(p, n_rows + step) <= room / 2) n_rows += step;
@@ -338,11 +346,20 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
                             uint64_t n_positions, weir_error *err)
 {
     const weir_blueprint *bp = &d->blueprint;
-    *layout = (weir_layout){.ops = {.exact = o->exact, .max_cols = bp->max_cols}};
+    *layout = (weir_layout){.ops = {.exact = o->exact, .gpu = d->gpu, .max_cols = bp->max_cols}};
     layout->confined = o->n_cpus > 0;
     weir_status st = weir_choose_threads(d->folder->io, o, &layout->cpus, &layout->ops, err);
     if (st || (st = choose_kv_format(&layout->ops, d, o, err))) return st;
     if (!(layout->keep = calloc(d->n_tensors, sizeof *layout->keep))) return weir_fail_memory(err);
+    for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++)
+        layout->ops.grouped |=
+            t->spec->role != WEIR_ROLE_TABLE && weir_format_is_grouped(t->storage.format);
+    weir_plan *figures = &layout->figures;
+    layout->max_positions =
+        WEIR_MIN(o->context_size ? o->context_size : UINT32_MAX, bp->max_positions);
+    figures->context_size = (uint32_t)WEIR_MIN(n_positions, layout->max_positions);
+    if (!weir_gpu_plan_init(&layout->gpu, d, &layout->ops, MIN_ROWS, figures))
+        return weir_fail_memory(err);
     planner p = {.d = d, .layout = layout};
     survey_tensors(&p, 1ULL + o->n_mirrors);
     weir_cache_shape *cache = &layout->cache;
@@ -350,10 +367,6 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
         cache->n_slots = (uint32_t)WEIR_MAX(
             WEIR_MIN(o->cache_bytes / cache->slot_bytes, p.n_experts), layout->min_slots);
 
-    weir_plan *figures = &layout->figures;
-    layout->max_positions =
-        WEIR_MIN(o->context_size ? o->context_size : UINT32_MAX, bp->max_positions);
-    figures->context_size = (uint32_t)WEIR_MIN(n_positions, layout->max_positions);
     layout->held_rows = MIN_ROWS;
     const uint64_t context = context_bytes(&p, MIN_ROWS);
     figures->floor_bytes =
@@ -384,6 +397,7 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
         weir_saturating_sub(figures->budget_bytes - p.spare, figures->usable_bytes);
     if (figures->cache_bytes > excess)
         layout->safe_slots = (uint32_t)((figures->cache_bytes - excess) / cache->slot_bytes);
+    layout->safe_slots = WEIR_MIN(layout->safe_slots, p.n_experts - layout->gpu.n_experts);
     return WEIR_OK;
 }
 
@@ -415,6 +429,7 @@ void weir_layout_free(weir_layout *layout)
 {
     free(layout->keep);
     layout->keep = NULL;
+    weir_gpu_plan_free(&layout->gpu);
 }
 
 weir_ledger weir_layout_ledger(const weir_layout *layout, weir_cache *cache, const weir_io *io,

@@ -8,7 +8,7 @@
 #define WEIR_PLAN_PLAN_H
 
 #include "budget/ledger.h"
-#include "plan/description.h"
+#include "plan/gpu_plan.h"
 
 /* For each id: of a tokenizer, a constraint's trie, a sampler and the logits. */
 enum { WEIR_TOKEN_BYTES = 144 };
@@ -25,6 +25,7 @@ typedef struct {
     weir_cpu_set cpus;
     uint32_t max_positions; /* of a context */
     bool *keep;             /* [tensor] resident */
+    weir_gpu_plan gpu;
     weir_cache_shape ring, cache;
     uint32_t min_slots;  /* of the cache */
     uint32_t safe_slots; /* those that can be given RAM at once, without making the machine page */

@@ -33,6 +33,8 @@ weir_snapshot_kind weir_snapshot_kind_of(const weir_model *m)
     weir_hash_add(&hasher, settings, sizeof settings);
     weir_hash_add(&hasher, kind.pagings, sizeof kind.pagings);
     weir_hash_add(&hasher, kernels, strlen(kernels) + 1);
+    if (m->layout.figures.gpu_blocks)
+        weir_hash_add(&hasher, m->layout.figures.gpu, sizeof m->layout.figures.gpu);
     weir_hash_add(&hasher, &m->description.identity, sizeof m->description.identity);
     kind.identity = weir_hash_digest(&hasher);
     return kind;

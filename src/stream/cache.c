@@ -1,6 +1,6 @@
 /* A slot is EMPTY, QUEUED, READING, READY or FAILED. The caller's pin or guess makes it QUEUED. A
  * reader thread takes it to READING, and then to READY or FAILED. It is EMPTY again when evicted,
- * or as soon as it is FAILED and unpinned, or QUEUED and neither pinned nor guessed.
+ * or as soon as it is unpinned and FAILED or given up, or QUEUED and neither pinned nor guessed.
  *
  * `lock` guards every field of the cache and its slots, but not a slot's bytes: they belong to the
  * reader while READING, which drops the lock to read, and are constant while READY. Readers wait on
@@ -29,6 +29,7 @@ struct weir_slot {
     uint32_t n_pins;
     bool guessed;    /* among the current guesses */
     bool never_used; /* not pinned since it was read */
+    bool given_up;
     uint64_t tick;   /* when it was last asked for */
     weir_slot *next; /* in the queue */
 };
@@ -41,6 +42,8 @@ struct weir_cache {
     weir_cpu_set cpus;
     pthread_t readers[WEIR_MAX_READERS];
     uint32_t n_readers;
+    void (*watcher)(void *user, weir_arena slots);
+    void *watcher_user;
 
     pthread_mutex_t lock; /* guards all below, and the slots but for their data */
     pthread_cond_t work_ready, read_ended;
@@ -126,8 +129,9 @@ static void empty_slot(weir_cache *cache, weir_slot *slot)
 /* Empties a slot that holds nothing useful and that nobody waits for. */
 static void tidy_slot(weir_cache *cache, weir_slot *slot)
 {
-    if (!slot->n_pins && (slot->state == FAILED || (slot->state == QUEUED && !slot->guessed)))
-        empty_slot(cache, slot);
+    const bool is_useless =
+        slot->state == FAILED || slot->given_up || (slot->state == QUEUED && !slot->guessed);
+    if (!slot->n_pins && is_useless) empty_slot(cache, slot);
     rank(cache, slot);
 }
 
@@ -307,6 +311,22 @@ void weir_cache_unpin(weir_cache *cache, weir_slot *slot)
     pthread_mutex_unlock(&cache->lock);
 }
 
+void weir_cache_count(weir_cache *cache, uint32_t record, uint32_t n_uses)
+{
+    pthread_mutex_lock(&cache->lock);
+    if (weir_lfru_count(&cache->lfru, record, n_uses)) rank_all(cache);
+    if (cache->slot_of[record]) rank(cache, cache->slot_of[record]);
+    cache->stats.hits++;
+    pthread_mutex_unlock(&cache->lock);
+}
+
+void weir_cache_give_up(weir_cache *cache, uint32_t record)
+{
+    pthread_mutex_lock(&cache->lock);
+    cache->slot_of[record]->given_up = true;
+    pthread_mutex_unlock(&cache->lock);
+}
+
 static bool has_landed(const weir_slot *s) { return s->state == READY || s->state == FAILED; }
 
 bool weir_cache_landed(weir_cache *cache, const weir_slot *slot)
@@ -373,9 +393,24 @@ void weir_cache_guess(weir_cache *cache, const uint32_t *records, size_t n_recor
     pthread_mutex_unlock(&cache->lock);
 }
 
+static void tell_watcher(const weir_cache *cache, uint32_t n_slots)
+{
+    weir_arena slots = cache->data;
+    slots.used = n_slots * cache->shape.slot_bytes;
+    if (cache->watcher) cache->watcher(cache->watcher_user, slots);
+}
+
+void weir_cache_watch(weir_cache *cache, void (*watcher)(void *user, weir_arena slots), void *user)
+{
+    cache->watcher = watcher;
+    cache->watcher_user = user;
+    tell_watcher(cache, cache->stats.n_slots);
+}
+
 void weir_cache_resize(weir_cache *cache, uint32_t n_slots)
 {
     n_slots = WEIR_MIN(n_slots, cache->shape.n_slots);
+    if (n_slots != cache->stats.n_slots) tell_watcher(cache, n_slots);
     if (n_slots < cache->stats.n_slots) weir_cache_guess(cache, NULL, 0);
     pthread_mutex_lock(&cache->lock);
     /* Always the last slots: holes in the middle would be refilled as huge pages. */

@@ -5,6 +5,7 @@
 #ifndef WEIR_STREAM_CACHE_H
 #define WEIR_STREAM_CACHE_H
 
+#include "base/arena.h"
 #include "os/cpu.h"
 #include "stream/lfru.h"
 #include "stream/store.h"
@@ -40,6 +41,11 @@ bool weir_cache_has(weir_cache *cache, uint32_t record);
 weir_slot *weir_cache_pin(weir_cache *cache, uint32_t record, uint32_t n_uses);
 void weir_cache_unpin(weir_cache *cache, weir_slot *slot);
 
+/* For records that a GPU holds: counts a hit without a pin; and empties a pinned record's slot once
+ * that is unpinned. */
+void weir_cache_count(weir_cache *cache, uint32_t record, uint32_t n_uses);
+void weir_cache_give_up(weir_cache *cache, uint32_t record);
+
 /* Whether a pinned record's read has ended, well or badly. */
 bool weir_cache_landed(weir_cache *cache, const weir_slot *slot);
 /* Waits until one of these has landed, or about a tenth of a second has passed. */
@@ -53,6 +59,9 @@ void weir_cache_guess(weir_cache *cache, const uint32_t *records, size_t n_recor
 
 /* With nothing pinned: uses only this many of its slots, and gives the others' memory back. */
 void weir_cache_resize(weir_cache *cache, uint32_t n_slots);
+
+/* Tells `watcher`, now and before each change of size, where the slots are and the bytes in use. */
+void weir_cache_watch(weir_cache *cache, void (*watcher)(void *user, weir_arena slots), void *user);
 
 typedef struct {
     uint64_t hits, misses; /* pins for some rows; a record that a guess brought in is a miss */

@@ -91,12 +91,14 @@ static weir_status load_kept(weir_trunk *trunk, size_t n_tensors, const weir_pro
     return st;
 }
 
-static weir_status order_streamed(weir_trunk *trunk, size_t n_tensors, weir_error *err)
+static weir_status order_streamed(weir_trunk *trunk, size_t n_tensors, const bool *skipped,
+                                  weir_error *err)
 {
     weir_buffer_truncate(&trunk->order, 0);
     trunk->n_in_order = 0;
     for (size_t i = 1; i <= n_tensors; i++) { /* a tied embedding comes first and is used last */
         const weir_tensor *t = &trunk->tensors[i % n_tensors];
+        if (skipped && skipped[i % n_tensors]) continue;
         if (!t->resident && t->spec->role != WEIR_ROLE_EXPERTS && !weir_spec_is_looked_up(t->spec))
             add_to_order(trunk, i % n_tensors);
     }
@@ -122,13 +124,21 @@ weir_status weir_trunk_open(weir_store *store, weir_tensor *tensors, const bool 
     weir_trunk_layout(&trunk->memory, tensors, keep, n_tensors);
     if ((st = weir_cache_new(store, ring, cpus, &trunk->ring, err))) goto fail;
     if ((st = load_kept(trunk, n_tensors, progress, err))) goto fail;
-    if ((st = order_streamed(trunk, n_tensors, err))) goto fail;
+    if ((st = order_streamed(trunk, n_tensors, NULL, err))) goto fail;
     weir_pages_lock(trunk->memory.base, trunk->memory.capacity);
     return WEIR_OK;
 fail:
     weir_trunk_close(trunk);
     *out = NULL;
     return st;
+}
+
+weir_arena weir_trunk_memory(const weir_trunk *trunk) { return trunk->memory; }
+
+/* It cannot fail: the order is never longer than it was at first. */
+void weir_trunk_skip(weir_trunk *trunk, size_t n_tensors, const bool *skipped)
+{
+    order_streamed(trunk, n_tensors, skipped, NULL);
 }
 
 void weir_trunk_close(weir_trunk *trunk)

@@ -19,6 +19,13 @@ weir_status weir_trunk_open(weir_store *store, weir_tensor *tensors, const bool 
                             weir_trunk **out, weir_error *err);
 void weir_trunk_close(weir_trunk *trunk);
 
+/* Of the resident tensors. */
+weir_arena weir_trunk_memory(const weir_trunk *trunk);
+
+/* No longer reads ahead the tensors that `skipped` marks, which must then not be pinned. NULL marks
+ * none. */
+void weir_trunk_skip(weir_trunk *trunk, size_t n_tensors, const bool *skipped);
+
 typedef struct {
     weir_matrix matrix;  /* the record's rows */
     const uint8_t *data; /* of a tensor with groups: the record, for weir_record_group */
