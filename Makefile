@@ -95,6 +95,6 @@ $(BUILD)/weir: $(APP_OBJECTS) $(BUILD)/libweir.a
 clean:
 	rm -rf $(BUILD)
 
-include mk/setup.mk mk/install.mk mk/check.mk mk/safety.mk mk/hub.mk mk/lint.mk mk/cross.mk bench/bench.mk
+include mk/setup.mk mk/vulkan.mk mk/install.mk mk/check.mk mk/safety.mk mk/hub.mk mk/lint.mk mk/cross.mk bench/bench.mk
 
 -include $(LIB_OBJECTS:.o=.d) $(APP_OBJECTS:.o=.d)

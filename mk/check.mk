@@ -3,7 +3,7 @@
 
 CMOCKA_CFLAGS = $(call library_cflags,cmocka)
 CMOCKA_LIBS = $(call library_libs,cmocka)
-TEST_CFLAGS = $(BASE_CFLAGS) -Isrc -Itests $(CMOCKA_CFLAGS)
+TEST_CFLAGS = $(BASE_CFLAGS) -Isrc -Itests $(CMOCKA_CFLAGS) -DWEIR_MODULE_PATH=\"$(BUILD)/$(MODULE)\"
 
 # Only GNU-style linkers can put fault_alloc.c between the library and the allocator.
 ifneq ($(findstring linux,$(TARGET)),)

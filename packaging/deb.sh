@@ -11,8 +11,8 @@ umask 022
 cd "$1/deb"
 
 library=$(echo $root/usr/lib/*/libweir.so."$version")
-chmod 644 "$library"
-strip --strip-unneeded -R .comment -R .note $root/usr/bin/weir "$library"
+chmod 644 $root/usr/lib/*/libweir*.so.*
+strip --strip-unneeded -R .comment -R .note $root/usr/bin/weir $root/usr/lib/*/libweir*.so.*
 strip --strip-debug --enable-deterministic-archives $root/usr/lib/*/libweir.a
 gzip -9n $root/usr/share/man/man1/weir.1
 rm $root/usr/share/doc/weir/LICENSE
@@ -37,7 +37,7 @@ Architecture: $architecture
 Maintainer: $maintainer
 Installed-Size: $(du -sk $root/usr | cut -f 1)
 Depends: ${depends#shlibs:Depends=}
-Recommends: ca-certificates, poppler-utils
+Recommends: ca-certificates, poppler-utils, libvulkan1
 Section: science
 Priority: optional
 Description: engine for mixture-of-experts models larger than memory

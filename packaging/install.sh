@@ -60,6 +60,9 @@ copy 644 "$BUILD/libweir.a" "$LIBDIR/libweir.a"
 copy 755 "$BUILD/$SHARED_FILE" "$LIBDIR/$SHARED_FILE"
 link "$SHARED_FILE" "$LIBDIR/$SONAME"
 link "$SONAME" "$LIBDIR/$SHARED_LINK"
+if [ -f "$BUILD/$MODULE" ] || [ "$action" = uninstall ]; then
+    copy 755 "$BUILD/$MODULE" "$LIBDIR/$MODULE"
+fi
 write "$LIBDIR/pkgconfig/weir.pc" pkg_config_file
 write "$DATADIR/man/man1/weir.1" sh packaging/man_page.sh "$HELP_PROGRAM" "$VERSION" "$DOCDIR"
 copy 644 packaging/weir.bash "$DATADIR/bash-completion/completions/weir"

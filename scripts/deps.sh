@@ -7,8 +7,8 @@ CC=${CC:-cc}
 PYTHON=${PYTHON:-python3}
 
 demo="compiler pkgconfig curl jansson nettle certificates"
-features="$demo libedit microhttpd marked dompurify prismjs jpeg png webp zip expat pdftotext"
-check="$features cmocka sanitizers python"
+features="$demo libedit microhttpd marked dompurify prismjs jpeg png webp zip expat pdftotext vulkan glslangValidator"
+check="$features cmocka sanitizers python lavapipe validation"
 linters="clang-format clang-tidy shellcheck fuzzer"
 test_tools="c++ zsh mandoc haproxy chromium mktorrent aria2c dpkg-shlibdeps"
 cross_tools="arm64_gcc qemu-aarch64"
@@ -49,6 +49,9 @@ has() {
     jpeg) has_library libjpeg jpeglib.h ;;
     png) has_library libpng png.h ;;
     webp) has_library libwebpdemux webp/demux.h ;;
+    vulkan) has_library vulkan vulkan/vulkan.h ;;
+    lavapipe) ls /usr/share/vulkan/icd.d/lvp_icd*.json ;;
+    validation) ls /usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json ;;
     zip) has_library libzip zip.h ;;
     expat) has_library expat expat.h ;;
     marked | dompurify | prismjs) [ -d "/usr/share/nodejs/$1" ] ;;
@@ -89,6 +92,10 @@ webp           libwebp-dev           libwebp-devel       libwebp           webp
 zip            libzip-dev            libzip-devel        libzip            libzip
 expat          libexpat1-dev         expat-devel         expat             expat
 pdftotext      poppler-utils         poppler-utils       poppler           poppler
+vulkan         libvulkan-dev         vulkan-loader-devel vulkan-headers,vulkan-icd-loader vulkan-headers,vulkan-loader,molten-vk
+glslangValidator glslang-tools       glslang             glslang           glslang
+lavapipe       mesa-vulkan-drivers   mesa-vulkan-drivers vulkan-swrast     -
+validation     vulkan-validationlayers vulkan-validation-layers vulkan-validation-layers -
 certificates   ca-certificates       ca-certificates     ca-certificates   ca-certificates
 cmocka         libcmocka-dev         libcmocka-devel     cmocka            cmocka
 sanitizers     gcc                   libasan,libubsan    gcc               llvm

@@ -27,6 +27,11 @@ typedef struct {
     uint32_t count;
 } cpu_list;
 
+typedef struct {
+    const weir_gpu_driver *driver; /* NULL: off */
+    const char *name;              /* NULL: auto */
+} gpu_choice;
+
 /* What any command can be told. An absent flag leaves its field zero. */
 typedef struct {
     text_list operands;
@@ -49,6 +54,8 @@ typedef struct {
     uint32_t context_size, threads;
     cpu_list cpus;
     const char *kernels;
+    gpu_choice gpu;
+    uint64_t gpu_memory;
     text_list mirrors;
     uint32_t active_experts, kv_bits;
     bool no_lookahead, exact;

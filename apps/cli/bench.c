@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "common/clock.h"
 #include "common/messages.h"
+#include "gpu.h"
 #include "load.h"
 #include "progress.h"
 #include "results.h"
@@ -102,7 +103,31 @@ static double disk_seconds(const benchmark *b, const phase *p)
     return p->stats.read_bytes ? (double)p->stats.read_bytes / b->rates.disk_bytes : 0;
 }
 
-static void print_prefill(const benchmark *b, results *out)
+/* What crossed the bus, for each of `n` tokens or prompts. */
+static void print_traffic(results *out, const char *const keys[4], const weir_stats *stats,
+                          double n)
+{
+    result_real(out, keys[0], "  submissions to the GPU", (double)stats->gpu_submissions / n);
+    result_real(out, keys[1], "  round trips", (double)stats->gpu_round_trips / n);
+    result_bytes(out, keys[2], "  sent to it", (uint64_t)((double)stats->gpu_sent_bytes / n));
+    result_bytes(out, keys[3], "  fetched from it",
+                 (uint64_t)((double)stats->gpu_fetched_bytes / n));
+}
+
+/* To read a token's weights and cache once, from the memory that each lies in. */
+static double memory_seconds(const benchmark *b, const weir_plan *plan, uint64_t kv_bytes)
+{
+    const uint64_t all = plan->token_trunk_bytes + plan->token_expert_bytes + kv_bytes;
+    const double experts = fmin(1, (double)b->decode.stats.gpu_expert_bytes /
+                                       fmax(1, (double)b->loaded.info.expert_bytes));
+    const double there = fmin((double)plan->gpu_trunk_bytes, (double)plan->token_trunk_bytes) +
+                         experts * (double)plan->token_expert_bytes +
+                         (plan->gpu_state_bytes ? (double)kv_bytes : 0);
+    if (!b->rates.gpu_memory_bytes) return (double)all / b->rates.ram_bytes;
+    return there / b->rates.gpu_memory_bytes + ((double)all - there) / b->rates.ram_bytes;
+}
+
+static void print_prefill(const benchmark *b, const weir_plan *plan, results *out)
 {
     const phase *p = &b->prefill;
     const weir_info *info = &b->loaded.info;
@@ -114,12 +139,16 @@ static void print_prefill(const benchmark *b, results *out)
     const double compute = multiply_adds / b->rates.int8_multiply_adds, disk = disk_seconds(b, p);
     result_count(out, "prefill_tokens", "Prefill, tokens", p->n_tokens);
     result_real(out, "prefill_tok_s", "  tok/s", tokens_per_second(p, p->seconds));
-    result_real(out, "prefill_limit_tok_s", "  limit, tok/s",
+    result_real(out, "prefill_limit_tok_s",
+                *plan->gpu ? "  limit of the CPU, tok/s" : "  limit, tok/s",
                 tokens_per_second(p, fmax(compute, disk)));
     result_text(out, "prefill_limit", "  nearest limit", disk > compute ? "disk" : "compute");
     result_bytes(out, "prefill_read_bytes", "  read", p->stats.read_bytes);
     result_count(out, "multiply_adds_per_token", NULL, each_token);
     result_count(out, "attention_multiply_adds", NULL, p->stats.attention_multiply_adds);
+    static const char *const keys[] = {"prefill_gpu_submissions", "prefill_gpu_round_trips",
+                                       "prefill_gpu_sent_bytes", "prefill_gpu_fetched_bytes"};
+    if (*plan->gpu) print_traffic(out, keys, &p->stats, 1);
 }
 
 static void print_decode(const benchmark *b, const weir_plan *plan, results *out)
@@ -128,7 +157,7 @@ static void print_decode(const benchmark *b, const weir_plan *plan, results *out
     const double n = fmax(1, (double)p->n_tokens), disk = disk_seconds(b, p) / n;
     const uint64_t token_bytes = plan->token_trunk_bytes + plan->token_expert_bytes;
     const uint64_t kv_bytes = (uint64_t)((double)p->stats.kv_bytes / n);
-    const double memory = (double)(token_bytes + kv_bytes) / b->rates.ram_bytes;
+    const double memory = memory_seconds(b, plan, kv_bytes);
     result_count(out, "decode_tokens", "Decode, tokens", p->n_tokens);
     result_real(out, "decode_tok_s", "  tok/s", tokens_per_second(p, p->seconds));
     result_real(out, "limit_tok_s", "  limit, tok/s", 1 / fmax(disk, memory));
@@ -138,6 +167,9 @@ static void print_decode(const benchmark *b, const weir_plan *plan, results *out
     result_bytes(out, "read_bytes_per_token", "  read for each token",
                  (uint64_t)((double)p->stats.read_bytes / n));
     result_real(out, "cache_hit_rate", "  cache hit rate", hit_rate(&p->stats));
+    static const char *const keys[] = {"gpu_submissions_per_token", "gpu_round_trips_per_token",
+                                       "gpu_sent_bytes_per_token", "gpu_fetched_bytes_per_token"};
+    if (*plan->gpu) print_traffic(out, keys, &p->stats, n);
 }
 
 static void print_results(const benchmark *b, bool json)
@@ -146,7 +178,7 @@ static void print_results(const benchmark *b, bool json)
     weir_model_plan(b->loaded.model, &plan);
     results out = {.json = json};
     result_count(&out, "depth", b->depth ? "Depth, positions" : NULL, b->depth);
-    print_prefill(b, &out);
+    print_prefill(b, &plan, &out);
     print_decode(b, &plan, &out);
     result_bytes(&out, "disk_bytes_per_s", "Disk, per second", (uint64_t)b->rates.disk_bytes);
     result_bytes(&out, "ram_bytes_per_s", "RAM, per second", (uint64_t)b->rates.ram_bytes);
@@ -155,6 +187,13 @@ static void print_results(const benchmark *b, bool json)
     result_bytes(&out, "cache_bytes", "Expert cache", plan.cache_bytes);
     result_count(&out, "threads", "Threads", plan.n_threads);
     result_text(&out, "kernels", "Kernels", plan.kernels);
+    show_gpu_plan(&out, &plan);
+    if (*plan.gpu) {
+        result_bytes(&out, "gpu_memory_bytes_per_s", "  its memory, per second",
+                     (uint64_t)b->rates.gpu_memory_bytes);
+        result_truth(&out, "gpu_lost", "  failed, so these are partly the CPU's rates",
+                     b->decode.stats.gpu_lost);
+    }
     results_end(&out);
 }
 

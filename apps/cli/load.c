@@ -5,6 +5,7 @@
 
 #include "common/folders.h"
 #include "common/messages.h"
+#include "gpu.h"
 #include "progress.h"
 #include "values.h"
 
@@ -15,6 +16,8 @@ const cli_flag model_flags[] = {
     {"--threads", "N", parse_count, ARG(threads), "threads (default: physical cores)"},
     {"--cpus", "LIST", parse_cpus, ARG(cpus), "CPUs to run on, such as 0-3,8"},
     {"--kernels", "NAME", parse_text, ARG(kernels), "such as scalar (default: the CPU's best)"},
+    {"--gpu", "auto|off|NAME", parse_gpu, ARG(gpu), "a GPU, by part of its name (default off)"},
+    {"--gpu-memory", "SIZE", parse_size, ARG(gpu_memory), "the most of its memory to use"},
     {"--mirror", "DIR", parse_paths, ARG(mirrors), "a copy on another drive; repeatable"},
     {"--active-experts", "N", parse_count, ARG(active_experts), "lossy: fewer experts a token"},
     {"--trunk", "4|8|exact", parse_trunk, ARG(trunk), "bits of an unconverted model's trunk (4)"},
@@ -61,6 +64,9 @@ weir_options model_options(const cli_args *args)
         .n_cpus = args->cpus.count,
         .cpus = args->cpus.items,
         .kernels = args->kernels,
+        .gpu_driver = args->gpu.driver,
+        .gpu = args->gpu.name,
+        .gpu_bytes = args->gpu_memory,
         .log = notice_log,
         .mirrors = args->mirrors.items,
         .n_mirrors = args->mirrors.count,
@@ -142,6 +148,10 @@ weir_stats model_stats(const loaded_model *loaded, const weir_stats *since)
     stats.read_bytes -= since->read_bytes;
     stats.kv_bytes -= since->kv_bytes;
     stats.attention_multiply_adds -= since->attention_multiply_adds;
+    stats.gpu_submissions -= since->gpu_submissions;
+    stats.gpu_round_trips -= since->gpu_round_trips;
+    stats.gpu_sent_bytes -= since->gpu_sent_bytes;
+    stats.gpu_fetched_bytes -= since->gpu_fetched_bytes;
     stats.n_drafted -= since->n_drafted;
     stats.n_accepted -= since->n_accepted;
     stats.cache_hits -= since->cache_hits;

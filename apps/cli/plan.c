@@ -6,6 +6,7 @@
 #include "common/folders.h"
 #include "common/messages.h"
 #include "download.h"
+#include "gpu.h"
 #include "load.h"
 #include "plan_summary.h"
 #include "resolve.h"
@@ -145,6 +146,7 @@ static weir_status show_plan(const cli_args *args, const char *path, const model
     result_count(&out, "max_batch", "Tokens in one step", plan.max_batch);
     result_count(&out, "threads", "Threads", plan.n_threads);
     result_text(&out, "kernels", "Kernels", plan.kernels);
+    show_gpu_plan(&out, &plan);
     if (predicts) show_forecast(&out, &forecast);
     results_end(&out);
     if (predicts && forecast.disk_bytes_per_second == 0)

@@ -114,31 +114,47 @@ void report_health(server_site *s, const char *rest, byte_buffer *out, api_fault
     bytes_add_json(out, json_pack("{s:s}", "status", "ok"));
 }
 
+/* With the roster's lock. Null unless the model is loaded, and has a GPU. */
+static json_t *gpu_of(roster_entry *e)
+{
+    weir_plan plan = {.size = sizeof plan};
+    if (e->state == MODEL_LOADED && !e->model.only_embeds)
+        weir_model_plan(e->model.service.model, &plan);
+    if (!*plan.gpu) return json_null();
+    const weir_stats stats = roster_stats(e);
+    return json_pack("{s:s, s:b, s:i, s:I, s:I, s:I}", "name", plan.gpu, "lost",
+                     stats.gpu_lost != 0, "blocks", (int)plan.gpu_blocks, "trunk_bytes",
+                     (json_int_t)(stats.gpu_lost ? 0 : plan.gpu_trunk_bytes), "state_bytes",
+                     (json_int_t)stats.gpu_state_bytes, "expert_bytes",
+                     (json_int_t)stats.gpu_expert_bytes);
+}
+
 /* With the roster's lock. */
-static json_t *state_of(const roster_entry *e)
+static json_t *state_of(roster_entry *e)
 {
     static const char *const states[] = {"unloaded", "loading", "loaded", "unloading"};
     const served_model *m = &e->model;
     const uint64_t budget =
         e->roster->intake_bytes ? m->setup.options.budget_bytes : e->roster->budget_bytes;
-    return json_pack("{s:s, s:s, s:b, s:b, s:b, s:b, s:I, s:I}", "id", json_string_value(m->id),
-                     "state", states[e->state], "only_embeds", m->only_embeds, "takes_images",
-                     m->takes_images, "thinks", m->thinks, "takes_turns", !m->has_own_room,
-                     "budget_bytes", (json_int_t)budget, "context_size",
-                     (json_int_t)m->context_size);
+    return json_pack("{s:s, s:s, s:b, s:b, s:b, s:b, s:I, s:I, s:o}", "id",
+                     json_string_value(m->id), "state", states[e->state], "only_embeds",
+                     m->only_embeds, "takes_images", m->takes_images, "thinks", m->thinks,
+                     "takes_turns", !m->has_own_room, "budget_bytes", (json_int_t)budget,
+                     "context_size", (json_int_t)m->context_size, "gpu", gpu_of(e));
 }
 
 void report_status(server_site *s, const char *rest, byte_buffer *out, api_fault *fault)
 {
     (void)rest, (void)fault;
     model_roster *r = &s->roster;
-    const roster_entry *usual = usual_model(s);
+    roster_entry *usual = usual_model(s);
     const figure_list figures = total_figures(r, usual);
     json_t *models = json_array();
     pthread_mutex_lock(&r->lock);
-    json_t *status = json_pack("{s:s, s:s, s:b, s:b}", "model", json_string_value(usual->model.id),
-                               "version", weir_version(), "takes_images", usual->model.takes_images,
-                               "thinks", usual->model.thinks);
+    json_t *status =
+        json_pack("{s:s, s:s, s:b, s:b, s:o}", "model", json_string_value(usual->model.id),
+                  "version", weir_version(), "takes_images", usual->model.takes_images, "thinks",
+                  usual->model.thinks, "gpu", gpu_of(usual));
     for (uint32_t i = 0; i < r->n_entries; i++) models = appended(models, state_of(&r->entries[i]));
     pthread_mutex_unlock(&r->lock);
     for (size_t i = 0; i < COUNT_OF(figures.items); i++)
