@@ -68,6 +68,12 @@ def shared():
 
 
 @pytest.fixture(scope="session")
+def lacking():
+    """lacking("a GPU") skips the test, or under CI fails it."""
+    return do_without
+
+
+@pytest.fixture(scope="session")
 def tool():
     """tool("haproxy") is a program's path; further names are alternatives. Without it a test skips,
     or under CI fails. scripts/deps.sh installs it."""

@@ -75,9 +75,10 @@ class Workshop:
             self.containers[source, flags] = out
         return self.containers[source, flags]
 
-    def logits(self, model, ids, *flags):
+    def logits(self, model, ids, *flags, timeout=300):
         out = self.folder / "logits"
-        self.weir("eval", model, "--ids", "-", "--logits", out, *flags, stdin=ids_text(ids))
+        line = ("eval", model, "--ids", "-", "--logits", out, *flags)
+        self.weir(*line, stdin=ids_text(ids), timeout=timeout)
         return np.fromfile(out, "<f4").reshape(len(ids), -1)
 
     def logits_and_routes(self, model, ids, *flags):
