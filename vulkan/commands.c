@@ -36,8 +36,13 @@ static VkPipeline compile(const weir_device *d, const weir_launch *launch)
         TYPE(COMPUTE_PIPELINE_CREATE_INFO), .layout = d->layout,
         .stage = {TYPE(PIPELINE_SHADER_STAGE_CREATE_INFO), .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                   .pName = "main", .pSpecializationInfo = &constants}};
-    if (launch->shader == WEIR_SHADER_product_matrix)
+    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo size = {
+        TYPE(PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO),
+        .requiredSubgroupSize = d->facts.subgroup_size};
+    if (launch->shader == WEIR_SHADER_product_matrix) { /* it counts on eight subgroups */
         wanted.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+        wanted.stage.pNext = d->has_subgroup_sizes ? &size : NULL;
+    }
     VkPipeline pipeline = VK_NULL_HANDLE;
     if (vkCreateShaderModule(d->device, &source, NULL, &wanted.stage.module)) return pipeline;
     vkCreateComputePipelines(d->device, VK_NULL_HANDLE, 1, &wanted, NULL, &pipeline);
@@ -115,8 +120,9 @@ static bool wait_for(weir_device *d, uint32_t frame)
     const int64_t until = nanoseconds() + (d->facts.is_software ? 0 : POLL_NANOSECONDS);
     while (vkGetFenceStatus(d->device, *fence) == VK_NOT_READY && nanoseconds() < until) continue;
     const uint64_t patience = d->facts.is_software ? UINT64_MAX : PATIENCE_NANOSECONDS;
-    return !vkWaitForFences(d->device, 1, fence, true, patience) &&
-           !vkResetFences(d->device, 1, fence);
+    const VkResult result = vkWaitForFences(d->device, 1, fence, true, patience);
+    d->is_hung |= result == VK_TIMEOUT;
+    return !result && !vkResetFences(d->device, 1, fence);
 }
 
 const weir_gpu_driver *weir_vulkan_driver(void)

@@ -162,7 +162,9 @@ static void learn_facts(weir_device *d)
         TYPE(PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT)};
     VkPhysicalDeviceVulkan11Properties v11 = {TYPE(PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES),
                                               .pNext = imports ? &host : NULL};
-    VkPhysicalDeviceProperties2 all = {TYPE(PHYSICAL_DEVICE_PROPERTIES_2), .pNext = &v11};
+    VkPhysicalDeviceVulkan13Properties v13 = {TYPE(PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES),
+                                              .pNext = &v11};
+    VkPhysicalDeviceProperties2 all = {TYPE(PHYSICAL_DEVICE_PROPERTIES_2), .pNext = &v13};
     vkGetPhysicalDeviceProperties2(d->physical, &all);
     vkGetPhysicalDeviceMemoryProperties(d->physical, &d->memory);
     const VkPhysicalDeviceType type = all.properties.deviceType;
@@ -174,7 +176,9 @@ static void learn_facts(weir_device *d)
                                    .import_alignment = host.minImportedHostPointerAlignment,
                                    .subgroup_size = v11.subgroupSize};
     snprintf(d->facts.name, sizeof d->facts.name, "%.63s", all.properties.deviceName);
-    find_matrices(d);
+    d->has_subgroup_sizes = v13.minSubgroupSize < v13.maxSubgroupSize;
+    if (!d->has_subgroup_sizes || v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT)
+        find_matrices(d);
 
     /* A queue without graphics leaves the desktop its turn. */
     VkQueueFamilyProperties families[MAX_FAMILIES];
@@ -196,6 +200,7 @@ static VkResult create_device(weir_device *d)
     const bool has_matrices = d->facts.matrix_side;
     VkPhysicalDeviceVulkan13Features v13 = {TYPE(PHYSICAL_DEVICE_VULKAN_1_3_FEATURES),
                                             .shaderIntegerDotProduct = true, .maintenance4 = true,
+                                            .subgroupSizeControl = has_matrices,
                                             .computeFullSubgroups = has_matrices};
 #ifdef VK_KHR_cooperative_matrix
     VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices = {
@@ -273,6 +278,7 @@ weir_status open_device(const weir_gpu_driver *driver, const char *name, weir_de
 
 void close_device(weir_device *d)
 {
+    if (d->is_hung) return;
     if (d->device) {
         vkDeviceWaitIdle(d->device);
         for (uint32_t i = 0; i < d->n_variants; i++)

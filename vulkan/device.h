@@ -23,6 +23,7 @@ struct weir_device {
     VkPhysicalDevice physical;
     weir_device_facts facts;
     VkPhysicalDeviceMemoryProperties memory;
+    bool has_subgroup_sizes; /* several */
     uint32_t family;
     VkDevice device;
     VkQueue queue;
@@ -33,6 +34,7 @@ struct weir_device {
     uint32_t frame;
     bool is_recording;
     bool has_failed; /* in a call that cannot say so; the next submission does */
+    bool is_hung;    /* nothing of it can be waited for, or freed */
     VkPipeline bound;
     variant variants[MAX_PIPELINES];
     uint32_t n_variants;

@@ -102,6 +102,7 @@ void release_memory(weir_device *d, weir_device_memory *m)
     allocation **link = &d->allocations;
     while (*link != m->handle) link = &(*link)->next;
     *link = (*link)->next;
+    if (d->is_hung) return;
     vkQueueWaitIdle(d->queue);
     destroy(d, m->handle);
 }

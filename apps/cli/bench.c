@@ -191,8 +191,7 @@ static void print_results(const benchmark *b, bool json)
     if (*plan.gpu) {
         result_bytes(&out, "gpu_memory_bytes_per_s", "  its memory, per second",
                      (uint64_t)b->rates.gpu_memory_bytes);
-        result_truth(&out, "gpu_lost", "  failed, so these are partly the CPU's rates",
-                     b->decode.stats.gpu_lost);
+        result_truth(&out, "gpu_lost", "  failed while it was timed", b->decode.stats.gpu_lost);
     }
     results_end(&out);
 }

@@ -3,6 +3,7 @@
 
 #include "api/sized.h"
 #include "chat/date.h"
+#include "engine/gpu.h"
 #include "generate/snapshotter.h"
 #include "prefix/search.h"
 
@@ -117,6 +118,7 @@ weir_status weir_prefixes_save(weir_prefixes *prefixes, const weir_context *cont
     if (!folder) return weir_fail(err, WEIR_E_ARGUMENT, "name a folder for the snapshots");
     query q;
     weir_status st = begin_query(&q, prefixes->model, context, sequence, err);
+    if (!st && context) weir_context_catch_up((weir_context *)context);
     if (!st) st = weir_prefixes_export(prefixes, q.state, q.history, folder, err);
     end_query(&q, prefixes->model);
     return st;

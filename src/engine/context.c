@@ -104,7 +104,9 @@ uint32_t weir_context_borrow(weir_context *c, size_t n_ids, uint32_t most_rows,
                                   WEIR_MIN(room / 2, m->layout.lendable_bytes))
             break;
     }
-    n_rows = WEIR_MAX(n_rows, WEIR_MIN(wished_rows, m->layout.gpu.most_rows));
+    n_rows = WEIR_MAX(n_rows, m->layout.figures.gpu_blocks
+                                  ? WEIR_MIN(wished_rows, m->layout.figures.max_batch)
+                                  : wished_rows);
     c->scratch_rows = n_rows > held ? n_rows : 0;
     /* A window needs more pages for a larger step, and the next steps must find them too. */
     const uint64_t bytes = weir_forward_scratch_bytes(bp, &m->ops, n_rows),

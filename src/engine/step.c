@@ -172,6 +172,7 @@ static int ask_everyone(void *user, uint64_t done, uint64_t total)
         r->status = weir_report(&own->callback, own->done + r->job.n_rows * done / total,
                                 own->total, r->err);
         if (r->status) s->n_cancelled_rows += r->job.n_rows;
+        s->pass.wants_rows |= r->status && r->chunks->suspension;
     }
     const bool must_go_on = s->has_begun && s->first_block && s->pass.n_blocks == s->first_block;
     s->has_begun = true;
@@ -225,7 +226,7 @@ static void conclude(const shared_step *s, request *r, const weir_error *failure
     if (!r->is_in_step) return;
     weir_suspension *suspension = r->chunks->suspension;
     const weir_status outcome = failure ? failure->status : r->status;
-    if (suspension && s->pass.n_blocks > s->first_block &&
+    if (suspension && s->pass.n_blocks > s->first_block && !s->pass.has_dropped_rows &&
         (outcome == WEIR_E_CANCELLED || outcome == WEIR_E_IO)) {
         weir_suspension_save(suspension, &s->model->ledger, &s->model->description.blueprint,
                              &s->pass, &s->segments[r->first_segment]);

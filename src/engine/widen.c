@@ -14,8 +14,9 @@ weir_arena weir_widen_step(weir_model *m, weir_job *first)
     /* The contexts are made, so most of the room is idle or the cache's. The rest is for pages. */
     const uint64_t room = WEIR_MIN(weir_ledger_room(&m->ledger) / 4 * 3, m->layout.lendable_bytes);
     const weir_blueprint *bp = &m->description.blueprint;
+    /* A GPU's scratch does not grow. */
     const uint32_t n_taken = m->scheduler.long_rows,
-                   most = WEIR_MIN(MOST_ROWS, m->layout.gpu.most_rows);
+                   most = m->layout.figures.gpu_blocks ? m->layout.figures.max_batch : MOST_ROWS;
     uint32_t n_more = 0;
     for (uint32_t more = MOST_ROWS; more; more /= 2)
         if (n_more + more <= n_waiting && n_taken + n_more + more <= most &&

@@ -6,7 +6,7 @@
 #include "os/pages.h"
 
 /* Nothing divides evenly. */
-enum { ROWS = 37, COLS = 224, INPUTS = 21 };
+enum { ROWS = 37, COLS = 224, INPUTS = 131 };
 enum { TIMED_ROWS = 512, TIMED_COLS = 2048, TIMED_INPUTS = 256, TIMED_DEPTH = 16 };
 
 typedef struct {

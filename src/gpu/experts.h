@@ -6,7 +6,7 @@
 #include "gpu/products.h"
 
 /* Room for one of a tensor's experts. Only the job's addresses are set. */
-weir_gpu_job weir_gpu_expert_layout(weir_gpu_arena *arena, const weir_tensor *experts);
+weir_gpu_job weir_gpu_expert_layout(weir_gpu_arena *arena, const weir_tensor *tensor);
 void weir_gpu_send_expert(weir_gpu *gpu, const weir_gpu_job *to, const weir_expert *expert);
 /* False unless the device can read all of it where it lies. */
 bool weir_gpu_find_expert(weir_gpu *gpu, const weir_expert *expert, weir_gpu_job *job);

@@ -5,7 +5,15 @@
 
 #include "base/numbers.h"
 
-enum { PIECE_BYTES = 256 << 10 };
+enum { PIECE_BYTES = 256 << 10, ALL_STAGING_BYTES = WEIR_GPU_FRAMES * WEIR_STAGING_BYTES };
+
+/* A wait may succeed on a device that has been lost. So a frame's last command copies its serial
+ * number, and the copy shows that it ran. These follow the staging memory. */
+typedef struct {
+    uint64_t serial, copy;
+} receipt;
+
+static uint64_t receipt_at(uint32_t frame) { return ALL_STAGING_BYTES + frame * sizeof(receipt); }
 
 weir_status weir_queue_open(weir_queue *q, const weir_gpu_driver *driver, const char *name,
                             weir_error *err)
@@ -15,8 +23,8 @@ weir_status weir_queue_open(weir_queue *q, const weir_gpu_driver *driver, const 
                          "the GPU's module is from another version of weir; install both together");
     q->driver = driver;
     const weir_status st = driver->open(driver, name, &q->device, &q->facts, err);
-    if (!st && !weir_queue_allocate(q, WEIR_ON_HOST, (uint64_t)WEIR_GPU_FRAMES * WEIR_STAGING_BYTES,
-                                    NULL, &q->staging))
+    if (!st &&
+        !weir_queue_allocate(q, WEIR_ON_HOST, receipt_at(WEIR_GPU_FRAMES), NULL, &q->staging))
         weir_queue_lose(q, "refused memory");
     return st;
 }
@@ -76,8 +84,11 @@ static void copy_on_host(const weir_queue *q, copy_job job)
 static void retire(weir_queue *q, uint32_t index)
 {
     weir_gpu_frame *frame = &q->frames[index];
-    if (frame->is_in_flight && !q->loss && !q->driver->wait(q->device, index))
-        weir_queue_lose(q, "was lost");
+    if (frame->is_in_flight && !q->loss) {
+        const receipt *r = (const void *)(q->staging.host + receipt_at(index));
+        if (!q->driver->wait(q->device, index) || r->copy != r->serial)
+            weir_queue_lose(q, "was lost");
+    }
     for (const weir_delivery *d = frame->deliveries;
          !q->loss && d < frame->deliveries + frame->n_deliveries; d++) {
         if (d->deliver)
@@ -92,6 +103,10 @@ static void retire(weir_queue *q, uint32_t index)
 void weir_queue_flush(weir_queue *q)
 {
     if (!q->has_commands || q->loss) return;
+    const uint64_t at = receipt_at(q->frame), address = q->staging.address + at;
+    memcpy(q->staging.host + at, &(receipt){q->n_submissions + 1, 0}, sizeof(receipt));
+    q->driver->barrier(q->device);
+    q->driver->copy(q->device, address + offsetof(receipt, copy), address, sizeof(uint64_t));
     q->frames[q->frame].is_in_flight = true;
     if (!q->driver->submit(q->device)) weir_queue_lose(q, "was lost");
     q->n_submissions++;

@@ -187,7 +187,7 @@ static weir_status leave_gpu(const weir_blueprint *bp, weir_pass *pass, bool wan
     const uint32_t reader = pass->on_gpu.fault_block;
     if (st || reader == UINT32_MAX) return st;
     const weir_block *last = reader ? bp->blocks : NULL;
-    for (uint32_t i = 1; i < reader && last->next; i++) last = last->next;
+    for (uint32_t i = 1; i < reader && last && last->next; i++) last = last->next;
     return refuse_numbers(last, "the embedding", err);
 }
 
@@ -267,7 +267,8 @@ static weir_status fetch_results(const weir_blueprint *bp, weir_step *step,
     *has_logits = first + n_logit_rows == end && n_logit_rows <= HEAD_ROWS &&
                   weir_gpu_fetch_logits(&pass->on_gpu, first, n_logit_rows,
                                         layout_logits(&arena, bp, n_logit_rows));
-    const weir_status st = leave_gpu(bp, pass, false, err);
+    const weir_status st = leave_gpu(bp, pass, pass->wants_rows, err);
+    pass->has_dropped_rows = !pass->wants_rows;
     step->residual = &pass->residual;
     step->inputs = pass->residual.normed.inputs.rows;
     for (uint32_t s = 0; !st && s < step->n_segments; s++) {

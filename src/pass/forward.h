@@ -41,6 +41,8 @@ typedef struct {
     weir_residual residual;
     uint32_t *chosen;     /* the step's */
     weir_gpu_step on_gpu; /* if the step has one */
+    /* After its last block a GPU keeps the rows, unless they have come to be wanted by then. */
+    bool wants_rows, has_dropped_rows;
 } weir_pass;
 
 /* What a row carries from block to block: its residual stream, and then its chosen entries. */

@@ -98,6 +98,8 @@ uint64_t weir_context_footprint(const weir_blueprint *blueprint, const weir_ops 
                                 uint32_t n_positions, uint32_t n_rows)
 {
     uint64_t bytes = 2 * weir_ledger_cost(blueprint->state_bytes);
+    if (ops->gpu && ops->gpu->has_state && ops->gpu->has_all_state) /* its steps lag */
+        bytes += weir_ledger_cost(blueprint->trace_width * WEIR_MAX_TRACED_ROWS * sizeof(float));
     if (ops->gpu && ops->gpu->imports)
         bytes =
             weir_saturating_add(bytes, weir_twin_footprint(blueprint, ops, n_positions, n_rows));
@@ -322,7 +324,10 @@ static weir_status share(weir_state *to, const weir_state *from, size_t length, 
             header->n_spare_owners += to->is_spare;
         }
     }
+    const weir_twin twin = to->twin;
+    const bool is_unchanged = to == from && length == to->length;
     drop_positions(to);
+    if (is_unchanged) to->twin = twin;
     memcpy(to->caches, lists, sizeof lists);
     to->ids = ids;
     to->images = images;

@@ -24,6 +24,7 @@ static struct {
     fault_trigger refusals; /* of allocations */
     bool is_card;           /* it has memory of its own */
     bool refuses_imports;
+    bool is_dead;       /* it runs nothing, and reports no failure */
     weir_shader broken; /* is silently not run, if it is below WEIR_N_SHADERS */
 } test_gpu;
 
@@ -94,8 +95,14 @@ static void test_release(weir_device *device, weir_device_memory *memory)
 
 static bool test_launch(weir_device *device, const weir_launch *launch)
 {
-    if (launch->shader != test_gpu.broken) assert_true(test_gpu.real->launch(device, launch));
+    if (launch->shader != test_gpu.broken && !test_gpu.is_dead)
+        assert_true(test_gpu.real->launch(device, launch));
     return !fault_fires(&test_gpu.losses);
+}
+
+static void test_copy(weir_device *device, uint64_t to, uint64_t from, uint64_t bytes)
+{
+    if (!test_gpu.is_dead) test_gpu.real->copy(device, to, from, bytes);
 }
 
 /* Skips the test if there is no such device, but fails it in CI. */
@@ -103,7 +110,7 @@ static const weir_gpu_driver *test_driver(void)
 {
     static weir_gpu_driver driver;
     test_gpu.losses = test_gpu.refusals = (fault_trigger){0};
-    test_gpu.is_card = test_gpu.refuses_imports = false;
+    test_gpu.is_card = test_gpu.refuses_imports = test_gpu.is_dead = false;
     test_gpu.broken = WEIR_N_SHADERS;
     test_gpu.n_allocations = 0;
     if (test_gpu.device) return &driver;
@@ -130,6 +137,7 @@ static const weir_gpu_driver *test_driver(void)
     driver.allocate = test_allocate;
     driver.release = test_release;
     driver.launch = test_launch;
+    driver.copy = test_copy;
     driver.submit = test_submit;
     driver.wait = test_wait;
     return &driver;

@@ -187,6 +187,14 @@ static void models_without_blocks_there_have_the_cpus_bits(void **state)
     }
 }
 
+static weir_prefixes *new_prefixes(weir_model *m, const char *folder)
+{
+    const weir_prefix_options options = {sizeof options, .interval = 16, .folder = folder};
+    weir_prefixes *prefixes;
+    assert_succeeds(weir_prefixes_new(m, &options, &prefixes, &err));
+    return prefixes;
+}
+
 static void a_cancelled_prompt_resumes_to_the_same_bits(void **state)
 {
     (void)state;
@@ -194,10 +202,7 @@ static void a_cancelled_prompt_resumes_to_the_same_bits(void **state)
     weir_model *m = open_placed(r, ROOMY_CARD, (weir_log){0});
     const rig_logits want = rig_run(m, 0, 43);
     for (int n_allowed = 1; n_allowed < 6; n_allowed++) {
-        weir_prefixes *prefixes;
-        assert_succeeds(weir_prefixes_new(
-            m, &(weir_prefix_options){.size = sizeof(weir_prefix_options), .interval = 16},
-            &prefixes, &err));
+        weir_prefixes *prefixes = new_prefixes(m, NULL);
         weir_context *context = rig_context(m);
         int n_reports = n_allowed;
         weir_reuse reuse = {.size = sizeof reuse, .prefixes = prefixes};
@@ -214,6 +219,87 @@ static void a_cancelled_prompt_resumes_to_the_same_bits(void **state)
         weir_context_free(context);
         weir_prefixes_free(prefixes);
     }
+    weir_model_close(m);
+    rig_free(r);
+}
+
+/* Each attempt gets through one more block, so one is suspended after the last. */
+static void a_prompt_that_is_always_cancelled_ends_with_the_same_bits(void **state)
+{
+    (void)state;
+    rig *r = rig_with_model(rig_k3);
+    weir_model *m = open_placed(r, ROOMY_CARD, (weir_log){0});
+    weir_reuse reuse = {.size = sizeof reuse, .prefixes = new_prefixes(m, NULL)};
+    weir_context *context = rig_context(m);
+    rig_logits got;
+    int n_attempts = 0;
+    for (weir_status st = WEIR_E_CANCELLED; st; n_attempts++) {
+        int n_reports = n_attempts ? 1 : 2;
+        const weir_feed_options options = {.reuse = &reuse, .progress = {cancel_after, &n_reports}};
+        weir_context_reset(context);
+        st = rig_feed(context, 0, 40, options, &got, NULL);
+        assert_true(n_attempts < 20 && (!st || st == WEIR_E_CANCELLED));
+    }
+    assert_true(n_attempts >= 3);
+    assert_same_logits(got, rig_run(m, 0, 40));
+    weir_context_free(context);
+    weir_prefixes_free(reuse.prefixes);
+    weir_model_close(m);
+    rig_free(r);
+}
+
+/* Feeds the whole of text 0, of which a start may be reused. Returns how much was. */
+static size_t feed_again(weir_context *context, weir_prefixes *prefixes, size_t end,
+                         rig_logits *logits)
+{
+    int32_t ids[64];
+    for (size_t i = 0; i < end; i++) ids[i] = rig_id(0, i);
+    weir_reuse reuse = {.size = sizeof reuse, .prefixes = prefixes};
+    const weir_feed_options options = {sizeof options, .last_logits = logits->values,
+                                       .reuse = &reuse};
+    assert_succeeds(weir_feed(context, ids, end, &options, &err));
+    return reuse.n_reused;
+}
+
+static void a_lagging_context_can_be_reused_and_saved(void **state)
+{
+    (void)state;
+    rig *r = rig_with_model(rig_k3);
+    weir_model *m = open_placed(r, ROOMY_CARD, (weir_log){0});
+    const rig_logits want = rig_run(m, 0, 30);
+    for (int saves = 0; saves < 2; saves++) {
+        weir_prefixes *prefixes = new_prefixes(m, saves ? "saved" : NULL);
+        weir_context *context = rig_context(m);
+        feed_to(context, 0, 20);
+        feed_to(context, 0, 23);
+        assert_int_equal(context->state.twin.n_lagging, 3);
+        if (saves) {
+            const weir_sequence sequence = {sizeof sequence, .ids = weir_state_ids(&context->state),
+                                            .n_ids = 23};
+            assert_succeeds(weir_prefixes_save(prefixes, context, &sequence, "saved", &err));
+            weir_context_reset(context);
+        }
+        rig_logits got;
+        assert_int_equal(feed_again(context, prefixes, 30, &got), 23);
+        assert_same_logits(got, want);
+        weir_context_free(context);
+        weir_prefixes_free(prefixes);
+    }
+    weir_model_close(m);
+    rig_free(r);
+}
+
+static void a_device_that_dies_silently_is_found_out(void **state)
+{
+    (void)state;
+    rig *r = rig_with_model(rig_k3);
+    weir_model *m = open_placed(r, ROOMY_CARD, (weir_log){0});
+    weir_context *context = rig_context(m);
+    feed_to(context, 0, 5);
+    test_gpu.is_dead = true;
+    const rig_logits got = feed_to(context, 0, 6), want = rig_reference(r, 0, 6);
+    assert_true(stats_of(m).gpu_lost && distance(&got, &want) < 0.03);
+    weir_context_free(context);
     weir_model_close(m);
     rig_free(r);
 }

@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from recipes import RECIPES
+from serving import COMPLETIONS, Server
 from tensors import read_file, write_file
 from test_forward import CONFORMANCE, check, clear_case, published_results
 from workshop import EXACT, mean_kl, random_ids
@@ -130,6 +132,34 @@ def test_plan_shows_what_the_device_holds(weir, workshop, gpu):
     assert min(parts) > 0
     assert sum(parts) < plan["gpu_bytes"] == 256 << 20
     assert plan["floor_bytes"] > weir.plan(model)["floor_bytes"] + (256 << 20)
+
+
+@pytest.mark.skipif(not IS_WHOLE_SUITE, reason="make check-gpu runs it")
+def test_the_server_shares_steps_there_and_shows_the_device(weir, workshop, gpu):
+    request = {"model": "any", "max_tokens": 20, "temperature": 0}
+    with Server(weir, workshop.container("k3"), *gpu, *STAGING) as server:
+
+        def complete(prompt):
+            return server.ask(COMPLETIONS, {"prompt": prompt, **request})["choices"][0]["text"]
+
+        prompts = [random_ids(n, n).tolist() for n in (300, 3, 70, 12, 150, 5)]
+        with ThreadPoolExecutor(len(prompts)) as pool:
+            together = list(pool.map(complete, prompts))
+        shown = server.status()["gpu"]
+    assert NAME.lower() in shown["name"].lower()
+    assert shown["expert_bytes"] > 0
+    assert not shown["lost"]
+    with Server(weir, workshop.container("k3"), *gpu) as server:
+        assert [complete(prompt) for prompt in prompts] == together
+
+
+@pytest.mark.skipif(not IS_WHOLE_SUITE, reason="make check-gpu runs it")
+def test_the_driver_fits_the_budget(weir, workshop, gpu):
+    line = (workshop.container("k3"), "--prefill", 200, *gpu)
+    budget = weir.plan(*line)["floor_bytes"] + (1 << 20)
+    done = weir.measured("bench", *line, "--budget", budget)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout.split()[-1]) <= budget
 
 
 def test_a_named_device_must_exist(weir, workshop, gpu):

@@ -68,7 +68,14 @@ shared uint pair_table[1024];
 #elif LUT == 5
 uint own_level;
 #endif
-uint level_of(uint i) { return a.levels[i / 4] >> i % 4 * 8 & 255; }
+
+/* Push constants may be indexed only by what all threads agree on. */
+uint level_of(uint i)
+{
+    uint word = 0;
+    [[unroll]] for (uint w = 0; w < 8; w++) word = i / 4 == w ? a.levels[w] : word;
+    return word >> i % 4 * 8 & 255;
+}
 
 void load_levels()
 {
