@@ -1,20 +1,9 @@
 /* For products with many inputs. A workgroup takes 128 rows and 128 inputs, and two blocks of their
  * columns at a time are decoded into shared memory. Define BITS and THREADS first. */
 const uint SIDE = 128;
-#ifndef WIDE
-#define WIDE 2
-#endif
-const uint PITCH = 20 / WIDE;
-#if WIDE == 1
-shared uint panel_weights[SIDE * PITCH], panel_inputs[SIDE * PITCH];
-#define PUT(p, at, v) p[4 * (at)] = v.x; p[4 * (at) + 1] = v.y; p[4 * (at) + 2] = v.z; p[4 * (at) + 3] = v.w
-#elif WIDE == 2
+const uint PITCH = 10; /* uvec2s a row: two more than it holds, so that rows differ in their banks */
+
 shared uvec2 panel_weights[SIDE * PITCH], panel_inputs[SIDE * PITCH];
-#define PUT(p, at, v) p[2 * (at)] = v.xy; p[2 * (at) + 1] = v.zw
-#else
-shared uvec4 panel_weights[SIDE * PITCH], panel_inputs[SIDE * PITCH];
-#define PUT(p, at, v) p[at] = v
-#endif
 shared uint64_t input_addresses[SIDE];
 shared float row_scales[SIDE], input_scales[SIDE];
 
@@ -72,8 +61,11 @@ void fill_panels()
             uvec4 levels = fetched_weights[p][h];
             if (BITS < 8)
                 [[unroll]] for (uint s = 0; s < 4; s++) levels[s] = trellis_step(BITS, planes, subsets, 4 * h + s);
-            PUT(panel_weights, part % SIDE * 5 + part / SIDE * 2 + h, levels);
-            PUT(panel_inputs, part / 2 * 5 + part % 2 * 2 + h, fetched_inputs[p][h]);
+            const uint w = part % SIDE * PITCH + part / SIDE * 4 + 2 * h, x = part / 2 * PITCH + part % 2 * 4 + 2 * h;
+            panel_weights[w] = levels.xy;
+            panel_weights[w + 1] = levels.zw;
+            panel_inputs[x] = fetched_inputs[p][h].xy;
+            panel_inputs[x + 1] = fetched_inputs[p][h].zw;
         }
     }
     barrier();

@@ -1,7 +1,4 @@
 /* What the products share: finding a workgroup's operands, and decoding weights into bytes. */
-#if LUT == 5
-#extension GL_KHR_shader_subgroup_shuffle : require
-#endif
 #include "common.glsl"
 
 ARGUMENTS(weir_product_args);
@@ -54,20 +51,7 @@ void store(uint nth, uint row, float value)
 /* As ops/matmul.c does for others' formats, which can hold an infinity that a sigmoid would hide. */
 float infinity_as_nan(float x) { return is_finite(x) ? x : NAN; }
 
-#ifndef LUT
-#define LUT 1
-#endif
-#if LUT == 0
 shared uint8_t level_table[32];
-#elif LUT == 1 || LUT == 4
-shared uint level_table[32];
-#elif LUT == 2
-shared uint level_table[4][32];
-#elif LUT == 3
-shared uint pair_table[1024];
-#elif LUT == 5
-uint own_level;
-#endif
 
 /* Push constants may be indexed only by what all threads agree on. */
 uint level_of(uint i)
@@ -79,42 +63,16 @@ uint level_of(uint i)
 
 void load_levels()
 {
-#if LUT == 0
     if (THREAD < 32) level_table[THREAD] = uint8_t(level_of(THREAD));
-#elif LUT == 1 || LUT == 4
-    if (THREAD < 32) level_table[THREAD] = level_of(THREAD);
-#elif LUT == 2
-    if (THREAD < 32) [[unroll]] for (uint i = 0; i < 4; i++) level_table[i][THREAD] = level_of(THREAD) << 8 * i;
-#elif LUT == 3
-    for (uint i = THREAD; i < 1024; i += 128) pair_table[i] = level_of(i % 32) | level_of(i / 32) << 16;
-#else
-    own_level = level_of(THREAD % 32);
-#endif
     barrier();
 }
 
 /* Of four indices, a byte each. */
 uint levels_of(uint indices)
 {
-#if LUT == 1
-    const uint at = indices << 2;
-    return level_table[bitfieldExtract(at, 0, 8) >> 2] + level_table[bitfieldExtract(at, 8, 8) >> 2] * 0x100 +
-           level_table[bitfieldExtract(at, 16, 8) >> 2] * 0x10000 + level_table[at >> 26] * 0x1000000;
-#elif LUT == 4
-    const uvec4 at = uvec4(unpack8(indices));
-    return level_table[at.x] + level_table[at.y] * 0x100 + level_table[at.z] * 0x10000 + level_table[at.w] * 0x1000000;
-#elif LUT == 2
-    return level_table[0][indices & 31] | level_table[1][indices >> 8 & 31] | level_table[2][indices >> 16 & 31] | level_table[3][indices >> 24];
-#elif LUT == 3
-    const uint both = indices | indices >> 11;
-    return pair_table[(indices & 31) | (indices >> 11 & 0x3e0)] + pair_table[(indices >> 8 & 31) | (indices >> 19 & 0x3e0)] * 256;
-#elif LUT == 5
-    return subgroupShuffle(own_level, indices) + subgroupShuffle(own_level, indices >> 8) * 0x100 + subgroupShuffle(own_level, indices >> 16) * 0x10000 + subgroupShuffle(own_level, indices >> 24) * 0x1000000;
-#else
     const u8vec4 each = unpack8(indices);
     return pack32(u8vec4(level_table[uint(each.x)], level_table[uint(each.y)],
                          level_table[uint(each.z)], level_table[uint(each.w)]));
-#endif
 }
 
 /* ---- Tiles; see quant/trellis.h. Word r of a plane holds the four lanes of row r ---- */

@@ -7,7 +7,6 @@ layout(constant_id = 0) const uint BITS = 4;
 const uint THREADS = 256;
 layout(local_size_x = THREADS) in;
 
-#undef WIDE
 #include "panel.glsl"
 
 void main()

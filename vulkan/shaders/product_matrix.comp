@@ -33,20 +33,15 @@ void main()
     for (uint block = 0; block < padded(a.cols) / 32; block += 2) {
         fill_panels();
         fetch_panels(block + 2);
-#ifndef NOSKIP
         if (first_input + nth >= n_inputs) continue;
-        [[dont_unroll]]
-#else
-        [[unroll]]
-#endif
-        for (uint k = 0; k < 64; k += DEPTH) {
+        [[dont_unroll]] for (uint k = 0; k < 64; k += DEPTH) {
             Weights levels[ACROSS];
             [[unroll]] for (uint r = 0; r < ACROSS; r++)
-                coopMatLoad(levels[r], panel_weights, (row + r * N) * PITCH + k / (4 * WIDE), PITCH,
+                coopMatLoad(levels[r], panel_weights, (row + r * N) * PITCH + k / 8, PITCH,
                             gl_CooperativeMatrixLayoutColumnMajor);
             [[unroll]] for (uint i = 0; i < DOWN; i++) {
                 Inputs x;
-                coopMatLoad(x, panel_inputs, (nth + i * N) * PITCH + k / (4 * WIDE), PITCH,
+                coopMatLoad(x, panel_inputs, (nth + i * N) * PITCH + k / 8, PITCH,
                             gl_CooperativeMatrixLayoutRowMajor);
                 [[unroll]] for (uint r = 0; r < ACROSS; r++) sums[i][r] = coopMatMulAdd(x, levels[r], sums[i][r]);
             }
