@@ -3,6 +3,7 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #include "row.glsl"
+
 #include "kernels/portable_activation.h"
 
 layout(constant_id = 3) const uint FORM = 0;
@@ -14,9 +15,11 @@ vec4 activation(vec4 gates, vec4 ups)
     [[unroll]] for (uint c = 0; c < 4; c++) {
         const float gate = gates[c], up = ups[c];
         ups[c] = FORM == WEIR_CLAMPED ? weir_clamp_gated(gate, up, a.limit, a.slope, a.up_offset)
-                 : FORM == WEIR_GELU  ? weir_gelu_gated(gate, up)
-                                      : weir_gated((FORM & WEIR_BOUNDS_GATE) != 0 ? weir_bounded(gate, a.gate_bound) : gate, gate,
-                                                   (FORM & WEIR_BOUNDS_UP) != 0 ? weir_bounded(up, a.up_bound) : up);
+                 : FORM == WEIR_GELU
+                     ? weir_gelu_gated(gate, up)
+                     : weir_gated(
+                           (FORM & WEIR_BOUNDS_GATE) != 0 ? weir_bounded(gate, a.gate_bound) : gate,
+                           gate, (FORM & WEIR_BOUNDS_UP) != 0 ? weir_bounded(up, a.up_bound) : up);
     }
     return ups;
 }
@@ -33,7 +36,8 @@ void main()
         expert = job.expert;
     }
     vectors = a.forms.vectors;
-    const uint64_t hidden = float_row(a.hidden, nth, 2 * COLS), biases = float_row(vector_at(a.paired_biases), expert, 2 * COLS);
+    const uint64_t hidden = float_row(a.hidden, nth, 2 * COLS),
+                   biases = float_row(vector_at(a.paired_biases), expert, 2 * COLS);
     const bool is_paired = a.paired_biases != 0;
     vec4 ups[TURNS], own_gains[TURNS];
     EACH(t) {
@@ -51,6 +55,7 @@ void main()
         precise const vec4 x = activation(row[t], ups[t]) * (gains != 0 ? own_gains[t] : vec4(1));
         row[t] = x;
     }
-    if (a.values != 0) EACH(t) store(float_row(a.values, nth, COLS), t, row[t]);
+    if (a.values != 0)
+        EACH(t) store(float_row(a.values, nth, COLS), t, row[t]);
     write_forms(a.forms, nth);
 }

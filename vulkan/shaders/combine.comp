@@ -15,8 +15,11 @@ void add_rows(uint64_t rows, bool by_expert)
     [[dont_unroll]] for (uint first = 0; first < a.n_active; first += 4) {
         vec4 x[4][TURNS];
         [[unroll]] for (uint k = 0; k < 4; k++)
-            EACH(t) x[k][t] = load(float_row(rows, by_expert ? experts[first + k] : pairs[first + k], COLS), t);
-        [[unroll]] for (uint k = 0; k < 4; k++) EACH(t) row[t] += weights[first + k] * x[k][t];
+            EACH(t)
+                x[k][t] = load(
+                    float_row(rows, by_expert ? experts[first + k] : pairs[first + k], COLS), t);
+        [[unroll]] for (uint k = 0; k < 4; k++)
+            EACH(t) row[t] += weights[first + k] * x[k][t];
     }
 }
 
@@ -33,11 +36,14 @@ void main()
     const uint64_t outs = float_row(a.outs, nth, COLS);
     vec4 from_shared[TURNS];
     EACH(t) row[t] = vec4(0);
-    if (a.sums == 0 && a.has_shared != 0) EACH(t) row[t] = load(outs, t);
+    if (a.sums == 0 && a.has_shared != 0)
+        EACH(t) row[t] = load(outs, t);
     if (a.shared_norm.epsilon >= 0) normalise(a.shared_norm);
     float logit = 0;
     if (a.shared_gate != 0) {
-        EACH(t) logit += dot(load(float_row(a.inputs, nth, COLS), t), load(vector_at(a.shared_gate), t));
+        EACH(t)
+            logit +=
+                dot(load(float_row(a.inputs, nth, COLS), t), load(vector_at(a.shared_gate), t));
         logit = group_sum(logit);
     }
     EACH(t) {

@@ -12,7 +12,8 @@
 #define WEIR_STRUCT(name) struct name
 #include "gpu/launches.h"
 
-#define ARGUMENTS(type) layout(push_constant) uniform Arguments { type a; }
+#define ARGUMENTS(type)                                                                            \
+    layout(push_constant) uniform Arguments { type a; }
 #define POINTER(alignment) layout(buffer_reference, std430, buffer_reference_align = alignment)
 
 POINTER(4) buffer Floats { float at[]; };
@@ -28,8 +29,16 @@ POINTER(8) buffer Jobs { weir_gpu_job at[]; };
 const float LOWEST = -3e38;
 const uint ONES = 0x01010101u;
 
-uint64_t advance(uint64_t address, uint count, uint bytes) { return address + uint64_t(count) * bytes; }
-uint64_t float_row(uint64_t address, uint row, uint stride) { return advance(address, row, 4 * stride); }
+uint64_t advance(uint64_t address, uint count, uint bytes)
+{
+    return address + uint64_t(count) * bytes;
+}
+
+uint64_t float_row(uint64_t address, uint row, uint stride)
+{
+    return advance(address, row, 4 * stride);
+}
+
 uint padded(uint cols) { return (cols + 31) & ~31u; }
 
 /* By their bits, since a compiler may take every float for finite. Magnitudes keep their order as
@@ -49,12 +58,15 @@ float softplus(float x)
 }
 
 /* OpSDot and OpSUDot, by their numbers, which older compilers have no names for. */
-#define DOT(number) spirv_instruction(capabilities = [6018, 6019], id = number)
+#define DOT(number) spirv_instruction(capabilities = [ 6018, 6019 ], id = number)
 DOT(4450) int signed_dot(uint a, uint b, spirv_literal int packing);
 DOT(4452) int mixed_dot(uint signed_bytes, uint unsigned_bytes, spirv_literal int packing);
 
 int dot4(uint a, uint b) { return signed_dot(a, b, 0); }
-int dot16(uvec4 a, uvec4 b) { return dot4(a.x, b.x) + dot4(a.y, b.y) + dot4(a.z, b.z) + dot4(a.w, b.w); }
+int dot16(uvec4 a, uvec4 b)
+{
+    return dot4(a.x, b.x) + dot4(a.y, b.y) + dot4(a.z, b.z) + dot4(a.w, b.w);
+}
 
 vec4 signed_bytes(uint word) { return vec4(ivec4(word) << ivec4(24, 16, 8, 0) >> 24); }
 

@@ -19,13 +19,20 @@ uint head;
 
 float vector_at(uint vector, uint i) { return ReadFloats(a.vectors).at[vector + i]; }
 uint head_width(uint part) { return part == VALUE ? a.value_width : KEYS; }
-uint part_width(uint part) { return part == VALUE ? a.n_heads * a.value_width : a.n_key_heads * KEYS; }
-uint part_start(uint part) { return min(part, VALUE) * part_width(KEY) + (part == DECAY ? part_width(VALUE) : 0); }
+uint part_width(uint part)
+{
+    return part == VALUE ? a.n_heads * a.value_width : a.n_key_heads * KEYS;
+}
+uint part_start(uint part)
+{
+    return min(part, VALUE) * part_width(KEY) + (part == DECAY ? part_width(VALUE) : 0);
+}
 float drive_at(uint t, uint i) { return ReadFloats(float_row(a.drive, t, a.drive_stride)).at[i]; }
 
 uint channel_of(uint part)
 {
-    const uint key_head = a.tiles_keys != 0 ? head % a.n_key_heads : head / (a.n_heads / a.n_key_heads);
+    const uint key_head =
+        a.tiles_keys != 0 ? head % a.n_key_heads : head / (a.n_heads / a.n_key_heads);
     return (part == VALUE ? head : key_head) * head_width(part) + min(THREAD, head_width(part) - 1);
 }
 
@@ -37,7 +44,8 @@ uint history_at(uint part, uint nth)
 /* The thread's channel, `t` rows after the first that the history has. */
 float tapped(uint part, uint t)
 {
-    const uint64_t at = t >= TAPS - 1 ? float_row(a.drive, t - (TAPS - 1), a.drive_stride) + 4 * (part_start(part) + channel_of(part))
+    const uint64_t at = t >= TAPS - 1 ? float_row(a.drive, t - (TAPS - 1), a.drive_stride) +
+                                            4 * (part_start(part) + channel_of(part))
                                       : a.state + 4 * history_at(part, t);
     return ReadFloats(at).at[0];
 }
@@ -53,7 +61,8 @@ void fetch_weights()
 {
     [[unroll]] for (uint part = QUERY; part <= VALUE; part++) {
         [[unroll]] for (uint tap = 0; tap < TAPS; tap++) {
-            const float weight = vector_at(a.taps[part], tap * a.tap_strides[part] + channel_of(part));
+            const float weight =
+                vector_at(a.taps[part], tap * a.tap_strides[part] + channel_of(part));
             taps[part][tap] = THREAD < head_width(part) ? weight : 0;
         }
     }
@@ -65,10 +74,13 @@ void fetch_weights()
 void fetch_rows(uint first)
 {
     [[unroll]] for (uint part = QUERY; part <= VALUE; part++)
-        [[unroll]] for (uint t = 0; t < ROWS + TAPS - 1; t++) windows[part][t] = tapped(part, min(first + t, a.end_row + TAPS - 2));
+        [[unroll]] for (uint t = 0; t < ROWS + TAPS - 1; t++)
+            windows[part][t] = tapped(part, min(first + t, a.end_row + TAPS - 2));
     [[unroll]] for (uint r = 0; r < ROWS; r++)
-        next_decays[r] = drive_at(min(first + r, a.end_row - 1), part_start(DECAY) + decay_channel());
-    next_beta = drive_at(min(first + THREAD % ROWS, a.end_row - 1), part_start(DECAY) + a.n_heads * n_decays() + head);
+        next_decays[r] =
+            drive_at(min(first + r, a.end_row - 1), part_start(DECAY) + decay_channel());
+    next_beta = drive_at(min(first + THREAD % ROWS, a.end_row - 1),
+                         part_start(DECAY) + a.n_heads * n_decays() + head);
 }
 
 void stage_rows(uint n_rows)
@@ -76,7 +88,8 @@ void stage_rows(uint n_rows)
     [[unroll]] for (uint r = 0; r < ROWS; r++) {
         [[unroll]] for (uint part = QUERY; part <= VALUE; part++) {
             float sum = 0;
-            [[unroll]] for (uint tap = 0; tap < TAPS; tap++) sum = fma(taps[part][tap], windows[part][r + tap], sum);
+            [[unroll]] for (uint tap = 0; tap < TAPS; tap++)
+                sum = fma(taps[part][tap], windows[part][r + tap], sum);
             staged[part][r][THREAD / 4][THREAD % 4] = sum;
         }
         staged[DECAY][r][THREAD / 4][THREAD % 4] = next_decays[r];
@@ -90,7 +103,8 @@ void stage_rows(uint n_rows)
             staged[part][r][THREAD / 4][THREAD % 4] = x * sigmoid(x);
         }
         const float x = staged[DECAY][r][THREAD / 4][THREAD % 4] + bias;
-        staged[DECAY][r][THREAD / 4][THREAD % 4] = exp(a.decay_bound != 0 ? a.decay_bound * sigmoid(x * rate) : -rate * softplus(x));
+        staged[DECAY][r][THREAD / 4][THREAD % 4] =
+            exp(a.decay_bound != 0 ? a.decay_bound * sigmoid(x * rate) : -rate * softplus(x));
     }
 }
 
@@ -101,7 +115,8 @@ void sum_squares(uint first, uint last, uint n_rows)
     barrier();
     if (part <= last && r < n_rows) {
         vec4 sums = vec4(0);
-        [[unroll]] for (uint i = 0; i < THREADS / 4; i++) sums += staged[part][r][i] * staged[part][r][i];
+        [[unroll]] for (uint i = 0; i < THREADS / 4; i++)
+            sums += staged[part][r][i] * staged[part][r][i];
         squares[part][r] = (sums.x + sums.y) + (sums.z + sums.w);
     }
     barrier();
@@ -111,31 +126,38 @@ vec4 column[QUADS];
 
 void recur(uint r)
 {
-    const float key_unit = inversesqrt(squares[KEY][r] + 1e-6), query_unit = inversesqrt((squares[QUERY][r] + 1e-6) * KEYS);
+    const float key_unit = inversesqrt(squares[KEY][r] + 1e-6),
+                query_unit = inversesqrt((squares[QUERY][r] + 1e-6) * KEYS);
     vec4 recalled = vec4(0), result = vec4(0);
     [[unroll]] for (uint i = 0; i < QUADS; i++) {
         column[i] *= staged[DECAY][r][i];
         recalled += column[i] * staged[KEY][r][i];
     }
     const float value = staged[VALUE][r][THREAD / 4][THREAD % 4];
-    const float change = betas[r] * key_unit * (value - key_unit * ((recalled.x + recalled.y) + (recalled.z + recalled.w)));
+    const float change =
+        betas[r] * key_unit *
+        (value - key_unit * ((recalled.x + recalled.y) + (recalled.z + recalled.w)));
     [[unroll]] for (uint i = 0; i < QUADS; i++) {
         column[i] += staged[KEY][r][i] * change;
         result += column[i] * staged[QUERY][r][i];
     }
-    staged[VALUE][r][THREAD / 4][THREAD % 4] = query_unit * ((result.x + result.y) + (result.z + result.w));
+    staged[VALUE][r][THREAD / 4][THREAD % 4] =
+        query_unit * ((result.x + result.y) + (result.z + result.w));
 }
 
-Floats gate_of(uint row) { return Floats(float_row(a.gate, row, part_width(VALUE)) + 4 * channel_of(VALUE)); }
+Floats gate_of(uint row)
+{
+    return Floats(float_row(a.gate, row, part_width(VALUE)) + 4 * channel_of(VALUE));
+}
 
 void gate_rows(uint first, uint n_rows, float gates[ROWS], float gain)
 {
     [[unroll]] for (uint r = 0; r < ROWS; r++) staged[QUERY][r][THREAD / 4][THREAD % 4] = gates[r];
     [[dont_unroll]] for (uint r = 0; r < n_rows; r++) {
         const float x = staged[QUERY][r][THREAD / 4][THREAD % 4];
-        gate_of(first + r).at[0] =
-            staged[VALUE][r][THREAD / 4][THREAD % 4] * inversesqrt(squares[VALUE][r] / a.value_width + a.epsilon) * gain *
-            sigmoid(x) * (a.silu_gate != 0 ? x : 1);
+        gate_of(first + r).at[0] = staged[VALUE][r][THREAD / 4][THREAD % 4] *
+                                   inversesqrt(squares[VALUE][r] / a.value_width + a.epsilon) *
+                                   gain * sigmoid(x) * (a.silu_gate != 0 ? x : 1);
     }
 }
 
@@ -146,7 +168,8 @@ void main()
     const uint strip = THREAD / 64 * 64, stride = min(64, a.value_width - strip);
     const uint at = (head * a.value_width + strip) * KEYS + THREAD % 64;
     Floats from = Floats(a.first_row == 0 ? a.state : a.next_state), to = Floats(a.next_state);
-    [[unroll]] for (uint i = 0; i < 4 * QUADS; i++) column[i / 4][i % 4] = has_column && i < KEYS ? from.at[at + i * stride] : 0;
+    [[unroll]] for (uint i = 0; i < 4 * QUADS; i++)
+        column[i / 4][i % 4] = has_column && i < KEYS ? from.at[at + i * stride] : 0;
 
     const float gain = vector_at(a.out_gains, min(THREAD, a.value_width - 1));
     fetch_weights();
@@ -155,7 +178,9 @@ void main()
     for (uint first = a.first_row; first < a.end_row; first += ROWS) {
         const uint n_rows = min(ROWS, a.end_row - first);
         float gates[ROWS];
-        if (a.gate != 0) [[unroll]] for (uint r = 0; r < ROWS; r++) gates[r] = gate_of(first + min(r, n_rows - 1)).at[0];
+        if (a.gate != 0)
+            [[unroll]] for (uint r = 0; r < ROWS; r++)
+                gates[r] = gate_of(first + min(r, n_rows - 1)).at[0];
         stage_rows(n_rows);
         fetch_rows(first + n_rows); /* after the last, the windows start with the next history */
         sum_squares(QUERY, KEY, n_rows);
@@ -165,10 +190,13 @@ void main()
         barrier();
     }
 
-    if (has_column) [[unroll]] for (uint i = 0; i < KEYS; i++) to.at[at + i * stride] = column[i / 4][i % 4];
+    if (has_column)
+        [[unroll]] for (uint i = 0; i < KEYS; i++) to.at[at + i * stride] = column[i / 4][i % 4];
     /* Of the heads that share queries and keys, the first saves them. */
-    const bool is_first = a.tiles_keys != 0 ? head < a.n_key_heads : head % (a.n_heads / a.n_key_heads) == 0;
+    const bool is_first =
+        a.tiles_keys != 0 ? head < a.n_key_heads : head % (a.n_heads / a.n_key_heads) == 0;
     [[unroll]] for (uint part = QUERY; part <= VALUE; part++)
         if (THREAD < head_width(part) && (is_first || part == VALUE))
-            [[unroll]] for (uint nth = 0; nth < TAPS - 1; nth++) to.at[history_at(part, nth)] = windows[part][nth];
+            [[unroll]] for (uint nth = 0; nth < TAPS - 1; nth++)
+                to.at[history_at(part, nth)] = windows[part][nth];
 }

@@ -1,4 +1,5 @@
-/* Sums and maxima over a workgroup of THREADS, which is a multiple of 16. Every thread calls them. */
+/* Sums and maxima over a workgroup of THREADS, which is a multiple of 16. Every thread calls them.
+ */
 shared uvec2 gathered[THREADS];
 
 uvec2 combined(uvec2 x, uvec2 y, bool is_sum)
@@ -12,7 +13,8 @@ uvec2 reduce(uvec2 own, bool is_sum)
     gathered[THREAD] = own;
     barrier();
     if (THREAD < 16) {
-        [[unroll]] for (uint t = 16; t < THREADS; t += 16) own = combined(own, gathered[THREAD + t], is_sum);
+        [[unroll]] for (uint t = 16; t < THREADS; t += 16)
+            own = combined(own, gathered[THREAD + t], is_sum);
         gathered[THREAD] = own;
     }
     barrier();

@@ -17,7 +17,8 @@ void turn(uint nth)
             const uint first = i - (is_second ? apart : 0), pair = a.span != 0 ? first : first / 2;
             if (pair >= a.n_pairs) continue;
             const uint j = is_second ? first : first + apart;
-            row[t][c] = row[t][c] * angles.at[2 * pair] + (is_second ? 1 : -1) * held[j / 4][j % 4] * angles.at[2 * pair + 1];
+            row[t][c] = row[t][c] * angles.at[2 * pair] +
+                        (is_second ? 1 : -1) * held[j / 4][j % 4] * angles.at[2 * pair + 1];
         }
     }
 }
@@ -36,17 +37,21 @@ void main()
         rounding = choose_rounding(false);
     }
 
-    const uint bits = is_entry || is_rounded ? a.bits : 32, bytes = is_rounded ? PADDED : COLS * bits / 8;
+    const uint bits = is_entry || is_rounded ? a.bits : 32,
+               bytes = is_rounded ? PADDED : COLS * bits / 8;
     const uint position = a.position + nth, place = position % 64;
-    const uint64_t strip = advance(a.pages.first, position / 64 % max(a.pages.n_pages, 1), a.pages.page_bytes) +
-                           a.strip_at + head * a.strip_step;
+    const uint64_t strip =
+        advance(a.pages.first, position / 64 % max(a.pages.n_pages, 1), a.pages.page_bytes) +
+        a.strip_at + head * a.strip_step;
     const uint64_t copies = advance(a.to, head * n_rows, bytes + (is_rounded ? 4 : 0));
     Words to = Words(is_entry ? advance(copies, nth, bytes)
-                              : advance(a.to, nth * gl_NumWorkGroups.x + head, is_rounded ? WEIR_ROUNDED_BYTES(bytes) : bytes));
+                              : advance(a.to, nth * gl_NumWorkGroups.x + head,
+                                        is_rounded ? WEIR_ROUNDED_BYTES(bytes) : bytes));
     EACH(t) {
-        const uvec4 words = is_rounded   ? uvec4(levels_of(row[t], rounding.x))
-                            : bits == 16 ? uvec4(packHalf2x16(row[t].xy), packHalf2x16(row[t].zw), 0, 0)
-                                         : floatBitsToUint(row[t]);
+        const uvec4 words = is_rounded ? uvec4(levels_of(row[t], rounding.x))
+                            : bits == 16
+                                ? uvec4(packHalf2x16(row[t].xy), packHalf2x16(row[t].zw), 0, 0)
+                                : floatBitsToUint(row[t]);
         [[unroll]] for (uint c = 0; c < 4; c++) {
             const uint w = QUAD(t) * bits / 8 + c;
             if (c >= bits / 8 || w >= bytes / 4) continue;

@@ -13,7 +13,8 @@ void main()
     vectors = a.vectors;
     Quads partials = Quads(advance(a.partials, query, 16 * a.n_shares * stride));
     if (THREAD < WEIR_GPU_SHARES)
-        softmaxes[THREAD] = THREAD < a.n_shares ? partials.at[THREAD * stride + QUADS].xy : vec2(LOWEST, 0);
+        softmaxes[THREAD] =
+            THREAD < a.n_shares ? partials.at[THREAD * stride + QUADS].xy : vec2(LOWEST, 0);
     barrier();
     const float sink = a.sinks != 0 ? Floats(vector_at(a.sinks)).at[gl_WorkGroupID.x] : LOWEST;
     float top = sink;
@@ -24,7 +25,9 @@ void main()
     for (uint first = 0; first < a.n_shares; first += 8) {
         vec4 sums[8][TURNS];
         [[unroll]] for (uint s = 0; s < 8; s++)
-            EACH(t) sums[s][t] = partials.at[min(first + s, a.n_shares - 1) * stride + min(QUAD(t), QUADS - 1)];
+            EACH(t)
+                sums[s][t] =
+                    partials.at[min(first + s, a.n_shares - 1) * stride + min(QUAD(t), QUADS - 1)];
         [[unroll]] for (uint s = 0; s < 8; s++) {
             const vec2 own = softmaxes[first + s];
             if (magnitude(own.y) == 0) continue;
@@ -35,6 +38,7 @@ void main()
     }
     EACH(t) row[t] /= total;
     if (a.is_rotated != 0) unrotate(a.rotation_scale);
-    if (a.gate != 0) EACH(t) row[t] *= sigmoids(load(float_row(a.gate, query, a.gate_stride), t));
+    if (a.gate != 0)
+        EACH(t) row[t] *= sigmoids(load(float_row(a.gate, query, a.gate_stride), t));
     EACH(t) store(float_row(a.results, query, COLS), t, row[t]);
 }

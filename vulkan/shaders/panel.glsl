@@ -1,7 +1,8 @@
 /* For products with many inputs. A workgroup takes 128 rows and 128 inputs, and two blocks of their
  * columns at a time are decoded into shared memory. Define BITS and THREADS first. */
 const uint SIDE = 128;
-const uint PITCH = 10; /* uvec2s a row: two more than it holds, so that rows differ in their banks */
+const uint PITCH =
+    10; /* uvec2s a row: two more than it holds, so that rows differ in their banks */
 
 shared uvec2 panel_weights[SIDE * PITCH], panel_inputs[SIDE * PITCH];
 shared uint64_t input_addresses[SIDE];
@@ -34,14 +35,17 @@ uvec4 fetched_weights[PARTS][2], fetched_inputs[PARTS][2];
 void fetch_panels(uint first_block)
 {
     [[unroll]] for (uint p = 0; p < PARTS; p++) {
-        const uint part = (THREAD + p * THREADS) % (2 * SIDE), row = part % SIDE, n_blocks = padded(a.cols) / 32;
-        const uint block = min(first_block + part / SIDE, n_blocks - 1), own_block = first_block + part % 2;
+        const uint part = (THREAD + p * THREADS) % (2 * SIDE), row = part % SIDE,
+                   n_blocks = padded(a.cols) / 32;
+        const uint block = min(first_block + part / SIDE, n_blocks - 1),
+                   own_block = first_block + part % 2;
         ReadWords tile = ReadWords(tile_of_row(row));
         if (BITS == 8) {
             [[unroll]] for (uint s = 0; s < 8; s++)
                 fetched_weights[p][s / 4][s % 4] = tile.at[16 + block * 128 + s * 16 + row % 16];
         } else {
-            fetched_weights[p][0] = load_planes(BITS, tile, block, row % 16, fetched_weights[p][1].x);
+            fetched_weights[p][0] =
+                load_planes(BITS, tile, block, row % 16, fetched_weights[p][1].x);
         }
         ReadQuads x = ReadQuads(input_addresses[part / 2]);
         [[unroll]] for (uint h = 0; h < 2; h++)
@@ -60,8 +64,10 @@ void fill_panels()
         [[unroll]] for (uint h = 0; h < 2; h++) {
             uvec4 levels = fetched_weights[p][h];
             if (BITS < 8)
-                [[unroll]] for (uint s = 0; s < 4; s++) levels[s] = trellis_step(BITS, planes, subsets, 4 * h + s);
-            const uint w = part % SIDE * PITCH + part / SIDE * 4 + 2 * h, x = part / 2 * PITCH + part % 2 * 4 + 2 * h;
+                [[unroll]] for (uint s = 0; s < 4; s++)
+                    levels[s] = trellis_step(BITS, planes, subsets, 4 * h + s);
+            const uint w = part % SIDE * PITCH + part / SIDE * 4 + 2 * h,
+                       x = part / 2 * PITCH + part % 2 * 4 + 2 * h;
             panel_weights[w] = levels.xy;
             panel_weights[w + 1] = levels.zw;
             panel_inputs[x] = fetched_inputs[p][h].xy;

@@ -48,7 +48,8 @@ void store(uint nth, uint row, float value)
     to.at[row] = result;
 }
 
-/* As ops/matmul.c does for others' formats, which can hold an infinity that a sigmoid would hide. */
+/* As ops/matmul.c does for others' formats, which can hold an infinity that a sigmoid would hide.
+ */
 float infinity_as_nan(float x) { return is_finite(x) ? x : NAN; }
 
 shared uint8_t level_table[32];
@@ -77,7 +78,10 @@ uint levels_of(uint indices)
 
 /* ---- Tiles; see quant/trellis.h. Word r of a plane holds the four lanes of row r ---- */
 
-uint64_t tile_at(uint bits, uint tile) { return advance(weights, tile, 64 + padded(a.cols) * 2 * bits); }
+uint64_t tile_at(uint bits, uint tile)
+{
+    return advance(weights, tile, 64 + padded(a.cols) * 2 * bits);
+}
 
 /* In each byte, bit s becomes the path's bit at step s - back. */
 uint path_bits(uint path, uint before, uint back)
@@ -91,7 +95,8 @@ uvec2 subsets_of(uint path, uint before)
 {
     const uint high = path ^ path_bits(path, before, 1) ^ path_bits(path, before, 3),
                low = path_bits(path, before, 2);
-    return uvec2(high << 1 & 0xaaaaaaaau | low & 0x55555555u, high & 0xaaaaaaaau | low >> 1 & 0x55555555u);
+    return uvec2(high << 1 & 0xaaaaaaaau | low & 0x55555555u,
+                 high & 0xaaaaaaaau | low >> 1 & 0x55555555u);
 }
 
 /* Moves the bits at `from` in each byte to `to`. */

@@ -29,7 +29,8 @@ void main()
     for (uint block = slice; block < padded(a.cols) / 32; block += SLICES) {
         const uint at = block * BITS * 4 + quad;
         uvec4 planes[8], x[INPUTS][2];
-        [[unroll]] for (uint p = 0; p < 8; p++) planes[p] = p < BITS ? tile.at[at + 4 * p] : uvec4(0);
+        [[unroll]] for (uint p = 0; p < 8; p++)
+            planes[p] = p < BITS ? tile.at[at + 4 * p] : uvec4(0);
         const uvec4 before = BITS < 8 && block > 0 ? tile.at[at - 4 * BITS] : uvec4(0);
         [[unroll]] for (uint i = 0; i < INPUTS; i++) {
             x[i][0] = ReadQuads(rounded[i]).at[2 * block];
@@ -40,7 +41,8 @@ void main()
             const uvec2 subsets = subsets_of(own.x, before[r]);
             [[unroll]] for (uint s = 0; s < 8; s++) {
                 const uint levels = BITS == 8 ? planes[s][r] : trellis_step(BITS, own, subsets, s);
-                [[unroll]] for (uint i = 0; i < INPUTS; i++) sums[i][r] += dot4(levels, x[i][s / 4][s % 4]);
+                [[unroll]] for (uint i = 0; i < INPUTS; i++)
+                    sums[i][r] += dot4(levels, x[i][s / 4][s % 4]);
             }
         }
     }
@@ -52,5 +54,6 @@ void main()
     if (i >= INPUTS) return;
     int sum = 0;
     [[unroll]] for (uint each = 0; each < SLICES; each++) sum += partials[i][each][r];
-    store_sum(first + i, gl_WorkGroupID.x * 16 + r, sum, ReadFloats(start).at[r], scale_of_input(first + i));
+    store_sum(first + i, gl_WorkGroupID.x * 16 + r, sum, ReadFloats(start).at[r],
+              scale_of_input(first + i));
 }

@@ -22,16 +22,21 @@ vec4 weights_at(uint row, uint col)
         if (BITS == 8) return signed_bytes(tile.at[16 + col * 4 + row % 16]) * scale;
         uint before;
         const uvec4 planes = load_planes(BITS, tile, col / 32, row % 16, before);
-        return signed_bytes(trellis_step(BITS, planes, subsets_of(planes.x, before), col / 4 % 8)) * scale;
+        return signed_bytes(trellis_step(BITS, planes, subsets_of(planes.x, before), col / 4 % 8)) *
+               scale;
     }
     if (CODING == WEIR_CODED_MXFP4) {
-        const uvec4 codes = (uvec4(byte_at(advance(weights, row, a.cols / 2) + col / 2)) & uvec4(0xf, 0xf0, 0xf00, 0xf000)) << uvec4(0, 4, 8, 12);
+        const uvec4 codes = (uvec4(byte_at(advance(weights, row, a.cols / 2) + col / 2)) &
+                             uvec4(0xf, 0xf0, 0xf00, 0xf000))
+                            << uvec4(0, 4, 8, 12);
         const uint exponent = byte_at(advance(scales, row, a.cols / 32) + col / 32) & 255;
-        return signed_bytes(levels_of(codes.x | codes.y | codes.z | codes.w)) * (uintBitsToFloat(exponent << 23) * 0.5);
+        return signed_bytes(levels_of(codes.x | codes.y | codes.z | codes.w)) *
+               (uintBitsToFloat(exponent << 23) * 0.5);
     }
     vec4 values;
     [[unroll]] for (uint c = 0; c < 4; c++) {
-        const uint bits = byte_at(advance(weights, row, a.cols * BITS / 8) + min(col + c, a.cols - 1) * BITS / 8);
+        const uint bits =
+            byte_at(advance(weights, row, a.cols * BITS / 8) + min(col + c, a.cols - 1) * BITS / 8);
         values[c] = CODING == WEIR_CODED_BF16 ? uintBitsToFloat(bits << 16)
                     : BITS == 16              ? unpackHalf2x16(bits).x
                                               : uintBitsToFloat(bits);
@@ -43,7 +48,8 @@ void main()
 {
     find_operands();
     /* The rows may be more than a dispatch has workgroups. */
-    const uint first = gl_WorkGroupID.y * N, cols = CODING == WEIR_CODED_TILES ? padded(a.cols) : a.cols;
+    const uint first = gl_WorkGroupID.y * N,
+               cols = CODING == WEIR_CODED_TILES ? padded(a.cols) : a.cols;
     if (first >= n_inputs) return;
     if (BITS < 8) load_levels();
     uint64_t values[N];
@@ -60,7 +66,8 @@ void main()
             [[unroll]] for (uint r = 0; r < N; r++) {
                 precise const vec4 w = weights_at(min(row + r, a.rows - 1), col);
                 [[unroll]] for (uint i = 0; i < N; i++)
-                    [[unroll]] for (uint c = 0; c < 4; c++) sums[i * N + r] = fma(w[c], x[i][c], sums[i * N + r]);
+                    [[unroll]] for (uint c = 0; c < 4; c++)
+                        sums[i * N + r] = fma(w[c], x[i][c], sums[i * N + r]);
             }
         }
         barrier();
@@ -69,7 +76,8 @@ void main()
         if (THREAD >= N * N) continue;
         precise vec4 total = vec4(0);
         for (uint t = 0; t < THREADS; t += 4)
-            total += vec4(partials[THREAD][t], partials[THREAD][t + 1], partials[THREAD][t + 2], partials[THREAD][t + 3]);
+            total += vec4(partials[THREAD][t], partials[THREAD][t + 1], partials[THREAD][t + 2],
+                          partials[THREAD][t + 3]);
         precise const float sum = (total.x + total.y) + (total.z + total.w);
         store(first + THREAD / N, row + THREAD % N, infinity_as_nan(sum));
     }

@@ -22,17 +22,20 @@ void main()
         fetch_panels(block + 2);
         [[dont_unroll]] for (uint k = 0; k < 8; k++) {
             uvec2 levels[8];
-            [[unroll]] for (uint r = 0; r < 8; r++) levels[r] = panel_weights[(row + 16 * r) * PITCH + k];
+            [[unroll]] for (uint r = 0; r < 8; r++)
+                levels[r] = panel_weights[(row + 16 * r) * PITCH + k];
             [[unroll]] for (uint i = 0; i < 8; i++) {
                 if (first_input + 16 * i >= n_inputs) continue;
                 const uvec2 x = panel_inputs[(nth + 16 * i) * PITCH + k];
-                [[unroll]] for (uint r = 0; r < 8; r++) sums[i][r] += dot4(levels[r].x, x.x) + dot4(levels[r].y, x.y);
+                [[unroll]] for (uint r = 0; r < 8; r++)
+                    sums[i][r] += dot4(levels[r].x, x.x) + dot4(levels[r].y, x.y);
             }
         }
     }
     /* The sums move up, so that one copy of this code stores them all from registers. */
     [[dont_unroll]] for (uint i = 0; i < 8; i++) {
-        [[unroll]] for (uint r = 0; r < 8; r++) store_panel_sum(nth + 16 * i, row + 16 * r, sums[0][r]);
+        [[unroll]] for (uint r = 0; r < 8; r++)
+            store_panel_sum(nth + 16 * i, row + 16 * r, sums[0][r]);
         [[unroll]] for (uint j = 0; j < 7; j++) sums[j] = sums[j + 1];
     }
 }

@@ -43,17 +43,21 @@ void main()
                 Inputs x;
                 coopMatLoad(x, panel_inputs, (nth + i * N) * PITCH + k / 8, PITCH,
                             gl_CooperativeMatrixLayoutRowMajor);
-                [[unroll]] for (uint r = 0; r < ACROSS; r++) sums[i][r] = coopMatMulAdd(x, levels[r], sums[i][r]);
+                [[unroll]] for (uint r = 0; r < ACROSS; r++)
+                    sums[i][r] = coopMatMulAdd(x, levels[r], sums[i][r]);
             }
         }
     }
 
     [[unroll]] for (uint i = 0; i < DOWN; i++) {
         [[unroll]] for (uint r = 0; r < ACROSS; r++) {
-            coopMatStore(sums[i][r], results[gl_SubgroupID], 0, N, gl_CooperativeMatrixLayoutRowMajor);
+            coopMatStore(sums[i][r], results[gl_SubgroupID], 0, N,
+                         gl_CooperativeMatrixLayoutRowMajor);
             subgroupBarrier();
-            [[dont_unroll]] for (uint at = gl_SubgroupInvocationID; at < N * N; at += gl_SubgroupSize)
-                store_panel_sum(nth + i * N + at / N, row + r * N + at % N, results[gl_SubgroupID][at]);
+            [[dont_unroll]] for (uint at = gl_SubgroupInvocationID; at < N * N;
+                                 at += gl_SubgroupSize)
+                store_panel_sum(nth + i * N + at / N, row + r * N + at % N,
+                                results[gl_SubgroupID][at]);
             subgroupBarrier();
         }
     }

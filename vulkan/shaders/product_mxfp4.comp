@@ -20,11 +20,13 @@ float fused(int x, float y, float z)
 {
     precise float result = fma(float(x), y, z);
     if (IS_FUSED != 0) return result;
-    /* Dekker's exact product, and then Boldo and Melquiond's sum, whose small part rounds to odd. */
+    /* Dekker's exact product, and then Boldo and Melquiond's sum, whose small part rounds to odd.
+     */
     const float x_low = float(sign(x) * (abs(x) & 255)), x_high = float(sign(x) * (abs(x) & ~255));
     precise const float spread = y * 4097, y_high = spread - (spread - y), y_low = y - y_high;
     precise const float product = float(x) * y;
-    precise const float lost = ((x_high * y_high - product) + x_high * y_low + x_low * y_high) + x_low * y_low;
+    precise const float lost =
+        ((x_high * y_high - product) + x_high * y_low + x_low * y_high) + x_low * y_low;
     const vec2 large = two_sum(z, product), small = two_sum(large.y, lost);
     uint odd = floatBitsToUint(small.x);
     if (small.y != 0 && odd % 2 == 0) odd += (small.y > 0) == (small.x > 0) ? 1 : -1;
@@ -59,8 +61,11 @@ void main()
         [[unroll]] for (uint i = 0; i < INPUTS; i++) {
             ReadQuads x = ReadQuads(blocks[i]);
             precise const float both = scale * ReadFloats(blocks[i]).at[a.cols / 4 + block];
-            sums[i] = fused(dot16(levels[0], x.at[2 * block]) + dot16(levels[1], x.at[2 * block + 1]), both, sums[i]);
+            sums[i] =
+                fused(dot16(levels[0], x.at[2 * block]) + dot16(levels[1], x.at[2 * block + 1]),
+                      both, sums[i]);
         }
     }
-    [[unroll]] for (uint i = 0; i < INPUTS; i++) store(first + i, gl_GlobalInvocationID.x, infinity_as_nan(sums[i]));
+    [[unroll]] for (uint i = 0; i < INPUTS; i++)
+        store(first + i, gl_GlobalInvocationID.x, infinity_as_nan(sums[i]));
 }

@@ -13,9 +13,11 @@ void settle(uint64_t stream)
     EACH(t) row[t] = load(float_row(a.outs, gl_WorkGroupID.x, COLS), t);
     if (a.out_gains != 0) normalise(weir_gpu_norm(a.out_gains, a.norm.epsilon, a.norm.offset));
     const float scale = a.sum_scale != 0 ? Floats(vector_at(a.sum_scale)).at[0] : 1;
-    if (a.saves_at != 0) EACH(t) store(stream + 4 * a.saves_at, t, before[t]);
+    if (a.saves_at != 0)
+        EACH(t) store(stream + 4 * a.saves_at, t, before[t]);
     EACH(t) {
-        precise const vec4 sum = ((a.saves_at != 0 ? vec4(0) : before[t]) + a.out_scale * row[t]) * scale;
+        precise const vec4 sum =
+            ((a.saves_at != 0 ? vec4(0) : before[t]) + a.out_scale * row[t]) * scale;
         row[t] = sum;
         store(stream, t, sum);
     }
@@ -34,12 +36,15 @@ void blend(uint64_t stream)
     [[dont_unroll]] for (uint n = 0; n <= a.n_saved; n++) {
         vec4 x[TURNS];
         EACH(t) x[t] = next[t];
-        if (n < a.n_saved) EACH(t) next[t] = load(float_row(stream, n + 1, COLS), t);
+        if (n < a.n_saved)
+            EACH(t) next[t] = load(float_row(stream, n + 1, COLS), t);
         vec2 sums = vec2(0);
         EACH(t) sums += vec2(dot(query[t], x[t]), dot(x[t], x[t]));
         sums = group_sums(sums);
-        const float score = sums.x * rms_scale(sums.y, COLS, a.norm.epsilon), higher = max(top, score);
-        const float shrink = exp(top - higher), weight = is_finite(sums.y) ? exp(score - higher) : NAN;
+        const float score = sums.x * rms_scale(sums.y, COLS, a.norm.epsilon),
+                    higher = max(top, score);
+        const float shrink = exp(top - higher),
+                    weight = is_finite(sums.y) ? exp(score - higher) : NAN;
         EACH(t) row[t] = row[t] * shrink + weight * x[t];
         total = total * shrink + weight;
         top = higher;

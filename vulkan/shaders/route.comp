@@ -17,7 +17,10 @@ shared uint merits[WEIR_MAX_GPU_EXPERTS + 16], group_merits[64], chosen[64];
 
 #define EACH(e) for (uint e = THREAD; e < a.n_experts; e += THREADS)
 
-float vector_at(uint vector, uint i) { return vector != 0 ? ReadFloats(a.vectors).at[vector + i] : 0; }
+float vector_at(uint vector, uint i)
+{
+    return vector != 0 ? ReadFloats(a.vectors).at[vector + i] : 0;
+}
 
 /* Integers in the floats' order. That is total, so even NaNs leave every place filled. */
 uint ordered(float x) { return floatBitsToUint(x) ^ (floatBitsToInt(x) < 0 ? ~0u : 0x80000000u); }
@@ -28,14 +31,18 @@ bool score(uint row)
 {
     uint top = 0;
     EACH(e) {
-        scores[e] = (ReadFloats(float_row(a.logits, row, a.n_experts)).at[e] + vector_at(a.logit_bias, e)) * a.logit_scale;
+        scores[e] =
+            (ReadFloats(float_row(a.logits, row, a.n_experts)).at[e] + vector_at(a.logit_bias, e)) *
+            a.logit_scale;
         top = max(top, is_finite(scores[e]) ? ordered(scores[e]) : ~0u);
     }
     top = group_max(top);
     float sum = 0;
     EACH(e) {
         const float x = scores[e];
-        scores[e] = a.scoring == SIGMOID ? sigmoid(x) : a.scoring == SOFTMAX ? exp(x - unordered(top)) : sqrt(softplus(x));
+        scores[e] = a.scoring == SIGMOID   ? sigmoid(x)
+                    : a.scoring == SOFTMAX ? exp(x - unordered(top))
+                                           : sqrt(softplus(x));
         sum += scores[e];
     }
     sum = a.scoring == SOFTMAX ? group_sum(sum) : 1;
@@ -63,7 +70,8 @@ void rule_out_groups()
         const uint own = e / size;
         uint rank = 0;
         for (uint g = 0; g < a.n_groups; g++)
-            rank += uint(group_merits[g] > group_merits[own] || group_merits[g] == group_merits[own] && g < own);
+            rank += uint(group_merits[g] > group_merits[own] ||
+                         group_merits[g] == group_merits[own] && g < own);
         if (rank >= a.n_kept_groups) merits[e] = 0;
     }
     barrier();

@@ -2,8 +2,8 @@
  * CPU's bits; see quant/rotation.h and `round_input` in kernels/kernels.h.
  *
  * In decode one workgroup is all that runs, and each wait for memory shows. So the width is a
- * constant, and the row lies in registers: every loop over it unrolls, and its loads go out together.
- * A **quad** is four neighbouring values. Those past the width are zeros. */
+ * constant, and the row lies in registers: every loop over it unrolls, and its loads go out
+ * together. A **quad** is four neighbouring values. Those past the width are zeros. */
 #include "common.glsl"
 
 layout(constant_id = 0) const uint THREADS = 64;
@@ -13,7 +13,8 @@ layout(local_size_x_id = 0) in;
 
 #include "group.glsl"
 
-const uint PADDED = (COLS + 31) / 32 * 32, QUADS = PADDED / 4, TURNS = (QUADS + THREADS - 1) / THREADS;
+const uint PADDED = (COLS + 31) / 32 * 32, QUADS = PADDED / 4,
+           TURNS = (QUADS + THREADS - 1) / THREADS;
 const uint HELD = QUADS < 1024 ? QUADS : 1024, CHUNK = SPAN < 1024 ? SPAN : 1024;
 
 shared vec4 held[HELD];
@@ -21,7 +22,7 @@ vec4 row[TURNS];
 uint64_t vectors;
 
 #define EACH(t) [[unroll]] for (uint t = 0; t < TURNS; t++)
-#define QUAD(t) (THREAD + (t) * THREADS)
+#define QUAD(t) (THREAD + (t)*THREADS)
 
 /* The thread's quad of turn `t`, among floats that lie `step` apart. */
 vec4 load_apart(uint64_t address, uint t, uint step)
@@ -51,7 +52,8 @@ float normalise(weir_gpu_norm norm)
 {
     vec4 gains[TURNS];
     EACH(t) gains[t] = vec4(1);
-    if (norm.gains != 0) EACH(t) gains[t] = load(vector_at(norm.gains), t) + norm.offset;
+    if (norm.gains != 0)
+        EACH(t) gains[t] = load(vector_at(norm.gains), t) + norm.offset;
     float squares = 0;
     EACH(t) squares += dot(row[t], row[t]);
     squares = group_sum(squares);
@@ -63,7 +65,8 @@ float normalise(weir_gpu_norm norm)
 void hold(uint first, uint n)
 {
     barrier();
-    EACH(t) if (QUAD(t) - first < n) held[QUAD(t) - first] = row[t];
+    EACH(t)
+        if (QUAD(t) - first < n) held[QUAD(t) - first] = row[t];
     barrier();
 }
 
@@ -90,7 +93,8 @@ void butterflies()
     [[dont_unroll]] for (; 4 * span <= CHUNK; span *= 4) {
         for (uint j = THREAD; j < CHUNK / 4; j += THREADS) {
             const uint i = (j & span - 1) + 4 * (j & ~(span - 1));
-            const vec4 w = held[i], x = held[i + span], y = held[i + 2 * span], z = held[i + 3 * span];
+            const vec4 w = held[i], x = held[i + span], y = held[i + 2 * span],
+                       z = held[i + 3 * span];
             held[i] = add(add(w, x), add(y, z));
             held[i + span] = add(add(w, -x), add(y, -z));
             held[i + 2 * span] = add(add(w, x), -add(y, z));
@@ -119,7 +123,8 @@ void hadamard(uint first, float scale)
     [[dont_unroll]] for (uint start = first; start < first + SPAN; start += CHUNK) {
         hold(start, CHUNK);
         butterflies();
-        EACH(t) if (QUAD(t) - start < CHUNK) row[t] = held[QUAD(t) - start];
+        EACH(t)
+            if (QUAD(t) - start < CHUNK) row[t] = held[QUAD(t) - start];
     }
     [[unroll]] for (uint stage = 0; stage < 5; stage++) {
         const uint span = 1024 << stage, apart = span / THREADS;
@@ -138,7 +143,8 @@ void hadamard(uint first, float scale)
 void apply_signs(uint pass)
 {
     const uint first = pass * (QUADS - SPAN);
-    EACH(t) if (QUAD(t) - first < SPAN) row[t] *= signs_of(pass * SPAN + QUAD(t) - first);
+    EACH(t)
+        if (QUAD(t) - first < SPAN) row[t] *= signs_of(pass * SPAN + QUAD(t) - first);
 }
 
 const uint N_PASSES = SPAN < QUADS ? 2 : 1;
@@ -164,7 +170,8 @@ float rounded_quotient(float x, float y)
 {
     const uvec2 bits = floatBitsToUint(vec2(x, y));
     uint rest = bits.x & 0x7fffffu | 0x800000u, divisor = bits.y & 0x7fffffu | 0x800000u;
-    const uint is_smaller = uint(rest < divisor), exponent = (bits.x >> 23) - (bits.y >> 23) + 126 - is_smaller;
+    const uint is_smaller = uint(rest < divisor),
+               exponent = (bits.x >> 23) - (bits.y >> 23) + 126 - is_smaller;
     rest <<= is_smaller;
     uint quotient = 0;
     [[unroll]] for (uint i = 0; i < 4; i++) { /* 25 bits, six at a time */
@@ -189,7 +196,10 @@ uint levels_of(vec4 quad, float gain)
     return gain == 0 ? 0 : pack_bytes(scaled);
 }
 
-uint largest(vec4 x) { return max(max(magnitude(x.x), magnitude(x.y)), max(magnitude(x.z), magnitude(x.w))); }
+uint largest(vec4 x)
+{
+    return max(max(magnitude(x.x), magnitude(x.y)), max(magnitude(x.z), magnitude(x.w)));
+}
 
 /* See weir_quad_top for `for_levels`. */
 vec2 choose_rounding(bool for_levels)
@@ -200,7 +210,8 @@ vec2 choose_rounding(bool for_levels)
         hold(start, HELD);
         for (uint i = 4 * THREAD; i < min(HELD, QUADS - start); i += 4 * THREADS) {
             const vec4 w = held[i], x = held[i + 1], y = held[i + 2], z = held[i + 3];
-            const vec4 sizes = add(add(abs(w), abs(y)), add(abs(x), abs(z))), sums = add(add(w, y), add(x, z));
+            const vec4 sizes = add(add(abs(w), abs(y)), add(abs(x), abs(z))),
+                       sums = add(add(w, y), add(x, z));
             precise const vec2 halves = (sizes.xz + sizes.yw + abs(sums.xz + sums.yw)) * 0.25;
             top = max(top, largest(halves.xyxy));
         }
@@ -228,14 +239,17 @@ void round_blocks(Words to)
 /* As weir_inputs_set. */
 void write_forms(weir_gpu_forms forms, uint nth)
 {
-    if (forms.blocks != 0) round_blocks(Words(advance(forms.blocks, nth, WEIR_BLOCKS_BYTES(PADDED))));
+    if (forms.blocks != 0)
+        round_blocks(Words(advance(forms.blocks, nth, WEIR_BLOCKS_BYTES(PADDED))));
     rotate(forms.rotation_scale);
     if (forms.rotated != 0) {
-        EACH(t) if (QUAD(t) < QUADS) Quads(float_row(forms.rotated, nth, PADDED)).at[QUAD(t)] = row[t];
+        EACH(t)
+            if (QUAD(t) < QUADS) Quads(float_row(forms.rotated, nth, PADDED)).at[QUAD(t)] = row[t];
         return;
     }
     const vec2 rounding = choose_rounding(true);
     Words to = Words(advance(forms.rounded, nth, WEIR_ROUNDED_BYTES(PADDED)));
-    EACH(t) if (QUAD(t) < QUADS) to.at[QUAD(t)] = levels_of(row[t], rounding.x);
+    EACH(t)
+        if (QUAD(t) < QUADS) to.at[QUAD(t)] = levels_of(row[t], rounding.x);
     if (THREAD == 0) to.at[QUADS] = floatBitsToUint(rounding.y);
 }
