@@ -242,6 +242,9 @@ def test_no_file_of_the_users_is_overwritten(batch, out, tmp_path):
         (tmp_path / name).write_text(text)
         assert "name a new file" in batch(REQUESTS, to=tmp_path / name, status=1)
         assert (tmp_path / name).read_text() == text
+    (tmp_path / "rows.csv.jsonl").touch()  # as a run that fails to load leaves it
+    assert "name a new file" in batch(REQUESTS, to=tmp_path / "rows.csv", status=1)
+    assert (tmp_path / "rows.csv").read_text() == "a,b\n"
     assert "--prompt" in batch("A letter.\n", status=1)
     assert "every item failed" in batch([item("a", url="/")], anew=True, status=1)
 

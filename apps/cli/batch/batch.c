@@ -99,17 +99,21 @@ static weir_status check_question(const cli_args *args, weir_error *err)
     return status;
 }
 
+static bool has_content(const char *path)
+{
+    const uint64_t bytes = size_on_disk(path);
+    return bytes && bytes != UNKNOWN_SIZE;
+}
+
 static weir_status open_files(batch *b, weir_error *err)
 {
     const char *out = args_operand(&b->args, 2), *dot = strrchr(out, '.');
     b->csv_path = dot && !strcasecmp(dot, ".csv") ? out : NULL;
     b->answers_path = path_with(out, b->csv_path ? ".jsonl" : "");
-    const uint64_t csv_bytes = b->csv_path ? size_on_disk(out) : 0;
-    if (csv_bytes && csv_bytes != UNKNOWN_SIZE &&
-        size_on_disk(b->answers_path.text) == UNKNOWN_SIZE)
+    if (b->csv_path && has_content(out) && !has_content(b->answers_path.text))
         return fail(err, WEIR_E_UNSUPPORTED,
-                    "%s exists, but not %s, from which a batch resumes; remove it, or name a new "
-                    "file",
+                    "%s exists, but no answers are in %s, from which a batch resumes; remove it, "
+                    "or name a new file",
                     out, b->answers_path.text);
     weir_status status = choose_defaults(b, err);
     if (!status) status = list_items(b, err);

@@ -137,6 +137,7 @@ static void add_row(byte_buffer *out, const json_t *row, json_t *columns)
 
 weir_status csv_save(answer_file *a, const char *path, weir_error *err)
 {
+    if (!a->length) return WEIR_OK; /* a table without answers beside it counts as the user's */
     json_t *rows = gather_rows(a), *columns = choose_columns(a->list->schema, rows);
     byte_buffer out = {.failed = !rows || !columns};
     add_header(&out, a->list->instructions ? "file" : "custom_id", columns);
