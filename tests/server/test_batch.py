@@ -312,6 +312,7 @@ def test_text_in_a_table_never_becomes_a_formula(ask_folder):
         " \t@SUM(A1)": "' \t@SUM(A1)",
         "\r\uff1dA1": "'\uff1dA1",
         "a;=A1": "a;'=A1",
+        "a\n=A1\r\n\n +1\r@b": "a\n'=A1\n\n' +1'@b",
         'Café "x",\ny = 1': 'Café "x",\ny = 1',
     }
     values = {f"k{i}": text for i, text in enumerate(cells)}

@@ -11,22 +11,27 @@
 
 #define WHOLE_ANSWER "answer" /* the column of one that is no object */
 
+static bool ends_line(uint32_t c) { return c == '\n' || c == '\r'; }
+
+/* It looks no further than the line, since the next has its own guard. */
 static bool starts_formula(const char *text, size_t length)
 {
     uint32_t c = ' ';
-    for (size_t at = 0, width; at < length && (c <= ' ' || c == 0xa0 || c == '"'); at += width)
+    for (size_t at = 0, width; at < length && !ends_line(c) && (c <= ' ' || c == 0xa0 || c == '"');
+         at += width)
         c = utf8_next(text + at, length - at, &width);
     if (c > 0xff00 && c < 0xff5f) c -= 0xff00 - ' '; /* the full-width forms */
     return c == '=' || c == '+' || c == '-' || c == '@';
 }
 
 /* An apostrophe keeps a spreadsheet from computing a text. Where the list separator is a semicolon,
- * a cell also begins after each of those. */
+ * a cell also begins after each of those, and after each line's end. */
 static void add_text(byte_buffer *out, const char *text, size_t length)
 {
     bytes_add(out, "\"", 1);
     for (size_t at = 0; at < length; at++) {
-        if ((!at || text[at - 1] == ';') && starts_formula(text + at, length - at))
+        if ((!at || text[at - 1] == ';' || ends_line((unsigned char)text[at - 1])) &&
+            starts_formula(text + at, length - at))
             bytes_add(out, "'", 1);
         if (text[at] == '"') bytes_add(out, "\"", 1);
         if ((unsigned char)text[at] >= ' ' || text[at] == '\n' || text[at] == '\t')
