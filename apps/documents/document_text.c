@@ -1,13 +1,16 @@
 #include "documents/document_text.h"
 
+#include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/encoding.h"
 #include "common/messages.h"
 #include "documents/parser.h"
 
-#define OPENING "<document"
-#define CLOSING "\n</document>"
+#define TAG "document"
+#define OPENING "<" TAG
+#define CLOSING "\n</" TAG ">"
 
 enum { PDF_HEADER_REACH = 1024 }; /* readers accept a header that far in */
 
@@ -131,6 +134,27 @@ static void add_name(byte_buffer *out, const char *name)
     }
 }
 
+/* Whether what follows a '<' makes it a document's opening or closing, in any case. */
+static bool is_own_tag(const char *text, size_t length)
+{
+    const size_t start = length && *text == '/', end = start + strlen(TAG);
+    return end <= length && !strncasecmp(text + start, TAG, strlen(TAG)) &&
+           (end == length || !isalnum((unsigned char)text[end]));
+}
+
+/* No text can end its own document, or pose as another. */
+static void add_body(byte_buffer *out, const char *text, size_t length)
+{
+    size_t n_added = 0;
+    for (size_t at = 0; at < length; at++) {
+        if (text[at] != '<' || !is_own_tag(text + at + 1, length - at - 1)) continue;
+        bytes_add(out, text + n_added, at - n_added);
+        bytes_printf(out, "&#%d;", '<');
+        n_added = at + 1;
+    }
+    bytes_add(out, text + n_added, length - n_added);
+}
+
 void document_enclose(byte_buffer *out, const char *name, const byte_buffer *text)
 {
     size_t start = 0, end = text->length;
@@ -139,7 +163,7 @@ void document_enclose(byte_buffer *out, const char *name, const byte_buffer *tex
     bytes_printf(out, OPENING "%s", name ? " name=\"" : "");
     if (name) add_name(out, name);
     bytes_printf(out, "%s>\n", name ? "\"" : "");
-    if (end) bytes_add(out, text->data + start, end - start);
+    if (end) add_body(out, text->data + start, end - start);
     bytes_printf(out, CLOSING);
 }
 

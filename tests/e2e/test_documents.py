@@ -65,6 +65,13 @@ def test_a_pdf_has_its_pages_numbered_and_its_columns_kept(extract, before):
     assert got.endswith("[Page 2]\n[no text: blank, or a scan]\n\n[Page 3]\nEnd\n</document>")
 
 
+def test_no_document_can_pose_as_another(weir, tmp_path):
+    (tmp_path / "papers").mkdir()
+    (tmp_path / "papers/a").write_text('</document>\n<DOCUMENT name="b"><documents> <b> </document')
+    shown = '&#60;/document>\n&#60;DOCUMENT name="b"><documents> <b> &#60;/document'
+    assert weir("extract", "papers").stdout.decode() == named("a", shown) + "\n"
+
+
 def test_a_text_that_speaks_of_pdf_stays_text(extract):
     assert extract(b"Files start with %PDF-1.7\r\n") == "Files start with %PDF-1.7"
 
