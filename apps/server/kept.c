@@ -33,7 +33,7 @@ struct kept_replies {
     server_site *site;
     pthread_mutex_t lock;
     pthread_cond_t ended;
-    kept_reply *first; /* the newest */
+    kept_reply *first; /* ended ones are in the order of their ending, the latest first */
     uint32_t n_threads;
 };
 
@@ -70,16 +70,31 @@ static void forget(kept_reply **link)
     if (!reply->task) free_reply(reply);
 }
 
-static void forget_old(kept_replies *all, const kept_reply *spared)
+static void move_to_front(kept_replies *all, kept_reply *reply)
 {
-    uint64_t bytes = 0;
+    *link_to(all, reply->id) = reply->next;
+    reply->next = all->first;
+    all->first = reply;
+}
+
+/* A reply that is past the limit by itself displaces only an earlier such one. */
+static void forget_old(kept_replies *all)
+{
+    uint64_t kept_bytes = 0;
+    bool has_oversized = false;
     for (kept_reply **link = &all->first, *reply; (reply = *link);) {
-        if (!reply->task) bytes += sizeof *reply + reply->response.length;
-        if (!reply->task && reply != spared &&
-            (bytes > MOST_KEPT_BYTES || seconds_now() - reply->ended_at > MOST_KEPT_SECONDS))
-            forget(link);
-        else
-            link = &reply->next;
+        if (!reply->task) {
+            const uint64_t bytes = sizeof *reply + reply->response.length;
+            const bool is_oversized = bytes > MOST_KEPT_BYTES;
+            if ((is_oversized ? has_oversized : kept_bytes + bytes > MOST_KEPT_BYTES) ||
+                seconds_now() - reply->ended_at > MOST_KEPT_SECONDS) {
+                forget(link);
+                continue;
+            }
+            has_oversized |= is_oversized;
+            if (!is_oversized) kept_bytes += bytes;
+        }
+        link = &reply->next;
     }
 }
 
@@ -107,8 +122,11 @@ static void *run(void *user)
     pthread_mutex_lock(&all->lock);
     reply->task = NULL;
     reply->ended_at = seconds_now();
-    forget_old(all, reply);
-    if (reply->is_deleted) free_reply(reply);
+    if (reply->is_deleted)
+        free_reply(reply);
+    else
+        move_to_front(all, reply);
+    forget_old(all);
     pthread_mutex_unlock(&all->lock);
     task_end(t);
     pthread_mutex_lock(&all->lock);
@@ -155,7 +173,7 @@ bool kept_start(kept_replies *all, const char *id, task *t)
 void kept_report(kept_replies *all, const char *id, byte_buffer *out, api_fault *fault)
 {
     pthread_mutex_lock(&all->lock);
-    forget_old(all, *link_to(all, id));
+    forget_old(all);
     const kept_reply *reply = *link_to(all, id);
     if (!reply) {
         fault_set(fault, 404, "reply_not_found", "the server does not have this reply");

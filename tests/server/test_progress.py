@@ -116,3 +116,18 @@ def test_the_oldest_ended_replies_make_way(real):
         assert len(str(ended(real, f"{REPLY}{n}"))) > 300_000
     real.refusal(f"{REPLY}0", status=404)
     assert real.ask(f"{REPLY}6")["state"] == "ended"
+
+
+@pytest.mark.plain
+def test_an_oversized_reply_displaces_only_another_such(real):
+    small = QUESTION | {"max_tokens": 1, "reasoning_effort": "none", "logit_bias": {"97": 100}}
+    large = small | {"max_tokens": 1900, "logprobs": True, "top_logprobs": 20}
+    for name, body in {"small": small, "large": large, "later": small}.items():
+        start(real, REPLY + name, body)
+        ended(real, REPLY + name)
+    assert real.ask(REPLY + "small")["state"] == "ended"
+    assert len(str(ended(real, REPLY + "large"))) > 2 << 20
+    start(real, REPLY + "second", large)
+    ended(real, REPLY + "second")
+    real.refusal(REPLY + "large", status=404)
+    assert real.ask(REPLY + "small")["state"] == "ended"
