@@ -198,6 +198,16 @@ def test_a_file_as_people_save_it_gives_the_same_answers(batch, out):
         assert replies(out) == expected, how
 
 
+def test_a_bad_request_of_many_lines_is_one_error(batch, out):
+    requests = [item("first"), item("bad"), item("last")]
+    apart = [json.dumps(each, indent=2) for each in requests]
+    unclosed = "\n".join([apart[0], apart[1].removesuffix("}"), apart[2]])
+    for content in json.dumps(requests, indent=2), f"[{', '.join(apart)}]", unclosed:
+        figures = batch(content.replace('"bad",', '"bad"'), anew=True)
+        assert (figures["items"], figures["answered"]) == (3, 2)
+        assert set(by_id(out)) == {"first", None, "last"}
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_it_resumes_with_each_item_answered_once(weir, k3_model, batch, out, tmp_path, number):
     """One item's parser waits, so the batch is surely under way."""
@@ -237,6 +247,8 @@ def test_no_file_of_the_users_is_overwritten(batch, out, tmp_path):
     batch([item("a")])
     answered = out.read_bytes()
     assert "another request" in batch([item("a", "Else")], status=1)
+    assert "another request" in batch([item("a", url=MESSAGES)], status=1)
+    assert batch([{"custom_id": "a", "body": item("a")["body"]}])["resumed"] == 1
     assert out.read_bytes() == answered
     for name, text in {"notes": "Notes", "rows.csv": "a,b\n", "in": lines_of(REQUESTS)}.items():
         (tmp_path / name).write_text(text)

@@ -61,7 +61,10 @@ static bool describe_request(item_list *list, batch_item *item, const json_t *re
                     "the custom_id \"%.80s\" is that of line %zu; give each request its own",
                     json_is_string(id) ? json_string_value(id) : "", earlier->line));
     json_incref(id);
-    item->fingerprint = fingerprint_json(field_of(request, "body"));
+    const char *url = json_string_value(field_of(request, "url"));
+    if (!url) url = DEFAULT_URL;
+    item->fingerprint =
+        fingerprint_bytes(fingerprint_json(field_of(request, "body")), url, strlen(url));
     const char *problem = check_request(request);
     return !problem || (item->problem = strdup(problem));
 }
@@ -71,6 +74,29 @@ static const char *flaw_of(const json_error_t *problem)
     if (problem->line > 1) return "it is cut short, or wrong in a later line";
     if (json_error_code(problem) != json_error_invalid_utf8) return problem->text;
     return "it is not UTF-8; save the file as UTF-8";
+}
+
+static size_t end_of_line(const byte_buffer *text, size_t at)
+{
+    const char *newline = memchr(text->data + at, '\n', text->length - at);
+    return newline ? (size_t)(newline - text->data) : text->length;
+}
+
+/* A bad request ends with its line, unless a key starts the next. Then it goes on to the first line
+ * that starts with a brace and is indented no deeper: its own closing, or the next's opening. */
+static size_t end_of_bad_request(const byte_buffer *text, size_t start)
+{
+    const char *data = text->data;
+    size_t end = end_of_line(text, start), line_start = start;
+    if (data[start] != '{' || data[end + strspn(data + end, BLANKS)] != '"') return end;
+    while (line_start && data[line_start - 1] != '\n') line_start--;
+    const size_t indent = strspn(data + line_start, " \t");
+    for (; end < text->length; end = end_of_line(text, end + 1)) {
+        const size_t depth = strspn(data + end + 1, " \t"), first = end + 1 + depth;
+        if (depth <= indent && data[first] == '{') break;
+        if (depth <= indent && data[first] == '}') return first + 1;
+    }
+    return end;
 }
 
 /* Returns how many bytes it has taken. */
@@ -83,10 +109,7 @@ static size_t add_request(item_list *list, size_t start, size_t line)
     json_error_t problem;
     json_t *request = json_loadb(text, list->text.length - start, JSON_FLAGS, &problem);
     *item = (batch_item){.line = line, .start = start, .length = (size_t)problem.position};
-    if (!json_is_object(request)) {
-        const char *newline = memchr(text, '\n', list->text.length - start);
-        item->length = newline ? (size_t)(newline - text) : list->text.length - start;
-    }
+    if (!json_is_object(request)) item->length = end_of_bad_request(&list->text, start) - start;
     if (request)
         list->text.failed |= !describe_request(list, item, request);
     else
