@@ -1,10 +1,13 @@
 #include "documents/document_text.h"
 
 #include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
 #include "common/encoding.h"
+#include "common/files.h"
 #include "common/messages.h"
 #include "documents/parser.h"
 
@@ -103,16 +106,39 @@ static weir_status parse(parser_kind kind, const char *name, byte_buffer *file,
     return file->failed ? fail_memory(err) : status;
 }
 
-weir_status document_to_text(const char *name, byte_buffer *file, document_facts *facts,
-                             weir_error *err)
+static weir_status refuse_unread(const char *name, const byte_buffer *file, weir_error *err)
 {
-    *facts = (document_facts){0};
-    if (!bytes_reserve(file, 0)) return fail_memory(err);
     for (const unread_format *f = unread_formats; f < unread_formats + COUNT_OF(unread_formats);
          f++)
         if (starts_with(file, f->start) &&
             (!f->within || holds(file->data, file->length < 100 ? file->length : 100, f->within)))
             return fail(err, WEIR_E_UNSUPPORTED, "%s is %s; %s", name, f->name, f->remedy);
+    return WEIR_OK;
+}
+
+weir_status document_check_size(const char *name, const char *path, weir_error *err)
+{
+    const uint64_t size = size_on_disk(path);
+    if (size == UNKNOWN_SIZE || size <= (uint64_t)MOST_TEXT_MIB << 20) return WEIR_OK;
+    FILE *file = fopen(path, "rb");
+    if (!file) return fail_errno(err, "open", path);
+    char start[PDF_HEADER_REACH + 1] = {0};
+    const byte_buffer head = {.data = start, .length = fread(start, 1, PDF_HEADER_REACH, file)};
+    fclose(file);
+    const bool is_parsed = starts_with(&head, ZIP) || holds(start, head.length, "%PDF-");
+    const int most_mib = is_parsed ? MOST_FILE_MIB : MOST_TEXT_MIB;
+    const weir_status status = refuse_unread(name, &head, err);
+    if (status || size <= (uint64_t)most_mib << 20) return status;
+    return fail(err, WEIR_E_LIMIT, "%s is larger than %d MiB; split it", name, most_mib);
+}
+
+weir_status document_to_text(const char *name, byte_buffer *file, document_facts *facts,
+                             weir_error *err)
+{
+    *facts = (document_facts){0};
+    if (!bytes_reserve(file, 0)) return fail_memory(err);
+    const weir_status status = refuse_unread(name, file, err);
+    if (status) return status;
     if (starts_with(file, ZIP)) return parse(PARSER_DOCX, name, file, facts, err);
     if (is_pdf(file)) return parse(PARSER_PDF, name, file, facts, err);
     facts->is_plain = true;

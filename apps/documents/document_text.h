@@ -9,6 +9,10 @@ typedef struct {
     size_t n_blank_pages; /* of a PDF */
 } document_facts;
 
+/* Refuses, from its size and first bytes, a text file past the limit on a parser's text, or another
+ * past that on a parser's input. */
+weir_status document_check_size(const char *name, const char *path, weir_error *err);
+
 /* Replaces a file's bytes with its text, in UTF-8. The kind of file shows in its bytes: `name` is
  * for messages. Only a text file may give no text. Any thread may call it. */
 weir_status document_to_text(const char *name, byte_buffer *file, document_facts *facts,

@@ -13,8 +13,6 @@
 enum {
     MOST_SECONDS = 60,
     MOST_MEMORY_MIB = 1024,
-    MOST_FILE_MIB = 256,
-    MOST_TEXT_MIB = 16,
     MOST_AT_ONCE = 2,
     EXIT_EXPLAINED = 70, /* its last line of errors follows the document's name in a message */
 };

@@ -5,6 +5,8 @@
 
 #include "common/bytes.h"
 
+enum { MOST_FILE_MIB = 256, MOST_TEXT_MIB = 16 };
+
 typedef enum { PARSER_PDF, PARSER_DOCX } parser_kind;
 
 /* Call it first in main. In a parser's process it does the work and exits. */

@@ -140,6 +140,21 @@ def test_the_budget_holds(weir, k3_model, tmp_path, out):
     assert int(peak) <= budget
 
 
+@pytest.mark.plain
+def test_a_huge_text_is_refused_unread(weir, k3_model, tmp_path, out):
+    folder = tmp_path / "papers"
+    folder.mkdir()
+    (folder / "huge.txt").write_bytes(b"word " * (8 << 20))
+    (folder / "small.txt").write_text("Hi")
+    schema = tmp_path / "schema"
+    schema.write_text('{"const": 1}')
+    budget = weir.plan(k3_model, *QUICK[:4])["floor_bytes"] + (24 << 20)
+    flags = ("--prompt", "Read it.", "--json-schema", schema, "--budget", budget, "--json")
+    done = weir.measured("batch", k3_model, folder, out, *QUICK, *flags)
+    assert "larger than 16 MiB" in by_id(out)["huge.txt"]["error"]["message"]
+    assert int(done.stdout.decode().splitlines()[1]) <= budget
+
+
 def test_a_bad_item_gets_its_own_error_and_stops_nothing(batch, out):
     bad = {
         "is not served": item("url", url="/v1/audio"),

@@ -112,9 +112,10 @@ uint64_t documents_fingerprint(const batch_item *item)
 static json_t *read_text_of(const batch_item *item, uint64_t *content, weir_error *err)
 {
     const char *name = json_string_value(item->id);
-    byte_buffer text, enclosed = {0};
+    byte_buffer text = {0}, enclosed = {0};
     document_facts facts;
-    weir_status status = read_bytes(item->path, &text, err);
+    weir_status status = document_check_size(name, item->path, err);
+    if (!status) status = read_bytes(item->path, &text, err);
     if (!status) {
         *content = fingerprint_bytes(0, text.data, text.length);
         status = document_to_text(name, &text, &facts, err);
