@@ -169,7 +169,7 @@ class Model:
                     "weir_embedder_open", c_string(path), byref(options), byref(embedder.pointer)
                 )
             else:
-                folder = None if prefix_dir is None else c_string(prefix_dir)
+                folder = None if prefix_dir is None else c_string(Path(prefix_dir).expanduser())
                 self._writer = writer = Writer(c_string(path), options, folder, worker)
                 embedder = Handle("weir_embedder_close", writer)
                 call("weir_embedder_new", writer.model, writer.tokenizer, byref(embedder.pointer))

@@ -188,6 +188,15 @@ def test_embed_gives_the_commands_vectors(package, weir, babbler, tmp_path):
     assert sum(x * x for x in babbler.embed("A weir")) == pytest.approx(1)
 
 
+def test_a_tilde_in_prefix_dir_is_the_home_folder(package, reciter, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    with package.Model(reciter, prefix_dir="~/prefixes") as model:
+        list(model.chat("Go"))
+    assert (tmp_path / "prefixes").is_dir()
+    assert not (tmp_path / "~").exists()
+
+
 def test_mistakes_are_named(package, reciter, babbler, tmp_path):
     with pytest.raises(package.WeirError, match="no model at"):
         package.Model(tmp_path / "nowhere")
