@@ -86,7 +86,9 @@ static uint64_t survey(byte_buffer *text, ptrdiff_t depth, api_fault *fault)
                   BODY_MAX_DEPTH);
     if (n_values > BODY_MAX_VALUES)
         fault_set(fault, 413, "request_too_large",
-                  "the body has more JSON keys and values than the limit of %d", BODY_MAX_VALUES);
+                  "the body has more JSON keys and values than the limit of %d; send fewer "
+                  "inputs in a request",
+                  BODY_MAX_VALUES);
     return (uint64_t)text->length * BYTES_PER_BYTE + (uint64_t)n_values * BYTES_PER_VALUE +
            (uint64_t)longest_run * BYTES_PER_RUN;
 }

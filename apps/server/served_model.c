@@ -10,7 +10,6 @@
 enum {
     CONVERSATION_BYTES = 64 << 20, /* beside a model's weights: more contexts, and snapshots */
     LEAST_INTAKE = 1 << 20,
-    AMPLE_INTAKE = 256 << 20,
 };
 
 static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }

@@ -4,6 +4,8 @@
 
 #include "service.h"
 
+enum { AMPLE_INTAKE = 256 << 20 }; /* no budget gives the intake more */
+
 typedef struct {
     server_model setup;
     json_t *id;       /* valid UTF-8, whatever the model's path is */

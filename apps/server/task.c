@@ -15,9 +15,9 @@ static void resize_intake(task *t, uint64_t bytes)
     const double deadline = seconds_now() + site->options.idle_seconds;
     if (bytes > capacity)
         fault_set(&t->fault, 413, "request_too_large",
-                  "this request needs more than the %" PRIu64 " KiB that the budget has for one; "
-                  "send less at a time, or raise --budget",
-                  capacity >> 10);
+                  "this request needs more than the %" PRIu64 " KiB that the server has for one; "
+                  "send fewer or shorter inputs in a request%s",
+                  capacity >> 10, bytes <= AMPLE_INTAKE ? ", or raise --budget" : "");
     pthread_mutex_lock(&site->lock);
     while (!t->fault.status && site->intake_bytes - t->intake_bytes + bytes > capacity) {
         wait_for_signal(&site->changed, &site->lock, LOOK_SECONDS);

@@ -108,3 +108,11 @@ def test_a_bad_vocabulary_is_refused_at_the_start(weir, bert_model, tmp_path):
     (tmp_path / "ranks").write_text("YQ== 0\nYg== 2\n")
     error = weir.error("serve", bert_model, "--port", 0, "--client-tokens", tmp_path / "ranks")
     assert "token 1 is not as in a .tiktoken file" in error
+
+
+@pytest.mark.plain
+def test_no_budget_is_advised_for_a_request_that_none_would_hold(weir, bert_model):
+    with Server(weir, bert_model, "--budget", "1G") as server:
+        message = server.refusal(EMBEDDINGS, {"input": ["a b " * 3500] * 2000}, 413)
+    assert "262144 KiB" in message
+    assert message.endswith("send fewer or shorter inputs in a request")
