@@ -40,6 +40,8 @@ void interrupt_pass_on(void)
     if (terminated_by && signal(terminated_by, SIG_DFL) != SIG_ERR) raise(terminated_by);
 }
 
+void interrupt_request(void) { requested = true; }
+
 bool interrupted(void) { return requested; }
 
 void interrupt_forget(void)

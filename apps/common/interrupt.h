@@ -10,6 +10,8 @@ void interrupt_catch(void);
  * `interrupt_pass_on`, which ends the program by that signal if one came. */
 void interrupt_catch_termination(void);
 void interrupt_pass_on(void);
+/* For a program that takes its signals by itself. */
+void interrupt_request(void);
 bool interrupted(void);
 /* The work has stopped, and the next Ctrl-C is a first one again. */
 void interrupt_forget(void);

@@ -12,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/interrupt.h"
 #include "common/messages.h"
 #include "common/read.h"
 #include "deadline.h"
@@ -211,6 +212,7 @@ weir_status server_run(server *s, void (*on_ready)(const server *s), weir_error 
         site->state = SERVICE_READY;
         on_ready(s);
         sigwait(&signals, &number);
+        interrupt_request(); /* ends the parsers of documents */
     }
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL); /* a second signal ends the program at once */
     stop(site);

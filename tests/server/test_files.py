@@ -1,10 +1,12 @@
 """Files in a request, in each dialect."""
 
 import base64
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from office_files import docx, paragraph, pdf
-from serving import CHAT, MESSAGES, RESPONSES
+from serving import CHAT, MESSAGES, RESPONSES, Server, eventually
 from test_history import is_same_prompt, read, user
 
 FILES = {
@@ -52,3 +54,20 @@ def test_a_scan_is_refused_in_a_question_and_noted_in_history(real, tool, path):
 def test_a_file_that_is_not_sent_is_not_fetched(real):
     turns = [user({"type": "file", "file": {"file_id": "file-1"}})]
     assert "stores no files" in real.refusal(CHAT, {"messages": turns})
+
+
+def test_stopping_the_server_ends_a_parser(weir, k3_model, tmp_path):
+    """The parser waits for as long as its mark is there."""
+    mark, parser = tmp_path / "mark", tmp_path / "pdftotext"
+    parser.write_text(f"#!/bin/sh\ntouch {mark}; while [ -e {mark} ]; do sleep 0.05; done\n")
+    parser.chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    with Server(weir, k3_model, env=env) as server, ThreadPoolExecutor(1) as pool:
+        asked = pool.submit(server.refusal, CHAT, {"messages": question(CHAT, pdf("a"))}, 503)
+        eventually(mark.exists)
+        try:
+            server.process.terminate()
+            assert server.process.wait(30) == 0
+        finally:
+            mark.unlink()
+        asked.result()
