@@ -7,8 +7,8 @@
 #include "convert/published.h"
 #include "families/reading.h"
 
-#define DOWNLOAD_BYTES (320 * WEIR_MIB) /* for the blocks and headers that a remote source holds   \
-                                         */
+/* For the blocks and headers that a remote source holds. */
+#define DOWNLOAD_BYTES (320 * WEIR_MIB)
 
 typedef struct {
     weir_blueprint blueprint;

@@ -93,7 +93,7 @@ static void retire(weir_queue *q, uint32_t index)
          !q->loss && d < frame->deliveries + frame->n_deliveries; d++) {
         if (d->deliver)
             d->deliver(d);
-        else
+        else if (d->to)
             copy_on_host(q, (copy_job){d->to, d->from, d->bytes});
     }
     frame->is_in_flight = false;

@@ -32,7 +32,7 @@ def test_the_list_matches_the_header(tmp_path):
         ("} weir_options;", "uint64_t more; } weir_options;", ""),
         ("void *memory);", "void *block);", ""),
         ("} weir_options;", "uint32_t more; } weir_options;", "weir_options has padding"),
-        ("uint64_t budget_bytes;", "uint64_t more, budget_bytes;", "budget_bytes was 8"),
+        ("uint64_t cache_bytes;", "uint64_t more, cache_bytes;", "cache_bytes was 16"),
         ("} weir_log;", "void *more; } weir_log;", "struct weir_log was 16"),
         ("WEIR_E_IO = 3", "WEIR_E_IO = 33", "WEIR_E_IO was 3"),
         ("weir_free(void *memory)", "weir_free(void *memory, int how)", "weir_free was"),

@@ -1,4 +1,6 @@
 /* One program, so that its tests share their compiled shaders. */
+#include <dlfcn.h>
+
 #include "gpu/blocks/kinds.h"
 #include "gpu/check.h"
 #include "gpu/products_tests.h"
@@ -20,6 +22,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(refused_memory_costs_only_speed_or_the_device),
         cmocka_unit_test(a_device_that_computes_wrongly_is_not_used),
     };
+    /* Mesa keeps a table of the CPU's caches for good, which looks leaked once it is unloaded. */
+    (void)dlopen("libvulkan_lvp.so", RTLD_LAZY);
     if (argc > 1) cmocka_set_test_filter(argv[1]);
     return cmocka_run_group_tests(tests, NULL, close_test_gpu);
 }
