@@ -114,7 +114,7 @@ typedef struct weir_source {
 /* Calibration runs the model on a text while converting it, and rounds the weights so as to keep
  * its outputs. The format and the size are the same. It needs a tokenizer. */
 typedef enum weir_calibration {
-    /* What `out` was begun with. Otherwise AUTO, or OFF with a notice if memory is too short. */
+    /* As OFF, but a calibrated `out` that has all its layers is accepted too. */
     WEIR_CALIBRATION_DEFAULT = 0,
     WEIR_CALIBRATION_AUTO = 1, /* on the text that weir ships */
     WEIR_CALIBRATION_OFF = 2,

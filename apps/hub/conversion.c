@@ -149,9 +149,11 @@ static bool has_same_weights(const pull_job *job)
 
 weir_status convert_repo(pull_job *job, weir_progress progress, weir_error *err)
 {
+    const uint32_t wanted = job->options->calibration.calibration;
     conversion c = {.job = job,
                     .progress = progress,
-                    .may_calibrate = job->options->calibration.calibration != WEIR_CALIBRATION_OFF,
+                    .may_calibrate =
+                        wanted == WEIR_CALIBRATION_AUTO || wanted == WEIR_CALIBRATION_TEXT,
                     .streams = calloc(job->repo.list.n_files, sizeof *c.streams)};
     weir_convert_options options = job_convert_options(job);
     options.log = notice_log;

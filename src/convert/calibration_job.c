@@ -75,12 +75,11 @@ weir_status weir_calibration_job_new(weir_folder *checkpoint, const weir_bluepri
     weir_status st;
     if ((st = check_options(o, err)) || (st = weir_recipe_init(&recipe, o->experts, o->trunk, err)))
         return st;
-    if (o->calibration == WEIR_CALIBRATION_OFF) return WEIR_OK;
+    if (!o->calibration || o->calibration == WEIR_CALIBRATION_OFF) return WEIR_OK;
     if (o->experts == WEIR_PRECISION_LINK || !has_calibrated_tensors(bp, recipe)) {
-        if (o->calibration)
-            weir_notice(&o->log, "%s, so nothing is calibrated",
-                        o->experts == WEIR_PRECISION_LINK ? "this is a link"
-                                                          : "no weights get under 8 bits");
+        weir_notice(&o->log, "%s, so nothing is calibrated",
+                    o->experts == WEIR_PRECISION_LINK ? "this is a link"
+                                                      : "no weights get under 8 bits");
         return WEIR_OK;
     }
     weir_calibration_job *job = calloc(1, sizeof *job);
@@ -95,8 +94,7 @@ weir_status weir_calibration_job_new(weir_folder *checkpoint, const weir_bluepri
     weir_folder_reword(checkpoint, &cause);
     if (o->calibration_text || st == WEIR_E_MEMORY || st == WEIR_E_IO)
         return weir_fail(err, st, "cannot calibrate: %s", cause.message);
-    if (st != WEIR_E_NOT_FOUND || o->calibration)
-        weir_notice(&o->log, "converting without calibration: %s", cause.message);
+    weir_notice(&o->log, "converting without calibration: %s", cause.message);
     return WEIR_OK;
 }
 

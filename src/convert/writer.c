@@ -19,9 +19,8 @@ typedef struct {
     weir_file folder; /* holds the lock */
     weir_recipe recipe;
     weir_written written;
-    const weir_calibration_job *job;     /* NULL once it is known that there is to be none */
+    const weir_calibration_job *job;     /* NULL without calibration */
     weir_calibration_record calibration; /* the folder's */
-    bool is_refused;                     /* one of its files was made otherwise */
     bool trusts_files; /* those in the folder are known to come from the same weights */
 } writer;
 
@@ -95,7 +94,7 @@ static weir_status adopt(writer *w, weir_planned_file *file, const weir_index *f
     const weir_status st = w->trusts_files ? weir_name_recipe(file, weir_index_recipe(found), err)
                                            : weir_identify_file(&w->workers, file, err);
     if (st) return st;
-    if ((w->is_refused = file->stored_as || !same_header(found, &file->index)))
+    if (file->stored_as || !same_header(found, &file->index))
         return weir_fail(err, WEIR_E_IO,
                          "%s was made from other weights or with other options; choose another "
                          "folder, or delete this one",
@@ -242,12 +241,7 @@ static weir_status keep_calibration(writer *w, const weir_calibration_record *ea
                                     const weir_convert_options *o, weir_error *err)
 {
     w->calibration = *earlier;
-    if (has_same_text(w->job, earlier)) return WEIR_OK;
-    if (o->calibration) return refuse_calibration(w, err);
-    if (earlier->n_tokens) return WEIR_OK;
-    weir_notice(&o->log, "%s was begun without calibration, and stays so", w->order->folder);
-    w->job = NULL;
-    return WEIR_OK;
+    return o->calibration && !has_same_text(w->job, earlier) ? refuse_calibration(w, err) : WEIR_OK;
 }
 
 static weir_status check_files(writer *w, weir_error *err)
@@ -265,23 +259,12 @@ static weir_status start_workers(writer *w, weir_error *err)
     return st ? st : weir_pool_new(w->workers.n_threads, NULL, &w->workers.pool, err);
 }
 
-/* Chooses the jobs. Only by default, and in a new folder, may calibration give way to the budget.
- */
-static weir_status fit_budget(writer *w, const weir_convert_options *o, bool is_new,
-                              weir_conversion_cost *cost, weir_error *err)
+static weir_status fit_budget(writer *w, const weir_convert_options *o, weir_conversion_cost *cost,
+                              weir_error *err)
 {
-    const bool calibrates = w->job && has_same_text(w->job, &w->calibration);
-    weir_error cause;
-    weir_status st = weir_cost_conversion(&w->written, calibrates ? w->job : NULL,
-                                          w->workers.thread_bytes, o, cost, &cause);
-    if (st == WEIR_E_BUDGET && calibrates && is_new && !o->calibration) {
-        weir_notice(&o->log, "converting without calibration, which loses more quality: %s",
-                    cause.message);
-        w->job = NULL;
-        w->calibration = (weir_calibration_record){0};
-        st = weir_cost_conversion(&w->written, NULL, w->workers.thread_bytes, o, cost, &cause);
-    }
-    if (st) return weir_fail(err, st, "%s", cause.message);
+    const weir_status st =
+        weir_cost_conversion(&w->written, w->job, w->workers.thread_bytes, o, cost, err);
+    if (st) return st;
     w->workers.n_threads = cost->n_jobs;
     w->workers.thread_bytes = cost->thread_bytes;
     return WEIR_OK;
@@ -300,14 +283,9 @@ static weir_status open_folder(writer *w, const weir_convert_options *o, weir_er
     if (!st) st = check_revision(w, found.revision, err);
     if (!st && is_known) st = keep_calibration(w, &found.calibration, o, err);
     weir_manifest_free(&found);
-    if (!st) st = fit_budget(w, o, !is_known, &cost, err);
+    if (!st) st = fit_budget(w, o, &cost, err);
     if (!st) st = start_workers(w, err);
-    if (st || !(st = check_files(w, err))) return st;
-    if (!w->is_refused || is_known || o->calibration || !w->job || w->workers.done) return st;
-    /* An uncalibrated container may have lost its manifest. */
-    w->job = NULL;
-    w->calibration = (weir_calibration_record){0};
-    return check_files(w, err);
+    return st ? st : check_files(w, err);
 }
 
 static weir_manifest start_manifest(const writer *w)
@@ -452,7 +430,7 @@ weir_status weir_measure_container(const weir_order *order, const weir_convert_o
     writer w;
     weir_status st = open_writer(&w, order, o, err);
     weir_conversion_cost cost;
-    if (!st && is_whole && !(st = fit_budget(&w, o, true, &cost, err))) {
+    if (!st && is_whole && !(st = fit_budget(&w, o, &cost, err))) {
         *plan = (weir_conversion_plan){.n_jobs = cost.n_jobs,
                                        .memory_bytes = cost.memory_bytes,
                                        .calibration_tokens = w.calibration.n_tokens};

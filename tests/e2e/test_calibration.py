@@ -79,9 +79,9 @@ def test_the_shipped_text_helps_on_another(workshop, flags):
 
 
 @pytest.mark.plain
-def test_auto_is_the_default_and_info_says_which(weir, workshop, short, tmp_path):
+def test_off_is_the_default_and_info_says_which(weir, workshop, short, tmp_path):
     weir("convert", workshop.checkpoint("llama"), tmp_path / "out")
-    assert digests(tmp_path / "out") == digests(workshop.container("llama", *AUTO))
+    assert digests(tmp_path / "out") == digests(workshop.container("llama"))
     for flags, name in ((AUTO, "auto"), (short, "notes.txt"), ((), "off")):
         assert weir.json("info", workshop.container("llama", *flags))["calibration"] == name
 
@@ -118,7 +118,7 @@ def test_kills_at_random_change_no_byte(weir, workshop, tmp_path):
     chance, n_kills = random.Random(1), 0
     while not (out / "manifest.json").exists():
         n_files = len(list(out.glob("*.safetensors")))
-        line = ("convert", source, out, "--jobs", chance.randint(1, 3))
+        line = ("convert", source, out, *AUTO, "--jobs", chance.randint(1, 3))
         with weir.start(*line, stderr=subprocess.DEVNULL) as process:
             while process.poll() is None and len(list(out.glob("*.safetensors"))) == n_files:
                 time.sleep(0.001)
@@ -126,7 +126,7 @@ def test_kills_at_random_change_no_byte(weir, workshop, tmp_path):
             process.kill()
         assert process.returncode in (0, -signal.SIGKILL)
         n_kills += process.returncode != 0
-    weir("convert", source, out)
+    weir("convert", source, out, *AUTO)
     assert n_kills
     assert digests(out) == digests(workshop.container("k3", *AUTO))
 
@@ -187,7 +187,7 @@ def test_a_useless_text_is_refused(weir, workshop, tmp_path, contents, named):
 def test_a_budget_that_is_too_small(weir, workshop, tmp_path):
     line = ("convert", workshop.checkpoint("llama"), tmp_path / "out", "--budget", "64M")
     assert "--calibration off" in weir.error(*line, *AUTO)
-    assert "without calibration" in weir(*line).stderr
+    weir(*line)
     assert digests(tmp_path / "out") == digests(workshop.container("llama"))
 
 

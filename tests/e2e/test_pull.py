@@ -57,7 +57,7 @@ def test_pull_gives_the_bytes_of_convert(weir, workshop, hub, pull, out, name, l
     hub.lists_blobs = lists_blobs
     shards = [data for name, data in hub.files.items() if name.endswith(".safetensors")]
     hub.files["consolidated.safetensors"] = b"another copy of the weights"
-    done = pull("--experts", 4)
+    done = pull("--experts", 4, *AUTO)
     assert done.stdout.decode() == f"{out}\n"
     assert "no hash" not in done.stderr
     assert without_provenance(out) == without_provenance(
@@ -72,7 +72,7 @@ def test_several_shards_are_fetched_at_a_time(workshop, hub, pull):
     hub.publish(workshop.checkpoint("k3"))
     together = threading.Barrier(3, timeout=120)
     hub.tamper = on_weights(lambda reply: replace(reply, wait=together.wait))
-    pull("--calibration", "off")
+    pull()
     assert not together.broken
 
 
@@ -127,7 +127,7 @@ def test_layers_calibrated_after_a_damaged_shard_are_made_again(workshop, hub, p
         after(out / "trunk-001.safetensors", lambda r: r), beyond=20 * MIB, name=FIRST
     )
     hub.tamper = lambda q, reply: (first if q.range and q.range[0] == 0 else hold)(q, reply)
-    assert f"{FIRST} arrived damaged" in pull().stderr
+    assert f"{FIRST} arrived damaged" in pull(*AUTO).stderr
     assert without_provenance(out) == without_provenance(workshop.container(folder, *AUTO))
 
 
@@ -136,10 +136,11 @@ def test_a_pull_begun_without_calibration_goes_on_so(workshop, hub, pull, out, l
     hub.publish(long_shards)
     refuse = after(out / "trunk-004.safetensors", lambda _: Reply(404))
     hub.tamper = on_weights(refuse, beyond=12 * MIB, name=SECOND)
-    pull("--calibration", "off", status=1)
+    pull(status=1)
     assert (out / "unfinished").read_text().endswith(f"again.\n{hub.commit}")
     hub.tamper = leave_alone
-    assert "begun without calibration" in pull().stderr
+    assert "--calibration off" in pull(*AUTO, status=1).stderr
+    pull()
     assert without_provenance(out) == without_provenance(workshop.container(long_shards))
 
 
@@ -326,7 +327,7 @@ def test_dry_run_shows_each_format(weir, workshop, hub, pull, tmp_path):
 @pytest.mark.plain
 def test_dry_run_predicts_speeds(weir, workshop, hub, tmp_path, out):
     hub.publish(workshop.checkpoint("llama"))
-    got = weir.json("pull", REPO, out, "--dry-run", env=hub.environment())
+    got = weir.json("pull", REPO, out, "--dry-run", *AUTO, env=hub.environment())
     calibrated = weir.json("info", workshop.container("llama", *AUTO))
     assert got["calibration_tokens"] == calibrated["calibration_tokens"]
     assert got["forecast_convert_seconds"] > 0
