@@ -93,7 +93,7 @@ static void retire(weir_queue *q, uint32_t index)
          !q->loss && d < frame->deliveries + frame->n_deliveries; d++) {
         if (d->deliver)
             d->deliver(d);
-        else if (d->to)
+        else
             copy_on_host(q, (copy_job){d->to, d->from, d->bytes});
     }
     frame->is_in_flight = false;
@@ -103,6 +103,7 @@ static void retire(weir_queue *q, uint32_t index)
 void weir_queue_flush(weir_queue *q)
 {
     if (!q->has_commands || q->loss) return;
+    assert(q->staging.host);
     const uint64_t at = receipt_at(q->frame), address = q->staging.address + at;
     memcpy(q->staging.host + at, &(receipt){q->n_submissions + 1, 0}, sizeof(receipt));
     q->driver->barrier(q->device);
