@@ -19,7 +19,6 @@ typedef struct {
     weir_file folder; /* holds the lock */
     weir_recipe recipe;
     weir_written written;
-    const weir_calibration_job *job;     /* NULL without calibration */
     weir_calibration_record calibration; /* the folder's */
     bool trusts_files; /* those in the folder are known to come from the same weights */
 } writer;
@@ -225,8 +224,9 @@ static weir_status refuse_calibration(const writer *w, weir_error *err)
 {
     const bool was_calibrated = w->calibration.n_tokens;
     const char *text = was_calibrated ? w->calibration.text : "off";
+    const weir_calibration_job *job = w->order->calibration;
     const bool is_other_auto =
-        strcmp(text, "auto") == 0 && w->job && strcmp(w->job->record.text, text) == 0;
+        strcmp(text, "auto") == 0 && job && strcmp(job->record.text, text) == 0;
     return weir_fail(
         err, WEIR_E_IO,
         "%s was made with --calibration %s; %s, choose another folder, or delete this one",
@@ -241,7 +241,9 @@ static weir_status keep_calibration(writer *w, const weir_calibration_record *ea
                                     const weir_convert_options *o, weir_error *err)
 {
     w->calibration = *earlier;
-    return o->calibration && !has_same_text(w->job, earlier) ? refuse_calibration(w, err) : WEIR_OK;
+    return o->calibration && !has_same_text(w->order->calibration, earlier)
+               ? refuse_calibration(w, err)
+               : WEIR_OK;
 }
 
 static weir_status check_files(writer *w, weir_error *err)
@@ -262,8 +264,8 @@ static weir_status start_workers(writer *w, weir_error *err)
 static weir_status fit_budget(writer *w, const weir_convert_options *o, weir_conversion_cost *cost,
                               weir_error *err)
 {
-    const weir_status st =
-        weir_cost_conversion(&w->written, w->job, w->workers.thread_bytes, o, cost, err);
+    const weir_status st = weir_cost_conversion(&w->written, w->order->calibration,
+                                                w->workers.thread_bytes, o, cost, err);
     if (st) return st;
     w->workers.n_threads = cost->n_jobs;
     w->workers.thread_bytes = cost->thread_bytes;
@@ -300,7 +302,8 @@ static weir_status prepare_folder(writer *w, const weir_convert_options *o, weir
 {
     const weir_order *order = w->order;
     weir_status st = open_folder(w, o, err);
-    if (!st && !has_same_text(w->job, &w->calibration) && weir_lacks_layers(&w->written))
+    if (!st && !has_same_text(order->calibration, &w->calibration) &&
+        weir_lacks_layers(&w->written))
         st = refuse_calibration(w, err);
     if (!st) st = refuse_foreign_files(w, err);
     if (!st) st = check_space(w, err);
@@ -371,9 +374,8 @@ static weir_status open_writer(writer *w, const weir_order *order, const weir_co
 {
     *w = (writer){.order = order,
                   .workers = {.order = order, .progress = o->progress},
-                  .job = order->calibration,
                   .trusts_files = o->same_weights};
-    if (w->job) w->calibration = w->job->record;
+    if (order->calibration) w->calibration = order->calibration->record;
     weir_status st = weir_recipe_init(&w->recipe, o->experts, o->trunk, err);
     if (!st && o->experts == WEIR_PRECISION_LINK && !order->supplier.check_linked)
         st = weir_fail(err, WEIR_E_ARGUMENT, "only a published checkpoint's experts can be linked");
@@ -415,7 +417,7 @@ weir_status weir_write_container(const weir_order *order, const weir_convert_opt
         weir_notice(&o->log, "resuming: %s of %s is already there", weir_size(w.workers.done).text,
                     weir_size(w.workers.total).text);
     for (size_t i = 0; !st && i < w.n_files; i++) weir_locate_file(&w.workers, &w.files[i]);
-    if (!st && w.job && weir_lacks_layers(&w.written))
+    if (!st && order->calibration && weir_lacks_layers(&w.written))
         st = weir_calibrate(&w.written, &w.workers, err);
     for (weir_planned_file *file; !st && (file = next_file(&w));)
         st = weir_make_file(&w.workers, file, NULL, err);
@@ -434,7 +436,8 @@ weir_status weir_measure_container(const weir_order *order, const weir_convert_o
         *plan = (weir_conversion_plan){.n_jobs = cost.n_jobs,
                                        .memory_bytes = cost.memory_bytes,
                                        .calibration_tokens = w.calibration.n_tokens};
-        st = weir_predict_conversion(&w.written, w.job, cost.n_jobs, &plan->seconds, err);
+        st = weir_predict_conversion(&w.written, order->calibration, cost.n_jobs, &plan->seconds,
+                                     err);
     }
     plan->container_bytes = bytes_to_write(&w);
     for (size_t i = 0; i < order->n_small_files; i++)
