@@ -51,6 +51,18 @@ static weir_status record_audits(conversion *c, const char *fed, weir_error *err
     return status;
 }
 
+/* Bytes that were damaged on the way can stop the converter before their shard's hash is known, and
+ * so can a file that an earlier run made from them. This finds any such shard, which is then
+ * spoilt. */
+static void suspect_shards(conversion *c)
+{
+    weir_error ignored;
+    weir_status status = WEIR_OK;
+    for (stream *s = c->streams; !status && s < c->streams + c->n_streams; s++)
+        if (s->was_read || json_array_size(s->audit.fed))
+            status = prefetcher_settle(c->job->checkpoint.reader, s, &ignored);
+}
+
 /* What is left are tensors that the container does not hold, and blocks that had to be dropped. */
 static weir_status settle_audits(conversion *c, weir_error *err)
 {
@@ -165,7 +177,9 @@ weir_status convert_repo(pull_job *job, weir_progress progress, weir_error *err)
     weir_status status = c.streams ? WEIR_OK : fail_memory(err);
     for (bool again = !status; again;) {
         status = open_streams(&c, err);
-        if (!status) status = weir_convert_source(&source, job->folder, &options, err);
+        if (!status &&
+            (status = weir_convert_source(&source, job->folder, &options, err)) == WEIR_E_CORRUPT)
+            suspect_shards(&c);
         status = close_streams(&c, status, &again, err);
     }
     if (c.pin_failure.status) status = fail(err, WEIR_E_IO, "%s", c.pin_failure.message);

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -102,33 +103,59 @@ def test_files_made_from_a_damaged_shard_are_made_again(hub, pull, out, want):
     assert without_provenance(out) == want
 
 
-@pytest.mark.plain
-def test_layers_calibrated_after_a_damaged_shard_are_made_again(workshop, hub, pull, out, tmp_path):
-    """The last layer has a shard of its own, and is written before the first shard is whole."""
+@pytest.fixture(scope="module")
+def late_hash(tmp_path_factory):
+    """The last layer has a shard of its own, and the first shard ends in blocks that none needs."""
     recipe = Recipe(LLAMA | {"num_hidden_layers": 2}, "F32")
     tensors = random_tensors(recipe) | {"unused.weight": ("F32", np.zeros(6 * MIB, "f4"))}
-    folder = write_tokenizer(write_checkpoint(tmp_path / "in", recipe, tensors))
+    folder = write_tokenizer(write_checkpoint(tmp_path_factory.mktemp("late"), recipe, tensors))
     (folder / "model.safetensors").unlink()
     shard_of = {name: SECOND if ".layers.1." in name else FIRST for name in tensors}
     for shard in (FIRST, SECOND):
         write_file(folder / shard, {n: t for n, t in tensors.items() if shard_of[n] == shard})
     (folder / INDEX).write_text(json.dumps({"weight_map": shard_of}))
-    hub.publish(folder)
+    return folder
+
+
+def spoil_tensor(hub, name, factor, end):
+    """Multiplies a tensor in the first shard's first download, and tampers with that one's end."""
+    shard = hub.files[FIRST]
+    start = header_bytes(shard)
+    first, last = (start + at for at in json.loads(shard[8:start])[name]["data_offsets"])
+    wrong = (np.frombuffer(shard[first:last], "f4") * np.float32(factor)).tobytes()
 
     def spoil(reply):
-        """Negates the start of the embedding, or of whichever tensor comes first."""
-        body, start = bytearray(reply.body), 8 + header_bytes(hub.files[FIRST])
-        for at in range(start + 3, start + MIB // 8, 4):
-            body[at] ^= 0x80
-        return replace(reply, body=bytes(body))
+        is_block = len(reply.body) == 4 * MIB
+        return replace(reply, body=shard[:first] + wrong + reply.body[last:]) if is_block else None
 
-    first = on_weights(lambda r: spoil(r) if len(r.body) == 4 * MIB else None, 3, name=FIRST)
-    hold = on_weights(
-        after(out / "trunk-001.safetensors", lambda r: r), beyond=20 * MIB, name=FIRST
-    )
-    hub.tamper = lambda q, reply: (first if q.range and q.range[0] == 0 else hold)(q, reply)
+    head = on_weights(spoil, 3, name=FIRST)
+    tail = on_weights(end, beyond=20 * MIB, name=FIRST)
+    hub.tamper = lambda q, reply: (head if q.range and q.range[0] == 0 else tail)(q, reply)
+
+
+@pytest.mark.plain
+def test_layers_calibrated_after_a_damaged_shard_are_made_again(
+    workshop, hub, pull, out, late_hash
+):
+    hub.publish(late_hash)
+    hold = after(out / "trunk-001.safetensors", lambda reply: reply)
+    spoil_tensor(hub, "model.embed_tokens.weight", -1, hold)
     assert f"{FIRST} arrived damaged" in pull(*AUTO).stderr
-    assert without_provenance(out) == without_provenance(workshop.container(folder, *AUTO))
+    assert without_provenance(out) == without_provenance(workshop.container(late_hash, *AUTO))
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("name", ["post_attention_layernorm", "mlp.down_proj"])
+def test_a_nan_from_a_damaged_shard_is_not_kept(workshop, hub, pull, out, late_hash, name):
+    """The converter meets it before the shard's hash is known."""
+    hub.publish(late_hash)
+
+    def hold(reply):
+        return replace(reply, wait=lambda: time.sleep(1))
+
+    spoil_tensor(hub, f"model.layers.0.{name}.weight", np.nan, hold)
+    assert f"{FIRST} arrived damaged" in pull(*AUTO).stderr
+    assert without_provenance(out) == without_provenance(workshop.container(late_hash, *AUTO))
 
 
 def test_a_pull_begun_without_calibration_goes_on_so(workshop, hub, pull, out, long_shards):
