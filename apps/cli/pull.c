@@ -73,7 +73,6 @@ static weir_status pull(const cli_args *args, weir_error *err)
                             .experts = args->experts,
                             .trunk = args->trunk,
                             .n_jobs = args->jobs,
-                            .calibration = {.budget_bytes = args->budget},
                             .raw = args->raw,
                             .quiet = args->quiet,
                             .dry_run = args->dry_run};
@@ -82,6 +81,9 @@ static weir_status pull(const cli_args *args, weir_error *err)
     byte_buffer text = {0};
     weir_status status = check_call(args, &options.name, err);
     if (!status) status = read_calibration(args, &options.calibration, &text, err);
+    /* The flag is for running the model, which may need less than a plain conversion does. */
+    if (args->calibration && options.calibration.calibration != WEIR_CALIBRATION_OFF)
+        options.calibration.budget_bytes = args->budget;
     if (!status) mention_cached_copy(args, &options.name);
     if (!status && !options.folder) {
         status = download_path(options.name.repo, args->raw, &place, err);

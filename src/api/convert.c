@@ -61,14 +61,14 @@ weir_status weir_check_source(const weir_source *source, const weir_convert_opti
 {
     if (info && weir_sized_check(info, "weir_info", err)) return WEIR_E_ARGUMENT;
     vetted_source v;
-    weir_conversion_plan plan = {0};
+    uint64_t bytes = 0;
     weir_status st = open_vetted(&v, source, options);
-    if (!st) st = weir_measure_conversion(v.description.folder, &v.options, false, &plan, &v.err);
+    if (!st) st = weir_measure_checkpoint(v.description.folder, &v.options, &bytes, &v.err);
     if (!st && info) {
         const weir_info ours = weir_description_info(&v.description);
         weir_sized_write(info, &ours, sizeof ours);
     }
-    if (container_bytes) *container_bytes = plan.container_bytes;
+    if (container_bytes) *container_bytes = bytes;
     return close_vetted(&v, st, err);
 }
 
@@ -79,7 +79,7 @@ weir_status weir_plan_conversion(const weir_source *source, const weir_convert_o
     vetted_source v;
     weir_conversion_plan ours = {0};
     weir_status st = open_vetted(&v, source, options);
-    if (!st) st = weir_measure_conversion(v.description.folder, &v.options, true, &ours, &v.err);
+    if (!st) st = weir_plan_checkpoint(v.description.folder, &v.options, &ours, &v.err);
     if (!st) weir_sized_write(plan, &ours, sizeof ours);
     return close_vetted(&v, st, err);
 }

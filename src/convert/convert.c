@@ -156,15 +156,24 @@ weir_status weir_convert_checkpoint(weir_folder *checkpoint, const char *out,
     return st;
 }
 
-weir_status weir_measure_conversion(weir_folder *checkpoint, const weir_convert_options *options,
-                                    bool is_whole, weir_conversion_plan *plan, weir_error *err)
+weir_status weir_measure_checkpoint(weir_folder *checkpoint, const weir_convert_options *options,
+                                    uint64_t *container_bytes, weir_error *err)
 {
     conversion c;
     weir_status st = begin(&c, checkpoint, options, true, err);
-    if (!st && is_whole)
-        st = weir_calibration_job_new(checkpoint, &c.blueprint, options, &c.calibration, err);
+    if (!st) st = weir_measure_container(&c.order, options, container_bytes, err);
+    end(&c);
+    return st;
+}
+
+weir_status weir_plan_checkpoint(weir_folder *checkpoint, const weir_convert_options *options,
+                                 weir_conversion_plan *plan, weir_error *err)
+{
+    conversion c;
+    weir_status st = begin(&c, checkpoint, options, true, err);
+    if (!st) st = weir_calibration_job_new(checkpoint, &c.blueprint, options, &c.calibration, err);
     c.order.calibration = c.calibration;
-    if (!st) st = weir_measure_container(&c.order, options, is_whole, plan, err);
+    if (!st) st = weir_plan_container(&c.order, options, plan, err);
     end(&c);
     return st;
 }

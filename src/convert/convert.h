@@ -9,9 +9,11 @@
 weir_status weir_convert_checkpoint(weir_folder *checkpoint, const char *out,
                                     const weir_convert_options *options, weir_error *err);
 
-/* The same checks, and what it would take. Without `is_whole`, only the container's bytes. */
-weir_status weir_measure_conversion(weir_folder *checkpoint, const weir_convert_options *options,
-                                    bool is_whole, weir_conversion_plan *plan, weir_error *err);
+/* These make the same checks, and give the container's size, or all that converting would take. */
+weir_status weir_measure_checkpoint(weir_folder *checkpoint, const weir_convert_options *options,
+                                    uint64_t *container_bytes, weir_error *err);
+weir_status weir_plan_checkpoint(weir_folder *checkpoint, const weir_convert_options *options,
+                                 weir_conversion_plan *plan, weir_error *err);
 
 /* A folder that has small files and no weights mends the finished container `out` with them. */
 weir_status weir_convert_folder(const weir_io *io, const char *path, const char *out,

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "calibration/expert.h"
+#include "convert/calibration_job.h"
 #include "convert/calibrator.h"
 #include "os/memory.h"
 #include "os/thread.h"
@@ -11,22 +12,23 @@
 #define PLAIN_JOBS_BYTES (5 * WEIR_GIB / 4)
 #define PROGRAM_BYTES (64 * WEIR_MIB) /* with the small files and the tables of tensors */
 
-static weir_conversion_cost cost_with(weir_written *written, const weir_calibration_job *job,
-                                      uint64_t plain_bytes, uint32_t n_jobs)
+static weir_conversion_cost cost_with(weir_written *written, uint64_t plain_bytes, uint32_t n_jobs)
 {
-    const weir_calibration_memory memory =
-        job ? weir_plan_calibration(written, n_jobs) : (weir_calibration_memory){0};
+    const weir_calibration_memory memory = written->order->calibration
+                                               ? weir_plan_calibration(written, n_jobs)
+                                               : (weir_calibration_memory){0};
     const uint64_t each = WEIR_MAX(plain_bytes, memory.thread_bytes);
     return (weir_conversion_cost){n_jobs, each,
                                   PROGRAM_BYTES + written->order->source_bytes +
                                       memory.shared_bytes + n_jobs * (each + WEIR_THREAD_BYTES)};
 }
 
-weir_status weir_cost_conversion(weir_written *written, const weir_calibration_job *job,
-                                 uint64_t plain_bytes, const weir_convert_options *o,
-                                 weir_conversion_cost *cost, weir_error *err)
+weir_status weir_cost_conversion(weir_written *written, uint64_t plain_bytes,
+                                 const weir_convert_options *o, weir_conversion_cost *cost,
+                                 weir_error *err)
 {
     const weir_io *io = written->order->io;
+    const bool calibrates = written->order->calibration;
     const weir_cpu_set cpus = weir_cpus_allowed();
     const uint64_t usable = weir_memory_probe(io).limit_bytes / 4 * 3;
     /* Jobs that were asked for give way only to a budget that was, or to the RAM. */
@@ -34,18 +36,19 @@ weir_status weir_cost_conversion(weir_written *written, const weir_calibration_j
         o->budget_bytes ? o->budget_bytes : WEIR_MIN(usable, o->n_jobs ? usable : USUAL_BUDGET);
     uint32_t n_jobs =
         o->n_jobs ? o->n_jobs : WEIR_MIN(weir_count_cores(io, &cpus), WEIR_MAX_THREADS);
-    if (!o->n_jobs && !job)
+    if (!o->n_jobs && !calibrates)
         n_jobs = (uint32_t)WEIR_MIN(n_jobs, WEIR_MAX(PLAIN_JOBS_BYTES / plain_bytes, 1));
-    for (*cost = cost_with(written, job, plain_bytes, n_jobs);
+    for (*cost = cost_with(written, plain_bytes, n_jobs);
          n_jobs > 1 && cost->memory_bytes > budget;)
-        *cost = cost_with(written, job, plain_bytes, --n_jobs);
-    const uint64_t most = o->budget_bytes ? o->budget_bytes : usable;
-    if (!job || cost->memory_bytes <= most) return WEIR_OK;
-    return weir_fail(err, WEIR_E_BUDGET,
-                     "calibration needs %s, and %s %s; raise --budget, or use --calibration off",
-                     weir_size(cost->memory_bytes).text,
+        *cost = cost_with(written, plain_bytes, --n_jobs);
+    /* A plain conversion touches far less than it might, so only a stated budget refuses one. */
+    const uint64_t unstated = calibrates ? usable : UINT64_MAX,
+                   most = o->budget_bytes ? o->budget_bytes : unstated;
+    if (cost->memory_bytes <= most) return WEIR_OK;
+    return weir_fail(err, WEIR_E_BUDGET, "%s needs %s, and %s %s; raise --budget%s",
+                     calibrates ? "calibration" : "converting", weir_size(cost->memory_bytes).text,
                      o->budget_bytes ? "the budget is" : "the usable memory is",
-                     weir_size(most).text);
+                     weir_size(most).text, calibrates ? ", or use --calibration off" : "");
 }
 
 /* ---- Time ---- */
@@ -94,9 +97,10 @@ static double calibration_work(const weir_calibration_job *job, const weir_tenso
                              INT8_PRODUCT * 2 * rows * cols * n);
 }
 
-weir_status weir_predict_conversion(const weir_written *written, const weir_calibration_job *job,
-                                    uint32_t n_jobs, double *seconds, weir_error *err)
+weir_status weir_predict_conversion(const weir_written *written, uint32_t n_jobs, double *seconds,
+                                    weir_error *err)
 {
+    const weir_calibration_job *job = written->order->calibration;
     double work = 0;
     for (size_t id = 0; id < written->order->n_specs; id++) {
         const weir_tensor *t = &written->tensors[id];

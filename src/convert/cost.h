@@ -2,7 +2,6 @@
 #ifndef WEIR_CONVERT_COST_H
 #define WEIR_CONVERT_COST_H
 
-#include "convert/calibration_job.h"
 #include "convert/written.h"
 
 typedef struct {
@@ -12,13 +11,13 @@ typedef struct {
 } weir_conversion_cost;
 
 /* Takes as many jobs as are wanted and fit the budget. `plain_bytes` is what a thread needs without
- * calibration, and `job` may be NULL. WEIR_E_BUDGET if calibration does not fit with one. */
-weir_status weir_cost_conversion(weir_written *written, const weir_calibration_job *job,
-                                 uint64_t plain_bytes, const weir_convert_options *options,
-                                 weir_conversion_cost *cost, weir_error *err);
+ * calibration. WEIR_E_BUDGET if one job does not fit. */
+weir_status weir_cost_conversion(weir_written *written, uint64_t plain_bytes,
+                                 const weir_convert_options *options, weir_conversion_cost *cost,
+                                 weir_error *err);
 
 /* Seconds of computing, from a short timing of the kernels. */
-weir_status weir_predict_conversion(const weir_written *written, const weir_calibration_job *job,
-                                    uint32_t n_jobs, double *seconds, weir_error *err);
+weir_status weir_predict_conversion(const weir_written *written, uint32_t n_jobs, double *seconds,
+                                    weir_error *err);
 
 #endif

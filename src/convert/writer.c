@@ -5,6 +5,7 @@
 
 #include "base/crc32c.h"
 #include "base/numbers.h"
+#include "convert/calibration_job.h"
 #include "convert/calibrator.h"
 #include "convert/cost.h"
 #include "os/pages.h"
@@ -235,13 +236,18 @@ static weir_status refuse_calibration(const writer *w, weir_error *err)
                       : "give that again, unchanged");
 }
 
-/* A folder goes on as it began. A finished container needs its text again only if it has lost a
- * layer. */
-static weir_status keep_calibration(writer *w, const weir_calibration_record *earlier,
+/* A folder goes on as it began, once it has a manifest or any weights. A finished container needs
+ * its text again only if it has lost a layer. */
+static weir_status keep_calibration(writer *w, const weir_manifest *earlier,
                                     const weir_convert_options *o, weir_error *err)
 {
-    w->calibration = *earlier;
-    return o->calibration && !has_same_text(w->order->calibration, earlier)
+    bool is_begun = earlier->version;
+    weir_status st = WEIR_OK;
+    for (size_t i = 0; !st && !is_begun && i < w->n_files; i++)
+        st = look_for(w, w->files[i].name.text, &is_begun, err);
+    if (st || !is_begun) return st;
+    w->calibration = earlier->calibration;
+    return o->calibration && !has_same_text(w->order->calibration, &w->calibration)
                ? refuse_calibration(w, err)
                : WEIR_OK;
 }
@@ -264,8 +270,7 @@ static weir_status start_workers(writer *w, weir_error *err)
 static weir_status fit_budget(writer *w, const weir_convert_options *o, weir_conversion_cost *cost,
                               weir_error *err)
 {
-    const weir_status st = weir_cost_conversion(&w->written, w->order->calibration,
-                                                w->workers.thread_bytes, o, cost, err);
+    const weir_status st = weir_cost_conversion(&w->written, w->workers.thread_bytes, o, cost, err);
     if (st) return st;
     w->workers.n_threads = cost->n_jobs;
     w->workers.thread_bytes = cost->thread_bytes;
@@ -283,7 +288,7 @@ static weir_status open_folder(writer *w, const weir_convert_options *o, weir_er
     if (!st) st = weir_file_open(&w->folder, order->io, order->folder, NULL, WEIR_OPEN_LOCK, err);
     if (!st) st = find_earlier(w, &found, &is_known, err);
     if (!st) st = check_revision(w, found.revision, err);
-    if (!st && is_known) st = keep_calibration(w, &found.calibration, o, err);
+    if (!st && is_known) st = keep_calibration(w, &found, o, err);
     weir_manifest_free(&found);
     if (!st) st = fit_budget(w, o, &cost, err);
     if (!st) st = start_workers(w, err);
@@ -426,22 +431,37 @@ weir_status weir_write_container(const weir_order *order, const weir_convert_opt
     return st;
 }
 
+static uint64_t container_bytes(const writer *w)
+{
+    uint64_t bytes = bytes_to_write(w);
+    for (size_t i = 0; i < w->order->n_small_files; i++)
+        bytes += w->order->small_files[i].contents.length;
+    return bytes;
+}
+
 weir_status weir_measure_container(const weir_order *order, const weir_convert_options *o,
-                                   bool is_whole, weir_conversion_plan *plan, weir_error *err)
+                                   uint64_t *bytes, weir_error *err)
 {
     writer w;
-    weir_status st = open_writer(&w, order, o, err);
+    const weir_status st = open_writer(&w, order, o, err);
+    *bytes = container_bytes(&w);
+    close_writer(&w);
+    return st;
+}
+
+weir_status weir_plan_container(const weir_order *order, const weir_convert_options *o,
+                                weir_conversion_plan *plan, weir_error *err)
+{
+    writer w;
     weir_conversion_cost cost;
-    if (!st && is_whole && !(st = fit_budget(&w, o, &cost, err))) {
+    weir_status st = open_writer(&w, order, o, err);
+    if (!st && !(st = fit_budget(&w, o, &cost, err))) {
         *plan = (weir_conversion_plan){.n_jobs = cost.n_jobs,
+                                       .container_bytes = container_bytes(&w),
                                        .memory_bytes = cost.memory_bytes,
                                        .calibration_tokens = w.calibration.n_tokens};
-        st = weir_predict_conversion(&w.written, order->calibration, cost.n_jobs, &plan->seconds,
-                                     err);
+        st = weir_predict_conversion(&w.written, cost.n_jobs, &plan->seconds, err);
     }
-    plan->container_bytes = bytes_to_write(&w);
-    for (size_t i = 0; i < order->n_small_files; i++)
-        plan->container_bytes += order->small_files[i].contents.length;
     close_writer(&w);
     return st;
 }

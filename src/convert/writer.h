@@ -57,9 +57,11 @@ typedef struct {
 weir_status weir_write_container(const weir_order *order, const weir_convert_options *options,
                                  weir_error *err);
 
-/* What it would take, into an empty folder. Without `is_whole`, only the container's bytes. */
+/* The container's size; and all that writing it into an empty folder would take. */
 weir_status weir_measure_container(const weir_order *order, const weir_convert_options *options,
-                                   bool is_whole, weir_conversion_plan *plan, weir_error *err);
+                                   uint64_t *bytes, weir_error *err);
+weir_status weir_plan_container(const weir_order *order, const weir_convert_options *options,
+                                weir_conversion_plan *plan, weir_error *err);
 
 /* These write into a locked folder. The first lists the file in the manifest. */
 weir_status weir_save_small_file(const weir_file *folder, const weir_small_file *file,

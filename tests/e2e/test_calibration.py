@@ -167,6 +167,14 @@ def test_a_folder_needs_the_text_that_it_began_with(weir, workshop, short, tmp_p
     assert digests(out) == digests(made)
 
 
+def test_a_folder_without_weights_takes_any_text(weir, workshop, short, tmp_path):
+    out = unfinished(workshop.container("llama", *short), tmp_path / "out")
+    for path in out.glob("*.safetensors"):
+        path.unlink()
+    weir("convert", workshop.checkpoint("llama"), out, "--calibration", "off")
+    assert digests(out) == digests(workshop.container("llama"))
+
+
 def test_a_text_as_windows_saves_it(weir, workshop, short, tmp_path):
     (tmp_path / "notes.txt").write_text(short[1].read_text(), "utf-16", newline="\r\n")
     made = workshop.container("llama", "--calibration", tmp_path / "notes.txt")
@@ -185,9 +193,10 @@ def test_a_useless_text_is_refused(weir, workshop, tmp_path, contents, named):
 
 
 def test_a_budget_that_is_too_small(weir, workshop, tmp_path):
-    line = ("convert", workshop.checkpoint("llama"), tmp_path / "out", "--budget", "64M")
-    assert "--calibration off" in weir.error(*line, *AUTO)
-    weir(*line)
+    line = ("convert", workshop.checkpoint("llama"), tmp_path / "out", "--budget")
+    least = float(re.search(r"converting needs ([\d.]+) MiB", weir.error(*line, "1M"))[1]) * 2**20
+    assert "--calibration off" in weir.error(*line, int(least) + 1, *AUTO)
+    assert int(weir.measured(*line, int(least) + 1).stdout.split()[-1]) <= least
     assert digests(tmp_path / "out") == digests(workshop.container("llama"))
 
 
