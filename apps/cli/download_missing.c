@@ -5,11 +5,12 @@
 #ifndef WEIR_HAVE_HUB
 static weir_status refuse(weir_error *err)
 {
-    return fail(err, WEIR_E_UNSUPPORTED,
-                "this weir was built without libcurl, Jansson and Nettle, which downloads need. "
-                "Run 'make deps', or install libcurl4-openssl-dev, libjansson-dev and nettle-dev "
-                "(Fedora: libcurl-devel, jansson-devel, nettle-devel; Arch and Homebrew: curl, "
-                "jansson, nettle), then 'make'");
+    return fail(
+        err, WEIR_E_UNSUPPORTED,
+        "this weir was built without libcurl, Jansson and Nettle, which downloads need. "
+        "Run 'make features', or install libcurl4-openssl-dev, libjansson-dev and nettle-dev "
+        "(Fedora: libcurl-devel, jansson-devel, nettle-devel; Arch and Homebrew: curl, "
+        "jansson, nettle), then 'make'");
 }
 
 weir_status hub_pull(const cli_args *args, const pull_options *options, pull_result *result,

@@ -228,7 +228,7 @@ static weir_status serve(const cli_args *args, weir_error *err)
     (void)args;
     return fail(err, WEIR_E_UNSUPPORTED,
                 "this weir was built without its server; install libmicrohttpd-dev and "
-                "libjansson-dev (Homebrew: libmicrohttpd and jansson), or run 'make deps', and "
+                "libjansson-dev (Homebrew: libmicrohttpd and jansson), or run 'make features', and "
                 "then 'make'");
 }
 

@@ -145,9 +145,10 @@ weir_status editor_read(line_editor *e, const char *prompt, byte_buffer *text, w
 line_editor *editor_new(key_source *keys)
 {
     (void)keys;
-    notice("this weir was built without libedit, so there is no history, and a paste needs \"\"\" "
-           "around it. Run 'make deps', or install libedit-dev (Fedora: libedit-devel; Arch and "
-           "Homebrew: libedit), then 'make'");
+    notice(
+        "this weir was built without libedit, so there is no history, and a paste needs \"\"\" "
+        "around it. Run 'make features', or install libedit-dev (Fedora: libedit-devel; Arch and "
+        "Homebrew: libedit), then 'make'");
     return NULL;
 }
 

@@ -269,11 +269,12 @@ weir_status session_write(const char *path, const conversation *talk, weir_error
 weir_status session_write(const char *path, const conversation *talk, weir_error *err)
 {
     (void)talk;
-    return fail(err, WEIR_E_UNSUPPORTED,
-                "cannot use %s: this weir was built without Jansson, which saved conversations "
-                "need. Run 'make deps', or install libjansson-dev (Fedora: jansson-devel; Arch and "
-                "Homebrew: jansson), then 'make'",
-                path);
+    return fail(
+        err, WEIR_E_UNSUPPORTED,
+        "cannot use %s: this weir was built without Jansson, which saved conversations "
+        "need. Run 'make features', or install libjansson-dev (Fedora: jansson-devel; Arch and "
+        "Homebrew: jansson), then 'make'",
+        path);
 }
 
 weir_status session_read(const char *path, conversation *talk, weir_error *err)
