@@ -34,7 +34,7 @@ CURL := $(call finds,curl/curl.h,$(call library_cflags,libcurl))
 HUB := $(if $(filter no,$(JANSSON) $(NETTLE) $(CURL)),no,yes)
 CLI_LIBRARIES := $(call with,HUB,libcurl nettle) $(call with,JANSSON,jansson) \
 	$(call with,LIBEDIT,libedit)
-CLI_CFLAGS := -Iapps -Iapps/cli \
+CLI_CFLAGS := -Iapps -Iapps/cli -DWEIR_TARGET=\"$(TARGET)\" \
 	$(foreach each,HUB JANSSON LIBEDIT,$(call with,$(each),-DWEIR_HAVE_$(each))) \
 	$(foreach each,$(CLI_LIBRARIES),$(call library_cflags,$(each)))
 CLI_LIBS := $(foreach each,$(CLI_LIBRARIES),$(call library_libs,$(each)))

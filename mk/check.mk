@@ -22,6 +22,13 @@ $(BUILD)/tests/%.o: tests/%.c
 $(UNIT_PROGRAMS): %: %.o $(SUPPORT_OBJECTS) $(BUILD)/libweir.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TEST_LDFLAGS) $^ $(CMOCKA_LIBS) $(LIBS) -o $@
 
+# The program again, on a machine that tests/doctor/faults.c breaks as the environment says.
+FAULTY := $(BUILD)/tests/doctor/faults
+$(FAULTY): $(FAULTY).o $(APP_OBJECTS) $(BUILD)/libweir.a
+	$(CC) $(CFLAGS) $(LDFLAGS) $(foreach f,open pread madvise weir_model_open weir_feed,-Wl,--wrap=$(f)) \
+		$^ $(CLI_LIBS) $(IMAGES_LIBS) $(SERVER_LIBS) $(LIBS) -o $@
+e2e: $(if $(PYTEST_MARKS),,$(if $(TEST_LDFLAGS),$(FAULTY)))
+
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 $(EXAMPLES): $(BUILD)/%: %.c include/weir.h $(BUILD)/libweir.a
 	@mkdir -p $(@D)
@@ -105,4 +112,4 @@ e2e: $(BUILD)/weir $(EXAMPLES) $(VENV)/installed $(if $(PYTEST_MARKS),,$(BUILD)/
 	WEIR=$(BUILD)/weir $(VENV)/bin/pytest -m "$(PYTEST_MARKS)" \
 		$(or $(PYTEST_FLAGS),$(PYTEST_WORKERS))
 
--include $(SUPPORT_OBJECTS:.o=.d) $(UNIT_PROGRAMS:=.d)
+-include $(SUPPORT_OBJECTS:.o=.d) $(UNIT_PROGRAMS:=.d) $(FAULTY).d

@@ -54,9 +54,9 @@ $(BUILD)/weir $(BUILD)/tests/gpu/test_gpu: | $(call with,VULKAN,$(BUILD)/$(MODUL
 # a real one, and bench-gpu then also times it.
 GPU_TEST := $(BUILD)/tests/gpu/test_gpu
 .PHONY: check-gpu check-matrices bench-gpu
-check-gpu: $(GPU_TEST) $(BUILD)/weir $(VENV)/installed
+check-gpu: $(GPU_TEST) $(BUILD)/weir $(BUILD)/tests/doctor/faults $(VENV)/installed
 	$(GPU:%=WEIR_GPU="%") WEIR_GPU_ALL=1 CI=1 $(GPU_TEST)
-	$(GPU:%=WEIR_GPU="%") WEIR_GPU_ALL=1 WEIR=$(BUILD)/weir $(VENV)/bin/pytest tests/gpu -n $(N_CPUS)
+	$(GPU:%=WEIR_GPU="%") WEIR_GPU_ALL=1 WEIR=$(BUILD)/weir $(VENV)/bin/pytest tests/gpu tests/doctor -n $(N_CPUS)
 
 bench-gpu: check-gpu
 	$(if $(GPU),,$(error name a GPU: make bench-gpu GPU=NVIDIA))

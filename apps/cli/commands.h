@@ -5,9 +5,9 @@
 #include "args.h"
 
 extern const cli_command batch_command, bench_command, chat_command, convert_command,
-    detokenize_command, embed_command, eval_command, extract_command, info_command, list_command,
-    rm_command, plan_command, pull_command, render_command, run_command, serve_command,
-    synth_command, tokenize_command, verify_command, version_command;
+    detokenize_command, doctor_command, embed_command, eval_command, extract_command, info_command,
+    list_command, rm_command, plan_command, pull_command, render_command, run_command,
+    serve_command, synth_command, tokenize_command, verify_command, version_command;
 
 /* `weir eval --text` */
 weir_status score_text(const cli_args *args, weir_error *err);

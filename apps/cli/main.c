@@ -17,13 +17,17 @@ enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2, EXIT_INTERRUPTED = 130 };
 enum { HELP_WIDTH = 80 };
 
 static const cli_command *const commands[] = {
-    &pull_command,    &list_command,     &rm_command,
-    &convert_command, &synth_command,    &plan_command,
-    &run_command,     &chat_command,     &batch_command,
-    &serve_command,   &embed_command,    &eval_command,
-    &bench_command,   &tokenize_command, &detokenize_command,
-    &extract_command, &render_command,   &info_command,
-    &verify_command,  &version_command,  NULL,
+    &pull_command,       &list_command,
+    &rm_command,         &convert_command,
+    &synth_command,      &plan_command,
+    &run_command,        &chat_command,
+    &batch_command,      &serve_command,
+    &embed_command,      &eval_command,
+    &bench_command,      &tokenize_command,
+    &detokenize_command, &extract_command,
+    &render_command,     &info_command,
+    &verify_command,     &doctor_command,
+    &version_command,    NULL,
 };
 
 /* The man page and the shells' completions (packaging/) are read off the help pages: a row starts

@@ -3,33 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
+#include "common/resident.h"
 #include "kept.h"
-
-#ifdef __APPLE__
-#include <mach/mach.h>
-#endif
-
-/* 0 if the system does not tell. */
-static uint64_t resident_bytes(void)
-{
-#ifdef __APPLE__
-    mach_task_basic_info_data_t info;
-    mach_msg_type_number_t count = MACH_TASK_BASIC_INFO_COUNT;
-    return task_info(mach_task_self(), MACH_TASK_BASIC_INFO, (task_info_t)&info, &count)
-               ? 0
-               : info.resident_size;
-#else
-    char line[128] = "", *rest;
-    FILE *file = fopen("/proc/self/statm", "re");
-    if (!file) return 0;
-    const bool was_read = fgets(line, sizeof line, file);
-    fclose(file);
-    if (!was_read || !strtoull(line, &rest, 10)) return 0;
-    return strtoull(rest, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
-#endif
-}
 
 typedef struct {
     const char *key;    /* in /status */

@@ -25,6 +25,7 @@ COMMANDS = [
     "render",
     "info",
     "verify",
+    "doctor",
     "version",
 ]
 MANUAL = Path(__file__).resolve().parents[2] / "docs/cli.md"
