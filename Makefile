@@ -14,14 +14,14 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 # Contraction would let the compiler fuse one copy of a loop and not another, and logits must be
 # bit-identical however the work is split.
 BASE_CFLAGS := -std=c11 -D_GNU_SOURCE -D_DARWIN_C_SOURCE -ffp-contract=off -fno-math-errno \
-	-pthread -Iinclude $(WARNINGS)
+	-pthread -Iinclude $(SYSTEM_CFLAGS) $(WARNINGS)
 LIB_CFLAGS := $(BASE_CFLAGS) -Isrc -fPIC -fvisibility=hidden
 LIBS := -lm -pthread
 
 # The flags of one library source. Kernels are worth the code size of -O3.
 source_flags = $(call isa_flags,$(1)) $(if $(filter src/kernels/%,$(1)),$(KERNEL_CFLAGS))
 
-LIB_SOURCES := $(filter-out $(OTHER_LEVELS:%=\%_%.c),$(wildcard src/*/*.c src/*/*/*.c))
+LIB_SOURCES := $(call for_target,$(wildcard src/*/*.c src/*/*/*.c))
 SHIPPED_TEXT := $(BUILD)/src/calibration/text_bytes
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(SHIPPED_TEXT).o
 

@@ -10,7 +10,7 @@ C_FILES := $(wildcard include/*.h src/*/*.[ch] src/*/*/*.[ch] apps/*/*.[ch] apps
 	vulkan/*.[ch] bench/*.[ch] examples/*.[ch])
 PYTHON_SOURCES := $(wildcard scripts/*.py bench/*.py bench/*/*.py examples/*.py python/*.py python/*/*.py)
 FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*.py tests/*/*.py */*.sh) .ci/run
-TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(OTHER_LEVELS:%=\%_%.c),$(filter %.c,$(FILES))))
+TIDY_TARGETS := $(addprefix tidy/,$(call for_target,$(filter %.c,$(FILES))))
 # $(call on_files,COMMAND,FILES) does nothing when there are no files.
 on_files = $(if $(2),$(1) $(2))
 

@@ -3,11 +3,13 @@ TARGET := $(shell $(CC) -dumpmachine 2>/dev/null)
 FOR_X86 := $(filter x86_64%,$(TARGET))
 FOR_ARM := $(filter aarch64% arm64%,$(TARGET))
 FOR_MACOS := $(findstring darwin,$(TARGET))$(findstring macos,$(TARGET))
+FOR_WINDOWS := $(findstring mingw,$(TARGET))
 
 # Not empty if this machine cannot run what CC makes.
 HOST := $(shell uname -sm)
 same = $(if $(1),$(if $(2),yes),$(if $(2),,yes))
-CROSS := $(strip $(if $(and $(call same,$(FOR_MACOS),$(filter Darwin,$(HOST))), \
+CROSS := $(strip $(if $(and $(call same,$(FOR_WINDOWS),$(findstring _NT-,$(HOST))), \
+	$(call same,$(FOR_MACOS),$(filter Darwin,$(HOST))), \
 	$(call same,$(FOR_ARM),$(filter aarch64 arm64,$(HOST)))),,$(TARGET)))
 
 # A file named *_LEVEL.c is built for that instruction set and reached only after a CPU check.
@@ -26,9 +28,20 @@ else
 # The default there is the M1, which has the rest; -march would take its tuning away.
 ISA_FLAGS_i8mm := -Xclang -target-feature -Xclang +i8mm
 endif
-OTHER_LEVELS := $(if $(FOR_X86),,sse42 pclmul vpclmul avx2 avxvnni avx512) \
+OTHER_LEVELS := $(if $(FOR_X86),,x86 sse42 pclmul vpclmul avx2 avxvnni avx512) \
 	$(if $(FOR_ARM),,armcrc neon i8mm)
 isa_flags = $(ISA_FLAGS_$(lastword $(subst _, ,$(basename $(notdir $(1))))))
+
+# A folder named posix or windows holds one system's side of a header that both share.
+SYSTEM := $(if $(FOR_WINDOWS),windows,posix)
+OTHER_SYSTEM := $(if $(FOR_WINDOWS),posix,windows)
+# $(call for_target,SOURCES) leaves out those of other systems and instruction sets.
+for_target = $(foreach each,$(filter-out $(OTHER_LEVELS:%=\%_%.c),$(1)), \
+	$(if $(findstring /$(OTHER_SYSTEM)/,$(each)),,$(each)))
+ifneq ($(FOR_WINDOWS),)
+SYSTEM_CFLAGS := -D_FILE_OFFSET_BITS=64 -DWIN32_LEAN_AND_MEAN -DNOGDI -DNTDDI_VERSION=0x0A000007 \
+	-include src/os/windows/libc.h
+endif
 
 # SHARED_LINK is what -lweir finds, SONAME what a program then asks for, and SHARED_FILE the file.
 ifeq ($(FOR_MACOS),)

@@ -98,8 +98,10 @@ def faults(root: Path) -> Iterator[str]:
 
 
 def is_shared(header: Path) -> bool:
-    """Not a body that is compiled once for each instruction set, nor one set's primitives."""
+    """Not a body that is compiled once for each instruction set, nor one set's or system's own."""
     has_guard = re.search(r"^#ifndef \w+_H$", header.read_text(encoding="utf-8"), re.MULTILINE)
+    if "windows" in header.parts[-2:]:
+        return False
     return bool(has_guard) and not re.search(r"^vector$|_(128|256|512)$", header.stem)
 
 

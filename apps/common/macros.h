@@ -3,6 +3,6 @@
 #define WEIR_COMMON_MACROS_H
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-#define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
+#define PRINTF_LIKE(index) __attribute__((format(__printf__, index, (index) + 1)))
 
 #endif

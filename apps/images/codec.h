@@ -34,7 +34,7 @@ uint32_t exif_orientation(const uint8_t *exif, size_t length);
 
 /* Sets `err`, which may be NULL, to the file's name and then the text. */
 void image_error_set(const image_file *file, weir_error *err, weir_status status,
-                     const char *format, ...) __attribute__((format(printf, 4, 5)));
+                     const char *format, ...) __attribute__((format(__printf__, 4, 5)));
 
 /* These yield their status. Macros, so that analysers see the value. */
 #define image_fail(file, err, status, ...)                                                         \

@@ -4,7 +4,8 @@
 
 #include "weir.h"
 
-#define WEIR_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define WEIR_PRINTF(format_index)                                                                  \
+    __attribute__((format(__printf__, format_index, (format_index) + 1)))
 
 /* Control characters in messages become '?', since names from files end up on terminals. */
 void weir_error_set(weir_error *err, weir_status status, const char *format, ...) WEIR_PRINTF(3);

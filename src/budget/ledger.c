@@ -104,10 +104,14 @@ weir_status weir_ledger_map(weir_ledger *ledger, uint64_t bytes, weir_arena *mem
     weir_status st = make_room(ledger, cost, err);
     if (st) return st;
     memory->used = cost;
-    if ((st = weir_arena_map(memory, err))) return st;
-    ledger->taken_bytes += weir_ledger_cost(memory->capacity);
+    /* The cache gives way first, for a system that counts memory before it is touched. */
+    ledger->taken_bytes += cost;
     fit_cache(ledger);
-    return WEIR_OK;
+    if ((st = weir_arena_map(memory, err))) {
+        ledger->taken_bytes -= cost;
+        fit_cache(ledger);
+    }
+    return st;
 }
 
 void weir_ledger_unmap(weir_ledger *ledger, weir_arena *memory)

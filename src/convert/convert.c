@@ -71,8 +71,7 @@ static bool is_local(const weir_folder *folder) { return folder->source == &fold
  * where it was made. */
 static const char *provenance_of(const weir_folder *folder)
 {
-    const char *slash = strrchr(folder->path, '/');
-    return slash && is_local(folder) ? slash + 1 : folder->path;
+    return is_local(folder) ? weir_path_name(folder->path) : folder->path;
 }
 
 /* A head that only repeats a tied table is left out; telling that takes reading both, so a

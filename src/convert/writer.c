@@ -169,7 +169,7 @@ static weir_status check_space(const writer *w, weir_error *err)
         snprintf(partial, sizeof partial, "%s" WEIR_PARTIAL_SUFFIX, w->files[i].name.text);
         weir_file_remove(io, w->order->folder, partial, NULL);
     }
-    if (io->free_space(io, w->folder.handle, &free_bytes) || free_bytes >= needed) return WEIR_OK;
+    if (io->free_space(io, w->order->folder, &free_bytes) || free_bytes >= needed) return WEIR_OK;
     return weir_fail(
         err, WEIR_E_IO,
         "%s needs %s more and its drive has %s free; free some space or choose another drive",

@@ -46,7 +46,8 @@ char *weir_path_join(const char *folder, const char *name)
 {
     weir_buffer path = {0};
     weir_buffer_append_text(&path, folder ? folder : "");
-    if (name && path.length && path.data[path.length - 1] != '/') weir_buffer_append(&path, "/", 1);
+    if (name && path.length && !weir_is_separator(path.data[path.length - 1]))
+        weir_buffer_append(&path, "/", 1);
     weir_buffer_append_text(&path, name ? name : "");
     if (path.failed) weir_buffer_free(&path);
     return path.data;
@@ -58,6 +59,7 @@ bool weir_path_is_inside(const char *name)
     for (const char *part = name; *part; part += *part == '/') {
         const size_t length = strcspn(part, "/");
         if (length == 2 && part[0] == '.' && part[1] == '.') return false;
+        if (!weir_is_plain_name(part, length)) return false;
         part += length;
     }
     return true;
@@ -284,11 +286,11 @@ weir_status weir_make_folders(const weir_io *io, const char *path, bool is_priva
 {
     char *parents = weir_path_join(path, NULL);
     if (!parents) return weir_fail_memory(err);
-    for (char *slash = strchr(parents, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (*parents)
-            io->make_folder(io, parents, is_private); /* a failure shows in the last one */
-        *slash = '/';
+    for (char *c = parents + weir_path_root(parents); *c; c++) {
+        if (!weir_is_separator(*c)) continue;
+        *c = '\0';
+        io->make_folder(io, parents, is_private); /* a failure shows in the last one */
+        *c = '/';
     }
     free(parents);
     const int code = io->make_folder(io, path, is_private);

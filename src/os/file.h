@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "os/io.h"
+#include "os/path.h"
 
 #define WEIR_PARTIAL_SUFFIX ".partial"
 

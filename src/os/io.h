@@ -43,7 +43,7 @@ struct weir_io {
     int (*rename)(const weir_io *io, const char *from, const char *to);
     int (*remove)(const weir_io *io, const char *path);
     int (*make_folder)(const weir_io *io, const char *path, bool is_private);
-    int (*free_space)(const weir_io *io, int file, uint64_t *bytes);
+    int (*free_space)(const weir_io *io, const char *folder, uint64_t *bytes);
     int (*list)(const weir_io *io, const char *folder, weir_io_visitor *visit, void *user);
     int (*info)(const weir_io *io, const char *path, weir_io_info *info); /* follows links */
     int (*touch)(const weir_io *io, const char *path);                    /* modified now */

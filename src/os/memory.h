@@ -7,7 +7,7 @@
 #include "os/io.h"
 
 typedef struct {
-    uint64_t limit_bytes;     /* physical RAM, or the tightest cgroup limit above this process */
+    uint64_t limit_bytes;     /* physical RAM, or the tightest limit of a cgroup or job */
     uint64_t available_bytes; /* what can be taken now without pushing anything to swap */
 } weir_memory;
 
@@ -17,7 +17,7 @@ weir_memory weir_memory_probe(const weir_io *io);
 typedef struct {
     uint64_t stalled_us;   /* Linux's PSI: time in which some task waited for memory */
     uint64_t major_faults; /* of this process */
-    bool warned;           /* macOS's pressure level is above normal */
+    bool warned;           /* macOS or Windows says that memory is low */
 } weir_strain;
 
 weir_strain weir_strain_probe(const weir_io *io);

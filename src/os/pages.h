@@ -16,8 +16,10 @@ enum {
 weir_status weir_arena_map(weir_arena *arena, weir_error *err);
 void weir_arena_unmap(weir_arena *arena);
 
-/* Returns the RAM behind the whole pages of a range. It stays usable; its contents are lost. */
+/* Returns the RAM behind the whole pages of a range. Its contents are lost, and it must be
+ * retaken before it is used again, which the system may refuse. */
 void weir_pages_release(void *start, size_t bytes);
+bool weir_pages_retake(void *start, size_t bytes);
 
 /* Keeps a range out of swap, if the system allows that much. */
 bool weir_pages_lock(void *start, size_t bytes);

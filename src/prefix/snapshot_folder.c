@@ -246,7 +246,7 @@ static weir_status write_file(weir_snapshot_folder *folder, const weir_snapshot_
         return st;
     const uint64_t bytes = weir_snapshot_bytes(folder->kind, part);
     uint64_t free_bytes;
-    if (folder->io->free_space(folder->io, file.handle, &free_bytes)) free_bytes = UINT64_MAX;
+    if (folder->io->free_space(folder->io, folder->path, &free_bytes)) free_bytes = UINT64_MAX;
     if (make_room(folder, most_for_others, weir_saturating_sub(bytes, free_bytes)))
         st = weir_snapshot_write(&file, folder->kind, part, err);
     else

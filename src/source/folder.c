@@ -47,7 +47,8 @@ static weir_status new_folder(const weir_io *io, const char *path, weir_folder *
     weir_folder *folder = calloc(1, sizeof *folder);
     if (!(*out = folder) || !(folder->path = weir_path_join(path, NULL)))
         return weir_fail_memory(err);
-    for (size_t n = strlen(path); n > 1 && path[n - 1] == '/'; n--) folder->path[n - 1] = '\0';
+    for (size_t n = strlen(path); n > weir_path_root(path) && weir_is_separator(path[n - 1]); n--)
+        folder->path[n - 1] = '\0';
     folder->io = io;
     weir_local_source_init(&folder->local, io, folder->path);
     folder->source = &folder->local.source;

@@ -410,6 +410,10 @@ void weir_cache_watch(weir_cache *cache, void (*watcher)(void *user, weir_arena 
 void weir_cache_resize(weir_cache *cache, uint32_t n_slots)
 {
     n_slots = WEIR_MIN(n_slots, cache->shape.n_slots);
+    if (n_slots > cache->stats.n_slots &&
+        !weir_pages_retake(cache->slots[cache->stats.n_slots].data,
+                           (n_slots - cache->stats.n_slots) * cache->shape.slot_bytes))
+        return;
     if (n_slots != cache->stats.n_slots) tell_watcher(cache, n_slots);
     if (n_slots < cache->stats.n_slots) weir_cache_guess(cache, NULL, 0);
     pthread_mutex_lock(&cache->lock);

@@ -71,12 +71,11 @@ static weir_status use_buffered_reads(weir_copies *c, drive_copy *d, drive_file 
             ? WEIR_OK
             : weir_file_open(&file->buffered, c->folder->io, file->path, NULL, WEIR_OPEN_READ, err);
     file->is_buffered = !st;
-    const char *slash = strrchr(file->path, '/');
     if (!d->told_of_buffering)
         weir_notice(&c->log,
                     "%.*s does not allow direct reads; using buffered ones, which are slower and "
                     "fill the page cache",
-                    slash ? (int)(slash - file->path) : 0, file->path);
+                    (int)weir_path_folder_length(file->path), file->path);
     d->told_of_buffering = true;
     pthread_mutex_unlock(&c->lock);
     return st;

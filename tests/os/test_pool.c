@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "os/pool.h"
-#include "os/sysfs.h"
+#include "os/posix/sysfs.h"
 #include "support/unit.h"
 
 enum { MAX_TASKS = 64, MAX_THREADS = 5 };

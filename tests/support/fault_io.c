@@ -100,9 +100,9 @@ static int faulty_make_folder(const weir_io *io, const char *path, bool is_priva
     return code ? code : inner(io)->make_folder(inner(io), path, is_private);
 }
 
-static int faulty_free_space(const weir_io *io, int file, uint64_t *bytes)
+static int faulty_free_space(const weir_io *io, const char *folder, uint64_t *bytes)
 {
-    return inner(io)->free_space(inner(io), file, bytes);
+    return inner(io)->free_space(inner(io), folder, bytes);
 }
 
 static int faulty_list(const weir_io *io, const char *folder, weir_io_visitor *visit, void *user)

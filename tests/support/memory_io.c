@@ -153,9 +153,9 @@ static int memory_make_folder(const weir_io *io, const char *path, bool is_priva
     return leave(disk, 0);
 }
 
-static int memory_free_space(const weir_io *io, int file, uint64_t *bytes)
+static int memory_free_space(const weir_io *io, const char *folder, uint64_t *bytes)
 {
-    (void)file;
+    (void)folder;
     memory_io *disk = enter(io);
     *bytes = disk->is_quota ? disk->free_bytes : WEIR_MIN(disk->free_bytes, room_left(disk));
     return leave(disk, 0);

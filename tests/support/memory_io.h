@@ -38,7 +38,7 @@ void memory_io_free(memory_io *disk);
 /* These make or replace a file. Its folders need not exist, but are not made. */
 void memory_io_put(memory_io *disk, const char *path, const void *data, size_t bytes);
 void memory_io_print(memory_io *disk, const char *path, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+    __attribute__((format(__printf__, 3, 4)));
 
 /* NULL if there is no such file. The caller may change its bytes while nothing reads them. */
 memory_node *memory_io_find(memory_io *disk, const char *path);

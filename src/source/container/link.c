@@ -72,7 +72,8 @@ static weir_status read_target(const weir_folder *folder, char **target, weir_er
     if (!st && (recoded.failed || line.failed)) st = weir_fail_memory(err);
     if (!st && !line.length)
         st = weir_fail(err, WEIR_E_CORRUPT, "%s/" WEIR_LINK_NAME " is empty", folder->path);
-    if (!st && !(*target = weir_path_join(*line.data == '/' ? NULL : folder->path, line.data)))
+    if (!st &&
+        !(*target = weir_path_join(weir_path_root(line.data) ? NULL : folder->path, line.data)))
         st = weir_fail_memory(err);
     weir_buffer_free(&file);
     weir_buffer_free(&recoded);

@@ -135,12 +135,6 @@ static weir_status search_folder(const weir_folder *folder, listed_models *found
                      folder->path, found->count, found->names[0], found->names[1]);
 }
 
-static const char *last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* Ollama's files have no suffix. */
 static weir_status look_at_file(const weir_folder *folder, listed_models *found, weir_error *err)
 {
@@ -150,7 +144,8 @@ static weir_status look_at_file(const weir_folder *folder, listed_models *found,
     if (!st && file.bytes >= sizeof magic) st = weir_file_read(&file, 0, magic, sizeof magic, err);
     weir_file_close(&file);
     if (has_suffix(folder->path) || memcmp(magic, "GGUF", sizeof magic) == 0)
-        snprintf(found->names[found->count++], sizeof *found->names, "%s", last_part(folder->path));
+        snprintf(found->names[found->count++], sizeof *found->names, "%s",
+                 weir_path_name(folder->path));
     return st;
 }
 
@@ -158,7 +153,7 @@ static weir_status look_at_file(const weir_folder *folder, listed_models *found,
 static weir_status look_at_source(const weir_folder *folder, listed_models *found, weir_error *err)
 {
     bool has = false;
-    const char *name = last_part(folder->path);
+    const char *name = weir_path_name(folder->path);
     const weir_status st =
         has_suffix(name) ? weir_source_has(folder->source, name, &has, err) : WEIR_OK;
     if (has) snprintf(found->names[found->count++], sizeof *found->names, "%s", name);
@@ -167,9 +162,9 @@ static weir_status look_at_source(const weir_folder *folder, listed_models *foun
 
 static char *home_of(const weir_folder *folder, bool is_file)
 {
-    const char *slash = is_file ? strrchr(folder->path, '/') : NULL;
-    char *home = weir_path_join(is_file && !slash ? "." : folder->path, NULL);
-    if (home && slash) home[slash == folder->path ? 1 : slash - folder->path] = '\0';
+    const size_t length = is_file ? weir_path_folder_length(folder->path) : strlen(folder->path);
+    char *home = weir_path_join(is_file && !length ? "." : folder->path, NULL);
+    if (home && length) home[length] = '\0';
     return home;
 }
 

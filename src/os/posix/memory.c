@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
-#include "os/sysfs.h"
+#include "os/posix/sysfs.h"
 
 #ifdef __APPLE__
 #include <sys/sysctl.h>

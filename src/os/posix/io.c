@@ -120,16 +120,16 @@ static int system_make_folder(const weir_io *io, const char *path, bool is_priva
     return result(mkdir(path, is_private ? 0700 : 0777));
 }
 
-static int system_free_space(const weir_io *io, int file, uint64_t *bytes)
+static int system_free_space(const weir_io *io, const char *folder, uint64_t *bytes)
 {
     (void)io;
 #ifdef __APPLE__ /* its statvfs counts blocks in 32 bits, which wrap at 16 TiB */
     struct statfs status;
-    if (fstatfs(file, &status)) return errno;
+    if (statfs(folder, &status)) return errno;
     *bytes = status.f_bavail * status.f_bsize;
 #else
     struct statvfs status;
-    if (fstatvfs(file, &status)) return errno;
+    if (statvfs(folder, &status)) return errno;
     *bytes = (uint64_t)status.f_bavail * status.f_frsize;
 #endif
     return 0;

@@ -1,6 +1,6 @@
 /* Linux's files under /proc and /sys, read through the I/O seam so that tests can mock them. */
-#ifndef WEIR_OS_SYSFS_H
-#define WEIR_OS_SYSFS_H
+#ifndef WEIR_OS_POSIX_SYSFS_H
+#define WEIR_OS_POSIX_SYSFS_H
 
 #include <stdbool.h>
 

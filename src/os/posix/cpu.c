@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
-#include "os/sysfs.h"
+#include "os/posix/sysfs.h"
 
 #ifdef __APPLE__
 #include <sys/sysctl.h>
@@ -20,23 +20,7 @@ static uint32_t sysctl_number(const char *name)
 }
 #endif
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-
-uint32_t weir_cpu_features(void)
-{
-    /* The compiler's checks also ask whether the system saves the wide registers. */
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
-    uint32_t features = WEIR_CPU_AVX2;
-    unsigned a = 0, b, c, d;
-    if (__get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 4 & 1) features |= WEIR_CPU_AVX_VNNI;
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&
-        __builtin_cpu_supports("avx512vnni"))
-        features |= WEIR_CPU_AVX512;
-    return features;
-}
-#elif defined(__aarch64__) && defined(__linux__)
+#if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 
 uint32_t weir_cpu_features(void)
@@ -50,7 +34,7 @@ uint32_t weir_cpu_features(void)
 {
     return WEIR_CPU_DOTPROD | (sysctl_number("hw.optional.arm.FEAT_I8MM") ? WEIR_CPU_I8MM : 0);
 }
-#else
+#elif !defined(__x86_64__)
 uint32_t weir_cpu_features(void) { return 0; }
 #endif
 

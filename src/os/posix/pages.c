@@ -53,4 +53,10 @@ void weir_pages_release(void *start, size_t bytes)
 #endif
 }
 
+bool weir_pages_retake(void *start, size_t bytes)
+{
+    (void)start, (void)bytes;
+    return true;
+}
+
 bool weir_pages_lock(void *start, size_t bytes) { return mlock(start, bytes) == 0; }

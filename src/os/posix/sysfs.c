@@ -1,4 +1,4 @@
-#include "os/sysfs.h"
+#include "os/posix/sysfs.h"
 
 #include <stdio.h>
 #include <stdlib.h>
