@@ -34,7 +34,7 @@ CURL := $(call finds,curl/curl.h,$(call library_cflags,libcurl))
 HUB := $(if $(filter no,$(JANSSON) $(NETTLE) $(CURL)),no,yes)
 CLI_LIBRARIES := $(call with,HUB,libcurl nettle) $(call with,JANSSON,jansson) \
 	$(call with,LIBEDIT,libedit)
-CLI_CFLAGS := -Iapps -Iapps/cli -DWEIR_TARGET=\"$(TARGET)\" \
+CLI_CFLAGS := -Iapps -Iapps/cli -Iapps/common/$(SYSTEM) $(SYSTEM_CLI_CFLAGS) -DWEIR_TARGET=\"$(TARGET)\" \
 	$(foreach each,HUB JANSSON LIBEDIT,$(call with,$(each),-DWEIR_HAVE_$(each))) \
 	$(foreach each,$(CLI_LIBRARIES),$(call library_cflags,$(each)))
 CLI_LIBS := $(foreach each,$(CLI_LIBRARIES),$(call library_libs,$(each)))
@@ -42,7 +42,8 @@ CLI_LIBS := $(foreach each,$(CLI_LIBRARIES),$(call library_libs,$(each)))
 NETWORK_SOURCES := apps/cli/download.c apps/cli/download_preview.c \
 	$(filter-out %/names.c %/downloads.c %/places.c %/tags.c,$(wildcard apps/hub/*.c))
 CLI_SOURCES := $(filter-out $(if $(call with,HUB,yes),,$(NETWORK_SOURCES)), \
-	$(wildcard apps/cli/*.c apps/cli/chat/*.c apps/cli/batch/batch.c apps/hub/*.c apps/common/*.c))
+	$(wildcard apps/cli/*.c apps/cli/chat/*.c apps/cli/batch/batch.c apps/hub/*.c apps/common/*.c \
+	apps/common/$(SYSTEM)/*.c))
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 COMMON_OBJECTS := $(filter $(BUILD)/apps/common/%,$(CLI_OBJECTS))
 
@@ -85,9 +86,11 @@ $(BUILD)/libweir.a: $(LIB_OBJECTS)
 $(BUILD)/$(SHARED_FILE): $(LIB_OBJECTS)
 	$(CC) $(SHARED_FLAGS) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
+ifeq ($(FOR_WINDOWS),)
 $(BUILD)/$(SHARED_LINK): $(BUILD)/$(SHARED_FILE)
 	ln -sf $(SHARED_FILE) $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@
+endif
 
 $(BUILD)/weir: $(APP_OBJECTS) $(BUILD)/libweir.a
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(CLI_LIBS) $(IMAGES_LIBS) $(SERVER_LIBS) $(LIBS) -o $@
@@ -95,6 +98,7 @@ $(BUILD)/weir: $(APP_OBJECTS) $(BUILD)/libweir.a
 clean:
 	rm -rf $(BUILD)
 
-include mk/setup.mk mk/vulkan.mk mk/install.mk mk/check.mk mk/safety.mk mk/hub.mk mk/lint.mk mk/cross.mk bench/bench.mk
+include mk/setup.mk mk/vulkan.mk mk/install.mk mk/check.mk mk/safety.mk mk/hub.mk mk/lint.mk mk/cross.mk \
+	mk/windows.mk bench/bench.mk
 
 -include $(LIB_OBJECTS:.o=.d) $(APP_OBJECTS:.o=.d)

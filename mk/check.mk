@@ -3,15 +3,18 @@
 
 CMOCKA_CFLAGS = $(call library_cflags,cmocka)
 CMOCKA_LIBS = $(call library_libs,cmocka)
-TEST_CFLAGS = $(BASE_CFLAGS) -Isrc -Itests $(CMOCKA_CFLAGS) -DWEIR_MODULE_PATH=\"$(BUILD)/$(MODULE)\"
+TEST_CFLAGS = $(BASE_CFLAGS) $(SYSTEM_CLI_CFLAGS) -Isrc -Itests $(CMOCKA_CFLAGS) \
+	-DWEIR_MODULE_PATH=\"$(BUILD)/$(MODULE)\"
 
 # Only GNU-style linkers can put fault_alloc.c between the library and the allocator.
 ifneq ($(findstring linux,$(TARGET)),)
 TEST_LDFLAGS := $(foreach f,malloc calloc realloc mmap munmap pthread_create,-Wl,--wrap=$(f))
+CMOCKA_LIBS += -ldl
 endif
 
-SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
-UNIT_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
+SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c \
+	tests/support/$(SYSTEM)/*.c))
+UNIT_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(call for_target,$(wildcard tests/*/test_*.c)))
 CHOSEN_PROGRAMS := $(sort $(foreach word,$(or $(ONLY),test_),\
 	$(foreach p,$(UNIT_PROGRAMS),$(if $(findstring $(word),$p),$p))))
 

@@ -41,10 +41,15 @@ for_target = $(foreach each,$(filter-out $(OTHER_LEVELS:%=\%_%.c),$(1)), \
 ifneq ($(FOR_WINDOWS),)
 SYSTEM_CFLAGS := -D_FILE_OFFSET_BITS=64 -DWIN32_LEAN_AND_MEAN -DNOGDI -DNTDDI_VERSION=0x0A000007 \
 	-include src/os/windows/libc.h
+SYSTEM_CLI_CFLAGS := -include apps/common/windows/posix.h
 endif
 
 # SHARED_LINK is what -lweir finds, SONAME what a program then asks for, and SHARED_FILE the file.
-ifeq ($(FOR_MACOS),)
+ifneq ($(FOR_WINDOWS),)
+SHARED_LINK := libweir.dll.a
+SHARED_FILE := libweir.dll
+SHARED_FLAGS = -shared -Wl,--out-implib,$(BUILD)/$(SHARED_LINK)
+else ifeq ($(FOR_MACOS),)
 SHARED_LINK := libweir.so
 SONAME := libweir.so.$(ABI_VERSION)
 SHARED_FILE := libweir.so.$(VERSION)

@@ -6,7 +6,11 @@ GLSLANG ?= $(if $(VULKAN_SDK),$(VULKAN_SDK)/bin/)glslangValidator
 VULKAN := $(if $(shell command -v $(GLSLANG)),$(call finds,vulkan/vulkan.h,$(VULKAN_CFLAGS)),no)
 
 # The program looks for it beside itself, and in ../lib, before the system's folders.
-ifeq ($(FOR_MACOS),)
+ifneq ($(FOR_WINDOWS),)
+MODULE := libweir-vulkan.dll
+MODULE_FLAGS := -shared -static
+VULKAN_LIBS :=
+else ifeq ($(FOR_MACOS),)
 MODULE := libweir-vulkan.so.$(ABI_VERSION)
 MODULE_FLAGS := -shared -Wl,-soname,$(MODULE)
 CLI_LIBS += -ldl '-Wl,-rpath,$$ORIGIN:$$ORIGIN/../lib'
@@ -47,7 +51,7 @@ $(BUILD)/vulkan/%.o: vulkan/%.c
 $(BUILD)/$(MODULE): $(MODULE_OBJECTS)
 	$(CC) $(MODULE_FLAGS) $(CFLAGS) $(LDFLAGS) $^ $(VULKAN_LIBS) -o $@
 
-$(BUILD)/tests/gpu/test_gpu $(BUILD)/parts/gpu_traffic: LIBS += -ldl
+$(BUILD)/parts/gpu_traffic: LIBS += -ldl
 $(BUILD)/weir $(BUILD)/tests/gpu/test_gpu: | $(call with,VULKAN,$(BUILD)/$(MODULE))
 
 # The GPU's tests with every model and every failure; CONTRIBUTING.md explains. GPU=NAME runs them on

@@ -4,6 +4,8 @@ They point down the lists of layers, no folders include each other in a circle (
 folders of their own), and programs see the library through weir.h alone. The library's headers
 compile together, and so do the programs', so that each name has one meaning.
 
+What is particular to Windows stays in the folders named for it.
+
 Usage: check_includes.py [ROOT [COMPILER FLAGS...]]
 """
 
@@ -40,6 +42,12 @@ DEPTH = {
     for depth, row in enumerate(layers)
     for name in row
 }
+WINDOWS_FOLDERS = (Path("src/os/windows"), Path("apps/common/windows"))
+# The programs' layer for Windows is made from the same calls as the library's.
+SHARED_WITH_PROGRAMS = ("os/windows/win32.h", "os/path.h")
+OF_WINDOWS = re.compile(
+    r"\s*#.*(\b_*(WIN(32|64|NT)|MINGW(32|64)|MSC_VER|CYGWIN)|[</](windows|winsock2|ws2tcpip|win32)[./])"
+)
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
 
 
@@ -48,6 +56,8 @@ def includes(root: Path, path: Path) -> Iterator[tuple[int, str]]:
     for number, line in enumerate((root / path).read_text(encoding="utf-8").splitlines(), 1):
         match = INCLUDE.match(line)
         if not match or match[2] == "weir.h":
+            continue
+        if path.parent == WINDOWS_FOLDERS[1] and match[2] in SHARED_WITH_PROGRAMS:
             continue
         if match[1] == '"' or any((root / top / match[2]).exists() for top in ("src", "apps")):
             yield number, match[2]
@@ -97,6 +107,15 @@ def faults(root: Path) -> Iterator[str]:
             yield f"{uses[user][used]} is part of a circle of folders: {user} includes {used}"
 
 
+def strays(root: Path) -> Iterator[str]:
+    for top in ("include", "src", "apps", "vulkan", "examples"):
+        for path in sorted(each.relative_to(root) for each in (root / top).rglob("*.[ch]")):
+            lines = (root / path).read_text(encoding="utf-8").splitlines()
+            for number, line in enumerate(lines, 1):
+                if path.parent not in WINDOWS_FOLDERS and OF_WINDOWS.match(line):
+                    yield f"{path}:{number}: this belongs in src/os/windows or apps/common/windows"
+
+
 def is_shared(header: Path) -> bool:
     """Not a body that is compiled once for each instruction set, nor one set's or system's own."""
     has_guard = re.search(r"^#ifndef \w+_H$", header.read_text(encoding="utf-8"), re.MULTILINE)
@@ -121,7 +140,7 @@ def clashes(root: Path, compiler: list[str]) -> Iterator[str]:
 
 def main() -> int:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parents[1]
-    found = [*faults(root), *(clashes(root, sys.argv[2:]) if sys.argv[2:] else [])]
+    found = [*faults(root), *strays(root), *(clashes(root, sys.argv[2:]) if sys.argv[2:] else [])]
     for fault in found:
         print(fault, file=sys.stderr)
     return 1 if found else 0

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that are missing. As root it just does so; otherwise it shows the
-# command and asks. Usage: deps.sh demo|features|deb|check|all
+# command and asks. Usage: deps.sh demo|features|deb|windows|wine|check|all
 set -eu
 
 CC=${CC:-cc}
@@ -12,13 +12,16 @@ check="$features cmocka sanitizers python lavapipe validation"
 linters="clang-format clang-tidy shellcheck fuzzer"
 test_tools="c++ zsh mandoc haproxy chromium mktorrent aria2c dpkg-shlibdeps"
 cross_tools="arm64_gcc qemu-aarch64"
+mingw="mingw cmake dpkg-source"
 case ${1:-} in
 demo) needs=$demo ;;
 features) needs=$features ;;
 deb) needs="$features dpkg-shlibdeps" ;;
+windows) needs="compiler pkgconfig marked dompurify prismjs vulkan glslangValidator $mingw mingw_zlib m4 zipper" ;;
+wine) needs="$check wine xvfb-run" ;;
 check) needs=$check ;;
 all) needs="$check $linters $test_tools $cross_tools" ;;
-*) echo "usage: $0 demo|features|deb|check|all" >&2 && exit 2 ;;
+*) echo "usage: $0 demo|features|deb|windows|wine|check|all" >&2 && exit 2 ;;
 esac
 
 scratch=$(mktemp -d "${TMPDIR:-/tmp}/weir.XXXXXX")
@@ -61,6 +64,9 @@ has() {
     python) $PYTHON -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 10))' ;;
     fuzzer) (CC=${CLANG:-clang} && links stdlib.h -fsanitize=thread,fuzzer-no-link) ;;
     arm64_gcc) (CC=aarch64-linux-gnu-gcc && links pthread.h) ;;
+    mingw) command -v x86_64-w64-mingw32-gcc-posix ;;
+    mingw_zlib) [ -f /usr/x86_64-w64-mingw32/include/zlib.h ] ;;
+    zipper) command -v zip ;;
     *) (PATH=$PATH:/usr/sbin && command -v "$1") ;;
     esac >/dev/null 2>&1
 }
@@ -114,6 +120,14 @@ aria2c         aria2                 aria2               aria2             aria2
 dpkg-shlibdeps dpkg-dev              -                   -                 -
 arm64_gcc      gcc-aarch64-linux-gnu,libc6-dev-arm64-cross -                   -                 -
 qemu-aarch64   qemu-user             -                   -                 -
+mingw          gcc-mingw-w64-x86-64-posix -              -                 -
+mingw_zlib     libz-mingw-w64-dev    -                   -                 -
+cmake          cmake                 -                   -                 -
+m4             m4                    -                   -                 -
+dpkg-source    dpkg-dev              -                   -                 -
+zipper         zip                   -                   -                 -
+wine           wine,wine64           -                   -                 -
+xvfb-run       xvfb,xauth            -                   -                 -
 TABLE
 }
 

@@ -49,7 +49,7 @@ jansson)
     ;;
 libjpeg-turbo) with_cmake .. -DENABLE_STATIC=OFF $(off WITH_ SIMD TURBOJPEG) ;;
 libmicrohttpd)
-    with_configure --with-threads=w32 --disable-https --disable-curl --disable-doc \
+    with_configure --disable-https --disable-curl --disable-doc \
         --disable-examples --disable-bauth --disable-dauth --disable-postprocessor \
         --disable-httpupgrade
     make -C src/microhttpd install

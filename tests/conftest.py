@@ -18,9 +18,11 @@ pytest.register_assert_rewrite(
 
 from archives import unpack  # noqa: E402
 from program import Program  # noqa: E402
+from wine import skip_what_wine_cannot_show, write_launchers  # noqa: E402
 from workshop import Workshop  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[1]
+WEIR = ROOT / os.environ.get("WEIR", "build/weir")
 
 
 def do_without(what):
@@ -34,11 +36,16 @@ def pytest_configure():
     signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 
 
+def pytest_collection_modifyitems(items):
+    if WEIR.suffix == ".exe":
+        skip_what_wine_cannot_show(items)
+
+
 @pytest.fixture(scope="session")
 def weir(tmp_path_factory):
     """weir("info", model) runs the program named by $WEIR; see Program."""
-    path = ROOT / os.environ.get("WEIR", "build/weir")
-    assert path.is_file(), f"{path} is missing: run make"
+    assert WEIR.is_file(), f"{WEIR} is missing: run make"
+    path = write_launchers(WEIR, tmp_path_factory.mktemp("wine")) if WEIR.suffix == ".exe" else WEIR
     return Program(path, tmp_path_factory.mktemp("home"))
 
 

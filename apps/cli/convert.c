@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "commands.h"
+#include "common/files.h"
 #include "common/messages.h"
 #include "common/read.h"
 #include "values.h"
@@ -47,11 +48,11 @@ weir_status read_calibration(const cli_args *args, weir_convert_options *options
     const weir_status status = read_text(path, text, err);
     if (status)
         return fail(err, status, "--calibration takes auto, off or a text file: %s", err->message);
-    const char *slash = strrchr(path, '/'); /* a container may be shared, so it names no folder */
     options->calibration = WEIR_CALIBRATION_TEXT;
     options->calibration_text = text->length ? text->data : "";
     options->calibration_length = text->length < UINT32_MAX ? (uint32_t)text->length : UINT32_MAX;
-    options->calibration_name = slash ? slash + 1 : input_name(path);
+    /* A container may be shared, so it names no folder. */
+    options->calibration_name = path_name(input_name(path));
     return WEIR_OK;
 }
 

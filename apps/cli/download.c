@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "awake.h"
 #include "commands.h"
+#include "common/awake.h"
 #include "common/interrupt.h"
 #include "common/messages.h"
 #include "common/terminal.h"

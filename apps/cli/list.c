@@ -187,8 +187,7 @@ static weir_status remove_unless_busy(const cli_args *args, const download *entr
     const weir_status status =
         idle ? remove_entry(args, entry, err)
              : fail(err, WEIR_E_IO, "another weir is writing to %s; stop it first", entry->path);
-    for (int i = 0; i < 2; i++)
-        if (locks[i] >= 0) close(locks[i]);
+    for (int i = 0; i < 2; i++) unlock_folder(locks[i]);
     return status;
 }
 

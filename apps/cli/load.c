@@ -1,10 +1,10 @@
 #include "load.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "common/folders.h"
 #include "common/messages.h"
+#include "common/system.h"
 #include "gpu.h"
 #include "progress.h"
 #include "values.h"
@@ -36,19 +36,6 @@ const cli_flag machine_flags[] = {
     {"--threads", "N", parse_count, ARG(threads), "threads to run it with"},
     {0},
 };
-
-/* Every file of a container and of its mirrors stays open. Some systems refuse their own maximum.
- */
-static void raise_file_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit)) return;
-    for (rlim_t wanted = 1 << 16; wanted > limit.rlim_cur; wanted /= 2) {
-        const struct rlimit raised = {wanted < limit.rlim_max ? wanted : limit.rlim_max,
-                                      limit.rlim_max};
-        if (!setrlimit(RLIMIT_NOFILE, &raised)) return;
-    }
-}
 
 weir_options model_options(const cli_args *args)
 {

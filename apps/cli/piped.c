@@ -1,11 +1,10 @@
 #include "piped.h"
 
-#include <poll.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/console.h"
 #include "common/files.h"
 #include "common/messages.h"
 
@@ -27,18 +26,6 @@ static bool is_named(const cli_args *args)
     return named;
 }
 
-/* A shell at a terminal puts a pipeline in the process group of its first command. */
-static bool is_in_typed_pipeline(void)
-{
-    const pid_t group = getpgrp();
-    return group != getpid() && group != getpgid(getppid()) && group == tcgetpgrp(STDERR_FILENO);
-}
-
-static bool has_input_within(int seconds)
-{
-    return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 1000 * seconds) > 0;
-}
-
 piped_input piped_await(const cli_args *args)
 {
     struct stat input;
@@ -47,18 +34,16 @@ piped_input piped_await(const cli_args *args)
     if (S_ISREG(input.st_mode))
         return lseek(STDIN_FILENO, 0, SEEK_CUR) ? PIPED_NOTHING : PIPED_TEXT;
     if (!S_ISFIFO(input.st_mode) && !S_ISSOCK(input.st_mode)) return PIPED_NOTHING;
-    if (is_in_typed_pipeline() || has_input_within(PATIENCE_SECONDS)) return PIPED_TEXT;
+    if (stdin_is_typed_pipeline() || stdin_is_ready_within(PATIENCE_SECONDS)) return PIPED_TEXT;
     notice("warning: standard input sent nothing in %d s, and is left out; " HOW_TO_WAIT
-           ", and < /dev/null skips it",
-           PATIENCE_SECONDS);
+           ", and < %s skips it",
+           PATIENCE_SECONDS, null_device);
     return PIPED_SILENT;
 }
 
 weir_status piped_check_late(piped_input piped, weir_error *err)
 {
-    int n_bytes = 0;
-    if (piped != PIPED_SILENT || ioctl(STDIN_FILENO, FIONREAD, &n_bytes) || !n_bytes)
-        return WEIR_OK;
+    if (piped != PIPED_SILENT || !stdin_has_bytes()) return WEIR_OK;
     return fail(err, WEIR_E_IO,
                 "standard input came too late, and the reply was made without it; " HOW_TO_WAIT);
 }

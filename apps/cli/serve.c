@@ -7,6 +7,7 @@
 #include "common/folders.h"
 #include "common/messages.h"
 #include "common/output.h"
+#include "common/system.h"
 #include "load.h"
 #include "progress.h"
 #include "resolve.h"
@@ -130,9 +131,9 @@ static char *name_model(const cli_args *args, uint32_t nth, const char *path)
         return strdup(ids->items[args->operands.count == 1 ? ids->count - 1 : nth]);
     if (typed && strcmp(typed, path)) return strdup(typed);
     size_t end = strlen(path);
-    while (end > 1 && path[end - 1] == '/') end--;
+    while (end > 1 && is_separator(path[end - 1])) end--;
     size_t start = end;
-    while (start && path[start - 1] != '/') start--;
+    while (start && !is_separator(path[start - 1])) start--;
     if (end - start > 5 &&
         (!strncmp(path + end - 5, ".weir", 5) || !strncmp(path + end - 5, ".gguf", 5)))
         end -= 5;

@@ -19,6 +19,9 @@ typedef struct {
 weir_status child_run_self(char *const *words, const byte_buffer *input, child_job *job,
                            weir_error *err);
 
+/* For each system's side of that: sets `ending` if a limit is passed, and trims `errors`. */
+bool child_may_go_on(child_job *job, double started_at);
+
 /* In the child: bounds its memory and processor time, and keeps it from writing any file. */
 void child_limit(uint64_t bytes, unsigned seconds);
 /* In the child: becomes a program on the PATH. It returns only if there is none. */

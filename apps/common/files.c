@@ -6,14 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#ifdef __APPLE__
-#include <sys/mount.h>
-#else
-#include <sys/statvfs.h>
-#endif
 
 #include "common/messages.h"
 
@@ -30,6 +24,13 @@ path_text path_in(const char *folder, const char *name) { return joined(folder, 
 path_text path_with(const char *path, const char *suffix) { return joined(path, "", suffix); }
 
 path_text partial_path(const char *path) { return path_with(path, PARTIAL_SUFFIX); }
+
+const char *path_name(const char *path)
+{
+    const char *end = path + strlen(path);
+    while (end > path + path_root(path) && !is_separator(end[-1])) end--;
+    return end;
+}
 
 path_text link_target(const char *path)
 {
@@ -96,45 +97,41 @@ uint64_t folder_bytes(const char *folder)
 
 path_text nearest_folder(const char *path)
 {
-    path_text folder = joined(*path == '/' ? "/" : "./", "", path + (*path == '/'));
-    for (char *slash; !is_folder(folder.text) && (slash = strrchr(folder.text, '/'));)
-        slash[slash == folder.text && slash[1]] = '\0';
+    path_text folder = path_root(path) ? path_with(path, "") : path_in(".", path);
+    while (!is_folder(folder.text)) {
+        const size_t length = (size_t)(path_name(folder.text) - folder.text),
+                     root = path_root(folder.text);
+        if (!length || !folder.text[root]) break;
+        folder.text[length - (length > root)] = '\0';
+    }
     return folder;
 }
 
 uint64_t free_bytes(const char *path)
 {
-#ifdef __APPLE__ /* whose statvfs counts blocks in 32 bits */
-    struct statfs about;
-    if (statfs(nearest_folder(path).text, &about) || !about.f_blocks) return UNKNOWN_SIZE;
-    return about.f_bavail * about.f_bsize;
-#else
-    struct statvfs about;
-    if (statvfs(nearest_folder(path).text, &about) || !about.f_blocks) return UNKNOWN_SIZE;
-    return (uint64_t)about.f_bavail * about.f_frsize;
-#endif
+    uint64_t bytes;
+    return folder_free_bytes(nearest_folder(path).text, &bytes) ? bytes : UNKNOWN_SIZE;
 }
 
 weir_status make_parents(const char *path, weir_error *err)
 {
     path_text parent = joined(path, "", "");
     if (!*parent.text) return fail(err, WEIR_E_LIMIT, "a path is too long; choose a shorter one");
-    for (char *slash = strchr(parent.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (!is_folder(parent.text) && mkdir(parent.text, 0777) && errno != EEXIST)
-            return fail_errno(err, "create", parent.text);
-        *slash = '/';
+    int cause = 0; /* on the way to a network's share there are names that are not folders */
+    size_t failed_at = 0;
+    for (char *c = parent.text + path_root(path); *c; c++) {
+        if (!is_separator(*c)) continue;
+        *c = '\0';
+        if (is_folder(parent.text) || !mkdir(parent.text, 0777) || errno == EEXIST)
+            cause = 0;
+        else if (!cause)
+            cause = errno, failed_at = (size_t)(c - parent.text);
+        *c = '/';
     }
+    parent.text[failed_at] = '\0';
+    errno = cause;
+    if (cause) return fail_errno(err, "create", parent.text);
     return WEIR_OK;
-}
-
-bool sync_file(FILE *file)
-{
-    if (fflush(file)) return false;
-#ifdef F_FULLFSYNC /* macOS's fsync stops at the drive's cache */
-    if (!fcntl(fileno(file), F_FULLFSYNC)) return true;
-#endif
-    return !fsync(fileno(file));
 }
 
 weir_status save_file(const char *path, const void *data, size_t length, mode_t mode,
@@ -154,14 +151,6 @@ weir_status save_file(const char *path, const void *data, size_t length, mode_t 
     return status;
 }
 
-void sync_folder(const char *folder)
-{
-    const int handle = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (handle < 0) return;
-    fsync(handle);
-    close(handle);
-}
-
 weir_status remove_tree(const char *path, weir_error *err)
 {
     struct stat about;
@@ -174,20 +163,9 @@ weir_status remove_tree(const char *path, weir_error *err)
     return !status && remove(path) ? fail_errno(err, "remove", path) : status;
 }
 
-/* A file system that has no locks is used without one. */
-bool lock_folder(const char *folder, int *lock)
-{
-    *lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (*lock < 0 || !flock(*lock, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK) return true;
-    close(*lock);
-    *lock = -1;
-    return false;
-}
-
 weir_status make_scratch_folder(path_text *folder, weir_error *err)
 {
-    const char *parent = getenv("TMPDIR");
-    path_text made = path_in(parent && *parent ? parent : "/tmp", "weir-XXXXXX");
+    path_text made = path_in(temporary_folder(), "weir-XXXXXX");
     if (!mkdtemp(made.text)) return fail_errno(err, "create", made.text);
     *folder = made;
     return WEIR_OK;

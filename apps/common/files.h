@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "common/system.h"
 #include "weir.h"
 
 #define UNKNOWN_SIZE UINT64_MAX
@@ -17,6 +18,8 @@ typedef struct {
 } path_text;
 path_text path_in(const char *folder, const char *name);
 path_text path_with(const char *path, const char *suffix);
+/* What follows the last separator. */
+const char *path_name(const char *path);
 /* Where its links lead, or the path itself if there is no such file. */
 path_text link_target(const char *path);
 /* Where a file is written until it is complete. */
@@ -45,19 +48,10 @@ weir_status make_parents(const char *path, weir_error *err);
 weir_status save_file(const char *path, const void *data, size_t length, mode_t mode,
                       weir_error *err);
 
-/* Flushes a file through to the drive. False, with errno set, if that fails. */
-bool sync_file(FILE *file);
-/* Makes the names in a folder outlive a power cut, where its file system can. */
-void sync_folder(const char *folder);
-
 /* Follows no link. A path that does not exist is no failure. */
 weir_status remove_tree(const char *path, weir_error *err);
 
-/* The lock lasts until `*lock` is closed, and is -1 if the folder does not exist. False if another
- * process holds it. */
-bool lock_folder(const char *folder, int *lock);
-
-/* A new, private folder under TMPDIR. */
+/* A new, private folder among the temporary files. */
 weir_status make_scratch_folder(path_text *folder, weir_error *err);
 /* Takes an empty path too. */
 void remove_scratch_folder(const path_text *folder);

@@ -10,8 +10,10 @@ void interrupt_catch(void);
  * `interrupt_pass_on`, which ends the program by that signal if one came. */
 void interrupt_catch_termination(void);
 void interrupt_pass_on(void);
-/* For a program that takes its signals by itself. */
-void interrupt_request(void);
+/* For a server. While they are held, Ctrl-C and SIGTERM only end `interrupt_await`, after which the
+ * work is `interrupted`. Hold them to start a thread that must never take them. */
+void interrupt_hold(bool is_held);
+void interrupt_await(void);
 bool interrupted(void);
 /* The work has stopped, and the next Ctrl-C is a first one again. */
 void interrupt_forget(void);

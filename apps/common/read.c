@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "common/console.h"
 #include "common/files.h"
+#include "common/interrupt.h"
 #include "common/messages.h"
 
 #define PIECE_BYTES ((size_t)1 << 16)
@@ -36,10 +39,21 @@ static weir_status read_stream(FILE *stream, const char *name, size_limit limit,
     return fail(err, WEIR_E_LIMIT, "%s is too long: %s", name, limit.rule);
 }
 
+/* The C library would not decode what is typed at Windows' console. */
+static weir_status read_typed(byte_buffer *bytes, weir_error *err)
+{
+    char piece[4096];
+    weir_status status = text_append(bytes, "", 0, err);
+    for (size_t n; !status && (n = stdin_read(piece, sizeof piece));)
+        status = text_append(bytes, piece, n, err);
+    return interrupted() ? fail(err, WEIR_E_CANCELLED, "interrupted") : status;
+}
+
 static weir_status read_within(const char *path, size_limit limit, byte_buffer *bytes,
                                weir_error *err)
 {
     *bytes = (byte_buffer){0};
+    if (!strcmp(path, "-") && isatty(STDIN_FILENO)) return read_typed(bytes, err);
     if (!strcmp(path, "-")) return read_stream(stdin, input_name(path), limit, bytes, err);
     FILE *file = fopen(path, "rb");
     if (!file) return fail_errno(err, "open", path);

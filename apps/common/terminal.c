@@ -4,9 +4,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "common/console.h"
 #include "common/encoding.h"
 #include "common/output.h"
 
@@ -51,8 +51,7 @@ bool terminal_has_colour(void)
 void terminal_show_status(const char *line)
 {
     /* A line that wrapped could not be redrawn. */
-    struct winsize size;
-    const int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) || !size.ws_col ? 80 : size.ws_col;
+    const int known = console_columns(), columns = known ? known : 80;
     flockfile(stderr);
     fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
     status_shown = true;
@@ -77,7 +76,7 @@ bool confirm(const char *question)
     /* A byte at a time, so that what was typed ahead stays for the command. */
     char answer[8] = "", c = 0;
     size_t length = 0;
-    while (read(STDIN_FILENO, &c, 1) == 1 && c != '\n')
+    while (stdin_read(&c, 1) && c != '\n')
         if (!isspace((unsigned char)c) && length + 1 < sizeof answer)
             answer[length++] = (char)tolower((unsigned char)c);
     if (c != '\n') fputc('\n', stderr);

@@ -2,9 +2,9 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "common/bytes.h"
@@ -13,11 +13,12 @@
 
 static bool is_litter(const char *name)
 {
-    static const char *const patterns[] = {
-        ".*", "~$*", "*~", "Thumbs.db", "desktop.ini", "__MACOSX", "Icon\r", "*:Zone.Identifier"};
-    for (size_t i = 0; i < COUNT_OF(patterns); i++)
-        if (!fnmatch(patterns[i], name, FNM_CASEFOLD)) return true;
-    return false;
+    static const char *const names[] = {"Thumbs.db", "desktop.ini", "__MACOSX", "Icon\r"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!strcasecmp(names[i], name)) return true;
+    const char *stream = strrchr(name, ':');
+    return *name == '.' || !strncmp(name, "~$", 2) || name[strlen(name) - 1] == '~' ||
+           (stream && !strcasecmp(stream, ":Zone.Identifier"));
 }
 
 /* Adds a char pointer to `names` for each file. False if the folder cannot be opened. */

@@ -4,7 +4,6 @@
 #include <curl/curl.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 
 #include "common/interrupt.h"
 #include "common/messages.h"
+#include "common/sockets.h"
 
 #define MAX_IDLE_HANDLES 16
 #define MAX_REDIRECTS 10
@@ -50,7 +50,7 @@ static char *origin_of(const char *url)
 weir_status http_open(http_client **client, weir_error *err)
 {
     /* TLS libraries write to closed sockets, and libcurl guards against that only in one thread. */
-    signal(SIGPIPE, SIG_IGN);
+    sockets_prepare();
     if (curl_global_init(CURL_GLOBAL_DEFAULT)) return fail(err, WEIR_E_IO, "cannot start libcurl");
     http_client *made = *client = calloc(1, sizeof *made);
     if (!made) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/messages.h"
+#include "common/read.h"
 #include "hub/downloads.h"
 
 #define PIN_NAME "pin.json"
@@ -22,6 +23,16 @@ static weir_status refuse_record(const char *path, weir_error *err)
     return fail(err, WEIR_E_CORRUPT,
                 "%s is damaged, or a later weir wrote it; delete it to go on with less checking",
                 path);
+}
+
+static json_t *load_record(const char *path)
+{
+    byte_buffer text;
+    weir_error unwanted;
+    json_t *record =
+        read_bytes(path, &text, &unwanted) ? NULL : json_loadb(text.data, text.length, 0, NULL);
+    bytes_free(&text);
+    return record;
 }
 
 static weir_status save_record(const journal *j, const char *path, json_t *record, weir_error *err)
@@ -60,7 +71,7 @@ weir_status journal_open(journal *j, const char *folder, weir_error *err)
     const weir_status status = take_lock(j, err);
     if (status || !folder_holds(j->path.text, PIN_NAME)) return status;
     const path_text path = path_in(j->path.text, PIN_NAME);
-    json_t *record = json_load_file(path.text, 0, NULL);
+    json_t *record = load_record(path.text);
     const bool valid = pin_parse(&j->pinned, record);
     json_decref(record);
     return valid ? WEIR_OK : refuse_record(path.text, err);
@@ -77,7 +88,7 @@ void journal_close(journal *j)
 {
     if (j->lock < 0) return;
     if (!rmdir(j->path.text) && j->made_folder) rmdir(j->folder);
-    close(j->lock);
+    unlock_folder(j->lock);
     j->lock = -1;
 }
 
@@ -108,7 +119,7 @@ weir_status journal_load(const journal *j, audit *a, weir_error *err)
 {
     const path_text path = record_path(j, a);
     if (a->expected.kind == HASH_NONE || access(path.text, F_OK)) return WEIR_OK;
-    json_t *record = json_load_file(path.text, 0, NULL);
+    json_t *record = load_record(path.text);
     const bool valid = audit_parse(a, record);
     json_decref(record);
     return valid ? WEIR_OK : refuse_record(path.text, err);

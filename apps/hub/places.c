@@ -14,7 +14,8 @@ const char *environment(const char *name)
 static path_text expanded(const char *path)
 {
     const char *home = environment("HOME"), *rest = NULL;
-    if (!strncmp(path, "~/", 2) || !strncmp(path, "$HOME/", 6)) rest = strchr(path, '/') + 1;
+    if (*path == '~' && is_separator(path[1])) rest = path + 2;
+    if (!strncmp(path, "$HOME/", 6)) rest = path + 6;
     if (rest) return path_in(home ? home : "", rest);
     path_text same;
     snprintf(same.text, sizeof same.text, "%s", path);

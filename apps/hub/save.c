@@ -192,7 +192,7 @@ weir_status save_files(pull_job *job, weir_progress progress, weir_error *err)
     for (bool again = !status; again;) status = save_streams(&s, &again, err);
     if (!status) sync_folder(job->folder);
     if (!status) status = remove_tree(path_in(job->folder, UNFINISHED_NAME).text, err);
-    if (lock >= 0) close(lock);
+    unlock_folder(lock);
     free(s.kept);
     free(s.streams);
     free(s.block);

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/system.h"
+
 /* Each of these edits a path in place. */
 
 static void trim(char *path)
@@ -26,8 +28,8 @@ static void unquote(char *path)
     const bool has_quotes = *path == '\'' || *path == '"';
     char *out = path, open = 0;
     for (const char *in = path; *in; in++) {
-        const bool escapes =
-            *in == '\\' && in[1] && open != '\'' && (!open || strchr("\"\\$`", in[1]));
+        const bool escapes = *in == '\\' && !is_separator(*in) && in[1] && open != '\'' &&
+                             (!open || strchr("\"\\$`", in[1]));
         if (escapes)
             *out++ = *++in;
         else if (open ? *in == open : has_quotes && (*in == '\'' || *in == '"'))
@@ -44,7 +46,8 @@ static void decode_url(char *path)
     if (strncmp(path, scheme, strlen(scheme)) != 0) return;
     const char *in = path + strlen(scheme);
     if (strncmp(in, host, strlen(host)) == 0) in += strlen(host);
-    if (*in != '/') return; /* on another machine */
+    if (*in != '/') return;      /* on another machine */
+    in += path_root(in + 1) > 1; /* a drive's letter comes first */
     for (; *in; in++, path++) {
         *path = *in;
         if (*in != '%' || !isxdigit((unsigned char)in[1]) || !isxdigit((unsigned char)in[2]))
@@ -66,7 +69,7 @@ char *typed_path(const char *typed)
         edits[i](path);
     }
     const char *home = getenv("HOME");
-    if (!path || !home || strncmp(path, "~/", 2) != 0) return path;
+    if (!path || !home || *path != '~' || !is_separator(path[1])) return path;
     char *whole;
     if (asprintf(&whole, "%s%s", home, path + 1) < 0) whole = NULL;
     free(path);

@@ -8,18 +8,17 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
-#include <sys/queue.h>
-#include <sys/socket.h>
 #include <time.h>
 
 #include "common/clock.h"
+#include "common/sockets.h"
 
 enum { LOOK_NANOSECONDS = 100000000 };
 
 typedef struct deadline {
-    int socket;
+    socket_handle socket;
     _Atomic double due; /* as seconds_now counts */
-    LIST_ENTRY(deadline) links;
+    struct deadline *next;
 } deadline;
 
 struct deadlines {
@@ -27,7 +26,7 @@ struct deadlines {
     pthread_t thread;
     atomic_bool is_ending;
     pthread_mutex_t lock;
-    LIST_HEAD(, deadline) list;
+    deadline *first;
 };
 
 static void *watch(void *user)
@@ -37,7 +36,7 @@ static void *watch(void *user)
         nanosleep(&(struct timespec){.tv_nsec = LOOK_NANOSECONDS}, NULL);
         const double now = seconds_now();
         pthread_mutex_lock(&all->lock);
-        for (deadline *each = LIST_FIRST(&all->list); each; each = LIST_NEXT(each, links))
+        for (deadline *each = all->first; each; each = each->next)
             if (each->due < now) shutdown(each->socket, SHUT_RDWR);
         pthread_mutex_unlock(&all->lock);
     }
@@ -72,17 +71,20 @@ void deadlines_notify(void *user, struct MHD_Connection *connection, void **stat
     deadline *own = *state;
     pthread_mutex_lock(&all->lock);
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        const int socket =
+        const socket_handle socket =
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
         if ((*state = own = calloc(1, sizeof *own))) {
             own->socket = socket;
             own->due = seconds_now() + all->seconds;
-            LIST_INSERT_HEAD(&all->list, own, links);
+            own->next = all->first;
+            all->first = own;
         } else {
             shutdown(socket, SHUT_RDWR);
         }
     } else if (own) {
-        LIST_REMOVE(own, links);
+        deadline **link = &all->first;
+        while (*link != own) link = &(*link)->next;
+        *link = own->next;
         free(own);
         *state = NULL;
     }

@@ -1,9 +1,9 @@
 #include "guard.h"
 
-#include <arpa/inet.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
+
+#include "common/sockets.h"
 
 enum { MAX_NAME = 255 };
 

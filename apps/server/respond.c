@@ -1,8 +1,6 @@
 #include "respond.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <sys/socket.h>
+#include "common/sockets.h"
 
 enum { BLOCK_BYTES = 16 << 10, LINGER_SECONDS = 10, LINGER_QUIET_MS = 1000 };
 
@@ -95,20 +93,15 @@ enum MHD_Result respond_to_preflight(const responder *r)
     return send_response(r, 204, NULL, response);
 }
 
-static int socket_of(const responder *r)
+static socket_handle socket_of(const responder *r)
 {
     const union MHD_ConnectionInfo *info =
         MHD_get_connection_info(r->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
-    return info ? info->connect_fd : -1;
+    return info ? info->connect_fd : MHD_INVALID_SOCKET;
 }
 
 /* libmicrohttpd would find out only at the next write. */
-static bool has_gone(const responder *r)
-{
-    char byte;
-    const ssize_t n = recv(socket_of(r), &byte, 1, MSG_PEEK | MSG_DONTWAIT);
-    return !n || (n < 0 && errno != EAGAIN && errno != EINTR);
-}
+static bool has_gone(const responder *r) { return socket_has_ended(socket_of(r)); }
 
 static ssize_t read_task(void *user, uint64_t position, char *into, size_t most)
 {
@@ -142,9 +135,9 @@ enum MHD_Result respond_with_task(responder *r, const api_dialect *dialect)
 void responder_linger(const responder *r)
 {
     char discarded[BLOCK_BYTES];
-    struct pollfd socket = {.fd = socket_of(r), .events = POLLIN};
+    const socket_handle connection = socket_of(r);
     const double deadline = seconds_now() + LINGER_SECONDS;
-    while (seconds_now() < deadline && poll(&socket, 1, LINGER_QUIET_MS) > 0 &&
-           recv(socket.fd, discarded, sizeof discarded, MSG_DONTWAIT) > 0)
+    while (seconds_now() < deadline && socket_is_ready_within(connection, LINGER_QUIET_MS) &&
+           recv(connection, discarded, sizeof discarded, 0) > 0)
         continue;
 }

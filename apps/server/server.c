@@ -1,20 +1,16 @@
 /* Listens, starts libmicrohttpd, and stops on a signal. */
 #include "server.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <netdb.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "common/interrupt.h"
 #include "common/messages.h"
 #include "common/read.h"
+#include "common/sockets.h"
 #include "deadline.h"
 #include "kept.h"
 #include "routes.h"
@@ -31,7 +27,7 @@ struct server {
 };
 
 /* Sets the URL, and warns if other machines can reach it without a key. */
-static void describe_socket(server *s, int listener)
+static void describe_socket(server *s, socket_handle listener)
 {
     union {
         struct sockaddr any;
@@ -54,50 +50,31 @@ static void describe_socket(server *s, int listener)
                     s->url);
 }
 
-static weir_status open_listener(const server_options *options, int *listener, weir_error *err)
+static weir_status open_listener(const server_options *options, socket_handle *listener,
+                                 weir_error *err)
 {
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     struct addrinfo *found;
     char port[8];
     snprintf(port, sizeof port, "%u", options->port);
+    sockets_prepare();
     const int problem = getaddrinfo(options->host, port, &hints, &found);
     if (problem)
         return fail(err, WEIR_E_ARGUMENT, "--host %.255s: %s", options->host,
                     gai_strerror(problem));
     const struct addrinfo *chosen = found; /* every client tries localhost's IPv4 address */
     while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;
-    const int fd = *listener = socket(chosen->ai_family, SOCK_STREAM, 0);
-    const bool failed = fd < 0 || fcntl(fd, F_SETFD, FD_CLOEXEC) ||
-                        fcntl(fd, F_SETFL, O_NONBLOCK) ||
-                        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
-                        bind(fd, chosen->ai_addr, chosen->ai_addrlen) || listen(fd, SOMAXCONN);
-    const int cause = errno;
+    const int cause = socket_listen(chosen, listener);
     freeaddrinfo(found);
-    if (!failed) return WEIR_OK;
-    if (fd >= 0) close(fd);
+    if (!cause) return WEIR_OK;
     return fail(err, WEIR_E_IO, "cannot listen on %.255s, port %s: %s; choose another %s",
                 options->host, port, strerror(cause), cause == EADDRNOTAVAIL ? "--host" : "--port");
 }
 
-/* A shell starts background jobs with SIGINT ignored, and means it. */
-static sigset_t stop_signals(void)
-{
-    sigset_t signals;
-    struct sigaction interrupt;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    if (!sigaction(SIGINT, NULL, &interrupt) && interrupt.sa_handler != SIG_IGN)
-        sigaddset(&signals, SIGINT);
-    return signals;
-}
-
-static weir_status start_daemon(server *s, int listener, weir_error *err)
+static weir_status start_daemon(server *s, socket_handle listener, weir_error *err)
 {
     const server_options *options = &s->site.options;
-    const sigset_t signals = stop_signals();
-    sigset_t before;
-    signal(SIGPIPE, SIG_IGN);
-    pthread_sigmask(SIG_BLOCK, &signals, &before); /* its threads inherit this */
+    interrupt_hold(true);
     s->deadlines = deadlines_new(options->idle_seconds);
     if (s->deadlines)
         s->daemon = MHD_start_daemon(
@@ -107,7 +84,7 @@ static weir_status start_daemon(server *s, int listener, weir_error *err)
             deadlines_notify, s->deadlines, MHD_OPTION_CONNECTION_LIMIT,
             server_most_connections(options), MHD_OPTION_CONNECTION_TIMEOUT, options->idle_seconds,
             MHD_OPTION_THREAD_STACK_SIZE, (size_t)SERVICE_STACK_BYTES, MHD_OPTION_END);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    interrupt_hold(false);
     return s->daemon ? WEIR_OK : fail(err, WEIR_E_MEMORY, "libmicrohttpd did not start");
 }
 
@@ -149,7 +126,7 @@ weir_status server_open(const server_options *options, server **out, weir_error 
     site->started_at = time(NULL);
     pthread_mutex_init(&site->lock, NULL);
     pthread_cond_init(&site->changed, NULL);
-    int listener = -1;
+    socket_handle listener = 0;
     weir_status status = roster_init(&site->roster, options, err);
     if (!status && !(site->kept = kept_new(site))) status = fail_memory(err);
     if (!status) status = trim_key(s, err);
@@ -201,20 +178,17 @@ static void stop(server_site *site)
 weir_status server_run(server *s, void (*on_ready)(const server *s), weir_error *err)
 {
     server_site *site = &s->site;
-    const sigset_t signals = stop_signals();
-    int number;
     pthread_t watcher;
-    pthread_sigmask(SIG_BLOCK, &signals, NULL); /* the threads inherit this */
+    interrupt_hold(true);
     return_freed_memory();
     const bool watches = !site->options.is_quiet && thread_start(&watcher, tasks_watch, site);
     const weir_status status = site->roster.is_pinned ? WEIR_OK : roster_start(&site->roster, err);
     if (!status) {
         site->state = SERVICE_READY;
         on_ready(s);
-        sigwait(&signals, &number);
-        interrupt_request(); /* ends the parsers of documents */
+        interrupt_await(); /* which also ends the parsers of documents */
     }
-    pthread_sigmask(SIG_UNBLOCK, &signals, NULL); /* a second signal ends the program at once */
+    interrupt_hold(false); /* a second signal ends the program at once */
     stop(site);
     if (watches) pthread_join(watcher, NULL);
     return status;

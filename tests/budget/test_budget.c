@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "support/rig.h"
+#include "support/system.h"
 
 /* 1.6 GiB of experts and 190 MiB of trunk. Only planned. */
 static const char large[] =
@@ -14,9 +15,7 @@ static const weir_options two_threads = {.n_threads = 2};
 
 static void set_ram(rig *r, uint64_t total, uint64_t available)
 {
-#ifdef __APPLE__
-    skip(); /* it has no /proc to mock */
-#endif
+    if (!system_has_proc) skip();
     memory_io_print(&r->disk, "/proc/meminfo",
                     "MemTotal: %llu kB\nMemFree: 1 kB\nMemAvailable: %llu kB\n",
                     (unsigned long long)total >> 10, (unsigned long long)available >> 10);

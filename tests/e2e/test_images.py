@@ -222,8 +222,8 @@ def test_the_limits(probe):
 
 def test_a_build_without_the_libraries_names_their_packages(tmp_path):
     env = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
-    sources = [*ROOT.glob("apps/images/*.c"), *ROOT.glob("apps/common/*.c")]
-    objects = [f"{tmp_path}/apps/{p.parent.name}/{p.stem}.o" for p in sources]
+    sources = [p for f in ("images", "common", "common/posix") for p in ROOT.glob(f"apps/{f}/*.c")]
+    objects = [str(tmp_path / p.relative_to(ROOT).with_suffix(".o")) for p in sources]
     flags = [
         f"BUILD={tmp_path}",
         "CFLAGS=-Werror -ffunction-sections",

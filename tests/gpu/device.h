@@ -4,11 +4,11 @@
 #ifndef WEIR_TESTS_GPU_DEVICE_H
 #define WEIR_TESTS_GPU_DEVICE_H
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "gpu/driver.h"
 #include "support/rig.h"
+#include "support/system.h"
 
 static struct {
     const weir_gpu_driver *real;
@@ -116,8 +116,7 @@ static const weir_gpu_driver *test_driver(void)
     if (test_gpu.device) return &driver;
 
     const char *name = getenv("WEIR_GPU"), *path = getenv("WEIR_GPU_MODULE");
-    void *module = dlopen(path ? path : WEIR_MODULE_PATH, RTLD_NOW);
-    void *symbol = module ? dlsym(module, "weir_vulkan_driver") : NULL;
+    void *symbol = find_symbol(path ? path : WEIR_MODULE_PATH, "weir_vulkan_driver");
     weir_gpu_entry *entry;
     weir_error err = {.message = "the GPU's module was not built"};
     memcpy(&entry, &symbol, sizeof entry);

@@ -1,5 +1,4 @@
 /* One program, so that its tests share their compiled shaders. */
-#include <dlfcn.h>
 
 #include "gpu/blocks/kinds.h"
 #include "gpu/check.h"
@@ -23,7 +22,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_device_that_computes_wrongly_is_not_used),
     };
     /* Mesa keeps a table of the CPU's caches for good, which looks leaked once it is unloaded. */
-    (void)dlopen("libvulkan_lvp.so", RTLD_LAZY);
+    find_symbol("libvulkan_lvp.so", "vk_icdGetInstanceProcAddr");
     if (argc > 1) cmocka_set_test_filter(argv[1]);
     return cmocka_run_group_tests(tests, NULL, close_test_gpu);
 }

@@ -1,6 +1,7 @@
 /* Counts cores on mock machines. */
 #include "os/cpu.h"
 #include "support/memory_io.h"
+#include "support/system.h"
 #include "support/unit.h"
 
 static void add_core(memory_io *disk, uint32_t cpu, uint32_t sibling)
@@ -18,9 +19,7 @@ static void add_core(memory_io *disk, uint32_t cpu, uint32_t sibling)
 
 static uint32_t count_among(const memory_io *disk, uint64_t mask)
 {
-#ifdef __APPLE__
-    skip(); /* the real machine's count caps the mock's */
-#endif
+    if (!system_has_proc) skip();
     return weir_count_cores(&disk->io, &(weir_cpu_set){{mask}});
 }
 

@@ -2,8 +2,9 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "os/file.h"
 #include "os/pool.h"
-#include "os/posix/sysfs.h"
+#include "support/system.h"
 #include "support/unit.h"
 
 enum { MAX_TASKS = 64, MAX_THREADS = 5 };
@@ -70,11 +71,13 @@ static int count_running_threads(void)
     DIR *threads = opendir("/proc/self/task");
     int n_running = 0;
     for (const struct dirent *entry; threads && (entry = readdir(threads));) {
-        char name[300], text[256];
+        char name[300];
+        weir_buffer text = {0};
         snprintf(name, sizeof name, "%s/stat", entry->d_name);
         n_running += entry->d_name[0] != '.' &&
-                     weir_sysfs_text(&weir_io_system, "/proc/self/task", name, text, sizeof text) &&
-                     strstr(text, ") R ");
+                     !weir_file_load(&weir_io_system, "/proc/self/task", name, 4096, &text, NULL) &&
+                     text.data && strstr(text.data, ") R ");
+        weir_buffer_free(&text);
     }
     if (threads) closedir(threads);
     return n_running;
@@ -83,7 +86,7 @@ static int count_running_threads(void)
 static void idle_workers_sleep(void **state)
 {
     (void)state;
-    if (!count_running_threads()) skip(); /* there is no /proc */
+    if (!system_has_proc) skip();
     weir_pool *pool;
     assert_succeeds(weir_pool_new(MAX_THREADS, NULL, &pool, &err));
     weir_pool_run(pool, count_task, &(tally){0}, MAX_TASKS);

@@ -42,6 +42,13 @@ def check_includes(root, files):
         ("apps/hub/a.c", '#include "args.h"', False),
         ("apps/other/a.c", '#include "hub/job.h"', False),
         ("examples/a.c", '#include "hub/job.h"', False),
+        ("src/ops/a.c", "#ifdef _WIN32", False),
+        ("apps/cli/a.c", "#elif !defined(__MINGW32__)", False),
+        ("apps/common/a.c", "#include <windows.h>", False),
+        ("src/ops/a.c", '#include "os/windows/win32.h"', False),
+        ("src/os/windows/a.c", "#include <windows.h>", True),
+        ("apps/common/windows/a.c", '#include "os/windows/win32.h"', True),
+        ("apps/common/windows/a.c", '#include "base/json.h"', False),
     ],
 )
 def test_the_include_check(tmp_path, path, line, allowed):

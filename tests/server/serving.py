@@ -3,6 +3,7 @@
 import functools
 import http.client
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -18,6 +19,8 @@ CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 RESPONSES, MESSAGES = "/v1/responses", "/v1/messages"
 EMBEDDINGS = "/v1/embeddings"
 PATIENCE = 200  # seconds
+# Wine passes on no other signal than Ctrl-C.
+STOP = signal.SIGINT if os.environ.get("WEIR", "").endswith(".exe") else signal.SIGTERM
 
 
 def eventually(condition):
@@ -64,7 +67,7 @@ class Server:
             self.stop()
 
     def stop(self):
-        self.process.send_signal(signal.SIGTERM)
+        self.process.send_signal(STOP)
         try:
             assert self.process.wait(PATIENCE) == 0, self.log()[-5000:]
         finally:

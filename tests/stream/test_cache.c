@@ -1,10 +1,10 @@
 /* Random calls on a cache whose reads land in any order: a pinned record always has its own bytes.
  */
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/crc32c.h"
 #include "support/rig.h"
+#include "support/system.h"
 
 enum { MAX_SLOTS = 9, MAX_RECORDS = 256, SLOT_BYTES = 4 * WEIR_IO_ALIGNMENT };
 
@@ -106,14 +106,6 @@ static void pinned_records_have_their_own_bytes(void **state)
     }
     weir_description_close(&d);
     rig_free(r);
-}
-
-static bool is_in_ram(const uint8_t *data)
-{
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    unsigned char flags;
-    assert_int_equal(mincore((void *)(data - (uintptr_t)data % page), page, (void *)&flags), 0);
-    return flags & 1;
 }
 
 static void shrinking_gives_the_ram_back(void **state)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <sys/mman.h>
 
 #include "support/unit.h"
 
@@ -21,6 +20,8 @@ size_t fault_alloc_asked(void) { return asked; }
 size_t fault_alloc_mapped(void) { return mapped; }
 
 #ifdef __linux__
+#include <sys/mman.h>
+
 /* The linker's --wrap chooses these names. NOLINTBEGIN(bugprone-reserved-identifier) */
 #define WRAPPED(type, name, ...)                                                                   \
     type __real_##name(__VA_ARGS__);                                                               \

@@ -5,8 +5,8 @@
 #include <strings.h>
 
 #include "answer.h"
-#include "awake.h"
 #include "commands.h"
+#include "common/awake.h"
 #include "common/clock.h"
 #include "common/files.h"
 #include "common/folders.h"

@@ -85,8 +85,7 @@ weir_status documents_list(item_list *list, const cli_args *args, const char *pa
     if (status) return status;
     if (size_on_disk(path) == UNKNOWN_SIZE)
         return fail(err, WEIR_E_NOT_FOUND, "there is no file or folder %s", path);
-    const char *slash = strrchr(path, '/');
-    if (!is_folder(path)) return add_document(list, path, slash ? slash + 1 : path, err);
+    if (!is_folder(path)) return add_document(list, path, path_name(path), err);
     file_tree tree;
     status = file_tree_list(path, &tree, err);
     for (size_t i = 0; !status && i < tree.count; i++) {

@@ -10,6 +10,7 @@
 #include "chat/editor.h"
 #include "chat/session.h"
 #include "commands.h"
+#include "common/console.h"
 #include "common/interrupt.h"
 #include "common/messages.h"
 #include "common/output.h"
@@ -113,7 +114,8 @@ static weir_status talk_until_the_end(chat *c, weir_error *err)
 {
     reader r = {.is_terminal = isatty(STDIN_FILENO)};
     weir_status status = r.is_terminal ? WEIR_OK : keys_detect_encoding(&r.keys, err);
-    if (r.is_terminal && terminal_has_status()) r.editor = editor_new(&r.keys);
+    if (r.is_terminal && terminal_has_status() && !console_edits_lines)
+        r.editor = editor_new(&r.keys);
     if (r.is_terminal) chat_confirm(c, "/help lists the commands; Ctrl-D leaves");
     if (!status) status = converse(c, &r, err);
     if (c->has_stale_snapshots) chat_save_session(c, true);

@@ -1,34 +1,13 @@
 #include "chat/keys.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/select.h>
-#include <unistd.h>
 
+#include "common/console.h"
 #include "common/files.h"
-#include "common/interrupt.h"
 #include "common/messages.h"
 #include "input.h"
 
 enum { MAX_PENDING_BYTES = 1 << 30 };
-
-/* The signal is held back between the check and the wait, so that it cannot slip past both. */
-static bool wait_for_input(void)
-{
-    sigset_t held, before;
-    sigemptyset(&held);
-    sigaddset(&held, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &held, &before);
-    for (fd_set input; !interrupted();) {
-        FD_ZERO(&input);
-        FD_SET(STDIN_FILENO, &input);
-        if (pselect(STDIN_FILENO + 1, &input, NULL, NULL, NULL, &before) >= 0 || errno != EINTR)
-            break;
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return !interrupted();
-}
 
 /* False if no more came. */
 static bool read_more(key_source *keys)
@@ -36,8 +15,8 @@ static bool read_more(key_source *keys)
     char piece[4096];
     weir_error unwanted;
     if (keys->n_taken == keys->pending.length) keys->n_taken = keys->pending.length = 0;
-    const ssize_t n = wait_for_input() ? read(STDIN_FILENO, piece, sizeof piece) : 0;
-    return n > 0 && !text_append(&keys->pending, piece, (size_t)n, &unwanted);
+    const size_t n = stdin_read(piece, sizeof piece);
+    return n && !text_append(&keys->pending, piece, n, &unwanted);
 }
 
 int keys_next(key_source *keys)

@@ -208,11 +208,10 @@ static char *base64_encode(const uint8_t *bytes, size_t length)
 
 static json_t *image_json(const image_file *file)
 {
-    const char *slash = strrchr(file->name, '/');
     char *data = base64_encode(file->bytes, file->length);
     /* A name that is not UTF-8 is left out. */
     json_t *image =
-        json_pack("{s:o*, s:s}", "name", json_string(slash ? slash + 1 : file->name), "data", data);
+        json_pack("{s:o*, s:s}", "name", json_string(path_name(file->name)), "data", data);
     free(data);
     return image;
 }

@@ -40,7 +40,30 @@ void interrupt_pass_on(void)
     if (terminated_by && signal(terminated_by, SIG_DFL) != SIG_ERR) raise(terminated_by);
 }
 
-void interrupt_request(void) { requested = true; }
+/* A shell starts background jobs with SIGINT ignored, and means it. */
+static sigset_t stop_signals(void)
+{
+    sigset_t signals;
+    struct sigaction interrupt;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    if (!sigaction(SIGINT, NULL, &interrupt) && interrupt.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGINT);
+    return signals;
+}
+
+void interrupt_hold(bool is_held)
+{
+    const sigset_t signals = stop_signals();
+    pthread_sigmask(is_held ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
+}
+
+void interrupt_await(void)
+{
+    const sigset_t signals = stop_signals();
+    sigwait(&signals, &(int){0});
+    requested = true;
+}
 
 bool interrupted(void) { return requested; }
 

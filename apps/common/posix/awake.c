@@ -1,4 +1,4 @@
-#include "awake.h"
+#include "common/awake.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -42,9 +42,9 @@ sleep_inhibitor awake_begin(void)
     int ends[2];
     if (pipe(ends)) return (sleep_inhibitor){0};
     sleep_inhibitor awake = {.input = ends[1]};
-    if (fcntl(ends[1], F_SETFD, FD_CLOEXEC) || !spawn_inhibitor(ends[0], &awake.pid)) {
+    if (fcntl(ends[1], F_SETFD, FD_CLOEXEC) || !spawn_inhibitor(ends[0], &awake.holder)) {
         close(ends[1]);
-        awake.pid = 0;
+        awake.holder = 0;
     }
     close(ends[0]);
     return awake;
@@ -52,8 +52,8 @@ sleep_inhibitor awake_begin(void)
 
 void awake_end(sleep_inhibitor awake)
 {
-    if (!awake.pid) return;
+    if (!awake.holder) return;
     close(awake.input);
-    kill(-awake.pid, SIGKILL); /* it may still be waiting for the system's answer */
-    waitpid(awake.pid, NULL, 0);
+    kill(-awake.holder, SIGKILL); /* it may still be waiting for the system's answer */
+    waitpid(awake.holder, NULL, 0);
 }

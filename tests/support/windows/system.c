@@ -1,0 +1,17 @@
+#include "support/system.h"
+
+#include <windows.h>
+
+const bool system_has_proc = false;
+
+bool is_in_ram(const void *data)
+{
+    MEMORY_BASIC_INFORMATION pages;
+    return VirtualQuery(data, &pages, sizeof pages) && pages.State == MEM_COMMIT;
+}
+
+void *find_symbol(const char *library, const char *symbol)
+{
+    const HMODULE loaded = LoadLibraryA(library);
+    return loaded ? (void *)GetProcAddress(loaded, symbol) : NULL;
+}
