@@ -82,6 +82,8 @@ WEIR_API void weir_free(void *memory);
 
 /* ---- Making containers ---- */
 
+#define WEIR_MAX_RANKS 64 /* machines that run one model; see "Clusters" */
+
 /* How a class of weights is stored. */
 typedef enum weir_precision {
     WEIR_PRECISION_DEFAULT = 0, /* experts: 3 bits; trunk: 4 bits, and 8 where quality needs it */
@@ -136,6 +138,9 @@ typedef struct weir_convert_options {
     uint32_t calibration_length;  /* of the text, in bytes; at most 64 MiB */
     const char *calibration_text; /* UTF-8, for WEIR_CALIBRATION_TEXT */
     const char *calibration_name; /* what the container calls that text; may be NULL */
+    /* Keep only what this rank of a cluster needs. weir_convert then takes a container too. */
+    uint32_t share_rank;
+    uint32_t n_shares; /* 0: a whole container */
 } weir_convert_options;
 
 /* Writes a container into the folder `out`, creating it and its parents. After any interruption,
@@ -232,6 +237,7 @@ typedef struct weir_options {
     /* The most of its memory to use; 0: what is free. A GPU that shares RAM then keeps copies in
      * that much of the budget, rather than use weights where they lie. */
     uint64_t gpu_bytes;
+    const struct weir_cluster *cluster; /* see "Clusters"; NULL: this machine alone */
 } weir_options;
 
 /* What a model's path holds. */
@@ -269,6 +275,8 @@ typedef struct weir_info {
     char calibration[64]; /* of a container: "auto", the name of another text, or empty */
     uint32_t calibration_tokens;
     uint32_t calibration_checksum; /* CRC-32C of that text */
+    uint32_t share_rank;
+    uint32_t n_shares; /* 0 unless it is a share, whose bytes above are then its own */
 } weir_info;
 
 typedef struct weir_plan {
@@ -298,6 +306,10 @@ typedef struct weir_plan {
     uint64_t gpu_trunk_bytes;  /* of those, for the trunk */
     uint64_t gpu_state_bytes;  /* for a context of `context_size` */
     uint64_t gpu_expert_bytes; /* for experts, beside that */
+    /* In a cluster, all the figures are those of one rank. */
+    uint32_t rank, n_ranks; /* both 0 without one */
+    uint64_t
+        sliced_trunk_bytes; /* of all ranks together: the trunk that is sliced as experts are */
 } weir_plan;
 
 /* What an open model can do. weir_tokenizer_info tells what its chat format can express. */
@@ -330,6 +342,8 @@ typedef struct weir_stats {
     uint64_t gpu_state_bytes;  /* that it holds now */
     uint64_t gpu_expert_bytes; /* likewise */
     uint64_t gpu_lost;         /* 1 once it has failed, and the CPU has taken over */
+    uint64_t n_collectives;    /* calls of a cluster's functions */
+    uint64_t link_bytes;       /* broadcast, counted for each receiver, and gathered from others */
 } weir_stats;
 
 /* What this machine can do, per second. */
@@ -414,6 +428,45 @@ WEIR_API weir_status weir_model_divide(weir_model *model, uint32_t position_byte
  * beside the others there. Shrinking never waits for a step, and growing seldom does. */
 WEIR_API weir_status weir_reservation_resize(weir_reservation *reservation, uint64_t bytes,
                                              uint32_t in_share, weir_error *err);
+
+/* ---- Clusters ----
+ *
+ * Several processes, its ranks, can run one model. Each holds a slice of every expert's rows, so
+ * all their drives work on every read, and the logits are those of one machine, bit for bit. Rank 0
+ * gives the cluster to weir_model_open, for one model at a time. The others call weir_follow. */
+
+typedef enum weir_trunk_slicing {
+    WEIR_SLICE_AUTO = 0, /* the matrices for which the link is fast enough */
+    WEIR_SLICE_NONE = 1,
+    WEIR_SLICE_ALL = 2,
+} weir_trunk_slicing;
+
+/* The program supplies the transport. All ranks make the same calls with the same sizes, one at a
+ * time but from any thread, and no call moves 2 GiB. Non-zero means that the link has failed, for
+ * good. Between steps a rank can wait in `broadcast` for days, so that should sleep. */
+typedef struct weir_cluster {
+    uint32_t size;
+    uint32_t rank, n_ranks;
+    uint32_t trunk_slicing; /* a weir_trunk_slicing; rank 0 decides */
+    const char *machine;    /* this rank's, for messages, and to tell ranks that share one */
+    void *user;
+    int (*broadcast)(void *user, void *data, size_t bytes); /* from rank 0 */
+    /* Rank r's part of `data` runs from starts[r] to starts[r + 1]. Each rank has filled in its
+     * own. Then rank 0 gets all the others, or every rank does. */
+    int (*gather)(void *user, void *data, const uint64_t *starts);
+    int (*all_gather)(void *user, void *data, const uint64_t *starts);
+    /* For plans and forecasts, which call none of those. Opening a model measures them if the first
+     * is 0. */
+    double link_bytes_per_second;
+    double round_trip_seconds;
+} weir_cluster;
+
+/* Serves rank 0 until it dismisses the others. `options->cluster` is set. `path` is the same model,
+ * or this rank's share of it. A failure to open it is reported by weir_model_open on rank 0, so
+ * this fails only if the link does. `exact`, `trunk` and `active_experts` are rank 0's. */
+WEIR_API weir_status weir_follow(const char *path, const weir_options *options, weir_error *err);
+/* On rank 0, with no model open: makes weir_follow return everywhere. */
+WEIR_API weir_status weir_dismiss(const weir_cluster *cluster, weir_error *err);
 
 /* ---- Images ---- */
 

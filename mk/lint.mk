@@ -7,7 +7,7 @@ CLANG_TIDY ?= clang-tidy
 TIDY_NODES ?= 225000
 
 C_FILES := $(wildcard include/*.h src/*/*.[ch] src/*/*/*.[ch] apps/*/*.[ch] apps/*/*/*.[ch] tests/*/*.[ch] \
-	tests/*/*/*.[ch] vulkan/*.[ch] bench/*.[ch] examples/*.[ch])
+	tests/*/*/*.[ch] vulkan/*.[ch] bench/*.[ch] bench/*/*.c examples/*.[ch])
 PYTHON_SOURCES := $(wildcard scripts/*.py bench/*.py bench/*/*.py examples/*.py python/*.py python/*/*.py)
 FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*.py tests/*/*.py */*.sh tests/*/*.sh) .ci/run
 TIDY_TARGETS := $(addprefix tidy/,$(call for_target,$(filter %.c,$(FILES))))
@@ -33,7 +33,7 @@ lint-shell:
 
 $(TIDY_TARGETS): tidy/%:
 	@echo "clang-tidy $*"
-	@$(CLANG_TIDY) --quiet $* -- $(TEST_CFLAGS) $(CLI_CFLAGS) $(VULKAN_CFLAGS) $(call isa_flags,$*) \
+	@$(CLANG_TIDY) --quiet $* -- $(TEST_CFLAGS) $(CLI_CFLAGS) $(VULKAN_CFLAGS) $(MPI_CFLAGS) $(call isa_flags,$*) \
 		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 
 format: $(VENV)/installed

@@ -29,13 +29,14 @@ LAYERS = [
     ["pass"],
     ["families", "gpu"],
     ["blocks", "vision", "budget"],
+    ["cluster"],
     ["ops", "stream", "chat"],
     ["source", "constraint", "jinja"],
     ["kernels", "text"],
     ["os", "quant"],
     ["base"],
 ]
-PROGRAM_LAYERS = [["cli"], ["hub", "server"], ["documents", "images"], ["common"]]
+PROGRAM_LAYERS = [["mpi"], ["cli"], ["hub", "server"], ["documents", "images"], ["common"]]
 DEPTH = {
     (top, name): depth
     for top, layers in (("src", LAYERS), ("apps", PROGRAM_LAYERS))

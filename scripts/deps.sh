@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that are missing. As root it just does so; otherwise it shows the
-# command and asks. Usage: deps.sh demo|features|deb|windows|wine|check|all
+# command and asks. Usage: deps.sh demo|features|mpi|deb|windows|wine|check|all
 set -eu
 
 CC=${CC:-cc}
@@ -10,18 +10,19 @@ demo="compiler pkgconfig curl jansson nettle certificates"
 features="$demo libedit microhttpd marked dompurify prismjs jpeg png webp zip expat pdftotext vulkan glslangValidator"
 check="$features cmocka sanitizers python lavapipe validation"
 linters="clang-format clang-tidy shellcheck fuzzer"
-test_tools="c++ zsh mandoc haproxy chromium mktorrent aria2c dpkg-shlibdeps"
+test_tools="c++ zsh mandoc haproxy chromium mpirun openmpi mktorrent aria2c dpkg-shlibdeps"
 cross_tools="arm64_gcc qemu-aarch64"
 mingw="mingw cmake dpkg-source"
 case ${1:-} in
 demo) needs=$demo ;;
 features) needs=$features ;;
+mpi) needs="$features mpirun openmpi" ;;
 deb) needs="$features dpkg-shlibdeps" ;;
 windows) needs="compiler pkgconfig marked dompurify prismjs vulkan glslangValidator $mingw mingw_zlib m4 zipper" ;;
 wine) needs="$check wine xvfb-run" ;;
 check) needs=$check ;;
 all) needs="$check $linters $test_tools $cross_tools" ;;
-*) echo "usage: $0 demo|features|deb|windows|wine|check|all" >&2 && exit 2 ;;
+*) echo "usage: $0 demo|features|mpi|deb|windows|wine|check|all" >&2 && exit 2 ;;
 esac
 
 scratch=$(mktemp -d "${TMPDIR:-/tmp}/weir.XXXXXX")
@@ -55,6 +56,7 @@ has() {
     vulkan) has_library vulkan vulkan/vulkan.h ;;
     lavapipe) ls /usr/share/vulkan/icd.d/lvp_icd*.json ;;
     validation) ls /usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json ;;
+    openmpi) has_library ompi-c mpi.h ;;
     zip) has_library libzip zip.h ;;
     expat) has_library expat expat.h ;;
     marked | dompurify | prismjs) [ -d "/usr/share/nodejs/$1" ] ;;
@@ -114,6 +116,8 @@ c++            g++                   gcc-c++             gcc               gcc
 zsh            zsh                   zsh                 zsh               zsh
 mandoc         mandoc                mandoc              -                 mandoc
 haproxy        haproxy               haproxy             haproxy           haproxy
+mpirun         openmpi-bin           openmpi             openmpi           open-mpi
+openmpi        libopenmpi-dev        openmpi-devel       openmpi           open-mpi
 chromium       chromium              chromium            chromium          -
 mktorrent      mktorrent             mktorrent           mktorrent         mktorrent
 aria2c         aria2                 aria2               aria2             aria2

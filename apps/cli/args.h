@@ -32,6 +32,10 @@ typedef struct {
     const char *name;              /* NULL: auto */
 } gpu_choice;
 
+typedef struct {
+    uint32_t rank, n_ranks; /* both 0: no share */
+} share_choice;
+
 /* What any command can be told. An absent flag leaves its field zero. */
 typedef struct {
     text_list operands;
@@ -45,6 +49,7 @@ typedef struct {
     uint32_t experts, trunk, jobs;
     bool alias, dry_run, no_smoke, allow_sleep;
     const char *revision, *calibration;
+    share_choice share;
 
     /* list and verify */
     bool names, smoke, list;
@@ -59,10 +64,17 @@ typedef struct {
     text_list mirrors;
     uint32_t active_experts, kv_bits;
     bool no_lookahead, exact;
+    const weir_cluster *cluster; /* set by weir-mpi */
+    uint32_t trunk_slicing;
 
     /* plan */
     const char *drive;
     bool no_forecast;
+    struct {
+        uint32_t n_ranks;
+        optional_real gigabits;
+        optional_count microseconds;
+    } link;
 
     /* Generating */
     optional_count max_tokens, top_k;
@@ -114,7 +126,7 @@ typedef struct {
 } cli_flag;
 
 #define ARG(field) offsetof(cli_args, field)
-#define MAX_FLAG_TABLES 6
+#define MAX_FLAG_TABLES 7 /* the last is left for weir-mpi */
 
 /* What a command's first operand is. */
 typedef enum {

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "cluster.h"
 #include "commands.h"
 #include "common/clock.h"
 #include "common/messages.h"
@@ -136,7 +137,8 @@ static void print_prefill(const benchmark *b, const weir_plan *plan, results *ou
     const uint64_t each_token = info->n_active_weights - head;
     const double multiply_adds = (double)each_token * (double)p->n_tokens + (double)head +
                                  (double)p->stats.attention_multiply_adds;
-    const double compute = multiply_adds / b->rates.int8_multiply_adds, disk = disk_seconds(b, p);
+    const double compute = multiply_adds / b->rates.int8_multiply_adds / fmax(1, plan->n_ranks),
+                 disk = disk_seconds(b, p);
     result_count(out, "prefill_tokens", "Prefill, tokens", p->n_tokens);
     result_real(out, "prefill_tok_s", "  tok/s", tokens_per_second(p, p->seconds));
     result_real(out, "prefill_limit_tok_s",
@@ -149,6 +151,9 @@ static void print_prefill(const benchmark *b, const weir_plan *plan, results *ou
     static const char *const keys[] = {"prefill_gpu_submissions", "prefill_gpu_round_trips",
                                        "prefill_gpu_sent_bytes", "prefill_gpu_fetched_bytes"};
     if (*plan->gpu) print_traffic(out, keys, &p->stats, 1);
+    if (!plan->n_ranks) return;
+    result_count(out, "prefill_collectives", "  collectives", p->stats.n_collectives);
+    result_bytes(out, "prefill_link_bytes", "  over the link", p->stats.link_bytes);
 }
 
 static void print_decode(const benchmark *b, const weir_plan *plan, results *out)
@@ -170,6 +175,11 @@ static void print_decode(const benchmark *b, const weir_plan *plan, results *out
     static const char *const keys[] = {"gpu_submissions_per_token", "gpu_round_trips_per_token",
                                        "gpu_sent_bytes_per_token", "gpu_fetched_bytes_per_token"};
     if (*plan->gpu) print_traffic(out, keys, &p->stats, n);
+    if (!plan->n_ranks) return;
+    result_real(out, "collectives_per_token", "  collectives for each token",
+                (double)p->stats.n_collectives / n);
+    result_bytes(out, "link_bytes_per_token", "  over the link for each token",
+                 (uint64_t)((double)p->stats.link_bytes / n));
 }
 
 static void print_results(const benchmark *b, bool json)
@@ -187,6 +197,7 @@ static void print_results(const benchmark *b, bool json)
     result_bytes(&out, "cache_bytes", "Expert cache", plan.cache_bytes);
     result_count(&out, "threads", "Threads", plan.n_threads);
     result_text(&out, "kernels", "Kernels", plan.kernels);
+    show_cluster_plan(&out, &plan);
     show_gpu_plan(&out, &plan);
     if (*plan.gpu) {
         result_bytes(&out, "gpu_memory_bytes_per_s", "  its memory, per second",

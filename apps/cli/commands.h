@@ -1,4 +1,4 @@
-/* The commands that main.c chooses from, and the parts that they share. */
+/* The commands that a program chooses from, and the parts that they share. */
 #ifndef WEIR_CLI_COMMANDS_H
 #define WEIR_CLI_COMMANDS_H
 

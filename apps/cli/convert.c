@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cluster.h"
 #include "commands.h"
 #include "common/files.h"
 #include "common/messages.h"
@@ -70,6 +71,8 @@ static weir_convert_options convert_begin(const cli_args *args, const char *labe
         .seed = args->seed.value,
         .alias = args->alias,
         .budget_bytes = args->budget,
+        .share_rank = args->share.rank,
+        .n_shares = args->share.n_ranks,
     };
 }
 
@@ -110,7 +113,7 @@ const cli_command convert_command = {
     .model = MODEL_PUBLISHED,
     .summary = "Convert a published checkpoint's folder to a container",
     .example = "weir convert Kimi-Linear-48B-A3B-Instruct kimi-linear.weir --experts 4",
-    .flags = {convert_flags, calibration_flags, budget_flags},
+    .flags = {convert_flags, calibration_flags, share_flags, budget_flags},
     .run = convert,
 };
 
@@ -121,6 +124,6 @@ const cli_command synth_command = {
     .max_operands = 2,
     .summary = "Write a container of random weights with the shapes of a config.json",
     .example = "weir synth config.json random.weir --seed 1",
-    .flags = {synth_flags, convert_flags},
+    .flags = {synth_flags, convert_flags, share_flags},
     .run = synth,
 };

@@ -74,7 +74,7 @@ static const char *try_model(const cli_args *args, const char *folder)
 {
     weir_error err;
     weir_info info = {.size = sizeof info};
-    if (args->no_smoke) return "skipped";
+    if (args->no_smoke || args->share.n_ranks) return "skipped";
     weir_embedder_info embedder = {.size = sizeof embedder};
     if (!weir_embedder_describe(folder, NULL, &embedder, &err) && embedder.has_pooling)
         return "skipped";

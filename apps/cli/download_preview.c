@@ -86,9 +86,15 @@ static weir_status measure(const cli_args *args, pull_job *job, const char *conf
                            weir_error *err)
 {
     const weir_source source = checkpoint_source(&job->checkpoint);
-    const weir_convert_options recipe = {
-        .size = sizeof recipe, .experts = row->experts, .trunk = row->trunk};
+    const weir_convert_options recipe = {.size = sizeof recipe,
+                                         .experts = row->experts,
+                                         .trunk = row->trunk,
+                                         .share_rank = args->share.rank,
+                                         .n_shares = args->share.n_ranks};
+    const weir_cluster cluster = {
+        .size = sizeof cluster, .rank = args->share.rank, .n_ranks = args->share.n_ranks};
     weir_options options = model_options(args);
+    options.cluster = cluster.n_ranks ? &cluster : NULL;
     options.log = (weir_log){0};
     options.experts = row->experts;
     options.trunk = row->trunk;
@@ -98,7 +104,7 @@ static weir_status measure(const cli_args *args, pull_job *job, const char *conf
                              : weir_check_source(&source, &recipe, NULL, &row->disk_bytes, err);
     if (!status) status = weir_make_plan(config, &options, &row->plan, err);
     row->fits_memory = plan_fits_memory(args, &row->plan);
-    if (status || !row->plan.fits || args->no_forecast) return status;
+    if (status || !row->plan.fits || args->no_forecast || cluster.n_ranks) return status;
     const path_text drive = nearest_folder(job->folder);
     weir_forecast forecast = {.size = sizeof forecast};
     weir_error cause;

@@ -18,6 +18,10 @@ static weir_status show_info(const cli_args *args, weir_error *err)
     result_text(&out, "source", "Source", info.source);
     result_text(&out, "revision", "Revision", info.revision);
     result_count(&out, "format_version", "Container version", info.format_version);
+    if (info.n_shares) {
+        result_count(&out, "share", "Share for rank", info.share_rank);
+        result_count(&out, "shares", "Of ranks", info.n_shares);
+    }
     result_count(&out, "layers", "Layers", info.n_layers);
     result_count(&out, "width", "Width", info.width);
     result_count(&out, "experts", "Experts in a layer", info.n_experts);

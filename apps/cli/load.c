@@ -62,6 +62,7 @@ weir_options model_options(const cli_args *args)
         .kv_bits = args->kv_bits,
         .draft = args->draft,
         .no_speculation = args->no_speculation,
+        .cluster = args->cluster,
     };
 }
 
@@ -139,6 +140,8 @@ weir_stats model_stats(const loaded_model *loaded, const weir_stats *since)
     stats.gpu_round_trips -= since->gpu_round_trips;
     stats.gpu_sent_bytes -= since->gpu_sent_bytes;
     stats.gpu_fetched_bytes -= since->gpu_fetched_bytes;
+    stats.n_collectives -= since->n_collectives;
+    stats.link_bytes -= since->link_bytes;
     stats.n_drafted -= since->n_drafted;
     stats.n_accepted -= since->n_accepted;
     stats.cache_hits -= since->cache_hits;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cluster.h"
 #include "commands.h"
 #include "common/folders.h"
 #include "common/messages.h"
@@ -102,12 +103,15 @@ static weir_status show_plan(const cli_args *args, const char *path, const model
                              weir_error *err)
 {
     weir_options options = prompt_options(args, (size_t)args->depth.value + args->prefill.value);
+    weir_cluster cluster;
+    weir_status status = planned_cluster(args, &cluster, err);
+    options.cluster = cluster.n_ranks ? &cluster : NULL;
     options.experts = args->experts ? args->experts : name->experts;
     if (!options.trunk) options.trunk = name->trunk;
     options.log = (weir_log){0}; /* whichever call comes last gives the notices */
     weir_plan plan = {.size = sizeof plan};
     weir_info info = {.size = sizeof info};
-    weir_status status = weir_make_plan(path, &options, &plan, err);
+    if (!status) status = weir_make_plan(path, &options, &plan, err);
     if (!status) status = weir_describe(path, &info, err);
     if (status) return status;
     weir_forecast forecast = {.size = sizeof forecast, .depth = args->depth.value};
@@ -146,6 +150,7 @@ static weir_status show_plan(const cli_args *args, const char *path, const model
     result_count(&out, "max_batch", "Tokens in one step", plan.max_batch);
     result_count(&out, "threads", "Threads", plan.n_threads);
     result_text(&out, "kernels", "Kernels", plan.kernels);
+    show_cluster_plan(&out, &plan);
     show_gpu_plan(&out, &plan);
     if (predicts) show_forecast(&out, &forecast);
     results_end(&out);
@@ -187,6 +192,6 @@ const cli_command plan_command = {
     .max_operands = 1,
     .summary = "Show what a model needs and what this machine would give it",
     .example = "weir plan config.json --budget 32G",
-    .flags = {plan_flags, result_flags, model_flags},
+    .flags = {plan_flags, link_flags, slicing_flags, result_flags, model_flags},
     .run = plan,
 };

@@ -33,6 +33,7 @@ static void tell_of_disk(const plan_facts *f)
     const char *name = args_operand(f->args, 0);
     const uint64_t bytes = f->plan->disk_bytes;
     terminal_write_safely(stdout, name, strlen(name));
+    if (f->plan->n_ranks) printf(", as share %u/%u,", f->plan->rank, f->plan->n_ranks);
     if (f->free_bytes == UNKNOWN_SIZE)
         printf(" takes %s of disk.\n", SIZE(bytes));
     else

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cluster.h"
 #include "commands.h"
 #include "common/messages.h"
 #include "common/terminal.h"
@@ -35,6 +36,10 @@ static weir_status check_call(const cli_args *args, model_name *name, weir_error
     if ((args->raw || tag_of(name->repo)) && (args->experts || args->trunk || args->calibration))
         return fail_usage(err, "%s, so it takes no --experts, --trunk or --calibration",
                           args->raw ? "--raw converts nothing" : "a GGUF model runs as it is");
+    if ((args->raw || tag_of(name->repo)) && args->share.n_ranks)
+        return fail_usage(
+            err,
+            "--share needs a checkpoint to convert, so it goes with neither --raw nor a GGUF tag");
     if (args->experts == WEIR_PRECISION_LINK)
         return fail_usage(err, "--experts link needs the published files on disk: pull them with "
                                "--raw, then run 'weir convert SRC OUT --experts link'");
@@ -68,14 +73,16 @@ static void mention_cached_copy(const cli_args *args, const model_name *name)
 
 static weir_status pull(const cli_args *args, weir_error *err)
 {
-    pull_options options = {.folder = args_operand(args, 1),
-                            .revision = args->revision,
-                            .experts = args->experts,
-                            .trunk = args->trunk,
-                            .n_jobs = args->jobs,
-                            .raw = args->raw,
-                            .quiet = args->quiet,
-                            .dry_run = args->dry_run};
+    pull_options options = {
+        .folder = args_operand(args, 1),
+        .revision = args->revision,
+        .experts = args->experts,
+        .trunk = args->trunk,
+        .n_jobs = args->jobs,
+        .calibration = {.share_rank = args->share.rank, .n_shares = args->share.n_ranks},
+        .raw = args->raw,
+        .quiet = args->quiet,
+        .dry_run = args->dry_run};
     pull_result result;
     char *place = NULL;
     byte_buffer text = {0};
@@ -107,6 +114,7 @@ const cli_command pull_command = {
     .max_operands = 2,
     .summary = "Download a model from Hugging Face, converting as it goes",
     .example = "weir pull kimi-linear --dry-run",
-    .flags = {pull_flags, convert_flags, calibration_flags, machine_flags, result_flags},
+    .flags = {pull_flags, convert_flags, calibration_flags, share_flags, machine_flags,
+              result_flags},
     .run = pull,
 };

@@ -202,6 +202,7 @@ static weir_status load_models(scorer *s, weir_error *err)
     options[0].context_size = options[1].context_size = s->window;
     options[0].no_speculation = options[1].no_speculation = 1;
     options[1].active_experts = options[1].n_mirrors = 0; /* those are for the model under test */
+    options[1].cluster = NULL;
     s->turn_rows = s->window;
     if (args->against) {
         weir_status status = divide_budget(s, options, err);

@@ -178,6 +178,7 @@ static weir_status add_model(const cli_args *args, uint32_t nth, model_list *lis
         return WEIR_OK;
     }
     m->options.draft = NULL;
+    m->options.cluster = NULL;
     m->options.n_mirrors = m->options.active_experts = 0;
     m->options.cache_bytes = 0;
     if (!args->prefix_dir) return WEIR_OK;

@@ -145,7 +145,8 @@ static weir_status survey(pull_job *job, const pull_options *options, weir_error
         return fail_memory(err);
     if (tag_of(job->wanted.repo)) return survey_gguf(job, err);
     if (options->raw) choose_all_files(job);
-    if (options->raw || (!options->experts && !options->trunk && choose_embedding_files(job))) {
+    if (options->raw || (!options->experts && !options->trunk && !options->calibration.n_shares &&
+                         choose_embedding_files(job))) {
         job->kind = PULL_RAW;
         return add_up_files(job, err);
     }
@@ -154,6 +155,11 @@ static weir_status survey(pull_job *job, const pull_options *options, weir_error
     if (!status && !job->n_files) status = gguf_refuse_untagged(&job->repo, err);
     if (status || !job->n_files) return status ? status : check_checkpoint(job, err);
     job->kind = PULL_READY;
+    if (options->calibration.n_shares)
+        return fail_usage(err,
+                          "%s holds a ready container; pull it whole, and cut the shares with "
+                          "'weir convert MODEL OUT --share I/N'",
+                          job->repo.id);
     if (options->experts || options->trunk || options->calibration.calibration)
         return fail_usage(
             err, "%s holds a ready container, so it takes no --experts, --trunk or --calibration",

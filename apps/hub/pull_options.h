@@ -10,7 +10,7 @@ typedef struct {
     const char *revision;             /* NULL: that of an unfinished pull, or else main */
     uint32_t experts, trunk;          /* 0: those of an unfinished pull, or else the name's */
     uint32_t n_jobs;                  /* threads that convert; 0: physical cores */
-    weir_convert_options calibration; /* only its fields of that name, and the budget */
+    weir_convert_options calibration; /* only its fields of that name, the budget and the share */
     bool raw, quiet, dry_run;
     bool asks; /* for consent, once it knows the size */
 } pull_options;

@@ -125,6 +125,7 @@ typedef struct {
 
     uint32_t *chosen; /* [row][chosen_width]: what indexers leave for later blocks */
     uint32_t chosen_width;
+    weir_arena exchange; /* empty unless a cluster has sliced the trunk */
 
     /* For the block that is running: */
     bool only_caches; /* nothing will read its output */

@@ -2,10 +2,11 @@
 
 #include "base/numbers.h"
 #include "blocks/lookahead.h"
+#include "cluster/peers.h"
 
-/* A wave is the experts that are applied together: enough to keep all threads busy, and few enough
- * that their hidden values stay in the CPU's cache. */
-enum { MAX_WAVE_EXPERTS = WEIR_MAX_MATMULS / 2, WAVE_ROWS = 128 };
+enum { WAVE_ROWS = 128 };
+
+_Static_assert((int)WEIR_MAX_ACTIVE <= (int)WEIR_MAX_WAVE_EXPERTS, "a token's experts fit a wave");
 
 weir_dispatch weir_dispatch_layout(weir_arena *arena, const weir_experts *experts,
                                    const weir_router *router, const weir_ops *ops, uint32_t n_rows)
@@ -14,7 +15,8 @@ weir_dispatch weir_dispatch_layout(weir_arena *arena, const weir_experts *expert
     weir_dispatch d = {.experts = experts, .router = router};
     d.pair_of = weir_arena_take(arena, n_pairs, sizeof *d.pair_of);
     d.pair_inputs = weir_arena_take(arena, n_pairs, sizeof *d.pair_inputs);
-    d.pair_outputs = weir_arena_f32(arena, n_pairs, experts->width);
+    d.out_stride = weir_most_slice_rows(ops->peers ? ops->peers->slice.n_ranks : 1, experts->width);
+    d.pair_outputs = weir_arena_f32(arena, n_pairs, d.out_stride);
     d.counts = weir_arena_take(arena, router->n_experts, sizeof *d.counts);
     d.next_pairs = weir_arena_take(arena, router->n_experts, sizeof *d.next_pairs);
     d.demands = weir_arena_take(arena, router->n_experts, sizeof *d.demands);
@@ -46,19 +48,21 @@ static void ask_for_more(weir_dispatch *d)
     }
 }
 
-/* Lists the experts in use. Those in the cache come first, so that no read evicts one of them. */
+/* Lists the experts in use. Those in the cache come first, so that no read evicts one of them.
+ * But the ranks of a cluster need one order, whatever each has cached. */
 static void list_demands(weir_dispatch *d)
 {
     const weir_accelerator *a = d->accelerator;
     uint32_t n_pairs = 0;
-    for (int missed = 0; missed < 2; missed++) {
+    for (int pass = 0; pass < 2; pass++) {
         for (uint32_t e = 0; e < d->router->n_experts; e++) {
-            const weir_demand demand = {e, n_pairs, d->counts[e], missed};
+            weir_demand demand = {e, n_pairs, d->counts[e], false};
             if (!demand.n_pairs) continue;
-            if (missed || !a || !a->claim(a->user, &demand)) {
-                if (!missed && !weir_cache_has(d->step->experts, record_of(d, e))) continue;
+            if (pass || !a || !a->claim(a->user, &demand)) {
+                demand.missed = pass || !weir_cache_has(d->step->experts, record_of(d, e));
+                if (demand.missed && !pass && !d->step->ops->peers) continue;
                 d->demands[d->n_demands++] = demand;
-                d->n_misses += (uint32_t)missed;
+                d->n_misses += demand.missed;
             }
             d->next_pairs[e] = n_pairs;
             n_pairs += d->counts[e];
@@ -70,7 +74,10 @@ static void list_demands(weir_dispatch *d)
 void weir_dispatch_begin(weir_dispatch *d, const weir_step *step, const weir_routes *routes)
 {
     const size_t n_pairs = (size_t)step->n_rows * d->router->n_active;
+    const weir_tensor *tensor = &step->tensors[d->experts->tensor];
     d->step = step;
+    d->hidden_rows = weir_stored_rows(tensor->spec, &tensor->storage, WEIR_GATE);
+    d->columns = weir_stored_rows(tensor->spec, &tensor->storage, WEIR_DOWN);
     memset(d->counts, 0, d->router->n_experts * sizeof *d->counts);
     for (size_t i = 0; i < n_pairs; i++) d->counts[routes->experts[i]]++;
     list_demands(d);
@@ -91,28 +98,22 @@ void weir_dispatch_bind(weir_dispatch *d, const weir_input *inputs)
         d->pair_inputs[d->pair_of[i]] = inputs[i / n_active];
 }
 
-typedef struct {
-    uint32_t n_experts, n_rows;
-    uint32_t n_members;                 /* with those that an accelerator took */
-    uint32_t members[MAX_WAVE_EXPERTS]; /* indices of pinned demands, rising */
-    weir_matmul in[2 * MAX_WAVE_EXPERTS], out[MAX_WAVE_EXPERTS];
-} wave;
-
-static void join_wave(const weir_dispatch *d, wave *w, uint32_t member, const uint8_t *record)
+static void join_wave(const weir_dispatch *d, weir_wave *w, uint32_t member, const uint8_t *record)
 {
     const weir_tensor *tensor = &d->step->tensors[d->experts->tensor];
     const weir_expert expert = weir_tensor_expert(tensor, record);
     const weir_demand *demand = &d->demands[member];
     w->members[w->n_members++] = member;
     if (d->accelerator && d->accelerator->take(d->accelerator->user, demand, &expert)) return;
-    const size_t hidden = d->experts->hidden, width = d->experts->width;
+    const size_t hidden = d->experts->hidden;
+    float *values = d->hidden.values + 2 * hidden * w->n_rows + d->hidden_rows.first;
     for (size_t m = WEIR_GATE; m <= WEIR_UP; m++)
         w->in[2 * (size_t)w->n_experts + m] =
             (weir_matmul){expert.matrices[m], d->pair_inputs + demand->first_pair, demand->n_pairs,
-                          d->hidden.values + (2 * (size_t)w->n_rows + m) * hidden, 2 * hidden};
-    w->out[w->n_experts] =
-        (weir_matmul){expert.matrices[WEIR_DOWN], d->hidden.inputs.rows + w->n_rows,
-                      demand->n_pairs, d->pair_outputs + demand->first_pair * width, width};
+                          values + m * hidden, 2 * hidden};
+    w->out[w->n_experts] = (weir_matmul){
+        expert.matrices[WEIR_DOWN], d->hidden.inputs.rows + w->n_rows, demand->n_pairs,
+        d->pair_outputs + demand->first_pair * d->out_stride, d->out_stride};
     for (uint32_t i = 0; d->experts->paired_biases && i < demand->n_pairs; i++)
         d->hidden.paired_biases[w->n_rows + i] =
             weir_step_vector(d->step, d->experts->paired_biases) + 2 * hidden * demand->expert;
@@ -123,7 +124,15 @@ static void join_wave(const weir_dispatch *d, wave *w, uint32_t member, const ui
     w->n_experts++;
 }
 
-static void release_wave(weir_dispatch *d, const wave *w)
+weir_status weir_wave_join(const weir_dispatch *d, weir_wave *w, uint32_t member, weir_error *err)
+{
+    const uint8_t *record;
+    const weir_status st = weir_cache_data(d->step->experts, d->slots[member], &record, err);
+    if (!st) join_wave(d, w, member, record);
+    return st;
+}
+
+void weir_wave_release(weir_dispatch *d, const weir_wave *w)
 {
     uint32_t n_kept = 0;
     if (d->accelerator) d->accelerator->before_unpinning(d->accelerator->user);
@@ -138,30 +147,28 @@ static void release_wave(weir_dispatch *d, const wave *w)
         d->demands[n_kept++] = d->demands[i];
     }
     d->n_pinned = n_kept;
+    ask_for_more(d);
 }
 
 /* Applies some of the experts that have landed, or waits a while for one. */
 static weir_status advance(weir_dispatch *d, weir_error *err)
 {
     const weir_step *step = d->step;
-    wave w;
+    weir_wave w;
     w.n_members = w.n_experts = w.n_rows = 0;
-    for (uint32_t i = 0; i < d->n_pinned && w.n_members < MAX_WAVE_EXPERTS && w.n_rows < WAVE_ROWS;
-         i++) {
+    for (uint32_t i = 0;
+         i < d->n_pinned && w.n_members < WEIR_MAX_WAVE_EXPERTS && w.n_rows < WAVE_ROWS; i++) {
         if (w.n_rows + d->demands[i].n_pairs > d->max_wave_rows ||
             !weir_cache_landed(step->experts, d->slots[i]))
             continue;
-        const uint8_t *record;
-        const weir_status st = weir_cache_data(step->experts, d->slots[i], &record, err);
+        const weir_status st = weir_wave_join(d, &w, i, err);
         if (st) return st;
-        join_wave(d, &w, i, record);
     }
     if (w.n_members) {
         weir_matmul_all(step->ops, w.in, 2 * (size_t)w.n_experts);
         weir_hidden_activate(step->ops, &d->hidden, w.n_rows, d->experts->activation);
         weir_matmul_all(step->ops, w.out, w.n_experts);
-        release_wave(d, &w);
-        ask_for_more(d);
+        weir_wave_release(d, &w);
     } else {
         weir_pool_rest(step->ops->pool);
         weir_cache_wait(step->experts, d->slots, d->n_pinned);
@@ -169,29 +176,42 @@ static weir_status advance(weir_dispatch *d, weir_error *err)
     return weir_step_check(step, err);
 }
 
+void weir_dispatch_look_ahead(const weir_dispatch *d)
+{
+    if (d->step->lookahead && d->n_asked == d->n_demands)
+        weir_lookahead_read(d->step->lookahead, d->step);
+}
+
+void weir_dispatch_end(weir_dispatch *d)
+{
+    if (d->accelerator) d->accelerator->before_unpinning(d->accelerator->user);
+    while (d->n_pinned) weir_cache_unpin(d->step->experts, d->slots[--d->n_pinned]);
+}
+
 weir_status weir_apply_experts(weir_dispatch *d, weir_status st, weir_error *err)
 {
     while (!st && !weir_dispatch_done(d)) {
         st = advance(d, err);
-        if (d->step->lookahead && d->n_asked == d->n_demands)
-            weir_lookahead_read(d->step->lookahead, d->step);
+        weir_dispatch_look_ahead(d);
     }
-    if (d->accelerator) d->accelerator->before_unpinning(d->accelerator->user);
-    while (d->n_pinned) weir_cache_unpin(d->step->experts, d->slots[--d->n_pinned]);
+    weir_dispatch_end(d);
     return st;
 }
 
 /* In router order, not arrival order: float addition is not associative, and logits must not depend
  * on the disk's timing. */
-void weir_dispatch_add(const weir_dispatch *d, const weir_routes *routes, uint32_t row, float *sum)
+void weir_dispatch_sum(const weir_dispatch *d, const weir_routes *routes, uint32_t row, float *sum)
 {
-    const size_t n_active = d->router->n_active, width = d->experts->width;
+    const size_t n_active = d->router->n_active, width = d->experts->width, n = d->columns.count;
     const weir_kernels *k = d->step->ops->kernels;
     const weir_tensor_id biases = d->experts->down_biases;
+    memset(sum, 0, n * sizeof *sum);
     for (size_t i = row * n_active; i < (row + 1) * n_active; i++) {
-        k->add_scaled(sum, d->pair_outputs + d->pair_of[i] * width, routes->weights[i], width);
+        k->add_scaled(sum, d->pair_outputs + d->pair_of[i] * d->out_stride, routes->weights[i], n);
         if (biases)
-            k->add_scaled(sum, weir_step_vector(d->step, biases) + routes->experts[i] * width,
-                          routes->weights[i], width);
+            k->add_scaled(sum,
+                          weir_step_vector(d->step, biases) + routes->experts[i] * width +
+                              d->columns.first,
+                          routes->weights[i], n);
     }
 }

@@ -35,9 +35,11 @@ typedef struct {
     const weir_router *router;
     const weir_accelerator *accelerator; /* may be NULL */
     const weir_step *step;
-    uint32_t *pair_of;             /* [row][n_active]; pairs are numbered expert by expert */
-    weir_input *pair_inputs;       /* [pair] */
-    float *pair_outputs;           /* [pair][width] */
+    uint32_t *pair_of;       /* [row][n_active]; pairs are numbered expert by expert */
+    weir_input *pair_inputs; /* [pair] */
+    float *pair_outputs;     /* [pair][out_stride] */
+    size_t out_stride;
+    weir_run hidden_rows, columns; /* that this machine computes: all, but in a cluster */
     uint32_t *counts, *next_pairs; /* [n_experts] */
     weir_demand
         *demands;      /* the pinned ones, then a gap, then from `n_asked` those still to ask for */
@@ -64,8 +66,29 @@ weir_status weir_apply_experts(weir_dispatch *dispatch, weir_status status, weir
 
 static inline bool weir_dispatch_done(const weir_dispatch *dispatch) { return !dispatch->n_pinned; }
 
-/* Adds a row's weighted expert outputs to `sum`. */
-void weir_dispatch_add(const weir_dispatch *dispatch, const weir_routes *routes, uint32_t row,
+/* Writes the sum of a row's weighted expert outputs, [columns.count]. */
+void weir_dispatch_sum(const weir_dispatch *dispatch, const weir_routes *routes, uint32_t row,
                        float *sum);
+
+/* The parts of weir_apply_experts, for a cluster. A wave is the experts that are applied together:
+ * enough to keep all threads busy, and few enough that their hidden values stay in the CPU's cache.
+ */
+enum { WEIR_MAX_WAVE_EXPERTS = WEIR_MAX_MATMULS / 2 };
+
+typedef struct {
+    uint32_t n_experts, n_rows;
+    uint32_t n_members;                      /* with those that an accelerator took */
+    uint32_t members[WEIR_MAX_WAVE_EXPERTS]; /* indices of pinned demands, rising */
+    weir_matmul in[2 * WEIR_MAX_WAVE_EXPERTS], out[WEIR_MAX_WAVE_EXPERTS];
+} weir_wave;
+
+/* Adds a pinned demand that has landed, unless its read failed. */
+weir_status weir_wave_join(const weir_dispatch *dispatch, weir_wave *wave, uint32_t member,
+                           weir_error *err);
+/* Lets go of its members, and asks for more experts. */
+void weir_wave_release(weir_dispatch *dispatch, const weir_wave *wave);
+/* Once all its experts have been asked for, has the lookahead's guesses read. */
+void weir_dispatch_look_ahead(const weir_dispatch *dispatch);
+void weir_dispatch_end(weir_dispatch *dispatch);
 
 #endif

@@ -31,7 +31,7 @@ typedef struct {
     weir_activation activation;
 } activate_job;
 
-static void activate_row(void *argument, uint32_t row, uint32_t thread)
+static void combine_row(void *argument, uint32_t row, uint32_t thread)
 {
     const activate_job *job = argument;
     const weir_hidden *h = job->hidden;
@@ -50,7 +50,21 @@ static void activate_row(void *argument, uint32_t row, uint32_t thread)
     const weir_kernels *k = job->ops->kernels;
     (h->is_portable ? k->activate_portably : k->activate)(gate, gate, up, job->activation, n);
     if (h->gains[row]) job->ops->kernels->multiply(gate, gate, h->gains[row], 1, n);
-    weir_inputs_set(job->ops, thread, &h->inputs, row, gate);
+}
+
+static void activate_row(void *argument, uint32_t row, uint32_t thread)
+{
+    const activate_job *job = argument;
+    const weir_hidden *h = job->hidden;
+    combine_row(argument, row, thread);
+    weir_inputs_set(job->ops, thread, &h->inputs, row,
+                    h->values + 2 * (size_t)h->inputs.cols * row);
+}
+
+void weir_hidden_combine(const weir_ops *ops, const weir_hidden *hidden, uint32_t n_rows,
+                         weir_activation activation)
+{
+    weir_pool_run(ops->pool, combine_row, &(activate_job){ops, hidden, activation}, n_rows);
 }
 
 void weir_hidden_activate(const weir_ops *ops, const weir_hidden *hidden, uint32_t n_rows,

@@ -28,6 +28,10 @@ typedef struct {
 
 weir_hidden weir_hidden_layout(weir_arena *arena, const weir_ops *ops, uint32_t n_rows,
                                uint32_t hidden);
+/* The first leaves a row's hidden values in place of its gate values. The second also makes them
+ * its input. */
+void weir_hidden_combine(const weir_ops *ops, const weir_hidden *hidden, uint32_t n_rows,
+                         weir_activation activation);
 void weir_hidden_activate(const weir_ops *ops, const weir_hidden *hidden, uint32_t n_rows,
                           weir_activation activation);
 

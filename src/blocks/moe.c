@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/elementary.h"
+#include "base/numbers.h"
 #include "blocks/project.h"
+#include "blocks/sliced_experts.h"
 
 typedef struct {
     const weir_moe_block *block;
@@ -12,13 +14,12 @@ typedef struct {
     weir_routes routes;
     weir_normed router_rows;
     weir_dispatch dispatch;
+    weir_arena sliced; /* in a cluster, instead: room for a weir_sliced_experts */
     weir_hidden shared;
     weir_normed own; /* [row][experts.width]: the experts' input, and later their sum */
     float *widened;  /* [row][width] */
     weir_guess_scratch guess;
 } moe_job;
-
-static bool sums_apart(const weir_moe_block *b) { return b->latent_up || b->sum_norm.width; }
 
 static moe_job layout(const weir_moe_block *b, const weir_ops *ops, uint32_t n_rows,
                       weir_arena *arena)
@@ -26,9 +27,14 @@ static moe_job layout(const weir_moe_block *b, const weir_ops *ops, uint32_t n_r
     moe_job job = {.block = b};
     job.routes = weir_routes_layout(arena, &b->router, n_rows);
     if (b->router_has_norm) job.router_rows = weir_normed_layout(arena, ops, n_rows, b->base.width);
-    job.dispatch = weir_dispatch_layout(arena, &b->experts, &b->router, ops, n_rows);
+    if (ops->peers) {
+        weir_sliced_experts_layout(&job.sliced, &b->experts, &b->router, ops, WEIR_F32, n_rows);
+        job.sliced = (weir_arena){weir_arena_take(arena, 1, job.sliced.used), 0, job.sliced.used};
+    } else {
+        job.dispatch = weir_dispatch_layout(arena, &b->experts, &b->router, ops, n_rows);
+    }
     if (b->shared.hidden) job.shared = weir_hidden_layout(arena, ops, n_rows, b->shared.hidden);
-    if (b->input_norm.width || sums_apart(b))
+    if (b->input_norm.width || b->latent_up || ops->peers)
         job.own = weir_normed_layout(arena, ops, n_rows, b->experts.width);
     if (b->latent_up) job.widened = weir_arena_f32(arena, n_rows, b->base.width);
     if (b->next.router) job.guess = weir_guess_layout(arena, ops, &b->next, n_rows);
@@ -77,33 +83,64 @@ static weir_status tap_routes(const moe_job *job, const weir_input_tap *tap, wei
     return st ? st : tap->routes(tap->user, &rows, err);
 }
 
-/* All that needs no routed expert. Leaves the shared experts' result, or zeros, in the output. */
-static weir_status run_trunk_part(moe_job *job, weir_error *err)
+/* Leaves the shared experts' result, or zeros, in the output. */
+static weir_status run_shared(const moe_job *job, weir_error *err)
 {
     const weir_moe_block *b = job->block;
     const weir_step *step = job->step;
-    const weir_input *inputs;
-    const weir_status st = make_inputs(job, &inputs, err);
-    if (st) return st;
-    weir_dispatch_bind(&job->dispatch, inputs);
     if (b->shared.hidden) return weir_mlp_apply(&b->shared, step, &job->shared, err);
     memset(step->out, 0, (size_t)step->n_rows * b->base.width * sizeof(float));
     return WEIR_OK;
 }
 
-static weir_status run_experts(moe_job *job, weir_error *err)
+static void look_ahead(const moe_job *job, uint32_t n_misses)
 {
     const weir_moe_block *b = job->block;
     const weir_step *step = job->step;
-    weir_dispatch *dispatch = &job->dispatch;
-    weir_lookahead *lookahead = step->lookahead;
-    weir_dispatch_begin(dispatch, step, &job->routes);
-    if (lookahead) {
-        weir_lookahead_score(lookahead, step, &b->router, &job->routes, dispatch->n_misses);
-        weir_lookahead_read(lookahead, step); /* drops the wrong guesses */
-        if (b->next.router) weir_lookahead_guess(lookahead, step, &b->next, &job->guess);
+    if (!step->lookahead) return;
+    weir_lookahead_score(step->lookahead, step, &b->router, &job->routes, n_misses);
+    weir_lookahead_read(step->lookahead, step); /* drops the wrong guesses */
+    if (b->next.router) weir_lookahead_guess(step->lookahead, step, &b->next, &job->guess);
+}
+
+static weir_status run_experts(moe_job *job, weir_error *err)
+{
+    const weir_input *inputs;
+    weir_dispatch_begin(&job->dispatch, job->step, &job->routes);
+    look_ahead(job, job->dispatch.n_misses);
+    weir_status st = make_inputs(job, &inputs, err);
+    if (!st) {
+        weir_dispatch_bind(&job->dispatch, inputs);
+        st = run_shared(job, err);
     }
-    return weir_apply_experts(dispatch, run_trunk_part(job, err), err);
+    return weir_apply_experts(&job->dispatch, st, err);
+}
+
+/* Leaves the routed experts' sums in `own`. The rows go in pieces that every rank has room for. The
+ * shared experts run while the first is being read, unless the other ranks have a part in them. */
+static weir_status lead_experts(const moe_job *job, weir_error *err)
+{
+    const weir_moe_block *b = job->block;
+    const weir_step *step = job->step;
+    const bool shares_trunk = step->exchange.capacity;
+    const weir_input *inputs;
+    weir_status st = make_inputs(job, &inputs, err);
+    weir_step piece = *step;
+    for (size_t first = 0; !st && first < step->n_rows; first += piece.n_rows) {
+        const size_t pair = first * b->router.n_active;
+        piece.n_rows = (uint32_t)WEIR_MIN(step->n_rows - first, step->ops->peers->max_rows);
+        weir_arena arena = job->sliced;
+        weir_sliced_experts sliced = weir_sliced_experts_layout(
+            &arena, &b->experts, &b->router, step->ops,
+            step->tensors[b->experts.tensor].storage.format, piece.n_rows);
+        const weir_routes routes = {NULL, job->routes.experts + pair, job->routes.weights + pair};
+        weir_sliced_begin(&sliced, &piece, &routes, inputs + first);
+        if (!first) look_ahead(job, sliced.dispatch.n_misses);
+        st = weir_sliced_send(&sliced, b->next.experts, err);
+        if (!st && !first && !shares_trunk) st = run_shared(job, err);
+        st = weir_sliced_finish(&sliced, job->own.values + first * b->experts.width, st, err);
+    }
+    return st || !shares_trunk ? st : run_shared(job, err);
 }
 
 static void finish_shared(const moe_job *job, uint32_t row, float *out)
@@ -126,12 +163,9 @@ static void sum_row(void *argument, uint32_t row, uint32_t thread)
     const size_t width = b->experts.width;
     float *out = step->out + (size_t)row * b->base.width;
     finish_shared(job, row, out);
-    if (!sums_apart(b)) {
-        weir_dispatch_add(&job->dispatch, &job->routes, row, out);
-        return;
-    }
-    float *sum = memset(job->own.values + row * width, 0, width * sizeof(float));
-    weir_dispatch_add(&job->dispatch, &job->routes, row, sum);
+    float *sum =
+        job->own.values ? job->own.values + row * width : weir_ops_scratch(step->ops, thread);
+    if (!step->ops->peers) weir_dispatch_sum(&job->dispatch, &job->routes, row, sum);
     if (b->sum_norm.width) weir_normalise(step, &b->sum_norm, sum, sum);
     if (b->latent_up)
         weir_inputs_set(step->ops, thread, &job->own.inputs, row, sum);
@@ -160,7 +194,7 @@ static weir_status run(const weir_block *block, const weir_step *step, weir_erro
     if ((st = weir_route(&b->router, step, inputs, &job.routes, err))) return st;
     weir_show_routes(b, step, &job.routes);
     if (step->input_tap && (st = tap_routes(&job, step->input_tap, err))) return st;
-    if ((st = run_experts(&job, err))) return st;
+    if ((st = step->ops->peers ? lead_experts(&job, err) : run_experts(&job, err))) return st;
     weir_pool_run(step->ops->pool, sum_row, &job, step->n_rows);
     if (!b->latent_up) return WEIR_OK;
     const weir_projection up = {b->latent_up, job.own.inputs.rows, job.widened, block->width};

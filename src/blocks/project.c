@@ -1,5 +1,7 @@
 #include "blocks/project.h"
 
+#include "blocks/sliced_products.h"
+
 static weir_status project_streamed(const weir_step *step, const weir_tensor *tensor,
                                     weir_matmul product, weir_error *err)
 {
@@ -15,8 +17,9 @@ static weir_status project_streamed(const weir_step *step, const weir_tensor *te
     return WEIR_OK;
 }
 
-weir_status weir_project(const weir_step *step, uint32_t n_rows, const weir_projection *projections,
-                         size_t n_projections, weir_error *err)
+weir_status weir_project_here(const weir_step *step, uint32_t n_rows,
+                              const weir_projection *projections, size_t n_projections,
+                              weir_error *err)
 {
     weir_matmul resident[WEIR_MAX_MATMULS];
     size_t n_resident = 0;
@@ -27,9 +30,8 @@ weir_status weir_project(const weir_step *step, uint32_t n_rows, const weir_proj
             tap ? tap->projects(tap->user, p->tensor, p->inputs, n_rows, err) : WEIR_OK;
         if (st) return st;
         const weir_tensor *tensor = &step->tensors[p->tensor];
-        const weir_matmul product = {weir_matrix_at(tensor->storage.format, tensor->spec->rows,
-                                                    tensor->spec->cols, tensor->resident),
-                                     p->inputs, n_rows, p->out, p->out_stride};
+        const weir_matmul product = {weir_resident_matrix(tensor), p->inputs, n_rows, p->out,
+                                     p->out_stride};
         if (tensor->resident)
             resident[n_resident++] = product;
         else if ((st = project_streamed(step, tensor, product, err)))
@@ -37,6 +39,13 @@ weir_status weir_project(const weir_step *step, uint32_t n_rows, const weir_proj
     }
     weir_matmul_all(step->ops, resident, n_resident);
     return WEIR_OK;
+}
+
+weir_status weir_project(const weir_step *step, uint32_t n_rows, const weir_projection *projections,
+                         size_t n_projections, weir_error *err)
+{
+    return (step->exchange.capacity ? weir_lead_products : weir_project_here)(
+        step, n_rows, projections, n_projections, err);
 }
 
 weir_status weir_project_out(const weir_step *step, weir_tensor_id tensor,

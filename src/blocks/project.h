@@ -15,6 +15,11 @@ typedef struct {
 weir_status weir_project(const weir_step *step, uint32_t n_rows, const weir_projection *projections,
                          size_t n_projections, weir_error *err);
 
+/* The same, but of a sliced tensor only with this rank's rows. */
+weir_status weir_project_here(const weir_step *step, uint32_t n_rows,
+                              const weir_projection *projections, size_t n_projections,
+                              weir_error *err);
+
 /* Prepares `values`, [step rows][inputs->cols], and
  * projects them into the step's output. */
 weir_status weir_project_out(const weir_step *step, weir_tensor_id tensor,

@@ -133,7 +133,7 @@ weir_tiler weir_expert_tiler(weir_expert_fit *fit, const weir_routed_layer *laye
     const weir_tensor *tensor = &layer->tensors[layer->rows->experts->tensor];
     fit->layer = layer;
     fit->number = number;
-    fit->made = weir_record_expert(tensor->spec, tensor->storage.format, record);
+    fit->made = weir_record_expert(tensor->spec, &tensor->storage, record);
     choose_inputs(fit);
     return (weir_tiler){encode, fit};
 }

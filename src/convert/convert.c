@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "convert/calibration_job.h"
 #include "convert/published.h"
+#include "convert/share.h"
 #include "families/reading.h"
 
 /* For the blocks and headers that a remote source holds. */
@@ -16,6 +17,7 @@ typedef struct {
     weir_buffer linked; /* weir_shard */
     weir_order order;
     weir_calibration_job *calibration;
+    weir_share_job *share;
 } conversion;
 
 /* Parts of the model that the blueprint does not run are kept, so that they need no second
@@ -33,8 +35,7 @@ static weir_status add_carried_tensors(weir_blueprint *bp, const weir_catalogue 
     return bp->status;
 }
 
-/* Its files are those of one more layer, so an older container gains them by converting again. */
-static weir_status add_draft_head(weir_blueprint *bp, const weir_folder *folder, weir_error *err)
+weir_status weir_add_draft_head(weir_blueprint *bp, const weir_folder *folder, weir_error *err)
 {
     weir_blueprint head;
     const weir_status st = weir_blueprint_open_draft_head(&head, bp, folder, err);
@@ -89,7 +90,7 @@ static weir_status begin(conversion *c, weir_folder *folder, const weir_convert_
         st = weir_published_equal(folder, weir_blueprint_tensor(bp, WEIR_EMBEDDING), &bp->own_head,
                                   &is_copy, err);
     if (!st && has_own_head && !is_copy) st = weir_blueprint_untie(bp);
-    if (!st) st = add_draft_head(bp, folder, err);
+    if (!st) st = weir_add_draft_head(bp, folder, err);
     if (!st) st = add_carried_tensors(bp, &folder->catalogue);
     if (!st) st = weir_encoder_init(&c->weights.encoder, &folder->catalogue, bp->max_cols, err);
     if (st) return st;
@@ -104,12 +105,13 @@ static weir_status begin(conversion *c, weir_folder *folder, const weir_convert_
                             .small_files = folder->small_files,
                             .n_small_files = folder->n_small_files,
                             .supplier = weir_published_supplier(&c->weights)};
-    return WEIR_OK;
+    return weir_narrow_order(&c->order, bp, o, &c->share, err);
 }
 
 static void end(conversion *c)
 {
     weir_calibration_job_free(c->calibration);
+    weir_share_job_free(c->share);
     weir_buffer_free(&c->linked);
     weir_encoder_free(&c->weights.encoder);
     weir_blueprint_free(&c->blueprint);
@@ -181,7 +183,14 @@ weir_status weir_convert_folder(const weir_io *io, const char *path, const char 
                                 const weir_convert_options *options, weir_error *err)
 {
     weir_folder *folder;
-    weir_status st = weir_folder_open_source(io, NULL, path, &folder, err);
+    weir_status st;
+    if (options->n_shares && !weir_folder_open(io, path, &folder, NULL)) {
+        const bool is_container = weir_manifest_of(folder);
+        st = is_container ? weir_cut_container(folder, out, options, err) : WEIR_OK;
+        weir_folder_close(folder);
+        if (is_container) return st;
+    }
+    st = weir_folder_open_source(io, NULL, path, &folder, err);
     if (!st) st = weir_convert_checkpoint(folder, out, options, err);
     if (st == WEIR_E_NOT_FOUND && folder && folder->no_weights.status && weir_can_mend(io, out))
         st = weir_mend(folder, out, &options->log, err);

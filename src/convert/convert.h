@@ -19,6 +19,14 @@ weir_status weir_plan_checkpoint(weir_folder *checkpoint, const weir_convert_opt
 weir_status weir_convert_folder(const weir_io *io, const char *path, const char *out,
                                 const weir_convert_options *options, weir_error *err);
 
+/* `folder` is a container, and the options ask for a share. */
+weir_status weir_cut_container(weir_folder *folder, const char *out,
+                               const weir_convert_options *options, weir_error *err);
+
+/* Adds the tensors of the folder's draft head, if it has one, as those of one more layer. So an
+ * older container gains them by converting again. */
+weir_status weir_add_draft_head(weir_blueprint *bp, const weir_folder *folder, weir_error *err);
+
 weir_status weir_convert_random(const weir_io *io, const char *config_path, const char *out,
                                 const weir_convert_options *options, weir_error *err);
 

@@ -53,15 +53,23 @@ typedef struct {
     pthread_mutex_t lock; /* guards the progress */
 } file_job;
 
+weir_status weir_sample_tensor(const weir_supplier *supplier, const weir_tensor_spec *spec,
+                               uint32_t place, uint32_t *part, weir_error *err)
+{
+    uint32_t numbers[2] = {place, 0};
+    const weir_status st = supplier->sample(supplier->user, spec, &numbers[1], err);
+    *part = weir_crc32c(0, numbers, sizeof numbers);
+    return st;
+}
+
 static weir_status sample_task(void *argument, uint32_t task, weir_arena scratch, weir_error *err)
 {
     (void)scratch;
     file_job *job = argument;
-    const weir_supplier *supplier = &job->workers->order->supplier;
-    uint32_t numbers[2] = {task, 0};
-    const weir_status st =
-        supplier->sample(supplier->user, job->file->tensors[task].spec, &numbers[1], err);
-    job->recipe_id += weir_crc32c(0, numbers, sizeof numbers);
+    uint32_t part;
+    const weir_status st = weir_sample_tensor(&job->workers->order->supplier,
+                                              job->file->tensors[task].spec, task, &part, err);
+    job->recipe_id += part;
     return st;
 }
 
@@ -73,6 +81,13 @@ weir_status weir_name_recipe(weir_planned_file *file, uint32_t recipe_id, weir_e
 
 weir_status weir_identify_file(weir_workers *workers, weir_planned_file *file, weir_error *err)
 {
+    const weir_supplier *supplier = &workers->order->supplier;
+    if (supplier->identify) {
+        uint32_t recipe_id;
+        const weir_status st =
+            supplier->identify(supplier->user, file->tensors->spec, &recipe_id, err);
+        return st ? st : weir_name_recipe(file, recipe_id, err);
+    }
     file_job job = {.workers = workers, .file = file, .recipe_id = workers->calibration_id};
     const weir_status st =
         weir_run_tasks(workers, sample_task, &job, (uint32_t)file->n_tensors, err);

@@ -26,12 +26,6 @@ typedef struct {
     uint64_t done, total;
 } weir_workers;
 
-static inline weir_status weir_commit(const weir_supplier *supplier, const char *file,
-                                      weir_error *err)
-{
-    return supplier->commit ? supplier->commit(supplier->user, file, err) : WEIR_OK;
-}
-
 /* The progress that a file makes: its bytes, and those of the experts that it links. */
 uint64_t weir_file_work(const weir_planned_file *file);
 

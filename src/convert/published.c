@@ -113,7 +113,8 @@ static weir_status commit(void *user, const char *file, weir_error *err)
 
 weir_supplier weir_published_supplier(weir_published_weights *weights)
 {
-    return (weir_supplier){weights, inspect, plan, sample, fill, check_linked, position, commit};
+    return (weir_supplier){weights,      inspect,  plan,   sample, fill,
+                           check_linked, position, commit, NULL};
 }
 
 weir_status weir_published_equal(const weir_folder *folder, const weir_tensor_spec *a,

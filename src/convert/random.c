@@ -5,7 +5,7 @@
 #include "base/crc32c.h"
 #include "base/numbers.h"
 #include "convert/convert.h"
-#include "convert/writer.h"
+#include "convert/share.h"
 #include "families/family.h"
 #include "quant/trellis.h"
 #include "source/table.h"
@@ -115,7 +115,7 @@ static weir_status fill(void *user, const weir_placed *placed, uint32_t record,
         return WEIR_OK;
     }
     if (spec->role == WEIR_ROLE_EXPERTS) {
-        const weir_expert expert = weir_record_expert(spec, placed->storage.format, into);
+        const weir_expert expert = weir_record_expert(spec, &placed->storage, into);
         for (const weir_matrix *m = expert.matrices; m < expert.matrices + WEIR_EXPERT_MATRICES;
              m++)
             fill_matrix(m, 0, 1 / sqrtf((float)m->cols), row, &seed);
@@ -146,7 +146,7 @@ weir_status weir_convert_random(const weir_io *io, const char *config_path, cons
     if (!st) st = weir_folder_read(folder, config.name, &config.contents, err);
     if (!st) st = weir_blueprint_build(&bp, &config.contents, NULL, config_path, err);
     if (!st) {
-        const weir_order order = {
+        weir_order order = {
             .io = io,
             .folder = out,
             .source = WEIR_RANDOM_ORIGIN,
@@ -156,7 +156,10 @@ weir_status weir_convert_random(const weir_io *io, const char *config_path, cons
             .n_small_files = 1,
             .supplier = {
                 .user = &seed, .inspect = inspect, .plan = plan, .sample = sample, .fill = fill}};
-        st = weir_write_container(&order, options, err);
+        weir_share_job *share;
+        st = weir_narrow_order(&order, &bp, options, &share, err);
+        if (!st) st = weir_write_container(&order, options, err);
+        weir_share_job_free(share);
     }
     weir_blueprint_free(&bp);
     weir_buffer_free(&config.contents);

@@ -44,6 +44,20 @@ static bool same_header(const weir_index *a, const weir_index *b)
            memcmp(a->bytes.data, b->bytes.data, a->table_offset) == 0;
 }
 
+weir_status weir_order_storage(const weir_order *order, size_t nth, weir_recipe recipe,
+                               weir_storage *storage, weir_error *err)
+{
+    if (order->storages) {
+        *storage = order->storages[nth];
+        return WEIR_OK;
+    }
+    weir_format lossless;
+    const weir_status st =
+        order->supplier.inspect(order->supplier.user, &order->specs[nth], &lossless, err);
+    if (!st) *storage = weir_storage_choose(&order->specs[nth], recipe, lossless);
+    return st;
+}
+
 static weir_status place_tensors(writer *w, weir_error *err)
 {
     const weir_order *order = w->order;
@@ -51,13 +65,9 @@ static weir_status place_tensors(writer *w, weir_error *err)
     w->files = calloc(order->n_specs, sizeof *w->files);
     if (!w->tensors || !w->files) return weir_fail_memory(err);
     for (size_t t = 0; t < order->n_specs; t++) {
-        weir_format lossless;
-        const weir_status st =
-            order->supplier.inspect(order->supplier.user, &order->specs[t], &lossless, err);
+        w->tensors[t].spec = &order->specs[t];
+        const weir_status st = weir_order_storage(order, t, w->recipe, &w->tensors[t].storage, err);
         if (st) return st;
-        w->tensors[t] =
-            (weir_placed){.spec = &order->specs[t],
-                          .storage = weir_storage_choose(&order->specs[t], w->recipe, lossless)};
         weir_arena scratch = {.used = w->tensors[t].storage.stride};
         order->supplier.plan(order->supplier.user, &w->tensors[t], &scratch);
         weir_arena_align(&scratch, WEIR_IO_ALIGNMENT);
@@ -354,6 +364,11 @@ static weir_status finish(const writer *w, weir_error *err)
 {
     const weir_order *order = w->order;
     weir_manifest manifest = start_manifest(w);
+    manifest.share = order->share;
+    if (order->cut_from && order->cut_from->calibration.n_tokens) {
+        manifest.calibration = order->cut_from->calibration;
+        manifest.cut_from = order->cut_from->checksum;
+    }
     weir_status st = weir_commit(&order->supplier, WEIR_MANIFEST_NAME, err);
     for (size_t i = 0; !st && i < order->n_small_files; i++)
         if (order->small_files[i].contents.data)

@@ -35,13 +35,27 @@ typedef struct {
     uint64_t (*position)(void *user, const weir_placed *placed, uint32_t record);
     /* As a weir_source's. */
     weir_status (*commit)(void *user, const char *file, weir_error *err);
+    /* In place of `sample`: the recipe of the file that holds this tensor. */
+    weir_status (*identify)(void *user, const weir_tensor_spec *member, uint32_t *recipe,
+                            weir_error *err);
 } weir_supplier;
+
+static inline weir_status weir_commit(const weir_supplier *supplier, const char *file,
+                                      weir_error *err)
+{
+    return supplier->commit ? supplier->commit(supplier->user, file, err) : WEIR_OK;
+}
+
+/* What the tensor at that place in a file adds to the file's recipe. */
+weir_status weir_sample_tensor(const weir_supplier *supplier, const weir_tensor_spec *spec,
+                               uint32_t place, uint32_t *part, weir_error *err);
 
 typedef struct {
     const weir_io *io;
     const char *folder;
     const char *source, *revision;
     const weir_tensor_spec *specs;
+    const weir_storage *storages; /* [n_specs]; NULL: as `inspect` and the recipe decide */
     size_t n_specs;
     uint32_t n_layers;                  /* the model's own, without a draft head */
     const weir_small_file *small_files; /* those without contents are left out */
@@ -51,7 +65,12 @@ typedef struct {
     const weir_buffer *linked; /* weir_shard: those that hold linked experts; else NULL */
     const char *linked_folder;
     const weir_calibration_job *calibration; /* NULL: there is to be none */
+    weir_row_slice share;                    /* zero for a whole container */
+    const weir_manifest *cut_from; /* of a share that is cut from a container; else NULL */
 } weir_order;
+
+weir_status weir_order_storage(const weir_order *order, size_t nth, weir_recipe recipe,
+                               weir_storage *storage, weir_error *err);
 
 /* `options` has every field. */
 weir_status weir_write_container(const weir_order *order, const weir_convert_options *options,

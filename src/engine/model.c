@@ -4,11 +4,12 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "cluster/peers.h"
 #include "engine/gpu.h"
+#include "engine/meeting.h"
 #include "gpu/check.h"
 #include "os/pages.h"
 #include "os/thread.h"
-#include "pass/forward.h"
 #include "plan/probe.h"
 #include "plan/token_classes.h"
 #include "stream/usage.h"
@@ -107,7 +108,8 @@ static const weir_tensor *find_not_finite(const weir_description *d)
 {
     for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++) {
         const float *values = (const void *)t->resident;
-        const uint64_t n = t->spec->role == WEIR_ROLE_VECTOR ? weir_spec_weights(t->spec) : 0;
+        const uint64_t n =
+            values && t->spec->role == WEIR_ROLE_VECTOR ? weir_spec_weights(t->spec) : 0;
         for (uint64_t i = 0; i < n; i++)
             if (!isfinite(values[i])) return t;
     }
@@ -120,20 +122,21 @@ static weir_status allocate(weir_model *m, const weir_options *o, weir_error *er
     const weir_layout *layout = &m->layout;
     const weir_cpu_set *cpus = layout->confined ? &layout->cpus : NULL;
     weir_status st;
-    if ((st = weir_description_classes(d, &m->token_classes, err))) return st;
+    const bool follows = weir_is_follower(d->peers);
+    if (!follows && (st = weir_description_classes(d, &m->token_classes, err))) return st;
     m->ops = layout->ops;
     m->scheduler.max_rows = layout->held_rows;
     layout_fixed(m);
     if ((st = weir_arena_map(&m->fixed, err))) return st;
     layout_fixed(m);
-    m->scratch.used = weir_forward_scratch_bytes(&d->blueprint, &m->ops, layout->held_rows);
+    m->scratch.used = weir_scratch_bytes(&d->blueprint, &m->ops, layout->held_rows);
     if ((st = weir_arena_map(&m->scratch, err))) return st;
     if ((st = weir_pool_new(m->ops.n_threads, cpus, &m->ops.pool, err))) return st;
     if (layout->cache.n_slots &&
         (st = weir_cache_new(d->store, &layout->cache, cpus, &m->experts, err)))
         return st;
-    if ((st = weir_row_reader_new(d->store, d->tensors, d->n_tensors, m->ops.kernels, m->ops.signs,
-                                  cpus, &m->rows, err)))
+    if (!follows && (st = weir_row_reader_new(d->store, d->tensors, d->n_tensors, m->ops.kernels,
+                                              m->ops.signs, cpus, &m->rows, err)))
         return st;
     m->ledger = weir_layout_ledger(layout, m->experts, d->folder->io, o->log);
     st = load_trunk(m, cpus, &o->progress, err);
@@ -144,7 +147,7 @@ static uint32_t usage_id(const weir_model *m)
 {
     uint32_t id;
     memcpy(&id, m->description.identity.bytes, sizeof id);
-    return id;
+    return id + m->layout.figures.rank; /* ranks may share a folder */
 }
 
 static weir_status load_usage(weir_model *m, const weir_options *o, weir_error *err)
@@ -223,34 +226,73 @@ static weir_status load_without_gpu(weir_model *failed, const weir_io *io, const
     return weir_model_load(io, path, &o, out, err);
 }
 
+static weir_status describe(weir_model *m, const weir_io *io, const char *path,
+                            const weir_options *o, weir_error *err)
+{
+    weir_status st = weir_description_open_for(&m->description, io, path, o, err);
+    if (!st) st = weir_folder_require_weights(m->description.folder, err);
+    return st ? st : weir_description_adjust(&m->description, o, err);
+}
+
+static weir_status load(weir_model *m, const weir_options *o, weir_error *err)
+{
+    weir_guest_plan guests[WEIR_N_GUESTS] = {0};
+    weir_status st = weir_description_open_gpu(&m->description, o, err);
+    if (!st) st = weir_layout_plan_with_guests(&m->layout, guests, &m->description, o, err);
+    if (!st) st = check_plan(m, o, err);
+    if (!st) st = allocate(m, o, err);
+    if (!st) m->not_finite = find_not_finite(&m->description);
+    for (size_t i = 0; !st && i < WEIR_N_GUESTS; i++)
+        st = load_guest(m, &guests[i], o, &m->guests[i], err);
+    weir_guests_free(guests);
+    return st ? st : load_usage(m, o, err);
+}
+
+static void part_from(weir_peers *peers)
+{
+    if (!peers || weir_is_follower(peers)) return;
+    weir_peers_send(peers, &(weir_command){.kind = WEIR_COMMAND_CLOSE}, NULL);
+    free(peers);
+}
+
+weir_status weir_model_load_among(const weir_io *io, const char *path, const weir_options *options,
+                                  weir_peers *peers, weir_model **out, weir_error *err)
+{
+    weir_options o = *options;
+    o.experts = WEIR_PRECISION_DEFAULT; /* as it is, and not as a conversion would make it */
+    weir_model *m = *out = new_model(&o);
+    bool has_met = false;
+    if (!m) {
+        const weir_status st = weir_fail_memory(err);
+        if (peers) weir_meet(peers, NULL, &o, st, &has_met, err);
+        part_from(peers);
+        return st;
+    }
+    weir_status st = describe(m, io, path, &o, err);
+    if (peers) st = weir_meet(peers, &m->description, &o, st, &has_met, err);
+    if (!st) st = load(m, &o, err);
+    if (has_met) st = weir_agree(peers, &m->description, &m->layout, st, err);
+    if (st) {
+        weir_model_unload(m);
+        part_from(peers);
+        *out = NULL;
+        return st;
+    }
+    m->peers = peers;
+    if (m->description.gpu && !weir_queue_finish(&m->description.gpu->queue))
+        return load_without_gpu(m, io, path, o, out, err);
+    return WEIR_OK;
+}
+
 weir_status weir_model_load(const weir_io *io, const char *path, const weir_options *o,
                             weir_model **out, weir_error *err)
 {
-    weir_model *m = new_model(o);
-    if (!(*out = m)) return weir_fail_memory(err);
-    weir_guest_plan guests[WEIR_N_GUESTS] = {0};
-    weir_status st;
-    weir_options as_it_is = *o; /* and not as a conversion would make it */
-    as_it_is.experts = WEIR_PRECISION_DEFAULT;
-    if ((st = weir_description_open_for(&m->description, io, path, &as_it_is, err))) goto fail;
-    if ((st = weir_folder_require_weights(m->description.folder, err))) goto fail;
-    if ((st = weir_description_adjust(&m->description, o, err))) goto fail;
-    if ((st = weir_description_open_gpu(&m->description, o, err))) goto fail;
-    if ((st = weir_layout_plan_with_guests(&m->layout, guests, &m->description, &as_it_is, err)))
-        goto fail;
-    if ((st = check_plan(m, o, err))) goto fail;
-    if ((st = allocate(m, o, err))) goto fail;
-    m->not_finite = find_not_finite(&m->description);
-    for (size_t i = 0; i < WEIR_N_GUESTS; i++)
-        if ((st = load_guest(m, &guests[i], o, &m->guests[i], err))) goto fail;
-    if ((st = load_usage(m, o, err))) goto fail;
-    if (m->description.gpu && !weir_queue_finish(&m->description.gpu->queue))
-        return load_without_gpu(m, io, path, *o, out, err);
-    return WEIR_OK;
-fail:
-    weir_guests_free(guests);
-    weir_model_unload(m);
+    weir_peers *peers = NULL;
     *out = NULL;
+    weir_status st = o->cluster ? weir_peers_new(o->cluster, &peers, err) : WEIR_OK;
+    if (!st && peers) st = weir_summon(peers, o, err);
+    if (!st) return weir_model_load_among(io, path, o, peers, out, err);
+    free(peers);
     return st;
 }
 
@@ -260,6 +302,7 @@ void weir_model_unload(weir_model *m)
     weir_idle_watch_free(m->idle_watch);
     for (size_t i = 0; i < WEIR_N_GUESTS; i++) weir_model_unload(m->guests[i]);
     save_usage(m);
+    part_from(m->peers);
     if (m->description.gpu) weir_gpu_retire(m->description.gpu);
     weir_row_reader_free(m->rows);
     weir_trunk_close(m->trunk);
@@ -300,6 +343,10 @@ weir_stats weir_model_counters(weir_model *m)
                         .cache_hits = cache.hits,
                         .cache_misses = cache.misses,
                         .cache_bytes = cache.n_slots * m->layout.cache.slot_bytes};
+    if (m->peers) {
+        stats.n_collectives = m->peers->n_collectives;
+        stats.link_bytes = m->peers->n_bytes;
+    }
     weir_model_count_gpu(m, &stats);
     return stats;
 }

@@ -26,7 +26,8 @@ struct weir_model {
     weir_drafters *drafters;       /* their contexts; NULL without guests. See draft/drafters.h */
     atomic_bool has_reply;         /* one is using the memory that the plan allows for sampling */
     const weir_tensor *not_finite; /* a vector that fails every step; NULL if there is none */
-    weir_idle_watch *idle_watch;   /* may be NULL */
+    weir_peers *peers;           /* may be NULL; a leader owns them, and a follower borrows them */
+    weir_idle_watch *idle_watch; /* may be NULL */
 
     /* The model's lock, which guards all below. One step runs at a time: several would only fight
      * for the cores and the disk. */
@@ -41,9 +42,12 @@ struct weir_model {
     weir_lookahead lookahead;
 };
 
-/* `options` has every field. */
+/* `options` has every field, and so has its cluster. */
 weir_status weir_model_load(const weir_io *io, const char *path, const weir_options *options,
                             weir_model **out, weir_error *err);
+/* The same for a follower, which has been summoned. */
+weir_status weir_model_load_among(const weir_io *io, const char *path, const weir_options *options,
+                                  weir_peers *peers, weir_model **out, weir_error *err);
 void weir_model_unload(weir_model *model);
 
 /* A thread that computes is one of the pool's, so it is confined too. Returns the CPUs it had. */

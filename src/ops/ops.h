@@ -7,6 +7,7 @@
 #include "os/pool.h"
 
 typedef struct weir_gpu weir_gpu;
+typedef struct weir_peers weir_peers;
 typedef struct weir_ops weir_ops;
 
 struct weir_ops {
@@ -17,6 +18,7 @@ struct weir_ops {
     bool grouped; /* some matrix has a grouped format, so inputs are also rounded in blocks */
     weir_format kv_format; /* of keys and values: WEIR_INT8, WEIR_F16 or WEIR_F32 */
     weir_gpu *gpu;         /* may be NULL */
+    weir_peers *peers;     /* the other ranks of a cluster; may be NULL */
     /* NULL, or offered each list of products first. It returns whether it has done them. */
     bool (*offload)(const weir_ops *ops, const weir_matmul *products, size_t n_products);
     uint32_t max_cols; /* of any matrix or strip */

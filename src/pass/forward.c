@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/numbers.h"
-#include "blocks/project.h"
+#include "blocks/sliced_products.h"
 #include "pass/lookups.h"
 
 enum { HEAD_ROWS = 16 }; /* a vocabulary is wide, so logits are made a few rows at a time */
@@ -13,6 +13,7 @@ typedef struct {
     uint32_t *chosen;
     weir_residual residual;
     weir_lookups lookups;
+    weir_arena exchange;
 } step_rows;
 
 static step_rows layout_rows(weir_arena *arena, const weir_blueprint *bp, const weir_ops *ops,
@@ -23,6 +24,9 @@ static step_rows layout_rows(weir_arena *arena, const weir_blueprint *bp, const 
     rows.chosen = weir_arena_take(arena, n_rows, bp->chosen_width * sizeof *rows.chosen);
     rows.residual = weir_residual_layout(arena, bp, ops, n_rows);
     rows.lookups = weir_lookups_layout(arena, bp, n_rows);
+    rows.exchange = (weir_arena){.capacity = weir_sliced_products_bytes(ops->peers, n_rows)};
+    if (rows.exchange.capacity)
+        rows.exchange.base = weir_arena_take(arena, 1, rows.exchange.capacity);
     return rows;
 }
 
@@ -156,6 +160,7 @@ static weir_lookups start_rows(const weir_blueprint *bp, weir_step *step,
     step->segment_of = rows.segment_of;
     step->chosen = pass->chosen = rows.chosen;
     step->chosen_width = bp->chosen_width;
+    step->exchange = rows.exchange;
     for (uint32_t s = 0, row = 0; s < step->n_segments; s++) {
         const weir_feeding *feeding = &feedings[s];
         for (uint32_t i = 0; i < step->segments[s].n_rows; i++, row++) {

@@ -197,6 +197,8 @@ weir_info weir_description_info(const weir_description *d)
     const weir_folder *folder = d->folder;
     weir_info info = {.format_version = folder->format_version,
                       .kind = folder->kind,
+                      .share_rank = folder->share.rank,
+                      .n_shares = folder->share.n_ranks,
                       .n_layers = bp->n_layers,
                       .n_experts = bp->n_experts,
                       .n_active_experts = bp->n_active,
@@ -230,7 +232,7 @@ weir_info weir_description_info(const weir_description *d)
             info.expert_bytes += t->storage.bytes;
             continue;
         }
-        if (t->spec->role == WEIR_ROLE_TRUNK && n > most_in_trunk) {
+        if (t->spec->role == WEIR_ROLE_TRUNK && t->storage.n_records && n > most_in_trunk) {
             snprintf(info.trunk_format, sizeof info.trunk_format, "%s", format);
             most_in_trunk = n;
         }

@@ -18,6 +18,7 @@ typedef struct {
     bool quantises;         /* the trunk, as it is read */
     bool is_guest;          /* it drafts for another model, whose plan allows for the program */
     weir_gpu *gpu;          /* may be NULL; see plan/gpu_plan.h */
+    weir_peers *peers;      /* borrowed; NULL unless it is a rank's. See plan/slicing.h */
     weir_digest identity;   /* of the weights and config, as they will be used */
 } weir_description;
 

@@ -9,6 +9,7 @@
 #include "os/clock.h"
 #include "os/pages.h"
 #include "plan/attention_cost.h"
+#include "plan/slicing.h"
 #include "quant/ggml.h"
 
 #define SLOW_DRIVE 1e9 /* bytes a second; any NVMe drive does better */
@@ -99,13 +100,14 @@ static step_cost cost_step(forecaster *f, double n_rows)
         if (spec->role == WEIR_ROLE_VECTOR || weir_spec_is_looked_up(spec)) continue;
         const bool experts = spec->role == WEIR_ROLE_EXPERTS, head = id == bp->head;
         const double n_uses = experts ? n_rows * bp->n_active : head ? 1 : n_rows * spec->n_groups;
-        const double share = experts ? share_used : 1;
+        const double share = experts ? share_used : 1,
+                     n_weights = share * (double)weir_spec_weights(spec) /
+                                 WEIR_MAX(t->storage.slice.n_ranks, 1);
         double *each = &seconds_each[experts ? 2 : head][t->storage.format];
         if (*each == 0)
             *each = time_weights(f, t->storage.format, n_uses / share / spec->n_groups,
-                                 (uint64_t)(share * (double)weir_spec_weights(spec)) /
-                                     weir_spec_matrices(spec));
-        *(experts ? &cost.experts : &cost.trunk) += *each * share * (double)weir_spec_weights(spec);
+                                 (uint64_t)n_weights / weir_spec_matrices(spec));
+        *(experts ? &cost.experts : &cost.trunk) += *each * n_weights;
         n_values += n_uses * weir_spec_matrices(spec) * (spec->rows + spec->cols / 2.0);
         cost.n_layers += experts;
         expert_bytes += experts ? (double)t->storage.bytes : 0;
@@ -159,7 +161,8 @@ static weir_status attention_seconds(forecaster *f, double first, double end, ui
 static double step_seconds(forecaster *f, double n_rows)
 {
     const step_cost cost = cost_step(f, n_rows);
-    if (f->disk.mean == 0) return cost.trunk + cost.experts;
+    const double link = f->d->peers ? weir_link_seconds(f->d, f->ops.exact, n_rows) : 0;
+    if (f->disk.mean == 0) return cost.trunk + cost.experts + link;
     const double streamed_bytes = (double)f->layout->figures.streamed_trunk_bytes;
     const weir_cache_shape *cache = &f->layout->cache;
     const double busy = cost.experts + cost.missed_bytes / f->memory_rate;
@@ -167,7 +170,7 @@ static double step_seconds(forecaster *f, double n_rows)
     const double exposed = busy * fmin(1, last_bytes / (cost.missed_bytes + 1));
     const double rate = fmin(f->disk.in_bursts, f->disk.mean);
     return fmax(cost.trunk + streamed_bytes / f->memory_rate, streamed_bytes / f->disk.mean) +
-           fmax(busy, cost.missed_bytes / rate + exposed);
+           fmax(busy, cost.missed_bytes / rate + exposed) + link;
 }
 
 static weir_status predict(forecaster *f, weir_forecast *forecast, weir_error *err)
@@ -200,6 +203,8 @@ weir_status weir_forecast_speed(const weir_description *d, const weir_layout *la
                                 const char *folder, weir_log log, weir_forecast *forecast,
                                 weir_error *err)
 {
+    if (weir_is_follower(d->peers))
+        return weir_fail(err, WEIR_E_ARGUMENT, "a cluster's forecast is made for its rank 0");
     const uint64_t slot_bytes =
         layout->cache.slot_bytes ? layout->cache.slot_bytes : layout->ring.slot_bytes;
     const uint64_t least = WEIR_MAX(WEIR_MAX(slot_bytes, layout->ring.slot_bytes), 64 * WEIR_MIB);

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "pass/state.h"
+#include "plan/slicing.h"
 
 enum {
     MOST_DRAFT_POSITIONS = 2048,
@@ -71,7 +72,9 @@ static weir_status plan_model(weir_guest_plan *guest, const weir_description *ho
     p.options.context_size =
         WEIR_MIN(alone->context_size + WEIR_PAGE_POSITIONS, MOST_DRAFT_POSITIONS);
     weir_status st = weir_description_open_for(d, host->folder->io, o->draft, &p.options, err);
-    if (st || (st = weir_folder_require_weights(d->folder, err))) return st;
+    if (st || (st = weir_folder_require_weights(d->folder, err)) ||
+        (st = weir_check_share(d, (weir_row_slice){0}, err)))
+        return st;
     d->is_guest = true;
     p.besides = tokenizer_bytes(host) + tokenizer_bytes(d) + TEXT_BYTES;
     if ((st = plan_guest(&p, 0, taken, err))) return st;
@@ -133,8 +136,10 @@ weir_status weir_layout_plan_with_guests(weir_layout *layout, weir_guest_plan gu
 {
     weir_guest_plan *head = &guests[WEIR_DRAFT_HEAD];
     memset(guests, 0, WEIR_N_GUESTS * sizeof *guests);
-    weir_status st = weir_layout_plan(layout, d, o, err);
-    if (st || o->no_speculation || (st = open_head(head, d, o, err))) return st;
+    weir_status st = d->peers ? WEIR_OK : weir_check_share(d, (weir_row_slice){0}, err);
+    if (!st) st = weir_layout_plan(layout, d, o, err);
+    if (st || o->no_speculation || weir_is_follower(d->peers) || (st = open_head(head, d, o, err)))
+        return st;
     const weir_plan alone = layout->figures;
     const uint64_t disk_bytes = alone.disk_bytes + head->description.disk_bytes;
     uint64_t floor = 0, for_model = 0, for_head = 0;

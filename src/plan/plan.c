@@ -3,13 +3,16 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "blocks/follow.h"
 #include "blocks/lookahead.h"
+#include "cluster/peers.h"
 #include "os/thread.h"
 #include "pass/forward.h"
 #include "pass/state.h"
 
 enum {
-    PROGRAM_BYTES = 20 << 20, /* with its libraries */
+    PROGRAM_BYTES = 20 << 20,   /* with its libraries */
+    TRANSPORT_BYTES = 24 << 20, /* for a cluster's, such as Open MPI with its buffers */
     DEFAULT_POSITIONS = 4096,
     REPLY_POSITIONS = 1024,
     MIN_ROWS = 16,
@@ -17,6 +20,7 @@ enum {
     ROWS_AN_EXPERT = 32,
     MAX_HELD_ROWS = 4096, /* memory for more is worth having only while a long prompt needs it */
     MAX_ROWS = 1 << 16,
+    FOLLOWER_ROWS = 16384, /* it borrows nothing, and a row takes far less than the leader's */
     GUEST_ROWS = 64,
     MIN_SLOTS = 2,
     MIN_RING_SLOTS = 4,
@@ -33,6 +37,7 @@ typedef struct {
     uint64_t spare;       /* of the budget, not yet given out */
     uint64_t trunk_bytes; /* that can be streamed and that every token uses */
     uint32_t n_experts;   /* in all layers */
+    bool follows;         /* in a cluster; it then has no contexts, and not all the tensors */
 } planner;
 
 static uint64_t held_bytes(const weir_tensor *t)
@@ -47,7 +52,7 @@ static uint64_t held_bytes(const weir_tensor *t)
 static bool is_streamable(const planner *p, const weir_tensor *t)
 {
     const bool *only_there = p->layout->gpu.only_there;
-    if (weir_is_borrowed(&p->d->blueprint, t->spec) ||
+    if (!t->storage.n_records || weir_is_borrowed(&p->d->blueprint, t->spec) ||
         (only_there && only_there[t - p->d->tensors]))
         return false;
     const weir_tensor_role role = t->spec->role;
@@ -115,7 +120,7 @@ static void survey_tensors(planner *p, uint64_t n_drives)
 {
     weir_layout *layout = p->layout;
     for (const weir_tensor *t = p->d->tensors; t < p->d->tensors + p->d->n_tensors; t++) {
-        if (t->spec->role == WEIR_ROLE_TABLE) continue;
+        if (t->spec->role == WEIR_ROLE_TABLE || !t->storage.n_records) continue;
         weir_cache_shape *shape =
             t->spec->role == WEIR_ROLE_EXPERTS ? &layout->cache : &layout->ring;
         shape->slot_bytes = WEIR_MAX(shape->slot_bytes, t->storage.stride);
@@ -128,6 +133,7 @@ static void survey_tensors(planner *p, uint64_t n_drives)
         }
         layout->keep[t - p->d->tensors] = t->spec->role == WEIR_ROLE_VECTOR;
     }
+    layout->ring.slot_bytes = WEIR_MAX(layout->ring.slot_bytes, WEIR_IO_ALIGNMENT);
     layout->ring.n_slots = MIN_RING_SLOTS;
     layout->ring.n_readers = layout->ring.n_guess_readers = readers_for(RING_READERS, n_drives);
     /* The readers do that, so there is one for each core, and one more to be reading. */
@@ -144,7 +150,9 @@ static void survey_tensors(planner *p, uint64_t n_drives)
     layout->cache.n_readers = readers_for(n_in_flight, n_drives);
     layout->cache.n_guess_readers = (uint32_t)WEIR_MAX(GUESS_READERS, n_drives);
     layout->cache.half_life = weir_lfru_half_life(p->n_experts);
-    layout->cache.n_slots = layout->min_slots = WEIR_MIN(MIN_SLOTS, p->n_experts);
+    /* In a cluster, a whole wave of experts stays pinned while its hidden values are exchanged. */
+    const uint32_t least = WEIR_MAX(MIN_SLOTS, p->d->peers ? p->d->blueprint.n_active : 0);
+    layout->cache.n_slots = layout->min_slots = WEIR_MIN(least, p->n_experts);
 }
 
 /* All that does not depend on the budget, but for the slots of the ring and the cache. */
@@ -166,9 +174,12 @@ static uint64_t fixed_bytes(const planner *p)
     books.n_slots = p->n_experts;
     books.n_readers = layout->cache.n_readers;
     if (p->n_experts) bytes += weir_cache_footprint(&books, d->n_records);
-    bytes += layout->gpu.host_bytes + weir_row_reader_footprint(d->tensors, d->n_tensors);
-    if (!d->is_guest) bytes += PROGRAM_BYTES + (uint64_t)WEIR_TOKEN_BYTES * d->blueprint.vocab_size;
-    if (d->blueprint.n_token_classes) bytes += d->blueprint.vocab_size * sizeof(uint32_t);
+    if (!d->is_guest) bytes += PROGRAM_BYTES + (d->peers ? TRANSPORT_BYTES : 0);
+    if (!p->follows) {
+        bytes += layout->gpu.host_bytes + weir_row_reader_footprint(d->tensors, d->n_tensors);
+        if (!d->is_guest) bytes += (uint64_t)WEIR_TOKEN_BYTES * d->blueprint.vocab_size;
+        if (d->blueprint.n_token_classes) bytes += d->blueprint.vocab_size * sizeof(uint32_t);
+    }
     return bytes + d->blueprint.tensors.capacity + weir_store_footprint(d->n_records) +
            d->held_bytes + (uint64_t)ops.n_threads * WEIR_THREAD_BYTES;
 }
@@ -179,20 +190,27 @@ static uint64_t parsing_bytes(const weir_description *d)
 {
     const uint64_t tokenizer = 6 * weir_folder_file_bytes(d->folder, "tokenizer.json"),
                    rest = (uint64_t)WEIR_TOKEN_BYTES * d->blueprint.vocab_size + d->parsing_bytes;
-    return PROGRAM_BYTES +
+    return PROGRAM_BYTES + (d->peers ? TRANSPORT_BYTES : 0) +
            (d->blueprint.n_token_classes ? tokenizer + rest : WEIR_MAX(tokenizer, rest));
+}
+
+uint64_t weir_scratch_bytes(const weir_blueprint *bp, const weir_ops *ops, uint32_t n_rows)
+{
+    return (weir_is_follower(ops->peers) ? weir_follower_scratch_bytes
+                                         : weir_forward_scratch_bytes)(bp, ops, n_rows);
 }
 
 static uint64_t scratch_bytes(const planner *p, uint32_t n_rows)
 {
     const weir_ops *ops = &p->layout->ops;
-    const uint64_t bytes = weir_forward_scratch_bytes(&p->d->blueprint, ops, n_rows);
+    const uint64_t bytes = weir_scratch_bytes(&p->d->blueprint, ops, n_rows);
     if (!ops->gpu || !ops->gpu->imports) return bytes;
     return bytes + weir_gpu_scratch_needs(&p->d->blueprint, ops, n_rows).device_bytes;
 }
 
 static uint64_t context_bytes(const planner *p, uint32_t n_rows)
 {
+    if (p->follows) return 0;
     return weir_context_footprint(&p->d->blueprint, &p->layout->ops,
                                   p->layout->figures.context_size, n_rows);
 }
@@ -210,7 +228,7 @@ static uint64_t batch_cost(const planner *p, uint32_t n_rows)
 static void grow_batch(planner *p, uint32_t most, uint64_t allowance)
 {
     uint32_t *n_rows = &p->layout->held_rows;
-    for (uint32_t step = MAX_HELD_ROWS; step >= MIN_ROWS; step /= 2)
+    for (uint32_t step = FOLLOWER_ROWS; step >= MIN_ROWS; step /= 2)
         if (*n_rows + step <= most && batch_cost(p, *n_rows + step) <= allowance) *n_rows += step;
     p->spare -= batch_cost(p, *n_rows);
 }
@@ -253,7 +271,7 @@ static void share_trunk(planner *p, uint64_t allowance)
 /* With everything else in RAM, even one small read a token shows. */
 static void keep_embedding(planner *p)
 {
-    if (p->d->blueprint.is_draft_head) return;
+    if (p->d->blueprint.is_draft_head || p->follows) return;
     const uint64_t bytes = held_bytes(&p->d->tensors[WEIR_EMBEDDING]);
     if (p->d->tensors[WEIR_EMBEDDING].spec->role != WEIR_ROLE_EMBEDDING || bytes > p->spare / 8)
         return;
@@ -283,8 +301,9 @@ static void share_out(planner *p, const weir_options *o)
 {
     weir_layout *layout = p->layout;
     weir_cache_shape *cache = &layout->cache;
-    const uint32_t most_rows = (uint32_t)WEIR_MIN(weir_round_up(layout->max_positions, MIN_ROWS),
-                                                  WEIR_MIN(MAX_HELD_ROWS, layout->gpu.most_rows));
+    const uint32_t most_rows = (uint32_t)WEIR_MIN(
+        weir_round_up(layout->max_positions, MIN_ROWS),
+        WEIR_MIN(p->follows ? FOLLOWER_ROWS : MAX_HELD_ROWS, layout->gpu.most_rows));
     const uint32_t most_slots = o->cache_bytes ? cache->n_slots : p->n_experts;
     const uint32_t useful_slots =
         WEIR_MIN(most_slots, WEIR_MAX(useful_slots_of(p, o), cache->n_slots));
@@ -346,7 +365,8 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
                             uint64_t n_positions, weir_error *err)
 {
     const weir_blueprint *bp = &d->blueprint;
-    *layout = (weir_layout){.ops = {.exact = o->exact, .gpu = d->gpu, .max_cols = bp->max_cols}};
+    *layout = (weir_layout){
+        .ops = {.exact = o->exact, .gpu = d->gpu, .peers = d->peers, .max_cols = bp->max_cols}};
     layout->confined = o->n_cpus > 0;
     weir_status st = weir_choose_threads(d->folder->io, o, &layout->cpus, &layout->ops, err);
     if (st || (st = choose_kv_format(&layout->ops, d, o, err))) return st;
@@ -360,7 +380,7 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
     figures->context_size = (uint32_t)WEIR_MIN(n_positions, layout->max_positions);
     if (!weir_gpu_plan_init(&layout->gpu, d, &layout->ops, MIN_ROWS, figures))
         return weir_fail_memory(err);
-    planner p = {.d = d, .layout = layout};
+    planner p = {.d = d, .layout = layout, .follows = weir_is_follower(d->peers)};
     survey_tensors(&p, 1ULL + o->n_mirrors);
     weir_cache_shape *cache = &layout->cache;
     if (o->cache_bytes && p.n_experts)
@@ -373,7 +393,8 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
         weir_saturating_add(context, fixed_bytes(&p) + scratch_bytes(&p, MIN_ROWS) +
                                          layout->ring.n_slots * layout->ring.slot_bytes +
                                          cache->n_slots * cache->slot_bytes);
-    if (!d->is_guest) figures->floor_bytes = WEIR_MAX(figures->floor_bytes, parsing_bytes(d));
+    if (!d->is_guest && !p.follows)
+        figures->floor_bytes = WEIR_MAX(figures->floor_bytes, parsing_bytes(d));
     const weir_memory memory = weir_memory_probe(d->folder->io);
     figures->usable_bytes = usable_bytes(memory);
     /* Rather than refuse, use the margin that is normally left to the system. */
@@ -384,13 +405,19 @@ static weir_status plan_for(weir_layout *layout, const weir_description *d, cons
     figures->fits = figures->budget_bytes >= figures->floor_bytes;
     p.spare = figures->fits ? figures->budget_bytes - figures->floor_bytes : 0;
     share_out(&p, o);
-    plan_borrowing(&p, o->cache_bytes);
+    figures->max_batch = layout->held_rows;
+    if (!p.follows) plan_borrowing(&p, o->cache_bytes);
     layout->flexible_bytes =
         p.spare + context_bytes(&p, layout->held_rows) + cache->n_slots * cache->slot_bytes;
-    if (p.n_experts && !o->cache_bytes && figures->fits) lend_pages(&p);
+    if (p.n_experts && !o->cache_bytes && figures->fits && !p.follows) lend_pages(&p);
 
     figures->cache_bytes = cache->n_slots * cache->slot_bytes;
     figures->disk_bytes = d->disk_bytes;
+    if (d->peers) {
+        figures->rank = d->peers->slice.rank;
+        figures->n_ranks = d->peers->slice.n_ranks;
+        figures->sliced_trunk_bytes = d->peers->sliced_trunk_bytes;
+    }
     figures->n_threads = layout->ops.n_threads;
     figures->kernels = layout->ops.kernels->name;
     const uint64_t excess =

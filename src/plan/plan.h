@@ -39,6 +39,9 @@ weir_status weir_layout_plan(weir_layout *layout, const weir_description *descri
                              const weir_options *options, weir_error *err);
 void weir_layout_free(weir_layout *layout);
 
+/* Of the scratch for a step of that many rows, on this machine or rank. */
+uint64_t weir_scratch_bytes(const weir_blueprint *bp, const weir_ops *ops, uint32_t n_rows);
+
 /* Sets the CPUs to run on, and the ops' threads and kernels. */
 weir_status weir_choose_threads(const weir_io *io, const weir_options *options, weir_cpu_set *cpus,
                                 weir_ops *ops, weir_error *err);

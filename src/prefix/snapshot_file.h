@@ -14,7 +14,7 @@
 #include "prefix/snapshot_name.h"
 
 /* Raise it with any change to what a forward pass computes, or to the layout of its state. */
-enum { WEIR_NUMERICS_VERSION = 4 };
+enum { WEIR_NUMERICS_VERSION = 5 };
 
 /* What all of a model's snapshots have in common. */
 typedef struct {

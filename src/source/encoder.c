@@ -255,7 +255,7 @@ weir_status weir_encoder_fill(const weir_encoder *e, const weir_shard_reader *re
         e, reader, spec, storage, record, tiler, layout(e, spec, storage, &scratch)};
     weir_status st = WEIR_OK;
     if (spec->role == WEIR_ROLE_EXPERTS) {
-        const weir_expert expert = weir_record_expert(spec, storage->format, into);
+        const weir_expert expert = weir_record_expert(spec, storage, into);
         for (uint32_t m = 0; !st && m < WEIR_EXPERT_MATRICES; m++)
             st = fill_matrix(&job, m, record, &expert.matrices[m],
                              m == WEIR_DOWN ? expert.gains : NULL, err);

@@ -29,6 +29,7 @@ struct weir_folder {
     /* Of a folder that weir wrote; else zero: */
     uint32_t format_version;
     const char *origin, *revision;
+    weir_row_slice share;
     weir_buffer own_files; /* weir_shard; numbered after the catalogue's shards */
 
     /* Of a folder that is to be converted; else NULL: */

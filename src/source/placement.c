@@ -141,7 +141,6 @@ weir_matrix weir_tensor_rows(const weir_tensor *t, uint32_t record, const uint8_
 
 weir_expert weir_tensor_expert(const weir_tensor *t, const uint8_t *into)
 {
-    return t->storage.kind == WEIR_RECORD_IN_PLACE
-               ? *(const weir_expert *)(const void *)into
-               : weir_record_expert(t->spec, t->storage.format, into);
+    return t->storage.kind == WEIR_RECORD_IN_PLACE ? *(const weir_expert *)(const void *)into
+                                                   : weir_record_expert(t->spec, &t->storage, into);
 }

@@ -60,6 +60,37 @@ static uint64_t rows_bytes(const weir_tensor_spec *spec, weir_format format, uin
                                                                                   spec->cols);
 }
 
+weir_run weir_slice_rows(weir_row_slice slice, weir_format format, uint32_t n_rows)
+{
+    if (!slice.n_ranks) return (weir_run){0, n_rows};
+    const uint64_t unit = weir_format_is_fp8(format)
+                              ? weir_fp8_side(format)
+                              : WEIR_MAX(WEIR_TILE_ROWS, weir_format_row_unit(format)),
+                   n_units = weir_ceil_div(n_rows, unit),
+                   first = n_units * slice.rank / slice.n_ranks * unit,
+                   end = n_units * (slice.rank + 1) / slice.n_ranks * unit;
+    return (weir_run){(uint32_t)first, (uint32_t)(WEIR_MIN(end, n_rows) - first)};
+}
+
+static weir_storage pad_records(const weir_tensor_spec *spec, weir_storage storage)
+{
+    const uint64_t payload = WEIR_MAX(weir_record_payload(spec, &storage, 0), 1);
+    const bool large = spec->role == WEIR_ROLE_EXPERTS && payload >= 8 * WEIR_MIB;
+    storage.stride = weir_round_up(payload, large ? 64 * WEIR_KIB : WEIR_IO_ALIGNMENT);
+    if (!weir_storage_complete(&storage, spec)) storage.n_records = 0;
+    return storage;
+}
+
+weir_storage weir_storage_slice(const weir_tensor_spec *spec, const weir_storage *whole,
+                                weir_row_slice slice)
+{
+    weir_storage part = {
+        .format = whole->format, .record_rows = whole->record_rows, .slice = slice};
+    if (spec->role != WEIR_ROLE_EXPERTS)
+        part.record_rows = WEIR_MIN(part.record_rows, weir_stored_rows(spec, &part, 0).count);
+    return pad_records(spec, part);
+}
+
 weir_storage weir_storage_cut(const weir_tensor_spec *spec, weir_format format,
                               uint64_t record_bytes)
 {
@@ -68,11 +99,7 @@ weir_storage weir_storage_cut(const weir_tensor_spec *spec, weir_format format,
     weir_storage storage = {.format = format, .record_rows = spec->rows};
     if (!weir_spec_is_grouped(spec))
         storage.record_rows = (uint32_t)WEIR_MIN(n_units * cut_unit(spec, format), spec->rows);
-    const uint64_t payload = weir_record_payload(spec, &storage, 0);
-    const bool large = spec->role == WEIR_ROLE_EXPERTS && payload >= 8 * WEIR_MIB;
-    storage.stride = weir_round_up(payload, large ? 64 * WEIR_KIB : WEIR_IO_ALIGNMENT);
-    if (!weir_storage_complete(&storage, spec)) storage.n_records = 0;
-    return storage;
+    return pad_records(spec, storage);
 }
 
 weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recipe,
@@ -97,9 +124,13 @@ weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recip
 
 bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec)
 {
-    const bool experts = spec->role == WEIR_ROLE_EXPERTS,
-               whole = storage->record_rows == spec->rows;
-    if (!storage->record_rows || storage->record_rows > spec->rows) return false;
+    const bool experts = spec->role == WEIR_ROLE_EXPERTS;
+    const uint32_t n_rows = experts ? spec->rows : weir_stored_rows(spec, storage, 0).count;
+    const bool whole = storage->record_rows == n_rows;
+    if (!storage->record_rows || storage->record_rows > n_rows) return false;
+    if (storage->slice.n_ranks && !experts &&
+        (spec->role != WEIR_ROLE_TRUNK || weir_spec_is_grouped(spec)))
+        return false;
     if (spec->role == WEIR_ROLE_TABLE &&
         (spec->n_groups > 1 ||
          (storage->kind == WEIR_RECORD_STORED ? !weir_table_takes(storage->format) : !whole)))
@@ -126,7 +157,7 @@ bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec)
         return false;
 
     storage->n_records =
-        experts ? spec->n_groups : (uint32_t)weir_ceil_div(spec->rows, storage->record_rows);
+        experts ? spec->n_groups : (uint32_t)weir_ceil_div(n_rows, storage->record_rows);
     const uint32_t last = storage->n_records - 1;
     storage->bytes =
         last * storage->stride +
@@ -139,15 +170,14 @@ uint32_t weir_record_rows(const weir_tensor_spec *spec, const weir_storage *stor
                           uint32_t record)
 {
     if (spec->role == WEIR_ROLE_EXPERTS) return spec->rows;
-    return WEIR_MIN(storage->record_rows, spec->rows - record * storage->record_rows);
+    return WEIR_MIN(storage->record_rows,
+                    weir_stored_rows(spec, storage, 0).count - record * storage->record_rows);
 }
 
 /* Where a record holds several matrices, each starts on a cache line. */
-static uint64_t spaced_bytes(const weir_tensor_spec *spec, weir_format format, uint32_t matrix)
+static uint64_t spaced_bytes(weir_format format, uint32_t rows, uint32_t cols)
 {
-    return weir_round_up(
-        weir_matrix_bytes(format, weir_spec_rows(spec, matrix), weir_spec_cols(spec, matrix)),
-        CACHE_LINE);
+    return weir_round_up(weir_matrix_bytes(format, rows, cols), CACHE_LINE);
 }
 
 uint64_t weir_record_payload(const weir_tensor_spec *spec, const weir_storage *storage,
@@ -155,9 +185,11 @@ uint64_t weir_record_payload(const weir_tensor_spec *spec, const weir_storage *s
 {
     const weir_format format = storage->format;
     if (spec->role == WEIR_ROLE_EXPERTS)
-        return 2 * spaced_bytes(spec, format, WEIR_GATE) + spaced_bytes(spec, format, WEIR_DOWN) +
+        return 2 * spaced_bytes(format, weir_stored_rows(spec, storage, WEIR_GATE).count,
+                                spec->cols) +
+               spaced_bytes(format, weir_stored_rows(spec, storage, WEIR_DOWN).count, spec->rows) +
                (weir_format_is_tiled(format) ? spec->rows * sizeof(float) : 0);
-    if (spec->n_groups > 1) return spec->n_groups * spaced_bytes(spec, format, 0);
+    if (spec->n_groups > 1) return spec->n_groups * spaced_bytes(format, spec->rows, spec->cols);
     return rows_bytes(spec, format, weir_record_rows(spec, storage, record));
 }
 
@@ -177,24 +209,27 @@ void weir_matrix_copy(const weir_matrix *to, const weir_matrix *from)
     const weir_matrix a = weir_matrix_rows(to, 0, to->rows),
                       b = weir_matrix_rows(from, 0, to->rows);
     memcpy((uint8_t *)a.data, b.data, weir_value_bytes(a.format, a.rows, a.cols));
-    memcpy((uint8_t *)a.scales, b.scales, weir_scale_bytes(a.format, a.rows, a.cols));
+    memcpy((uint8_t *)a.scales, b.scales,
+           weir_scale_bytes(a.format, a.skipped_rows + a.rows, a.cols));
 }
 
 weir_matrix weir_record_group(const weir_tensor_spec *spec, weir_format format,
                               const uint8_t *record, uint32_t group)
 {
     return weir_matrix_at(format, spec->rows, spec->cols,
-                          record + group * spaced_bytes(spec, format, 0));
+                          record + group * spaced_bytes(format, spec->rows, spec->cols));
 }
 
-weir_expert weir_record_expert(const weir_tensor_spec *spec, weir_format format,
+weir_expert weir_record_expert(const weir_tensor_spec *spec, const weir_storage *storage,
                                const uint8_t *record)
 {
+    const weir_format format = storage->format;
     weir_expert expert = {0};
     for (uint32_t m = 0; m < WEIR_EXPERT_MATRICES; m++) {
-        expert.matrices[m] =
-            weir_matrix_at(format, weir_spec_rows(spec, m), weir_spec_cols(spec, m), record);
-        record += spaced_bytes(spec, format, m);
+        const uint32_t rows = weir_stored_rows(spec, storage, m).count,
+                       cols = weir_spec_cols(spec, m);
+        expert.matrices[m] = weir_matrix_at(format, rows, cols, record);
+        record += spaced_bytes(format, rows, cols);
     }
     if (weir_format_is_tiled(format)) expert.gains = (const void *)record;
     return expert;

@@ -20,16 +20,43 @@ typedef enum {
     WEIR_RECORD_MADE,     /* read from others' files, and converted to what a container holds */
 } weir_record_kind;
 
+/* One rank's part of a tensor: a run of the rows of each of its matrices. Zero is all of it. */
+typedef struct {
+    uint32_t rank, n_ranks;
+} weir_row_slice;
+
+typedef struct {
+    uint32_t first, count;
+} weir_run;
+
+/* The rows of a slice. They can be none, if there are more ranks than units to cut at. */
+weir_run weir_slice_rows(weir_row_slice slice, weir_format format, uint32_t n_rows);
+
+/* The most that any rank can have, in any format. */
+static inline uint32_t weir_most_slice_rows(uint32_t n_ranks, uint32_t n_rows)
+{
+    const uint32_t most = (n_rows / n_ranks / WEIR_SCALE_GROUP + 1) * WEIR_SCALE_GROUP;
+    return most < n_rows ? most : n_rows;
+}
+
 typedef struct {
     weir_format format;
     weir_record_kind kind;
     uint32_t record_rows; /* in all but the last record */
-    uint32_t n_records;
+    uint32_t n_records;   /* 0 in a tensor that this rank of a cluster does not have */
     /* The memory that reading a record takes. In a container, also the bytes of all but the last
      * record, padding included. */
     uint64_t stride;
     uint64_t bytes; /* of all records */
+    weir_row_slice slice;
 } weir_storage;
+
+/* The rows that are stored of one of a tensor's matrices. */
+static inline weir_run weir_stored_rows(const weir_tensor_spec *spec, const weir_storage *storage,
+                                        uint32_t matrix)
+{
+    return weir_slice_rows(storage->slice, storage->format, weir_spec_rows(spec, matrix));
+}
 
 /* A tensor of the model, as stored. */
 typedef struct {
@@ -37,8 +64,15 @@ typedef struct {
     weir_storage storage;
     uint32_t first_record;   /* its records' numbers are consecutive */
     uint32_t file;           /* that holds them, if they are WEIR_RECORD_STORED */
+    uint32_t recipe;         /* of that file: it stands for the weights that it was made from */
     const uint8_t *resident; /* the records joined, if they are held in RAM; see stream/trunk.h */
 } weir_tensor;
+
+static inline weir_matrix weir_resident_matrix(const weir_tensor *t)
+{
+    return weir_matrix_at(t->storage.format, weir_stored_rows(t->spec, &t->storage, 0).count,
+                          t->spec->cols, t->resident);
+}
 
 typedef struct {
     weir_precision experts, trunk;
@@ -66,7 +100,11 @@ weir_storage weir_storage_choose(const weir_tensor_spec *spec, weir_recipe recip
 weir_storage weir_storage_cut(const weir_tensor_spec *spec, weir_format format,
                               uint64_t record_bytes);
 
-/* Completes a storage from the three fields that a file states. False if they cannot be right. */
+/* How a container stores a slice of a tensor that it would store as `whole`. */
+weir_storage weir_storage_slice(const weir_tensor_spec *spec, const weir_storage *whole,
+                                weir_row_slice slice);
+
+/* Completes a storage from the fields that a file states. False if they cannot be right. */
 bool weir_storage_complete(weir_storage *storage, const weir_tensor_spec *spec);
 
 /* Bytes of a record: those that hold weights, and with padding. */
@@ -94,7 +132,7 @@ typedef struct {
     const float *gains;
 } weir_expert;
 
-weir_expert weir_record_expert(const weir_tensor_spec *spec, weir_format format,
+weir_expert weir_record_expert(const weir_tensor_spec *spec, const weir_storage *storage,
                                const uint8_t *record);
 
 #endif

@@ -6,10 +6,12 @@
 #include "base/numbers.h"
 #include "source/table.h"
 #include "stream/copies.h"
+#include "stream/cutter.h"
 
 struct weir_store {
     weir_placement placement;
     weir_copies *copies;
+    weir_cutter *cutter; /* NULL unless it gives slices of what its files hold */
     atomic_uint_fast64_t read_bytes;
 };
 
@@ -43,6 +45,7 @@ weir_status weir_store_open(const weir_folder *folder, weir_tensor *tensors, siz
 void weir_store_close(weir_store *store)
 {
     if (!store) return;
+    weir_cutter_free(store->cutter);
     weir_copies_close(store->copies);
     weir_placement_free(&store->placement);
     free(store);
@@ -57,6 +60,8 @@ uint64_t weir_store_time_read(weir_store *store, uint32_t number, void *into)
 {
     const weir_placement *p = &store->placement;
     const weir_tensor *t = &p->tensors[weir_record_at(p, number)->tensor];
+    if (store->cutter && weir_cutter_cuts(store->cutter, number))
+        return weir_cutter_time_read(store->cutter, number);
     weir_record_reads reads = {.copies = store->copies};
     const weir_shard_reader reader = weir_copies_reader(&reads);
     const weir_status st =
@@ -87,8 +92,9 @@ static weir_status check_fp8(const weir_tensor *t, uint32_t nth, const void *rec
     return WEIR_OK;
 }
 
-weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir_error *err)
+static weir_status read_whole(void *user, uint32_t number, void *into, weir_error *err)
 {
+    weir_store *store = user;
     const weir_placement *p = &store->placement;
     const weir_source_methods *methods = p->folder->methods;
     const weir_tensor *t = &p->tensors[weir_record_at(p, number)->tensor];
@@ -106,6 +112,35 @@ weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir
         n_mismatches += !weir_copies_drop_mirrors(&reads, &cause);
     }
     return weir_fail(err, cause.status, "%s", cause.message);
+}
+
+static bool read_range(void *user, uint32_t number, uint64_t offset, void *into, size_t bytes)
+{
+    weir_store *store = user;
+    const weir_record *record = weir_record_at(&store->placement, number);
+    weir_record_reads reads = {.copies = store->copies};
+    const weir_shard_reader reader = weir_copies_reader(&reads);
+    const weir_status st = reader.read(reader.user, store->placement.tensors[record->tensor].file,
+                                       record->offset + offset, into, bytes, NULL);
+    store->read_bytes += reads.bytes;
+    return !st;
+}
+
+weir_status weir_store_cut(weir_store *store, const bool *cuts, weir_row_slice slice,
+                           uint64_t *held_bytes, weir_error *err)
+{
+    const weir_whole_reads reads = {store, read_whole, read_range};
+    const weir_status st =
+        weir_cutter_new(&store->placement, cuts, slice, reads, &store->cutter, err);
+    if (!st) *held_bytes += weir_cutter_footprint(store->cutter);
+    return st;
+}
+
+weir_status weir_store_read(weir_store *store, uint32_t number, void *into, weir_error *err)
+{
+    return store->cutter && weir_cutter_cuts(store->cutter, number)
+               ? weir_cutter_read(store->cutter, number, into, err)
+               : read_whole(store, number, into, err);
 }
 
 weir_status weir_store_read_row(weir_store *store, const weir_tensor *t, uint32_t row, void *room,

@@ -18,6 +18,11 @@ void weir_store_close(weir_store *store);
  * model, or fails later, is dropped with a notice. */
 weir_status weir_store_add_mirror(weir_store *store, const char *folder, weir_error *err);
 
+/* Before any read: the tensors that `cuts` marks become slices, whose records are cut from the
+ * whole ones as they are read. Adds the memory for that to `held_bytes`. */
+weir_status weir_store_cut(weir_store *store, const bool *cuts, weir_row_slice slice,
+                           uint64_t *held_bytes, weir_error *err);
+
 uint32_t weir_store_count(const weir_store *store);
 
 /* The memory that a store of this many records holds. */

@@ -60,8 +60,7 @@ static weir_status borrow(weir_trunk *trunk, const weir_tensor *tensor, uint32_t
 
 static weir_matrix resident_rows(const weir_tensor *t, uint32_t record)
 {
-    const weir_matrix all =
-        weir_matrix_at(t->storage.format, t->spec->rows, t->spec->cols, t->resident);
+    const weir_matrix all = weir_resident_matrix(t);
     return weir_matrix_rows(&all, record * t->storage.record_rows,
                             weir_record_rows(t->spec, &t->storage, record));
 }

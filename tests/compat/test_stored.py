@@ -12,6 +12,13 @@ def test_a_stored_container_gives_its_logits(weir, workshop, name):
     check_logits(workshop, name)
 
 
+@pytest.mark.parametrize("rank, checksum", [(0, 1724253448), (1, 654557807)])
+def test_a_share_of_version_1_keeps_its_bytes(weir, tmp_path, rank, checksum):
+    """The checksum covers them all, so shares that users have are those that the tests run."""
+    weir("convert", unpack("v1-k3-3-4", tmp_path), tmp_path / "share", "--share", f"{rank}/2")
+    assert json.loads((tmp_path / "share/manifest.json").read_text())["crc32c"] == checksum
+
+
 def test_the_stored_conversation_goes_on_as_it_did(weir, tmp_path):
     before = json.loads((STORED / f"{CONVERSATION}.json").read_text())
     after = resume(weir, tmp_path)

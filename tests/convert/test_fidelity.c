@@ -50,7 +50,7 @@ static void check_record(const weir_tensor *t, uint32_t record, const uint8_t *d
 {
     const weir_tensor_spec *spec = t->spec;
     if (spec->role == WEIR_ROLE_EXPERTS) {
-        const weir_expert expert = weir_record_expert(spec, t->storage.format, data);
+        const weir_expert expert = weir_record_expert(spec, &t->storage, data);
         for (uint32_t m = 0; m < WEIR_EXPERT_MATRICES; m++)
             check_matrix(&expert.matrices[m], m == WEIR_DOWN ? expert.gains : NULL,
                          &spec->origins[m], record, 0);

@@ -60,7 +60,9 @@ static void check_tensor(const weir_index *index, const weir_placed *placed)
         REQUIRE(bytes && bytes <= storage->stride && bytes % WEIR_IO_ALIGNMENT == 0);
         REQUIRE(placed->offset + r * storage->stride + bytes <= index->file_bytes);
         REQUIRE(weir_record_payload(spec, storage, r) <= bytes);
-        const uint32_t n_rows = weir_record_rows(spec, storage, r);
+        const uint32_t n_rows = spec->role == WEIR_ROLE_EXPERTS
+                                    ? weir_stored_rows(spec, storage, WEIR_GATE).count
+                                    : weir_record_rows(spec, storage, r);
         REQUIRE((spec->role == WEIR_ROLE_TABLE
                      ? weir_table_bytes(storage->format, n_rows, spec->cols)
                      : weir_matrix_bytes(storage->format, n_rows, spec->cols)) <= bytes);

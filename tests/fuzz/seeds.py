@@ -101,7 +101,11 @@ def container_seeds():
     yield joined(0, b"c0ffee\n" + joined(calibration))
     link = {"trunk": "4", "files": {"s": {"bytes": 1, "fingerprint": 2}}}
     yield joined(0, b"," + joined(manifest | {"link": link})[1:])
+    share = {"version": 1, "rank": 1, "ranks": 2, "cut_from": 0}
+    yield joined(0, b"," + joined(manifest | {"share": share})[1:])
     for description, size in [
+        ("matrix trellis4 1 72 64 16 4096 1 1/2", 3 * 4096),
+        ("experts trellis3 4 32 64 32 4096 2 0/3", 4 * 4096),
         ("linked mxfp4 2 32 64 32 0 0", 0),
         ("table int8 1 200 40 93 4096 0", 3 * 4096),
         ("linked-table fp8 1 200 40 200 0 0", 0),

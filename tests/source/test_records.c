@@ -103,6 +103,26 @@ static void a_lone_head_is_one_record(void **state)
     assert_false(weir_storage_complete(&cut, &spec));
 }
 
+static void slices_take_every_row_once(void **state)
+{
+    (void)state;
+    uint64_t seed = 1;
+    for (int i = 0; i < 2000; i++) {
+        const weir_format format = (weir_format)(weir_random(&seed) % WEIR_N_FORMATS);
+        const uint32_t n_rows = 1 + (uint32_t)(weir_random(&seed) % 5000),
+                       n_ranks = 2 + (uint32_t)(weir_random(&seed) % (WEIR_MAX_RANKS - 1));
+        uint32_t next = 0;
+        for (uint32_t rank = 0; rank < n_ranks; rank++) {
+            const weir_run run = weir_slice_rows((weir_row_slice){rank, n_ranks}, format, n_rows);
+            assert_int_equal(run.first, next);
+            assert_int_equal(run.first % weir_format_row_unit(format), 0);
+            assert_true(run.count <= weir_most_slice_rows(n_ranks, n_rows));
+            next += run.count;
+        }
+        assert_int_equal(next, n_rows);
+    }
+}
+
 static void an_entry_of_a_later_version_is_refused(void **state)
 {
     (void)state;
@@ -130,6 +150,7 @@ int main(void)
         cmocka_unit_test(records_hold_every_row_once),
         cmocka_unit_test(an_index_reads_back_as_it_was_built),
         cmocka_unit_test(a_lone_head_is_one_record),
+        cmocka_unit_test(slices_take_every_row_once),
         cmocka_unit_test(an_entry_of_a_later_version_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

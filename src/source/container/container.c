@@ -7,6 +7,8 @@
 #include "source/placement.h"
 #include "source/verify.h"
 
+#define NO_FILE UINT32_MAX /* of a tensor that only the first share has */
+
 typedef struct {
     weir_manifest manifest;
     char *target; /* of a link, once that has been read */
@@ -56,6 +58,7 @@ static weir_status recognise(weir_folder *folder, const weir_buffer *text, weir_
     folder->format_version = manifest->version;
     folder->origin = manifest->source;
     folder->revision = manifest->revision;
+    folder->share = manifest->share;
     for (size_t i = 0; i < weir_manifest_count(manifest); i++) {
         const weir_manifest_file *listed = weir_manifest_at(manifest, i);
         weir_shard file;
@@ -111,22 +114,38 @@ static weir_status has_tensor(const weir_folder *folder, const weir_tensor_spec 
     return st;
 }
 
+static bool fits_share(const weir_placed *t, weir_row_slice share)
+{
+    const weir_row_slice slice = t->storage.slice;
+    return !slice.n_ranks || (slice.rank == share.rank && slice.n_ranks == share.n_ranks &&
+                              (share.rank || t->spec->role == WEIR_ROLE_EXPERTS));
+}
+
 /* Opens the file of `first`, and takes from it every tensor that lives there. */
 static weir_status place_file(weir_placement *p, weir_tensor *first, weir_error *err)
 {
     const weir_folder *folder = p->folder;
+    const uint32_t file = first->file;
     const weir_manifest_file *listed = weir_manifest_at(
-        weir_manifest_of(folder), first->file - weir_shard_count(&folder->catalogue.shards));
+        weir_manifest_of(folder), file - weir_shard_count(&folder->catalogue.shards));
     weir_index index;
     weir_status st = weir_index_load(&index, folder->io, folder->path, listed, err);
     for (weir_tensor *t = first; !st && t < p->tensors + p->n_tensors; t++) {
-        if (t->file != first->file) continue;
+        if (t->file != file) continue;
+        if (folder->share.rank && !weir_safetensors_find(&index.header, t->spec->name)) {
+            t->file = NO_FILE;
+            continue;
+        }
         weir_placed placed = {.spec = t->spec};
-        if ((st = weir_index_find(&index, &placed, err))) {
+        st = weir_index_find(&index, &placed, err);
+        if (!st && !fits_share(&placed, folder->share))
+            st = weir_fail(err, WEIR_E_CORRUPT, "%s is of another share", t->spec->name);
+        if (st) {
             weir_error_prefix(err, "%s/%s", folder->path, listed->stored_as);
             break;
         }
         t->storage = placed.storage;
+        t->recipe = weir_index_recipe(&index);
         if (t->storage.kind == WEIR_RECORD_STORED)
             p->used[t->file] = true;
         else
@@ -149,16 +168,17 @@ static weir_status place(weir_placement *p, weir_error *err)
     for (weir_tensor *t = p->tensors; t < end; t++) {
         const weir_file_name name = weir_weight_file_name(t->spec);
         const weir_manifest_file *listed = weir_manifest_find(manifest, name.text);
-        if (!listed)
+        if (!listed && !p->folder->share.rank)
             return weir_fail(err, WEIR_E_CORRUPT, "%s: the manifest does not list %s",
                              p->folder->path, name.text);
-        t->file = (uint32_t)(listed - weir_manifest_at(manifest, 0)) +
-                  (uint32_t)weir_shard_count(&p->folder->catalogue.shards);
+        t->file = listed ? (uint32_t)(listed - weir_manifest_at(manifest, 0)) +
+                               (uint32_t)weir_shard_count(&p->folder->catalogue.shards)
+                         : NO_FILE;
         t->storage.n_records = 0;
     }
     weir_status st = WEIR_OK;
     for (weir_tensor *t = p->tensors; !st && t < end; t++)
-        if (!t->storage.n_records) st = place_file(p, t, err);
+        if (!t->storage.n_records && t->file != NO_FILE) st = place_file(p, t, err);
     return st;
 }
 

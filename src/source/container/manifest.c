@@ -86,6 +86,24 @@ static weir_status parse_link(weir_manifest *manifest, const weir_json *link, we
                  : weir_fail(err, WEIR_E_CORRUPT, "its list of linked files is not valid");
 }
 
+static weir_status parse_share(weir_manifest *manifest, const weir_json *share, weir_error *err)
+{
+    uint64_t version = 0, rank = 0, n_ranks = 0, cut_from = 0;
+    weir_json_uint(weir_json_get(share, "version"), &version);
+    if (version > WEIR_SHARE_VERSION)
+        return weir_fail(err, WEIR_E_UNSUPPORTED,
+                         "the share has version %llu and weir %s reads up to %d; update weir",
+                         (unsigned long long)version, WEIR_VERSION, WEIR_SHARE_VERSION);
+    if (!version || !weir_json_uint(weir_json_get(share, "rank"), &rank) ||
+        !weir_json_uint(weir_json_get(share, "ranks"), &n_ranks) || rank >= n_ranks ||
+        n_ranks > WEIR_MAX_RANKS)
+        return weir_fail(err, WEIR_E_CORRUPT, "it does not say which share this is");
+    weir_json_uint(weir_json_get(share, "cut_from"), &cut_from);
+    manifest->share = (weir_row_slice){(uint32_t)rank, (uint32_t)n_ranks};
+    manifest->cut_from = (uint32_t)cut_from;
+    return WEIR_OK;
+}
+
 static weir_status parse_root(weir_manifest *manifest, const weir_json *root, const char *text,
                               size_t length, weir_error *err)
 {
@@ -105,8 +123,9 @@ static weir_status parse_root(weir_manifest *manifest, const weir_json *root, co
     copy_string(manifest->source, sizeof manifest->source, weir_json_get(root, "source"));
     copy_string(manifest->revision, sizeof manifest->revision, weir_json_get(root, "revision"));
     parse_calibration(&manifest->calibration, weir_json_get(root, "calibration"));
-    const weir_json *link = weir_json_get(root, "link");
-    const weir_status st = link ? parse_link(manifest, link, err) : WEIR_OK;
+    const weir_json *link = weir_json_get(root, "link"), *share = weir_json_get(root, "share");
+    weir_status st = link ? parse_link(manifest, link, err) : WEIR_OK;
+    if (!st && share) st = parse_share(manifest, share, err);
     return st ? st : parse_files(manifest, weir_json_get(root, "files"), err);
 }
 
@@ -175,6 +194,11 @@ weir_status weir_manifest_print(const weir_manifest *manifest, weir_buffer *out,
         weir_buffer_append_text(&rest, ",\n \"calibration\": ");
         print_calibration(&rest, &manifest->calibration);
     }
+    if (manifest->share.n_ranks)
+        weir_buffer_printf(
+            &rest,
+            ",\n \"share\": {\"version\": %d, \"rank\": %u, \"ranks\": %u, \"cut_from\": %u}",
+            WEIR_SHARE_VERSION, manifest->share.rank, manifest->share.n_ranks, manifest->cut_from);
     if (manifest->linked.length) print_link(&rest, manifest);
     weir_buffer_append_text(&rest, ",\n \"files\": {");
     for (size_t i = 0; i < weir_manifest_count(manifest); i++) {

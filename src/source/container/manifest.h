@@ -11,7 +11,7 @@
 /* Written first and removed last by the converter, to tell its folders from anybody else's. */
 #define WEIR_UNFINISHED_NAME "unfinished"
 
-enum { WEIR_CONTAINER_VERSION = 1 };
+enum { WEIR_CONTAINER_VERSION = 1, WEIR_SHARE_VERSION = 1 };
 enum { WEIR_MAX_FILES = 4096, WEIR_FILE_NAME_BYTES = 64 };
 
 typedef struct {
@@ -34,6 +34,10 @@ typedef struct {
     char source[256];
     char revision[64];
     weir_calibration_record calibration;
+    weir_row_slice share; /* zero in a whole container */
+    /* In a share of a calibrated container: the `checksum` of that. Its recipes alone would not
+     * tell it from one that another CPU calibrated. */
+    uint32_t cut_from;
     weir_buffer files;    /* weir_manifest_file */
     weir_buffer linked;   /* weir_shard: the published files that hold the experts, if any do */
     char linked_trunk[8]; /* the option that the trunk was converted with, to link again */

@@ -72,10 +72,13 @@ static void print_header(weir_buffer *out, const weir_placed *tensors, size_t n_
     for (const weir_placed *t = tensors; t < tensors + n_tensors; t++) {
         weir_buffer_append_text(out, ",");
         weir_json_quote(out, t->spec->name, strlen(t->spec->name));
-        weir_buffer_printf(out, ":\"%s %s %u %u %u %u %llu %u\"", kind_of(t),
+        weir_buffer_printf(out, ":\"%s %s %u %u %u %u %llu %u", kind_of(t),
                            weir_format_name(t->storage.format), t->spec->n_groups, t->spec->rows,
                            t->spec->cols, t->storage.record_rows,
                            (unsigned long long)t->storage.stride, t->first_checksum);
+        const weir_row_slice slice = t->storage.slice;
+        if (slice.n_ranks) weir_buffer_printf(out, " %u/%u", slice.rank, slice.n_ranks);
+        weir_buffer_append_text(out, "\"");
     }
     weir_buffer_append_text(out, "}");
     print_entry(out, TABLE_NAME, "U32", table_bytes / CHECKSUM_BYTES, 0, table_bytes);
@@ -204,7 +207,7 @@ void weir_index_free(weir_index *index)
     weir_buffer_free(&index->bytes);
 }
 
-/* Reads "KIND FORMAT GROUPS ROWS COLS RECORD_ROWS STRIDE FIRST_CHECKSUM". */
+/* Reads "KIND FORMAT GROUPS ROWS COLS RECORD_ROWS STRIDE FIRST_CHECKSUM [RANK/RANKS]". */
 static weir_status parse_entry(const weir_index *index, const char *name, weir_tensor_spec *spec,
                                weir_placed *placed, weir_error *err)
 {
@@ -215,9 +218,11 @@ static weir_status parse_entry(const weir_index *index, const char *name, weir_t
     int at = 0;
     *placed = (weir_placed){.spec = spec, .offset = tensor->offset};
     const bool named = sscanf(text, "%15s %15s%n", kind, format, &at) == 2;
-    uint32_t numbers[6];
+    uint32_t numbers[8] = {0};
     char *rest = (char *)text + at;
     for (size_t i = 0; i < WEIR_COUNT(numbers); i++) {
+        if (i == 6 && !strchr(rest, '/')) break;
+        if (i == 7 && *rest == '/') rest++;
         const unsigned long long number = strtoull(rest, &rest, 10);
         numbers[i] = (uint32_t)WEIR_MIN(number, UINT32_MAX);
     }
@@ -233,10 +238,11 @@ static weir_status parse_entry(const weir_index *index, const char *name, weir_t
     placed->storage.record_rows = numbers[3];
     placed->storage.stride = numbers[4];
     placed->first_checksum = numbers[5];
-    if (!spec->n_groups || spec->n_groups > WEIR_MAX_COLS || spec->rows > WEIR_MAX_RECORDS ||
-        !spec->cols || spec->cols > WEIR_MAX_COLS ||
-        !weir_storage_complete(&placed->storage, spec) || placed->storage.bytes != tensor->bytes ||
-        tensor->offset % WEIR_IO_ALIGNMENT ||
+    placed->storage.slice = (weir_row_slice){numbers[6], numbers[7]};
+    if (numbers[6] >= WEIR_MAX(numbers[7], 1) || numbers[7] > WEIR_MAX_RANKS || !spec->n_groups ||
+        spec->n_groups > WEIR_MAX_COLS || spec->rows > WEIR_MAX_RECORDS || !spec->cols ||
+        spec->cols > WEIR_MAX_COLS || !weir_storage_complete(&placed->storage, spec) ||
+        placed->storage.bytes != tensor->bytes || tensor->offset % WEIR_IO_ALIGNMENT ||
         (uint64_t)placed->first_checksum + placed->storage.n_records > last_position(index))
         return weir_fail(err, WEIR_E_CORRUPT, "the entry for %s is not valid", name);
     return WEIR_OK;
