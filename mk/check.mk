@@ -104,7 +104,7 @@ examples: $(EXAMPLES)
 UNIT_RUNS := $(CHOSEN_PROGRAMS:=.run)
 .PHONY: $(UNIT_RUNS)
 $(UNIT_RUNS): %.run: %
-	@rm -f $<.failed; { echo $<; $(EMULATOR) $< || touch $<.failed; } >$<.log 2>&1; cat $<.log
+	@rm -f $<.failed; { echo $<; $(EMULATOR) $<$(EXE) || touch $<.failed; } >$<.log 2>&1; cat $<.log
 
 unit: $(UNIT_RUNS)
 	@test -n "$^" || { echo "no unit test matches '$(ONLY)'" >&2; exit 1; }

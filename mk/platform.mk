@@ -42,6 +42,7 @@ ifneq ($(FOR_WINDOWS),)
 SYSTEM_CFLAGS := -D_FILE_OFFSET_BITS=64 -DWIN32_LEAN_AND_MEAN -DNOGDI -DNTDDI_VERSION=0x0A000007 \
 	-include src/os/windows/libc.h
 SYSTEM_CLI_CFLAGS := -include apps/common/windows/posix.h
+EXE := .exe
 endif
 
 # SHARED_LINK is what -lweir finds, SONAME what a program then asks for, and SHARED_FILE the file.

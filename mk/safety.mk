@@ -5,7 +5,8 @@ FUZZ_SECONDS ?= 600
 FUZZ_CFLAGS := $(SANITIZED_CFLAGS) -fsanitize=fuzzer-no-link
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_$(ONLY)*.c))
 FUZZ_PROGRAMS := $(FUZZ_NAMES:%=$(BUILD)/tests/fuzz/fuzz_%)
-FUZZ_SUPPORT := $(patsubst %,$(BUILD)/tests/support/%.o,fault_io memory_io replies rig shared texts)
+FUZZ_SUPPORT := $(patsubst %,$(BUILD)/tests/support/%.o,fault_io memory_io replies rig shared texts \
+	posix/system)
 THREADED_TESTS := os/test_pool stream/test_cache stream/test_storage engine/test_threads \
 	engine/test_batching prefix/test_sharing embed/test_embedder convert/test_fidelity calibration/test_feedback
 

@@ -36,6 +36,9 @@ $(BUILD)/vulkan/loader.a: $(MODULE_OBJECTS)
 	{ echo EXPORTS; $(TARGET)-nm -u $^ | grep -oE '\bvk[A-Za-z0-9]+' | sort -u; } >$(@:.a=.def)
 	$(TARGET)-dlltool -D vulkan-1.dll -d $(@:.a=.def) -l $@
 
+.PHONY: test-programs
+test-programs: $(CHOSEN_PROGRAMS) $(SCRIPTED) $(IMAGE_PROBE)
+
 else
 # ---- The targets ----
 
@@ -44,8 +47,8 @@ MINGW_CC ?= $(MINGW)-gcc-posix
 WINDOWS := $(BUILD)/windows
 WINDOWS_LIBRARIES := $(abspath $(WINDOWS))/libraries
 WINDOWS_PACKAGES := curl expat jansson libjpeg-turbo libmicrohttpd libpng1.6 libwebp libzip nettle
-WINDOWS_DLLS := libcurl* libexpat* libjansson* libjpeg* libmicrohttpd* libnettle* libpng* libwebp.dll \
-	libwebpdemux* libzip*
+WINDOWS_DLLS := $(patsubst %,lib%.dll,curl expat-* jansson jpeg-* microhttpd-* nettle-* png16 webp \
+	webpdemux zip)
 WINE_PREFIX := $(abspath $(WINDOWS))/prefix
 WITH_WINE := sh tests/windows/with_wine.sh $(WINE_PREFIX)
 
@@ -76,32 +79,42 @@ $(PORTABLE_HEADERS)/optional: HEADER_FOLDERS = /usr/include /usr/include/$(shell
 # $(call for_windows,FOLDER)
 for_windows = $(call in_build,$(1)) CC=$(MINGW_CC) AR=$(MINGW)-ar \
 	CMOCKA_CFLAGS=-I$(WINDOWS_LIBRARIES)/include CMOCKA_LIBS="-L$(WINDOWS_LIBRARIES)/lib -lcmocka" \
-	EMULATOR="env WINEPATH=$(WINDOWS_LIBRARIES)/bin wine"
+	EMULATOR="env 'WINEPATH=$(WINDOWS_LIBRARIES)/bin;/usr/$(MINGW)/lib' wine"
 WINDOWS_PC := $(WINDOWS_LIBRARIES)/lib/pkgconfig:/usr/$(MINGW)/lib/pkgconfig
 whole_for_windows = $(call for_windows,windows) VULKAN_CFLAGS="-isystem $(PORTABLE_HEADERS)/gpu" \
 	PKG_CONFIG="env PKG_CONFIG_LIBDIR=$(WINDOWS_PC) PKG_CONFIG_PATH= pkg-config"
 
-.PHONY: windows windows-build dist-windows check-windows check-windows-quick windows-quick-build
+.PHONY: windows windows-build dist-windows check-windows windows-tests check-windows-quick
 windows:
 	@$(INSTALL_DEPS) windows
 	@$(MAKE) $(SUBMAKE_FLAGS) windows-build
 
 windows-build: $(call windows_library,$(WINDOWS_PACKAGES)) $(PORTABLE_HEADERS)/gpu
 	@+$(whole_for_windows) all
-	@cd $(WINDOWS_LIBRARIES)/bin && cp -p $(WINDOWS_DLLS) /usr/$(MINGW)/lib/zlib1.dll ../..
+	@cd $(WINDOWS_LIBRARIES)/bin && cp -p $(WINDOWS_DLLS) \
+		$(addprefix /usr/$(MINGW)/lib/,libwinpthread-1.dll zlib1.dll) $(abspath $(WINDOWS))
 
 dist-windows: windows
 	@sh packaging/windows.sh $(BUILD) weir-$(VERSION)-windows-x86_64 $(WINDOWS_PACKAGES)
 
-# Slow: the C tests, the end-to-end tests that have a meaning on Windows, and the zip.
-# ONLY and PYTEST_FLAGS narrow it.
-check-windows: dist-windows $(BUILD)/weir $(VENV)/installed
-	@$(INSTALL_DEPS) wine
+# The test programs, which can be copied to Windows with the libraries.
+windows-tests: windows
 	@$(MAKE) $(SUBMAKE_FLAGS) $(call windows_library,cmocka)
-	@+$(whole_for_windows) $(SUBMAKE_FLAGS) $(WINDOWS)/tests/server/scripted $(WINDOWS)/tests/vision/probe
-	+$(WITH_WINE) $(whole_for_windows) $(SUBMAKE_FLAGS) unit
-	LINUX_WEIR=$(BUILD)/weir WEIR=$(WINDOWS)/weir.exe $(WITH_WINE) $(VENV)/bin/pytest \
-		$(or $(PYTEST_FLAGS),$(PYTEST_WORKERS) tests/windows tests/compat tests/e2e tests/server)
+	@+$(whole_for_windows) $(SUBMAKE_FLAGS) test-programs
+
+POPPLER := $(abspath $(WINDOWS))/poppler
+$(POPPLER):
+	micromamba create -q -y -p $@ --platform win-64 -c conda-forge poppler
+
+# Slow: the C tests, the end-to-end tests that have a meaning on Windows, and the zip. ONLY and
+# PYTEST_FLAGS narrow it. Wine's Vulkan needs a display.
+check-windows: dist-windows windows-tests $(POPPLER)
+	@$(INSTALL_DEPS) wine
+	@$(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/weir $(VENV)/installed
+	+xvfb-run -a $(WITH_WINE) $(whole_for_windows) $(SUBMAKE_FLAGS) unit
+	LINUX_WEIR=$(BUILD)/weir WEIR=$(WINDOWS)/weir.exe WINEPATH=$(POPPLER)/Library/bin xvfb-run -a \
+		$(WITH_WINE) $(VENV)/bin/pytest \
+		$(or $(PYTEST_FLAGS),$(PYTEST_WORKERS) $(addprefix tests/,windows compat e2e gpu server))
 
 # For CI: everything is compiled, and a program without the optional libraries is run.
 WINDOWS_QUICK_TESTS := os/ windows/ base/ kernels/test_floats stream/test_cache prefix/test_folder

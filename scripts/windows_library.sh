@@ -42,12 +42,20 @@ curl)
     with_cmake .. -DCURL_USE_SCHANNEL=ON -DHTTP_ONLY=ON -DENABLE_UNICODE=ON -DPICKY_COMPILER=OFF \
         -DBUILD_CURL_EXE=OFF -DENABLE_MANUAL=OFF $(off CURL_USE_ LIBPSL LIBSSH2) -DUSE_LIBIDN2=OFF
     ;;
-expat) with_cmake ../expat $(off EXPAT_BUILD_ TOOLS EXAMPLES TESTS DOCS) ;;
+expat)
+    # Debian's patches expect this to have a value, as it does under Autoconf.
+    sed -i 's/^#cmakedefine XML_DTD$/& 1/' ../expat/expat_config.h.cmake
+    with_cmake ../expat $(off EXPAT_BUILD_ TOOLS EXAMPLES TESTS DOCS)
+    ;;
 jansson)
+    # json_sprintf must know %zu, as MinGW's printf and Wine's do and that of Windows does not.
+    sed -i '/define v*snprintf  *_v*snprintf/d' ../src/jansson_private.h
+    CFLAGS="$CFLAGS -D__USE_MINGW_ANSI_STDIO=1"
     with_cmake .. -DJANSSON_BUILD_SHARED_LIBS=ON -DJANSSON_WITHOUT_TESTS=ON \
         $(off JANSSON_ EXAMPLES BUILD_DOCS)
     ;;
-libjpeg-turbo) with_cmake .. -DENABLE_STATIC=OFF $(off WITH_ SIMD TURBOJPEG) ;;
+libjpeg-turbo) with_cmake .. -DCMAKE_INSTALL_LIBDIR="$prefix/lib" \
+    -DENABLE_STATIC=OFF $(off WITH_ SIMD TURBOJPEG) ;;
 libmicrohttpd)
     with_configure --disable-https --disable-curl --disable-doc \
         --disable-examples --disable-bauth --disable-dauth --disable-postprocessor \

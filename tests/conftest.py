@@ -17,7 +17,7 @@ pytest.register_assert_rewrite(
 )
 
 from archives import unpack  # noqa: E402
-from program import Program  # noqa: E402
+from program import UNDER_WINE, Program  # noqa: E402
 from wine import skip_what_wine_cannot_show, write_launchers  # noqa: E402
 from workshop import Workshop  # noqa: E402
 
@@ -37,7 +37,7 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    if WEIR.suffix == ".exe":
+    if UNDER_WINE:
         skip_what_wine_cannot_show(items)
 
 
@@ -45,7 +45,7 @@ def pytest_collection_modifyitems(items):
 def weir(tmp_path_factory):
     """weir("info", model) runs the program named by $WEIR; see Program."""
     assert WEIR.is_file(), f"{WEIR} is missing: run make"
-    path = write_launchers(WEIR, tmp_path_factory.mktemp("wine")) if WEIR.suffix == ".exe" else WEIR
+    path = write_launchers(WEIR, tmp_path_factory.mktemp("wine")) if UNDER_WINE else WEIR
     return Program(path, tmp_path_factory.mktemp("home"))
 
 

@@ -43,6 +43,9 @@ void unlock_folder(int lock);
 /* Every file of a container and of its mirrors stays open. */
 void raise_file_limit(void);
 
+/* At most 256 bytes, fit for secrets. */
+bool draw_random(void *into, size_t bytes);
+
 /* A library that stays loaded. NULL, with the system's words in `*cause`, if it does not load. */
 void *load_symbol(const char *library, const char *symbol, const char **cause);
 

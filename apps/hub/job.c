@@ -178,7 +178,10 @@ weir_status job_open(pull_job *job, const pull_options *options, weir_error *err
     if (status) return status;
     snprintf(job->wanted.commit, sizeof job->wanted.commit, "%s", job->repo.list.commit);
     if (!options->quiet) notice("checking %s at %s", job->repo.id, job->wanted.commit);
-    return survey(job, options, err);
+    status = survey(job, options, err);
+    for (size_t i = 0; !status && i < job->n_files; i++)
+        status = repo_check_name(&job->repo, job->files[i]->name + job->prefix_length, err);
+    return status;
 }
 
 void job_close(pull_job *job)

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "common/messages.h"
-#include "common/system.h"
 
 static bool is_commit(const char *text)
 {
@@ -22,7 +21,6 @@ static bool stays_inside(const char *name)
     for (;; name++) {
         const size_t length = strcspn(name, "/");
         if (length <= 2 && strspn(name, ".") == length) return false; /* "", "." or ".." */
-        if (!is_plain_name(name, length)) return false;
         name += length;
         if (!*name) return true;
     }

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/messages.h"
 
@@ -49,13 +50,28 @@ weir_status repo_find(const hub_repo *repo, const char *name, remote_file **file
     return fail(err, WEIR_E_NOT_FOUND, "%s has no file %s", repo->id, name);
 }
 
+weir_status repo_check_name(const hub_repo *repo, const char *name, weir_error *err)
+{
+    for (const char *part = name; *part; part += *part == '/') {
+        const size_t length = strcspn(part, "/");
+        if (!is_plain_name(part, length))
+            return fail(err, WEIR_E_UNSUPPORTED,
+                        "%s has the file '%s', and this system allows no such name; a pull without "
+                        "--raw takes only the model's own files",
+                        repo->id, name);
+        part += length;
+    }
+    return WEIR_OK;
+}
+
 weir_status repo_copy(const hub_repo *repo, const char *name, const char *folder,
                       const char *saved_name, weir_error *err)
 {
     remote_file *file;
     byte_buffer text = {0};
     const path_text path = path_in(folder, saved_name);
-    weir_status status = repo_find(repo, name, &file, err);
+    weir_status status = repo_check_name(repo, saved_name, err);
+    if (!status) status = repo_find(repo, name, &file, err);
     if (!status) status = remote_load(repo->client, file, &text, err);
     if (!status) status = make_parents(path.text, err);
     if (!status) status = save_file(path.text, text.data, text.length, 0666, err);

@@ -19,6 +19,9 @@ void repo_close(hub_repo *repo);
 /* The file, with its size and any hash known. WEIR_E_NOT_FOUND if there is none of that name. */
 weir_status repo_find(const hub_repo *repo, const char *name, remote_file **file, weir_error *err);
 
+/* Fails if this system would take a part of a file's name for a drive, a device or the like. */
+weir_status repo_check_name(const hub_repo *repo, const char *name, weir_error *err);
+
 /* Saves a small file as `folder`/`saved_name`. */
 weir_status repo_copy(const hub_repo *repo, const char *name, const char *folder,
                       const char *saved_name, weir_error *err);

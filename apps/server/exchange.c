@@ -2,11 +2,10 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "body.h"
+#include "common/system.h"
 #include "request_files.h"
 #include "threads.h"
 
@@ -59,7 +58,7 @@ static void draw_id_and_seed(reply_job *job)
         uint8_t id[sizeof job->transcript.id / 2];
         uint32_t seed;
     } drawn = {0};
-    if (getentropy(&drawn, sizeof drawn))
+    if (!draw_random(&drawn, sizeof drawn))
         fault_set(&job->request.fault, 500, NULL, "the system gave no random numbers");
     for (size_t i = 0; i < sizeof drawn.id; i++) snprintf(id + 2 * i, 3, "%02x", drawn.id[i]);
     if (!job->request.has_seed) job->request.seed = drawn.seed;

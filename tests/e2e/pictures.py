@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 from PIL import Image
-from program import Program
+from program import UNDER_WINE, Program
 
 # Each pass's first column and row, and its steps.
 ADAM7 = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2)]
@@ -16,6 +16,12 @@ ADAM7 += [(0, 1, 1, 2)]
 class Probe(Program):
     def __init__(self, weir):
         super().__init__(weir.path.parent / "tests/vision/probe", weir.home)
+
+    def __call__(self, stage, *args, **options):
+        if UNDER_WINE and args == ("/dev/stdin",):  # Windows has no such name
+            args = (self.home / "stdin",)
+            args[0].write_bytes(options.pop("stdin"))
+        return super().__call__(stage, *args, **options)
 
     def array(self, stage, *args, **options):
         shape, _, data = self(stage, *args, **options).stdout.partition(b"\n")

@@ -6,6 +6,8 @@ import subprocess
 import sys
 
 SANITIZER_STATUS = 86
+UNDER_WINE = os.environ.get("WEIR", "").endswith(".exe")
+MODE_BITS = 0o707 if UNDER_WINE else 0o777  # Wine gives the group what it gives the owner
 SETTINGS = ("XDG_", "HF_", "HUGGING_FACE_", "TRANSFORMERS_", "WEIR_MODELS")
 
 # A child's peak starts from its parent's, so the parent must be smaller than pytest.

@@ -10,6 +10,7 @@ import subprocess
 import pytest
 from checkpoints import write_checkpoint
 from pictures import picture
+from program import MODE_BITS
 from recipes import LLAMA, Recipe
 from reciter import make_reciter
 from small_tokenizer import END, END_THINK, THINK, byte_vocabulary, chat_ids, write_tokenizer
@@ -111,7 +112,7 @@ def test_a_session_resumes_as_if_it_had_never_stopped(weir, k3, session, report,
         counts(whole.stderr, "reused")[1]
     ]
     assert counts(whole.stderr, "reused")[1] >= counts(whole.stderr, "prefill")[0]
-    assert session.stat().st_mode & 0o777 == 0o600
+    assert session.stat().st_mode & MODE_BITS == 0o600
 
     shutil.rmtree(f"{session}.snapshots")
     session.write_text(session.read_text(), "utf-16", newline="\r\n")

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from pictures import picture
+from program import MODE_BITS
 from towers import PLACEHOLDER, write_tower_checkpoint
 from workshop import ids_text, random_ids
 
@@ -41,8 +42,8 @@ def test_each_run_resumes_from_the_deepest_file(workshop, ask, folder, name):
     assert ask(model, edited) == (512 if recurrent else 530, "")
     assert ask(model, B) == (0, "")
     assert ask(model, A + B + B) == (580, "")
-    assert folder.stat().st_mode & 0o777 == 0o700
-    assert {path.stat().st_mode & 0o777 for path in folder.iterdir()} == {0o600}
+    assert folder.stat().st_mode & MODE_BITS == 0o700
+    assert {path.stat().st_mode & MODE_BITS for path in folder.iterdir()} == {0o600}
 
 
 @pytest.mark.parametrize(

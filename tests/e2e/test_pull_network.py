@@ -8,12 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from mock_hub import MIB, Reply
+from program import UNDER_WINE
 from pulling import flipped, leave_alone, on_weights, running, saved, wait_for
 
 BIG = "big.safetensors"
+ODD = "é #1%.txt" if UNDER_WINE else "é #1?.txt"
 FILES = {
     BIG: np.random.default_rng(0).bytes(13 * MIB + 5),
-    "sub folder/é #1?.txt": b"text",
+    f"sub folder/{ODD}": b"text",
     "empty": b"",
 }
 
@@ -100,6 +102,8 @@ def test_a_proxy_is_used_unless_the_host_is_excepted(hub, pull, out, variable):
     pull("--raw", **env)
     assert saved(out) == FILES
     assert all(request.proxied for request in hub.requests)
+    if UNDER_WINE:
+        env["no_proxy"] = "127.0.0.1"  # on Windows, the two are one variable
     pull("--raw", **env | {"NO_PROXY": "127.0.0.1"})
     assert not hub.requests[-1].proxied
 
@@ -154,7 +158,7 @@ def test_a_lasting_fault_is_loud(weir, hub, pull, out, change, named):
 def test_a_small_file_is_checked_against_its_git_id(hub, pull, lists_blobs):
     hub.lists_blobs = lists_blobs
     hub.tamper = lambda request, reply: flipped(reply) if reply.body == b"text" else None
-    assert "#1?.txt does not match the hub's hash (git" in pull("--raw", status=1).stderr
+    assert f"{ODD} does not match the hub's hash (git" in pull("--raw", status=1).stderr
 
 
 def test_a_hub_without_hashes_gets_a_notice(hub, pull, out):

@@ -10,6 +10,7 @@
 
 #include "base/numbers.h"
 #include "kernels/kernels.h"
+#include "support/system.h"
 
 #include <cmocka.h>
 
@@ -26,7 +27,7 @@ static inline float gaussian(uint64_t *seed)
 
 static inline void *aligned(size_t bytes)
 {
-    void *memory = aligned_alloc(64, weir_round_up(bytes + !bytes, 64));
+    void *memory = allocate_unwatched(bytes + !bytes);
     if (!memory) abort();
     return memset(memory, 0, bytes);
 }

@@ -3,7 +3,6 @@
 import functools
 import http.client
 import json
-import os
 import signal
 import socket
 import subprocess
@@ -12,7 +11,7 @@ import time
 import urllib.parse
 from pathlib import Path
 
-from program import Program
+from program import UNDER_WINE, Program
 
 HOLD, FAIL = -1, -2  # in a script; see scripted.c
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
@@ -20,7 +19,7 @@ RESPONSES, MESSAGES = "/v1/responses", "/v1/messages"
 EMBEDDINGS = "/v1/embeddings"
 PATIENCE = 200  # seconds
 # Wine passes on no other signal than Ctrl-C.
-STOP = signal.SIGINT if os.environ.get("WEIR", "").endswith(".exe") else signal.SIGTERM
+STOP = signal.SIGINT if UNDER_WINE else signal.SIGTERM
 
 
 def eventually(condition):

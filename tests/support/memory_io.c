@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "support/system.h"
 
 /* A handle is a node's index, plus this if it was opened for direct reads. */
 enum { DIRECT = MEMORY_IO_FILES };
@@ -47,7 +48,7 @@ static void store(memory_node *node, size_t offset, const void *from, size_t byt
     const size_t end = offset + bytes;
     if (!node->data || end > node->capacity) {
         node->capacity = weir_round_up(2 * end + 1, 64);
-        uint8_t *larger = aligned_alloc(64, node->capacity);
+        uint8_t *larger = allocate_unwatched(node->capacity);
         if (!larger) abort();
         if (node->data) memcpy(larger, node->data, node->bytes);
         free(node->data);

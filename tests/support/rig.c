@@ -6,6 +6,7 @@
 #include "base/crc32c.h"
 #include "convert/convert.h"
 #include "families/family.h"
+#include "support/system.h"
 
 #define TEXT_OF(...) #__VA_ARGS__
 
@@ -75,7 +76,7 @@ const char rig_v41[] = DEEPSEEK_V4("model_type": "deepseek_v41", "num_hidden_lay
 
 rig *rig_new(const char *config)
 {
-    rig *r = aligned_alloc(_Alignof(rig), sizeof *r); /* out of fault_alloc's reach */
+    rig *r = allocate_unwatched(sizeof *r);
     assert_non_null(r);
     memory_io_init(&r->disk);
     fault_io_init(&r->faults, &r->disk.io);

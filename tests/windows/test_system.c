@@ -128,10 +128,15 @@ static void a_folder_is_locked_under_any_spelling(void **state)
     free(full);
 }
 
-static void a_private_file_grants_nothing_to_everyone(void **state)
+static void a_private_file_grants_nothing_to_others(void **state)
 {
     (void)state;
-    SID everyone = {SID_REVISION, 1, {SECURITY_WORLD_SID_AUTHORITY}, {SECURITY_WORLD_RID}};
+    union {
+        TOKEN_USER token;
+        char room[sizeof(TOKEN_USER) + SECURITY_MAX_SID_SIZE];
+    } own;
+    assert_true(
+        GetTokenInformation(GetCurrentProcessToken(), TokenUser, &own, sizeof own, &(DWORD){0}));
     for (int is_private = 0; is_private < 2; is_private++) {
         weir_file file;
         const weir_open_mode mode = is_private ? WEIR_OPEN_PRIVATE : WEIR_OPEN_CREATE;
@@ -145,8 +150,9 @@ static void a_private_file_grants_nothing_to_everyone(void **state)
         bool is_shared = false;
         ACCESS_ALLOWED_ACE *entry;
         for (DWORD i = 0; GetAce(entries, i, (void **)&entry); i++)
-            is_shared |= EqualSid(&entry->SidStart, &everyone);
-        assert_int_equal(is_shared, !is_private); /* under Wine, others may read an ordinary file */
+            is_shared |= !EqualSid(&entry->SidStart, own.token.User.Sid) &&
+                         !IsWellKnownSid(&entry->SidStart, WinLocalSystemSid);
+        assert_int_equal(is_shared, !is_private);
         assert_true(weir_path_info(io, folder, "file").is_own);
         LocalFree(descriptor);
         weir_file_close(&file);
@@ -283,6 +289,28 @@ static void dates_have_c99s_conversions(void **state)
     }
 }
 
+__attribute__((target("fma"))) static void assert_fused(double a, double b, double c)
+{
+    assert_true(fma(a, b, c) == __builtin_fma(a, b, c));
+    assert_true(fmaf((float)a, (float)b, (float)c) == __builtin_fmaf((float)a, (float)b, (float)c));
+}
+
+static void a_fused_product_rounds_as_the_cpus_does(void **state)
+{
+    (void)state;
+    if (!(weir_cpu_features() & WEIR_CPU_AVX2)) skip();
+    /* Each product is a tie, which only the tiny term breaks. */
+    for (int sign = -1; sign < 2; sign += 2) {
+        assert_fused(1 + 0x1p-12, 1 + 0x1p-12, sign * 0x1p-100);
+        assert_fused(1 + 0x1p-26, 1 + 0x1p-27, sign * 0x1p-200);
+    }
+    uint64_t random = 1;
+    for (int n = 0; n < 100000; n++) {
+        const double a = weir_random_unit(&random) - 0.5, b = weir_random_unit(&random);
+        assert_fused(a, b, n % 2 ? -a * b : weir_random_unit(&random) - 0.5);
+    }
+}
+
 static void memmem_finds_what_strstr_does(void **state)
 {
     (void)state;
@@ -303,12 +331,13 @@ int main(void)
         cmocka_unit_test(threads_share_a_direct_file_past_4_gib),
         cmocka_unit_test(the_seam_asserts_a_direct_reads_alignment),
         cmocka_unit_test(a_folder_is_locked_under_any_spelling),
-        cmocka_unit_test(a_private_file_grants_nothing_to_everyone),
+        cmocka_unit_test(a_private_file_grants_nothing_to_others),
         cmocka_unit_test(paths_take_the_form_that_may_be_long),
         cmocka_unit_test(a_name_from_a_file_is_no_drive_device_or_stream),
         cmocka_unit_test(a_jobs_limits_bound_the_memory),
         cmocka_unit_test(cores_are_counted_across_groups_and_within_a_jobs_rate),
         cmocka_unit_test(dates_have_c99s_conversions),
+        cmocka_unit_test(a_fused_product_rounds_as_the_cpus_does),
         cmocka_unit_test(memmem_finds_what_strstr_does),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);

@@ -1,5 +1,6 @@
 """Lets the suite run weir.exe: WEIR names it, and with_wine.sh has started Wine."""
 
+import os
 import re
 import shlex
 import shutil
@@ -9,9 +10,9 @@ from pathlib import Path
 import pytest
 
 # Wine keeps HOME and LOCALAPPDATA for itself, and a test has a home of its own.
-# SIGINT arrives as Ctrl-C.
+# It finds its server through TMPDIR. SIGINT arrives as Ctrl-C.
 LAUNCHER = """#!/bin/sh
-export WINEPATH={libraries}"${{WINEPATH:+;$WINEPATH}}"
+export TMPDIR={temporary} WINEPATH={libraries}"${{WINEPATH:+;$WINEPATH}}"
 if [ -n "$HOME" ]; then
     export WINEHOME="$HOME" XDG_CACHE_HOME="${{XDG_CACHE_HOME:-$HOME/.cache}}"
     export XDG_DATA_HOME="${{XDG_DATA_HOME:-$HOME/.local/share}}"
@@ -25,7 +26,8 @@ def write_launchers(program, folder):
     for name in ("weir", "tests/server/scripted", "tests/vision/probe"):
         script = folder / name
         script.parent.mkdir(parents=True, exist_ok=True)
-        paths = {"libraries": program.parent, "program": program.parent / f"{name}.exe"}
+        paths = {"temporary": os.environ.get("TMPDIR", "/tmp")}
+        paths |= {"libraries": program.parent, "program": program.parent / f"{name}.exe"}
         words = {key: shlex.quote(str(path)) for key, path in paths.items()}
         script.write_text(LAUNCHER.format(wine=shutil.which("wine"), **words))
         script.chmod(0o755)

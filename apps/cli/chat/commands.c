@@ -6,6 +6,7 @@
 #include "chat/chat.h"
 #include "chat/session.h"
 #include "commands.h"
+#include "common/console.h"
 #include "common/messages.h"
 #include "common/suggest.h"
 #include "common/terminal.h"
@@ -286,8 +287,9 @@ static weir_status show_help(chat *c, const char *text, weir_error *err)
         if (each->help)
             printf("%s %-*s %s\n", each->name, 27 - (int)strlen(each->name), each->operand,
                    each->help);
-    puts("\nCtrl-C stops a reply. For several lines: paste them, use Alt-Enter, or put \"\"\" on\n"
-         "a line before and after. Start with // to send a message that starts with a slash.");
+    printf("\nCtrl-C stops a reply. For several lines: %sput \"\"\" on\n"
+           "a line before and after. Start with // to send a message that starts with a slash.\n",
+           console_edits_lines ? "" : "paste them, use Alt-Enter, or ");
     return WEIR_OK;
 }
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/random.h>
 #include <sys/resource.h>
 #include <unistd.h>
 #ifdef __APPLE__
@@ -92,6 +93,8 @@ void raise_file_limit(void)
         if (!setrlimit(RLIMIT_NOFILE, &raised)) return;
     }
 }
+
+bool draw_random(void *into, size_t bytes) { return !getentropy(into, bytes); }
 
 void *load_symbol(const char *library, const char *symbol, const char **cause)
 {

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "common/system.h"
 #include "os/windows/win32.h"
 
 #include <bcrypt.h>
@@ -118,7 +119,7 @@ static bool draw_name(char *pattern)
     unsigned char drawn[6];
     const size_t length = strlen(pattern);
     if (length < sizeof drawn) return !result(EINVAL);
-    if (getentropy(drawn, sizeof drawn)) return false;
+    if (!draw_random(drawn, sizeof drawn)) return !result(EIO);
     for (size_t i = 0; i < sizeof drawn; i++) pattern[length - 1 - i] = (char)('a' + drawn[i] % 26);
     return true;
 }
@@ -189,6 +190,14 @@ ssize_t getline(char **line, size_t *capacity, FILE *stream)
         (*line)[length] = '\0';
     }
     return length ? (ssize_t)length : -1;
+}
+
+size_t posix_written(FILE *stream, size_t outcome)
+{
+    static _Atomic int is_console = -1;
+    if (is_console < 0) is_console = isatty(STDOUT_FILENO);
+    if (stream == stderr || (stream == stdout && is_console)) fflush(stream);
+    return outcome;
 }
 
 /* ---- Names and folders ---- */
@@ -266,10 +275,9 @@ int closedir(DIR *listing)
 
 /* ---- The rest ---- */
 
-int getentropy(void *into, size_t bytes)
+bool draw_random(void *into, size_t bytes)
 {
-    return result(BCryptGenRandom(NULL, into, (ULONG)bytes, BCRYPT_USE_SYSTEM_PREFERRED_RNG) ? EIO
-                                                                                             : 0);
+    return !BCryptGenRandom(NULL, into, (ULONG)bytes, BCRYPT_USE_SYSTEM_PREFERRED_RNG);
 }
 
 int setenv(const char *name, const char *value, int replaces)

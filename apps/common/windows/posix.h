@@ -12,6 +12,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Jansson is built with MinGW's printf too, and its header does not say so. */
+#define format(kind, text, first) format(gnu_printf, text, first)
+
 #define O_CLOEXEC 0 /* no child inherits a file */
 #define O_NOFOLLOW 0x1000000
 enum { LOCK_EX = 2, LOCK_NB = 4 };
@@ -45,6 +48,23 @@ enum { LOCK_EX = 2, LOCK_NB = 4 };
 #define flockfile _lock_file
 #define funlockfile _unlock_file
 #define localtime_r(moment, parts) localtime_s(parts, moment)
+
+/* Windows' streams have no line buffering, and without a buffer they write a byte at a time, which
+ * splits characters. So standard error and a console get buffers, which each call empties. */
+#define printf(...) posix_shown(stdout, printf(__VA_ARGS__))
+#define puts(text) posix_shown(stdout, puts(text))
+#define putchar(c) posix_shown(stdout, putchar(c))
+#define fprintf(stream, ...) posix_shown(stream, fprintf(stream, __VA_ARGS__))
+#define vfprintf(stream, text, values) posix_shown(stream, vfprintf(stream, text, values))
+#define fputs(text, stream) posix_shown(stream, fputs(text, stream))
+#define fputc(c, stream) posix_shown(stream, fputc(c, stream))
+#define fwrite(data, size, n, stream) posix_written(stream, fwrite(data, size, n, stream))
+size_t posix_written(FILE *stream, size_t outcome);
+static inline int posix_shown(FILE *stream, int outcome)
+{
+    posix_written(stream, 0);
+    return outcome;
+}
 
 struct stat {
     uint64_t st_dev, st_ino;
@@ -83,7 +103,6 @@ DIR *opendir(const char *path);
 struct dirent *readdir(DIR *listing);
 int closedir(DIR *listing);
 
-int getentropy(void *into, size_t bytes);
 int setenv(const char *name, const char *value, int replaces);
 char *stpcpy(char *to, const char *from);
 char *strndup(const char *text, size_t most);

@@ -3,6 +3,8 @@
  * UTF-8. */
 #include <windows.h>
 
+enum { BUFFER_BYTES = 4096 };
+
 int main(int argc, char **argv);
 int wmain(int argc, wchar_t **wide);
 
@@ -16,7 +18,6 @@ static const DWORD outputs[2] = {STD_OUTPUT_HANDLE, STD_ERROR_HANDLE};
 
 static void restore_console(void)
 {
-    fflush(stdout);
     for (int i = 2; i--;)
         if (modes_before[i]) SetConsoleMode(GetStdHandle(outputs[i]), modes_before[i]);
     if (code_page_before) SetConsoleOutputCP(code_page_before);
@@ -32,7 +33,8 @@ static BOOL WINAPI on_ending(DWORD event)
 static void prepare_streams(void)
 {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) _setmode(stream, _O_BINARY);
-    setvbuf(stderr, NULL, _IONBF, 0);
+    setvbuf(stdout, NULL, _IOFBF, BUFFER_BYTES);
+    setvbuf(stderr, NULL, _IOFBF, BUFFER_BYTES);
     for (int i = 0; i < 2; i++) {
         const HANDLE output = GetStdHandle(outputs[i]);
         if (!GetConsoleMode(output, &modes_before[i])) continue;

@@ -1,14 +1,14 @@
 /* The I/O seam on Windows. A file's number is its handle, which has 32 significant bits and is a
- * multiple of four; a direct file's is one more. */
+ * multiple of four; the two lowest bits say what kind it is. */
 #include "os/io.h"
 
 #include <assert.h>
 
 #include "os/windows/win32.h"
 
-enum { IS_DIRECT = 1 };
+enum { IS_DIRECT = 1, IS_LOCK = 2 };
 
-static HANDLE handle_of(int file) { return LongToHandle(file & ~IS_DIRECT); }
+static HANDLE handle_of(int file) { return LongToHandle(file & ~(IS_DIRECT | IS_LOCK)); }
 
 static int result(BOOL has_succeeded) { return has_succeeded ? 0 : weir_win32_errno(); }
 
@@ -27,7 +27,8 @@ static int system_open(const weir_io *io, const char *path, weir_open_mode mode,
     HANDLE handle;
     const int code = mode == WEIR_OPEN_LOCK ? weir_win32_lock(path, &handle)
                                             : weir_win32_open(path, how, &handle);
-    if (!code) *file = HandleToLong(handle) | (mode == WEIR_OPEN_DIRECT ? IS_DIRECT : 0);
+    const int kind = (mode == WEIR_OPEN_DIRECT) * IS_DIRECT | (mode == WEIR_OPEN_LOCK) * IS_LOCK;
+    if (!code) *file = HandleToLong(handle) | kind;
     return code == EBUSY && mode == WEIR_OPEN_ABANDONED ? EWOULDBLOCK : code;
 }
 
@@ -65,6 +66,7 @@ static int system_write(const weir_io *io, int file, uint64_t offset, const void
 static int system_sync(const weir_io *io, int file)
 {
     (void)io;
+    if (file & IS_LOCK) return 0; /* NTFS's journal keeps a folder's changes in order */
     const int code = result(FlushFileBuffers(handle_of(file)));
     return code == EINVAL ? 0 : code;
 }

@@ -16,6 +16,22 @@ const char *weir_strerror(int code)
     }
 }
 
+/* MinGW's own round more than once. In a type over twice as wide the product is exact. An inexact
+ * sum is moved to whichever neighbour is odd, so that narrowing it cannot meet a false tie. */
+#define FUSED(narrow, wide, bits)                                                                  \
+    const wide product = (wide)a * b;                                                              \
+    union {                                                                                        \
+        wide value;                                                                                \
+        bits pattern;                                                                              \
+    } sum = {product + c};                                                                         \
+    const wide of_c = sum.value - product, lost = (product - (sum.value - of_c)) + (c - of_c);     \
+    if ((lost > 0 || lost < 0) && !(sum.pattern & 1))                                              \
+        sum.pattern += (lost > 0) == (sum.value > 0) ? 1 : -1;                                     \
+    return (narrow)sum.value
+
+double fma(double a, double b, double c) { FUSED(double, __float128, __int128); }
+float fmaf(float a, float b, float c) { FUSED(float, double, int64_t); }
+
 /* With a rolling hash, so that a template cannot make a search quadratic by repeating itself. */
 void *memmem(const void *text, size_t length, const void *part, size_t part_length)
 {

@@ -1,6 +1,7 @@
 #include "support/system.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -19,6 +20,8 @@ bool is_in_ram(const void *data)
     assert_int_equal(mincore((char *)data - (uintptr_t)data % page, page, (void *)&flags), 0);
     return flags & 1;
 }
+
+void *allocate_unwatched(size_t bytes) { return aligned_alloc(64, weir_round_up(bytes, 64)); }
 
 void *find_symbol(const char *library, const char *symbol)
 {
