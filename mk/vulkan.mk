@@ -19,7 +19,8 @@ MODULE := libweir-vulkan.$(ABI_VERSION).dylib
 MODULE_FLAGS := -dynamiclib -Wl,-install_name,@rpath/$(MODULE)
 CLI_LIBS += -Wl,-rpath,@executable_path -Wl,-rpath,@executable_path/../lib
 endif
-CLI_CFLAGS += -DWEIR_MODULE=\"$(MODULE)\"
+# For a bare name, macOS would search the current folder too.
+CLI_CFLAGS += -DWEIR_MODULE=\"$(if $(FOR_MACOS),@rpath/)$(MODULE)\"
 
 SHADERS := $(basename $(notdir $(wildcard vulkan/shaders/*.comp)))
 SHADER_CODES := $(BUILD)/vulkan/shader_codes

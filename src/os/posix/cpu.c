@@ -3,20 +3,24 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "os/posix/sysctl.h"
 #include "os/posix/sysfs.h"
 
 #ifdef __APPLE__
-#include <sys/sysctl.h>
-
-static uint32_t sysctl_number(const char *name)
+/* An efficiency core adds little to a loop of microseconds, and the others wait for its last task.
+ * So those are left to the threads that read. */
+static uint32_t count_fast_cores(void)
 {
-    uint32_t number = 0;
-    size_t bytes = sizeof number;
-    sysctlbyname(name, &number, &bytes, NULL, 0);
-    return number;
+    char kind[32] = "";
+    size_t bytes = sizeof kind - 1;
+    sysctlbyname("hw.perflevel1.name", kind, &bytes, NULL, 0);
+    const bool has_slow_cores = !strcmp(kind, "Efficiency");
+    return (uint32_t)weir_sysctl_number(has_slow_cores ? "hw.perflevel0.physicalcpu"
+                                                       : "hw.physicalcpu");
 }
 #endif
 
@@ -32,7 +36,7 @@ uint32_t weir_cpu_features(void)
 #elif defined(__aarch64__) && defined(__APPLE__)
 uint32_t weir_cpu_features(void)
 {
-    return WEIR_CPU_DOTPROD | (sysctl_number("hw.optional.arm.FEAT_I8MM") ? WEIR_CPU_I8MM : 0);
+    return WEIR_CPU_DOTPROD | (weir_sysctl_number("hw.optional.arm.FEAT_I8MM") ? WEIR_CPU_I8MM : 0);
 }
 #elif !defined(__x86_64__)
 uint32_t weir_cpu_features(void) { return 0; }
@@ -87,8 +91,8 @@ uint32_t weir_count_cores(const weir_io *io, const weir_cpu_set *set)
         weir_cpu_set_add(&seen, first % WEIR_MAX_CPUS);
     }
 #ifdef __APPLE__
-    const uint32_t physical = sysctl_number("hw.physicalcpu");
-    if (physical) n_cores = WEIR_MIN(n_cores, physical);
+    const uint32_t n_fast = count_fast_cores();
+    if (n_fast) n_cores = WEIR_MIN(n_cores, n_fast);
 #endif
     weir_cgroup_walk(io, "cpu", apply_quota, &n_cores);
     return WEIR_MAX(n_cores, 1);

@@ -45,7 +45,9 @@ static int system_open(const weir_io *io, const char *path, weir_open_mode mode,
 #endif
     if ((*file = open(path, flags, mode == WEIR_OPEN_PRIVATE ? 0600 : 0666)) < 0) return errno;
 #ifdef F_NOCACHE
-    if (mode == WEIR_OPEN_DIRECT) fcntl(*file, F_NOCACHE, 1);
+    /* This also stops read-ahead. But a read still takes whatever is in the page cache, and nothing
+     * drops that after a write, so what we write must stay out of it too. */
+    if (mode == WEIR_OPEN_DIRECT || mode == WEIR_OPEN_CREATE) fcntl(*file, F_NOCACHE, 1);
 #endif
     const int code = lock(*file, mode);
     if (code) close(*file);

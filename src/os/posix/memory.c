@@ -4,30 +4,29 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "os/posix/sysctl.h"
 #include "os/posix/sysfs.h"
 
 #ifdef __APPLE__
-#include <sys/sysctl.h>
 
+/* Available are the pages that can be had without compressing others: free ones, the file cache and
+ * purgeable ones. kern.memorystatus_level would count every program's memory too, even our own. */
 weir_memory weir_memory_probe(const weir_io *io)
 {
     (void)io;
-    uint64_t physical = 0;
-    uint32_t percent_free = 100;
-    size_t bytes = sizeof physical;
-    sysctlbyname("hw.memsize", &physical, &bytes, NULL, 0);
-    bytes = sizeof percent_free;
-    sysctlbyname("kern.memorystatus_level", &percent_free, &bytes, NULL, 0);
-    return (weir_memory){physical, physical / 100 * percent_free};
+    const uint64_t physical = weir_sysctl_number("hw.memsize"),
+                   n_pages = weir_sysctl_number("vm.page_free_count") +
+                             weir_sysctl_number("vm.page_pageable_external_count") +
+                             weir_sysctl_number("vm.page_purgeable_count");
+    return (weir_memory){physical,
+                         n_pages ? n_pages * weir_sysctl_number("vm.pagesize") : physical};
 }
 
 weir_strain weir_strain_probe(const weir_io *io)
 {
     (void)io;
-    uint32_t level = 1; /* normal; 2 is a warning and 4 is critical */
-    size_t bytes = sizeof level;
-    sysctlbyname("kern.memorystatus_vm_pressure_level", &level, &bytes, NULL, 0);
-    return (weir_strain){.warned = level > 1};
+    /* 1 is normal, 2 a warning and 4 critical. */
+    return (weir_strain){.warned = weir_sysctl_number("kern.memorystatus_vm_pressure_level") > 1};
 }
 
 #else
