@@ -99,6 +99,6 @@ clean:
 	rm -rf $(BUILD)
 
 include mk/setup.mk mk/vulkan.mk mk/install.mk mk/check.mk mk/safety.mk mk/hub.mk mk/lint.mk mk/cross.mk \
-	mk/mpi.mk mk/windows.mk bench/bench.mk
+	mk/mpi.mk mk/windows.mk mk/dist.mk bench/bench.mk
 
 -include $(LIB_OBJECTS:.o=.d) $(APP_OBJECTS:.o=.d)

@@ -46,7 +46,7 @@ PYTEST_WORKERS = -n $(shell n=$(N_CPUS); echo $$((n < 8 ? n + 1 : 8))) --dist lo
 in_build = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1)
 
 .PHONY: check check-plain check-sanitized check-model check-gguf check-agents check-schemas
-.PHONY: coverage examples unit e2e abi
+.PHONY: coverage examples unit-programs unit e2e abi
 check:
 	@$(INSTALL_DEPS) check
 	@$(MAKE) $(SUBMAKE_FLAGS) check-plain
@@ -99,6 +99,7 @@ check-schemas: $(BUILD)/$(SHARED_LINK) $(VENV)/installed
 	PYTHONPATH=tests/e2e $(VENV)/bin/python tests/constraint/corpus.py $< "$(SCHEMAS)" $(SCHEMAS_FLAGS)
 
 examples: $(EXAMPLES)
+unit-programs: $(CHOSEN_PROGRAMS)
 
 # Each program's output is shown in one piece, and a failure does not stop the others.
 UNIT_RUNS := $(CHOSEN_PROGRAMS:=.run)

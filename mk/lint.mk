@@ -7,9 +7,9 @@ CLANG_TIDY ?= clang-tidy
 TIDY_NODES ?= 225000
 
 C_FILES := $(wildcard include/*.h src/*/*.[ch] src/*/*/*.[ch] apps/*/*.[ch] apps/*/*/*.[ch] tests/*/*.[ch] \
-	tests/*/*/*.[ch] vulkan/*.[ch] bench/*.[ch] bench/*/*.c examples/*.[ch])
+	tests/*/*/*.[ch] vulkan/*.[ch] bench/*.[ch] bench/*/*.c examples/*.[ch] packaging/*/*.c)
 PYTHON_SOURCES := $(wildcard scripts/*.py bench/*.py bench/*/*.py examples/*.py python/*.py python/*/*.py)
-FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*.py tests/*/*.py */*.sh tests/*/*.sh) .ci/run
+FILES ?= $(C_FILES) $(PYTHON_SOURCES) $(wildcard tests/*.py tests/*/*.py */*.sh */*/*.sh) .ci/run
 TIDY_TARGETS := $(addprefix tidy/,$(call for_target,$(filter %.c,$(FILES))))
 # $(call on_files,COMMAND,FILES) does nothing when there are no files.
 on_files = $(if $(2),$(1) $(2))

@@ -4,7 +4,7 @@
 set -eu
 version=$2
 architecture=$(dpkg --print-architecture)
-maintainer="${DEBFULLNAME:-weir} <${DEBEMAIL:-weir@localhost}>"
+maintainer="${DEBFULLNAME:-weir} <${DEBEMAIL:-maintainer@weir.invalid}>"
 package=weir_${version}_$architecture.deb
 root=debian/weir
 umask 022
@@ -13,10 +13,24 @@ cd "$1/deb"
 library=$(echo $root/usr/lib/*/libweir.so."$version")
 chmod 644 $root/usr/lib/*/libweir*.so.*
 strip --strip-unneeded -R .comment -R .note $root/usr/bin/weir $root/usr/lib/*/libweir*.so.*
-strip --strip-debug --enable-deterministic-archives $root/usr/lib/*/libweir.a
+strip --strip-debug -R .comment --enable-deterministic-archives $root/usr/lib/*/libweir.a
 gzip -9n $root/usr/share/man/man1/weir.1
 rm $root/usr/share/doc/weir/LICENSE
+gzip -9n >$root/usr/share/doc/weir/changelog.gz <<END
+weir ($version) unstable; urgency=medium
+
+  * Release $version.
+
+ -- $maintainer  $(date -R -u -d "@${SOURCE_DATE_EPOCH:-$(date +%s)}")
+END
+mkdir -p $root/usr/share/lintian/overrides
+cat >$root/usr/share/lintian/overrides/weir <<END
+# One file installs the program, the library and its header.
+weir: link-to-shared-library-in-wrong-package
+weir: package-name-doesnt-match-sonames
+END
 cat >$root/usr/share/doc/weir/copyright <<END
+Copyright the weir authors.
 weir is under the Apache License 2.0: see /usr/share/common-licenses/Apache-2.0.
 END
 for each in marked dompurify prismjs; do
@@ -27,7 +41,9 @@ done >>$root/usr/share/doc/weir/copyright
 mkdir $root/DEBIAN
 : >debian/control # dpkg-shlibdeps will not start without one
 depends=$(dpkg-shlibdeps -O $root/usr/bin/weir "$library")
-echo "libweir $3 weir (>= $version)" >$root/DEBIAN/shlibs
+for each in $root/usr/lib/*/libweir*.so."$3"; do
+    echo "$(basename "$each" ".so.$3") $3 weir (>= $version)"
+done >$root/DEBIAN/shlibs
 echo "activate-noawait ldconfig" >$root/DEBIAN/triggers
 (cd $root && find usr -type f -exec md5sum {} + | sort -k 2 >DEBIAN/md5sums)
 cat >$root/DEBIAN/control <<END
@@ -45,5 +61,6 @@ Description: engine for mixture-of-experts models larger than memory
  This package holds the program, and the C library with its header.
 END
 
-dpkg-deb --root-owner-group -Zgzip --build $root "../$package" >/dev/null
-echo "$1/$package"
+mkdir -p ../dist
+dpkg-deb --root-owner-group -Zgzip --build $root "../dist/$package" >/dev/null
+echo "$1/dist/$package"

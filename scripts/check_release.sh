@@ -37,7 +37,7 @@ check_installed() {
 
 if [ "$(id -u)" = 0 ]; then offline="unshare --net"; else offline="unshare --net --map-root-user"; fi
 
-tar -xzf "$(make -s dist BUILD="$scratch")" -C "$scratch"
+tar -xzf "$(make -s dist-source BUILD="$scratch")" -C "$scratch"
 cd "$scratch"/weir-*/
 $offline make -s -j"$(nproc)" install PREFIX="$scratch/tarball"
 # shellcheck disable=SC2086 # a command and its flags

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that are missing. As root it just does so; otherwise it shows the
-# command and asks. Usage: deps.sh demo|features|mpi|deb|windows|wine|check|all
+# command and asks. Usage: deps.sh demo|features|mpi|deb|dist|check-dist|windows|wine|check|all
 set -eu
 
 CC=${CC:-cc}
@@ -18,11 +18,13 @@ demo) needs=$demo ;;
 features) needs=$features ;;
 mpi) needs="$features mpirun openmpi" ;;
 deb) needs="$features dpkg-shlibdeps" ;;
+dist) needs="$features dpkg-shlibdeps cmake" ;;
+check-dist) needs="debootstrap lintian" ;;
 windows) needs="compiler pkgconfig marked dompurify prismjs vulkan glslangValidator $mingw mingw_zlib m4 zipper" ;;
 wine) needs="$check wine xvfb-run" ;;
 check) needs=$check ;;
 all) needs="$check $linters $test_tools $cross_tools" ;;
-*) echo "usage: $0 demo|features|mpi|deb|windows|wine|check|all" >&2 && exit 2 ;;
+*) echo "usage: $0 demo|features|mpi|deb|dist|check-dist|windows|wine|check|all" >&2 && exit 2 ;;
 esac
 
 scratch=$(mktemp -d "${TMPDIR:-/tmp}/weir.XXXXXX")
@@ -122,6 +124,8 @@ chromium       chromium              chromium            chromium          -
 mktorrent      mktorrent             mktorrent           mktorrent         mktorrent
 aria2c         aria2                 aria2               aria2             aria2
 dpkg-shlibdeps dpkg-dev              -                   -                 -
+debootstrap    debootstrap           -                   -                 -
+lintian        lintian               -                   -                 -
 arm64_gcc      gcc-aarch64-linux-gnu,libc6-dev-arm64-cross -                   -                 -
 qemu-aarch64   qemu-user             -                   -                 -
 mingw          gcc-mingw-w64-x86-64-posix -              -                 -

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Unpacks Debian's source packages, with their patches, as FOLDER/PACKAGE. They come from wherever
-# the system's packages do, and its own lists are left alone.
+# Unpacks Debian's source packages, with their patches, as FOLDER/PACKAGE, and keeps their files in
+# FOLDER/packed. They come from wherever the system's packages do, and its own lists are left alone.
 # Usage: unpack_sources.sh FOLDER PACKAGE...
 set -eu
 
@@ -30,4 +30,5 @@ for package; do
     dpkg-source -q --no-check -x "$package"_*.dsc "$package"
     rm -rf "${folder:?}/$package"
     mv "$package" "$folder"
+    mkdir -p "$folder/packed" && mv "$package"_* "$folder/packed"
 done

@@ -36,10 +36,20 @@ class MachO:
 def test_it_is_for_apple_silicon_and_uses_its_calls(name, kind):
     file = MachO(name)
     assert file.kind == [MAGIC, ARM64, kind]
-    assert file.libraries[LOAD_DYLIB] == ["/usr/lib/libSystem.B.dylib"]
+    assert (file.libraries[LOAD_DYLIB] == ["/usr/lib/libSystem.B.dylib"]) == (kind == DYLIB)
     assert {"sysctlbyname", "pthread_attr_set_qos_class_np", "fcntl"} <= file.symbols[UNDEFINED]
-    assert "fstatfs" in file.symbols[UNDEFINED]
+    assert "statfs" in file.symbols[UNDEFINED]
     assert not {"statvfs", "fstatvfs"} & file.symbols[UNDEFINED]  # their counts have 32 bits
+
+
+def test_the_program_has_every_feature_and_finds_the_module_beside_it():
+    program, module = MachO("weir"), MachO("libweir-vulkan.0.dylib")
+    assert program.symbols[UNDEFINED] >= {
+        *("curl_easy_perform", "MHD_start_daemon", "el_init", "zip_open_from_source"),
+        *("jpeg_read_header", "png_read_info", "WebPDecode"),
+    }
+    assert "weir_vulkan_driver" in module.symbols[EXPORTED]
+    assert module.libraries[ID_DYLIB][0].encode() in program.data
 
 
 def test_the_dylib_has_its_name_and_exports_the_headers_functions():

@@ -1,4 +1,4 @@
-"""`make install`, `uninstall`, `dist` and `deb`, and what they put in place."""
+"""`make install`, `uninstall`, `dist-source` and `deb`, and what they put in place."""
 
 import re
 import shlex
@@ -125,8 +125,8 @@ def test_dist_holds_the_sources_and_nothing_built(weir, tmp_path):
     sources = {f"{top}/{name}" for name in files_in(tree)}
     (tree / "build").mkdir()
     (tree / "build/weir").touch()
-    assert output("make", "-s", "dist", cwd=tree) == f"build/{top}.tar.gz\n"
-    with tarfile.open(tree / f"build/{top}.tar.gz") as archive:
+    assert output("make", "-s", "dist-source", cwd=tree) == f"build/dist/{top}.tar.gz\n"
+    with tarfile.open(tree / f"build/dist/{top}.tar.gz") as archive:
         assert {member.name for member in archive if not member.isdir()} == sources
 
 

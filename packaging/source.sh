@@ -1,12 +1,12 @@
 #!/bin/sh
-# Writes BUILD/NAME.tar.gz: the last commit, or the files here if this is no git checkout.
-# Usage: dist.sh NAME BUILD
+# Writes BUILD/dist/NAME.tar.gz: the last commit, or the files here if this is no git checkout.
+# Usage: source.sh NAME BUILD
 set -eu
 name=$1
 build=$(cd "$2" && pwd)
-scratch=$build/dist
+scratch=$build/source
 rm -rf "$scratch"
-mkdir -p "$scratch/$name"
+mkdir -p "$scratch/$name" "$build/dist"
 trap 'rm -rf "$scratch"' EXIT
 
 if [ -e .git ]; then
@@ -20,5 +20,5 @@ else
     COPYFILE_DISABLE=1 tar -cf "$scratch/$name.tar" -C "$scratch" "$name"
 fi
 gzip -9n "$scratch/$name.tar"
-mv "$scratch/$name.tar.gz" "$build"
-echo "$2/$name.tar.gz"
+mv "$scratch/$name.tar.gz" "$build/dist"
+echo "$2/dist/$name.tar.gz"
