@@ -50,20 +50,21 @@ bool folder_free_bytes(const char *folder, uint64_t *bytes)
     return true;
 }
 
-bool sync_file(FILE *file)
+static bool sync_handle(int handle)
 {
-    if (fflush(file)) return false;
 #ifdef F_FULLFSYNC /* macOS's fsync stops at the drive's cache */
-    if (!fcntl(fileno(file), F_FULLFSYNC)) return true;
+    if (!fcntl(handle, F_FULLFSYNC)) return true;
 #endif
-    return !fsync(fileno(file));
+    return !fsync(handle);
 }
+
+bool sync_file(FILE *file) { return !fflush(file) && sync_handle(fileno(file)); }
 
 void sync_folder(const char *folder)
 {
     const int handle = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (handle < 0) return;
-    fsync(handle);
+    sync_handle(handle);
     close(handle);
 }
 
