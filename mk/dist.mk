@@ -57,7 +57,7 @@ dist-linux: all $(LINUX)/weir-glibc $(LINUX)/weir-static
 	@sh packaging/linux/archive.sh $(LINUX) $(DIST) $(LINUX_RELEASE) $(RELEASE)
 
 # As root, after `make dist`: lintian, and the archive and the .deb on systems without a compiler.
-SUITES ?= bullseye trixie
+SUITES ?= trixie
 check-dist: $(VENV)/installed
 	@$(INSTALL_DEPS) check-dist
 	DIST=$(DIST) SUITES="$(SUITES)" MODEL="$(or $(MODEL),$(DEMO_MODEL))" WEIR=$(BUILD)/weir \

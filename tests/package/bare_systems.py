@@ -116,7 +116,7 @@ def test_lintian_accepts_the_deb():
 
 
 def test_granite_answers(installed, granite):
-    reply = installed("run", granite, QUESTION, "--temp", 0, "-q").stdout.decode()
+    reply = installed("run", granite, QUESTION, "--temp", 0, "-n", 16, "-q").stdout.decode()
     print(f"\n{installed.home.name}: {reply}")
     assert "Paris" in reply
 
