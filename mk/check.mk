@@ -44,6 +44,12 @@ SANITIZED_CFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=a
 PYTEST_WORKERS = -n $(shell n=$(N_CPUS); echo $$((n < 8 ? n + 1 : 8))) --dist loadfile --durations 15
 # $(call in_build,FOLDER) is a make with a build folder of its own.
 in_build = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1)
+# These four checks nearly double the vector kernels' code. Their loads are unaligned ones, and a
+# wild pointer there is left to AddressSanitizer. The scalar kernels keep every check.
+LIGHTER_KERNELS = $(if $(call isa_flags,$<), \
+	$(addprefix -fno-sanitize=,null alignment pointer-overflow object-size))
+WITH_SANITIZERS = $(call in_build,sanitized) CFLAGS="$(SANITIZED_CFLAGS)" \
+	KERNEL_CFLAGS='$$(LIGHTER_KERNELS)' PYTEST_MARKS="not plain"
 
 .PHONY: check check-plain check-sanitized check-model check-gguf check-agents check-schemas
 .PHONY: coverage examples unit-programs unit e2e abi
@@ -55,8 +61,7 @@ check:
 check-plain: all unit e2e
 
 check-sanitized:
-	@+$(call in_build,sanitized) CFLAGS="$(SANITIZED_CFLAGS)" KERNEL_CFLAGS= \
-		PYTEST_MARKS="not plain" unit e2e
+	@+$(WITH_SANITIZERS) unit e2e
 
 # Counters are atomic, or threads would lose counts. In the kernels that would be too slow.
 COVERAGE_FLOOR := 90

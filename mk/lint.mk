@@ -14,8 +14,9 @@ TIDY_TARGETS := $(addprefix tidy/,$(call for_target,$(filter %.c,$(FILES))))
 # $(call on_files,COMMAND,FILES) does nothing when there are no files.
 on_files = $(if $(2),$(1) $(2))
 
-.PHONY: lint lint-includes lint-format lint-python lint-shell format $(TIDY_TARGETS)
-lint: lint-includes lint-format lint-python lint-shell $(TIDY_TARGETS)
+.PHONY: lint lint-tidy lint-includes lint-format lint-python lint-shell format $(TIDY_TARGETS)
+lint: lint-includes lint-format lint-python lint-shell lint-tidy
+lint-tidy: $(TIDY_TARGETS)
 
 lint-includes:
 	@$(PYTHON) scripts/check_includes.py . $(CC) $(BASE_CFLAGS) $(CLI_CFLAGS)

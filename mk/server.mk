@@ -48,7 +48,6 @@ SOAK_FLAGS := PYTEST_FLAGS="-s tests/server/test_load.py"
 .PHONY: check-soak
 check-soak:
 	@+WEIR_REQUESTS=2000 $(MAKE) --no-print-directory $(SOAK_FLAGS) e2e
-	@+WEIR_REQUESTS=2000 $(call in_build,sanitized) CFLAGS="$(SANITIZED_CFLAGS)" KERNEL_CFLAGS= \
-		PYTEST_MARKS="not plain" $(SOAK_FLAGS) e2e
+	@+WEIR_REQUESTS=2000 $(WITH_SANITIZERS) $(SOAK_FLAGS) e2e
 
 -include $(SCRIPTED).d $(SCRIPTED)_completion.d

@@ -36,7 +36,23 @@ def pytest_configure():
     signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 
 
-def pytest_collection_modifyitems(items):
+def leave_to_the_other_pass(config, items):
+    """See one_pass.txt."""
+    lines = (ROOT / "tests/one_pass.txt").read_text().splitlines()
+    rules = [line.split() for line in lines if line and not line.startswith("#")]
+    this = "sanitized" if config.option.markexpr == "not plain" else "plain"
+
+    def pass_of(item):
+        named = (which for which, start in rules if item.nodeid.startswith(f"tests/{start}"))
+        return "plain" if item.get_closest_marker("plain") else next(named, this)
+
+    config.hook.pytest_deselected(items=[item for item in items if pass_of(item) != this])
+    items[:] = [item for item in items if pass_of(item) == this]
+
+
+def pytest_collection_modifyitems(config, items):
+    if os.environ.get("ONE_PASS"):
+        leave_to_the_other_pass(config, items)
     if UNDER_WINE:
         skip_what_wine_cannot_show(items)
 
