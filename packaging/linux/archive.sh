@@ -20,6 +20,7 @@ fi
 # shellcheck disable=SC2016 # pkg-config expands it
 sed -i 's|^prefix=.*|prefix=${pcfiledir}/../..|' "$top/lib/pkgconfig/weir.pc"
 awk 1 "$libraries"/usr/share/ca-certificates/mozilla/*.crt >"$top/share/weir/certificates.pem"
+install -D -m 644 -t "$top/share/weir/locale/C.utf8" "$libraries/usr/lib/locale/C.utf8/LC_CTYPE"
 
 grep -v '^[^[:space:]]*-dev[[:space:]]' "$libraries/versions" | while read -r package version; do
     printf "Debian's package %s, version %s.\n\n" "$package" "$version" |
@@ -36,7 +37,8 @@ mkdir "$licences/common-licenses"
 cp /usr/share/common-licenses/* "$licences/common-licenses"
 cat >"$licences/README" <<END
 The programs in libexec hold the libraries that these files name, and share/weir holds Mozilla's
-certificates. Where a file refers to /usr/share/common-licenses, see common-licenses here.
+certificates and a locale of glibc's. Where a file refers to /usr/share/common-licenses, see
+common-licenses here.
 This software is based in part on the work of the Independent JPEG Group.
 
 glibc (libc6), Nettle and libmicrohttpd are used under the GNU Lesser General Public License. Their

@@ -8,7 +8,7 @@ rm -rf "$root"
 
 # Each library's licence is in the second package of its line.
 sh scripts/unpack_packages.sh "$(dpkg --print-architecture)" "$root" \
-    libc6-dev libc6 \
+    libc6-dev libc6 libc-bin \
     libssl-dev libssl3 \
     nettle-dev libnettle8 \
     libjansson-dev libjansson4 \

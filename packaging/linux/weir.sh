@@ -17,4 +17,6 @@ fi
 if { getconf GNU_LIBC_VERSION && "$top/libexec/weir-glibc" version; } >/dev/null 2>&1; then
     exec "$top/libexec/weir-glibc" "$@"
 fi
+# Line editing needs a locale for UTF-8, in the format of the glibc that is linked in.
+export LOCPATH="$top/share/weir/locale"
 exec "$top/libexec/weir-static" "$@"

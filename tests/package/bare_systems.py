@@ -12,7 +12,7 @@ import pytest
 from office_files import docx, paragraph
 from pictures import picture
 from program import Program
-from serving import COMPLETIONS, Server
+from serving import CHAT, Server
 from shell import ROOT, output
 from terminal import Terminal
 from towers import PLACEHOLDER, write_tower_checkpoint
@@ -135,7 +135,7 @@ def test_chat_edits_a_line_of_utf8(installed, granite):
 def test_the_server_answers(installed, granite):
     with Server(installed, granite) as server:
         body = {"messages": [{"role": "user", "content": QUESTION}], "temperature": 0}
-        reply = server.ask(COMPLETIONS, body | {"max_tokens": 16})
+        reply = server.ask(CHAT, body | {"max_tokens": 16})
         assert "Paris" in reply["choices"][0]["message"]["content"]
 
 
