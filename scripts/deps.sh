@@ -23,7 +23,7 @@ check-dist) needs="debootstrap lintian" ;;
 windows) needs="compiler pkgconfig marked dompurify prismjs vulkan glslangValidator $mingw mingw_zlib m4 zipper" ;;
 wine) needs="$check wine xvfb-run" ;;
 check) needs=$check ;;
-all) needs="$check $linters $test_tools $cross_tools" ;;
+all) needs="$check $linters $test_tools $cross_tools $mingw wine" ;;
 *) echo "usage: $0 demo|features|mpi|deb|dist|check-dist|windows|wine|check|all" >&2 && exit 2 ;;
 esac
 
