@@ -116,11 +116,6 @@ check-windows: dist-windows windows-tests $(POPPLER)
 		$(WITH_WINE) $(VENV)/bin/pytest \
 		$(or $(PYTEST_FLAGS),$(PYTEST_WORKERS) $(addprefix tests/,windows compat e2e gpu server))
 
-# The C tests, to be run on Windows itself.
-.PHONY: windows-tests
-windows-tests: windows $(call windows_library,cmocka)
-	@+$(whole_for_windows) unit-programs
-
 # For CI: everything is compiled, and a program without the optional libraries is run.
 WINDOWS_QUICK_TESTS := os/ windows/ base/ kernels/test_floats stream/test_cache prefix/test_folder
 quick_for_windows = $(call for_windows,windows/$(1)) CFLAGS=-O0 KERNEL_CFLAGS=-O1

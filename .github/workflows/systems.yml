@@ -68,7 +68,7 @@ jobs:
         if: ${{ !cancelled() && steps.unpack.outcome == 'success' }}
         run: |
           unset CI
-          export PATH="$PWD/build/windows/libraries/bin:$PATH"
+          export PATH="$PWD/build/windows:$PWD/build/windows/libraries/bin:$PATH"
           failed=
           for each in build/windows/tests/*/test_*.exe; do "$each" || failed="$failed $each"; done
           [ -z "$failed" ] || { echo "FAILED:$failed" && exit 1; }
