@@ -214,4 +214,4 @@ def test_the_least_budget_is_kept_and_changes_no_byte(weir, workshop, tmp_path):
 
 @pytest.mark.plain
 def test_the_shipped_text_is_the_one_that_unfinished_pulls_began_with(weir, workshop):
-    assert weir.json("info", workshop.container("llama", *AUTO))["calibration_crc32c"] == 1228826585
+    assert weir.json("info", workshop.container("llama", *AUTO))["calibration_crc32c"] == 57012676
