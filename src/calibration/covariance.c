@@ -17,6 +17,7 @@ weir_covariance weir_covariance_layout(weir_arena *arena, uint32_t max_cols)
     h.trials = weir_arena_f32(arena, n_sides, WEIR_SQUARE);
     h.far = weir_arena_take(arena, n_sides * WEIR_SIDE, sizeof *h.far);
     h.far_levels = weir_arena_take(arena, 1, count_floats(n_sides));
+    h.lane_factors = weir_arena_f32(arena, n_sides, WEIR_SQUARE);
     return h;
 }
 
@@ -29,15 +30,22 @@ void weir_covariance_clear(weir_covariance *h, uint32_t cols)
     memset(h->energies, 0, cols * sizeof(float));
 }
 
-void weir_covariance_assume(weir_covariance *h, const weir_ops *ops, const weir_covariance *prior,
-                            float n_inputs)
+static void copy_scaled(weir_covariance *to, const weir_ops *ops, const weir_covariance *from,
+                        float factor)
 {
-    h->n_inputs = fminf(n_inputs, prior->n_inputs);
-    const float share = h->n_inputs / prior->n_inputs;
-    h->cols = prior->cols;
-    h->n_sides = prior->n_sides;
-    ops->kernels->scale(h->squares, prior->squares, share, count_floats(h->n_sides));
-    ops->kernels->scale(h->energies, prior->energies, share, h->cols);
+    to->cols = from->cols;
+    to->n_sides = from->n_sides;
+    to->n_inputs = from->n_inputs * factor;
+    ops->kernels->scale(to->squares, from->squares, factor, count_floats(from->n_sides));
+    ops->kernels->scale(to->energies, from->energies, factor, from->cols);
+}
+
+void weir_covariance_assume(weir_covariance *h, const weir_ops *ops, const weir_covariance *prior,
+                            const weir_input *left_out, size_t n_left_out, float n_inputs)
+{
+    copy_scaled(h, ops, prior, -1); /* since the kernel only adds */
+    weir_covariance_add(h, ops, left_out, n_left_out);
+    copy_scaled(h, ops, h, fmaxf(n_inputs / h->n_inputs, -1));
 }
 
 typedef struct {
@@ -130,16 +138,17 @@ static void add_diagonal_row(void *argument, uint32_t nth, uint32_t thread)
                       row + side * WEIR_SIDE, 1, WEIR_SIDE);
 }
 
-void weir_covariance_shrink(weir_covariance *h, const weir_ops *ops, float least)
+void weir_covariance_shrink(weir_covariance *h, const weir_ops *ops, weir_shrinkage shrinkage)
 {
-    const float cols = (float)h->cols, amount = least + 0.5F * cols / h->n_inputs;
+    const float cols = (float)h->cols, amount = shrinkage.least + 0.7F * cols / h->n_inputs;
     float mean = 0, root = 0; /* the second, unlike the first, is not swamped by an outlier */
     for (size_t c = 0; c < h->cols; c++) {
         mean += h->energies[c] / cols;
-        root += sqrtf(h->energies[c]) / cols;
+        root += sqrtf(sqrtf(fabsf(h->energies[c]))) / cols;
     }
-    /* Few inputs give a noisy diagonal too. The last term keeps the factoring within float32. */
-    const float lowest = amount * (0.02F + 32 / h->n_inputs) * root * root + 1e-4F * mean;
+    const float typical = root * root * root * root;
+    /* The last term keeps the factoring within float32. */
+    const float lowest = amount * shrinkage.evenness * typical + 1e-4F * mean;
     for (size_t c = 0; c < weir_padded_cols(h->cols); c++)
         h->batch[c] = lowest + (c < h->cols ? amount * h->energies[c] : 0);
     weir_pool_run(ops->pool, add_diagonal_row, &(job){.h = h, .ops = ops}, h->n_sides * WEIR_SIDE);
@@ -148,7 +157,15 @@ void weir_covariance_shrink(weir_covariance *h, const weir_ops *ops, float least
 /* ---- Factoring ----
  *
  * First H = R' R, with R lower triangular, from the last row of squares up. Then each row of R is
- * divided by its own diagonal square, which gives the L of H = L' D L. */
+ * divided by its own diagonal square, which gives the L of H = L' D L. A diagonal square of R is
+ * triangular in the order in which its columns are encoded, and is divided likewise, by lanes. */
+
+enum { LANE_COLS = WEIR_SIDE / WEIR_STEP_COLS };
+
+static size_t column_in_order(size_t nth)
+{
+    return nth % LANE_COLS * WEIR_STEP_COLS + nth / LANE_COLS;
+}
 
 /* Leaves the row negated, since the kernel only adds. */
 static void subtract_later_rows(void *argument, uint32_t column, uint32_t thread)
@@ -162,22 +179,40 @@ static void subtract_later_rows(void *argument, uint32_t column, uint32_t thread
                                       weir_square_at(j->h, later, column), WEIR_SIDE);
 }
 
+static void divide_by_lanes(const weir_kernels *k, const float *root, float *factors)
+{
+    for (size_t i = 0; i < WEIR_SIDE; i++) {
+        const size_t n_before = i - i % LANE_COLS;
+        const float *own = root + i * WEIR_SIDE;
+        float *row = memcpy(factors + i * WEIR_SIDE, own, n_before * sizeof *row);
+        for (size_t r = n_before; r < i; r++)
+            k->add_scaled(row, factors + r * WEIR_SIDE, -own[r], n_before);
+        k->scale(row, row, 1 / own[i], n_before);
+        row[i] = 0;
+        for (size_t r = i; r < n_before + LANE_COLS; r++)
+            row[i] += root[r * WEIR_SIDE + i] * root[r * WEIR_SIDE + i];
+    }
+}
+
 /* Takes -R' R, and leaves -R's inverse. */
-static bool invert_root(const weir_kernels *k, float *square)
+static bool invert_root(const weir_kernels *k, float *square, float *lane_factors)
 {
     float root[WEIR_SIDE][WEIR_SIDE];
-    k->scale(*root, square, -1, WEIR_SQUARE);
+    for (size_t i = 0; i < WEIR_SIDE; i++)
+        for (size_t j = 0; j < WEIR_SIDE; j++)
+            root[i][j] = -square[column_in_order(i) * WEIR_SIDE + column_in_order(j)];
     for (size_t i = WEIR_SIDE; i-- > 0;) {
         if (!(root[i][i] > 0 && isfinite(root[i][i]))) return false;
         k->scale(root[i], root[i], 1 / sqrtf(root[i][i]), WEIR_SIDE);
         for (size_t r = 0; r < i; r++) k->add_scaled(root[r], root[i], -root[i][r], WEIR_SIDE);
     }
+    divide_by_lanes(k, *root, lane_factors);
     memset(square, 0, WEIR_SQUARE * sizeof *square);
     for (size_t i = 0; i < WEIR_SIDE; i++) {
-        float *row = square + i * WEIR_SIDE;
+        float *row = square + column_in_order(i) * WEIR_SIDE;
         row[i] = -1;
         for (size_t r = 0; r < i; r++)
-            k->add_scaled(row, square + r * WEIR_SIDE, -root[i][r], WEIR_SIDE);
+            k->add_scaled(row, square + column_in_order(r) * WEIR_SIDE, -root[i][r], WEIR_SIDE);
         k->scale(row, row, 1 / root[i][i], WEIR_SIDE);
     }
     return true;
@@ -235,7 +270,9 @@ bool weir_covariance_factor(weir_covariance *h, const weir_ops *ops)
     job j = {.h = h, .ops = ops};
     for (j.n = h->n_sides; j.n-- > 0;) {
         weir_pool_run(ops->pool, subtract_later_rows, &j, (uint32_t)j.n + 1);
-        if (!invert_root(ops->kernels, weir_square_at(h, j.n, j.n))) return false;
+        if (!invert_root(ops->kernels, weir_square_at(h, j.n, j.n),
+                         h->lane_factors + j.n * WEIR_SQUARE))
+            return false;
         weir_pool_run(ops->pool, solve_square, &j, (uint32_t)j.n);
     }
     weir_pool_run(ops->pool, divide_row, &j, h->n_sides);

@@ -24,6 +24,7 @@ typedef struct {
     uint32_t n_trials;
     weir_input *far; /* [padded column], once factored: the factors of its weir_far_sides */
     int8_t *far_levels;
+    float *lane_factors; /* [n_sides][WEIR_SQUARE], once factored: as a weir_square_coding's */
 } weir_covariance;
 
 static inline uint32_t weir_sides(uint32_t cols) { return (cols + WEIR_SIDE - 1) / WEIR_SIDE; }
@@ -46,9 +47,9 @@ weir_covariance weir_covariance_layout(weir_arena *arena, uint32_t max_cols);
 
 void weir_covariance_clear(weir_covariance *h, uint32_t cols);
 
-/* Starts as `prior`, with the weight of at most `n_inputs`. */
+/* Starts as `prior` without some of its inputs, and with the weight of at most `n_inputs`. */
 void weir_covariance_assume(weir_covariance *h, const weir_ops *ops, const weir_covariance *prior,
-                            float n_inputs);
+                            const weir_input *left_out, size_t n_left_out, float n_inputs);
 
 void weir_covariance_add(weir_covariance *h, const weir_ops *ops, const weir_input *inputs,
                          size_t n_inputs);
@@ -57,14 +58,20 @@ void weir_covariance_add(weir_covariance *h, const weir_ops *ops, const weir_inp
 void weir_covariance_hold_out(weir_covariance *h, const weir_ops *ops, const weir_input *inputs,
                               uint32_t n_inputs);
 
-/* An expert's inputs change more from one text to another than the trunk's do. */
-#define WEIR_TRUNK_SHRINKAGE 0.05F
-#define WEIR_EXPERT_SHRINKAGE 0.15F
-#define WEIR_HIDDEN_SHRINKAGE 0.3F
+typedef struct {
+    float least;    /* the multiple of the unrotated diagonal that any number of inputs gets */
+    float evenness; /* how many times a typical column's energy each column gets with that */
+} weir_shrinkage;
 
-/* Adds a multiple of the unrotated diagonal, so that no direction seems free just because these
- * inputs missed it: `least`, and more the fewer they were. */
-void weir_covariance_shrink(weir_covariance *h, const weir_ops *ops, float least);
+/* An expert's inputs change more from one text to another than the trunk's do, and many of its
+ * hidden units are quiet until some text that they know. */
+#define WEIR_TRUNK_SHRINKAGE ((weir_shrinkage){0.05F, 1})
+#define WEIR_EXPERT_SHRINKAGE ((weir_shrinkage){0.12F, 1})
+#define WEIR_HIDDEN_SHRINKAGE ((weir_shrinkage){0.22F, 2})
+
+/* Adds a diagonal, so that no direction seems free just because these inputs missed it. The fewer
+ * they were, the larger it is. */
+void weir_covariance_shrink(weir_covariance *h, const weir_ops *ops, weir_shrinkage shrinkage);
 
 /* False if it is not positive definite, as when every input was zero. */
 bool weir_covariance_factor(weir_covariance *h, const weir_ops *ops);

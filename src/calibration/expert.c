@@ -66,11 +66,12 @@ static void choose_inputs(weir_expert_fit *fit)
     }
 }
 
-/* The layer's covariance counts for twice as many inputs as it is wide. */
+/* The layer's covariance counts for twice as many inputs as it is wide. It has the trials too. */
 static void measure_inputs(weir_expert_fit *fit)
 {
     const weir_covariance *all = fit->layer->covariance;
-    weir_covariance_assume(&fit->covariance, &fit->ops, all, 2 * (float)all->cols);
+    weir_covariance_assume(&fit->covariance, &fit->ops, all, fit->inputs, fit->n_trials,
+                           2 * (float)all->cols);
     weir_covariance_hold_out(&fit->covariance, &fit->ops, fit->inputs, fit->n_trials);
     weir_covariance_add(&fit->covariance, &fit->ops, fit->inputs + fit->n_trials,
                         fit->n_inputs - fit->n_trials);

@@ -9,7 +9,17 @@
 enum {
     N_PANELS = WEIR_FEEDBACK_ROWS / WEIR_SIDE,
     PANEL_TILES = WEIR_SIDE / WEIR_TILE_ROWS,
+    ATTEMPTED_COLS = 4096, /* in all the attempts at a row */
 };
+
+/* What each attempt multiplies a row's scale by. The trellis is not symmetric, so a change of sign
+ * gives quite another path. */
+static const float scale_changes[] = {1, -0.985F, 0.97F, -1.02F, 1.03F, -0.955F, 0.94F, -1.05F};
+
+uint32_t weir_feedback_attempts(uint32_t cols)
+{
+    return (uint32_t)WEIR_MIN(WEIR_MAX(ATTEMPTED_COLS / cols, 1), WEIR_COUNT(scale_changes));
+}
 
 weir_feedback weir_feedback_layout(weir_arena *arena, uint32_t max_cols)
 {
@@ -21,11 +31,14 @@ weir_feedback weir_feedback_layout(weir_arena *arena, uint32_t max_cols)
     work.far_errors =
         weir_arena_take(arena, 1, weir_matrix_bytes(WEIR_INT8, WEIR_FEEDBACK_ROWS, max_cols));
     work.far_sums = weir_arena_f32(arena, WEIR_SIDE, WEIR_FEEDBACK_ROWS);
+    work.attempt = weir_arena_take(arena, 1,
+                                   weir_matrix_bytes(WEIR_TRELLIS4, WEIR_FEEDBACK_ROWS,
+                                                     WEIR_MIN(max_cols, ATTEMPTED_COLS / 2)));
     work.scratch = weir_arena_take(arena, 1, weir_product_scratch_bytes(max_cols));
     return work;
 }
 
-/* Up to WEIR_FEEDBACK_ROWS rows of a matrix. */
+/* One encoding of up to WEIR_FEEDBACK_ROWS rows of a matrix. */
 typedef struct {
     const weir_feedback *work;
     const weir_ops *ops;
@@ -33,7 +46,10 @@ typedef struct {
     weir_format format;
     size_t n_tiles, n_panels, tile_bytes;
     uint8_t *tiles;
+    float scale_change;
     int32_t states[N_PANELS][WEIR_STEP_COLS * WEIR_SIDE];
+    float costs[WEIR_FEEDBACK_ROWS]; /* by the covariance, in units of the unchanged scale */
+    float trial_errors[WEIR_SIDE];   /* see judge */
 } band;
 
 static size_t place_of(const band *b, size_t panel, size_t side)
@@ -57,9 +73,9 @@ static bool load_tile(const band *b, size_t nth, const weir_matrix *rows, size_t
         memset(row + n_loaded, 0, (padded - n_loaded) * sizeof *row);
         if (inverse_gains) k->multiply(row, row, inverse_gains, 1, rows->cols);
         weir_rotate(k, b->ops->signs, row, padded);
-        scales[r] = sqrtf(k->dot(row, row, padded) / (float)padded) / rms;
+        scales[r] = sqrtf(k->dot(row, row, padded) / (float)padded) / rms * b->scale_change;
         if (!isfinite(scales[r])) return false;
-        k->scale(row, row, scales[r] > 0 ? 1 / scales[r] : 0, padded);
+        k->scale(row, row, scales[r] != 0 ? 1 / scales[r] : 0, padded);
     }
     memcpy(b->tiles + nth * b->tile_bytes, scales, sizeof scales);
     const size_t at = nth * WEIR_TILE_ROWS;
@@ -93,24 +109,19 @@ static float plain_error(weir_format format)
     return weir_trellis(weir_format_bits(format))->rms * error_share(format);
 }
 
-/* Errors of outputs on the trials. The plain encoder's are known without encoding, since it errs
- * equally in all directions, and they are the unit here. */
-typedef struct {
-    float sum_of_squares, count;
-} verdict;
-
-/* One panel of each band is sample enough. */
-static void judge(const band *b, verdict *v)
+/* Sums each row's squared errors on the trials. The plain encoder's are known without encoding,
+ * since it errs equally in all directions, and one of them is the unit here. One panel of each band
+ * is sample enough. */
+static void judge(band *b)
 {
     const weir_kernels *k = b->ops->kernels;
-    const size_t n_rows = WEIR_MIN(b->n_tiles * WEIR_TILE_ROWS, WEIR_SIDE);
-    const float plain = plain_error(b->format);
+    const float unit = plain_error(b->format) / b->scale_change;
     _Alignas(64) float outputs[WEIR_SQUARE] = {0};
     k->add_products(outputs, b->h->trials, b->work->errors, weir_padded_cols(b->h->cols));
     for (size_t i = 0; i < b->h->n_trials; i++)
-        v->sum_of_squares +=
-            k->dot(outputs + i * WEIR_SIDE, outputs + i * WEIR_SIDE, n_rows) / (plain * plain);
-    v->count += (float)(n_rows * b->h->n_trials);
+        k->multiply_add(b->trial_errors, outputs + i * WEIR_SIDE, outputs + i * WEIR_SIDE,
+                        WEIR_SIDE);
+    k->scale(b->trial_errors, b->trial_errors, 1 / (unit * unit), WEIR_SIDE);
 }
 
 /* A sixteenth of the int8 range is the trellis's usual error. Feedback makes errors a few times
@@ -172,45 +183,83 @@ static void encode_square(band *b, size_t panel, size_t side)
         .n_ahead = (uint32_t)WEIR_MIN(n_left - n_cols, WEIR_SIDE),
         .targets = targets,
         .ahead = ahead,
-        .gain = 1 + share * share / 4, /* or levels would fall short, on average */
+        .gain = 1 + share * share / 2, /* or levels would fall short, on average */
+        .lane_factors = b->h->lane_factors + side * WEIR_SQUARE,
         .states = b->states[panel],
         .errors = errors,
+        .costs = b->costs + panel * WEIR_SIDE,
         .blocks = b->tiles + first_tile * b->tile_bytes +
                   weir_tile_bytes(b->format, (uint32_t)side * WEIR_SIDE),
         .tile_bytes = b->tile_bytes,
         .n_tiles = (uint32_t)WEIR_MIN(b->n_tiles - first_tile, PANEL_TILES)});
 }
 
+static bool encode_band(band *b, const weir_matrix *rows, size_t first_row,
+                        const float *inverse_gains)
+{
+    const weir_feedback *work = b->work;
+    const size_t bytes = place_of(b, b->n_panels, 0) * sizeof(float), n_sides = b->h->n_sides;
+    if (b->n_tiles % PANEL_TILES || rows->cols % WEIR_SIDE) memset(work->errors, 0, bytes);
+    for (size_t t = 0; t < b->n_tiles; t++)
+        if (!load_tile(b, t, rows, first_row + t * WEIR_TILE_ROWS, inverse_gains)) return false;
+    memcpy(work->targets, work->errors, bytes);
+    for (size_t side = 0; side < n_sides; side++) {
+        const bool is_last = side + 1 == n_sides;
+        const size_t last = weir_far_sides(side + 1) + WEIR_GROUP_SIDES;
+        if (!is_last && weir_far_sides(side + 1)) feed_from_afar(b, side + 1);
+        for (size_t panel = 0; panel < b->n_panels; panel++) encode_square(b, panel, side);
+        feed_back(b, side, side + 1, last);
+        if (!is_last) round_errors(b, side);
+    }
+    b->ops->kernels->scale(b->costs, b->costs, b->scale_change * b->scale_change,
+                           WEIR_FEEDBACK_ROWS);
+    judge(b);
+    return true;
+}
+
+/* A row has one word in each line of a tile: its scale, and then its four lanes of each plane. */
+static void keep_better_rows(band *best, const band *b)
+{
+    for (size_t row = 0; row < b->n_tiles * WEIR_TILE_ROWS; row++) {
+        if (!(b->costs[row] < best->costs[row])) continue;
+        best->costs[row] = b->costs[row];
+        if (row < WEIR_SIDE) best->trial_errors[row] = b->trial_errors[row];
+        const size_t first =
+            row / WEIR_TILE_ROWS * b->tile_bytes + row % WEIR_TILE_ROWS * WEIR_STEP_COLS;
+        for (size_t at = first; at < first + b->tile_bytes; at += WEIR_LANES)
+            memcpy(best->tiles + at, b->tiles + at, WEIR_STEP_COLS);
+    }
+}
+
 bool weir_feedback_encode(const weir_feedback *work, const weir_ops *ops, const weir_covariance *h,
                           const weir_matrix *rows, const float *inverse_gains,
                           const weir_matrix *target)
 {
-    verdict v = {0};
+    float error = 0, plain = 0; /* on the trials */
     for (size_t first = 0; first < rows->rows; first += WEIR_FEEDBACK_ROWS) {
         const size_t n_rows = WEIR_MIN(WEIR_FEEDBACK_ROWS, rows->rows - first),
                      tile_bytes = weir_tile_bytes(target->format, rows->cols);
-        band b = {.work = work,
-                  .ops = ops,
-                  .h = h,
-                  .format = target->format,
-                  .n_tiles = weir_ceil_div(n_rows, WEIR_TILE_ROWS),
-                  .n_panels = weir_ceil_div(n_rows, WEIR_SIDE),
-                  .tile_bytes = tile_bytes,
-                  .tiles = (uint8_t *)target->data + first / WEIR_TILE_ROWS * tile_bytes};
-        const size_t bytes = place_of(&b, b.n_panels, 0) * sizeof(float);
-        if (n_rows % WEIR_SIDE || rows->cols % WEIR_SIDE) memset(work->errors, 0, bytes);
-        for (size_t t = 0; t < b.n_tiles; t++)
-            if (!load_tile(&b, t, rows, first + t * WEIR_TILE_ROWS, inverse_gains)) return false;
-        memcpy(work->targets, work->errors, bytes);
-        for (size_t side = 0; side < h->n_sides; side++) {
-            const bool is_last = side + 1 == h->n_sides;
-            const size_t last = weir_far_sides(side + 1) + WEIR_GROUP_SIDES;
-            if (!is_last && weir_far_sides(side + 1)) feed_from_afar(&b, side + 1);
-            for (size_t panel = 0; panel < b.n_panels; panel++) encode_square(&b, panel, side);
-            feed_back(&b, side, side + 1, last);
-            if (!is_last) round_errors(&b, side);
+        const band blank = {.work = work,
+                            .ops = ops,
+                            .h = h,
+                            .format = target->format,
+                            .n_tiles = weir_ceil_div(n_rows, WEIR_TILE_ROWS),
+                            .n_panels = weir_ceil_div(n_rows, WEIR_SIDE),
+                            .tile_bytes = tile_bytes,
+                            .tiles = work->attempt};
+        band best = blank;
+        best.tiles = (uint8_t *)target->data + first / WEIR_TILE_ROWS * tile_bytes;
+        best.scale_change = scale_changes[0];
+        if (!encode_band(&best, rows, first, inverse_gains)) return false;
+        for (size_t i = 1; i < weir_feedback_attempts(rows->cols); i++) {
+            band other = blank;
+            other.scale_change = scale_changes[i];
+            if (encode_band(&other, rows, first, inverse_gains)) keep_better_rows(&best, &other);
         }
-        judge(&b, &v);
+        for (size_t row = 0; row < WEIR_MIN(n_rows, WEIR_SIDE); row++) {
+            error += best.trial_errors[row];
+            plain += (float)h->n_trials;
+        }
     }
-    return v.sum_of_squares < v.count - sqrtf(2 * v.count); /* by a standard error */
+    return error < plain - 2 * sqrtf(2 * plain); /* by two standard errors */
 }

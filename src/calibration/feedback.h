@@ -1,6 +1,6 @@
 /* Encodes a matrix for the least error in its outputs, rather than in its weights. Columns are
- * encoded a square at a time, and each square aims to make up for the errors of those before it.
- * This is block LDLQ, the method of GPTQ and QuIP. The tiles are of the usual format. */
+ * encoded a square at a time and lane by lane, and each lane aims to make up for the errors before
+ * it. This is block LDLQ, the method of GPTQ and QuIP. The tiles are of the usual format. */
 #ifndef WEIR_CALIBRATION_FEEDBACK_H
 #define WEIR_CALIBRATION_FEEDBACK_H
 
@@ -14,10 +14,15 @@ typedef struct {
     float *tile;             /* [WEIR_TILE_ROWS][padded cols] */
     uint8_t *far_errors;     /* the final ones, as int8 tiles */
     float *far_sums;         /* [WEIR_SIDE][WEIR_FEEDBACK_ROWS] */
+    uint8_t *attempt;        /* the tiles of an encoding that follows the first */
     void *scratch;           /* for their product */
 } weir_feedback;
 
 weir_feedback weir_feedback_layout(weir_arena *arena, uint32_t max_cols);
+
+/* How many encodings of each row are made, to keep the best. They differ by chance, and so by less
+ * the wider the row is. */
+uint32_t weir_feedback_attempts(uint32_t cols);
 
 /* On the calling thread. `h` is factored, and `inverse_gains` may be NULL. False if a weight is not
  * finite, or if the plain encoder would do as well on the inputs that `h` holds out. */

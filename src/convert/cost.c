@@ -68,7 +68,9 @@ static double covariance_work(double cols, double n_inputs)
 
 static double feedback_work(double rows, double cols)
 {
-    return rows * cols * (FEEDBACK_WEIGHT + FAR_PRODUCT * cols / 2);
+    const double once = FEEDBACK_WEIGHT + FAR_PRODUCT * cols / 2;
+    return rows * cols *
+           (once + (once + PLAIN_WEIGHT) * (weir_feedback_attempts((uint32_t)cols) - 1));
 }
 
 static double calibration_work(const weir_calibration_job *job, const weir_tensor *t,

@@ -134,16 +134,21 @@ static inline size_t weir_encode_scratch_bytes(uint32_t cols)
 enum { WEIR_SIDE = 64, WEIR_SQUARE = WEIR_SIDE * WEIR_SIDE };
 
 /* The next columns of up to WEIR_SIDE rows, on their way into trellis tiles. Values lie as
- * [column][WEIR_SIDE], in units of their rows' scales. */
+ * [column][WEIR_SIDE], in units of their rows' scales. The lanes are encoded one after another, and
+ * `lane_factors` numbers the columns in that order: entry [j][k] is what column k's miss of its
+ * target adds to the target of column j, in a later lane. Entry [j][j] is what a squared error in
+ * column j costs. */
 typedef struct {
     weir_format format;
-    uint32_t n_cols, n_ahead; /* whole blocks, up to WEIR_SIDE each */
-    const float *targets;     /* what the levels should be */
-    const float *ahead;       /* a guess at the next targets, so that the paths end well */
-    float gain;               /* of both */
-    int32_t *states;          /* [WEIR_STEP_COLS][WEIR_SIDE]: each lane's; 0 at a row's start */
-    float *errors;            /* the levels are subtracted from these */
-    uint8_t *blocks;          /* where the columns go in the first tile */
+    uint32_t n_cols, n_ahead;  /* whole blocks, up to WEIR_SIDE each */
+    const float *targets;      /* what the levels should be */
+    const float *ahead;        /* a guess at the next targets, so that the paths end well */
+    float gain;                /* of both */
+    const float *lane_factors; /* [WEIR_SIDE][WEIR_SIDE] */
+    int32_t *states;           /* [WEIR_STEP_COLS][WEIR_SIDE]: each lane's; 0 at a row's start */
+    float *errors;             /* the levels are subtracted from these */
+    float *costs;              /* [WEIR_SIDE]: each row's is added to */
+    uint8_t *blocks;           /* where the columns go in the first tile */
     size_t tile_bytes;
     uint32_t n_tiles;
 } weir_square_coding;

@@ -70,7 +70,7 @@ static bool encode_for(trial *t, const float *x, size_t n)
     weir_covariance_hold_out(&t->covariance, &t->ops, inputs, n_trials);
     weir_covariance_add(&t->covariance, &t->ops, inputs + n_trials, n - n_trials);
     free(inputs);
-    weir_covariance_shrink(&t->covariance, &t->ops, 0.05F);
+    weir_covariance_shrink(&t->covariance, &t->ops, WEIR_TRUNK_SHRINKAGE);
     const weir_matrix rows = weir_matrix_at(WEIR_F32, t->rows, t->cols, (const void *)t->weights),
                       target = weir_matrix_at(t->format, t->rows, t->cols, t->tiles);
     return weir_covariance_factor(&t->covariance, &t->ops) &&
@@ -156,6 +156,54 @@ static void few_inputs_are_safe(void **state)
     }
 }
 
+/* One square has only the feedback from lane to lane. */
+static void lanes_make_up_for_each_other(void **state)
+{
+    (void)state;
+    EACH_LEVEL(k)
+    check_ratio(k->name, error_ratio(new_trial(k, WEIR_TRELLIS4, 64, 64, 1), 2000, 1, 1), 0.8);
+}
+
+/* White inputs leave nothing to feed back, so all the gain is from the choice of scales. */
+static void the_best_attempt_is_kept(void **state)
+{
+    (void)state;
+    trial t = new_trial(weir_kernels_at(0), WEIR_TRELLIS4, 300, 96, 1);
+    float *x = draw_inputs(&t, 4000, 0);
+    assert_true(encode_for(&t, x, 4000));
+    const double best = output_error(&t, x);
+    encode_plainly(&t);
+    check_ratio("attempts", best / output_error(&t, x), 0.93);
+    free(x);
+    free_trial(&t);
+}
+
+static void a_prior_forgets_the_trials(void **state)
+{
+    (void)state;
+    enum { COLS = 96, N = 40, N_TRIALS = 8, N_FLOATS = 3 * WEIR_SQUARE };
+    const weir_kernels *k = weir_kernels_at(0);
+    trial all = new_trial(k, WEIR_TRELLIS3, 16, COLS, 1),
+          got = new_trial(k, WEIR_TRELLIS3, 16, COLS, 1);
+    float *x = draw_inputs(&all, N, 1);
+    weir_input inputs[N];
+    for (size_t i = 0; i < N; i++) inputs[i] = (weir_input){.values = x + i * COLS};
+    weir_covariance *h = &all.covariance;
+    weir_covariance_clear(h, COLS);
+    weir_covariance_add(h, &all.ops, inputs, N);
+    weir_covariance_assume(&got.covariance, &got.ops, h, inputs, N_TRIALS, 16);
+    weir_covariance_clear(h, COLS);
+    weir_covariance_add(h, &all.ops, inputs + N_TRIALS, N - N_TRIALS);
+    assert_float_equal(got.covariance.n_inputs, 16, 0);
+    for (size_t i = 0; i < N_FLOATS; i++)
+        assert_float_equal(got.covariance.squares[i], h->squares[i] / 2, 0.01);
+    for (size_t c = 0; c < COLS; c++)
+        assert_float_equal(got.covariance.energies[c], h->energies[c] / 2, 0.01);
+    free(x);
+    free_trial(&all);
+    free_trial(&got);
+}
+
 static void threads_change_no_byte(void **state)
 {
     (void)state;
@@ -194,6 +242,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(errors_move_out_of_the_inputs_directions),
         cmocka_unit_test(few_inputs_are_safe),
+        cmocka_unit_test(lanes_make_up_for_each_other),
+        cmocka_unit_test(the_best_attempt_is_kept),
+        cmocka_unit_test(a_prior_forgets_the_trials),
         cmocka_unit_test(threads_change_no_byte),
         cmocka_unit_test(outliers_zeros_and_nan),
     };
