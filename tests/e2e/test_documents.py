@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 from office_files import WORD, contract, docx, docx_parts, paragraph, pdf, zipped
+from program import UNDER_WINE
 from small_tokenizer import chat_ids
 
 CONTRACT = """\
@@ -136,7 +137,7 @@ def test_the_parser_is_a_process_with_limits(extract, tmp_path, script, status, 
 def folder(tmp_path):
     files = {
         "a.pdf": pdf("One"),
-        'b">\n.txt': "Two\r\n".encode("utf-16"),
+        "b.txt" if UNDER_WINE else 'b">\n.txt': "Two\r\n".encode("utf-16"),
         "sub/c.docx": docx(paragraph("Three")),
         "scan.pdf": pdf(None),
         "empty.txt": b"",
@@ -145,12 +146,13 @@ def folder(tmp_path):
     for name, content in files.items():
         (tmp_path / "in" / name).parent.mkdir(exist_ok=True, parents=True)
         (tmp_path / "in" / name).write_bytes(content)
-    os.mkfifo(tmp_path / "in/pipe")
-    (tmp_path / "in/loop").symlink_to(".")
+    if not UNDER_WINE:  # which shows neither for what it is
+        os.mkfifo(tmp_path / "in/pipe")
+        (tmp_path / "in/loop").symlink_to(".")
     return "\n\n".join(
         [
             named("a.pdf", "[Page 1]\nOne"),
-            named("b&#34;&#62;&#10;.txt", "Two"),
+            named("b.txt" if UNDER_WINE else "b&#34;&#62;&#10;.txt", "Two"),
             named("sub/c.docx", "Three"),
         ]
     )

@@ -111,6 +111,26 @@ static void the_seam_asserts_a_direct_reads_alignment(void **state)
     assert_succeeds(weir_file_remove(io, folder, "blocks", &err));
 }
 
+static void count_name(void *n_names, const char *name) { *(int *)n_names += *name != '.'; }
+
+static void an_open_file_can_be_replaced(void **state)
+{
+    (void)state;
+    weir_file old;
+    char text[4] = "";
+    int n_names = 0;
+    assert_succeeds(weir_file_save(io, folder, "file", "old", 3, &err));
+    assert_succeeds(weir_file_open(&old, io, folder, "file", WEIR_OPEN_READ, &err));
+    assert_succeeds(weir_file_save(io, folder, "file", "newer", 5, &err));
+    assert_int_equal(weir_path_info(io, folder, "file").bytes, 5);
+    assert_succeeds(weir_file_read(&old, 0, text, 3, &err));
+    assert_string_equal(text, "old");
+    weir_file_close(&old);
+    assert_succeeds(weir_list_folder(io, folder, count_name, &n_names, &err));
+    assert_int_equal(n_names, 1);
+    assert_succeeds(weir_file_remove(io, folder, "file", &err));
+}
+
 static void a_folder_is_locked_under_any_spelling(void **state)
 {
     (void)state;
@@ -330,6 +350,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_share_a_direct_file_past_4_gib),
         cmocka_unit_test(the_seam_asserts_a_direct_reads_alignment),
+        cmocka_unit_test(an_open_file_can_be_replaced),
         cmocka_unit_test(a_folder_is_locked_under_any_spelling),
         cmocka_unit_test(a_private_file_grants_nothing_to_others),
         cmocka_unit_test(paths_take_the_form_that_may_be_long),

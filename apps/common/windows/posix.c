@@ -27,7 +27,12 @@ static int describe(HANDLE file, struct stat *about)
     *about = (struct stat){.st_mode = type == FILE_TYPE_PIPE ? S_IFIFO : S_IFCHR};
     if (type != FILE_TYPE_DISK) return result(type == FILE_TYPE_UNKNOWN ? EBADF : 0);
     BY_HANDLE_FILE_INFORMATION info;
-    if (!GetFileInformationByHandle(file, &info)) return result_of(FALSE);
+    if (!GetFileInformationByHandle(file, &info)) { /* an inherited file may tell only its size */
+        LARGE_INTEGER size = {0};
+        const int outcome = result_of(GetFileSizeEx(file, &size));
+        *about = (struct stat){.st_size = size.QuadPart, .st_mode = S_IFREG};
+        return outcome;
+    }
     /* Other reparse points, such as OneDrive's, are files and folders in their own right. */
     FILE_ATTRIBUTE_TAG_INFO tag;
     const bool is_link =

@@ -283,12 +283,26 @@ static int unname(const char *path, const weir_wide_path *new_name)
     }
 }
 
+/* Off NTFS an open file cannot be replaced, but it can be moved. That takes two steps, between which
+ * both files are whole under other names. */
+static int replace_in_steps(const char *from, const char *to, const weir_wide_path *wide)
+{
+    char aside[PATH_MAX + 32];
+    weir_wide_path wide_aside;
+    snprintf(aside, sizeof aside, "%s.replaced-%llx", to, GetTickCount64());
+    if (weir_win32_widen(aside, &wide_aside) || unname(to, &wide_aside)) return EACCES;
+    const int code = unname(from, wide);
+    unname(aside, code ? wide : NULL);
+    return code;
+}
+
 int weir_win32_rename(const char *from, const char *to)
 {
     weir_wide_path wide;
     int code = weir_win32_widen(to, &wide);
     if (!code) code = unname(from, &wide);
-    return code == EACCES && is_folder(&wide) ? EISDIR : code;
+    if (code != EACCES) return code;
+    return is_folder(&wide) ? EISDIR : replace_in_steps(from, to, &wide);
 }
 
 int weir_win32_remove(const char *path) { return unname(path, NULL); }
