@@ -117,7 +117,7 @@ check-windows: dist-windows windows-tests $(POPPLER)
 		$(or $(PYTEST_FLAGS),$(PYTEST_WORKERS) $(addprefix tests/,windows compat e2e gpu server))
 
 # For CI: everything is compiled, and a program without the optional libraries is run.
-WINDOWS_QUICK_TESTS := os/ windows/ base/ kernels/test_floats stream/test_cache prefix/test_folder
+WINDOWS_QUICK_TESTS := os/ windows/test_ base/ kernels/test_published stream/test_cache prefix/test_folder
 quick_for_windows = $(call for_windows,windows/$(1)) CFLAGS=-O0 KERNEL_CFLAGS=-O1
 check-windows-quick: $(BUILD)/weir $(VENV)/installed $(call windows_library,cmocka) \
 		$(PORTABLE_HEADERS)/optional

@@ -83,7 +83,11 @@ def test_models_go_under_local_app_data(weir, hub):
     (model,) = DRIVE_C.glob("users/*/AppData/Local/weir/models/owner/*")
     assert (model / "manifest.json").exists()
     assert hub.repo in weir("list", env=env).stdout.decode()
-    weir("rm", hub.repo, env=env)
+    for answer, status in (("no\r", 1), ("y\r", 0)):
+        assert model.exists()
+        with Terminal(weir, hub.repo, env=env, command="rm") as console:
+            console.expect(b"[y/N]")
+            assert console.leave(answer) == status
     assert not model.parent.exists()
 
 
@@ -147,9 +151,9 @@ def test_the_console_takes_and_shows_any_script(weir, linux, tmp_path):
     with Terminal(weir, linux.container("k3"), "--session", session, *CHAT_FLAGS) as console:
         console.expect(b">")
         assert "another chat" in weir.error("chat", linux.container("k3"), "--session", session)
-        console.press("/nö\r")
-        console.expect(b"command")
-        console.expect("/nö".encode())
+        console.press("/file nö\r")
+        console.expect(b"weir:")
+        console.expect("nö".encode())
         console.expect(b">")
         console.press("Grüße\r")
         console.expect(b"tok/s")

@@ -283,8 +283,8 @@ static int unname(const char *path, const weir_wide_path *new_name)
     }
 }
 
-/* Off NTFS an open file cannot be replaced, but it can be moved. That takes two steps, between which
- * both files are whole under other names. */
+/* Off NTFS an open file cannot be replaced, but it can be moved. That takes two steps, between
+ * which both files are whole under other names. */
 static int replace_in_steps(const char *from, const char *to, const weir_wide_path *wide)
 {
     char aside[PATH_MAX + 32];
