@@ -12,8 +12,8 @@ const char *load_gpu_module(const weir_gpu_driver **driver)
     void *symbol = load_symbol(WEIR_MODULE, "weir_vulkan_driver", &why);
     if (!symbol) {
         snprintf(cause, sizeof cause,
-                 "the GPU's module did not load (%s); install Vulkan, and build weir again after "
-                 "'make features'",
+                 "the GPU's module did not load (%s); install Vulkan, and if you built weir, "
+                 "build it again after 'make features'",
                  why);
         return cause;
     }

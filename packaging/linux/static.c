@@ -21,8 +21,5 @@ void *__wrap_dlopen(const char *name, int flags)
     return NULL;
 }
 
-const char *__wrap_dlerror(void)
-{
-    return "this archive's needs a system with glibc 2.34 or later";
-}
+const char *__wrap_dlerror(void) { return "it needs a system with glibc 2.34 or later"; }
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -105,11 +105,10 @@ def test_scalar_kernels_warn_and_a_named_gpu_must_be_there(weir):
 
 @pytest.mark.skipif("WEIR_GPU_ALL" not in os.environ, reason="make check-gpu runs it")
 @pytest.mark.parametrize(("faults", "want"), [("", "ok"), ("gpu", "failed")])
-def test_a_gpu_is_compared_with_the_scalar_kernels(faulty, faults, want):
+def test_a_gpu_is_compared_with_the_scalar_kernels(weir, faulty, faults, want):
     name = os.environ.get("WEIR_GPU", "llvmpipe")
-    done = faulty(
-        "doctor", "--json", "--gpu", name, env={"FAULTS": faults}, status=int(bool(faults))
-    )
+    env = {"FAULTS": faults, "LD_LIBRARY_PATH": str(weir.path.parent)}  # for the module
+    done = faulty("doctor", "--json", "--gpu", name, env=env, status=1 if faults else 0)
     assert re.match(f"(?i){want}: .*{name}.*agrees with", findings(done)["gpu"])
 
 
