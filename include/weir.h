@@ -463,7 +463,8 @@ typedef struct weir_cluster {
 
 /* Serves rank 0 until it dismisses the others. `options->cluster` is set. `path` is the same model,
  * or this rank's share of it. A failure to open it is reported by weir_model_open on rank 0, so
- * this fails only if the link does. `exact`, `trunk` and `active_experts` are rank 0's. */
+ * this fails only if the link does. `exact`, `trunk`, `active_experts` and `prompt_tokens` are rank
+ * 0's. */
 WEIR_API weir_status weir_follow(const char *path, const weir_options *options, weir_error *err);
 /* On rank 0, with no model open: makes weir_follow return everywhere. */
 WEIR_API weir_status weir_dismiss(const weir_cluster *cluster, weir_error *err);

@@ -91,8 +91,11 @@ static weir_status measure(const cli_args *args, pull_job *job, const char *conf
                                          .trunk = row->trunk,
                                          .share_rank = args->share.rank,
                                          .n_shares = args->share.n_ranks};
-    const weir_cluster cluster = {
-        .size = sizeof cluster, .rank = args->share.rank, .n_ranks = args->share.n_ranks};
+    const weir_cluster cluster = {.size = sizeof cluster,
+                                  .rank = args->share.rank,
+                                  .n_ranks = args->share.n_ranks,
+                                  .trunk_slicing =
+                                      args->share.rank ? WEIR_SLICE_ALL : WEIR_SLICE_NONE};
     weir_options options = model_options(args);
     options.cluster = cluster.n_ranks ? &cluster : NULL;
     options.log = (weir_log){0};

@@ -87,18 +87,24 @@ static void list_entry(results *out, const download *entry, int width)
         result_text(&row, "expert_format", NULL, info.expert_format);
         result_text(&row, "trunk_format", NULL, info.trunk_format);
         result_text(&row, "revision", NULL, info.revision);
+        if (info.n_shares) {
+            result_count(&row, "share", NULL, info.share_rank);
+            result_count(&row, "shares", NULL, info.n_shares);
+        }
         results_end_row(&row);
         return;
     }
-    char format[48], line[1024];
+    char format[48], share[40] = "", line[1024];
+    if (info.n_shares)
+        snprintf(share, sizeof share, ", share %u/%u", info.share_rank, info.n_shares);
     snprintf(format, sizeof format, "%s%s%s", info.expert_format, *info.expert_format ? "/" : "",
              info.trunk_format);
-    snprintf(line, sizeof line, "%-*s  %-13s%10s  %-19s%s\n", width, entry->repo,
+    snprintf(line, sizeof line, "%-*s  %-13s%10s  %-19s%s%s\n", width, entry->repo,
              short_form ? short_form : "-", format_size((double)bytes).text,
              entry->is_raw && !tag_of(entry->repo) ? "raw"
              : *format                             ? format
                                                    : "-",
-             state);
+             state, share);
     terminal_write_safely(stdout, line, strlen(line));
 }
 

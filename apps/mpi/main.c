@@ -15,7 +15,7 @@
 #include "documents/parser.h"
 #include "mpi/collectives.h"
 
-enum { N_COMMANDS = 5 };
+enum { N_COMMANDS = 6 };
 
 static weir_cluster cluster;
 static uint32_t n_neighbours;   /* ranks on this machine, with this one */
@@ -76,13 +76,14 @@ static int follow(cli_args *args)
     return status ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-/* If any rank's words are wrong, or ask for help, the first such rank alone says so. */
+/* If any rank's words are wrong, or need no model, the first such rank alone says so. */
 static int run(const cli_program *program, int argc, char **argv)
 {
     const cli_command *command;
     cli_args args;
     weir_error err;
-    const bool is_ready = !cli_parse(program, argc, argv, &command, &args, &err) && command;
+    const bool is_ready =
+        !cli_parse(program, argc, argv, &command, &args, &err) && command && command->model;
     uint32_t speaker = is_ready ? cluster.n_ranks : cluster.rank;
     MPI_Allreduce(MPI_IN_PLACE, &speaker, 1, MPI_UINT32_T, MPI_MIN, MPI_COMM_WORLD);
     int exit_status = EXIT_SUCCESS;
@@ -104,11 +105,13 @@ static int run(const cli_program *program, int argc, char **argv)
 int main(int argc, char **argv)
 {
     parser_enter(argc, argv);
-    cli_command commands[N_COMMANDS] = {run_command, chat_command, serve_command, eval_command,
-                                        bench_command};
+    cli_command commands[N_COMMANDS] = {run_command,  chat_command,  serve_command,
+                                        eval_command, bench_command, version_command};
     const cli_command *list[N_COMMANDS + 1] = {0};
     for (size_t i = 0; i < N_COMMANDS; i++) {
         list[i] = &commands[i];
+        if (commands[i].model == MODEL_NONE) continue;
+        commands[i].model = MODEL_LOCAL; /* a download would reach only rank 0 */
         commands[i].flags[MAX_FLAG_TABLES - 1] = slicing_flags;
     }
     const cli_program program = {"weir-mpi", "runs one model on several machines, under mpirun.",

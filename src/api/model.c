@@ -52,13 +52,15 @@ typedef struct {
     weir_guest_plan guests[WEIR_N_GUESTS];
 } unloaded_model;
 
-/* A share is planned as its rank, if no cluster says otherwise. */
+/* A share is planned as its rank, if no cluster says otherwise, with all that it holds. */
 static weir_status take_rank(unloaded_model *m, weir_error *err)
 {
     weir_description *d = &m->description;
     if (!m->options.cluster)
-        m->cluster =
-            (weir_cluster){.rank = d->folder->share.rank, .n_ranks = d->folder->share.n_ranks};
+        m->cluster = (weir_cluster){.rank = d->folder->share.rank,
+                                    .n_ranks = d->folder->share.n_ranks,
+                                    .trunk_slicing =
+                                        d->folder->share.rank ? WEIR_SLICE_ALL : WEIR_SLICE_NONE};
     if (!m->options.cluster && !m->cluster.n_ranks) return WEIR_OK;
     weir_status st = weir_peers_new(&m->cluster, &m->peers, err);
     if (st || (st = weir_check_share(d, m->peers->slice, err))) return st;

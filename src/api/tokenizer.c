@@ -33,6 +33,11 @@ weir_status weir_tokenizer_open_with(const char *path, const weir_tokenizer_opti
         files.chat_template = weir_span_of(o.chat_template);
     weir_tokenizer *t = calloc(1, sizeof *t);
     st = t ? weir_tokenizer_load(t, &files, err) : weir_fail_memory(err);
+    if (st == WEIR_E_NOT_FOUND && folder->share.rank)
+        weir_error_set(err, st,
+                       "%s is share %u/%u, and only share 0 has the tokenizer; start weir-mpi on "
+                       "the machines in the order of their shares",
+                       path, folder->share.rank, folder->share.n_ranks);
     if (st) weir_folder_reword(folder, err);
     weir_folder_close(folder);
     if (st)

@@ -23,6 +23,8 @@ static weir_status check_file(const weir_blueprint *bp, const weir_folder *conta
     for (size_t t = 0; !st && t < weir_blueprint_count(bp); t++) {
         weir_placed placed = {.spec = weir_blueprint_tensor(bp, t)};
         if (strcmp(weir_weight_file_name(placed.spec).text, listed->name) != 0) continue;
+        if (container->share.rank && !weir_safetensors_find(&index.header, placed.spec->name))
+            continue;
         if ((st = weir_index_find(&index, &placed, err)))
             weir_error_prefix(err, "%s/%s", container->path, listed->stored_as);
         ++*n_found;
@@ -41,7 +43,7 @@ static weir_status check_config(const weir_folder *files, const weir_folder *con
     for (size_t i = 0; !st && i < weir_manifest_count(manifest); i++)
         if (weir_is_weight_file(weir_manifest_at(manifest, i)->name))
             st = check_file(&bp, container, weir_manifest_at(manifest, i), &n_found, err);
-    if (!st && n_found != weir_blueprint_count(&bp))
+    if (!st && !container->share.rank && n_found != weir_blueprint_count(&bp))
         st = weir_fail(err, WEIR_E_CORRUPT, "%s/config.json calls for layers that %s does not have",
                        files->path, container->path);
     weir_blueprint_free(&bp);

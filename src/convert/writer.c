@@ -200,7 +200,8 @@ static weir_status find_earlier(const writer *w, weir_manifest *found, bool *is_
     weir_buffer text = {0};
     weir_status st = weir_file_load(order->io, order->folder, WEIR_MANIFEST_NAME,
                                     WEIR_MAX_MANIFEST_BYTES, &text, err);
-    if (!st) {
+    const bool has_manifest = !st;
+    if (has_manifest) {
         st = weir_manifest_parse(found, text.data, text.length, err);
     } else if (st == WEIR_E_NOT_FOUND) {
         st = weir_file_load(order->io, order->folder, WEIR_UNFINISHED_NAME, 4096, &text, err);
@@ -208,7 +209,7 @@ static weir_status find_earlier(const writer *w, weir_manifest *found, bool *is_
     }
     weir_buffer_free(&text);
     *is_known = !st;
-    const bool is_later = found->version > WEIR_CONTAINER_VERSION;
+    const bool is_later = st == WEIR_E_UNSUPPORTED && (found->version || !has_manifest);
     if (is_later) weir_error_prefix(err, "%s", order->folder);
     return is_later || st == WEIR_E_IO || st == WEIR_E_MEMORY ? st : WEIR_OK;
 }
@@ -246,16 +247,40 @@ static weir_status refuse_calibration(const writer *w, weir_error *err)
                       : "give that again, unchanged");
 }
 
+static uint32_t cut_from(const weir_order *order)
+{
+    return order->cut_from ? weir_manifest_weights(order->cut_from) : 0;
+}
+
+static weir_status keep_share(const weir_order *order, const weir_manifest *earlier,
+                              weir_error *err)
+{
+    const weir_row_slice share = earlier->share;
+    if (share.rank == order->share.rank && share.n_ranks == order->share.n_ranks &&
+        earlier->cut_from == cut_from(order))
+        return WEIR_OK;
+    if (!share.n_ranks)
+        return weir_fail(err, WEIR_E_IO,
+                         "%s holds a whole container; choose another folder for the share",
+                         order->folder);
+    return weir_fail(err, WEIR_E_IO,
+                     "%s holds share %u/%u, %s; give that again with --share %u/%u, or choose "
+                     "another folder",
+                     order->folder, share.rank, share.n_ranks,
+                     earlier->cut_from ? "cut from a container" : "converted from a checkpoint",
+                     share.rank, share.n_ranks);
+}
+
 /* A folder goes on as it began, once it has a manifest or any weights. A finished container needs
  * its text again only if it has lost a layer. */
-static weir_status keep_calibration(writer *w, const weir_manifest *earlier,
-                                    const weir_convert_options *o, weir_error *err)
+static weir_status keep_beginning(writer *w, const weir_manifest *earlier,
+                                  const weir_convert_options *o, weir_error *err)
 {
     bool is_begun = earlier->version;
     weir_status st = WEIR_OK;
     for (size_t i = 0; !st && !is_begun && i < w->n_files; i++)
         st = look_for(w, w->files[i].name.text, &is_begun, err);
-    if (st || !is_begun) return st;
+    if (st || !is_begun || (st = keep_share(w->order, earlier, err))) return st;
     w->calibration = earlier->calibration;
     return o->calibration && !has_same_text(w->order->calibration, &w->calibration)
                ? refuse_calibration(w, err)
@@ -298,7 +323,7 @@ static weir_status open_folder(writer *w, const weir_convert_options *o, weir_er
     if (!st) st = weir_file_open(&w->folder, order->io, order->folder, NULL, WEIR_OPEN_LOCK, err);
     if (!st) st = find_earlier(w, &found, &is_known, err);
     if (!st) st = check_revision(w, found.revision, err);
-    if (!st && is_known) st = keep_calibration(w, &found, o, err);
+    if (!st && is_known) st = keep_beginning(w, &found, o, err);
     weir_manifest_free(&found);
     if (!st) st = fit_budget(w, o, &cost, err);
     if (!st) st = start_workers(w, err);
@@ -307,7 +332,10 @@ static weir_status open_folder(writer *w, const weir_convert_options *o, weir_er
 
 static weir_manifest start_manifest(const writer *w)
 {
-    weir_manifest manifest = {.calibration = w->calibration};
+    weir_manifest manifest = {.calibration = w->order->cut_from ? w->order->cut_from->calibration
+                                                                : w->calibration,
+                              .share = w->order->share,
+                              .cut_from = cut_from(w->order)};
     snprintf(manifest.source, sizeof manifest.source, "%s", w->order->source);
     snprintf(manifest.revision, sizeof manifest.revision, "%s", revision_of(w->order));
     return manifest;
@@ -364,11 +392,6 @@ static weir_status finish(const writer *w, weir_error *err)
 {
     const weir_order *order = w->order;
     weir_manifest manifest = start_manifest(w);
-    manifest.share = order->share;
-    if (order->cut_from && order->cut_from->calibration.n_tokens) {
-        manifest.calibration = order->cut_from->calibration;
-        manifest.cut_from = order->cut_from->checksum;
-    }
     weir_status st = weir_commit(&order->supplier, WEIR_MANIFEST_NAME, err);
     for (size_t i = 0; !st && i < order->n_small_files; i++)
         if (order->small_files[i].contents.data)

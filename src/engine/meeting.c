@@ -18,14 +18,13 @@ typedef struct {
     char machine[WEIR_MACHINE_BYTES];
     char release[32];
     char kernels[32];
-    weir_row_slice share;
-    weir_digest whole, common; /* see weir_common_identity */
+    weir_model_marks model;
 } introduction;
 
 weir_status weir_summon(weir_peers *peers, const weir_options *o, weir_error *err)
 {
     weir_command summons = {.kind = WEIR_COMMAND_OPEN,
-                            .arguments = {o->exact, o->trunk, o->active_experts}};
+                            .arguments = {o->exact, o->trunk, o->active_experts, o->prompt_tokens}};
     return weir_peers_send(peers, &summons, err);
 }
 
@@ -34,6 +33,7 @@ void weir_take_settings(const weir_command *summons, weir_options *o)
     o->exact = summons->arguments[0];
     o->trunk = summons->arguments[1];
     o->active_experts = summons->arguments[2];
+    o->prompt_tokens = summons->arguments[3];
 }
 
 /* Gives every rank all the ranks' `bytes`, which stay in `data`. */
@@ -53,36 +53,29 @@ static weir_status introduce(introduction *own, const weir_peers *peers, const w
     const weir_status st = weir_kernels_find(o->kernels, &kernels, err);
     if (st) return st;
     snprintf(own->kernels, sizeof own->kernels, "%s", kernels->name);
-    own->share = d->folder->share;
-    own->common = weir_common_identity(d, peers->slice.n_ranks);
-    own->whole = d->identity;
+    own->model = weir_mark_model(d, peers->slice.n_ranks);
     return weir_check_share(d, peers->slice, err);
 }
 
-static bool is_same_model(const introduction *a, const introduction *b)
+static weir_status compare(const weir_peers *peers, const weir_parts *all, uint32_t rank,
+                           uint32_t earlier, weir_error *err)
 {
-    return a->share.n_ranks || b->share.n_ranks ? !memcmp(&a->common, &b->common, sizeof a->common)
-                                                : !memcmp(&a->whole, &b->whole, sizeof a->whole);
-}
-
-static weir_status compare(const weir_peers *peers, uint32_t rank, const introduction *theirs,
-                           const introduction *leader, weir_error *err)
-{
-    const weir_rank_name name = weir_name_rank(peers, rank), first = weir_name_rank(peers, 0);
-    if (memcmp(theirs->release, leader->release, sizeof leader->release) != 0)
+    const introduction *theirs = weir_part_of(all, rank), *other = weir_part_of(all, earlier);
+    const weir_rank_name name = weir_name_rank(peers, rank), first = weir_name_rank(peers, earlier);
+    if (memcmp(theirs->release, other->release, sizeof other->release) != 0)
         return weir_fail(err, WEIR_E_UNSUPPORTED,
                          "%s has weir %.31s, and %s has %.31s; install the same on all machines",
-                         name.text, theirs->release, first.text, leader->release);
-    if (!is_same_model(theirs, leader))
+                         name.text, theirs->release, first.text, other->release);
+    if (!weir_marks_agree(&theirs->model, &other->model))
         return weir_fail(err, WEIR_E_UNSUPPORTED,
                          "%s has a different model from %s; give every rank the same container, or "
                          "shares that were made from the same weights with the same options",
                          name.text, first.text);
-    if (memcmp(theirs->kernels, leader->kernels, sizeof leader->kernels) != 0)
+    if (memcmp(theirs->kernels, other->kernels, sizeof other->kernels) != 0)
         return weir_fail(err, WEIR_E_UNSUPPORTED,
                          "%s has the kernels %.31s, and %s has %.31s, which round differently; "
                          "choose kernels that every machine has (--kernels)",
-                         name.text, theirs->kernels, first.text, leader->kernels);
+                         name.text, theirs->kernels, first.text, other->kernels);
     return WEIR_OK;
 }
 
@@ -90,22 +83,21 @@ static weir_status compare(const weir_peers *peers, uint32_t rank, const introdu
 static weir_status compare_ranks(weir_peers *peers, const weir_description *d,
                                  const weir_options *o, weir_status st, weir_error *err)
 {
-    introduction own = {0}, leader, theirs;
+    introduction own = {0};
     memcpy(own.machine, peers->machines[peers->slice.rank], sizeof own.machine);
     snprintf(own.release, sizeof own.release, "%s, protocol %d", WEIR_VERSION, PROTOCOL);
     if (!st) st = introduce(&own, peers, d, o, err);
-    uint8_t all[WEIR_MAX_RANKS * (sizeof own + sizeof(uint32_t))], none[WEIR_MAX_RANKS * 8];
+    _Alignas(introduction) uint8_t all[WEIR_MAX_RANKS * (sizeof own + sizeof(uint32_t))],
+        none[WEIR_MAX_RANKS * 8];
     weir_parts parts, statuses;
     const weir_status link = exchange(peers, &parts, all, &own, sizeof own, WEIR_OK, err);
     if (link) return link;
     for (uint32_t rank = 0; rank < parts.n_parts; rank++)
         memcpy(peers->machines[rank], weir_part_of(&parts, rank), WEIR_MACHINE_BYTES - 1);
     st = exchange(peers, &statuses, none, &own, 0, st, err);
-    memcpy(&leader, weir_part_of(&parts, 0), sizeof leader);
-    for (uint32_t rank = 1; !st && rank < parts.n_parts; rank++) {
-        memcpy(&theirs, weir_part_of(&parts, rank), sizeof theirs);
-        st = compare(peers, rank, &theirs, &leader, err);
-    }
+    for (uint32_t rank = 1; rank < parts.n_parts; rank++)
+        for (uint32_t earlier = 0; !st && earlier < rank; earlier++)
+            st = compare(peers, &parts, rank, earlier, err);
     return st;
 }
 
@@ -172,9 +164,9 @@ weir_status weir_meet(weir_peers *peers, weir_description *d, const weir_options
 }
 
 weir_status weir_agree(weir_peers *peers, const weir_description *d, const weir_layout *layout,
-                       weir_status st, weir_error *err)
+                       const weir_log *log, weir_status st, weir_error *err)
 {
-    uint32_t n_rows = weir_is_follower(peers) ? layout->held_rows : UINT32_MAX;
+    uint32_t n_rows = layout->held_rows;
     while (!st && weir_is_follower(peers) && n_rows > 1 &&
            weir_follower_scratch_bytes(&d->blueprint, &layout->ops, n_rows) > INT32_MAX)
         n_rows /= 2;
@@ -182,8 +174,15 @@ weir_status weir_agree(weir_peers *peers, const weir_description *d, const weir_
     weir_parts parts;
     if ((st = exchange(peers, &parts, all, &n_rows, sizeof n_rows, st, err))) return st;
     peers->max_rows = UINT32_MAX;
-    for (uint32_t rank = 0; rank < parts.n_parts; rank++)
-        peers->max_rows = WEIR_MIN(peers->max_rows, *(uint32_t *)weir_part_of(&parts, rank));
+    for (uint32_t rank = 1; rank < parts.n_parts; rank++) {
+        const uint32_t theirs = *(uint32_t *)weir_part_of(&parts, rank);
+        peers->max_rows = WEIR_MIN(peers->max_rows, theirs);
+        if (!weir_is_follower(peers) && theirs < layout->held_rows / 2)
+            weir_notice(log,
+                        "%s has room for only %u tokens at once, so a longer prompt reads the "
+                        "experts again on every rank; a larger budget there would help",
+                        weir_name_rank(peers, rank).text, theirs);
+    }
     peers->n_collectives = peers->n_bytes = 0;
     return WEIR_OK;
 }

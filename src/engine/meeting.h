@@ -18,6 +18,7 @@ weir_status weir_meet(weir_peers *peers, weir_description *description, const we
 
 /* `status` is that of loading. Settles how many rows a command may have. */
 weir_status weir_agree(weir_peers *peers, const weir_description *description,
-                       const weir_layout *layout, weir_status status, weir_error *err);
+                       const weir_layout *layout, const weir_log *log, weir_status status,
+                       weir_error *err);
 
 #endif

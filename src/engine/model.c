@@ -271,7 +271,7 @@ weir_status weir_model_load_among(const weir_io *io, const char *path, const wei
     weir_status st = describe(m, io, path, &o, err);
     if (peers) st = weir_meet(peers, &m->description, &o, st, &has_met, err);
     if (!st) st = load(m, &o, err);
-    if (has_met) st = weir_agree(peers, &m->description, &m->layout, st, err);
+    if (has_met) st = weir_agree(peers, &m->description, &m->layout, &o.log, st, err);
     if (st) {
         weir_model_unload(m);
         part_from(peers);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/crc32c.h"
 #include "base/numbers.h"
 #include "blocks/moe.h"
 #include "blocks/sliced_products.h"
@@ -58,20 +59,27 @@ weir_status weir_check_share(const weir_description *d, weir_row_slice slice, we
                      d->folder->path, share.rank, share.n_ranks, slice.rank, slice.n_ranks);
 }
 
-weir_digest weir_common_identity(const weir_description *d, uint32_t n_ranks)
+weir_model_marks weir_mark_model(const weir_description *d, uint32_t n_ranks)
 {
     const weir_manifest *manifest = weir_manifest_of(d->folder);
-    if (!manifest) return d->identity;
+    if (!manifest) return (weir_model_marks){.samples = d->identity};
     const weir_manifest_file *config = weir_manifest_find(manifest, "config.json");
-    const uint32_t whole = manifest->share.n_ranks ? manifest->cut_from : manifest->checksum,
-                   model[] = {config->checksum, manifest->calibration.n_tokens ? whole : 0};
+    const uint32_t model[] = {config->checksum, manifest->calibration.checksum};
     weir_hasher hasher = weir_hash_start();
     weir_hash_add(&hasher, model, sizeof model);
     for (const weir_tensor *t = d->tensors; t < d->tensors + d->n_tensors; t++) {
         const uint32_t facts[] = {(uint32_t)(t - d->tensors), t->storage.format, t->recipe};
         if (is_common(d, t, n_ranks)) weir_hash_add(&hasher, facts, sizeof facts);
     }
-    return weir_hash_digest(&hasher);
+    return (weir_model_marks){weir_hash_digest(&hasher), weir_manifest_weights(manifest),
+                              weir_crc32c(0, manifest->revision, strlen(manifest->revision))};
+}
+
+bool weir_marks_agree(const weir_model_marks *a, const weir_model_marks *b)
+{
+    if (memcmp(&a->samples, &b->samples, sizeof a->samples) != 0) return false;
+    if (a->weights && b->weights) return a->weights == b->weights;
+    return !a->revision || !b->revision || a->revision == b->revision;
 }
 
 /* For each row: what the leader sends, and gets back, in a product with a sliced tensor. */

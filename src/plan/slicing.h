@@ -29,8 +29,15 @@ weir_slicing_terms weir_weigh_slicing(const weir_description *description,
 weir_status weir_description_slice(weir_description *description, weir_peers *peers, bool is_exact,
                                    const weir_slicing_terms *terms, weir_error *err);
 
-/* What ranks must have in common, whether they hold shares or whole containers. */
-weir_digest weir_common_identity(const weir_description *description, uint32_t n_ranks);
+/* What tells a rank's model from another, whether it holds a share or all of it. */
+typedef struct {
+    weir_digest samples; /* with the config and formats */
+    uint32_t weights;    /* see weir_manifest_weights; 0 if it is not known */
+    uint32_t revision;   /* a checksum of its name; 0 if it is not known */
+} weir_model_marks;
+
+weir_model_marks weir_mark_model(const weir_description *description, uint32_t n_ranks);
+bool weir_marks_agree(const weir_model_marks *a, const weir_model_marks *b);
 
 /* The time that a step of that many rows spends on the link. */
 double weir_link_seconds(const weir_description *description, bool is_exact, double n_rows);

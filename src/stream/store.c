@@ -75,6 +75,7 @@ static weir_status check_fp8(const weir_tensor *t, uint32_t nth, const void *rec
                              weir_error *err)
 {
     enum { PIECE_BYTES = 16 << 10 };
+    if (t->spec->role == WEIR_ROLE_TABLE) return WEIR_OK; /* its pages are no matrix */
     const bool is_expert = t->spec->role == WEIR_ROLE_EXPERTS;
     for (uint32_t i = 0; i < (is_expert ? WEIR_EXPERT_MATRICES : t->spec->n_groups); i++) {
         weir_matrix m = is_expert ? weir_tensor_expert(t, record).matrices[i]

@@ -1,8 +1,10 @@
 """weir-mpi under mpirun. With WEIR_ALL_RANKS set, every family runs in every way."""
 
+import contextlib
 import itertools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +15,7 @@ import pytest
 from archives import FOLDER
 from gguf_files import write_gguf
 from gguf_models import granite
+from mock_hub import MockHub
 from program import MEASURE
 from ranks import ClusterServer, cpu_seconds, cut_shares, pids_by_rank
 from serving import Server
@@ -173,9 +176,39 @@ def test_ranks_that_differ_are_refused_by_name(weir, ranks, workshop, model, sha
     assert "rank 1 (" in said and "a different model" in said
     said = ranks(2).error("eval", shares, *line, stdin=IDS)
     assert "is share 0/3, and this rank needs 0/2" in said
+    assert "the order of their shares" in ranks(3).error("run", shares[::-1], "Hello")
+
+
+def test_a_change_that_samples_miss_is_refused(weir, ranks, conformance, tmp_path):
+    """The last bytes of a tensor of experts differ."""
+    original = conformance("granitemoe-tiny")
+    changed = shutil.copytree(original, tmp_path / "changed")
+    places = json.loads((changed / "model.safetensors.index.json").read_text())["weight_map"]
+    name = max(name for name in places if "output_linear" in name or ".experts." in name)
+    shard = changed / places[name]
+    data = bytearray(shard.read_bytes())
+    start = 8 + int.from_bytes(data[:8], "little")
+    end = start + json.loads(data[8:start])[name]["data_offsets"][1]
+    data[end - 64 : end] = bytes(64)
+    shard.write_bytes(data)
+    cut, pulled, hub = [], [], MockHub(tmp_path)
+    with contextlib.closing(hub):
+        hub.publish(original)
+        for rank, source in enumerate((original, changed)):
+            cut.append(tmp_path / f"cut-{rank}")
+            pulled.append(tmp_path / f"pulled-{rank}")
+            share = ("--share", f"{rank}/2")
+            weir("convert", source, tmp_path / f"whole-{rank}")
+            weir("convert", tmp_path / f"whole-{rank}", cut[rank], *share)
+            weir("pull", hub.repo, pulled[rank], *share, "--allow-sleep", env=hub.environment())
+            hub.push({shard.name: bytes(data)})
+    for shares in cut, pulled:
+        assert "a different model" in ranks(2).error("eval", shares, "--ids", "-", stdin=IDS)
+    ranks(2)("eval", [pulled[0], tmp_path / "whole-0"], "--ids", "-", stdin=IDS)
 
 
 def test_one_rank_alone_speaks(weir, ranks, model, tmp_path):
+    assert ranks(2)("--version").stdout == weir("version").stdout
     assert ranks(2)("run", "--help").stdout.count(b"--slice-trunk") == 1
     assert ranks(2).error("eval", model, "--thread", 1, status=2).count("did you mean") == 1
     assert "'x'" in ranks(2).error("run", model, "Hi", "--threads", [1, "x"], status=2)

@@ -12,6 +12,12 @@ from workshop import digests
 OFF = ("--calibration", "off")
 
 
+def contents(share):
+    found = without_provenance(share)
+    del found["manifest.json"]["share"]["cut_from"]
+    return found
+
+
 def size_of(folder):
     return sum(path.stat().st_size for path in folder.iterdir())
 
@@ -31,6 +37,7 @@ def shares(weir, whole, tmp_path_factory):
     [
         ("kimi-k3-tiny", ()),
         ("deepseek-v3-mtp-tiny", ("--experts", "exact", "--trunk", "exact")),
+        ("qwen4_exp-fp8-tiny", ()),
         ("deepseek-v4.1-tiny", ("--experts", 2, "--trunk", 8)),
     ],
 )
@@ -38,7 +45,7 @@ def test_a_cut_share_is_a_converted_one(weir, workshop, conformance, tmp_path, n
     container = workshop.container(conformance(name), *flags)
     cut = cut_shares(weir, container, tmp_path / "cut", 3)
     made = cut_shares(weir, conformance(name), tmp_path / "made", 3, *flags, *OFF)
-    assert list(map(digests, cut)) == list(map(digests, made))
+    assert list(map(contents, cut)) == list(map(contents, made))
     first, all_files = digests(cut[0]), digests(container)
     assert first.keys() == all_files.keys()
     changed = {file for file in first if first[file] != all_files[file]}
@@ -53,7 +60,7 @@ def test_a_pulled_share_is_a_cut_one(weir, workshop, shares, tmp_path):
             line = ("pull", hub.repo, tmp_path / str(rank), "--share", f"{rank}/2", "--allow-sleep")
             planned = weir.json(*line, "--dry-run", env=hub.environment())["disk_bytes"]
             assert "warning" not in weir(*line, env=hub.environment()).stderr
-            assert without_provenance(tmp_path / str(rank)) == without_provenance(share)
+            assert contents(tmp_path / str(rank)) == contents(share)
             assert planned == pytest.approx(size_of(share), abs=4096)
         assert "--share" in weir.error(*line, "--raw", status=2)
     finally:
@@ -110,7 +117,7 @@ def test_a_damaged_container_gives_no_share(weir, whole, tmp_path):
 def test_a_share_does_not_run_alone(weir, whole, shares):
     for rank, share in enumerate(shares):
         assert f"is share {rank}/2" in weir.error("eval", share, "--ids", "-", stdin=b"1")
-    assert "weir-mpi" in weir.error("run", shares[0], "Hello")
+        assert f"is share {rank}/2" in weir.error("run", share, "Hello")
     assert "is share 0/2" in weir.error("run", whole, "Hello", "--draft", shares[0])
 
 
@@ -132,6 +139,35 @@ def test_what_cannot_be_cut_says_why(weir, workshop, whole, shares, tmp_path):
     for taken in shares[0], whole:
         assert "choose another folder" in refusal(whole, out=taken, status=1)
     assert [digests(shares[0]), digests(whole)] == before
+
+
+def test_a_folder_goes_on_only_from_its_own_source(weir, workshop, whole, shares, tmp_path):
+    share, checkpoint = shutil.copytree(shares[1], tmp_path / "share"), workshop.checkpoint("k3")
+    (share / "experts-001.safetensors").unlink()
+    other = workshop.container("k3", "--calibration", "auto")
+    for source in checkpoint, other:
+        assert "cut from a container" in weir.error("convert", source, share, "--share", "1/2")
+    manifest = json.loads((share / "manifest.json").read_text())
+    (share / "manifest.json").unlink()
+    note = "This container is not finished. Run the command that made it again.\n\n"
+    (share / "unfinished").write_text(note + json.dumps({"share": manifest["share"]}))
+    assert "with --share 1/2" in weir.error("convert", checkpoint, share)
+    (share / "unfinished").write_text(note + json.dumps({"share": {"version": 2}}))
+    assert "update weir" in weir.error("convert", whole, share, "--share", "1/2")
+    (share / "unfinished").write_text(note + json.dumps({"share": manifest["share"]}))
+    weir("convert", whole, share, "--share", "1/2")
+    assert digests(share) == digests(shares[1])
+
+
+def test_every_share_can_be_mended(weir, workshop, shares, tmp_path):
+    config = json.loads((workshop.checkpoint("k3") / "config.json").read_text()) | {"note": 1}
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new/config.json").write_text(json.dumps(config))
+    for share in shares:
+        copy = shutil.copytree(share, tmp_path / share.name)
+        weir("convert", tmp_path / "new", copy)
+        assert json.loads((copy / "config.json").read_text()) == config
+        assert weir.json("info", copy) == weir.json("info", share)
 
 
 def test_a_plan_slices_the_trunk_only_over_a_fast_link(weir):

@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "base/utf8.h"
 #include "os/file.h"
+#include "source/container/weight_file.h"
 
 /* The first member is the checksum of all the bytes after it, in every version. */
 #define OPENING "{\n \"crc32c\": %10u"
@@ -18,6 +19,18 @@ const weir_manifest_file *weir_manifest_find(const weir_manifest *manifest, cons
         if (strcmp(weir_manifest_at(manifest, i)->name, name) == 0)
             return weir_manifest_at(manifest, i);
     return NULL;
+}
+
+uint32_t weir_manifest_weights(const weir_manifest *manifest)
+{
+    if (manifest->share.n_ranks) return manifest->cut_from;
+    uint32_t crc = 0;
+    for (size_t i = 0; i < weir_manifest_count(manifest); i++) {
+        const weir_manifest_file *file = weir_manifest_at(manifest, i);
+        if (weir_is_weight_file(file->name))
+            crc = weir_crc32c(crc, &file->checksum, sizeof file->checksum);
+    }
+    return WEIR_MAX(crc, 1);
 }
 
 void weir_manifest_add(weir_manifest *manifest, const char *name, const char *stored_as,
@@ -168,6 +181,14 @@ static void print_calibration(weir_buffer *out, const weir_calibration_record *r
                        record->n_tokens);
 }
 
+static void print_share(weir_buffer *out, const char *before, const weir_manifest *manifest)
+{
+    weir_buffer_printf(
+        out, "%s\"share\": {\"version\": %d, \"rank\": %u, \"ranks\": %u, \"cut_from\": %u}",
+        before, WEIR_SHARE_VERSION, manifest->share.rank, manifest->share.n_ranks,
+        manifest->cut_from);
+}
+
 static void print_link(weir_buffer *out, const weir_manifest *manifest)
 {
     weir_buffer_append_text(out, ",\n \"link\": {\"trunk\": ");
@@ -194,11 +215,7 @@ weir_status weir_manifest_print(const weir_manifest *manifest, weir_buffer *out,
         weir_buffer_append_text(&rest, ",\n \"calibration\": ");
         print_calibration(&rest, &manifest->calibration);
     }
-    if (manifest->share.n_ranks)
-        weir_buffer_printf(
-            &rest,
-            ",\n \"share\": {\"version\": %d, \"rank\": %u, \"ranks\": %u, \"cut_from\": %u}",
-            WEIR_SHARE_VERSION, manifest->share.rank, manifest->share.n_ranks, manifest->cut_from);
+    if (manifest->share.n_ranks) print_share(&rest, ",\n ", manifest);
     if (manifest->linked.length) print_link(&rest, manifest);
     weir_buffer_append_text(&rest, ",\n \"files\": {");
     for (size_t i = 0; i < weir_manifest_count(manifest); i++) {
@@ -224,13 +241,17 @@ void weir_manifest_free(weir_manifest *manifest)
     *manifest = (weir_manifest){0};
 }
 
-/* The revision follows this, and then any calibration on a line of its own. */
+/* The revision follows this, and then any share or calibration on a line of its own. */
 #define NOTE "This container is not finished. Run the command that made it again.\n"
 
 void weir_note_print(const weir_manifest *manifest, weir_buffer *out)
 {
     weir_buffer_printf(out, NOTE "%s", manifest->revision);
-    if (!manifest->calibration.n_tokens) return;
+    if (manifest->share.n_ranks) {
+        print_share(out, "\n{", manifest);
+        weir_buffer_append_text(out, "}");
+    }
+    if (manifest->share.n_ranks || !manifest->calibration.n_tokens) return;
     weir_buffer_append_text(out, "\n");
     print_calibration(out, &manifest->calibration);
 }
@@ -243,7 +264,9 @@ weir_status weir_note_parse(weir_manifest *manifest, const char *text, weir_erro
              revision);
     if (!*end) return WEIR_OK;
     weir_json_document *document;
-    const weir_status st = weir_json_parse(end, strlen(end), &document, err);
+    weir_status st = weir_json_parse(end, strlen(end), &document, err);
+    const weir_json *share = st ? NULL : weir_json_get(weir_json_root(document), "share");
+    if (share) st = parse_share(manifest, share, err);
     if (!st) parse_calibration(&manifest->calibration, weir_json_root(document));
     weir_json_free(document);
     return st;

@@ -35,9 +35,7 @@ typedef struct {
     char revision[64];
     weir_calibration_record calibration;
     weir_row_slice share; /* zero in a whole container */
-    /* In a share of a calibrated container: the `checksum` of that. Its recipes alone would not
-     * tell it from one that another CPU calibrated. */
-    uint32_t cut_from;
+    uint32_t cut_from;    /* in a share that was cut from a container: its weir_manifest_weights */
     weir_buffer files;    /* weir_manifest_file */
     weir_buffer linked;   /* weir_shard: the published files that hold the experts, if any do */
     char linked_trunk[8]; /* the option that the trunk was converted with, to link again */
@@ -61,6 +59,10 @@ static inline bool weir_manifest_is_alias(const weir_manifest_file *file)
 /* NULL unless the folder is a container, linked or not. */
 const weir_manifest *weir_manifest_of(const weir_folder *folder);
 
+/* A checksum, never 0, of all the whole model's weight files. 0 in a share that was converted from
+ * a checkpoint, since that never had them all. */
+uint32_t weir_manifest_weights(const weir_manifest *manifest);
+
 const weir_manifest_file *weir_manifest_find(const weir_manifest *manifest, const char *name);
 void weir_manifest_add(weir_manifest *manifest, const char *name, const char *stored_as,
                        uint64_t bytes, uint32_t checksum);
@@ -72,7 +74,8 @@ weir_status weir_manifest_parse(weir_manifest *manifest, const char *text, size_
 weir_status weir_manifest_print(const weir_manifest *manifest, weir_buffer *out, weir_error *err);
 void weir_manifest_free(weir_manifest *manifest);
 
-/* The file WEIR_UNFINISHED_NAME has a manifest's revision and calibration. */
+/* The file WEIR_UNFINISHED_NAME has a manifest's revision, and its share or else its calibration.
+ */
 void weir_note_print(const weir_manifest *manifest, weir_buffer *out);
 weir_status weir_note_parse(weir_manifest *manifest, const char *text, weir_error *err);
 
