@@ -54,6 +54,12 @@ class Terminal:
         before, _, self.unread = self.unread.partition(text)
         return before.decode(errors="replace")
 
+    def await_raw_mode(self):
+        """Wine's console takes the terminal over only when it is first read."""
+        while termios.tcgetattr(self.ours)[0] & termios.ICRNL:
+            assert time.monotonic() < self.deadline
+            time.sleep(0.01)
+
     def press(self, keys):
         os.write(self.ours, keys.encode())
 

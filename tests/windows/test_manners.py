@@ -87,6 +87,7 @@ def test_models_go_under_local_app_data(weir, hub):
         assert model.exists()
         with Terminal(weir, hub.repo, env=env, command="rm") as console:
             console.expect(b"[y/N]")
+            console.await_raw_mode()
             assert console.leave(answer) == status
     assert not model.parent.exists()
 
@@ -151,6 +152,7 @@ def test_the_console_takes_and_shows_any_script(weir, linux, tmp_path):
     with Terminal(weir, linux.container("k3"), "--session", session, *CHAT_FLAGS) as console:
         console.expect(b">")
         assert "another chat" in weir.error("chat", linux.container("k3"), "--session", session)
+        console.await_raw_mode()
         console.press("/file nö\r")
         console.expect(b"weir:")
         console.expect("nö".encode())
