@@ -56,7 +56,7 @@ def shares(weir, model, tmp_path_factory):
     return cut_shares(weir, model, tmp_path_factory.mktemp("shares"), 3)
 
 
-@pytest.mark.parametrize("name, way", CASES, ids=str)
+@pytest.mark.parametrize(("name", "way"), CASES, ids=str)
 def test_logits_are_one_machines(weir, ranks, workshop, conformance, tmp_path, name, way):
     count, kind, slicing = way
     whole = workshop.container(conformance(name))
@@ -66,7 +66,7 @@ def test_logits_are_one_machines(weir, ranks, workshop, conformance, tmp_path, n
 
 
 @pytest.mark.parametrize(
-    "name, flags",
+    ("name", "flags"),
     [
         ("qwen4_exp-fp8-tiny", ("--trunk", "exact")),
         ("gpt_oss-tiny", ("--exact",)),
@@ -125,7 +125,9 @@ def test_a_damaged_share_fails_the_step_by_name(weir, ranks, model, tmp_path):
         file.seek(8192)
         file.write(b"\xff" * 4096)
     said = ranks(2).error("eval", shares, "--ids", "-", stdin=ids_text(range(200)))
-    assert "rank 1 (" in said and "experts-001.safetensors" in said and "bad checksum" in said
+    assert "rank 1 (" in said
+    assert "experts-001.safetensors" in said
+    assert "bad checksum" in said
 
 
 @on_linux
@@ -149,7 +151,9 @@ def test_a_killed_rank_ends_the_job_and_damages_nothing(
     kept = kept[: len(kept) // 2 * 2]  # a new question replaces one that has no reply
     weir("chat", model, *flags, stdin=b"Goodbye\n")
     after = json.loads(session.read_text())["messages"]
-    assert kept and after[: len(kept)] == kept and len(after) == len(kept) + 2
+    assert kept
+    assert after[: len(kept)] == kept
+    assert len(after) == len(kept) + 2
 
 
 def test_each_rank_keeps_to_its_own_budget(weir, ranks, tmp_path):
@@ -173,7 +177,8 @@ def test_ranks_that_differ_are_refused_by_name(weir, ranks, workshop, model, sha
     said = ranks(2).error(
         "eval", [model, workshop.container("k3", "--experts", 2)], *line, stdin=IDS
     )
-    assert "rank 1 (" in said and "a different model" in said
+    assert "rank 1 (" in said
+    assert "a different model" in said
     said = ranks(2).error("eval", shares, *line, stdin=IDS)
     assert "is share 0/3, and this rank needs 0/2" in said
     assert "the order of their shares" in ranks(3).error("run", shares[::-1], "Hello")

@@ -33,7 +33,7 @@ def shares(weir, whole, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "name, flags",
+    ("name", "flags"),
     [
         ("kimi-k3-tiny", ()),
         ("deepseek-v3-mtp-tiny", ("--experts", "exact", "--trunk", "exact")),

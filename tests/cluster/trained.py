@@ -32,7 +32,7 @@ def alone(weir, workshop):
     return wanted
 
 
-@pytest.mark.parametrize("count, slicing", [(2, "all"), (3, "off"), (4, "all")])
+@pytest.mark.parametrize(("count", "slicing"), [(2, "all"), (3, "off"), (4, "all")])
 def test_the_replies_are_one_machines(weir, workshop, ranks, alone, tmp_path, count, slicing):
     shares = cut_shares(weir, granite_container(weir, workshop), tmp_path, count)
     with ClusterServer(ranks(count), shares, "--slice-trunk", slicing, "--budget", "1G") as server:

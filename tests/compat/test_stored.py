@@ -12,7 +12,7 @@ def test_a_stored_container_gives_its_logits(weir, workshop, name):
     check_logits(workshop, name)
 
 
-@pytest.mark.parametrize("rank, checksum", [(0, 3950366472), (1, 1041821128)])
+@pytest.mark.parametrize(("rank", "checksum"), [(0, 3950366472), (1, 1041821128)])
 def test_a_share_of_version_1_keeps_its_bytes(weir, tmp_path, rank, checksum):
     """The checksum covers them all, so shares that users have are those that the tests run."""
     weir("convert", unpack("v1-k3-3-4", tmp_path), tmp_path / "share", "--share", f"{rank}/2")
