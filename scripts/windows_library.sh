@@ -75,8 +75,8 @@ libzip)
     ;;
 nettle)
     with_configure --disable-public-key --disable-documentation --disable-openssl
-    make libnettle.dll.a # its install does not wait for the DLL
-    make install-shared-nettle install-headers install-pkgconfig
+    # In parallel, it would install the DLL before making it.
+    make -j1 install-shared-nettle install-headers install-pkgconfig
     ;;
 *) echo "$0: no recipe for $name" >&2 && exit 2 ;;
 esac
