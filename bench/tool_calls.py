@@ -12,7 +12,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, run, run_main, table
+from harness import ROOT, note, run, run_main, table
 
 TYPES = {"string": (str,), "number": (int, float), "integer": (int,)}
 TOOLS = {
@@ -23,12 +23,41 @@ TOOLS = {
     ),
     "set_timer": ("Start a timer.", {"minutes": "integer"}),
 }
-CITIES = ("Lisbon", "Oslo", "Lima", "Cairo")
-SUMS = ("120 USD to EUR", "7.5 GBP to JPY", "3000 INR to CHF", "45 CAD to MXN")
+CITIES = (
+    "Lisbon",
+    "Oslo",
+    "Lima",
+    "Cairo",
+    "Osaka",
+    "Perth",
+    "Quito",
+    "Accra",
+    "Delhi",
+    "Riga",
+    "Denver",
+    "Hanoi",
+)
+SUMS = (
+    "120 USD to EUR",
+    "7.5 GBP to JPY",
+    "3000 INR to CHF",
+    "45 CAD to MXN",
+    "10 EUR to USD",
+    "999 JPY to KRW",
+    "0.25 CHF to SEK",
+    "64 AUD to NZD",
+    "1500 BRL to GBP",
+    "80 ZAR to EUR",
+    "33.3 USD to CNY",
+    "250 NOK to DKK",
+)
 QUESTIONS = [
     *(("get_temperature", f"What is the current temperature in {city}?") for city in CITIES),
     *(("convert_currency", f"Convert {amount}.") for amount in SUMS),
-    *(("set_timer", f"Start a timer for {n} minutes.") for n in (5, 12, 45, 90)),
+    *(
+        ("set_timer", f"Start a timer for {n} minutes.")
+        for n in (5, 12, 45, 90, 1, 3, 8, 20, 25, 30, 60, 120)
+    ),
 ]
 EXAMPLE = (
     "Play some jazz.",
@@ -87,12 +116,15 @@ def main() -> None:
     parser.add_argument("--weir", type=Path, default=ROOT / "build/weir")
     parser.add_argument("--by-example", action="store_true", help="for a template without tools")
     args = parser.parse_args()
-    rows = []
+    weir, rows = args.weir.resolve(), []
     for model in args.models:
-        n_valid = sum(
-            is_valid(reply_to(args.weir, model, request_for(name, text, args.by_example)), name)
-            for name, text in QUESTIONS
-        )
+        n_valid = 0
+        for name, question in QUESTIONS:
+            reply = reply_to(weir, model, request_for(name, question, args.by_example))
+            if is_valid(reply, name):
+                n_valid += 1
+            else:
+                note(f"{model}: {question} {reply!r}")
         rows.append([str(model), f"{n_valid} of {len(QUESTIONS)}"])
     print(table(["Model", "Valid calls"], rows))
 
