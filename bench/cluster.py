@@ -80,7 +80,7 @@ class Bench:
     def time(self, count: int, drive_bytes: float | None, *flags: str | int) -> dict[str, Any]:
         """All the ranks' caches together are as large as one machine's."""
         drive = [f"LD_PRELOAD={self.options.slow_drive}", f"SLOW_DRIVE_BYTES={drive_bytes}"]
-        own = ["--json", "-q", "--threads", 1, "--budget", "3G", "--cache", f"{800 // count}M"]
+        own = ["--json", "-q", "--threads", "1", "--budget", "3G", "--cache", f"{800 // count}M"]
         line: list[str | int | Path] = []
         for rank in range(count):
             program = f"{self.options.weir}-mpi" if count > 1 else self.options.weir
