@@ -7,7 +7,7 @@ DIST_URL ?= file://$(abspath $(DIST))
 .PHONY: dist dist-source dist-homebrew dist-linux deb check-dist check-release check-fresh
 dist:
 	@$(INSTALL_DEPS) dist
-	@rm -rf $(DIST)
+	@rm -rf $(DIST) $(LINUX_ROOT) $(WINDOWS_LIBRARIES)
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@$(MAKE) $(SUBMAKE_FLAGS) dist-homebrew dist-linux deb dist-windows
 	@cd $(DIST) && sha256sum * | tee ../SHA256SUMS && mv ../SHA256SUMS .
@@ -15,6 +15,7 @@ dist:
 dist-source:
 	@mkdir -p $(BUILD)
 	@sh packaging/source.sh $(RELEASE) $(BUILD)
+	@cp $(DIST)/$(RELEASE).tar.gz $(BUILD)
 
 dist-homebrew: dist-source
 	@sum=$$(shasum -a 256 $(DIST)/$(RELEASE).tar.gz) && \
@@ -29,6 +30,7 @@ deb:
 		LIBDIR=/usr/lib/$$(dpkg-architecture -qDEB_HOST_MULTIARCH) \
 		ZSHDIR=/usr/share/zsh/vendor-completions
 	@sh packaging/deb.sh $(BUILD) $(VERSION) $(ABI_VERSION)
+	@cp $(DIST)/weir_$(VERSION)_*.deb $(BUILD)
 
 # The Linux archive holds the program twice, from the usual objects and with its libraries linked
 # in. One uses the system's glibc, as a GPU's driver must. The other is static, for all other systems.

@@ -126,6 +126,10 @@ static CURL *take_handle(http_client *client)
     curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_tick);
     curl_easy_setopt(handle, CURLOPT_XFERINFODATA, client);
     curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
+#ifdef CURLSSLOPT_REVOKE_BEST_EFFORT /* since libcurl 7.70 */
+    /* Schannel would otherwise refuse a private authority that publishes no revocations. */
+    curl_easy_setopt(handle, CURLOPT_SSL_OPTIONS, (long)CURLSSLOPT_REVOKE_BEST_EFFORT);
+#endif
     if (client->settings.ca_file)
         curl_easy_setopt(handle, CURLOPT_CAINFO, client->settings.ca_file);
     if (client->settings.ca_folder)

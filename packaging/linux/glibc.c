@@ -1,4 +1,4 @@
-/* Linked buf the program that uses the system's glibc. Expat wants this one function of 2.36. */
+/* Linked into the program that uses the system's glibc. Expat wants this one function of 2.36. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/random.h>

@@ -107,10 +107,11 @@ weir_status weir_ledger_map(weir_ledger *ledger, uint64_t bytes, weir_arena *mem
     /* The cache gives way first, for a system that counts memory before it is touched. */
     ledger->taken_bytes += cost;
     fit_cache(ledger);
-    if ((st = weir_arena_map(memory, err))) {
-        ledger->taken_bytes -= cost;
-        fit_cache(ledger);
-    }
+    st = weir_arena_map(memory, err);
+    const uint64_t taken =
+        st ? 0 : weir_ledger_cost(memory->capacity); /* more, with larger pages */
+    ledger->taken_bytes = ledger->taken_bytes - cost + taken;
+    if (taken != cost) fit_cache(ledger);
     return st;
 }
 

@@ -24,8 +24,18 @@ weir_status weir_arena_map(weir_arena *arena, weir_error *err)
     return WEIR_OK;
 }
 
+/* A process can lock only as much as its least working set, which starts at some fifty pages. */
+static bool resize_working_set(size_t more, size_t less)
+{
+    SIZE_T least, most;
+    return GetProcessWorkingSetSize(GetCurrentProcess(), &least, &most) && least + more > less &&
+           SetProcessWorkingSetSize(GetCurrentProcess(), least + more - less, most + more - less);
+}
+
 void weir_arena_unmap(weir_arena *arena)
 {
+    if (arena->base && VirtualUnlock(arena->base, arena->capacity))
+        resize_working_set(0, arena->capacity);
     if (arena->base) VirtualFree(arena->base, 0, MEM_RELEASE);
     *arena = (weir_arena){0};
 }
@@ -42,4 +52,10 @@ bool weir_pages_retake(void *start, size_t bytes)
     return VirtualAlloc(start, bytes, MEM_COMMIT, PAGE_READWRITE);
 }
 
-bool weir_pages_lock(void *start, size_t bytes) { return VirtualLock(start, bytes); }
+bool weir_pages_lock(void *start, size_t bytes)
+{
+    if (!resize_working_set(bytes, 0)) return false;
+    const bool is_locked = VirtualLock(start, bytes);
+    if (!is_locked) resize_working_set(0, bytes);
+    return is_locked;
+}
