@@ -20,6 +20,15 @@ from harness import ROOT, Command, describe_run, note, run, run_main, table
 
 SHAPE = ROOT / "bench/shapes/k3-slice.json"
 SLICE_LAYERS, K3_LAYERS = 4, 92  # with experts
+SCALE = K3_LAYERS / SLICE_LAYERS
+NARROW = {
+    "hidden_size": 256,
+    "routed_expert_hidden_size": 64,
+    "num_experts": 16,
+    "num_shared_experts": 1,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+}
 NETWORK = "10.0.0"
 INSIDE = "WEIR_BENCH_INSIDE"
 
@@ -58,10 +67,11 @@ def make_machines(count: int) -> None:
 
 
 def limit_links(count: int, rate: str) -> None:
-    """Each machine's, in both directions."""
+    """Each machine's, in both directions. A wire allows no burst after it has idled."""
+    burst = "3kb" if rate == "1gbit" else "64kb"
     for rank in range(count):
         for prefix, device in (([], f"port{rank}"), (["-n", address(rank)], "eth0")):
-            shape = f"root tbf rate {rate} burst 64kb latency 100ms"
+            shape = f"root tbf rate {rate} burst {burst} latency 100ms"
             run(["tc", *prefix, "qdisc", "replace", "dev", device, *shape.split()])
 
 
@@ -69,12 +79,13 @@ def limit_links(count: int, rate: str) -> None:
 class Bench:
     options: argparse.Namespace
     folder: Path
+    shape: Path = SHAPE
 
     def model(self, rank: int, count: int) -> Path:
-        path = self.folder / f"{rank}-of-{count}"
+        path = self.folder / f"{self.shape.stem}-{rank}-of-{count}"
         if not path.exists():
             share = ["--share", f"{rank}/{count}"] if count > 1 else []
-            run([self.options.weir, "synth", SHAPE, path, "--alias", "-q", *share])
+            run([self.options.weir, "synth", self.shape, path, "--alias", "-q", *share])
         return path
 
     def time(self, count: int, drive_bytes: float | None, *flags: str | int) -> dict[str, Any]:
@@ -103,61 +114,74 @@ class Bench:
         return ["mpirun", "--allow-run-as-root", "--bind-to", "none", *words]
 
 
+def spread(values: list[float], digits: int) -> str:
+    least, median, most = (f"{f(values):.{digits}f}" for f in (min, statistics.median, max))
+    return f"{median} ({least} to {most})"
+
+
 def speed_table(bench: Bench) -> str:
     options = bench.options
-    flags = ("--prefill", 0, "--decode", options.tokens, "--slice-trunk", "off")
-    ways = [(count, rate) for count in options.ranks for rate in ("100gbit", "1gbit")]
-    rates: dict[tuple[int, str], list[float]] = {way: [] for way in ways}
-    alone = []
+    flags = ("--prefill", 0, "--decode", options.tokens)
+    rates: dict[int, list[float]] = {count: [] for count in (1, *options.ranks)}
+    limit_links(max(options.ranks), "100gbit")
     for _ in range(options.passes):
-        alone.append(bench.time(1, options.drive * 1e6, *flags[:4])["decode_tok_s"])
-        for count, rate in ways:
-            note(f"{count} ranks, {rate}")
-            limit_links(count, rate)
-            rates[count, rate].append(
-                bench.time(count, options.drive * 1e6, *flags)["decode_tok_s"]
-            )
-
-    def gain(way: tuple[int, str]) -> str:
-        ratios = [together / one for together, one in zip(rates[way], alone, strict=True)]
-        return f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
-
-    rows = [[str(n), gain((n, "100gbit")), gain((n, "1gbit"))] for n in options.ranks]
-    title = f"One machine decodes {statistics.median(alone):.3f} tokens a second."
-    return f"{title}\n\n" + table(["Ranks", "Decode, times one machine's", "At 1 Gb/s"], rows)
+        for count, values in rates.items():
+            note(f"{count} ranks")
+            slicing = ("--slice-trunk", "off") if count > 1 else ()
+            values.append(bench.time(count, options.drive * 1e6, *flags, *slicing)["decode_tok_s"])
+    rows = [
+        [str(n), spread([ours / one for ours, one in zip(rates[n], rates[1], strict=True)], 2)]
+        for n in options.ranks
+    ]
+    title = f"One machine decodes {statistics.median(rates[1]):.3f} tokens a second."
+    return f"{title}\n\n" + table(["Ranks", "Decode, times one machine's"], rows)
 
 
 def traffic_table(bench: Bench) -> str:
-    """Without any throttled drive, so that the link's cost shows."""
     rows = []
     for count in bench.options.ranks:
-        for slicing in ("off", "all"):
-            flags = ("--prefill", 64, "--decode", 32, "--slice-trunk", slicing)
+        for rate, slicing in ("100gbit", "off"), ("100gbit", "all"), ("1gbit", "auto"):
             note(f"{count} ranks, --slice-trunk {slicing}")
-            limit_links(count, "100gbit")
-            fast = bench.time(count, None, *flags)
-            limit_links(count, "1gbit")
-            slow = bench.time(count, None, *flags)
-            scale = K3_LAYERS / SLICE_LAYERS
-            costs = [1 / slow[key] - 1 / fast[key] for key in ("decode_tok_s", "prefill_tok_s")]
+            limit_links(count, rate)
+            got = bench.time(count, None, "--prefill", 0, "--decode", 16, "--slice-trunk", slicing)
             rows.append(
                 [
                     str(count),
-                    slicing,
-                    f"{fast['collectives_per_token'] * scale:.0f}",
-                    f"{fast['link_bytes_per_token'] * scale / 1e6:.1f}",
-                    *(f"{cost * scale:.2f}" for cost in costs),
+                    f"{slicing}, at 1 Gb/s" if slicing == "auto" else slicing,
+                    f"{got['collectives_per_token'] * SCALE:.0f}",
+                    f"{got['link_bytes_per_token'] * SCALE / 1e6:.1f}",
                 ]
             )
-    header = [
-        "Ranks",
-        "--slice-trunk",
-        "Collectives",
-        "MB",
-        "Seconds more at 1 Gb/s",
-        "In a prompt",
-    ]
+    header = ["Ranks", "--slice-trunk", "Collectives", "MB"]
     return f"For a token, scaled to K3's {K3_LAYERS} layers:\n\n" + table(header, rows)
+
+
+def link_table(bench: Bench) -> str:
+    """On the real slice, the link's cost is less than the noise in the rest of a step. So this
+    keeps the experts' hidden values, nine tenths of the traffic, and shrinks all else."""
+    config = json.loads(bench.shape.read_text())
+    config["text_config"] |= NARROW
+    config["text_config"]["linear_attn_config"]["num_heads"] = 2
+    narrow = Bench(bench.options, bench.folder, bench.folder / "narrow.json")
+    narrow.shape.write_text(json.dumps(config))
+    flags = ("--prefill", 256, "--decode", 64, "--warm", "--slice-trunk", "off")
+    rows = []
+    for count in bench.options.ranks:
+        costs: dict[str, list[float]] = {"decode_tok_s": [], "prefill_tok_s": []}
+        for _ in range(bench.options.passes):
+            limit_links(count, "100gbit")
+            fast = narrow.time(count, None, *flags)
+            limit_links(count, "1gbit")
+            slow = narrow.time(count, None, *flags)
+            for key, values in costs.items():
+                values.append((1 / slow[key] - 1 / fast[key]) * SCALE * 1000)
+        megabytes = f"{slow['link_bytes_per_token'] * SCALE / 1e6:.1f}"
+        rows.append([str(count), megabytes, *(spread(values, 0) for values in costs.values())])
+    title = f"What a limit of 1 Gb/s adds to a token, scaled to {K3_LAYERS} layers:"
+    return f"{title}\n\n" + table(["Ranks", "MB", "Decode, ms", "In a prompt, ms"], rows)
+
+
+TABLES = {"speed": speed_table, "traffic": traffic_table, "link": link_table}
 
 
 def main() -> None:
@@ -170,6 +194,7 @@ def main() -> None:
     parser.add_argument("--drive", type=float, default=200, help="MB a second, for each rank")
     parser.add_argument("--tokens", type=int, default=4)
     parser.add_argument("--passes", type=int, default=3)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     options = parser.parse_args()
     options.weir, options.slow_drive = options.weir.resolve(), options.slow_drive.resolve()
     if INSIDE not in os.environ:
@@ -180,7 +205,9 @@ def main() -> None:
         bench = Bench(options, Path(name))
         (bench.folder / "agent").write_text(AGENT)
         (bench.folder / "agent").chmod(0o755)
-        print(f"Simulated. {describe_run(1)}", speed_table(bench), traffic_table(bench), sep="\n\n")
+        print(f"Simulated. {describe_run(1)}")
+        for key in options.tables:
+            print(f"\n{TABLES[key](bench)}", flush=True)
 
 
 if __name__ == "__main__":
