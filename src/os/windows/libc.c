@@ -108,3 +108,12 @@ size_t strftime(char *text, size_t capacity, const char *format, const struct tm
     }
     return length;
 }
+
+/* MinGW's own takes some numbers just below a power of two for that power, though the doubles are
+ * closer together there. */
+double strtod(const char *text, char **end)
+{
+    int exponent;
+    const double number = __mingw_strtod(text, end);
+    return fabs(frexp(number, &exponent)) == 0.5 ? (double)__mingw_strtold(text, NULL) : number;
+}

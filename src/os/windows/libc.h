@@ -20,6 +20,7 @@
 #define strerror_r(code, room, bytes) strcpy_s(room, bytes, strerror(code))
 #define fma weir_fma
 #define fmaf weir_fmaf
+#define strtod weir_strtod
 #define memmem weir_memmem
 #define gmtime_r weir_gmtime_r
 #define strftime weir_strftime
@@ -27,6 +28,7 @@
 const char *strerror(int code);
 double fma(double a, double b, double c);
 float fmaf(float a, float b, float c);
+double strtod(const char *text, char **end);
 void *memmem(const void *text, size_t length, const void *part, size_t part_length);
 struct tm *gmtime_r(const time_t *moment, struct tm *parts);
 size_t strftime(char *text, size_t capacity, const char *format, const struct tm *parts);
