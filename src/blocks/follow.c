@@ -7,16 +7,11 @@
 #include "blocks/sliced_experts.h"
 #include "blocks/sliced_products.h"
 
-static const weir_moe_block *as_moe(const weir_block *block)
-{
-    return block->ops == &weir_moe_ops ? (const weir_moe_block *)block : NULL;
-}
-
 uint64_t weir_follower_scratch_bytes(const weir_blueprint *bp, const weir_ops *ops, uint32_t n_rows)
 {
     uint64_t most = WEIR_MAX(sizeof(weir_command), weir_sliced_products_bytes(ops->peers, n_rows));
     for (const weir_block *block = bp->blocks; block; block = block->next) {
-        const weir_moe_block *b = as_moe(block);
+        const weir_moe_block *b = weir_as_moe(block);
         weir_arena arena = {0};
         if (b) weir_sliced_experts_layout(&arena, &b->experts, &b->router, ops, WEIR_F32, n_rows);
         most = WEIR_MAX(most, arena.used);
@@ -30,8 +25,9 @@ weir_status weir_answer_leader(const weir_blueprint *bp, weir_step *step, weir_e
     step->n_rows = command->n_rows;
     if (command->kind == WEIR_COMMAND_PRODUCTS) return weir_follow_products(step, err);
     const weir_block *block = bp->blocks;
-    while (block && !(as_moe(block) && as_moe(block)->experts.tensor == command->tensor))
+    const weir_moe_block *b = NULL;
+    while (block && !((b = weir_as_moe(block)) && b->experts.tensor == command->tensor))
         block = block->next;
     assert(block); /* the ranks have the same config */
-    return weir_follow_experts(&as_moe(block)->experts, &as_moe(block)->router, step, err);
+    return weir_follow_experts(&b->experts, &b->router, step, err);
 }

@@ -54,6 +54,12 @@ typedef struct {
 
 extern const weir_block_ops weir_moe_ops;
 
+/* NULL for a block of another kind. */
+static inline const weir_moe_block *weir_as_moe(const weir_block *block)
+{
+    return block->ops == &weir_moe_ops ? (const weir_moe_block *)block : NULL;
+}
+
 /* Tells the segments' observers. */
 void weir_show_routes(const weir_moe_block *block, const weir_step *step,
                       const weir_routes *routes);

@@ -15,11 +15,6 @@
 
 enum { LEAST_PROBE_BYTES = 32 << 20 };
 
-static const weir_experts *experts_of(const weir_block *block)
-{
-    return block->ops == &weir_moe_ops ? &((const weir_moe_block *)block)->experts : NULL;
-}
-
 bool weir_followers_may_need(const weir_blueprint *bp, weir_tensor_id id, weir_format format,
                              uint32_t n_ranks)
 {
@@ -28,9 +23,10 @@ bool weir_followers_may_need(const weir_blueprint *bp, weir_tensor_id id, weir_f
     if (spec->role != WEIR_ROLE_VECTOR)
         return spec->role == WEIR_ROLE_EXPERTS || weir_can_slice_trunk(spec, format, n_ranks);
     for (const weir_block *block = bp->blocks; block; block = block->next) {
-        const weir_experts *e = experts_of(block);
-        if (e && (id == e->paired_biases || id == e->down_biases ||
-                  id == e->apart_biases[WEIR_GATE] || id == e->apart_biases[WEIR_UP]))
+        const weir_moe_block *b = weir_as_moe(block);
+        if (b &&
+            (id == b->experts.paired_biases || id == b->experts.down_biases ||
+             id == b->experts.apart_biases[WEIR_GATE] || id == b->experts.apart_biases[WEIR_UP]))
             return true;
     }
     return false;
@@ -145,8 +141,8 @@ weir_slicing_terms weir_weigh_slicing(const weir_description *d, const weir_opti
 static weir_status refuse_odd_widths(const weir_description *d, weir_error *err)
 {
     for (const weir_block *block = d->blueprint.blocks; block; block = block->next) {
-        const weir_experts *e = experts_of(block);
-        if (e && e->paired_biases && e->hidden % 2)
+        const weir_moe_block *b = weir_as_moe(block);
+        if (b && b->experts.paired_biases && b->experts.hidden % 2)
             return weir_fail(err, WEIR_E_UNSUPPORTED,
                              "%s: experts of an odd width, whose gate and up rows alternate, "
                              "cannot be sliced",
