@@ -116,7 +116,7 @@ typedef struct weir_source {
 /* Calibration runs the model on a text while converting it, and rounds the weights so as to keep
  * its outputs. The format and the size are the same. It needs a tokenizer. */
 typedef enum weir_calibration {
-    /* As OFF, but a calibrated `out` that has all its layers is accepted too. */
+    /* What `out` was begun with. Otherwise AUTO, or OFF for a share or if memory is too short. */
     WEIR_CALIBRATION_DEFAULT = 0,
     WEIR_CALIBRATION_AUTO = 1, /* on the text that weir ships */
     WEIR_CALIBRATION_OFF = 2,
@@ -144,8 +144,8 @@ typedef struct weir_convert_options {
 } weir_convert_options;
 
 /* Writes a container into the folder `out`, creating it and its parents. After any interruption,
- * the same call goes on from the last finished file. The bytes never depend on the jobs or the
- * budget, and without calibration not on the CPU either. */
+ * the same call goes on from the last finished file. Given a `calibration`, the bytes never depend
+ * on the jobs or the budget, and with WEIR_CALIBRATION_OFF not on the CPU either. */
 WEIR_API weir_status weir_convert(const char *checkpoint_folder, const char *out,
                                   const weir_convert_options *options, weir_error *err);
 WEIR_API weir_status weir_convert_source(const weir_source *source, const char *out,

@@ -48,7 +48,8 @@ demo:
 	@echo "Building weir"
 	@$(MAKE) -s $(SUBMAKE_FLAGS) all
 	@test -f "$(DEMO_MODEL).ready" -a -d "$(DEMO_MODEL)" || { \
-		$(BUILD)/weir pull $(DEMO_REPO) "$(DEMO_MODEL)" --experts 4 --trunk 8 >/dev/null && \
+		$(BUILD)/weir pull $(DEMO_REPO) "$(DEMO_MODEL)" --experts 4 --trunk 8 --calibration off \
+			>/dev/null && \
 		touch "$(DEMO_MODEL).ready"; }
 	@printf '\n> %s\n\n' "$$DEMO_PROMPT"
 	@$(BUILD)/weir run "$(DEMO_MODEL)" --cache $(DEMO_CACHE) -n 512 -- "$$DEMO_PROMPT"

@@ -21,7 +21,7 @@ const cli_flag convert_flags[] = {
 
 const cli_flag calibration_flags[] = {
     {"--calibration", "auto|off|FILE", parse_path, ARG(calibration),
-     "the text to tune the rounding on (default off; auto is weir's own)"},
+     "the text to tune the rounding on (default auto: weir's own)"},
     {0},
 };
 

@@ -71,6 +71,14 @@ static void mention_cached_copy(const cli_args *args, const model_name *name)
     free(path);
 }
 
+/* The flag is also for running the model, which may need less than a plain conversion does. */
+static uint64_t conversion_budget(const cli_args *args, weir_calibration calibration)
+{
+    const uint64_t enough_if_plain = (uint64_t)2 << 30;
+    if (!args->budget || calibration == WEIR_CALIBRATION_OFF) return 0;
+    return calibration || args->budget > enough_if_plain ? args->budget : enough_if_plain;
+}
+
 static weir_status pull(const cli_args *args, weir_error *err)
 {
     pull_options options = {
@@ -88,9 +96,7 @@ static weir_status pull(const cli_args *args, weir_error *err)
     byte_buffer text = {0};
     weir_status status = check_call(args, &options.name, err);
     if (!status) status = read_calibration(args, &options.calibration, &text, err);
-    /* The flag is for running the model, which may need less than a plain conversion does. */
-    if (args->calibration && options.calibration.calibration != WEIR_CALIBRATION_OFF)
-        options.calibration.budget_bytes = args->budget;
+    options.calibration.budget_bytes = conversion_budget(args, options.calibration.calibration);
     if (!status) mention_cached_copy(args, &options.name);
     if (!status && !options.folder) {
         status = download_path(options.name.repo, args->raw, &place, err);

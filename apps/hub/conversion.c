@@ -161,13 +161,12 @@ static bool has_same_weights(const pull_job *job)
 
 weir_status convert_repo(pull_job *job, weir_progress progress, weir_error *err)
 {
-    const uint32_t wanted = job->options->calibration.calibration;
+    weir_convert_options options = job_convert_options(job);
     conversion c = {.job = job,
                     .progress = progress,
                     .may_calibrate =
-                        wanted == WEIR_CALIBRATION_AUTO || wanted == WEIR_CALIBRATION_TEXT,
+                        options.calibration != WEIR_CALIBRATION_OFF && !options.n_shares,
                     .streams = calloc(job->repo.list.n_files, sizeof *c.streams)};
-    weir_convert_options options = job_convert_options(job);
     options.log = notice_log;
     options.progress = (weir_progress){.report = report, .user = &c};
     options.same_weights = has_same_weights(job);

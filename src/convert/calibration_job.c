@@ -75,11 +75,17 @@ weir_status weir_calibration_job_new(weir_folder *checkpoint, const weir_bluepri
     weir_status st;
     if ((st = check_options(o, err)) || (st = weir_recipe_init(&recipe, o->experts, o->trunk, err)))
         return st;
-    if (!o->calibration || o->calibration == WEIR_CALIBRATION_OFF) return WEIR_OK;
+    if (o->calibration == WEIR_CALIBRATION_OFF) return WEIR_OK;
     if (o->experts == WEIR_PRECISION_LINK || !has_calibrated_tensors(bp, recipe)) {
-        weir_notice(&o->log, "%s, so nothing is calibrated",
-                    o->experts == WEIR_PRECISION_LINK ? "this is a link"
-                                                      : "no weights get under 8 bits");
+        if (o->calibration)
+            weir_notice(&o->log, "%s, so nothing is calibrated",
+                        o->experts == WEIR_PRECISION_LINK ? "this is a link"
+                                                          : "no weights get under 8 bits");
+        return WEIR_OK;
+    }
+    if (o->n_shares) {
+        weir_notice(&o->log,
+                    "a share is not calibrated, unless it is cut from a container that is");
         return WEIR_OK;
     }
     weir_calibration_job *job = calloc(1, sizeof *job);
@@ -94,7 +100,8 @@ weir_status weir_calibration_job_new(weir_folder *checkpoint, const weir_bluepri
     weir_folder_reword(checkpoint, &cause);
     if (o->calibration_text || st == WEIR_E_MEMORY || st == WEIR_E_IO)
         return weir_fail(err, st, "cannot calibrate: %s", cause.message);
-    weir_notice(&o->log, "converting without calibration: %s", cause.message);
+    if (o->calibration || st != WEIR_E_NOT_FOUND)
+        weir_notice(&o->log, "converting without calibration: %s", cause.message);
     return WEIR_OK;
 }
 

@@ -48,7 +48,8 @@ weir_status weir_cost_conversion(weir_written *written, uint64_t plain_bytes,
     return weir_fail(err, WEIR_E_BUDGET, "%s needs %s, and %s %s; raise --budget%s",
                      calibrates ? "calibration" : "converting", weir_size(cost->memory_bytes).text,
                      o->budget_bytes ? "the budget is" : "the usable memory is",
-                     weir_size(most).text, calibrates ? ", or use --calibration off" : "");
+                     weir_size(most).text,
+                     o->calibration && calibrates ? ", or use --calibration off" : "");
 }
 
 /* ---- Time ---- */

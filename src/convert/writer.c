@@ -12,7 +12,7 @@
 #include "source/container/link.h"
 
 typedef struct {
-    const weir_order *order;
+    weir_order order;     /* a copy, since a calibration that was not asked for may be dropped */
     weir_placed *tensors; /* file by file */
     weir_planned_file *files;
     size_t n_files;
@@ -21,6 +21,9 @@ typedef struct {
     weir_recipe recipe;
     weir_written written;
     weir_calibration_record calibration; /* the folder's */
+    weir_error shortage;                 /* of memory, if that is why it was dropped */
+    bool is_begun;                       /* the folder's record of its calibration binds */
+    bool is_refused;                     /* one of its files was made otherwise */
     bool trusts_files; /* those in the folder are known to come from the same weights */
 } writer;
 
@@ -60,7 +63,7 @@ weir_status weir_order_storage(const weir_order *order, size_t nth, weir_recipe 
 
 static weir_status place_tensors(writer *w, weir_error *err)
 {
-    const weir_order *order = w->order;
+    const weir_order *order = &w->order;
     w->tensors = calloc(order->n_specs, sizeof *w->tensors);
     w->files = calloc(order->n_specs, sizeof *w->files);
     if (!w->tensors || !w->files) return weir_fail_memory(err);
@@ -79,7 +82,7 @@ static weir_status place_tensors(writer *w, weir_error *err)
 
 static weir_status plan_files(writer *w, bool alias, weir_error *err)
 {
-    for (weir_placed *t = w->tensors; t < w->tensors + w->order->n_specs; t++) {
+    for (weir_placed *t = w->tensors; t < w->tensors + w->order.n_specs; t++) {
         const weir_file_name name = weir_weight_file_name(t->spec);
         if (!w->n_files || strcmp(name.text, w->files[w->n_files - 1].name.text) != 0)
             w->files[w->n_files++] = (weir_planned_file){.name = name, .tensors = t};
@@ -104,7 +107,7 @@ static weir_status adopt(writer *w, weir_planned_file *file, const weir_index *f
     const weir_status st = w->trusts_files ? weir_name_recipe(file, weir_index_recipe(found), err)
                                            : weir_identify_file(&w->workers, file, err);
     if (st) return st;
-    if (file->stored_as || !same_header(found, &file->index))
+    if ((w->is_refused = file->stored_as || !same_header(found, &file->index)))
         return weir_fail(err, WEIR_E_IO,
                          "%s was made from other weights or with other options; choose another "
                          "folder, or delete this one",
@@ -121,7 +124,7 @@ static weir_status check_existing(writer *w, weir_planned_file *file, weir_error
 {
     weir_file existing;
     weir_index index = {0};
-    weir_status st = weir_file_open(&existing, w->order->io, w->order->folder, file->name.text,
+    weir_status st = weir_file_open(&existing, w->order.io, w->order.folder, file->name.text,
                                     WEIR_OPEN_READ, err);
     if (!st) st = weir_index_read(&index, &existing, err);
     if (!st)
@@ -137,7 +140,7 @@ static weir_status look_for(const writer *w, const char *name, bool *found, weir
 {
     weir_file file;
     const weir_status st =
-        weir_file_open(&file, w->order->io, w->order->folder, name, WEIR_OPEN_READ, err);
+        weir_file_open(&file, w->order.io, w->order.folder, name, WEIR_OPEN_READ, err);
     weir_file_close(&file);
     *found = st != WEIR_E_NOT_FOUND;
     return st == WEIR_E_IO || st == WEIR_E_MEMORY ? st : WEIR_OK;
@@ -148,15 +151,15 @@ static weir_status refuse_foreign_files(const writer *w, weir_error *err)
     bool found;
     weir_status st = look_for(w, WEIR_UNFINISHED_NAME, &found, err);
     if (found || w->workers.done) return st;
-    const size_t n_small = w->order->n_small_files;
+    const size_t n_small = w->order.n_small_files;
     for (size_t i = 0; !st && i <= n_small + w->n_files; i++) {
-        const char *name = i < n_small    ? w->order->small_files[i].name
+        const char *name = i < n_small    ? w->order.small_files[i].name
                            : i == n_small ? WEIR_MANIFEST_NAME
                                           : w->files[i - n_small - 1].name.text;
         if (!(st = look_for(w, name, &found, err)) && found)
             return weir_fail(err, WEIR_E_IO,
                              "%s already holds a %s that would be overwritten; choose a new folder",
-                             w->order->folder, name);
+                             w->order.folder, name);
     }
     return st;
 }
@@ -171,19 +174,19 @@ static uint64_t bytes_to_write(const writer *w)
 
 static weir_status check_space(const writer *w, weir_error *err)
 {
-    const weir_io *io = w->order->io;
+    const weir_io *io = w->order.io;
     const uint64_t needed = bytes_to_write(w);
     uint64_t free_bytes;
     for (size_t i = 0; i < w->n_files; i++) { /* what a killed run left would count as used */
         char partial[WEIR_FILE_NAME_BYTES + sizeof WEIR_PARTIAL_SUFFIX];
         snprintf(partial, sizeof partial, "%s" WEIR_PARTIAL_SUFFIX, w->files[i].name.text);
-        weir_file_remove(io, w->order->folder, partial, NULL);
+        weir_file_remove(io, w->order.folder, partial, NULL);
     }
-    if (io->free_space(io, w->order->folder, &free_bytes) || free_bytes >= needed) return WEIR_OK;
+    if (io->free_space(io, w->order.folder, &free_bytes) || free_bytes >= needed) return WEIR_OK;
     return weir_fail(
         err, WEIR_E_IO,
         "%s needs %s more and its drive has %s free; free some space or choose another drive",
-        w->order->folder, weir_size(needed).text, weir_size(free_bytes).text);
+        w->order.folder, weir_size(needed).text, weir_size(free_bytes).text);
 }
 
 static const char *revision_of(const weir_order *order)
@@ -196,7 +199,7 @@ static const char *revision_of(const weir_order *order)
 static weir_status find_earlier(const writer *w, weir_manifest *found, bool *is_known,
                                 weir_error *err)
 {
-    const weir_order *order = w->order;
+    const weir_order *order = &w->order;
     weir_buffer text = {0};
     weir_status st = weir_file_load(order->io, order->folder, WEIR_MANIFEST_NAME,
                                     WEIR_MAX_MANIFEST_BYTES, &text, err);
@@ -217,14 +220,14 @@ static weir_status find_earlier(const writer *w, weir_manifest *found, bool *is_
 /* Samples cannot tell every two revisions apart, and are not needed within one. */
 static weir_status check_revision(writer *w, const char *found, weir_error *err)
 {
-    const char *wanted = revision_of(w->order);
+    const char *wanted = revision_of(&w->order);
     if (w->trusts_files || !*wanted || !*found) return WEIR_OK;
     w->trusts_files = strncmp(wanted, found, sizeof((weir_manifest *)0)->revision - 1) == 0;
     if (w->trusts_files) return WEIR_OK;
     return weir_fail(err, WEIR_E_IO,
                      "%s holds revision %s, not %s; ask for that revision, choose another "
                      "folder, or delete this one",
-                     w->order->folder, found, wanted);
+                     w->order.folder, found, wanted);
 }
 
 static bool has_same_text(const weir_calibration_job *job, const weir_calibration_record *record)
@@ -236,13 +239,13 @@ static weir_status refuse_calibration(const writer *w, weir_error *err)
 {
     const bool was_calibrated = w->calibration.n_tokens;
     const char *text = was_calibrated ? w->calibration.text : "off";
-    const weir_calibration_job *job = w->order->calibration;
+    const weir_calibration_job *job = w->order.calibration;
     const bool is_other_auto =
         strcmp(text, "auto") == 0 && job && strcmp(job->record.text, text) == 0;
     return weir_fail(
         err, WEIR_E_IO,
         "%s was made with --calibration %s; %s, choose another folder, or delete this one",
-        w->order->folder, text,
+        w->order.folder, text,
         is_other_auto ? "finish it with the release that began it, whose text was another"
                       : "give that again, unchanged");
 }
@@ -271,20 +274,29 @@ static weir_status keep_share(const weir_order *order, const weir_manifest *earl
                      share.rank, share.n_ranks);
 }
 
+static void drop_calibration(writer *w)
+{
+    w->order.calibration = NULL;
+    if (!w->is_begun) w->calibration = (weir_calibration_record){0};
+}
+
 /* A folder goes on as it began, once it has a manifest or any weights. A finished container needs
  * its text again only if it has lost a layer. */
 static weir_status keep_beginning(writer *w, const weir_manifest *earlier,
                                   const weir_convert_options *o, weir_error *err)
 {
-    bool is_begun = earlier->version;
+    w->is_begun = earlier->version;
     weir_status st = WEIR_OK;
-    for (size_t i = 0; !st && !is_begun && i < w->n_files; i++)
-        st = look_for(w, w->files[i].name.text, &is_begun, err);
-    if (st || !is_begun || (st = keep_share(w->order, earlier, err))) return st;
+    for (size_t i = 0; !st && !w->is_begun && i < w->n_files; i++)
+        st = look_for(w, w->files[i].name.text, &w->is_begun, err);
+    if (st || !w->is_begun || (st = keep_share(&w->order, earlier, err))) return st;
     w->calibration = earlier->calibration;
-    return o->calibration && !has_same_text(w->order->calibration, &w->calibration)
-               ? refuse_calibration(w, err)
-               : WEIR_OK;
+    if (has_same_text(w->order.calibration, &w->calibration)) return WEIR_OK;
+    if (o->calibration) return refuse_calibration(w, err);
+    if (w->calibration.n_tokens) return WEIR_OK;
+    weir_notice(&o->log, "%s was begun without calibration, and stays so", w->order.folder);
+    drop_calibration(w);
+    return WEIR_OK;
 }
 
 static weir_status check_files(writer *w, weir_error *err)
@@ -302,11 +314,19 @@ static weir_status start_workers(writer *w, weir_error *err)
     return st ? st : weir_pool_new(w->workers.n_threads, NULL, &w->workers.pool, err);
 }
 
+/* Chooses the jobs. Calibration gives way to the budget unless it was asked for. */
 static weir_status fit_budget(writer *w, const weir_convert_options *o, weir_conversion_cost *cost,
                               weir_error *err)
 {
-    const weir_status st = weir_cost_conversion(&w->written, w->workers.thread_bytes, o, cost, err);
+    const uint64_t plain_bytes = w->workers.thread_bytes;
+    if (!o->calibration && w->order.calibration &&
+        weir_cost_conversion(&w->written, plain_bytes, o, cost, &w->shortage))
+        drop_calibration(w);
+    const weir_status st = weir_cost_conversion(&w->written, plain_bytes, o, cost, err);
     if (st) return st;
+    if (w->shortage.status && !w->is_begun)
+        weir_notice(&o->log, "converting without calibration, which loses more quality: %s",
+                    w->shortage.message);
     w->workers.n_threads = cost->n_jobs;
     w->workers.thread_bytes = cost->thread_bytes;
     return WEIR_OK;
@@ -315,7 +335,7 @@ static weir_status fit_budget(writer *w, const weir_convert_options *o, weir_con
 /* Takes the lock, and finds out what an earlier run has left. */
 static weir_status open_folder(writer *w, const weir_convert_options *o, weir_error *err)
 {
-    const weir_order *order = w->order;
+    const weir_order *order = &w->order;
     weir_manifest found = {0};
     weir_conversion_cost cost;
     bool is_known = false;
@@ -327,27 +347,33 @@ static weir_status open_folder(writer *w, const weir_convert_options *o, weir_er
     weir_manifest_free(&found);
     if (!st) st = fit_budget(w, o, &cost, err);
     if (!st) st = start_workers(w, err);
-    return st ? st : check_files(w, err);
+    if (!st) st = check_files(w, err);
+    if (!w->is_refused || is_known || o->calibration || !order->calibration || w->workers.done)
+        return st;
+    drop_calibration(w); /* an uncalibrated container may have lost its manifest */
+    return check_files(w, err);
 }
 
 static weir_manifest start_manifest(const writer *w)
 {
-    weir_manifest manifest = {.calibration = w->order->cut_from ? w->order->cut_from->calibration
-                                                                : w->calibration,
-                              .share = w->order->share,
-                              .cut_from = cut_from(w->order)};
-    snprintf(manifest.source, sizeof manifest.source, "%s", w->order->source);
-    snprintf(manifest.revision, sizeof manifest.revision, "%s", revision_of(w->order));
+    weir_manifest manifest = {.calibration = w->order.cut_from ? w->order.cut_from->calibration
+                                                               : w->calibration,
+                              .share = w->order.share,
+                              .cut_from = cut_from(&w->order)};
+    snprintf(manifest.source, sizeof manifest.source, "%s", w->order.source);
+    snprintf(manifest.revision, sizeof manifest.revision, "%s", revision_of(&w->order));
     return manifest;
 }
 
 static weir_status prepare_folder(writer *w, const weir_convert_options *o, weir_error *err)
 {
-    const weir_order *order = w->order;
+    const weir_order *order = &w->order;
     weir_status st = open_folder(w, o, err);
     if (!st && !has_same_text(order->calibration, &w->calibration) &&
         weir_lacks_layers(&w->written))
-        st = refuse_calibration(w, err);
+        st = w->shortage.status ? weir_fail(err, WEIR_E_BUDGET, "%s was begun with calibration: %s",
+                                            order->folder, w->shortage.message)
+                                : refuse_calibration(w, err);
     if (!st) st = refuse_foreign_files(w, err);
     if (!st) st = check_space(w, err);
     if (!st) st = weir_report(&w->workers.progress, w->workers.done, w->workers.total, err);
@@ -390,7 +416,7 @@ weir_status weir_save_manifest(const weir_file *folder, const weir_manifest *man
 
 static weir_status finish(const writer *w, weir_error *err)
 {
-    const weir_order *order = w->order;
+    const weir_order *order = &w->order;
     weir_manifest manifest = start_manifest(w);
     weir_status st = weir_commit(&order->supplier, WEIR_MANIFEST_NAME, err);
     for (size_t i = 0; !st && i < order->n_small_files; i++)
@@ -415,8 +441,8 @@ static weir_status finish(const writer *w, weir_error *err)
 static weir_status open_writer(writer *w, const weir_order *order, const weir_convert_options *o,
                                weir_error *err)
 {
-    *w = (writer){.order = order,
-                  .workers = {.order = order, .progress = o->progress},
+    *w = (writer){.order = *order,
+                  .workers = {.order = &w->order, .progress = o->progress},
                   .trusts_files = o->same_weights};
     if (order->calibration) w->calibration = order->calibration->record;
     weir_status st = weir_recipe_init(&w->recipe, o->experts, o->trunk, err);
@@ -426,7 +452,7 @@ static weir_status open_writer(writer *w, const weir_order *order, const weir_co
         st = weir_fail(err, WEIR_E_ARGUMENT, "the limit is %d jobs", WEIR_MAX_THREADS);
     if (!st) st = place_tensors(w, err);
     if (!st) st = plan_files(w, o->alias, err);
-    return st ? st : weir_written_init(&w->written, order, w->files, w->n_files, err);
+    return st ? st : weir_written_init(&w->written, &w->order, w->files, w->n_files, err);
 }
 
 static void close_writer(writer *w)
@@ -460,7 +486,7 @@ weir_status weir_write_container(const weir_order *order, const weir_convert_opt
         weir_notice(&o->log, "resuming: %s of %s is already there", weir_size(w.workers.done).text,
                     weir_size(w.workers.total).text);
     for (size_t i = 0; !st && i < w.n_files; i++) weir_locate_file(&w.workers, &w.files[i]);
-    if (!st && order->calibration && weir_lacks_layers(&w.written))
+    if (!st && w.order.calibration && weir_lacks_layers(&w.written))
         st = weir_calibrate(&w.written, &w.workers, err);
     for (weir_planned_file *file; !st && (file = next_file(&w));)
         st = weir_make_file(&w.workers, file, NULL, err);
@@ -472,8 +498,8 @@ weir_status weir_write_container(const weir_order *order, const weir_convert_opt
 static uint64_t container_bytes(const writer *w)
 {
     uint64_t bytes = bytes_to_write(w);
-    for (size_t i = 0; i < w->order->n_small_files; i++)
-        bytes += w->order->small_files[i].contents.length;
+    for (size_t i = 0; i < w->order.n_small_files; i++)
+        bytes += w->order.small_files[i].contents.length;
     return bytes;
 }
 

@@ -59,7 +59,9 @@ def test_a_pulled_share_is_a_cut_one(weir, workshop, shares, tmp_path):
         for rank, share in enumerate(shares):
             line = ("pull", hub.repo, tmp_path / str(rank), "--share", f"{rank}/2", "--allow-sleep")
             planned = weir.json(*line, "--dry-run", env=hub.environment())["disk_bytes"]
-            assert "warning" not in weir(*line, env=hub.environment()).stderr
+            said = weir(*line, env=hub.environment()).stderr
+            assert "warning" not in said
+            assert "a share is not calibrated" in said
             assert contents(tmp_path / str(rank)) == contents(share)
             assert planned == pytest.approx(size_of(share), abs=4096)
         assert "--share" in weir.error(*line, "--raw", status=2)

@@ -27,10 +27,11 @@ def test_dry_run_passes(k3, hub, pull):
     assert 8 * (sizes["3"] - sizes["2"]) / n_weights == pytest.approx(1, abs=0.01)
     assert 8 * (sizes["exact"] - sizes["3"]) / n_weights == pytest.approx(1.25, abs=0.03)
     assert not hub.gave_weights()
-    many = json.loads(
-        pull("--dry-run", "--json", "--calibration", "auto", "--jobs", 16, "--budget", "8G").stdout
-    )
+    many = json.loads(pull("--dry-run", "--json", "--jobs", 16, "--budget", "8G").stdout)
     assert (many["calibration_tokens"], many["convert_jobs"]) == (6144, 16)
+    small = pull("--dry-run", "--json", "--no-forecast", "--budget", "1G")
+    assert json.loads(small.stdout)["calibration_tokens"] == 0
+    assert "without calibration" in small.stderr
     print(f"\n16 jobs convert in {many['convert_memory_bytes'] / 2**30:.2f} GiB")
     print(f"\n{hub.bytes_asked() / 1e6:.0f} MB of headers;", json.dumps(got))
 

@@ -79,9 +79,9 @@ def test_the_shipped_text_helps_on_another(workshop, flags):
 
 
 @pytest.mark.plain
-def test_off_is_the_default_and_info_says_which(weir, workshop, short, tmp_path):
+def test_auto_is_the_default_and_info_says_which(weir, workshop, short, tmp_path):
     weir("convert", workshop.checkpoint("llama"), tmp_path / "out")
-    assert digests(tmp_path / "out") == digests(workshop.container("llama"))
+    assert digests(tmp_path / "out") == digests(workshop.container("llama", *AUTO))
     for flags, name in ((AUTO, "auto"), (short, "notes.txt"), ((), "off")):
         assert weir.json("info", workshop.container("llama", *flags))["calibration"] == name
 
@@ -118,7 +118,7 @@ def test_kills_at_random_change_no_byte(weir, workshop, tmp_path):
     chance, n_kills = random.Random(1), 0
     while not (out / "manifest.json").exists():
         n_files = len(list(out.glob("*.safetensors")))
-        line = ("convert", source, out, *AUTO, "--jobs", chance.randint(1, 3))
+        line = ("convert", source, out, "--jobs", chance.randint(1, 3))
         with weir.start(*line, stderr=subprocess.DEVNULL) as process:
             while process.poll() is None and len(list(out.glob("*.safetensors"))) == n_files:
                 time.sleep(0.001)
@@ -126,7 +126,7 @@ def test_kills_at_random_change_no_byte(weir, workshop, tmp_path):
             process.kill()
         assert process.returncode in (0, -signal.SIGKILL)
         n_kills += process.returncode != 0
-    weir("convert", source, out, *AUTO)
+    weir("convert", source, out)
     assert n_kills
     assert digests(out) == digests(workshop.container("k3", *AUTO))
 
@@ -196,8 +196,22 @@ def test_a_budget_that_is_too_small(weir, workshop, tmp_path):
     line = ("convert", workshop.checkpoint("llama"), tmp_path / "out", "--budget")
     least = float(re.search(r"converting needs ([\d.]+) MiB", weir.error(*line, "1M"))[1]) * 2**20
     assert "--calibration off" in weir.error(*line, int(least) + 1, *AUTO)
-    assert int(weir.measured(*line, int(least) + 1).stdout.split()[-1]) <= least
+    done = weir.measured(*line, int(least) + 1)
+    assert int(done.stdout.split()[-1]) <= least
+    assert "without calibration" in str(done.stderr)
     assert digests(tmp_path / "out") == digests(workshop.container("llama"))
+
+
+@pytest.mark.plain
+def test_a_calibrated_folder_never_gives_way_to_the_budget(weir, workshop, tmp_path):
+    source, made = workshop.checkpoint("llama"), workshop.container("llama", *AUTO)
+    line = ("convert", source, unfinished(made, tmp_path / "out"))
+    refusal = weir.error("convert", source, tmp_path / "new", "--budget", "1M")
+    small = "--budget", int(float(re.search(r"needs ([\d.]+) MiB", refusal)[1]) * 2**20) + 1
+    assert "begun with calibration" in weir.error(*line, *small)
+    weir(*line)
+    assert "without calibration" not in weir(*line, *small).stderr  # no layer is missing
+    assert digests(tmp_path / "out") == digests(made)
 
 
 @pytest.mark.plain

@@ -92,7 +92,7 @@ def test_links_accents_and_windows_json_change_nothing(weir, workshop, tmp_path)
     out = tmp_path / "new" / "déjà vu"
     weir("convert", f"{folder}/", f"{out}/")
     ids = random_ids(10)
-    clean = workshop.container("granite")
+    clean = workshop.container("granite", "--calibration", "auto")
     assert (workshop.logits(out, ids) == workshop.logits(clean, ids)).all()
 
 

@@ -21,6 +21,7 @@ from tensors import write_file
 from workshop import EXACT, digests
 
 AUTO = ("--calibration", "auto")
+OFF = ("--calibration", "off")
 INDEX = "model.safetensors.index.json"
 FIRST, SECOND = (f"model-0000{n}-of-00002.safetensors" for n in (1, 2))
 
@@ -58,7 +59,7 @@ def test_pull_gives_the_bytes_of_convert(weir, workshop, hub, pull, out, name, l
     hub.lists_blobs = lists_blobs
     shards = [data for name, data in hub.files.items() if name.endswith(".safetensors")]
     hub.files["consolidated.safetensors"] = b"another copy of the weights"
-    done = pull("--experts", 4, *AUTO)
+    done = pull("--experts", 4)
     assert done.stdout.decode() == f"{out}\n"
     assert "no hash" not in done.stderr
     assert without_provenance(out) == without_provenance(
@@ -73,7 +74,7 @@ def test_several_shards_are_fetched_at_a_time(workshop, hub, pull):
     hub.publish(workshop.checkpoint("k3"))
     together = threading.Barrier(3, timeout=120)
     hub.tamper = on_weights(lambda reply: replace(reply, wait=together.wait))
-    pull()
+    pull(*OFF)
     assert not together.broken
 
 
@@ -140,7 +141,7 @@ def test_layers_calibrated_after_a_damaged_shard_are_made_again(
     hub.publish(late_hash)
     hold = after(out / "trunk-001.safetensors", lambda reply: reply)
     spoil_tensor(hub, "model.embed_tokens.weight", -1, hold)
-    assert f"{FIRST} arrived damaged" in pull(*AUTO).stderr
+    assert f"{FIRST} arrived damaged" in pull().stderr
     assert without_provenance(out) == without_provenance(workshop.container(late_hash, *AUTO))
 
 
@@ -154,7 +155,7 @@ def test_a_nan_from_a_damaged_shard_is_not_kept(workshop, hub, pull, out, late_h
         return replace(reply, wait=lambda: time.sleep(1))
 
     spoil_tensor(hub, f"model.layers.0.{name}.weight", np.nan, hold)
-    assert f"{FIRST} arrived damaged" in pull(*AUTO).stderr
+    assert f"{FIRST} arrived damaged" in pull().stderr
     assert without_provenance(out) == without_provenance(workshop.container(late_hash, *AUTO))
 
 
@@ -163,12 +164,20 @@ def test_a_pull_begun_without_calibration_goes_on_so(workshop, hub, pull, out, l
     hub.publish(long_shards)
     refuse = after(out / "trunk-004.safetensors", lambda _: Reply(404))
     hub.tamper = on_weights(refuse, beyond=12 * MIB, name=SECOND)
-    pull(status=1)
+    pull(*OFF, status=1)
     assert (out / "unfinished").read_text().endswith(f"again.\n{hub.commit}")
     hub.tamper = leave_alone
     assert "--calibration off" in pull(*AUTO, status=1).stderr
-    pull()
+    assert "begun without calibration" in pull().stderr
     assert without_provenance(out) == without_provenance(workshop.container(long_shards))
+
+
+@pytest.mark.plain
+def test_a_budget_for_running_refuses_only_a_calibration_that_was_asked_for(workshop, hub, pull):
+    hub.publish(workshop.checkpoint("llama"))
+    line = ("--dry-run", "--no-forecast", "--json", "--budget", "200M")
+    assert json.loads(pull(*line).stdout)["calibration_tokens"]
+    assert "calibration needs" in pull(*line, *AUTO, status=(1, 2)).stderr
 
 
 def test_damage_from_an_earlier_run_is_found(hub, pull, out, want):
@@ -354,7 +363,7 @@ def test_dry_run_shows_each_format(weir, workshop, hub, pull, tmp_path):
 @pytest.mark.plain
 def test_dry_run_predicts_speeds(weir, workshop, hub, tmp_path, out):
     hub.publish(workshop.checkpoint("llama"))
-    got = weir.json("pull", REPO, out, "--dry-run", *AUTO, env=hub.environment())
+    got = weir.json("pull", REPO, out, "--dry-run", env=hub.environment())
     calibrated = weir.json("info", workshop.container("llama", *AUTO))
     assert got["calibration_tokens"] == calibrated["calibration_tokens"]
     assert got["forecast_convert_seconds"] > 0

@@ -65,7 +65,7 @@ def test_a_real_pull_equals_convert_and_answers(weir, workshop, folder, repo, tm
     weir.download(repo, tmp_path, *formats)
     pulled, converted = (
         digests(tmp_path),
-        digests(workshop.container(folder, *formats)),
+        digests(workshop.container(folder, *formats, "--calibration", "auto")),
     )
     assert pulled | {"manifest.json": ""} == converted | {"manifest.json": ""}
     assert b"Paris" in weir("run", tmp_path, QUESTION[0]["content"], "--temp", 0, "-n", 40).stdout

@@ -68,7 +68,7 @@ def test_it_answers_with_a_trained_model(unpacked, linux, tmp_path):
         return done.stdout
 
     model = tmp_path / "granite.weir"
-    weir("convert", CHECKPOINT, model, "--experts", "4", "--trunk", "8")
+    weir("convert", CHECKPOINT, model, "--experts", "4", "--trunk", "8", "--calibration", "off")
     line = ("run", model, "--cache", "384M", "--temp", "0", "-n", "24")
     answer = weir(*line, "What is the capital of France?")
     assert b"Paris" in answer
