@@ -22,8 +22,8 @@ LIBS := -lm -pthread
 source_flags = $(call isa_flags,$(1)) $(if $(filter src/kernels/%,$(1)),$(KERNEL_CFLAGS))
 
 LIB_SOURCES := $(call for_target,$(wildcard src/*/*.c src/*/*/*.c))
-SHIPPED_TEXT := $(BUILD)/src/calibration/text_bytes
-LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(SHIPPED_TEXT).o
+SHIPPED := $(patsubst %.txt,$(BUILD)/%_bytes,$(wildcard src/calibration/*.txt))
+LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(SHIPPED:=.o)
 
 # Each is used if its header is found; HUB=no, JANSSON=no or LIBEDIT=no leaves one out. `weir pull`
 # needs libcurl, Jansson and Nettle, saved conversations Jansson, and line editing libedit.
@@ -58,12 +58,12 @@ $(BUILD)/src/%.o: src/%.c
 	@mkdir -p $(@D)
 	$(CC) $(LIB_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(call source_flags,$<) -MMD -MP -c $< -o $@
 
-$(SHIPPED_TEXT).c: src/calibration/text.txt
+$(SHIPPED:=.c): $(BUILD)/%_bytes.c: %.txt
 	@mkdir -p $(@D)
-	{ echo 'const unsigned char weir_shipped_text[] = {'; \
+	{ echo 'const unsigned char weir_shipped_$(*F)[] = {'; \
 		od -An -v -tx1 $< | sed 's/[0-9a-f][0-9a-f]/0x&,/g'; echo '0};'; } >$@
 
-$(SHIPPED_TEXT).o: $(SHIPPED_TEXT).c
+$(SHIPPED:=.o): %.o: %.c
 	$(CC) $(LIB_CFLAGS) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
 $(BUILD)/apps/%.o: apps/%.c

@@ -11,8 +11,8 @@ enum {
     WEIR_MAX_CORPUS_BYTES = 64 << 20,
 };
 
-/* The build makes this from text.txt. A NUL ends it. */
-extern const unsigned char weir_shipped_text[];
+/* The build makes these from text.txt and chats.txt. A NUL ends each. */
+extern const unsigned char weir_shipped_text[], weir_shipped_chats[];
 
 typedef struct {
     int32_t ids[WEIR_MAX_WINDOWS * WEIR_WINDOW_TOKENS];
@@ -24,10 +24,12 @@ typedef struct {
     uint32_t most_windows, window_tokens, vocab_size;
 } weir_corpus_limits;
 
-/* Of a text that is longer than the limits allow, it takes evenly spaced windows. WEIR_E_ARGUMENT
- * if the text is too short or too long, and the message then lacks its name. */
+/* Of a text that is longer than the limits allow, it takes evenly spaced windows. `chats` has a
+ * chat request on each line, or is empty; about one window in twelve is the start of one of those,
+ * as the model's template writes it. WEIR_E_ARGUMENT if the text is too short or too long, and the
+ * message then lacks its name. */
 weir_status weir_corpus_cut(weir_corpus *corpus, const weir_tokenizer *tokenizer, weir_span text,
-                            weir_corpus_limits limits, weir_error *err);
+                            weir_span chats, weir_corpus_limits limits, weir_error *err);
 
 static inline uint32_t weir_corpus_tokens(const weir_corpus *corpus)
 {

@@ -35,18 +35,20 @@ static weir_status prepare(weir_calibration_job *job, weir_folder *checkpoint,
     const bool is_own = o->calibration == WEIR_CALIBRATION_TEXT;
     const weir_span text = is_own ? (weir_span){o->calibration_text, o->calibration_length}
                                   : weir_span_of((const char *)weir_shipped_text);
+    const weir_span chats = weir_span_of(is_own ? "" : (const char *)weir_shipped_chats);
     const char *name = o->calibration_name && *o->calibration_name ? o->calibration_name : "a text";
     snprintf(job->record.text, sizeof job->record.text, "%s", is_own ? name : "auto");
     weir_tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
     if (!tokenizer) return weir_fail_memory(err);
     weir_status st = weir_folder_tokenizer(checkpoint, tokenizer, err);
-    if (!st &&
-        (st = weir_corpus_cut(&job->corpus, tokenizer, text, weir_corpus_limits_for(bp), err)))
+    if (!st && (st = weir_corpus_cut(&job->corpus, tokenizer, text, chats,
+                                     weir_corpus_limits_for(bp), err)))
         weir_error_prefix(err, "%s", is_own ? name : "the shipped text");
     weir_tokenizer_unload(tokenizer);
     free(tokenizer);
     if (st) return st;
-    job->record.checksum = weir_crc32c(0, text.text, text.length);
+    job->record.checksum =
+        weir_crc32c(weir_crc32c(0, text.text, text.length), chats.text, chats.length);
     job->record.n_tokens = weir_corpus_tokens(&job->corpus);
     return weir_description_classes(&(weir_description){checkpoint, .blueprint = *bp},
                                     &job->token_classes, err);

@@ -33,16 +33,17 @@ def make_clock_reader(workshop, folder):
     weights["lm_head"][ord("!"), seen] = 4
     weights["lm_head"][TOOL_CALL, ROLE_END] = weights["lm_head"][CALLS, TOOL_CALL] = 1
     weights["lm_head"][END_OF_TEXT, [CALLS, ord("!")]] = 1000
-    write_tokenizer(write_checkpoint(folder, recipe, tensors))
+    write_granite_tokenizer(write_checkpoint(folder, recipe, tensors))
+    return workshop.container(folder, *EXACT)
 
+
+def write_granite_tokenizer(folder, template="<|start_of_role|>tools<|end_of_role|>"):
+    write_tokenizer(folder)
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     tokenizer["added_tokens"] = [
         {"id": i, "content": text, "special": i < CALLS} for i, text in WORDS.items()
     ]
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    config = {
-        "eos_token": WORDS[END_OF_TEXT],
-        "chat_template": "<|start_of_role|>tools<|end_of_role|>",
-    }
+    config = {"eos_token": WORDS[END_OF_TEXT], "chat_template": template}
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    return workshop.container(folder, *EXACT)
+    return folder

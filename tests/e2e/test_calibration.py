@@ -11,12 +11,14 @@ from pathlib import Path
 
 import pytest
 from checkpoints import random_tensors, write_checkpoint
-from recipes import GRANITE, RECIPES, Recipe
+from clock_reader import TOOL_CALL, write_granite_tokenizer
+from recipes import GRANITE, LLAMA, RECIPES, Recipe
 from small_tokenizer import write_tokenizer
 from workshop import EXACT, digests, mean_kl
 
 ROOT = Path(__file__).resolve().parents[2]
-SHIPPED = (ROOT / "src/calibration/text.txt").read_text()
+TEXTS = ROOT / "src/calibration"
+SHIPPED = (TEXTS / "text.txt").read_text()
 UNSEEN = list((ROOT / "LICENSE").read_bytes()[1000:4000].replace(b"  ", b"")[:250])
 FAMILIES = sorted(
     path.name.removesuffix(".tar.xz")
@@ -84,6 +86,27 @@ def test_auto_is_the_default_and_info_says_which(weir, workshop, short, tmp_path
     assert digests(tmp_path / "out") == digests(workshop.container("llama", *AUTO))
     for flags, name in ((AUTO, "auto"), (short, "notes.txt"), ((), "off")):
         assert weir.json("info", workshop.container("llama", *flags))["calibration"] == name
+
+
+@pytest.mark.plain
+def test_the_shipped_chats_reach_the_tokens_of_a_call(weir, workshop, tmp_path):
+    """Two models differ only in the embedding of a token that no text has."""
+    recipe = Recipe(LLAMA | {"hidden_size": 256, "num_hidden_layers": 1})
+    template = (
+        "{% if tools %}<|start_of_role|>tools<|end_of_role|>{{ tools | tojson }}{% endif %}"
+        "{% for m in messages %}<|start_of_role|>{{ m.role }}<|end_of_role|>"
+        "{{ m.content }}<|end_of_text|>\n{% endfor %}"
+    )
+    tensors, sources = random_tensors(recipe), []
+    for name in "ab":
+        folder = write_checkpoint(tmp_path / name, recipe, tensors)
+        sources.append(write_granite_tokenizer(folder, template))
+        tensors["model.embed_tokens.weight"][1][TOOL_CALL] *= -1
+    for line in (TEXTS / "chats.txt").read_text().splitlines():
+        assert TOOL_CALL in weir.json("tokenize", sources[0], "--request", line)["ids"]
+    for flags, n_kinds in (AUTO, 2), (("--calibration", TEXTS / "text.txt"), 1):
+        made = [digests(workshop.container(source, *flags)) for source in sources]
+        assert len({files["trunk-000.safetensors"] for files in made}) == n_kinds
 
 
 def test_without_a_tokenizer_the_bytes_are_those_of_off(weir, workshop, short, tmp_path):
@@ -228,4 +251,4 @@ def test_the_least_budget_is_kept_and_changes_no_byte(weir, workshop, tmp_path):
 
 @pytest.mark.plain
 def test_the_shipped_text_is_the_one_that_unfinished_pulls_began_with(weir, workshop):
-    assert weir.json("info", workshop.container("llama", *AUTO))["calibration_crc32c"] == 57012676
+    assert weir.json("info", workshop.container("llama", *AUTO))["calibration_crc32c"] == 1412335526
