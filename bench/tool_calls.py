@@ -1,7 +1,8 @@
-"""Counts a trained model's valid tool calls when nothing constrains its reply.
+"""Counts a trained model's valid tool calls when the request does not force one.
 
-Each question needs one of three tools. A greedy reply is valid if it is JSON that names that tool
-and has exactly its arguments, each of the right type.
+Each question needs one of twelve tools. A greedy reply is valid if it is JSON that names that tool
+and has exactly its arguments, each of the right type. It is asked for twice: as a client would,
+which constrains a call once the model has opened it, and with no constraint at all.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import argparse
 import json
 import subprocess
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,15 @@ TOOLS = {
         {"amount": "number", "source": "string", "target": "string"},
     ),
     "set_timer": ("Start a timer.", {"minutes": "integer"}),
+    "define_word": ("Give the meaning of a word.", {"word": "string"}),
+    "send_message": ("Send a text message.", {"recipient": "string", "text": "string"}),
+    "multiply": ("Multiply two numbers.", {"a": "number", "b": "number"}),
+    "book_table": ("Reserve a restaurant table.", {"restaurant": "string", "guests": "integer"}),
+    "get_stock_price": ("Get the latest price of a share.", {"ticker": "string"}),
+    "dim_lights": ("Set a room's brightness.", {"room": "string", "percent": "integer"}),
+    "translate": ("Translate a phrase.", {"phrase": "string", "language": "string"}),
+    "cancel_booking": ("Cancel a booking by its number.", {"number": "integer"}),
+    "get_distance": ("Get the road distance between towns.", {"start": "string", "end": "string"}),
 }
 CITIES = (
     "Lisbon",
@@ -51,6 +62,23 @@ SUMS = (
     "33.3 USD to CNY",
     "250 NOK to DKK",
 )
+OTHERS = {  # a question, and what fills its gap
+    "define_word": ("What does '{}' mean?", "ephemeral;gambit;isthmus;quorum"),
+    "send_message": ("Text {}.", "Mum: home soon;Dad: call me;the team: lunch?;my boss: I am ill"),
+    "multiply": ("What is {}?", "17 times 23;2.5 times 48;391 times 7;0.3 times 0.9"),
+    "book_table": ("Book {}.", "Luna for 2;The Mill for 6;Sakura for 4;Chez Nous for 10"),
+    "get_stock_price": ("How much is {} trading at?", "IBM;AAPL;SAP;TSM"),
+    "dim_lights": ("Dim the {}%.", "kitchen to 40;hall to 10;bedroom to 5;office to 75"),
+    "translate": (
+        "Translate {}.",
+        "'thank you' into Welsh;'good night' into Dutch;'too late' into Czech;'my cat' into Thai",
+    ),
+    "cancel_booking": ("Cancel booking {}.", "4471;90210;12;308"),
+    "get_distance": (
+        "How far is {}?",
+        "Bern from Graz;Cork from Sligo;Pisa from Bari;Ulm from Kiel",
+    ),
+}
 QUESTIONS = [
     *(("get_temperature", f"What is the current temperature in {city}?") for city in CITIES),
     *(("convert_currency", f"Convert {amount}.") for amount in SUMS),
@@ -58,6 +86,7 @@ QUESTIONS = [
         ("set_timer", f"Start a timer for {n} minutes.")
         for n in (5, 12, 45, 90, 1, 3, 8, 20, 25, 30, 60, 120)
     ),
+    *((name, ask.format(x)) for name, (ask, gaps) in OTHERS.items() for x in gaps.split(";")),
 ]
 EXAMPLE = (
     "Play some jazz.",
@@ -98,6 +127,26 @@ def reply_to(weir: Path, model: Path, request: dict[str, Any]) -> str:
     return str(tokenizer.decode([int(word) for word in written.split()]))
 
 
+def served_replies(weir: Path, model: Path) -> list[str]:
+    """Each reply's calls under the default `tool_choice`, in the form that `is_valid` reads."""
+    with tempfile.TemporaryDirectory() as folder:
+        requests, results = Path(folder, "in.jsonl"), Path(folder, "out.jsonl")
+        with requests.open("w") as out:
+            for i, (name, question) in enumerate(QUESTIONS):
+                body = request_for(name, question, False) | {"temperature": 0, "max_tokens": 60}
+                line = {"custom_id": str(i), "url": "/v1/chat/completions", "body": body}
+                print(json.dumps(line), file=out)
+        run([weir, "batch", model, requests, results, "--threads", "1", "--no-learn"])
+        lines = [json.loads(line) for line in results.read_text("utf-8").splitlines()]
+    replies = []
+    for line in sorted(lines, key=lambda line: int(line["custom_id"])):
+        message = line["response"]["body"]["choices"][0]["message"]
+        calls = [call["function"] for call in message.get("tool_calls") or []]
+        parsed = [call | {"arguments": json.loads(call["arguments"])} for call in calls]
+        replies.append(json.dumps(parsed) if calls else message["content"] or "")
+    return replies
+
+
 def is_valid(reply: str, name: str) -> bool:
     types = TOOLS[name][1]
     try:
@@ -110,6 +159,14 @@ def is_valid(reply: str, name: str) -> bool:
         return False
 
 
+def count_valid(replies: list[str]) -> str:
+    pairs = zip(QUESTIONS, replies, strict=True)
+    wrong = [f"{ask} {reply!r}" for (name, ask), reply in pairs if not is_valid(reply, name)]
+    for line in wrong:
+        note(line)
+    return f"{len(QUESTIONS) - len(wrong)} of {len(QUESTIONS)}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, nargs="+", metavar="MODEL")
@@ -118,15 +175,11 @@ def main() -> None:
     args = parser.parse_args()
     weir, rows = args.weir.resolve(), []
     for model in args.models:
-        n_valid = 0
-        for name, question in QUESTIONS:
-            reply = reply_to(weir, model, request_for(name, question, args.by_example))
-            if is_valid(reply, name):
-                n_valid += 1
-            else:
-                note(f"{model}: {question} {reply!r}")
-        rows.append([str(model), f"{n_valid} of {len(QUESTIONS)}"])
-    print(table(["Model", "Valid calls"], rows))
+        served = "" if args.by_example else count_valid(served_replies(weir, model))
+        requests = (request_for(name, question, args.by_example) for name, question in QUESTIONS)
+        free = count_valid([reply_to(weir, model, request) for request in requests])
+        rows.append([str(model), served, free])
+    print(table(["Model", "Valid as served", "Valid with no constraint"], rows))
 
 
 if __name__ == "__main__":
