@@ -162,14 +162,15 @@ def test_each_rank_keeps_to_its_own_budget(weir, ranks, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(small))
     weir("synth", tmp_path / "config.json", tmp_path / "whole", "--alias")
     budgets = [200 << 20, 80 << 20]
-    labelled = MEASURE.replace('print("",', 'print("peak", os.environ["OMPI_COMM_WORLD_RANK"],')
+    own_file = f"{str(tmp_path / 'peak')!r} + os.environ['OMPI_COMM_WORLD_RANK']"
+    # mpirun can mix the ranks' output within a line.
+    apart = MEASURE.replace("print(", f"sys.stdout = open({own_file}, 'w')\nprint(")
     line = ("--prefill", 256, "--decode", 2, "--ctx", 512, "--slice-trunk", "all", "--json")
-    done = ranks(2, (sys.executable, "-S", "-c", labelled))(
+    ranks(2, (sys.executable, "-S", "-c", apart))(
         "bench", tmp_path / "whole", "--budget", budgets, *line
     )
-    rows = [row.split() for row in done.stdout.decode().splitlines() if row.startswith("peak")]
-    peaks = [int(row[2]) for row in sorted(rows)]
-    assert all(0.6 * most < peak <= most for peak, most in zip(peaks, budgets, strict=True))
+    for rank, most in enumerate(budgets):
+        assert 0.6 * most < int((tmp_path / f"peak{rank}").read_text()) <= most
 
 
 def test_ranks_that_differ_are_refused_by_name(weir, ranks, workshop, model, shares):
