@@ -42,7 +42,7 @@ def test_paths_may_be_long_and_in_any_script(weir, linux, tmp_path):
     assert len(str(deep)) > 300
     source, model = shutil.copytree(linux.checkpoint("k3"), deep / "in"), deep / "new/out.weir"
     weir("convert", spelt(source) + "\\", spelt(model))
-    assert digests(model) == digests(linux.container(source))
+    assert digests(model) == digests(linux.container(source, "--calibration", "auto"))
     (deep / "вопрос.txt").write_text("Why?")
     line = ("run", model, "--file", deep / "вопрос.txt", *CHAT_FLAGS)
     ours = weir(*(spelt(word) if isinstance(word, Path) else word for word in line))
