@@ -60,12 +60,10 @@ def test_logits_match_transformers(weir, workshop, folder, repo):
     assert (got.argmax(-1) == want.argmax(-1)).all()
 
 
-def test_a_real_pull_equals_convert_and_answers(weir, workshop, folder, repo, tmp_path):
+def test_a_real_pull_equals_convert_and_answers(weir, folder, repo, tmp_path):
     formats = ("--experts", 4, "--trunk", 8)
-    weir.download(repo, tmp_path, *formats)
-    pulled, converted = (
-        digests(tmp_path),
-        digests(workshop.container(folder, *formats, "--calibration", "auto")),
-    )
-    assert pulled | {"manifest.json": ""} == converted | {"manifest.json": ""}
-    assert b"Paris" in weir("run", tmp_path, QUESTION[0]["content"], "--temp", 0, "-n", 40).stdout
+    pulled, converted = tmp_path / "pulled", tmp_path / "converted"
+    weir.download(repo, pulled, *formats)
+    weir("convert", folder, converted, *formats, timeout=None)  # calibrating takes minutes
+    assert digests(pulled) | {"manifest.json": ""} == digests(converted) | {"manifest.json": ""}
+    assert b"Paris" in weir("run", pulled, QUESTION[0]["content"], "--temp", 0, "-n", 40).stdout
