@@ -22,7 +22,7 @@ def with_head(folder, to, make_head):
     del config["quantization_config"]
     text = config.get("text_config", config)
     text["num_nextn_predict_layers"] = 1
-    weights = {n: w for n, w in read_weights(folder).items() if not n.endswith("_scale_inv")}
+    weights = read_weights(folder)
     old = f"model.layers.{INDEXED_LAYERS[folder.name]}."
     layer = {n.removeprefix(old): w for n, w in weights.items() if n.startswith(old)}
     head = make_head({n: w for n, w in layer.items() if not n.startswith("hc_")})

@@ -72,6 +72,8 @@ def read_weights(folder):
         stored |= read_file(shard)
     weights = {}
     for name, values in stored.items():
+        if name.endswith(("_scale_inv", "weight_scale", "weight_shape")):
+            continue  # spent in unpacking the weight that it describes
         if name.endswith("_packed"):
             name = name.removesuffix("_packed")
             unpack = unpack_mxfp4 if values.dtype == "u1" else unpack_int4

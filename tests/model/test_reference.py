@@ -13,7 +13,6 @@ from tensors import read_weights
 from workshop import random_ids
 
 KNOWN = [name for name in RECIPES if not name.startswith(("k3", "linear"))]
-PACKING = ("weight_scale_inv", "weight_scale", "weight_shape")  # spent in unpacking
 
 
 def their_logits(checkpoint, recipe, folder, ids):
@@ -25,7 +24,7 @@ def their_logits(checkpoint, recipe, folder, ids):
     weights = {
         name: torch.tensor(values, dtype=torch.float32)
         for name, values in read_weights(checkpoint).items()
-        if name not in recipe.unused and not name.endswith(PACKING)
+        if name not in recipe.unused
     }
     if config["model_type"] == "gemma4_text" and not recipe.fuses_experts:
         fuse_experts(weights, config)
